@@ -1,0 +1,1 @@
+"""HIVM, the last dialect of the AscendNPU IR compiler."""

@@ -1,0 +1,1 @@
+"""The machines: target files, costs and instruction sets."""

@@ -1,0 +1,1 @@
+"""Programs, memory, the SimPy engine and the timeline. Nothing here names a machine."""

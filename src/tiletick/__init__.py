@@ -1,0 +1,1 @@
+"""tiletick: a cycle-level simulator of AI accelerators."""

@@ -1,0 +1,1 @@
+"""Everything that only reads a timeline: its file, the checks, the analysis, the pictures."""
