@@ -1,0 +1,45 @@
+"""The names of an Ascend's parts, and what an op's implementation is given."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tiletick.hw.ascend.costs import Costs
+from tiletick.sim.instruction import Flag, Instruction, Kind
+from tiletick.sim.program import Op
+from tiletick.sim.source import Site
+from tiletick.sim.thread import Behaviour, Run
+
+CUBE, VECTOR = "cube", "vector"
+
+PIPES = {CUBE: ("S", "MTE2", "MTE1", "M", "FIX", "MTE3"), VECTOR: ("S", "MTE2", "V", "MTE3")}
+SPACES = {CUBE: ("L1", "L0A", "L0B", "L0C"), VECTOR: ("UB",)}
+
+FLAG = "flag"
+"""One bit between two pipes of a core."""
+UNIT_FLAG = "unit flag"
+"""The handshake between M and FIX on L0C. Its sets need not all be waited for."""
+COUNTER = "cross-core flag"
+LOCK = "block lock"
+
+
+class Context(NamedTuple):
+    run: Run
+    costs: Costs
+    core: str
+    """The kind of core that the stream runs on."""
+
+    def set_flag(self, site: Site, flag: Flag, *, hidden: bool = False) -> Instruction:
+        cost = self.costs.sync("set_flag")
+        return Instruction("set_flag", site, flag.source, cost, kind=Kind.SET, flag=flag, hidden=hidden)
+
+    def wait_flag(self, site: Site, flag: Flag, *, hidden: bool = False) -> Instruction:
+        cost = self.costs.sync("wait_flag")
+        return Instruction("wait_flag", site, flag.target, cost, kind=Kind.WAIT, flag=flag, hidden=hidden)
+
+    def barrier(self, site: Site, pipe: str, *, hidden: bool = False) -> Instruction:
+        if pipe == "ALL":
+            return Instruction("pipe_barrier", site, "S", self.costs.sync("drain"), kind=Kind.DRAIN, hidden=hidden)
+        return Instruction("pipe_barrier", site, pipe, self.costs.sync("barrier"), kind=Kind.BARRIER, hidden=hidden)
+
+
+Implementation = Callable[[Op, Context], Behaviour]

@@ -1,0 +1,109 @@
+"""How an op that moves or computes data is declared: a plan for its operands, made once and used again."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from math import copysign
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.instruction import Instruction
+from tiletick.sim.layout import View
+from tiletick.sim.program import Op
+from tiletick.sim.source import Site
+from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.undefined import Undefined
+
+Spread = Callable[[Sequence[Array], Sequence[Any]], Any]
+"""Where undefined elements go: from the inputs' origins (0 where defined) and values, to the outputs' origins."""
+
+_MAX_PLANS = 2048
+
+
+def lanewise(origins: Sequence[Array], values: Sequence[Any]) -> Any:
+    """Each output element depends on the same element of every input, after broadcasting."""
+    return reduce(np.maximum, origins)
+
+
+def everywhere(origins: Sequence[Array], values: Sequence[Any]) -> Any:
+    """Any undefined element spoils all of the outputs."""
+    return max(origin.max(initial=0) for origin in origins)
+
+
+class Effect(NamedTuple):
+    inputs: Sequence[Any]
+    """Views, which `compute` gets as arrays, and anything else, which it gets as it is."""
+    outputs: Sequence[View]
+    compute: Callable[..., Any]
+    """Returns what to store (a tuple for several outputs). It is broadcast and cast as numpy's assignment does."""
+    spread: Spread = lanewise
+    """May return a tuple, with origins for each output."""
+
+
+class Plan(NamedTuple):
+    instructions: Sequence[Instruction]
+    effects: Sequence[Effect] = ()
+
+
+def apply(effect: Effect, thread: Thread, site: Site) -> None:
+    inputs, outputs, compute, spread = effect
+    memories = thread.memories
+    values = []
+    undefined: dict[int, Array] = {}
+    for operand in inputs:
+        if type(operand) is View:
+            memory = memories[operand.allocation.memory]
+            values.append(memory.read(operand))
+            if (origins := memory.origins(operand)) is not None:
+                undefined[len(values) - 1] = thread.run.undefined.attribute(origins, operand, site)
+        else:
+            values.append(operand)
+    if undefined:
+        # Before the results are stored, since they may replace the inputs.
+        spoilt = spread([undefined.get(i, np.zeros(np.shape(v), np.uint16)) for i, v in enumerate(values)], values)
+    results = compute(*values)
+    if len(outputs) == 1:
+        memories[outputs[0].allocation.memory].write(outputs[0], results)
+    else:
+        for view, result in zip(outputs, [np.array(result) for result in results]):
+            memories[view.allocation.memory].write(view, result)
+    if undefined:
+        for position, view in enumerate(outputs):
+            thread.taint(view, spoilt[position] if isinstance(spoilt, tuple) else spoilt, site)
+
+
+def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False) -> Behaviour:
+    """The behaviour of an op without results. `make` takes the operands, and must depend on nothing else."""
+    plans: dict[Any, Plan] = {}
+    site = op.site
+    floats = [i for i, value in enumerate(op.operands) if value.space is None and value.dtype.kind == "float"]
+
+    def run(thread: Thread, *operands: Any) -> None:
+        key: Any = operands
+        for position in floats:
+            if not operands[position]:  # -0.0 and 0.0 would be one key
+                key = (key, copysign(1, operands[position]))
+        plan = plans.get(key)
+        if plan is None:
+            if Undefined in map(type, operands):
+                return run_on_undefined(thread, operands)
+            if len(plans) >= _MAX_PLANS:
+                plans.clear()
+            plan = plans[key] = make(*operands)
+        thread.batch += plan.instructions
+        if thread.values:
+            for effect in plan.effects:
+                apply(effect, thread, site)
+        return None
+
+    def run_on_undefined(thread: Thread, operands: Sequence[Any]) -> None:
+        plan = make(*(operand.value if type(operand) is Undefined else operand for operand in operands))
+        origin = max(operand.origin for operand in operands if type(operand) is Undefined)
+        thread.batch += plan.instructions
+        for effect in plan.effects:
+            apply(effect, thread, site)
+            for view in effect.outputs:
+                thread.taint(view, origin, site)
+
+    return Behaviour(run, suspends, takes_undefined=True)

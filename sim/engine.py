@@ -1,0 +1,179 @@
+"""A core: a scalar dispatcher that issues in program order to in-order pipes with bounded queues.
+
+Each is a SimPy process with a clock of its own, which may run ahead of the environment's. A process yields only
+when it is blocked, or must book a shared link in time order. That is exact, because everything else it takes from
+another process (an instruction, a free slot, a token) arrives in order and says when it is there.
+"""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+
+import simpy
+
+from tiletick.sim.hardware import PipeSpec
+from tiletick.sim.instruction import Instruction, Kind
+from tiletick.sim.recorder import ROW_BITS
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.thread import Run, Thread
+from tiletick.sim.timeline import State
+
+Process = Generator[simpy.Event, None, None]
+
+WORK, SET, WAIT, BARRIER = Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER
+
+
+class Pipe:
+    def __init__(self, core: "Core", spec: PipeSpec) -> None:
+        self.core = core
+        self.name = spec.name
+        self.queue: deque[tuple[Instruction, int, int]] = deque()
+        """Instruction, row and issue time."""
+        self.slots = deque([0] * spec.queue)
+        """When each free place in the queue became free."""
+        self.free = 0
+        """When it can start the next instruction."""
+        self.drained = 0
+        """When all its work so far is done."""
+        self.idle: simpy.Event | None = None
+        """What wakes it, while it has nothing to do."""
+        self.stalled: tuple[int, int, int, Semaphore | None] | None = None
+        """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
+
+    def serve(self) -> Process:
+        while True:
+            if self.idle:
+                yield self.idle
+            yield from self.work()
+            self.idle = self.core.run.env.event()
+            if self.core.held_by is self:
+                self.core.resume()
+
+    def work(self) -> Process:
+        core, queue, slots = self.core, self.queue, self.slots
+        env, thread, recorder = core.run.env, core.thread, core.run.recorder
+        record, released = recorder.times.extend, recorder.releases.extend
+        while queue:
+            instruction, row, issue = queue.popleft()
+            start = issue if issue > self.free else self.free
+            slots.append(start)
+            if core.held_by is self:
+                core.resume()
+            kind = instruction.kind
+            busy, latency, _, _, transfer, _ = instruction.cost
+            end = done = start + busy
+            if kind is WORK:
+                if transfer is None:
+                    done += latency
+                else:
+                    if start > env.now:
+                        yield env.timeout(start - env.now)
+                    end, done = transfer(thread, start)
+                if done > self.drained:
+                    self.drained = done
+            elif kind is SET:
+                done = (end if end > self.drained else self.drained) + latency
+                (instruction.port or thread.flags[instruction.flag]).post(done, (row,))  # type: ignore[index]
+            elif kind is WAIT:
+                semaphore = instruction.port or thread.flags[instruction.flag]  # type: ignore[index]
+                while not semaphore.tokens:
+                    self.stalled = row, issue, start, semaphore
+                    semaphore.waiters.append(event := env.event())
+                    yield event
+                    self.stalled = None
+                time, sets = semaphore.tokens.popleft()
+                for source in sets:
+                    released((row, source))
+                if time > start:
+                    end = done = time + busy
+            elif kind is BARRIER:
+                if self.drained > start:
+                    end = done = self.drained + busy
+            else:
+                self.stalled = row, issue, start, None
+                yield from core.drain()
+                self.stalled = None
+                end = done = max(start, core.quiet_at()) + busy
+            self.free = end
+            record((row, issue, start, end, done))
+
+
+class Core:
+    def __init__(self, run: Run, name: str, pipes: Sequence[PipeSpec]) -> None:
+        """The first pipe is the scalar one."""
+        self.run = run
+        self.index = run.recorder.cores[name]
+        self.pipes = {spec.name: Pipe(self, spec) for spec in pipes}
+        self.scalar, *self.others = self.pipes.values()
+        self.thread: Thread
+        self.held_by: Pipe | None = None
+        """The pipe that the dispatcher is waiting on."""
+        self._resume: simpy.Event
+        for pipe in self.others:
+            pipe.idle = run.env.event()
+            run.env.process(pipe.serve())
+
+    def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[simpy.Event, None, int]:
+        """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
+        self.thread = thread
+        recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
+        log = recorder.begin(thread.index, self.index, now)
+        issued, note_batch = log.issued.append, log.batches.extend
+        row = first_row = thread.index << ROW_BITS
+        for _ in stream:
+            note_batch((row - first_row, thread.iteration, thread.scalar_cycles))
+            now += thread.scalar_cycles
+            thread.scalar_cycles = 0
+            for instruction in batch:
+                pipe = pipes[instruction.pipe]
+                now += instruction.cost[2]
+                if pipe is not scalar:
+                    while not pipe.slots:
+                        yield self._hold(pipe)
+                    if (slot := pipe.slots.popleft()) > now:
+                        now = slot
+                pipe.queue.append((instruction, row, now))
+                issued(instruction.index if instruction.index >= 0 else recorder.register(instruction))
+                row += 1
+                if pipe is scalar:
+                    yield from scalar.work()
+                    scalar.slots.clear()
+                    now = max(scalar.free, scalar.drained)
+                elif pipe.idle:
+                    pipe.idle.succeed()
+                    pipe.idle = None
+            batch.clear()
+        log.all_issued = True
+        yield from self.drain()
+        log.end = max(now, self.quiet_at())
+        for semaphore in thread.flags.values():
+            recorder.leftover(semaphore, thread.index)
+        return log.end
+
+    def drain(self) -> Process:
+        for pipe in self.others:
+            while not pipe.idle:
+                yield self._hold(pipe)
+
+    def quiet_at(self) -> int:
+        return max(max(pipe.free, pipe.drained) for pipe in self.pipes.values())
+
+    def resume(self) -> None:
+        self.held_by = None
+        self._resume.succeed()
+
+    def _hold(self, pipe: Pipe) -> simpy.Event:
+        self.held_by = pipe
+        self._resume = self.run.env.event()
+        return self._resume
+
+    def record_deadlock(self) -> None:
+        """SimPy stops quietly when everything is blocked. This writes down what was left."""
+        recorder = self.run.recorder
+        for pipe in self.pipes.values():
+            if pipe.stalled:
+                row, issue, start, semaphore = pipe.stalled
+                recorder.unfinished(row, State.STUCK, issue, start, semaphore.missing() if semaphore else ())
+            for _, row, issue in pipe.queue:
+                recorder.unfinished(row, State.QUEUED, issue, issue, ())
+        if self.held_by and not self.scalar.stalled:
+            recorder.held(self.thread.index, self.held_by.name)

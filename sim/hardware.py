@@ -1,0 +1,49 @@
+"""What a timeline needs to know of its machine, so that it can be judged and drawn without the target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class PipeSpec(NamedTuple):
+    name: str
+    role: Literal["scalar", "compute", "transfer"]
+    queue: int = 1
+    """Instructions that can be issued to it and not yet started."""
+    ordered: bool = False
+    """Whether each of its instructions is done before the next touches memory."""
+    peak: float = 0
+    """Arithmetic operations a cycle, at best."""
+
+
+class SpaceSpec(NamedTuple):
+    name: str
+    capacity: int | None = None
+    alignment: int = 1
+
+
+class FlagRule(NamedTuple):
+    family: str
+    ids: int | None = None
+    """Ids run from 0 to just below this."""
+    limit: int | None = None
+    """How many sets may be outstanding."""
+    reserved: Sequence[tuple[str, str, int]] = ()
+    """Source pipe, target pipe and id of the flags that programs may not use."""
+    balanced: bool = True
+    """Whether every set must be waited for."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    target: str
+    clock_mhz: float
+    pipes: Sequence[PipeSpec]
+    """The first is the scalar pipe: the dispatcher itself."""
+    cores: Mapping[str, Sequence[str]]
+    """The pipes of each kind of core."""
+    core_counts: Mapping[str, int]
+    spaces: Sequence[SpaceSpec]
+    flag_rules: Sequence[FlagRule]
+    paths: Mapping[str, float] = field(default_factory=dict)
+    """The most bytes a cycle that one core moves between two spaces, keyed like "GM->UB"."""

@@ -1,0 +1,93 @@
+"""What a stream hands to the engine: one piece of work or of synchronisation, for one pipe."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from tiletick.sim.layout import Allocation, Pattern, View
+from tiletick.sim.source import Site
+
+
+class Kind(IntEnum):
+    WORK = 0
+    SET = 1
+    """Fires once all earlier work on its pipe is done. It does not hold the pipe up."""
+    WAIT = 2
+    """Holds its pipe until a set releases it."""
+    BARRIER = 3
+    """Holds its pipe until the pipe's earlier work is done."""
+    DRAIN = 4
+    """Holds the scalar pipe until every pipe of the core is done."""
+
+
+class Mode(IntEnum):
+    READ = 0
+    WRITE = 1
+    ATOMIC = 2
+    """Reads and writes, and conflicts with everything but another atomic."""
+    SCRATCH = 3
+    """A write that nothing is meant to read: a temporary, or padding. It may pass its allocation's end."""
+
+
+class Access(NamedTuple):
+    allocation: Allocation
+    address: int
+    pattern: Pattern
+    mode: Mode
+    alignment: int = 1
+    """What the instruction needs `address` to be a multiple of."""
+
+
+def access(view: View, mode: Mode, alignment: int = 1) -> Access:
+    return Access(view.allocation, *view.footprint(), mode, alignment)
+
+
+class Flag(NamedTuple):
+    """What a set or a wait names. The target's `FlagRule` for the family says how it may be used."""
+
+    family: str
+    id: int
+    source: str = ""
+    target: str = ""
+    """The two pipes, for a flag inside one core."""
+
+    def __str__(self) -> str:
+        return f"{self.family} {self.source}->{self.target} id {self.id}" if self.source else f"{self.family} {self.id}"
+
+
+Transfer = Callable[[Any, int], tuple[int, int]]
+"""Books shared links for a thread's instruction that starts now. Returns when the pipe is free, and when it is done."""
+
+
+class Cost(NamedTuple):
+    busy: int = 0
+    """Cycles for which the instruction holds its pipe, when nothing competes with it."""
+    latency: int = 0
+    """Further cycles until it is done. The pipe's next instruction overlaps them; sets and barriers do not."""
+    scalar: int = 1
+    """Cycles of the dispatcher."""
+    work: float = 0
+    """Arithmetic operations, for the roofline."""
+    transfer: Transfer | None = None
+    note: str = ""
+    """Why it is slower than its size suggests, such as "bank conflict" or "scalar loop"."""
+
+
+@dataclass(eq=False, slots=True)
+class Instruction:
+    """It holds nothing of one execution, so a loop may issue the same object many times."""
+
+    name: str
+    site: Site
+    pipe: str
+    cost: Cost
+    accesses: Sequence[Access] = ()
+    kind: Kind = Kind.WORK
+    flag: Flag | None = None
+    hidden: bool = False
+    """A step inside a larger op, which the user can neither see nor remove."""
+    port: Any = None
+    """The semaphore or rendezvous of a flag that threads share. None for a flag of the thread's own."""
+    index: int = -1
+    """Given by the recorder."""

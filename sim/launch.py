@@ -1,0 +1,48 @@
+"""A kernel with its arguments, ready to run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.memory import Memory
+from tiletick.sim.program import Kernel
+from tiletick.sim.source import Site
+
+MAX_UNSIZED_BYTES = 1 << 32
+
+
+class Buffer:
+    """A buffer in global memory. Each is a memory of its own, so running off its end harms no other."""
+
+    def __init__(
+        self,
+        number: int,
+        name: str,
+        size: int | None,
+        site: Site,
+        *,
+        output: bool = False,
+        defined: bool = True,
+        fill: Callable[[], Array] | None = None,
+    ) -> None:
+        """`number` is unique within a launch. With no `size` in bytes, the buffer is as large as its use.
+
+        `fill` makes the contents, only if values are computed. The kernel writes into the array that it returns.
+        """
+        self.number = number
+        self.output = output
+        self.allocation = Allocation(name, GLOBAL, f"{GLOBAL}:{number}", 0, size, site, given=defined)
+        self.memory = Memory(size or 0, limit=MAX_UNSIZED_BYTES if size is None else size, defined=defined, fill=fill)
+
+    def view(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> View:
+        return View(self.allocation, 0, 0, layout(dtype, shape, strides))
+
+
+@dataclass(eq=False)
+class Launch:
+    kernel: Kernel
+    blocks: int
+    arguments: Sequence[View | int | float]
+    """A view of an on-chip space stands for the same addresses in every core."""
+    buffers: Sequence[Buffer]

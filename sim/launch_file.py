@@ -1,0 +1,145 @@
+"""Launch files: the grid and the arguments of one launch, as JSON."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tiletick.sim.dtypes import DTYPES, Array, DType, dtype_named
+from tiletick.sim.source import InputError, Site, decode, read_bytes
+
+FORMAT = 1
+MAX_BUFFER_BYTES = 64 << 30
+ROLES = ("in", "out", "inout")
+
+
+@dataclass(frozen=True)
+class BufferSpec:
+    key: str
+    dtype: DType
+    shape: tuple[int, ...]
+    role: str
+    site: Site
+    file: Path | None = None
+    range: tuple[int, int] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * max(self.dtype.bits // 8, 1)
+
+    def contents(self) -> Array:
+        """A fresh array: the file's, or random data that depends only on the key."""
+        if self.file:
+            return np.array(_load_array(self.file, self.site), self.dtype.numpy, order="C").reshape(self.shape)
+        random = np.random.default_rng(zlib.crc32(self.key.encode()))
+        if self.range or self.dtype.kind != "float":
+            low, high = self.range or (0, 2 if self.dtype.bits < 8 else 8)
+            return np.asarray(random.integers(low, high, self.shape)).astype(self.dtype.numpy)
+        return np.asarray(random.random(self.shape, np.float32) * 2 - 1).astype(self.dtype.numpy, copy=False)
+
+
+@dataclass(frozen=True)
+class LaunchFile:
+    name: str
+    grid: tuple[int, int, int] = (1, 1, 1)
+    arguments: Mapping[str, BufferSpec | int | float] = field(default_factory=dict)
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """The other keys, for frontends: `entry`, `names`, `kernel`, `constexpr`."""
+    text: str = ""
+
+    def site(self, key: str) -> Site:
+        """Where a key is written, looking among the arguments first."""
+        quoted = json.dumps(key, ensure_ascii=False)
+        position = max(self.text.find(quoted, max(self.text.find('"args"'), 0)), -1)
+        position = position if position >= 0 else self.text.find(quoted)
+        return Site(self.name, self.text.count("\n", 0, position) + 1 if position >= 0 else 0)
+
+
+def read_launch_file(path: str | Path) -> LaunchFile:
+    text = decode(read_bytes(path))
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg}", Site(str(path), error.lineno, error.colno)) from None
+    except (RecursionError, ValueError):
+        raise InputError("not a launch file: nested too deeply, or a number is too long", Site(str(path))) from None
+    return parse_launch(data, str(path), Path(path).parent, text)
+
+
+def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text: str = "") -> LaunchFile:
+    blank = LaunchFile(name, text=text)
+    if not isinstance(data, Mapping):
+        raise InputError('a launch file is a JSON object with "grid" and "args"', Site(name, 1))
+    if data.get("format", FORMAT) != FORMAT:
+        raise InputError(f"format {data['format']!r} is not known; this release reads {FORMAT}", blank.site("format"))
+    grid = _integers(data.get("grid", 1))
+    if grid is None or not 1 <= len(grid) <= 3 or min(grid) < 1:
+        raise InputError('"grid" must be one to three positive integers', blank.site("grid"))
+    given = data.get("args", {})
+    if isinstance(given, list):
+        given = dict(enumerate(given))
+    if not isinstance(given, Mapping):
+        raise InputError('"args" must be an object keyed by position or name', blank.site("args"))
+    arguments = {str(key): _argument(str(key), value, blank.site(str(key)), folder) for key, value in given.items()}
+    x, y, z = (*grid, 1, 1)[:3]
+    return LaunchFile(name, (x, y, z), arguments, {k: v for k, v in data.items() if k not in ("grid", "args")}, text)
+
+
+def _integers(value: Any) -> tuple[int, ...] | None:
+    items = value if isinstance(value, list | tuple) else [value]
+    whole = all(type(item) is int or (type(item) is float and item.is_integer()) for item in items)
+    return tuple(map(int, items)) if whole else None
+
+
+def _argument(key: str, value: Any, site: Site, folder: Path) -> BufferSpec | int | float:
+    def refuse(cause: str) -> NoReturn:
+        raise InputError(f"argument {key}: {cause}", site)
+
+    if isinstance(value, int | float):
+        return value
+    if not isinstance(value, Mapping):
+        refuse('expected a number, or an object with "dtype", "shape" and "role"')
+    file = folder / str(value["file"]).replace("\\", "/") if value.get("file") else None
+    stored = _load_array(file, site) if file else None
+    if stored is None and not {"dtype", "shape"} <= value.keys():
+        refuse('a buffer needs "dtype" and "shape", or a "file"')
+    dtype = dtype_named(str(value.get("dtype", stored.dtype.name if stored is not None else "")))
+    if dtype is None:
+        known = ", ".join(dict.fromkeys(dtype.numpy_name for dtype in DTYPES.values()))
+        refuse(f"the dtype {value.get('dtype')!r} is not one of {known}")
+    shape = _integers(value.get("shape", stored.shape if stored is not None else None))
+    if shape is None or min(shape, default=0) < 0 or len(shape) > 32:
+        refuse('"shape" must be a list of sizes')
+    role = str(value.get("role", "inout")).lower()
+    if role not in ROLES:
+        refuse(f'"role" must be one of {", ".join(ROLES)}')
+    bounds = _integers(value["range"]) if "range" in value else None
+    if "range" in value and (bounds is None or len(bounds) != 2 or not -(1 << 63) <= bounds[0] < bounds[1] <= 1 << 63):
+        refuse('"range" must be two integers, the first below the second')
+    if stored is not None and stored.size != prod(shape):
+        refuse(f"{file} holds the shape {list(stored.shape)}, not {list(shape)}")
+    if stored is not None and stored.dtype.kind in "Vf" and dtype.kind != "float":
+        refuse(f"{file} holds floating-point numbers, not {dtype.numpy_name}")
+    spec = BufferSpec(key, dtype, shape, role, site, file, (bounds[0], bounds[1]) if bounds else None)
+    if spec.nbytes > MAX_BUFFER_BYTES:
+        refuse(f"{spec.nbytes} bytes is past the limit of {MAX_BUFFER_BYTES >> 30} GiB for a buffer")
+    return spec
+
+
+def _load_array(file: Path, site: Site) -> Array:
+    try:
+        array: Array = np.lib.format.open_memmap(file, mode="r")
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}", site) from None
+    except Exception as error:  # numpy's header parser raises several kinds
+        raise InputError(f"{file} is not a .npy file of numbers: {error}", site) from None
+    if array.dtype.kind == "V" and array.dtype.itemsize == 2 and not array.dtype.names:
+        return array.view(DTYPES["bf16"].numpy)  # numpy saves bfloat16 as anonymous bytes
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{file} holds {array.dtype}, not numbers", site)
+    return array

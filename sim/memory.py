@@ -1,0 +1,200 @@
+"""A memory's bytes, and which of them nothing has defined.
+
+Accesses outside a memory read as zero and write nothing. The checker reports them from the timeline.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiletick.sim.dtypes import I1, UNSIGNED, Array, DType
+from tiletick.sim.layout import View
+from tiletick.sim.source import InputError
+
+UNWRITTEN = 0xFFFF
+"""The origin of bytes that nothing has written. Other origins index `Run.origins`; 0 means defined."""
+
+MAX_VIEW_ELEMENTS = 1 << 28
+_ZEROS = memoryview(bytes(1 << 20))
+
+
+class Memory:
+    def __init__(
+        self, size: int, *, limit: int | None = None, defined: bool = True, fill: Callable[[], Array] | None = None
+    ) -> None:
+        """`size` bytes that grow on demand up to `limit`. They are made on first use, by `fill` or as zeros."""
+        self.size = size
+        self.limit = size if limit is None else limit
+        self._starts_defined = defined
+        self._fill = fill
+        self._data: Array | None = None
+        self._undefined: bytearray | None = None  # a bit for each bit; None while everything is defined
+        self._origins: Array | None = None  # for each byte that holds a value made from undefined bytes
+
+    @property
+    def data(self) -> Array:
+        if self._data is None:
+            self._data = self._fill().reshape(-1).view(np.uint8) if self._fill else np.zeros(self.size, np.uint8)
+            self.forget()
+        return self._data
+
+    def forget(self) -> None:
+        """Return every byte to its first state, defined or not, as when a new block takes the core."""
+        self._origins = None
+        self._undefined = None if self._starts_defined or self._data is None else bytearray(b"\xff") * self.size
+
+    def read(self, view: View) -> Array:
+        """The view's elements. The array may share the memory's bytes."""
+        form = view.layout
+        dtype = form.dtype
+        address = view.base + view.offset * dtype.bits // 8
+        if dtype.bits >= 8 and address >= 0 and form.size <= MAX_VIEW_ELEMENTS and self._data is not None:
+            try:
+                return np.ndarray(form.shape, dtype.numpy, self._data, address, form.byte_strides)
+            except (TypeError, ValueError):
+                pass  # not inside the memory
+        self._reach(view)
+        return _get(self.data, view, dtype)
+
+    def write(self, view: View, values: Any) -> None:
+        """Store values, which broadcast to the view's shape, and mark their bytes as defined."""
+        form = view.layout
+        dtype = form.dtype
+        address = view.base + view.offset * dtype.bits // 8
+        end = address + form.nbytes
+        data, undefined = self._data, self._undefined
+        if form.contiguous and dtype.bits >= 8 and data is not None and 0 <= address <= end <= self.size:
+            np.ndarray(form.shape, dtype.numpy, data, address)[...] = values
+            if undefined is not None:
+                undefined[address:end] = _zeros(form.nbytes)
+            return
+        self._reach(view)
+        _put(self.data, view, dtype, values)
+        if self._undefined is not None:
+            _put(np.frombuffer(self._undefined, np.uint8), view, UNSIGNED[dtype.bits], 0)
+
+    def origins(self, view: View) -> Array | None:
+        """For each element, why it is undefined, or 0. None when all are defined."""
+        undefined, form = self._undefined, view.layout
+        if undefined is None:
+            return None
+        bits = form.dtype.bits
+        if form.contiguous and bits >= 8:
+            address = view.base + view.offset * bits // 8
+            if address >= 0 and undefined.startswith(_zeros(form.nbytes), address):
+                return None
+        lanes = _get(np.frombuffer(undefined, np.uint8), view, UNSIGNED[bits]) != 0
+        if not lanes.any():
+            return None
+        known = UNWRITTEN if self._origins is None else self._origins.take(_first_bytes(view), mode="clip")
+        return np.where(lanes, known, 0).astype(np.uint16)
+
+    def taint(self, view: View, origins: Any) -> None:
+        """Mark the elements that were just written as undefined, wherever `origins` is not 0."""
+        origins = np.broadcast_to(origins, view.shape)
+        lanes = origins != 0
+        if not lanes.any():
+            return
+        if self._undefined is None:
+            self._undefined = bytearray(self.size)
+        if self._origins is None:
+            self._origins = np.full(self.size, UNWRITTEN, np.uint16)
+        raw = UNSIGNED[view.dtype.bits]
+        ones = np.invert(np.zeros((), raw.numpy))
+        _put(np.frombuffer(self._undefined, np.uint8), view, raw, lanes * ones)
+        places, causes = _first_bytes(view)[lanes], origins[lanes]
+        inside = (places >= 0) & (places + (raw.bits + 7) // 8 <= self.size)
+        for byte in range((raw.bits + 7) // 8):
+            self._origins[places[inside] + byte] = causes[inside]
+
+    def undefined_bytes(self) -> tuple[Array, Array]:
+        """The addresses of the bytes that were written with undefined values, and the origin of each."""
+        if self._undefined is None or self._origins is None:
+            return np.zeros(0, np.int64), np.zeros(0, np.uint16)
+        addresses = np.flatnonzero(np.frombuffer(self._undefined, np.uint8))
+        addresses = addresses[self._origins[addresses] != UNWRITTEN]
+        return addresses, self._origins[addresses]
+
+    def _reach(self, view: View) -> None:
+        """Grow to hold the view, if this memory may."""
+        if view.layout.size > MAX_VIEW_ELEMENTS:
+            raise InputError(f"an operand of {view.layout.text} is past the limit of {MAX_VIEW_ELEMENTS} elements")
+        data = self.data
+        start, pattern = view.footprint()
+        if not self.size < start + pattern.extent <= self.limit:
+            return
+        more = min(max(start + pattern.extent, 2 * self.size), self.limit) - self.size
+        self._data = np.zeros(self.size + more, np.uint8)
+        self._data[: self.size] = data
+        if self._undefined is not None:
+            self._undefined = self._undefined + (b"\0" if self._starts_defined else b"\xff") * more
+        if self._origins is not None:
+            self._origins = np.pad(self._origins, (0, more), constant_values=UNWRITTEN)
+        self.size += more
+
+
+def _zeros(count: int) -> memoryview | bytes:
+    return _ZEROS[:count] if count <= len(_ZEROS) else bytes(count)
+
+
+def _bit_addresses(view: View) -> Array:
+    return np.asarray(view.base * 8 + (view.offset + view.layout.element_offsets()) * view.dtype.bits)
+
+
+def _first_bytes(view: View) -> Array:
+    return np.asarray(_bit_addresses(view) >> 3)
+
+
+def _inside(data: Array, view: View) -> bool:
+    start, pattern = view.footprint()
+    return start >= 0 and start + pattern.extent <= len(data)
+
+
+def _whole_bytes_of_bits(data: Array, view: View) -> bool:
+    form = view.layout
+    return form.dtype is I1 and form.contiguous and not (view.offset | form.size) % 8 and _inside(data, view)
+
+
+def _get(data: Array, view: View, dtype: DType) -> Array:
+    form, bits = view.layout, dtype.bits
+    if not form.size or not len(data):
+        return np.zeros(form.shape, dtype.numpy)
+    if bits >= 8 and _inside(data, view):
+        return np.ndarray(form.shape, dtype.numpy, data, view.address, form.byte_strides)
+    if _whole_bytes_of_bits(data, view):
+        packed = data[view.address : view.address + form.nbytes]
+        return np.unpackbits(packed, bitorder="little").view(np.bool_).reshape(form.shape)
+    addresses = _bit_addresses(view).reshape(-1)
+    places = (addresses >> 3)[:, None] + np.arange((bits + 7) // 8)
+    inside = (places[:, :1] >= 0) & (places[:, -1:] < len(data))
+    raw: Array = data.take(places, mode="clip") * inside
+    if bits < 8:
+        field = (raw[:, 0] >> (addresses & 7)) & ((1 << bits) - 1)
+        sign = 1 << (bits - 1) if dtype.kind == "int" else 0
+        raw = ((field ^ sign) - sign).astype(dtype.numpy)
+    return raw.view(dtype.numpy).reshape(form.shape)
+
+
+def _put(data: Array, view: View, dtype: DType, values: Any) -> None:
+    form, bits = view.layout, dtype.bits
+    if not form.size:
+        return
+    if bits >= 8 and _inside(data, view):
+        np.ndarray(form.shape, dtype.numpy, data, view.address, form.byte_strides)[...] = values
+        return
+    elements = np.empty(form.shape, dtype.numpy)
+    elements[...] = values
+    elements = elements.reshape(-1)
+    if _whole_bytes_of_bits(data, view):
+        data[view.address : view.address + form.nbytes] = np.packbits(elements, bitorder="little")
+        return
+    addresses = _bit_addresses(view).reshape(-1)
+    inside = (addresses >= 0) & (addresses + bits <= len(data) * 8)
+    addresses, elements = addresses[inside], elements[inside]
+    if bits >= 8:
+        data[(addresses >> 3)[:, None] + np.arange(bits // 8)] = elements.view(np.uint8).reshape(-1, bits // 8)
+        return
+    mask, shifts = (1 << bits) - 1, addresses & 7
+    np.bitwise_and.at(data, addresses >> 3, (~(mask << shifts)).astype(np.uint8))
+    np.bitwise_or.at(data, addresses >> 3, ((elements.astype(np.int64) & mask) << shifts).astype(np.uint8))

@@ -1,0 +1,102 @@
+"""Structured programs in SSA form.
+
+Control flow is the same for every machine:
+
+    for(lower, upper, step, *initial)   region(index, *carried), ending in yield(*carried)
+    if(condition)                       a region for true and perhaps one for false, ending in yield(*results)
+    while(*initial)                     a region ending in condition(go_on, *passed), then one ending in yield
+    scope(*arguments)                   one region, left by yield(*results); also what an inlined call becomes
+    branch(*arguments)                  to successors[0], another block of the same region
+    cond_branch(condition, ...)         to successors[0] with the operands of role "true", else [1] with "false"
+
+A region that yields nothing may leave its `yield` out. `constant` has the attribute `value`. Scalar ops are in
+`scalars`, address ops in `views`, and `block_index`, `block_count`, `sub_index`, `sub_count` and `resolve` in
+`executor`. Every other op belongs to the target.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tiletick.sim.dtypes import DType
+from tiletick.sim.source import Site
+
+
+class BufferType(NamedTuple):
+    """The type of a view. A size known only at run time is None."""
+
+    dtype: DType
+    shape: tuple[int | None, ...]
+    space: str
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: DType | BufferType
+    name: str = ""
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype if isinstance(self.type, BufferType) else self.type
+
+    @property
+    def space(self) -> str | None:
+        return self.type.space if isinstance(self.type, BufferType) else None
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    name: str
+    site: Site
+    operands: Sequence[Value] = ()
+    results: Sequence[Value] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    roles: Sequence[str] = ()
+    """What each operand is for (`src`, `dst`, ...). Empty when position says it."""
+    regions: Sequence["Region"] = ()
+    successors: Sequence["Block"] = ()
+
+    def positions(self, role: str) -> list[int]:
+        return [position for position, other in enumerate(self.roles) if other == role]
+
+    def group(self, role: str) -> list[Value]:
+        return [self.operands[position] for position in self.positions(role)]
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    arguments: Sequence[Value] = ()
+    ops: list[Op] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    blocks: Sequence[Block]
+
+    @property
+    def entry(self) -> Block:
+        return self.blocks[0]
+
+    def walk(self) -> Iterator[Op]:
+        """Every op inside, outer ones first."""
+        for block in self.blocks:
+            for op in block.ops:
+                yield op
+                for region in op.regions:
+                    yield from region.walk()
+
+
+class Stream(NamedTuple):
+    """Code that each block runs on `copies` cores of one kind. The body's arguments are the launch's."""
+
+    core: str
+    body: Region
+    copies: int = 1
+
+
+@dataclass(eq=False)
+class Kernel:
+    name: str
+    streams: Sequence[Stream]
+    sources: Mapping[str, str]
+    """The text of each file that a site names."""

@@ -1,0 +1,103 @@
+"""What targets and frontends provide, and what they are handed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import pluggy
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.figures import Figures
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.launch import Launch
+from tiletick.sim.launch_file import LaunchFile
+from tiletick.sim.layout import View
+from tiletick.sim.source import Site
+from tiletick.sim.timeline import Timeline
+
+hookimpl = pluggy.HookimplMarker("tiletick")
+
+
+class CustomOp(NamedTuple):
+    """A plugin's model of an op that the simulator does not know."""
+
+    compute: Callable[[Sequence[Any], Sequence[Array]], Sequence[Array]]
+    """From the inputs (arrays and scalars) and the outputs as they are now, to the new outputs."""
+    cycles: Callable[[Sequence[Any], Sequence[View]], int]
+    """From the inputs (views and scalars) and the outputs. Views have `shape`, `strides`, `dtype` and `space`."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    values: bool = True
+    """Compute every value. If not, a kernel has values only when its path or addresses depend on them."""
+    exact: bool = True
+    max_instructions: int = 50_000_000
+    max_blocks: int = 1 << 20
+    without: frozenset[Site] = frozenset()
+    """Ops to leave out, to measure what they cost."""
+    custom_op: Callable[[str], CustomOp | None] = lambda name: None
+    progress: Callable[[int, int, int], None] | None = None
+    """Called now and then with the threads finished, all threads, and the instructions issued."""
+
+
+class Target(Protocol):
+    figures: Figures
+    hardware: Hardware
+
+    def simulate(self, launch: Launch, settings: Settings) -> Timeline: ...
+
+
+class Machine(NamedTuple):
+    """A family of targets: a folder of target files, and how to build a target from one."""
+
+    name: str
+    folder: Path
+    build: Callable[[Figures], Target]
+
+
+class Runner(Protocol):
+    target: Target
+
+    def launch(self, launch: Launch, *, trial: bool = False) -> Timeline:
+        """Simulate a launch. A trial is timed, but neither checked nor counted in the result."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An input, as the user gave it."""
+
+    name: str
+    data: bytes
+    launch: LaunchFile | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The command line's choices for frontends: `dump`, `all_dumps` and `entry`."""
+    script_arguments: Sequence[str] = ()
+
+
+class Workload(Protocol):
+    """One thing to run. A file can hold several."""
+
+    @property
+    def label(self) -> str:
+        """Tells it from the file's other workloads: a function's name, or the pass that a dump follows."""
+
+    @property
+    def target(self) -> str | None:
+        """The target that the input names."""
+
+    @property
+    def steering(self) -> Sequence[str]:
+        """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        """Run on fresh buffers, with `scalars` overriding arguments. Returns how to get each output."""
+
+
+class Frontend(Protocol):
+    name: str
+
+    def accepts(self, request: Request) -> bool: ...
+
+    def load(self, request: Request) -> Sequence[Workload]: ...

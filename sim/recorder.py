@@ -1,0 +1,224 @@
+"""Collects a run as flat arrays of integers, and turns them into a timeline at the end.
+
+An instruction that is issued again and again is described once. While the run lasts, a row is named by its thread
+in the high bits and its place in that thread in the low ones.
+"""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tiletick.sim.columns import ranges
+from tiletick.sim.dtypes import Array
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.instruction import Instruction
+from tiletick.sim.layout import GLOBAL, Allocation, Pattern
+from tiletick.sim.source import Site
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.timeline import (
+    Accesses,
+    AllocationInfo,
+    Form,
+    Iterations,
+    Memories,
+    Pairs,
+    Releases,
+    Rows,
+    State,
+    Threads,
+    Timeline,
+)
+
+ROW_BITS = 32
+K = TypeVar("K")
+
+
+class Numbering(dict[K, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: K) -> int:
+        self[key] = number = len(self)
+        return number
+
+
+@dataclass(slots=True)
+class ThreadLog:
+    block: int
+    stream: int
+    copy: int
+    core: int = -1
+    start: int = -1
+    end: int = -1
+    held_by: int = -1
+    all_issued: bool = False
+    issued: "array[int]" = field(default_factory=lambda: array("i"))
+    batches: "array[int]" = field(default_factory=lambda: array("q"))
+    """For each run of rows from one basic block: the first, their iteration, and the scalar work before them."""
+
+
+class Recorder:
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.cores: Numbering[str] = Numbering()
+        self.loops: Numbering[Site] = Numbering()
+        self.threads: list[ThreadLog] = []
+        self.times = array("q")
+        """Row, issue, start, end, done."""
+        self.releases = array("q")
+        """Wait, set."""
+        self.iterations = array("i")
+        """Parent, loop, number."""
+        self._pipes = {pipe.name: number for number, pipe in enumerate(hardware.pipes)}
+        self._forms: Numbering[tuple[Any, ...]] = Numbering()
+        self._patterns: Numbering[Pattern] = Numbering()
+        self._allocations: Numbering[Allocation] = Numbering()
+        self._instructions = array("q")  # form, pipe, kind, busy, scalar, work, accesses
+        self._accesses = array("q")  # mode, allocation, address, pattern, alignment
+        self._unfinished: list[tuple[int, int, int, int]] = []
+        self._leftovers: list[tuple[int, int]] = []
+        self._absentees: list[tuple[int, int]] = []
+        self._begun = 0
+
+    def begin(self, thread: int, core: int, now: int) -> ThreadLog:
+        log = self.threads[thread]
+        log.core, log.start = core, now
+        self._begun += 1
+        return log
+
+    def progress(self) -> tuple[int, int]:
+        return max(self._begun - len(self.cores), 0), len(self.threads)
+
+    def register(self, instruction: Instruction) -> int:
+        instruction.index = len(self._instructions) // 7
+        busy, _, scalar, work, _, note = instruction.cost
+        form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note]
+        pipe, accesses = self._pipes[instruction.pipe], instruction.accesses
+        self._instructions.extend((form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))
+        for allocation, address, pattern, mode, alignment in accesses:
+            self._accesses.extend((mode, self._allocations[allocation], address, self._patterns[pattern], alignment))
+        return instruction.index
+
+    def innermost_loop(self, iteration: int) -> Site | None:
+        return list(self.loops)[self.iterations[3 * iteration + 1]] if iteration >= 0 else None
+
+    def leftover(self, semaphore: Semaphore, thread: int) -> None:
+        self._leftovers += [(row, thread) for _, rows in semaphore.tokens for row in rows]
+
+    def unmet(self, rows: Iterable[int]) -> None:
+        """Sets whose rendezvous never completed."""
+        self._leftovers += [(row, -1) for row in rows]
+
+    def unfinished(self, row: int, state: State, issue: int, start: int, absent: Sequence[int]) -> None:
+        self._unfinished.append((row, state, issue, start))
+        self._absentees += [(row, thread) for thread in absent]
+
+    def held(self, thread: int, pipe: str) -> None:
+        if not self.threads[thread].all_issued:
+            self.threads[thread].held_by = self._pipes[pipe]
+
+    def finish(self, name: str, launch_us: float, **rest: Any) -> Timeline:
+        counts = np.array([len(log.issued) for log in self.threads], np.int64)
+        firsts = np.cumsum(counts) - counts
+
+        def final(rows: Array) -> Array:
+            return np.asarray(firsts[rows >> ROW_BITS] + (rows & ((1 << ROW_BITS) - 1))).astype(np.int32)
+
+        def pairs(listed: list[tuple[int, int]]) -> Pairs:
+            rows, threads = _columns(listed, 2)
+            return Pairs(final(rows), threads.astype(np.int32))
+
+        issued = _joined([log.issued for log in self.threads], np.int32)
+        thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        form, pipe, kind, busy, scalar, work, access_counts = _columns(self._instructions, 7)
+        iteration, lead = self._batches(firsts, len(issued))
+        state, issue, start, end, done, cycles = self._times(final, len(issued))
+        contention = np.where(kind.astype(np.uint8)[issued] == 0, np.maximum(end - start - busy[issued], 0), 0)
+        rows = Rows(
+            thread,
+            pipe.astype(np.uint8)[issued],
+            kind.astype(np.uint8)[issued],
+            state,
+            form.astype(np.int32)[issued],
+            iteration,
+            np.minimum(lead + scalar[issued], np.iinfo(np.int32).max).astype(np.int32),
+            *(issue, start, end, done),
+            contention.astype(np.int32),
+            work.astype(np.float32)[issued],
+        )
+        accesses, memories = self._expand_accesses(issued, access_counts, thread)
+        waits, sets = (final(column) for column in _columns(self.releases, 2))
+        order = np.lexsort((sets, waits))
+        return Timeline(
+            name,
+            self.hardware,
+            cycles,
+            launch_us + cycles / self.hardware.clock_mhz,
+            rows,
+            accesses,
+            Releases(waits[order], sets[order]),
+            Threads(*(np.array([getattr(log, key) for log in self.threads], np.int64) for key in Threads._fields)),
+            Iterations(*(column.astype(np.int32) for column in _columns(self.iterations, 3))),
+            memories,
+            pairs(self._leftovers),
+            pairs(self._absentees),
+            [Form(*form) for form in self._forms],
+            list(self._patterns),
+            [AllocationInfo(a.name, a.space, a.address, a.size, a.site, a.given) for a in self._allocations],
+            list(self.loops),
+            cores=list(self.cores),
+            **rest,
+        )
+
+    def _batches(self, firsts: Array, count: int) -> tuple[Array, Array]:
+        place, iteration, cycles = _joined([log.batches for log in self.threads], np.int64).reshape(-1, 3).T
+        first = place + np.repeat(firsts, [len(log.batches) // 3 for log in self.threads])
+        lead = np.zeros(count, np.int64)
+        issued_any = first < np.r_[first[1:], count][: len(first)]
+        lead[first[issued_any]] = cycles[issued_any]
+        return np.repeat(iteration.astype(np.int32), np.diff(first, append=count)), lead
+
+    def _times(self, final: Any, count: int) -> tuple[Array, Array, Array, Array, Array, int]:
+        row, *recorded = _columns(self.times, 5)
+        late, late_state, late_issue, late_start = _columns(self._unfinished, 4)
+        ends = [log.end for log in self.threads]
+        cycles = int(max(recorded[3].max(initial=0), late_start.max(initial=0), *ends))
+        issue, start, end, done = times = [np.full(count, cycles, np.int64) for _ in range(4)]
+        row, late = final(row), final(late)
+        for column, values in zip(times, recorded):
+            column[row] = values
+        state = np.zeros(count, np.uint8)
+        state[late], issue[late] = late_state, late_issue
+        start[late] = np.where(late_state == State.STUCK, late_start, cycles)
+        return state, issue, start, end, done, cycles
+
+    def _expand_accesses(self, issued: Array, counts: Array, thread: Array) -> tuple[Accesses, Memories]:
+        mode, allocation, address, pattern, alignment = _columns(self._accesses, 5)
+        row, picked = ranges((np.cumsum(counts) - counts)[issued], counts[issued])
+        keys: Numbering[str] = Numbering()
+        key = np.array([keys[a.memory] for a in self._allocations], np.int64)[allocation][picked]
+        spaces = [space.name for space in self.hardware.spaces]
+        space = np.array([spaces.index(name.partition(":")[0]) for name in keys], np.uint8)
+        owner = np.where(space[key] == spaces.index(GLOBAL), -1, thread[row]).astype(np.int64)
+        width = max(len(keys), 1)
+        distinct, memory = np.unique((owner + 1) * width + key, return_inverse=True)
+        accesses = Accesses(
+            row.astype(np.int32),
+            mode.astype(np.uint8)[picked],
+            memory.astype(np.int32),
+            allocation.astype(np.int32)[picked],
+            address[picked],
+            pattern.astype(np.int32)[picked],
+            alignment.astype(np.uint16)[picked],
+        )
+        return accesses, Memories(space[distinct % width], (distinct // width - 1).astype(np.int32))
+
+
+def _columns(flat: Any, width: int) -> Array:
+    return np.asarray(flat, np.int64).reshape(-1, width).T
+
+
+def _joined(parts: Sequence["array[int]"], dtype: type[np.integer[Any]]) -> Array:
+    return np.frombuffer(b"".join(parts), dtype)

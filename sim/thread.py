@@ -1,0 +1,110 @@
+"""The changing state of a launch, and of each run of a stream within it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import simpy
+
+from tiletick.sim.findings import Finding
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.instruction import Flag, Instruction
+from tiletick.sim.launch import Launch
+from tiletick.sim.layout import View
+from tiletick.sim.memory import Memory
+from tiletick.sim.protocols import Settings
+from tiletick.sim.recorder import Recorder
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.undefined import Undefined, UndefinedTracker
+
+MAX_PRINTED = 10_000
+_CHECKPOINT_STEPS = 1 << 14
+
+
+class Run:
+    """One launch in progress."""
+
+    def __init__(self, launch: Launch, settings: Settings, hardware: Hardware) -> None:
+        self.launch = launch
+        self.settings = settings
+        self.values = settings.values
+        self.env = simpy.Environment()
+        self.recorder = Recorder(hardware)
+        self.undefined = UndefinedTracker()
+        self.observed: dict[tuple[str, Site], Finding] = {}
+        self.unchecked: dict[str, None] = {}
+        self.printed: list[str] = []
+        self.steps = 0
+        """Instructions and basic blocks executed. The second bounds a loop that issues nothing."""
+        self.next_checkpoint = 0
+        self.shared: dict[Any, Any] = {}
+        """The target's own, for all threads: cross-core flags, locks."""
+
+    def checkpoint(self, thread: "Thread") -> None:
+        limit = self.settings.max_instructions
+        if self.steps > limit:
+            place = self.recorder.innermost_loop(thread.iteration) or Site(next(iter(self.launch.kernel.sources), ""))
+            raise InputError(
+                f"stopped after {limit} instructions; if that is not a hang, raise --max-instructions", place
+            )
+        self.next_checkpoint = min(self.steps + _CHECKPOINT_STEPS, limit)
+        if self.settings.progress:
+            self.settings.progress(*self.recorder.progress(), self.steps)
+
+    def observe(self, finding: Finding) -> None:
+        """Report something that only execution can see. Repeats at one place are counted."""
+        first = self.observed.setdefault((finding.kind, finding.labels[0].site), finding)
+        first.count += first is not finding
+
+    def unmodelled(self, what: str, site: Site) -> None:
+        self.unchecked[f"{site}: {what}"] = None
+
+    def print(self, text: str) -> None:
+        if len(self.printed) <= MAX_PRINTED:
+            self.printed.append(text if len(self.printed) < MAX_PRINTED else "(further output is left out)")
+
+
+class Thread:
+    """One block's run of one stream."""
+
+    def __init__(self, run: Run, index: int, block: int, copy: int, copies: int, memories: Mapping[str, Memory]):
+        self.run = run
+        self.index = index
+        self.block, self.copy, self.copies = block, copy, copies
+        self.memories = memories
+        self.values = run.values
+        self.batch: list[Instruction] = []
+        """Issued by ops, and not yet taken by the dispatcher."""
+        self.scalar_cycles = 0
+        """Scalar work that the dispatcher has yet to spend."""
+        self.iteration = -1
+        self.flags: dict[Flag, Semaphore] = defaultdict(Semaphore)
+        self.state: dict[Any, Any] = {}
+        """The target's own: control registers, caches."""
+
+    def load(self, view: View, site: Site) -> Any:
+        """The one element of a view, as a scalar. It is 0 in a run without values."""
+        if not self.values:
+            return 0.0 if view.dtype.kind == "float" else 0
+        memory = self.memories[view.allocation.memory]
+        element = memory.read(view).item()
+        value = float(element) if view.dtype.kind == "float" else int(element)
+        if (origins := memory.origins(view)) is None:
+            return value
+        return Undefined(value, int(self.run.undefined.attribute(origins, view, site).max()))
+
+    def taint(self, view: View, origins: Any, site: Site) -> None:
+        self.memories[view.allocation.memory].taint(view, origins)
+        self.run.undefined.stored(view, origins, site)
+
+
+class Behaviour(NamedTuple):
+    """What a target's op does when a thread reaches it."""
+
+    run: Callable[..., Any]
+    """Takes the thread and the operands, adds to `thread.batch`, and returns the result (a tuple for several)."""
+    suspends: bool = False
+    """Later ops may see what other threads have done, so they must wait until this one's instructions are issued."""
+    takes_undefined: bool = False
+    """Its data operands may arrive as `Undefined`. Any other undefined operand is reported as an address."""

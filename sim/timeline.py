@@ -1,0 +1,186 @@
+"""The record of one launch: columns of numbers, and the tables that their indices point into.
+
+A *thread* is one run of a stream: one block's code on one core. A *row* is one instruction that a thread issued.
+Rows are sorted by thread, and then in program order. Times are cycles.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.instruction import Flag
+from tiletick.sim.layout import Pattern
+from tiletick.sim.source import Site
+
+
+class State(IntEnum):
+    DONE = 0
+    STUCK = 1
+    """A wait or a drain that nothing released. It lasts to the end of the run."""
+    QUEUED = 2
+    """Issued, but behind something stuck. It starts and ends at the end of the run."""
+
+
+class Form(NamedTuple):
+    """What all executions of an instruction have in common."""
+
+    name: str
+    site: Site
+    flag: Flag | None
+    hidden: bool
+    note: str
+
+
+class Rows(NamedTuple):
+    thread: Array
+    pipe: Array
+    kind: Array
+    state: Array
+    form: Array
+    iteration: Array
+    """Index into `iterations`, or -1 outside all loops."""
+    scalar: Array
+    """Cycles that the dispatcher worked since the thread's previous row. Any further gap is a full queue."""
+    issue: Array
+    start: Array
+    """The later of `issue` and the `end` of the pipe's previous row."""
+    end: Array
+    """When the pipe could go on. A wait or barrier is stalled from `start` to here."""
+    done: Array
+    """When its result had landed, or its set fired."""
+    contention: Array
+    """The part of `end - start` that shared links added."""
+    work: Array
+
+
+class Accesses(NamedTuple):
+    """Sorted by row."""
+
+    row: Array
+    mode: Array
+    memory: Array
+    allocation: Array
+    address: Array
+    pattern: Array
+    alignment: Array
+
+
+class Releases(NamedTuple):
+    """Which sets released each wait, sorted by wait. A rendezvous gives one wait several."""
+
+    wait: Array
+    set: Array
+
+
+class Threads(NamedTuple):
+    block: Array
+    stream: Array
+    """Index into `streams`."""
+    copy: Array
+    core: Array
+    """Index into `cores`, or -1 if it never got one."""
+    start: Array
+    end: Array
+    """-1 if it never finished."""
+    held_by: Array
+    """The pipe whose full queue stopped an unfinished thread's dispatcher, or -1."""
+
+
+class Iterations(NamedTuple):
+    parent: Array
+    loop: Array
+    """Index into `loops`."""
+    number: Array
+
+
+class Memories(NamedTuple):
+    """Each thread has on-chip memories of its own, even when it follows another on a core."""
+
+    space: Array
+    owner: Array
+    """A thread, or -1 for a memory that threads share."""
+
+
+class Pairs(NamedTuple):
+    row: Array
+    thread: Array
+
+
+class AllocationInfo(NamedTuple):
+    name: str
+    space: str
+    address: int
+    size: int | None
+    site: Site
+    given: bool
+
+
+class LinkLoad(NamedTuple):
+    name: str
+    rate: float
+    carried: int
+
+
+@dataclass(eq=False)
+class Timeline:
+    name: str
+    hardware: Hardware
+    cycles: int
+    time_us: float
+    """With the cost of the launch."""
+
+    rows: Rows
+    accesses: Accesses
+    releases: Releases
+    threads: Threads
+    iterations: Iterations
+    memories: Memories
+    leftovers: Pairs
+    """Sets that no wait took, and the thread that should have (-1 if their rendezvous never completed)."""
+    absentees: Pairs
+    """Stuck waits, and the other threads that they were waiting for."""
+
+    forms: Sequence[Form]
+    patterns: Sequence[Pattern]
+    allocations: Sequence[AllocationInfo]
+    loops: Sequence[Site]
+    streams: Sequence[str]
+    """The kind of core that each runs on."""
+    cores: Sequence[str]
+    links: Sequence[LinkLoad]
+    sources: Mapping[str, str]
+
+    observed: list[Finding] = field(default_factory=list)
+    """What only execution can see: where undefined bytes went, failed assertions."""
+    unreached: list[Site] = field(default_factory=list)
+    """Instructions that no thread ran."""
+    unchecked: list[str] = field(default_factory=list)
+    """What this run did not model, or left out."""
+    printed: list[str] = field(default_factory=list)
+    exact: bool = True
+
+    def __len__(self) -> int:
+        return len(self.rows.thread)
+
+    def form(self, row: int) -> Form:
+        return self.forms[int(self.rows.form[row])]
+
+    def pipe_name(self, row: int) -> str:
+        return self.hardware.pipes[int(self.rows.pipe[row])].name
+
+    def thread_name(self, thread: int) -> str:
+        core, block = int(self.threads.core[thread]), self.threads.block[thread]
+        return f"block {block} on {self.cores[core]}" if core >= 0 else f"block {block}"
+
+    def loop_nest(self, row: int) -> list[tuple[Site, int]]:
+        """The loops around a row, outermost first, each with its iteration's number from 0."""
+        nest = []
+        iteration = int(self.rows.iteration[row])
+        while iteration >= 0:
+            nest.append((self.loops[int(self.iterations.loop[iteration])], int(self.iterations.number[iteration])))
+            iteration = int(self.iterations.parent[iteration])
+        return nest[::-1]
