@@ -20,11 +20,9 @@ class DType:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         """How elements are held while they are computed on. Types under a byte are packed only in memory."""
-        if hasattr(np, self.numpy_name):
-            return np.dtype(self.numpy_name)
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, self.numpy_name))
+        if not hasattr(np, self.numpy_name):
+            import ml_dtypes  # noqa: F401  (importing it teaches numpy the names)
+        return np.dtype(self.numpy_name)
 
     def __repr__(self) -> str:
         return self.name

@@ -185,7 +185,9 @@ class Executable:
 
     def _move(self, op: Op | None, values: Sequence[Value], targets: Sequence[Value]) -> None:
         if len(values) != len(targets):
-            raise InputError(f"{len(values)} values are passed where {len(targets)} are expected", op and op.site)
+            raise InputError(
+                f"{len(values)} values are passed where {len(targets)} are expected", op.site if op else None
+            )
         if op and values:
             self._add(op, steps.move(self._all(values), self._all(targets)))
 
@@ -214,7 +216,8 @@ class Executable:
             self._move(op, op.operands, op.successors[0].arguments)
             self._jump(starts[op.successors[0]])
             return
-        for self._current, role, successor in zip(self._fork(op), ("true", "false"), op.successors):
+        for edge, role, successor in zip(self._fork(op), ("true", "false"), op.successors):
+            self._current = edge
             self._move(op, op.group(role), successor.arguments)
             self._jump(starts[successor])
 
@@ -227,7 +230,8 @@ class Executable:
     def _if(self, op: Op) -> None:
         after = self._new_block()
         regions = [*(region for region in op.regions if region.blocks), Region([Block()])]
-        for self._current, region in zip(self._fork(op), regions):
+        for edge, region in zip(self._fork(op), regions):
+            self._current = edge
             self._region(region, self._yield_to(op.results, after))
         self._current = after
 
@@ -259,7 +263,8 @@ class Executable:
             if condition is None or condition.name != "condition":
                 raise InputError("the first region of a `while` must end in `condition`", op.site)
             exits = ((body.entry.arguments, again), (op.results, after))
-            for self._current, (targets, block) in zip(self._fork(condition), exits):
+            for edge, (targets, block) in zip(self._fork(condition), exits):
+                self._current = edge
                 self._move(condition, condition.operands[1:], targets)
                 self._jump(block)
 

@@ -92,6 +92,6 @@ class UndefinedTracker:
             "warning",
             f"nothing wrote {origin}, and they reach {reached}",
             [Label(origin.site, f"reads {origin}"), use],
-            fix=f"fill {origin.allocation.name} before line {origin.site.line}, or keep those elements out of the result",
+            fix=f"fill {origin.allocation.name} before line {origin.site.line}, or leave those elements out",
             details={"buffer": origin.allocation.name, "bytes": [origin.first, origin.last + 1]},
         )

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from tiletick.sim.figures import Figures
+from tiletick.sim.protocols import Machine, Target, hookimpl
+
+
+def _build(figures: Figures) -> Target:
+    from tiletick.hw.ascend.target import Ascend
+
+    return Ascend(figures)
+
+
+@hookimpl
+def tiletick_targets() -> list[Machine]:
+    return [Machine("ascend", Path(__file__).with_name("targets"), _build)]

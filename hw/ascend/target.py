@@ -1,0 +1,92 @@
+"""An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
+
+from tiletick.hw.ascend.costs import Costs, paths, peaks
+from tiletick.hw.ascend.isa import AscendInstructions
+from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, UNIT_FLAG, VECTOR, Context
+from tiletick.sim.engine import Core
+from tiletick.sim.executor import Executable
+from tiletick.sim.figures import Figures
+from tiletick.sim.grid import Grid, Group, Seat
+from tiletick.sim.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.launch import Launch
+from tiletick.sim.layout import GLOBAL
+from tiletick.sim.memory import Memory
+from tiletick.sim.protocols import Settings
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Run
+from tiletick.sim.timeline import Timeline
+
+# The compiler keeps the last id of these pairs for its templates (GraphSyncSolver/Utility.cpp).
+_RESERVED_PAIRS = (("V", "S"), ("S", "V"), ("MTE2", "V"))
+# A plan that overflows a memory still computes its values, up to here. The checker reports the overflow.
+_OVERFLOW_BYTES = 64 << 20
+
+
+class Ascend:
+    def __init__(self, figures: Figures) -> None:
+        self.figures = figures
+        self.hardware = _describe(figures)
+
+    def simulate(self, launch: Launch, settings: Settings) -> Timeline:
+        run, costs, streams = Run(launch, settings, self.hardware), Costs(self.figures), launch.kernel.streams
+        instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
+        grid = Grid(run, [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)])
+        available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
+        if not available:
+            raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")
+        groups = [
+            Group(
+                [
+                    self._seat(run, f"{stream.core}[{number * stream.copies + copy}]")
+                    for stream in streams
+                    for copy in range(stream.copies)
+                ],
+                costs.start_cycle(number, streams[0].core),
+            )
+            for number in range(min(available, launch.blocks))
+        ]
+        return grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
+
+    def _seat(self, run: Run, name: str) -> Seat:
+        memories = {
+            space.name: Memory(space.capacity, limit=max(_OVERFLOW_BYTES, space.capacity), defined=False)
+            for space in self.hardware.spaces
+            if space.capacity is not None
+        }
+        return Seat(Core(run, name, self.hardware.pipes), memories)
+
+
+def _describe(figures: Figures) -> Hardware:
+    def count(key: str) -> int:
+        if figures[key] < 1:
+            raise InputError(f"the figure `{key}` of {figures.name} must be at least 1")
+        return int(figures[key])
+
+    try:
+        peak, rates = peaks(figures), paths(figures)
+        Costs(figures)
+    except ZeroDivisionError:
+        raise InputError(f"a rate or a size among the figures of {figures.name} is 0") from None
+    pipes = [
+        PipeSpec("S", "scalar", ordered=True),
+        PipeSpec("MTE2", "transfer", count("queue.MTE2")),
+        PipeSpec("MTE1", "transfer", count("queue.MTE1")),
+        # The Mmad template adds a barrier of its own wherever M could overtake itself.
+        PipeSpec("M", "compute", count("queue.M"), ordered=True, peak=peak["M"]),
+        PipeSpec("V", "compute", count("queue.V"), peak=peak["V"]),
+        PipeSpec("FIX", "transfer", count("queue.FIX")),
+        PipeSpec("MTE3", "transfer", count("queue.MTE3")),
+    ]
+    on_chip = [
+        SpaceSpec(name, count(f"capacity.{name}"), count(f"alignment.{name}"))
+        for name in (*SPACES[VECTOR], *SPACES[CUBE])
+    ]
+    ids = count("flags.ids")
+    rules = [
+        FlagRule(FLAG, ids, 1, [(*pair, ids - 1) for pair in _RESERVED_PAIRS]),
+        FlagRule(COUNTER, count("flags.cross_core_ids"), count("flags.cross_core_limit")),
+        FlagRule(UNIT_FLAG, balanced=False),
+        FlagRule(LOCK, balanced=False),
+    ]
+    cores = {CUBE: count("cores.cube"), VECTOR: count("cores.vector")}
+    return Hardware(figures.name, count("clock_mhz"), pipes, PIPES, cores, [SpaceSpec(GLOBAL), *on_chip], rules, rates)

@@ -1,0 +1,116 @@
+"""An input that has been read and is ready to run, once or many times."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from tiletick.plugins import DEFAULT_TARGET, Plugins
+from tiletick.sim.dtypes import Array
+from tiletick.sim.launch import Launch
+from tiletick.sim.launch_file import parse_launch, read_launch_file
+from tiletick.sim.protocols import Request, Settings, Target, Workload
+from tiletick.sim.source import MAX_FILE_BYTES, InputError, Site, read_bytes
+from tiletick.sim.timeline import Timeline
+
+SMALL_LAUNCH_BYTES = 64 << 20
+"""Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that `simulate` and `check` share."""
+
+    text: str
+    target: str | Path | None
+    figures: Mapping[str, float]
+    launch: str | Path | Mapping[str, Any] | None
+    frontend: str | None
+    entry: str | None
+    dump: str | int | None
+    script_arguments: Sequence[str]
+    max_instructions: int
+    max_blocks: int
+    plugins: Iterable[object]
+    progress: Callable[[int, int, int], None] | None
+
+
+@dataclass
+class Simulation:
+    """One run of one workload. This is the `Runner` that its frontend is handed."""
+
+    target: Target
+    settings: Settings
+    values_if_small: bool = False
+    timelines: list[Timeline] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+
+    def launch(self, launch: Launch, *, trial: bool = False) -> Timeline:
+        settings = self.settings
+        if self.values_if_small and sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES:
+            settings = replace(settings, values=True)
+        timeline = self.target.simulate(launch, settings)
+        if not trial:
+            self.timelines.append(timeline)
+            self.launches.append(launch)
+        return timeline
+
+
+class Job:
+    def __init__(self, path: str | Path | None, options: Options, *, all_dumps: bool = False) -> None:
+        """`path` may be "-" for standard input. With the option `text`, it only names the input."""
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self._options = options
+        self.plugins = Plugins(options.get("plugins", ()))
+        self._targets: dict[str | Path, Target] = {}
+        launch = options.get("launch")
+        self.request = Request(
+            *_read(path, options.get("text")),
+            parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
+            {"entry": options.get("entry"), "dump": options.get("dump"), "all_dumps": all_dumps},
+            options.get("script_arguments", ()),
+        )
+
+    def workloads(self) -> Sequence[Workload]:
+        return self.plugins.frontend(self.request, self._options.get("frontend")).load(self.request)
+
+    def target(self, workload: Workload) -> Target:
+        name = self._options.get("target") or workload.target or DEFAULT_TARGET
+        if name not in self._targets:
+            self._targets[name] = self.plugins.target(name, self._options.get("figures"))
+        return self._targets[name]
+
+    def run(
+        self, workload: Workload, scalars: Mapping[str, int], *, values: bool | None = True, exact: bool = True
+    ) -> Simulation:
+        """With `values` None, they are computed only for small launches."""
+        options = self._options
+        settings = Settings(
+            values=bool(values),
+            exact=exact,
+            max_instructions=options.get("max_instructions", Settings.max_instructions),
+            max_blocks=options.get("max_blocks", Settings.max_blocks),
+            custom_op=self.plugins.custom_op,
+            progress=options.get("progress"),
+        )
+        simulation = Simulation(self.target(workload), settings, values_if_small=values is None)
+        try:
+            simulation.outputs = workload.run(simulation, scalars)
+        except InputError as error:
+            raise error.at(Site(self.request.name)) from None
+        return simulation
+
+
+def _read(path: str | Path | None, text: str | None) -> tuple[str, bytes]:
+    if text is not None:
+        return str(path or "<text>"), text.encode(errors="replace")
+    if path is None:
+        raise TypeError("give a path, or the input itself as `text`")
+    if path != "-":
+        return str(path), read_bytes(path)
+    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", Site("<stdin>"))
+    return "<stdin>", data

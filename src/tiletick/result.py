@@ -1,0 +1,103 @@
+"""What a run or a check found."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding
+from tiletick.sim.output import whole_folder
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.timeline import Timeline
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    target: str
+    timelines: Sequence[Timeline]
+    """One for each launch, in order."""
+    findings: list[Finding]
+    unchecked: list[str] = field(default_factory=list)
+    """What was not modelled, or was left out. No finding here does not mean that these parts are right."""
+    unreached: list[Site] = field(default_factory=list)
+    """Instructions that never ran."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further keys for the JSON."""
+    _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+
+    @property
+    def cycles(self) -> int:
+        return sum(timeline.cycles for timeline in self.timelines)
+
+    @property
+    def time_us(self) -> float:
+        return sum(timeline.time_us for timeline in self.timelines)
+
+    @property
+    def instructions(self) -> int:
+        return sum(map(len, self.timelines))
+
+    @property
+    def exact(self) -> bool:
+        return all(timeline.exact for timeline in self.timelines)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(finding.severity != "error" for finding in self.findings)
+
+    @cached_property
+    def outputs(self) -> dict[str, Array]:
+        """The `out` and `inout` buffers, keyed as in the launch file. Empty if values were not computed."""
+        return {key: output() for key, output in self._outputs.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        from tiletick.traces.summary import summarise
+
+        return {
+            "target": self.target,
+            "cycles": self.cycles,
+            "time_us": round(self.time_us, 6),
+            "instructions": self.instructions,
+            "exact": self.exact,
+            "launches": [{"name": t.name, "cycles": t.cycles, "time_us": round(t.time_us, 6)} for t in self.timelines],
+            "findings": [finding.to_json() for finding in self.findings],
+            "unchecked": self.unchecked,
+            "unreached": sorted({site.line for site in self.unreached}),
+            "printed": [text for timeline in self.timelines for text in timeline.printed],
+            **({"summary": summarise(self.timelines).to_json()} if self.timelines else {}),
+            **self.details,
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write result.json, timeline.npz, trace.json and timeline.png."""
+        from tiletick.traces.exports.chrome import write_trace
+        from tiletick.traces.figures import write_figure
+        from tiletick.traces.file import Recording, save_recording
+
+        with whole_folder(folder) as draft:
+            (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
+            save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
+            write_trace(self.timelines, draft / "trace.json")
+            write_figure(self.timelines, draft / "timeline.png")
+
+    def save_outputs(self, folder: str | Path) -> None:
+        """Write each output as `<key>.npy`. Types that numpy lacks, such as bfloat16, are widened to float32."""
+        with whole_folder(folder) as draft:
+            for key, array in self.outputs.items():
+                if Path(f"{key}.npy").name != f"{key}.npy":
+                    raise InputError(f"the output `{key}` cannot be saved under that name")
+                np.save(draft / f"{key}.npy", array if array.dtype.isbuiltin != 2 else array.astype(np.float32))
+
+    def __repr__(self) -> str:
+        return f"<Result on {self.target}: {self.cycles} cycles, {self.time_us:.2f} us, {len(self.findings)} findings>"
+
+    def _repr_png_(self) -> bytes:
+        from tiletick.traces.figures import figure_png
+
+        return figure_png(self.timelines)
