@@ -1,0 +1,63 @@
+"""Device-side print and assert."""
+
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.operands import element
+from tiletick.hw.ascend.isa.rounding import unsigned
+from tiletick.hw.ascend.isa.scalar_access import control
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Instruction, Mode, access
+from tiletick.sim.layout import View
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour, Thread
+
+
+def _print(op: Op, thread: Thread, values: Array, defined: Any) -> None:
+    if op.attributes.get("hex"):
+        text = np.array2string(unsigned(values), formatter={"int": hex})
+    else:
+        text = np.array2string(values if values.dtype.kind in "iubf" else values.astype(np.float32))
+    thread.run.print(f"block {thread.block}: {op.attributes.get('prefix', '').strip()} {text}")
+
+
+def _assert(op: Op, thread: Thread, values: Array, defined: Any) -> None:
+    failed = np.argwhere(np.atleast_1d((values == 0) & defined))
+    if len(failed):
+        place = f"in block {thread.block}" + (f", first at element {failed[0].tolist()}" if values.ndim else "")
+        message = f"device assertion failed {place}: {op.attributes.get('prefix', '').strip()}"
+        thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
+
+
+def _debug(op: Op, context: Context) -> Behaviour:
+    kind = op.attributes.get("debugtype")
+    if kind not in ("print", "assert"):
+        raise InputError(f"the debug op `{kind}` is not modelled")
+    report = _print if kind == "print" else _assert
+    drain = context.barrier(op.site, "ALL", hidden=True)  # the library's, before it reads the buffer
+
+    def run(thread: Thread, argument: Any) -> None:
+        if isinstance(argument, View):
+            each = context.costs.scalar_access(argument.window((), ()), write=False)
+            count = argument.layout.size
+            cost = each._replace(busy=each.busy * count, scalar=each.scalar * count)
+            thread.batch += drain, Instruction(kind, op.site, "S", cost, [access(argument, Mode.READ)])
+        else:
+            thread.batch += drain, Instruction(kind, op.site, "S", context.costs.sync("control"))
+        if not thread.values:
+            thread.run.unmodelled(f"a device {kind}, since this run computes no values", op.site)
+        elif isinstance(argument, View):
+            memory = thread.memories[argument.allocation.memory]
+            origins = memory.origins(argument)
+            report(op, thread, memory.read(argument), origins is None or origins == 0)
+        else:
+            report(op, thread, np.asarray(element(argument, op.operands[0].dtype)), True)
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {"debug": _debug, "init_debug": control, "finish_debug": control}

@@ -1,0 +1,178 @@
+"""Moves that keep the order of the elements: load, store and copy."""
+
+from functools import lru_cache
+from typing import Any
+
+from tiletick.hw.ascend.isa import atomics
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.operands import BLOCK, Operands, carried_by, element, same, touch
+from tiletick.sim.effects import Effect, Plan, planned
+from tiletick.sim.instruction import Access, Instruction, Mode, access
+from tiletick.sim.layout import GLOBAL, Layout, View, layout
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour, Thread
+
+_PIPES = {
+    (GLOBAL, "UB"): "MTE2",
+    (GLOBAL, "L1"): "MTE2",
+    ("UB", GLOBAL): "MTE3",
+    ("L1", GLOBAL): "MTE3",
+    ("UB", "UB"): "V",
+    ("UB", "L1"): "MTE3",
+    ("L0C", GLOBAL): "FIX",
+}
+
+
+def _pipe(op: Op) -> str:
+    source, target = (op.group(role)[0].space or "a scalar" for role in ("src", "dst"))
+    if (source, target) not in _PIPES:
+        raise InputError(f"no pipe can `{op.name}` from {source} to {target}")
+    return _PIPES[source, target]
+
+
+def _sized(target: View, shape: tuple[int, ...]) -> View:
+    """The library takes the sizes from the source, and so writes past a target that is too short."""
+    if target.shape == shape or len(target.shape) != len(shape):
+        return target
+    return target.window(shape, target.strides)
+
+
+def _copy(source: View, target: View) -> Effect:
+    if source.shape == target.shape:
+        return Effect((source,), (target,), same)
+    if source.layout.size != target.layout.size:
+        raise InputError(f"{source.layout.text} cannot be copied to {target.layout.text}")
+
+    def reshape(x: Any) -> Any:
+        return x.reshape(target.shape)
+
+    return Effect((source,), (target,), reshape, carried_by(reshape))
+
+
+def prefill(op: Op, operands: Operands) -> tuple[list[Access], list[Effect]]:
+    """With `init_out_buffer`, the whole of the target's buffer is first set to the pad value."""
+    if not op.attributes.get("init_out_buffer") or not operands.get("init_condition", True):
+        return [], []
+    target = operands.view("dst")
+    buffer, dtype = target.allocation, target.dtype
+    whole = View(buffer, buffer.address, 0, layout(dtype, ((buffer.size or 0) * 8 // dtype.bits,)))
+    return [access(whole, Mode.WRITE)], [Effect([element(operands.get("pad_value", 0), dtype)], [whole], same)]
+
+
+def _row_tails(source: Layout, rows: View, least: int) -> View | None:
+    """The DMA engine fills each burst out to a whole block. The library's scalar fallback does not."""
+    shape, strides, width = rows.shape, rows.strides, rows.dtype.bits // 8
+    if rows.space != "UB" or not width or not shape or not rows.layout.size:
+        return None
+    if strides[-1] != 1 and shape[-1] > 1:  # every element is a burst
+        shape, strides = (*shape, 1), (*strides, 1)
+    elif source.strides[-1] != 1 and shape[-1] > 1:
+        return None
+    if any(count > 1 and stride * width % BLOCK for count, stride in zip(shape[:-1], strides)):
+        return None
+    count = least + -(rows.address + (shape[-1] + least) * width) % BLOCK // width
+    return rows.window((*shape[:-1], count), (*strides[:-1], 1), shape[-1]) if count else None
+
+
+def _load(op: Op, context: Context) -> Behaviour:
+    pipe, move = _pipe(op), context.costs.move
+    pad_mode = op.attributes.get("pad_mode")
+
+    @lru_cache(maxsize=256)
+    def landing(form: Layout, *rest: Any) -> tuple[View, list[Access], list[Effect], list[View]]:
+        """All that does not depend on where in global memory the data comes from."""
+        operands = Operands(op, (None, *rest))
+        given, left = operands.view("dst"), operands.get("left_padding_num", 0)
+        rows = target = _sized(given, form.shape)
+        margins = []
+        if left > 0:
+            step = target.strides[-1]
+            # The compiler's target starts after the left padding; one that is wide enough includes it.
+            start = 0 if given.shape[-1] >= form.shape[-1] + left else -left * step
+            rows = given.window((*form.shape[:-1], left + form.shape[-1]), given.strides, start)
+            target = rows.window(form.shape, rows.strides, left * step)
+            margins.append(rows.window((*form.shape[:-1], left), rows.strides))
+        accesses, effects = prefill(op, operands)
+        if form.size:
+            accesses.append(touch(op, rows, Mode.WRITE))
+            if tails := _row_tails(form, rows, operands.get("right_padding_num", 0)):
+                accesses.append(access(tails, Mode.SCRATCH))
+                margins.append(tails)
+        else:
+            margins.clear()
+        if pad_mode != "PadFirstElem":
+            value = element(operands.get("pad_value", 0), target.dtype)
+            effects += [Effect((value,), (margin,), same) for margin in margins]
+            margins.clear()
+        return target, accesses, effects, margins
+
+    def make(source: View, *rest: Any) -> Plan:
+        target, accesses, effects, margins = landing(source.layout, *rest)
+        effects = [*effects, _copy(source, target)]
+        for margin in margins:
+            first = target.window((*margin.shape[:-1], 1), margin.strides)
+            effects.append(Effect((first,), (margin,), same))
+        reads = access(source, Mode.READ)
+        return Plan((Instruction(op.name, op.site, pipe, move("load", source, target), (reads, *accesses)),), effects)
+
+    return planned(op, make)
+
+
+def _transfer(op: Op, context: Context, kind: str | None = None) -> Behaviour:
+    pipe, costs = _pipe(op), context.costs
+    name = {"MTE3": "store", "FIX": "fixpipe"}.get(pipe) if op.group("dst")[0].space == GLOBAL else "copy"
+
+    def make(source: View, target: View, *padding: Any) -> Plan:
+        effects = []
+        if padding and source.shape[:-1] == target.shape[:-1] and source.shape < target.shape:  # on the left
+            effects.append(Effect((element(padding[0], target.dtype),), (target,), same))
+            data = target.window(source.shape, target.strides, target.shape[-1] - source.shape[-1])
+        else:
+            data = target = _sized(target, source.shape)
+        effects.append(atomics.combined(_copy(source, data), kind) if kind else _copy(source, data))
+        accesses = touch(op, source, Mode.READ), touch(op, target, Mode.ATOMIC if kind else Mode.WRITE)
+        if pipe == "V":
+            cost = costs.vector("copy", [source], [data], op.attributes)
+        else:
+            cost = costs.move(name or op.name, source, data, atomic=bool(kind))
+        return Plan((Instruction(op.name, op.site, pipe, cost, accesses),), effects)
+
+    return planned(op, make)
+
+
+def _store(op: Op, context: Context) -> Behaviour:
+    if kind := atomics.atomic_kind(op.attributes.get("atomic_kind")):
+        return _transfer(op, context, kind)
+    by_mode: dict[str | None, Behaviour] = {None: _transfer(op, context)}
+
+    def run(thread: Thread, *operands: Any) -> None:
+        mode = thread.state.get(atomics.MODE)
+        if mode not in by_mode:
+            by_mode[mode] = _transfer(op, context, mode)
+        by_mode[mode].run(thread, *operands)
+
+    return Behaviour(run, takes_undefined=True)
+
+
+def _move(op: Op, context: Context) -> Behaviour:
+    """The two spaces decide what a move is, whatever its name."""
+    if _pipe(op) == "MTE2":
+        return _load(op, context)
+    return _store(op, context) if op.group("dst")[0].space == GLOBAL else _transfer(op, context)
+
+
+def fill(op: Op, context: Context) -> Behaviour:
+    """`vbrc` into L1, which MTE2 does."""
+    if op.group("src")[0].space:
+        raise InputError("`vbrc` into L1 takes a scalar")
+
+    def make(value: float, target: View, *unused: View) -> Plan:
+        cost = context.costs.move("fill", None, target)
+        instruction = Instruction(op.name, op.site, "MTE2", cost, [touch(op, target, Mode.WRITE)])
+        return Plan([instruction], [Effect([element(value, target.dtype)], [target], same)])
+
+    return planned(op, make)
+
+
+OPS: dict[str, Implementation] = {"load": _move, "store": _move, "copy": _move}

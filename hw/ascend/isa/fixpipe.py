@@ -1,0 +1,82 @@
+"""`fixpipe`: takes a matrix out of L0C, and on the way applies ReLU, narrows it and changes its layout."""
+
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.ascend.isa import atomics, unit_flag
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.fractal import extent, matrices, relaid
+from tiletick.hw.ascend.isa.operands import Operands, touch
+from tiletick.hw.ascend.isa.rounding import convert
+from tiletick.sim.dtypes import Array
+from tiletick.sim.effects import Effect, Plan, planned
+from tiletick.sim.instruction import Instruction, Mode
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour, Thread
+
+
+def _refuse_unsupported(op: Op) -> None:
+    attributes = op.attributes
+    if op.operands[0].space != "L0C":
+        raise InputError(f"`fixpipe` reads L0C, but {op.operands[0].name} is in {op.operands[0].space}")
+    if attributes.get("dma_mode") == "nz2dn" or attributes.get("dual_dst_mode", "NO_DUAL") != "NO_DUAL":
+        raise InputError("`fixpipe` with nz2dn or two destinations exists only on the 950, which is not modelled")
+    if attributes.get("pre_relu", "NO_RELU") not in ("NO_RELU", "NORMAL_RELU"):
+        raise InputError(f"`fixpipe` with {attributes['pre_relu']} is not modelled: the IR does not give its slope")
+
+
+def _effect(operands: Operands, source: View, target: View) -> Effect:
+    # The target's own shape says all that `dma_mode` and `channel_split` do.
+    rows, columns = extent(target)
+    if len(target.shape) == 4:
+        rows, columns = min(rows, extent(source)[0]), min(columns, extent(source)[1])
+    move = relaid(source, target, rows, columns)
+    relu = operands.attributes.get("pre_relu") == "NORMAL_RELU"
+    scale, dtype = operands.get("quant_scale"), target.dtype.numpy
+
+    def compute(x: Array) -> Any:
+        if relu:
+            x = np.maximum(x, 0)
+        if scale is not None:
+            x = x.astype(np.float32) * np.float32(scale)
+        return move.compute(x if x.dtype == dtype else convert(x, dtype))
+
+    return move._replace(compute=compute)
+
+
+def _fixpipe(op: Op, context: Context) -> Behaviour:
+    _refuse_unsupported(op)
+    handshake = unit_flag.Handshake(op, context, "FIX")
+    to_global = op.operands[1].space == GLOBAL
+
+    def make(*values: Any) -> Plan:
+        *given, kind, overlapped = values
+        instructions, effects = [], []
+        for source, target in zip(matrices(given[0]), matrices(given[1]), strict=True):
+            effect = _effect(Operands(op, given), source, target)
+            mode = Mode.ATOMIC if kind else Mode.WRITE
+            accesses = touch(op, effect.inputs[0], Mode.READ), touch(op, effect.outputs[0], mode)
+            cost = context.costs.move("fixpipe", source, target, atomic=bool(kind), overlapped=overlapped)
+            instructions.append(Instruction(op.name, op.site, "FIX", cost, accesses))
+            effects.append(atomics.combined(effect, kind) if kind else effect)
+        return Plan(instructions, effects)
+
+    issue = planned(op, make).run
+
+    def run(thread: Thread, *values: Any) -> None:
+        kind = thread.state.get(atomics.MODE) if to_global else None
+        if "unit_flag_mode" in op.attributes and unit_flag.enabled(Operands(op, values)):
+            waits, overlapped = handshake.acquire(thread, values[0])
+            thread.batch += waits
+            issue(thread, *values, kind, overlapped)
+            thread.batch.append(handshake.release(thread, values[0]))
+        else:
+            issue(thread, *values, kind, 0)
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {"fixpipe": _fixpipe}

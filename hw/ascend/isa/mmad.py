@@ -1,0 +1,138 @@
+"""`mmadL1` and `batchMmadL1`: C (+)= A B (+ bias), from L1 into L0C."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.ascend.isa import unit_flag
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.cube import UNUSED, Cube, Events, Slice, slice_depth
+from tiletick.hw.ascend.isa.fractal import SIDE, extent, joined, matrices, split, strips
+from tiletick.hw.ascend.isa.operands import BLOCK, Operands, ceil_div, round_up
+from tiletick.hw.ascend.isa.rounding import to_hf32
+from tiletick.sim.dtypes import F32, Array, DType
+from tiletick.sim.effects import Effect, Plan, planned
+from tiletick.sim.instruction import Kind
+from tiletick.sim.layout import View
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour, Thread
+
+_ITERATION = 4
+"""Among the `sync_related_args`: the loop's iteration number, whose parity picks the first half of L0A and L0B."""
+
+
+def blas_type(dtype: DType, k: int) -> type:
+    """The narrowest type that BLAS multiplies in and that holds a sum of k integer products exactly."""
+    return np.float32 if dtype.kind == "float" or k << 2 * dtype.bits <= 1 << 24 else np.float64
+
+
+def spoilt_product(a: Array, b: Array) -> Any:
+    """An undefined element spoils its row of the product if it is in A, and its column if it is in B."""
+    return np.maximum(a.max(1, keepdims=True), b.max(0, keepdims=True))
+
+
+class Product:
+    """One matrix product. As in the library, it covers every row of C, and whole fractals of its columns."""
+
+    def __init__(self, operands: Operands, a: View, b: View, c: View) -> None:
+        attributes = operands.attributes
+        self.a, self.b, self.c = a, b, c
+        self.a_transposed, self.b_transposed = bool(attributes.get("a_transpose")), bool(attributes.get("b_transpose"))
+        self.hf32 = bool(attributes.get("enable_HF32")) and a.dtype is F32
+        self.accumulates = not operands.get("init_condition")
+        self.a_rows, a_depth = extent(a)[:: -1 if self.a_transposed else 1]
+        b_depth, self.b_columns = extent(b)[:: -1 if self.b_transposed else 1]
+        m, self.k, n = (operands.get(f"real_{axis}") for axis in "mkn")
+        rows, columns = min(self.a_rows, extent(c)[0]), min(self.b_columns, extent(c)[1])
+        self.m, self.n = max(m, rows), max(n, min(round_up(n, SIDE), columns))
+        if len(c.shape) == 2:  # before layout inference the sizes are only hints
+            self.m, self.k, self.n = rows, min(self.k, a_depth, b_depth), min(self.n, columns)
+        self.result = strips(c, self.m, self.n)
+        self.bias: View | None = None
+        if bias := operands.get("per_channel_bias"):
+            row = matrices(bias)[0]
+            self.bias = strips(row, 1, min(self.n, extent(row)[1]))
+
+    def _parts(self, start: int, depth: int) -> tuple[View, View]:
+        a = strips(self.a, depth, self.m, start) if self.a_transposed else strips(self.a, self.m, depth, 0, start)
+        b = strips(self.b, self.n, depth, 0, start) if self.b_transposed else strips(self.b, depth, self.n, start)
+        return a, b
+
+    def slices(self, iteration: int) -> list[Slice]:
+        unit = max(SIDE, BLOCK * 8 // self.a.dtype.bits)
+        depth, parts = slice_depth(round_up(max(self.a_rows, self.b_columns), unit), self.a.dtype, unit)
+        count = ceil_div(self.k, depth)
+        if count > 1 << 16:
+            raise InputError(f"k = {self.k} is far more than L1 holds")
+        slices = []
+        for number in range(count):
+            k = min(depth, self.k - number * depth)
+            a, b = self._parts(number * depth, k)
+            half = (iteration * count + number) % parts
+            slices.append(Slice(a, b, self.result, self.m, k, self.n, half, self.accumulates or number > 0, self.bias))
+        return slices
+
+    def effect(self) -> Effect:
+        start = [self.result] if self.accumulates else [self.bias] if self.bias else []
+        return Effect([*self._parts(0, self.k), *start], [self.result], self._compute, self._spread)
+
+    def _factors(self, a: Array, b: Array, dtype: Any) -> tuple[Array, Array]:
+        left = joined(a, self.m, dtype).T if self.a_transposed else joined(a, self.k, dtype)
+        right = joined(b, self.k, dtype).T if self.b_transposed else joined(b, self.n, dtype)
+        return left, right
+
+    def _start(self, start: Array) -> Array:
+        count, _, c0 = self.result.shape
+        return start if self.accumulates else split(joined(start, self.n), (count, 1, c0))
+
+    def _compute(self, a: Array, b: Array, start: Array | None = None) -> Any:
+        left, right = self._factors(a, b, blas_type(self.a.dtype, self.k))
+        if self.hf32:
+            left, right = to_hf32(left), to_hf32(right)
+        product = split((left @ right).astype(self.c.dtype.numpy, copy=False), self.result.shape)
+        return product if start is None else product + self._start(start)
+
+    def _spread(self, origins: Sequence[Array], values: Sequence[Any]) -> Any:
+        spoilt = split(spoilt_product(*self._factors(origins[0], origins[1], None)), self.result.shape)
+        return np.maximum(spoilt, self._start(origins[2])) if origins[2:] else spoilt
+
+
+def _mmad(op: Op, context: Context) -> Behaviour:
+    if op.attributes.get("enable_I4"):
+        raise InputError(f"`{op.name}` on packed 4-bit integers (`enable_I4`) is not modelled")
+    if [op.group(role)[0].space for role in "abc"] != ["L1", "L1", "L0C"]:
+        raise InputError(f"`{op.name}` multiplies matrices in L1 into L0C")
+    cube, handshake = Cube(op, context), unit_flag.Handshake(op, context, "M")
+    counter = op.positions("sync_related_args")[_ITERATION : _ITERATION + 1]
+
+    def make(*values: Any) -> Plan:
+        operands = Operands(op, values)
+        events = operands.all("sync_related_args")
+        iteration = events.pop(_ITERATION) if counter else 0
+        batch = zip(*(matrices(operands.view(role)) for role in "abc"), strict=True)
+        empty = any(operands.get(f"real_{axis}") <= 0 for axis in "mkn")
+        products = [] if empty else [Product(operands, *views) for views in batch]
+        slices = [piece for i, product in enumerate(products) for piece in product.slices(iteration + i)]
+        return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
+
+    issue = planned(op, make).run
+
+    def run(thread: Thread, *given: Any) -> None:
+        values = list(given)
+        for position in counter:  # so that a loop needs only two plans
+            values[position] = 0 if values[position] == UNUSED else values[position] % 2
+        start = len(thread.batch)
+        issue(thread, *values)
+        if "unit_flag_mode" in op.attributes and unit_flag.enabled(operands := Operands(op, values)):
+            batch, result = thread.batch, operands.view("c")
+            products = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind == Kind.WORK]
+            if products:
+                batch.append(handshake.release(thread, result, batch[products[-1]].cost.busy))
+                batch[products[0] : products[0]] = handshake.acquire(thread, result)[0]
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {"mmadL1": _mmad, "batchMmadL1": _mmad}

@@ -1,0 +1,42 @@
+"""Every op that moves or computes data, by its name in the HIVM dialect."""
+
+from tiletick.hw.ascend.isa import (
+    atomics,
+    debug,
+    dma,
+    elementwise,
+    fixpipe,
+    fractal,
+    mmad,
+    rearrange,
+    reductions,
+    scalar_access,
+)
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour
+
+_ONLY_950 = "exists only on the 950, which is not modelled"
+_NOT_LOWERED = "is lowered to other ops before synchronisation is inserted; use a later dump"
+
+REFUSED = {
+    "gather_load": _ONLY_950,
+    "scatter_store": _ONLY_950,
+    "indirect_store": _ONLY_950,
+    "atomic_cas": _NOT_LOWERED,
+    "atomic_xchg": _NOT_LOWERED,
+    "atomic_rmw": _NOT_LOWERED,
+    "Conv3dL1": _NOT_LOWERED,
+    "load_scalar": "takes an LLVM pointer, so this IR is already past HIVM; use an earlier dump",
+}
+
+
+def _refuse(op: Op, context: Context) -> Behaviour:
+    raise InputError(f"`hivm.hir.{op.name}` {REFUSED[op.name]}")
+
+
+_MODULES = (atomics, debug, dma, elementwise, fixpipe, fractal, mmad, rearrange, reductions, scalar_access)
+
+DATA_OPS: dict[str, Implementation] = {name: how for module in _MODULES for name, how in module.OPS.items()}
+DATA_OPS.update(dict.fromkeys(REFUSED, _refuse))
