@@ -59,7 +59,7 @@ class Pipe:
             if core.held_by is self:
                 core.resume()
             kind = instruction.kind
-            busy, latency, _, _, transfer, _ = instruction.cost
+            busy, latency, _, _, transfer, _, _ = instruction.cost
             end = done = start + busy
             if kind is WORK:
                 if transfer is None:
@@ -138,9 +138,14 @@ class Core:
                     yield from scalar.work()
                     scalar.slots.clear()
                     now = max(scalar.free, scalar.drained)
-                elif pipe.idle:
+                    continue
+                if pipe.idle:
                     pipe.idle.succeed()
                     pipe.idle = None
+                if instruction.cost[6]:
+                    while not pipe.idle:
+                        yield self._hold(pipe)
+                    now = max(now, pipe.free)
             batch.clear()
         log.all_issued = True
         yield from self.drain()

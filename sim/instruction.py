@@ -72,6 +72,8 @@ class Cost(NamedTuple):
     transfer: Transfer | None = None
     note: str = ""
     """Why it is slower than its size suggests, such as "bank conflict" or "scalar loop"."""
+    blocking: bool = False
+    """The dispatcher takes part in it, and issues nothing more until the pipe is through with it."""
 
 
 @dataclass(eq=False, slots=True)

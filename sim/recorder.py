@@ -93,7 +93,7 @@ class Recorder:
 
     def register(self, instruction: Instruction) -> int:
         instruction.index = len(self._instructions) // 7
-        busy, _, scalar, work, _, note = instruction.cost
+        busy, _, scalar, work, _, note, _ = instruction.cost
         form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note]
         pipe, accesses = self._pipes[instruction.pipe], instruction.accesses
         self._instructions.extend((form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))

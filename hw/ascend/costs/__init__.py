@@ -1,0 +1,139 @@
+"""What each instruction costs on an A2 or A3 chip. docs/ascend.md describes the model."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import ceil
+from typing import Any
+
+from tiletick.hw.ascend.costs import elementwise, reductions, shuffles
+from tiletick.hw.ascend.costs.banks import REPEAT
+from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
+from tiletick.hw.ascend.costs.rates import positive
+from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
+from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
+from tiletick.hw.ascend.costs.vector_unit import Routine
+from tiletick.sim.dtypes import DType
+from tiletick.sim.figures import Figures
+from tiletick.sim.instruction import Cost
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.links import Link
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError
+
+__all__ = ["Costs", "paths", "peaks"]
+
+TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES
+FRACTAL = 16
+FRACTAL_ROW_BITS = 256
+
+# The figure that gives each sync op's delay, and whether the op holds its pipe for that long.
+SYNC = {
+    "set_flag": ("flags.latency", False),
+    "cross_set": ("flags.cross_core_latency", False),
+    "lock": ("l2.latency", True),
+    "unlock": ("l2.latency", True),
+    "drain": ("flags.latency", True),
+}
+
+
+class Costs:
+    """One for each launch, because it owns the shared links and what L2 holds."""
+
+    def __init__(self, figures: Figures) -> None:
+        self._figures = figures
+        self._memory = GlobalMemory(figures)
+        self._vector: dict[tuple[Any, ...], Cost] = {}
+        self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm)
+        self.block_cycles = round(figures["launch.block_cycles"])
+        self.launch_us = figures["launch.overhead"]
+        self.load_l0 = lru_cache(MOST_REMEMBERED)(self._load_l0)
+        self.mmad = lru_cache(MOST_REMEMBERED)(self._mmad)
+
+    def vector(
+        self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
+    ) -> Cost:
+        """Any vector op, or a copy inside UB. A source that is None is a scalar."""
+        operands = (None if view is None else (view.address, view.layout) for view in (*sources, *outputs))
+        key = name, repr(attributes), *operands
+        if (cost := self._vector.get(key)) is None:
+            if name not in TEMPLATES:
+                raise InputError(f"the time of `{name}` is not modelled")
+            if len(self._vector) > MOST_REMEMBERED:
+                self._vector.clear()
+            tiles = tuple(None if view is None else Tile.of(view) for view in sources)
+            call = elementwise.Call(name, tiles, tuple(map(Tile.of, outputs)), attributes)
+            routine = Routine(self._figures)
+            if call.target.size and (call.source.size or name == "vconcat"):
+                TEMPLATES[name](routine, call)
+            work = 0 if name in shuffles.TEMPLATES else max(call.source.size, call.target.size)
+            cost = self._vector[key] = routine.cost(work)
+        return cost
+
+    def move(self, name: str, source: View | None, target: View, *, atomic: bool = False, overlapped: int = 0) -> Cost:
+        """A transfer between memories, or a fill of L1. `overlapped` is the Mmad time that a unit flag hides it in."""
+        if source is not None and source.allocation.space == GLOBAL:
+            return self._memory.transfer(name, source, target, write=False, atomic=False, overlapped=0)
+        if source is not None and target.allocation.space == GLOBAL:
+            return self._memory.transfer(name, target, source, write=True, atomic=atomic, overlapped=overlapped)
+        if source is not None and source.space == target.space == "UB":
+            return self.vector("copy", [source], [target], {})
+        if target.space in ("L0A", "L0B", "BT"):
+            return self.load_l0(target.space, target.layout.nbytes, target.dtype)
+        figures = self._figures
+        busy = ceil(target.layout.nbytes / positive(figures, "dma.on_chip.rate") + figures["dma.on_chip.overhead"])
+        return Cost(max(1, busy - overlapped), round(figures["dma.on_chip.latency"]), round(figures["dma.dispatch"]))
+
+    def _load_l0(self, space: str, size: int, dtype: DType, *, transposed: bool = False) -> Cost:
+        """`size` bytes from L1 to "L0A", "L0B" or "BT". Bytes are transposed two fractals an instruction."""
+        figures = self._figures
+        instructions = ceil_div(size, 1024) if transposed and dtype.bits <= 8 else 1
+        busy = size / positive(figures, f"mte1.{space}.rate") + instructions * figures[f"mte1.{space}.overhead"]
+        return Cost(ceil(busy), round(figures["mte1.latency"]), round(figures["mte1.dispatch"]))
+
+    def _mmad(self, m: int, k: int, n: int, dtype: DType, *, hf32: bool = False) -> Cost:
+        figures = self._figures
+        fractals = ceil_div(m, FRACTAL) * ceil_div(n, FRACTAL) * ceil_div(k, FRACTAL_ROW_BITS // dtype.bits)
+        passes = figures["cube.f32_cycles" if dtype.bits == 32 and not hf32 else "cube.fractal_cycles"]
+        busy = ceil(fractals * passes + figures["cube.overhead"])
+        return Cost(busy, round(figures["cube.latency"]), round(figures["cube.dispatch"]), 2 * m * k * n)
+
+    def scalar_access(self, view: View, *, write: bool) -> Cost:
+        if view.space == GLOBAL:
+            return self._memory.scalar_access(view, write)
+        return Cost(round(self._figures["scalar.ub_store" if write else "scalar.ub_load"]), 0, 0)
+
+    def scalar(self, op: Op) -> int:
+        return scalar_cycles(self._figures, op)
+
+    def sync(self, name: str) -> Cost:
+        if name not in SYNC:
+            return Cost()
+        figure, holds = SYNC[name]
+        cycles = round(self._figures[figure])
+        return Cost(busy=cycles) if holds else Cost(latency=cycles)
+
+    def start_cycle(self, group: int, core: str) -> int:
+        """The task scheduler starts cores one after another."""
+        return round(group * self._figures[f"launch.{core}_interval"])
+
+
+def peaks(figures: Figures) -> dict[str, float]:
+    """The most operations a cycle of one core, on 16-bit floats."""
+    return {
+        "V": REPEAT / 2 / positive(figures, "vector.vadd.slope"),
+        "M": 2 * FRACTAL**3 / positive(figures, "cube.fractal_cycles"),
+    }
+
+
+def paths(figures: Figures) -> dict[str, float]:
+    """The most bytes a cycle of one core."""
+    return {
+        "GM->UB": figures["dma.load.rate"],
+        "UB->GM": figures["dma.store.rate"],
+        "GM->L1": figures["dma.to_l1.rate"],
+        "L1->GM": figures["dma.from_l1.rate"],
+        "L1->L0A": figures["mte1.L0A.rate"],
+        "L1->L0B": figures["mte1.L0B.rate"],
+        "L0C->GM": figures["dma.fixpipe.rate"],
+        "UB->UB": REPEAT / positive(figures, "vector.vcopy.slope"),
+    }

@@ -1,0 +1,165 @@
+"""Transfers between a core and global memory, through the L2 cache and HBM that all cores share.
+
+A DMA engine keeps a fixed number of requests in flight, so its rate is that number over the round trip: it falls when
+requests are short and when they miss. L2 spends a slot on a request of any length. HBM carries the misses and the
+write-backs.
+"""
+
+from functools import partial
+from math import ceil
+from typing import Any, NamedTuple
+
+from tiletick.hw.ascend.costs.bursts import LINE, bursts
+from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
+from tiletick.hw.ascend.costs.rates import bytes_per_cycle, positive
+from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
+from tiletick.sim.figures import Figures
+from tiletick.sim.instruction import Cost
+from tiletick.sim.layout import Pattern, View
+from tiletick.sim.links import Link
+
+MOST_REMEMBERED = 1 << 14
+
+
+class Timing(NamedTuple):
+    """What a transfer's shape decides, wherever in memory it is."""
+
+    size: int
+    slots: int
+    """Its time on L2, in bytes."""
+    busy: int
+    busy_on_miss: int
+    latency: int
+    scalar: int
+    note: str
+    blocking: bool = False
+
+
+class GlobalMemory:
+    def __init__(self, figures: Figures) -> None:
+        self._figures = figures
+        self.l2 = Link("L2", bytes_per_cycle(figures, "l2.bandwidth"))
+        self.hbm = Link("HBM", bytes_per_cycle(figures, "hbm.bandwidth"))
+        self._cache = L2Cache(int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]))
+        self._hit_latency = round(figures["l2.latency"])
+        self._miss_latency = round(figures["hbm.latency"])
+        self._write_back_cost = figures["hbm.write_back_cost"]
+        self._write_back_slack = round(figures["hbm.write_back_slack"])
+        self._crowd = figures["l2.same_address_readers"]
+        self._crowd_cost = figures["l2.same_address_cost"]
+        self._scalar_hit = round(figures["scalar.cache_hit"])
+        self._scalar_line = ceil(positive(figures, "scalar.cache_line"))
+        self._scalar_lines = ceil(positive(figures, "scalar.cache_size") / self._scalar_line)
+        self._timings: dict[tuple[Any, ...], Timing] = {}
+        self._readers: dict[tuple[str, int], tuple[int, int]] = {}
+        """For a tile's address: how many cores have read it in a row, and when the last of them is done."""
+
+    def transfer(self, name: str, far: View, near: View, *, write: bool, atomic: bool, overlapped: int) -> Cost:
+        address, pattern = far.footprint()
+        key = name, far.layout, near.layout, near.allocation.space, address % LINE, write, atomic, overlapped
+        timing = self._timings.get(key)
+        if timing is None:
+            if len(self._timings) > MOST_REMEMBERED:
+                self._timings.clear()
+            timing = self._timings[key] = self._time(name, far, near, write, atomic, overlapped)
+        serve = self._update if atomic else self._write if write else self._read
+        book = partial(serve, timing, far.allocation.memory, address, pattern) if timing.size else None
+        return Cost(timing.busy, timing.latency, timing.scalar, 0, book, timing.note, timing.blocking)
+
+    def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
+        figures, size = self._figures, far.layout.nbytes
+        if not size:
+            return Timing(0, 0, 0, 0, 0, 1, "")
+        engine = (
+            "dma." + {"UB": ("load", "store"), "L0C": ("fixpipe",) * 2}.get(near.space, ("to_l1", "from_l1"))[write]
+        )
+        split = bursts(name, Tile.of(far), Tile.of(near) if near.space == "UB" else None)
+        if split.by_scalar:
+            return self._time_by_scalar(far, write)
+        in_flight = positive(figures, f"{engine}.requests_in_flight")
+        streaming = size / positive(figures, f"{engine}.rate")
+        busy = max(split.instructions * figures[f"{engine}.issue_interval"], streaming)
+        on_hit = on_miss = max(busy, split.requests * self._hit_latency / in_flight)
+        latency: float = self._hit_latency
+        if write:
+            # The core is done once its last byte is in a write buffer, which fills faster than it drains.
+            ahead = streaming - size / positive(figures, f"{engine}.buffer_rate")
+            latency = max(0, figures[f"{engine}.latency"] - ahead)
+            on_hit = on_miss = max(on_hit - overlapped, figures[f"{engine}.issue_interval"])
+        else:
+            slowest = size / positive(figures, f"{engine}.miss_rate")
+            on_miss = max(on_hit, slowest, split.requests * self._miss_latency / in_flight)
+        slots = split.requests * LINE * (figures["l2.atomic_cost"] if atomic else 1)
+        scalar = round(figures["dma.dispatch"])
+        return Timing(size, round(slots), ceil(on_hit), ceil(on_miss), round(latency), scalar, split.note)
+
+    def _time_by_scalar(self, far: View, write: bool) -> Timing:
+        figures, pattern = self._figures, far.layout.pattern
+        each = self._scalar_hit + figures["scalar.ub_load" if write else "scalar.ub_store"] + figures["scalar.loop"]
+        lines = min(
+            pattern.runs * ceil_div(pattern.run, self._scalar_line), ceil_div(pattern.extent, self._scalar_line)
+        )
+        busy = ceil(far.layout.size * each) + lines * self._hit_latency
+        on_miss = busy + lines * self._scalar_line // SECTOR * (self._miss_latency - self._hit_latency)
+        return Timing(far.layout.nbytes, lines * LINE, busy, on_miss, 0, 1, "scalar loop", blocking=True)
+
+    def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> tuple[int, int]:
+        size, slots, busy, busy_on_miss, latency = timing[:5]
+        missed, fetched, written_back = self._cache.read(buffer, address, pattern)
+        if missed:
+            busy += int(missed * (busy_on_miss - busy))
+            latency += self._miss_latency - self._hit_latency
+            occupancy = fetched + written_back * self._write_back_cost
+            end = max(
+                start + busy, self.hbm.book(start, fetched + written_back, occupancy), self.l2.book(start, size, slots)
+            )
+            readers = 0
+        else:
+            readers, until = self._readers.get((buffer, address), (0, 0))
+            if until < start:
+                readers = 0
+            end = max(
+                start + busy, self.l2.book(start, size, slots * self._crowd_cost if readers >= self._crowd else slots)
+            )
+        if len(self._readers) > MOST_REMEMBERED:
+            self._readers.clear()
+        self._readers[buffer, address] = readers + 1, end + latency
+        return end, end + latency
+
+    def _write(
+        self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int
+    ) -> tuple[int, int]:
+        end = max(start + timing.busy, self.l2.book(start, timing.size, timing.slots))
+        if written_back := self._cache.write(buffer, address, pattern):
+            room_made = self.hbm.book(start, written_back, written_back * self._write_back_cost)
+            end = max(end, room_made - self._write_back_slack)
+        return end, end + timing.latency
+
+    def _update(
+        self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int
+    ) -> tuple[int, int]:
+        """An atomic store needs the old bytes in L2, and the barriers around it let nothing overlap it."""
+        _, fetched, written_back = self._cache.read(buffer, address, pattern)
+        _, done = self._write(timing, buffer, address, pattern, None, start)
+        if fetched:
+            occupancy = fetched + written_back * self._write_back_cost
+            done = max(done, self.hbm.book(start, fetched + written_back, occupancy))
+        return done, done
+
+    def scalar_access(self, view: View, write: bool) -> Cost:
+        line = view.allocation.memory, view.address // self._scalar_line
+        return Cost(self._scalar_hit, 0, 1, 0, partial(self._through_data_cache, line, write))
+
+    def _through_data_cache(self, line: tuple[str, int], write: bool, thread: Any, start: int) -> tuple[int, int]:
+        """Each block starts with an empty data cache. A store does not wait for its line."""
+        held: dict[tuple[str, int], None] = thread.state.setdefault("data cache", {})
+        end = start + self._scalar_hit
+        if line not in held:
+            if len(held) >= self._scalar_lines:
+                del held[next(iter(held))]
+            held[line] = None
+            size = self._scalar_line
+            timing = Timing(size, LINE, self._scalar_hit, self._scalar_hit, self._hit_latency, 0, "")
+            _, filled = self._read(timing, line[0], line[1] * size, Pattern(size), thread, start)
+            end = end if write else filled
+        return end, end

@@ -1,0 +1,100 @@
+"""Templates for reductions, scans and sorting."""
+
+from tiletick.hw.ascend.costs.elementwise import Call, Template
+from tiletick.hw.ascend.costs.tiles import Tile, around, ceil_div
+from tiletick.hw.ascend.costs.vector_unit import Routine
+
+COMBINE = {"sum": "vadd", "prod": "vmul", "max": "vmax", "min": "vmax"}
+ACROSS_LANES = {"sum": "vcadd", "max": "vcmax", "min": "vcmax"}
+SORTED_RUN = 32
+MERGED_RUNS = 4
+
+
+def reduce(routine: Routine, call: Call) -> None:
+    kind = str(call.attributes.get("arith", "sum"))
+    source = call.source
+    for axis in sorted(call.axes("reduce_dims"), reverse=True):
+        routine.barrier()
+        if "with_index" in kind:
+            _reduce_with_index(routine, kind, source, axis)
+        elif (source.bits == 64 and kind in (*COMBINE, "xori")) or source.address % 32:
+            routine.scalar_loop(source.size, stores=0)
+        elif around(source, axis)[2] == 1:
+            _reduce_rows(routine, kind, source.dense(*around(source, axis)[:2]))
+        else:
+            _reduce_columns(routine, kind, source.dense(*around(source, axis)))
+        source = source.part(axis, 0, 1)
+
+
+def _reduce_rows(routine: Routine, kind: str, source: Tile) -> None:
+    """Rows are folded in halves down to one repeat, which a single instruction then reduces across its lanes."""
+    rows, width = source.shape
+    if not (source.is_float and kind in ACROSS_LANES):
+        _fold(routine, kind, source, 1, source.per_block)
+        return routine.scalar_loop(rows * min(width, source.per_block), stores=0)
+    if kind == "sum" and width == source.per_block and rows > 1:
+        return routine.issue("vcgadd", source.bits, ceil_div(source.size, source.per_repeat))
+    _fold(routine, kind, source, 1, source.per_repeat)
+    routine.issue(ACROSS_LANES[kind], source.bits, rows)
+    if rows == 1 and kind != "sum":
+        # A lone maximum comes back in a register, from which the scalar unit stores it.
+        routine.on_scalar_unit(routine.figures["scalar.ub_store"])
+    return None
+
+
+def _reduce_columns(routine: Routine, kind: str, source: Tile) -> None:
+    if source.shape[1] == 1:
+        routine.sweep("vcopy", source)
+    _fold(routine, kind, source, 1, 1)
+
+
+def _fold(routine: Routine, kind: str, tile: Tile, axis: int, until: int) -> None:
+    """Combines the two halves of an axis again and again, with a barrier after every round."""
+    while (size := tile.shape[axis]) > until:
+        kept = until << (ceil_div(size, until) - 1).bit_length() - 1
+        low, high = tile.part(axis, 0, size - kept), tile.part(axis, kept, size - kept)
+        for _ in range(4 if kind == "xori" else 1):
+            routine.sweep(COMBINE.get(kind, "vlogic"), low, low, high)
+            routine.barrier()
+        tile = tile.dense(*tile.part(axis, 0, kept).shape)
+
+
+def _reduce_with_index(routine: Routine, kind: str, source: Tile, axis: int) -> None:
+    before, length, after = around(source, axis)
+    if not source.is_float or (before > 1 and after > 1) or (after == 1 and kind.endswith("right")):
+        routine.scalar_loop(source.size, stores=0)
+    elif after == 1:
+        for _ in range(before):
+            routine.issue("vcmax", source.bits, ceil_div(length, source.per_repeat))
+            routine.on_scalar_unit(2 * routine.figures["scalar.ub_store"])
+    else:
+        routine.chain(source.bits, ceil_div(after, source.per_repeat), *("vcmp", "vmax", "vsel") * (length - 1))
+
+
+def scan(routine: Routine, call: Call) -> None:
+    """Each row is the one before it combined with the input, so a scan along the last axis has nothing to vectorise."""
+    source = call.source
+    before, length, after = around(source, call.axes("cum_dims")[0])
+    if after == 1 or source.bits == 64:
+        return routine.scalar_loop(source.size, 2, "float" if source.is_float else "alu")
+    steps = ("vmul" if call.name == "vcumprod" else "vadd",) * (length - 1)
+    return routine.chain(source.bits, before * ceil_div(after, source.per_repeat), "vcopy", *steps)
+
+
+def sort(routine: Routine, call: Call) -> None:
+    """Runs of 32 (value, index) pairs are sorted, merged four at a time, and split into values and indices again."""
+    source = call.source
+    before, length, after = around(source, call.axes("sort_axis")[0])
+    runs = ceil_div(length, SORTED_RUN)
+    repeats = ceil_div(length, source.per_repeat)
+    for _ in range(before * after):
+        routine.chain(source.bits, repeats, "vmul", "vadd")
+        routine.chain(source.bits, runs, "vbitsort")
+        left = runs
+        while left > 1:
+            routine.chain(source.bits, ceil_div(length, 64), "vmrgsort")
+            left = ceil_div(left, MERGED_RUNS)
+        routine.chain(source.bits, runs, *("vreduce",) * len(call.outputs))
+
+
+TEMPLATES: dict[str, Template] = {"vreduce": reduce, "vcumsum": scan, "vcumprod": scan, "vsort": sort}

@@ -1,0 +1,132 @@
+"""The time that a sequence of hardware instructions takes on the vector unit."""
+
+from collections.abc import Sequence
+from math import ceil, prod
+
+from tiletick.hw.ascend.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
+from tiletick.hw.ascend.costs.rates import positive
+from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.sim.figures import Figures
+from tiletick.sim.instruction import Cost
+
+MOST_REPEATS = 255
+MOST_STRIDE_BLOCKS = 255
+SCALAR_LOOP = "scalar loop"
+BANK_CONFLICT = "bank conflict"
+SHORT_ROWS = "short rows"
+
+
+class Routine:
+    """What one HIVM op runs. A template issues instructions to it, and `cost` sums them up."""
+
+    def __init__(self, figures: Figures) -> None:
+        self.figures = figures
+        self._banks = Banks(
+            ceil(positive(figures, "ub.bank_groups")),
+            ceil(positive(figures, "ub.bank_stretch") / BLOCK),
+            figures["ub.read_write_stall"],
+        )
+        self._busy = 0.0
+        self._tail = 0.0
+        self._scalar = 0.0
+        self._blocking = False
+        self._lost = dict.fromkeys((SCALAR_LOOP, BANK_CONFLICT, SHORT_ROWS), 0.0)
+
+    def cost(self, work: float) -> Cost:
+        reason, lost = max(self._lost.items(), key=lambda entry: entry[1])
+        note = reason if lost > 0.1 * (self._busy + self._tail) else ""
+        scalar = max(1, round(self._scalar))
+        return Cost(ceil(self._busy), round(self._tail), scalar, work, None, note, self._blocking)
+
+    def issue(self, name: str, bits: int, repeats: int, *, times: int = 1, ports: float = 1, inputs: int = 1) -> None:
+        """`times` instructions back to back. `ports` is how many cycles UB needs to serve one repeat."""
+        figures = self.figures
+        narrow = f"vector.{name}.narrow_slope"
+        slope = figures[narrow if bits <= 16 and narrow in figures else f"vector.{name}.slope"]
+        # Two inputs that collide are read in turn at every step of a slow instruction too; other conflicts hide in it.
+        slowed = slope * ports if inputs > 1 and ports >= 2 else max(slope, ports) if ports > 1 else slope
+        self._busy += times * max(figures["vector.issue_interval"], repeats * slowed)
+        self._lost[BANK_CONFLICT] += times * repeats * (slowed - slope)
+        self._tail = figures[f"vector.{name}.latency"]
+        # The dispatcher runs beside the pipe from the first instruction on, so only that one delays the start.
+        self._scalar = self._scalar or figures["vector.dispatch"]
+
+    def barrier(self) -> None:
+        self._busy += self._tail
+        self._tail = 0
+
+    def chain(self, bits: int, repeats: int, *names: str) -> None:
+        """Instructions over scratch space, each of which needs the result of the one before."""
+        for name in names:
+            self.barrier()
+            self.issue(name, bits, repeats)
+
+    def on_scalar_unit(self, cycles: float) -> None:
+        """The dispatcher waits for the pipe, does some work itself, and lets the pipe go on."""
+        self.barrier()
+        self._busy += cycles + 2 * self.figures["flags.latency"]
+        self._blocking = True
+
+    def scalar_loop(self, elements: int, loads: int = 1, operation: str = "alu", stores: float = 1) -> None:
+        figures = self.figures
+        accesses = loads * figures["scalar.ub_load"] + stores * figures["scalar.ub_store"]
+        cycles = elements * (accesses + figures[f"scalar.{operation}"] + figures["scalar.loop"])
+        self.on_scalar_unit(cycles)
+        self._lost[SCALAR_LOOP] += cycles
+
+    def sweep(self, name: str, target: Tile, *sources: Tile) -> None:
+        """One elementwise instruction over tiles of one shape, in as few issues as their strides allow."""
+        tiles = flatten([target, *sources])
+        if any(tile.strides[-1] > 1 and tile.bits > 1 for tile in tiles):
+            tiles = [tile._replace(shape=(*tile.shape, 1), strides=(*tile.strides, 1)) for tile in tiles]
+        *outer, width = tiles[0].shape
+        lanes = min(tile.per_repeat for tile in tiles)
+        if not outer:
+            self._sweep_row(name, tiles, ceil_div(width, lanes), 1)
+            if width % lanes or width > MOST_REPEATS * lanes or self.figures["vector.always_count_mode"]:
+                self.barrier()
+            return
+        rows, planes = outer[-1], prod(outer[:-1])
+        whole, rest = divmod(width, lanes)
+        down_columns = all(abs(tile.strides[-2]) <= MOST_STRIDE_BLOCKS * tile.per_block for tile in tiles)
+        if whole and down_columns and rows >= whole:
+            self._sweep_column(name, tiles, rows, lanes, planes * whole)
+        elif whole:
+            self._sweep_row(name, tiles, whole, planes * rows)
+        if rest:
+            self._busy += self.figures["vector.set_mask"]
+            self._lost[SHORT_ROWS] += planes * rows * (1 - rest / lanes)
+            if down_columns:
+                self._sweep_column(name, tiles, rows, rest, planes)
+            else:
+                self._sweep_row(name, tiles, 1, planes * rows)
+
+    def _sweep_row(self, name: str, tiles: Sequence[Tile], repeats: int, times: int) -> None:
+        lanes = min(tile.per_repeat for tile in tiles)
+        walks = []
+        for tile in tiles:
+            blocks, step = ceil_div(lanes, tile.per_block), int(tile.strides[-1] != 0)
+            walks.append(Walk(tile.address // BLOCK, step, step * blocks, blocks))
+        self._issue_walks(name, tiles, walks, repeats, times)
+
+    def _sweep_column(self, name: str, tiles: Sequence[Tile], rows: int, lanes: int, times: int) -> None:
+        walks = [
+            Walk(
+                tile.address // BLOCK,
+                int(tile.strides[-1] != 0),
+                tile.strides[-2] // tile.per_block,
+                min(BLOCKS_PER_REPEAT, ceil_div(lanes, tile.per_block)),
+            )
+            for tile in tiles
+        ]
+        full, rest = divmod(rows, MOST_REPEATS)
+        for repeats, count in ((MOST_REPEATS, full), (rest, 1)):
+            if repeats and count:
+                self._issue_walks(name, tiles, walks, repeats, times * count)
+
+    def _issue_walks(self, name: str, tiles: Sequence[Tile], walks: Sequence[Walk], repeats: int, times: int) -> None:
+        # A mask is a few bits a repeat, and takes no port.
+        reads = [walk for tile, walk in zip(tiles[1:], walks[1:]) if tile.bits > 1]
+        write = walks[0] if tiles[0].bits > 1 else Walk(0, blocks=0)
+        ports = self._banks.cycles_per_repeat(reads, write, repeats)
+        self.issue(name, max(tile.bits for tile in tiles), repeats, times=times, ports=ports, inputs=len(reads))
