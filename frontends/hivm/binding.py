@@ -1,0 +1,208 @@
+"""Making one launch of a kernel: its arguments from the launch file, from the runtime's conventions or by default."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from math import prod
+from typing import NoReturn
+
+import numpy as np
+
+from tiletick.frontends.hivm.defaults import Uses, shape_by_use
+from tiletick.frontends.hivm.kernels import KernelSource
+from tiletick.frontends.hivm.signature import GRID, LOCK, WORKSPACE, Given, Parameter
+from tiletick.frontends.hivm.translation import Translation
+from tiletick.frontends.hivm.translation.allocation import static_bytes
+from tiletick.frontends.hivm.translation.builder import memref_type
+from tiletick.frontends.hivm.translation.storage import GlobalRequest, Request
+from tiletick.sim.dtypes import I1, I64, U8, Array, DType
+from tiletick.sim.hardware import SpaceSpec
+from tiletick.sim.launch import Buffer, Launch
+from tiletick.sim.launch_file import MAX_BUFFER_BYTES, BufferSpec, LaunchFile
+from tiletick.sim.layout import GLOBAL, Allocation, Layout, View, layout, row_major
+from tiletick.sim.program import Value
+from tiletick.sim.scalars import converter
+from tiletick.sim.source import InputError
+from tiletick.sim.views import POINTER_SHIFT
+
+_MAX_RANDOM_BYTES = 64 << 20  # a larger buffer that no launch file describes holds zeros
+
+
+class Binding:
+    """Fresh buffers for one run. `outputs` tells how to read each result afterwards."""
+
+    def __init__(
+        self, source: KernelSource, translation: Translation, uses: Callable[[], Uses], launch_file: LaunchFile | None
+    ) -> None:
+        self._source, self._translation, self._uses = source, translation, uses
+        self._file = launch_file or LaunchFile(source.module.path)
+        self._site = source.module.site(source.entries[0])
+        self._blocks = prod(self._file.grid)
+        self._buffers: list[Buffer] = []
+        self.outputs: dict[str, Callable[[], Array]] = {}
+
+    def launch(
+        self, parameters: Sequence[Parameter], given: Mapping[int, Given], spaces: Sequence[SpaceSpec]
+    ) -> Launch:
+        kernel, values, storage = self._translation
+        on_chip = {p: self._on_chip(p, value, given) for p, value in zip(parameters, values) if _is_on_chip(value)}
+        addresses = storage.plan(spaces, [request for request, _ in on_chip.values()])
+        arguments: list[View | int | float] = []
+        for parameter, value in zip(parameters, values):
+            if parameter in on_chip:
+                request, form = on_chip[parameter]
+                space, address = request.space, addresses[request]
+                allocation = Allocation(value.name, space, space, address, request.size, self._site, given=True)
+                arguments.append(View(allocation, address, memref_type(parameter.declared).offset or 0, form))
+            elif parameter.position in given:
+                arguments.append(self._given(parameter, value, given[parameter.position]))
+            else:
+                arguments.append(self._default(parameter, value))
+        arguments += (addresses[request] for request in storage.on_chip)
+        arguments += map(self._hidden, storage.in_global.values())
+        return Launch(kernel, self._blocks, arguments, self._buffers)
+
+    def _buffer(
+        self, name: str, size: int | None, fill: Callable[[], Array] | None, output: bool = False, defined: bool = True
+    ) -> Buffer:
+        if (size or 0) > MAX_BUFFER_BYTES:
+            raise InputError(f"{name} needs {size} bytes, past the limit of {MAX_BUFFER_BYTES >> 30} GiB", self._site)
+        buffer = Buffer(len(self._buffers), name, size, self._site, output=output, defined=defined, fill=fill)
+        self._buffers.append(buffer)
+        return buffer
+
+    def _refuse(self, parameter: Parameter, given: Given, cause: str) -> NoReturn:
+        raise InputError(f"{parameter} of @{self._source.name} {cause}", self._file.site(given.key))
+
+    def _hidden(self, request: GlobalRequest) -> View:
+        contents = request.contents
+        fill = (lambda: np.frombuffer(contents, np.uint8).copy()) if contents else None
+        size = len(contents) if contents else None
+        return self._buffer(request.name, size, fill, defined=contents is not None).view(U8, (size or 0,))
+
+    def _on_chip(self, parameter: Parameter, value: Value, given: Mapping[int, Given]) -> tuple[Request, Layout]:
+        shape = shape_by_use(self._source, parameter.position, on_chip=True)
+        if parameter.position in given:
+            spec = self._spec(parameter, value.dtype, given[parameter.position])
+            if spec.file:
+                self._refuse(parameter, given[parameter.position], f"is in {value.space}, which no file can fill")
+            shape = self._shape(parameter, spec, given[parameter.position])
+        form = _layout(parameter, value.dtype, shape)
+        size = (((memref_type(parameter.declared).offset or 0) + form.high) * value.dtype.bits + 7) // 8
+        return Request(value.space or "", size, value), form
+
+    # What the launch file gives
+
+    def _given(self, parameter: Parameter, value: Value, given: Given) -> View | int | float:
+        if value.space is None and not isinstance(given.value, BufferSpec):
+            return self._scalar(parameter, value.dtype, given, given.value)
+        is_pointer = value.space is None and value.dtype is I64 and self._uses().reaches(value, "pointer")
+        if value.space is None and not is_pointer:
+            self._refuse(parameter, given, "is a scalar, but the launch file gives a buffer")
+        if parameter.implicit and given.value == 0:
+            return self._default(parameter, value)
+        spec = self._spec(parameter, None if parameter.implicit or is_pointer else value.dtype, given)
+        packed = value.dtype is I1
+        fill = (lambda: np.packbits(spec.contents().reshape(-1), bitorder="little")) if packed else spec.contents
+        blank = parameter.implicit is not None and spec.file is None
+        buffer = self._buffer(
+            _label(parameter),
+            (prod(spec.shape) + 7) // 8 if packed else spec.nbytes,
+            None if blank else fill,
+            output=spec.role != "in" and not parameter.implicit,
+            defined=not (blank and parameter.implicit == WORKSPACE),
+        )
+        if spec.role != "in":
+            stored = buffer.view(spec.dtype if spec.dtype.bits >= 8 or packed else U8, spec.shape)
+            self.outputs[given.key] = partial(_read, buffer, stored, spec.dtype)
+        if is_pointer:
+            return (buffer.number + 1) << POINTER_SHIFT
+        shape = (spec.nbytes,) if parameter.implicit else self._shape(parameter, spec, given)
+        return _view(buffer, parameter, value.dtype, shape)
+
+    def _scalar(self, parameter: Parameter, dtype: DType, given: Given, number: float) -> int | float:
+        if dtype.kind != "float":
+            if isinstance(number, float) and not number.is_integer():
+                self._refuse(parameter, given, f"is an integer, but is given {number}")
+            if dtype.bits > 1 and not -(1 << dtype.bits - 1) <= number < 1 << dtype.bits:
+                self._refuse(parameter, given, f"cannot hold {number}")
+        elif isinstance(number, int) and abs(number) >= 1 << 1000:
+            self._refuse(parameter, given, "cannot hold so large a number")
+        with np.errstate(over="ignore"):
+            converted: int | float = converter(dtype)(bool(number) if dtype is I1 else number)
+        return converted
+
+    def _spec(self, parameter: Parameter, dtype: DType | None, given: Given) -> BufferSpec:
+        spec = given.value
+        if not isinstance(spec, BufferSpec):
+            self._refuse(parameter, given, f"is a buffer, but is given the number {spec}")
+        # MLIR's integers have no sign, and Triton passes booleans as bytes.
+        integers = dtype is not None and "float" not in (dtype.kind, spec.dtype.kind)
+        if dtype not in (None, spec.dtype) and not (integers and dtype and dtype.bits == max(spec.dtype.bits, 8)):
+            self._refuse(parameter, given, f"holds {dtype and dtype.numpy_name}, but is given {spec.dtype.numpy_name}")
+        return spec
+
+    def _shape(self, parameter: Parameter, spec: BufferSpec, given: Given) -> tuple[int, ...]:
+        type = memref_type(parameter.declared)
+        count, known = prod(spec.shape), prod(size for size in type.shape if size is not None)
+        if len(type.shape) == len(spec.shape) and all(a in (None, b) for a, b in zip(type.shape, spec.shape)):
+            return spec.shape
+        if type.shape.count(None) == 1 and known and count % known == 0 and 1 in (len(type.shape), len(spec.shape)):
+            return tuple(count // known if size is None else size for size in type.shape)
+        # A strided view may be given the whole of the array that it is cut from.
+        if None not in type.shape and (count == known or (type.strides is not None and count > known)):
+            return tuple(size or 0 for size in type.shape)
+        self._refuse(parameter, given, f"does not fit the shape {list(spec.shape)}")
+
+    # What it leaves out
+
+    def _default(self, parameter: Parameter, value: Value) -> View | int | float:
+        implicit, dtype = parameter.implicit, value.dtype
+        if value.space is None:
+            if implicit:
+                return self._file.grid[GRID.index(implicit)] if implicit in GRID else 0
+            if self._uses().reaches(value, "pointer") and dtype is I64:
+                return (self._buffer(_label(parameter), None, None, output=True).number + 1) << POINTER_SHIFT
+            number: int | float = converter(dtype)(self._uses().scalar(value))
+            return number
+        type = memref_type(parameter.declared)
+        shape = shape_by_use(self._source, parameter.position, on_chip=False)
+        size = None if None in (type.offset, *(type.strides or ())) else static_bytes(type)
+        if implicit:
+            declared = self._source.host_constant("sync_block_lock_num" if implicit == LOCK else "workspace_shape")
+            size = size if declared is None else declared * (8 if implicit == LOCK else self._blocks)
+            return _view(self._buffer(implicit, size, None, defined=implicit == LOCK), parameter, dtype, shape)
+        fill = None
+        if size and size <= _MAX_RANDOM_BYTES and dtype.bits >= 8:
+            fill = BufferSpec(str(parameter.position), dtype, (size * 8 // dtype.bits,), "inout", self._site).contents
+        buffer = self._buffer(_label(parameter), size, fill, output=True)
+        return _view(buffer, parameter, dtype, shape)
+
+
+def _is_on_chip(value: Value) -> bool:
+    return value.space not in (None, GLOBAL)
+
+
+def _label(parameter: Parameter) -> str:
+    return parameter.declared.name if parameter.declared.name[1:] == parameter.name else parameter.name
+
+
+def _layout(parameter: Parameter, dtype: DType, shape: tuple[int, ...]) -> Layout:
+    """Strides that the type leaves open are as tight as the inner ones allow."""
+    declared = memref_type(parameter.declared).strides
+    if declared is None or len(declared) != len(shape):
+        return layout(dtype, shape, row_major(shape))
+    strides, inner = [], 1
+    for size, stride in zip(reversed(shape), reversed(declared)):
+        strides.append(inner if stride is None else stride)
+        inner = max(inner, size * strides[-1])
+    return layout(dtype, shape, tuple(reversed(strides)))
+
+
+def _view(buffer: Buffer, parameter: Parameter, dtype: DType, shape: tuple[int, ...]) -> View:
+    return View(buffer.allocation, 0, memref_type(parameter.declared).offset or 0, _layout(parameter, dtype, shape))
+
+
+def _read(buffer: Buffer, stored: View, dtype: DType) -> Array:
+    return np.array(buffer.memory.read(stored), dtype.numpy)

@@ -1,0 +1,101 @@
+"""A kernel's parameters: their names, which of them the runtime supplies, and which key of a launch file means which."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
+from tiletick.frontends.hivm.syntax import tree
+from tiletick.sim.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.source import InputError
+
+FFTS, LOCK, WORKSPACE = "ffts_base_address", "sync_block_lock", "workspace"
+GRID = ("grid_x", "grid_y", "grid_z")
+_TRITON_ATTRIBUTES = ("WorkspaceArgIdx", "SyncBlockLockArgIdx", "parallel_mode", "mix_mode", "global_kernel")
+
+
+class Parameter(NamedTuple):
+    position: int
+    name: str
+    declared: tree.Value
+    implicit: str | None
+    """What the runtime passes here: FFTS, LOCK, WORKSPACE or one of GRID."""
+
+    def __str__(self) -> str:
+        known = self.name != f"arg{self.position}"
+        return f"argument {self.position} ({f'{self.name}: ' if known else ''}{self.declared.type})"
+
+
+class Given(NamedTuple):
+    key: str
+    value: BufferSpec | int | float
+
+
+def _names(launch: LaunchFile | None) -> dict[str, str]:
+    names = launch.extra.get("names", {}) if launch else {}
+    if launch and not isinstance(names, list | Mapping):
+        raise InputError('"names" must be an object from position to name', launch.site("names"))
+    pairs = enumerate(names) if isinstance(names, list) else names.items()
+    return {str(position): str(name) for position, name in pairs}
+
+
+class Signature:
+    def __init__(self, source: KernelSource, launch: LaunchFile | None) -> None:
+        self._kernel, self._launch = source.name, launch
+        entry = source.entries[0]
+        declared = parameters_of(entry)
+        tags = entry.attributes.get("arg_attrs")
+        kinds = [tag.get("hacc.arg_type") for tag in tags if isinstance(tag, dict)] if isinstance(tags, tuple) else []
+        implicit = {position: kind for position, kind in enumerate(kinds) if kind in (FFTS, LOCK, WORKSPACE)}
+        from_triton = any(key in entry.attributes for key in _TRITON_ATTRIBUTES) or kinds[:3] == [FFTS, LOCK, WORKSPACE]
+        if from_triton and [value.type for value in declared[-3:]] == ["i32"] * 3:
+            implicit.update(enumerate(GRID, len(declared) - 3))
+        names = _names(launch)
+        self.parameters = [
+            Parameter(
+                position,
+                names.get(str(position)) or implicit.get(position) or value.name.removeprefix("%"),
+                value,
+                implicit.get(position),
+            )
+            for position, value in enumerate(declared)
+        ]
+
+    def find(self, key: str) -> Parameter | None:
+        """By position, by name, or as the IR spells it."""
+        word = key.removeprefix("%")
+        spellings = [
+            (str(p.position), p.name, p.declared.name[1:], f"arg{p.position}", p.implicit) for p in self.parameters
+        ]
+        for column in zip(*spellings):
+            if word in column:
+                return self.parameters[column.index(word)]
+        return None
+
+    def unknown(self, key: str) -> str:
+        listed = ", ".join(f"{p.position} ({p.name})" for p in self.parameters) or "none"
+        return f"@{self._kernel} has no argument {key!r}; its arguments are {listed}"
+
+    def given(self) -> dict[int, Given]:
+        """The launch file's arguments, by position."""
+        launch = self._launch
+        if launch is None:
+            return {}
+        own = [parameter for parameter in self.parameters if not parameter.implicit]
+        if own and self.parameters[0].implicit and set(launch.arguments) == set(map(str, range(len(own)))):
+            # Just as many as the user's kernel declares, from 0: the implicit ones were left out of the count too.
+            is_buffer = [isinstance(launch.arguments[str(number)], BufferSpec) for number in range(len(own))]
+            if is_buffer == [isinstance(p.declared.type, tree.ShapedType) for p in own]:
+                return {p.position: Given(str(n), launch.arguments[str(n)]) for n, p in enumerate(own)}
+        given: dict[int, Given] = {}
+        for key, value in launch.arguments.items():
+            parameter = self.find(key)
+            if parameter is None:
+                hint = "" if key.isdigit() else '. To use other names, add "names": {"3": "x", ...}'
+                raise InputError(self.unknown(key) + hint, launch.site(key))
+            if parameter.position in given:
+                earlier = given[parameter.position].key
+                raise InputError(f"{earlier!r} and {key!r} are both {parameter}", launch.site(key))
+            given[parameter.position] = Given(key, value)
+        return given

@@ -1,0 +1,5 @@
+"""From the syntax tree to a machine program. Each module gives the meaning of one family of operations."""
+
+from tiletick.frontends.hivm.translation.kernel import Translation, translate
+
+__all__ = ["Translation", "translate"]

@@ -1,0 +1,99 @@
+"""The operations that become instructions of the target: `hivm.hir.X` is the machine op `X`, with ODS roles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tiletick.frontends.hivm.placement import CUBE
+from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, HIVM
+from tiletick.frontends.hivm.syntax.tree import Operation
+from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
+from tiletick.sim.layout import GLOBAL
+from tiletick.sim.program import BufferType, Value
+from tiletick.sim.source import InputError
+
+_POSITIONS = {
+    "get_block_idx": "block_index",
+    "get_block_num": "block_count",
+    "get_sub_block_idx": "sub_index",
+    "get_sub_block_num": "sub_count",
+}
+
+
+def _instruction(builder: Builder, operation: Operation) -> list[Value]:
+    names = [group.rstrip("?*") for group in DEFINITIONS[operation.name].operands]
+    for name in operation.operands.keys() - names:
+        raise InputError(f"the operand {name} of {operation.name} is not modelled")
+    groups = {name: builder.group(operation, name) for name in names}
+    results = builder.fresh(operation.results)
+    builder.instruction(operation.name.removeprefix(HIVM), groups, operation.attributes, *results)
+    return results
+
+
+def _position(builder: Builder, operation: Operation) -> list[Value]:
+    return [builder.compute(_POSITIONS[operation.name.removeprefix(HIVM)])]
+
+
+def scalar_load(builder: Builder, memref: Value, indices: Sequence[Value]) -> Value:
+    result = Value(memref.dtype)
+    builder.instruction("scalar_load", {"memref": [memref], "indices": indices}, {}, result)
+    return result
+
+
+def _indices(builder: Builder, operation: Operation) -> list[Value]:
+    indices, type = builder.group(operation, "indices"), memref_type(operation.operands["memref"][0])
+    if len(indices) != len(type.shape):
+        raise InputError(f"{type} takes {len(type.shape)} indices, not {len(indices)}")
+    return indices
+
+
+def _load(builder: Builder, operation: Operation) -> list[Value]:
+    return [scalar_load(builder, builder.operand(operation, "memref"), _indices(builder, operation))]
+
+
+def _store(builder: Builder, operation: Operation) -> list[Value]:
+    groups = {name: builder.group(operation, name) for name in ("value", "memref")}
+    owner = operation.operands["memref"][0].owner
+    on_stack = owner is not None and owner.name == "memref.alloca"
+    # Of one function for both kinds of core, the vector core makes the stores that others can see.
+    if on_stack or not (builder.is_shared and builder.core == CUBE and groups["memref"][0].space == GLOBAL):
+        builder.instruction("scalar_store", {**groups, "indices": _indices(builder, operation)}, {})
+    return []
+
+
+def _load_through_pointer(builder: Builder, operation: Operation) -> list[Value]:
+    element = Value(BufferType(builder.fresh(operation.results)[0].dtype, (), GLOBAL))
+    return [scalar_load(builder, builder.compute("resolve", builder.operand(operation, "addr"), result=element), ())]
+
+
+def _as(builder: Builder, name: str, source: Value, destination: Value) -> list[Value]:
+    builder.instruction(name, {"src": [source], "dst": [destination]}, DEFINITIONS[HIVM + name].defaults)
+    return []
+
+
+def _copy(builder: Builder, operation: Operation) -> list[Value]:
+    source, target = builder.operand(operation, "source"), builder.operand(operation, "target")
+    name = {(GLOBAL, "UB"): "load", ("UB", GLOBAL): "store"}.get((source.space or "", target.space or ""), "copy")
+    return _as(builder, name, source, target)
+
+
+def _fill(builder: Builder, operation: Operation) -> list[Value]:
+    return _as(builder, "vbrc", builder.operand(operation, "inputs"), builder.operand(operation, "outputs"))
+
+
+def _assert(builder: Builder, operation: Operation) -> list[Value]:
+    attributes = {"debugtype": "assert", "prefix": str(operation.attributes["msg"]), "hex": False}
+    builder.instruction("debug", {"arg": builder.group(operation, "arg")}, attributes)
+    return []
+
+
+RULES: dict[str, Rule] = {
+    **{name: _instruction for name in DEFINITIONS if name.startswith(HIVM)},
+    **{HIVM + name: _position for name in _POSITIONS},
+    HIVM + "load_scalar": _load_through_pointer,
+    "memref.load": _load,
+    "memref.store": _store,
+    "memref.copy": _copy,
+    "linalg.fill": _fill,
+    "cf.assert": _assert,
+}

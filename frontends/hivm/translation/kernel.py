@@ -1,0 +1,52 @@
+"""A whole kernel: one stream for each kind of core."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tiletick.frontends.hivm.kernels import KernelSource, name_of, parameters_of
+from tiletick.frontends.hivm.placement import VECTOR
+from tiletick.frontends.hivm.translation import allocation, control, instructions, scalar, views
+from tiletick.frontends.hivm.translation.builder import Builder, Enclosing
+from tiletick.frontends.hivm.translation.storage import Storage
+from tiletick.sim.program import Kernel, Stream, Value
+from tiletick.sim.source import InputError
+
+# Later ones take over HIVM operations that are no instruction, such as pointer_cast.
+RULES = instructions.RULES | scalar.RULES | control.RULES | views.RULES | allocation.RULES
+
+
+class Translation(NamedTuple):
+    """The kernel's arguments are `parameters`, then the storage's on-chip addresses, then its global buffers."""
+
+    kernel: Kernel
+    parameters: list[Value]
+    storage: Storage
+
+
+def translate(source: KernelSource, text: str) -> Translation:
+    module, storage = source.module, Storage()
+    parts = [(entry, core) for entry in source.entries for core in source.cores(entry)]
+    if len({core for _, core in parts}) != len(parts):
+        names = " and ".join(f"@{name_of(entry)}" for entry in source.entries)
+        raise module.error(source.entries[-1], f"to run together, {names} must be a cube and a vector function")
+    parameters: list[Value] = []
+    streams = []
+    for entry, core in sorted(parts, key=lambda part: part[1] == VECTOR):
+        builder = Builder(source, storage, RULES, core)
+        builder.is_shared = len(parts) > len(source.entries)
+        builder.site = module.site(entry)
+        try:
+            own = builder.fresh(parameters_of(entry))
+            parameters = parameters or own
+            if [(value.dtype, value.space) for value in own] != [(value.dtype, value.space) for value in parameters]:
+                raise InputError("the two halves of a MIX kernel must take the same arguments")
+            body = builder.region(entry.regions[0], Enclosing(entry), parameters)
+        except InputError as error:
+            raise error.at(module.site(entry)) from None
+        body.entry.ops[:0] = builder.prologue
+        streams.append(Stream(core, body, source.vector_cores if core == VECTOR and len(parts) == 2 else 1))
+    hidden = [*(request.address for request in storage.on_chip), *(each.view for each in storage.in_global.values())]
+    for stream in streams:
+        stream.body.entry.arguments = [*parameters, *hidden]
+    return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage)

@@ -1,0 +1,100 @@
+"""arith, math and affine, and the scalar ops of llvm and builtin."""
+
+from __future__ import annotations
+
+from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS
+from tiletick.frontends.hivm.syntax.tree import AffineMap, Operation
+from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of
+from tiletick.sim.dtypes import I1
+from tiletick.sim.program import Value
+from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.source import InputError
+
+_AFFINE = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi", "mod": "mod"}
+
+
+def _operands(builder: Builder, operation: Operation) -> list[Value]:
+    return [builder.operand(operation, group) for group in DEFINITIONS[operation.name].operands]
+
+
+def _constant(builder: Builder, operation: Operation) -> list[Value]:
+    dtype = dtype_of(operation.results[0].type)
+    value = operation.attributes.get("value", 0 if operation.name.endswith(("undef", "poison")) else None)
+    if not isinstance(value, int | float) or (isinstance(value, float) and dtype.kind != "float"):
+        raise InputError(f"{value!r} is not a constant of type {operation.results[0].type}")
+    return [builder.constant(value, dtype)]
+
+
+def _same_name(builder: Builder, operation: Operation) -> list[Value]:
+    name = operation.name.partition(".")[2]
+    (result,) = builder.fresh(operation.results)
+    operands = _operands(builder, operation)
+    if name != "select" and any(value.space for value in (*operands, result)):
+        raise InputError(f"{operation.name} works on scalars, not on memrefs")
+    attributes = {"predicate": operation.attributes["predicate"]} if name in ("cmpi", "cmpf") else {}
+    return [builder.compute(name, *operands, result=result, **attributes)]
+
+
+def _extended_product(builder: Builder, operation: Operation) -> list[Value]:
+    a, b = _operands(builder, operation)
+    high = "mulhsi" if operation.name == "arith.mulsi_extended" else "mulhui"
+    return [builder.compute(name, a, b, result=a.dtype) for name in ("muli", high)]
+
+
+def _extended_sum(builder: Builder, operation: Operation) -> list[Value]:
+    a, b = _operands(builder, operation)
+    total = builder.compute("addi", a, b, result=a.dtype)
+    return [total, builder.compute("cmpi", total, a, result=I1, predicate="ult")]
+
+
+def _affine(builder: Builder, operation: Operation) -> list[Value]:
+    affine_map, inputs = operation.attributes["map"], builder.group(operation, "operands")
+    if not isinstance(affine_map, AffineMap) or not affine_map.results:
+        raise InputError(f"{operation.name} needs an affine map with a result")
+    if affine_map.inputs != len(inputs):
+        raise InputError(f"the map takes {affine_map.inputs} operands, but {len(inputs)} are given")
+    stack: list[Value] = []
+    for expression in affine_map.results:
+        for term in expression:
+            if isinstance(term, str):
+                stack[-2:] = [builder.compute(_AFFINE[term], *stack[-2:])]
+            else:
+                stack.append(builder.constant(term) if isinstance(term, int) else inputs[term[1]])
+        if len(stack) == 2 and operation.name != "affine.apply":
+            stack = [builder.compute("minsi" if operation.name == "affine.min" else "maxsi", *stack)]
+    return stack
+
+
+def _conversion(builder: Builder, operation: Operation) -> list[Value]:
+    """Casts that change the type's name and no bits: pointers to integers, index to i64, one memref type to another."""
+    sources = [builder.value(value) for values in operation.operands.values() for value in values]
+    results = builder.fresh(operation.results)
+    if len(sources) != 1 or len(results) != 1 or bool(sources[0].space) != bool(results[0].space):
+        raise InputError(f"this {operation.name} is not modelled: it must be from one scalar or memref to another")
+    (source,), (result,) = sources, results
+    if source.dtype is result.dtype:
+        return sources
+    if source.dtype.bits == result.dtype.bits:
+        return [builder.compute("retype" if source.space else "bitcast", source, result=result)]
+    if source.space or "float" in (source.dtype.kind, result.dtype.kind):
+        raise InputError(f"{operation.name} cannot turn {source.dtype} into {result.dtype}")
+    return [builder.compute("index_cast", source, result=result)]
+
+
+RULES: dict[str, Rule] = {
+    **{
+        name: _same_name
+        for name in DEFINITIONS
+        if name.startswith(("arith.", "math.")) and name.partition(".")[2] in SCALAR_OPS
+    },
+    **dict.fromkeys(
+        ("arith.constant", "llvm.mlir.constant", "llvm.mlir.undef", "llvm.mlir.poison", "ub.poison"), _constant
+    ),
+    "arith.mulsi_extended": _extended_product,
+    "arith.mului_extended": _extended_product,
+    "arith.addui_extended": _extended_sum,
+    **dict.fromkeys(("affine.apply", "affine.min", "affine.max"), _affine),
+    **dict.fromkeys(
+        ("builtin.unrealized_conversion_cast", "llvm.inttoptr", "llvm.ptrtoint", "hivm.hir.bitcast"), _conversion
+    ),
+}

@@ -1,0 +1,86 @@
+"""Memory for the buffers that the IR leaves without an address."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tiletick.sim.dtypes import U8
+from tiletick.sim.hardware import SpaceSpec
+from tiletick.sim.layout import GLOBAL
+from tiletick.sim.program import BufferType, Value
+from tiletick.sim.source import Site
+
+
+@dataclass(eq=False)
+class Request:
+    """An on-chip buffer. `address` is an argument of the program, since it depends on the target."""
+
+    space: str
+    size: int | None
+    address: Value
+
+
+class GlobalRequest(NamedTuple):
+    """A buffer in global memory that is no argument of the function. It is as large as its use."""
+
+    name: str
+    site: Site
+    contents: bytes | None
+    """None if it starts undefined. Zeros follow what is given."""
+    view: Value
+
+
+@dataclass
+class Storage:
+    on_chip: list[Request] = field(default_factory=list)
+    in_global: dict[Hashable, GlobalRequest] = field(default_factory=dict)
+    taken: dict[str, set[tuple[int, int | None]]] = field(default_factory=dict)
+    """For each space, the address and size of every `pointer_cast`."""
+    ordinals: dict[Hashable, int] = field(default_factory=dict)
+
+    def global_bytes(self, key: Hashable, name: str, site: Site, contents: bytes | None = None) -> Value:
+        view = Value(BufferType(U8, (None,), GLOBAL), name)
+        return self.in_global.setdefault(key, GlobalRequest(name, site, contents, view)).view
+
+    def advance(self, counter: Hashable, by: int = 1) -> int:
+        """A counter's value, before it is raised."""
+        before = self.ordinals.get(counter, 0)
+        self.ordinals[counter] = before + by
+        return before
+
+    def plan(self, spaces: Sequence[SpaceSpec], arguments: Sequence[Request]) -> dict[Request, int]:
+        """Disjoint addresses, by first fit. Buffers of unknown size share equally what the others leave."""
+        addresses = {}
+        specs = {spec.name: spec for spec in spaces}
+        requests = [*arguments, *self.on_chip]
+        for space in {request.space for request in requests}:
+            _, capacity, alignment = specs.get(space, SpaceSpec(space))[:3]
+            casts = self.taken.get(space, set())
+            wanted = sorted((r for r in requests if r.space == space), key=lambda request: request.size is None)
+            sizes = [*(request.size for request in wanted), *(size for _, size in casts)]
+            left = (capacity or 0) - sum(_round_up(size, alignment) for size in sizes if size)
+            share = max(left // max(sizes.count(None), 1) // alignment, 1) * alignment
+            taken = sorted((start, start + (share if size is None else size)) for start, size in casts)
+            gaps = _gaps(taken, alignment)
+            for request in wanted:
+                size = _round_up(max(share if request.size is None else request.size, 1), alignment)
+                gap = next(gap for gap in gaps if gap[1] - gap[0] >= size or gap is gaps[-1])
+                addresses[request] = gap[0]
+                gap[0] += size
+        return addresses
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def _gaps(taken: Sequence[tuple[int, int]], alignment: int) -> list[list[int]]:
+    """The free [start, end] between sorted ranges. The last has no end."""
+    gaps, reached = [], 0
+    for start, end in taken:
+        if start > reached:
+            gaps.append([reached, start])
+        reached = max(reached, _round_up(end, alignment))
+    return [*gaps, [reached, reached]]

@@ -1,0 +1,171 @@
+"""What a file asks to have run: which of its cases or dumps, and which of their kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from tiletick.frontends.hivm.binding import Binding
+from tiletick.frontends.hivm.defaults import Uses
+from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of, name_of
+from tiletick.frontends.hivm.signature import Given, Signature
+from tiletick.frontends.hivm.syntax import Document, Section, parse, split
+from tiletick.frontends.hivm.translation import translate
+from tiletick.sim.dtypes import Array
+from tiletick.sim.launch_file import LaunchFile
+from tiletick.sim.layout import GLOBAL
+from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.source import InputError, Site, decode
+
+_SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
+
+
+class KernelWorkload:
+    def __init__(self, source: KernelSource, text: str, launch: LaunchFile | None, label: str) -> None:
+        source.refuse_other_levels()
+        self.label = label
+        self.target = source.module.target
+        self.source = source
+        self.translation = translate(source, text)
+        self._launch = launch
+        self._signature = Signature(source, launch)
+        self._given = self._signature.given()
+
+    @cached_property
+    def _uses(self) -> Uses:
+        return Uses(self.translation.kernel)
+
+    @property
+    def steering(self) -> list[str]:
+        return [
+            parameter.name
+            for parameter, value in zip(self._signature.parameters, self.translation.parameters)
+            if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
+        ]
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        parameters, given = self._signature.parameters, dict(self._given)
+        for key, number in scalars.items():
+            parameter = self._signature.find(key)
+            if parameter is None:
+                raise InputError(self._signature.unknown(key), self.source.module.site(self.source.entries[0]))
+            given[parameter.position] = Given(key, number)
+        missing = [
+            str(parameter)
+            for parameter, value in zip(parameters, self.translation.parameters)
+            if parameter.position not in given and not parameter.implicit and value.space in (None, GLOBAL)
+        ]
+        if missing and self._given and self._launch:
+            raise InputError(f"@{self.source.name} also needs {', '.join(missing)}", self._launch.site("args"))
+        binding = Binding(self.source, self.translation, lambda: self._uses, self._launch)
+        try:
+            launch = binding.launch(parameters, given, runner.target.hardware.spaces)
+        except InputError as error:
+            raise error.at(self.source.module.site(self.source.entries[0])) from None
+        runner.launch(launch)
+        return binding.outputs
+
+
+class Unusable(NamedTuple):
+    """A case that cannot run. It says so when its turn comes, so that the file's other cases are still checked."""
+
+    label: str
+    error: InputError
+    target: str | None = None
+    steering: Sequence[str] = ()
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        raise self.error
+
+
+def load(request: Request) -> list[Workload]:
+    document = Document(request.name, decode(request.data))
+    sections = _choose(document, split(document), request.options)
+    wanted = _entry_names(request)
+    workloads: list[Workload] = []
+    functions: list[str] = []
+    for section in sections:
+        try:
+            modules = _modules(document, section)
+        except InputError as error:
+            workloads.append(Unusable(section.title or f"line {document.position(section.spans[0][0])[0]}", error))
+            continue
+        functions += (name_of(function) for module in modules for function in module.functions)
+        if wanted:
+            kernels = [kernel for module in modules if (kernel := kernel_named(module, wanted))]
+        else:
+            kernels = [kernel for module in modules for kernel in kernels_of(module)]
+        if len(kernels) > 1 and not wanted and request.launch and request.launch.arguments:
+            names = ", ".join(kernel.name for kernel in kernels)
+            raise InputError(
+                f'{request.name} holds several kernels: set "entry" to one of {names}', Site(request.launch.name)
+            )
+        for kernel in kernels:
+            label = f"{kernel.name} {section.title}".rstrip()
+            try:
+                workloads.append(KernelWorkload(kernel, document.text, request.launch, label))
+            except InputError as error:
+                workloads.append(Unusable(label, error))
+    if not workloads and functions:
+        site = request.launch.site("entry") if request.launch and not request.options.get("entry") else None
+        cause = f"there is no kernel {' and '.join(wanted)}; {request.name} has {', '.join(dict.fromkeys(functions))}"
+        raise InputError(cause, site or Site(request.name))
+    if not workloads:
+        raise InputError("holds no device function: expected HIVM IR, with a `func.func`", Site(request.name, 1))
+    errors = [workload.error for workload in workloads if isinstance(workload, Unusable)]
+    if len(errors) == len(workloads):
+        raise errors[0]
+    return workloads
+
+
+def _entry_names(request: Request) -> list[str]:
+    launch = request.launch
+    entry = request.options.get("entry") or (launch.extra.get("entry") if launch else None) or []
+    names = entry.split(",") if isinstance(entry, str) else entry
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError('"entry" must be a name, or a list of two', launch.site("entry") if launch else None)
+    return list(names)
+
+
+def _modules(document: Document, section: Section) -> list[Module]:
+    context = None
+    if section.module_span:
+        try:
+            earlier = modules_of(document.path, parse(document, Section((section.module_span,), section.when)))
+        except InputError:
+            earlier = []  # it would only have supplied the target and the HOST functions, which have defaults
+        context = earlier[0] if earlier else None
+    return modules_of(document.path, parse(document, section), context)
+
+
+def _choose(document: Document, sections: list[Section], options: Mapping[str, object]) -> list[Section]:
+    """Every case of a test file. Of a log, the dump asked for, all the synchronised ones, or the last that is HIVM."""
+    choice = options.get("dump")
+    if choice is not None:
+        return [_dump_named(document, sections, str(choice))]
+    if not sections[0].is_dump:
+        return sections
+    usable = [section for section in sections if not section.is_lowered(document)] or sections
+    if options.get("all_dumps"):
+        # Hand-written flags and decomposed barriers show long before AutoSync has run.
+        after_sync = [n for n, each in enumerate(usable) if each.when == "After" and each.pass_flag in _SYNC_PASSES]
+        if after_sync:
+            return usable[after_sync[0] :]
+        return [section for section in usable if section.is_synchronised(document)] or usable[-1:]
+    return usable[-1:]
+
+
+def _dump_named(document: Document, sections: list[Section], choice: str) -> Section:
+    """By number from 1 (or from -1, the last), or the last by a pass: `hivm-plan-memory`, `before:lower-memref-ext`."""
+    if choice.removeprefix("-").isdecimal() and len(choice) < 10 and 1 <= abs(int(choice)) <= len(sections):
+        return sections[int(choice) - (int(choice) > 0)]
+    when, _, name = choice.lower().replace(" ", ":").rpartition(":")
+    for section in reversed(sections):
+        if name.lstrip("-") in (section.pass_flag, section.pass_name.lower()) and when in ("", section.when.lower()):
+            return section
+    listed = "".join(
+        f"\n  {number}: {section.title or 'case'} (line {document.position(section.spans[0][0])[0]})"
+        for number, section in enumerate(sections, 1)
+    )
+    raise InputError(f"there is no dump {choice!r}; choose a number or a pass from:{listed}", Site(document.path))

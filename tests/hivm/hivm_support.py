@@ -1,0 +1,68 @@
+"""What the tests of the HIVM frontend share."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tiletick.frontends.hivm.syntax import Document, parse, split
+
+DATA = Path(__file__).parent / "data"
+IMPLICIT_TERMINATORS = ("scf.yield", "scf.reduce", "scf.forall.in_parallel")
+
+
+def vendor_tool(name):
+    """A program of the vendor's compiler: from PATH, or from the ascendnpu-ir package."""
+    package = importlib.util.find_spec("ascendnpuir")
+    folders = [os.environ.get("PATH", ""), *([str(Path(package.origin).parent / "bin")] if package else [])]
+    path = shutil.which(name, path=os.pathsep.join(folders))
+    assert path, f"{name} is missing: install the 'vendor' extra, or put it on PATH"
+    return path
+
+
+def bishengir_opt(text, *flags):
+    """What `bishengir-opt` prints, or None if it fails."""
+    done = subprocess.run([vendor_tool("bishengir-opt"), *flags], input=text, capture_output=True, text=True)
+    return done.stdout if done.returncode == 0 else None
+
+
+def parse_text(text):
+    """The top-level operations of the last section."""
+    document = Document("kernel.mlir", text)
+    return parse(document, split(document)[-1])
+
+
+def cases(path):
+    """The text of each case of a test file."""
+    document = Document(str(path), path.read_text())
+    return [document.text[slice(*section.spans[0])] for section in split(document)]
+
+
+def outline(operations):
+    """A tree as a flat list, with values and blocks numbered, so that two spellings of it compare equal."""
+    numbers = {}
+
+    def number(value):
+        return numbers.setdefault(value, len(numbers)), value.type
+
+    def visit(operation, labels):
+        if operation.name in IMPLICIT_TERMINATORS and not operation.operands:
+            return
+        yield (
+            operation.name,
+            {group: [number(value) for value in values] for group, values in sorted(operation.operands.items())},
+            {name: repr(value) if isinstance(value, float) else value for name, value in operation.attributes.items()},
+            [number(value) for value in operation.results],
+            [labels.index(label) for label in operation.successors],
+        )
+        for region in operation.regions if operation.name != "linalg.fill" else ():
+            for block in region.blocks:
+                yield "block", [number(value) for value in block.arguments]
+                for child in block.operations:
+                    yield from visit(child, [block.label for block in region.blocks])
+            yield "end"
+
+    if len(operations) == 1 and operations[0].name == "builtin.module":
+        operations = list(operations[0].children())
+    return [row for operation in operations for row in visit(operation, [])]
