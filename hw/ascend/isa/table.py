@@ -2,11 +2,14 @@
 
 from tiletick.hw.ascend.isa import (
     atomics,
+    convolution,
+    custom,
     debug,
     dma,
     elementwise,
     fixpipe,
     fractal,
+    matmul,
     mmad,
     rearrange,
     reductions,
@@ -28,6 +31,7 @@ REFUSED = {
     "atomic_xchg": _NOT_LOWERED,
     "atomic_rmw": _NOT_LOWERED,
     "Conv3dL1": _NOT_LOWERED,
+    "mix_group_matmul": "has no published definition: neither the dialect nor its library says what it computes",
     "load_scalar": "takes an LLVM pointer, so this IR is already past HIVM; use an earlier dump",
 }
 
@@ -36,7 +40,12 @@ def _refuse(op: Op, context: Context) -> Behaviour:
     raise InputError(f"`hivm.hir.{op.name}` {REFUSED[op.name]}")
 
 
-_MODULES = (atomics, debug, dma, elementwise, fixpipe, fractal, mmad, rearrange, reductions, scalar_access)
+_MODULES = (
+    *(dma, fractal, fixpipe, atomics, scalar_access),
+    *(elementwise, reductions, rearrange),
+    *(mmad, matmul, convolution),
+    *(debug, custom),
+)
 
 DATA_OPS: dict[str, Implementation] = {name: how for module in _MODULES for name, how in module.OPS.items()}
 DATA_OPS.update(dict.fromkeys(REFUSED, _refuse))
