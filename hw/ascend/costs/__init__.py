@@ -86,7 +86,8 @@ class Costs:
     def _load_l0(self, space: str, size: int, dtype: DType, *, transposed: bool = False) -> Cost:
         """`size` bytes from L1 to "L0A", "L0B" or "BT". Bytes are transposed two fractals an instruction."""
         figures = self._figures
-        instructions = ceil_div(size, 1024) if transposed and dtype.bits <= 8 else 1
+        turned = transposed != (space == "L0B") and space != "BT"  # L0B holds its matrix transposed
+        instructions = ceil_div(size, 1024) if turned and dtype.bits <= 8 else 1
         busy = size / positive(figures, f"mte1.{space}.rate") + instructions * figures[f"mte1.{space}.overhead"]
         return Cost(ceil(busy), round(figures["mte1.latency"]), round(figures["mte1.dispatch"]))
 

@@ -40,7 +40,9 @@ class GlobalMemory:
         self._figures = figures
         self.l2 = Link("L2", bytes_per_cycle(figures, "l2.bandwidth"))
         self.hbm = Link("HBM", bytes_per_cycle(figures, "hbm.bandwidth"))
-        self._cache = L2Cache(int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]))
+        self._cache = L2Cache(
+            int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]), reads_bypass=bool(figures["l2.reads_bypass"])
+        )
         self._hit_latency = round(figures["l2.latency"])
         self._miss_latency = round(figures["hbm.latency"])
         self._write_back_cost = figures["hbm.write_back_cost"]

@@ -17,9 +17,10 @@ NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
 
 
 class L2Cache:
-    def __init__(self, capacity: int, warm: bool = False) -> None:
+    def __init__(self, capacity: int, *, warm: bool = False, reads_bypass: bool = False) -> None:
         self._generation_size = max(1, capacity // SECTOR // GENERATIONS)
         self._warm = warm
+        self._reads_bypass = reads_bypass
         self._stamps: dict[str, bytearray] = {}
         self._generation = FIRST_GENERATION
         self._filled = 0
@@ -33,7 +34,7 @@ class L2Cache:
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
             return 0.0, 0, 0
-        return missed / touched, missed * SECTOR, self._allocate(missed)
+        return missed / touched, missed * SECTOR, 0 if self._reads_bypass else self._allocate(missed)
 
     def write(self, buffer: str, start: int, footprint: Pattern) -> int:
         """Writes land in the cache without a fetch. Returns the bytes written back to make room."""
@@ -97,7 +98,9 @@ class L2Cache:
         dirty = [held[stamp] and stamp >= DIRTY for stamp in range(256)]
         self._misses = bytes(not each for each in held)
         self._not_dirty = bytes(not each for each in dirty)
-        self._after_read = bytes(stamp if held[stamp] else self._generation for stamp in range(256))
+        self._after_read = bytes(
+            stamp if held[stamp] or self._reads_bypass else self._generation for stamp in range(256)
+        )
         self._after_write = bytes(stamp if dirty[stamp] else self._generation + DIRTY for stamp in range(256))
 
 

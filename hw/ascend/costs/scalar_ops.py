@@ -15,9 +15,10 @@ CLASSES = {
 FIGURE_OF = {name: f"scalar.{figure}" for figure, names in CLASSES.items() for name in names.split()}
 
 # These only rename a register or a type, and the back end emits nothing for them.
-FREE = frozenset(
-    ["constant", "index_cast", "index_castui", "extsi", "extui", "trunci", "bitcast", "allocate", "collapse", "expand", "permute", "retype", "byte_view", "dim", "stride", "offset", "pointer", "resolve"]
-)
+FREE = {
+    *("constant", "index_cast", "index_castui", "extsi", "extui", "trunci", "bitcast", "allocate", "resolve"),
+    *("collapse", "expand", "permute", "retype", "byte_view", "dim", "stride", "offset", "pointer"),
+}
 
 
 def scalar_cycles(figures: Figures, op: Op) -> int:
