@@ -151,9 +151,9 @@ class Binding:
         if type.shape.count(None) == 1 and known and count % known == 0 and 1 in (len(type.shape), len(spec.shape)):
             return tuple(count // known if size is None else size for size in type.shape)
         # A strided view may be given the whole of the array that it is cut from.
-        if None not in type.shape and (count == known or (type.strides is not None and count > known)):
-            return tuple(size or 0 for size in type.shape)
-        self._refuse(parameter, given, f"does not fit the shape {list(spec.shape)}")
+        if None in type.shape or count < known or (count > known and type.strides is None):
+            self._refuse(parameter, given, f"does not fit the shape {list(spec.shape)}")
+        return tuple(size or 0 for size in type.shape)
 
     # What it leaves out
 

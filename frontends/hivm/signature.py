@@ -1,4 +1,4 @@
-"""A kernel's parameters: their names, which of them the runtime supplies, and which key of a launch file means which."""
+"""A kernel's parameters: their names, which the runtime supplies, and which key of a launch file means which."""
 
 from __future__ import annotations
 

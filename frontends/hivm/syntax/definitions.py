@@ -77,8 +77,8 @@ _define("annotation.", "mark", "src values*",
 
 # arith, math, affine
 _define("arith.", "constant", "", "attrs =value literal")
-_define("arith.", """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori shli shrsi shrui
-        minsi minui maxsi maxui addf subf mulf divf remf minimumf maximumf minnumf maxnumf""",
+_define("arith.", """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori shli shrsi
+        shrui minsi minui maxsi maxui addf subf mulf divf remf minimumf maximumf minnumf maxnumf""",
         "lhs rhs", "$lhs , $rhs flags attrs : result")
 _define("arith.", "mulsi_extended mului_extended", "lhs rhs", "$lhs , $rhs attrs : result again")
 _define("arith.", "addui_extended", "lhs rhs", "$lhs , $rhs attrs : results")

@@ -47,7 +47,7 @@ def _event_slot(written: object) -> tuple[str | None, str | None, str, str | Non
 
 class _Parser(ValueParser):
     def top_level(self, only_first: bool) -> list[Operation]:
-        operations = []
+        operations: list[Operation] = []
         while self.token and not (only_first and operations):
             token = self.token
             is_module = token in ("module", "builtin.module") and self.peek().startswith(("{", "@", "attributes"))

@@ -22,7 +22,7 @@ Span = tuple[int, int]
 
 
 class Section(NamedTuple):
-    """One program. A pass that runs on each function prints each under its own banner, so there may be several spans."""
+    """One program. A pass may print each function under its own banner, so there can be several spans."""
 
     spans: tuple[Span, ...]
     when: str = ""  # "Before" or "After", for a dump

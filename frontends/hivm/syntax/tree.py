@@ -1,6 +1,6 @@
 """The syntax tree. Custom and generic form parse to the same one.
 
-Attributes are plain Python: an enum is its keyword, a unit attribute is True, an array is a tuple, a symbol is its name.
+Attributes are plain Python: an enum is its keyword, a unit attribute True, an array a tuple and a symbol its name.
 """
 
 from __future__ import annotations

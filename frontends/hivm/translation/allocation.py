@@ -1,4 +1,4 @@
-"""The operations that bring a buffer into being: at given addresses, at addresses of our choosing, or in the workspace."""
+"""The operations that make a buffer: at given addresses, at addresses of our choosing, or in the workspace."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _known(value: tree.Value) -> list[int]:
 
 
 def _iteration(builder: Builder, operation: Operation) -> Value | None:
-    """The iteration numbers of the enclosing loops, flattened into one. A buffer that a loop yields is not that loop's."""
+    """The enclosing loops' iteration numbers, flattened into one. A loop that yields the buffer does not count."""
     value, outer = operation.results[0], list(builder.enclosing)
     while outer and outer[-1].operation.name != "func.func":
         around = outer[-1].operation

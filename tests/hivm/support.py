@@ -6,7 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+
 from tiletick.frontends.hivm.syntax import Document, parse, split
+from tiletick.frontends.hivm.workloads import load
+from tiletick.sim.launch_file import BufferSpec, parse_launch, read_launch_file
+from tiletick.sim.protocols import Request
 
 DATA = Path(__file__).parent / "data"
 IMPLICIT_TERMINATORS = ("scf.yield", "scf.reduce", "scf.forall.in_parallel")
@@ -66,3 +71,34 @@ def outline(operations):
     if len(operations) == 1 and operations[0].name == "builtin.module":
         operations = list(operations[0].children())
     return [row for operation in operations for row in visit(operation, [])]
+
+
+def buffer(dtype, *shape, role="inout"):
+    return {"dtype": dtype, "shape": list(shape), "role": role}
+
+
+def faults(result):
+    """The kinds of the errors and warnings."""
+    return sorted({finding.kind for finding in result.findings if finding.severity != "note"})
+
+
+def workloads(text, launch=None, **options):
+    return load(Request("kernel.mlir", text.encode(), parse_launch(launch) if launch else None, options))
+
+
+def matches_expectation(result, launch_path):
+    """Whether the outputs are what the `expect` expressions of a corpus launch file say."""
+    launch = read_launch_file(launch_path)
+    before = {
+        f"a{key}": spec.contents() if isinstance(spec, BufferSpec) else spec for key, spec in launch.arguments.items()
+    }
+    tolerance = launch.extra["tolerance"]
+    return all(
+        np.allclose(
+            result.outputs[key].astype("f8").ravel(),
+            np.asarray(eval(expression, {"np": np, **before}), "f8").ravel(),
+            tolerance,
+            tolerance,
+        )
+        for key, expression in launch.extra["expect"].items()
+    )
