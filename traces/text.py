@@ -1,0 +1,15 @@
+"""Users' text, made safe to show."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def printable(text: str, width: int | None = None) -> str:
+    """One line that cannot steer a terminal or break a document, cut to `width` characters."""
+    text = _CONTROL.sub(lambda match: " " if match[0].isspace() else "?", text)
+    return text if width is None or len(text) <= width else text[: width - 3] + "..."
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
