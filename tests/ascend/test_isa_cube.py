@@ -164,3 +164,23 @@ def test_convolution(name, height, groups):
     bench.op("fixpipe {enable_nz2nd} ins(c) outs(out)")
     assert bench.run() == []
     np.testing.assert_array_equal(bench.outputs["out"], want.reshape(24, 32))
+
+
+@pytest.mark.parametrize(("attribute", "want"), [("", 1 + 2**-14), ("enable_HF32", 1)])
+def test_hf32_drops_the_low_bits_of_the_factors(attribute, want):
+    a = np.full((16, 16), 1 + 2**-14, "f4")
+    bench = product_bench(a, np.eye(16, dtype="f4"), np.zeros((16, 16), "f4"), (16, 16, 16))
+    bench.op(f"mmadL1 {{{attribute}}} ins(a, b, yes, m, k, n) outs(c)")
+    bench.op("fixpipe {enable_nz2nd} ins(c) outs(out)")
+    assert bench.run() == []
+    assert (bench.outputs["out"] == want).all()
+
+
+def test_products_after_set_atomic_add_up_across_blocks():
+    a, b = small(16, 16), small(16, 16)
+    bench = product_bench(a, b, np.ones((16, 16), "f4"), (16, 16, 16))
+    bench.op("mmadL1 ins(a, b, yes, m, k, n) outs(c)")
+    bench.op("set_atomic kind = <add> [type = f32]")
+    bench.op("fixpipe {enable_nz2nd} ins(c) outs(out)")
+    assert bench.run(blocks=3) == []
+    np.testing.assert_array_equal(bench.outputs["out"], 1 + 3 * (a @ b))

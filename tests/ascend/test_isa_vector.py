@@ -245,3 +245,17 @@ def test_a_vector_op_on_global_memory_is_refused():
     bench.op("vabs ins(ga) outs(x)")
     with pytest.raises(InputError, match="`vabs` works in UB, but %ga is in GM"):
         bench.run()
+
+
+@pytest.mark.parametrize(("kind", "fold"), [("any", np.any), ("all", np.all)])
+@pytest.mark.parametrize("data", [X, P, -P])
+def test_reductions_of_bits(kind, fold, data):
+    bench = staged([data], [np.zeros((1, 16), "f2")])
+    bench.buffer("bits", "4x16xi1")
+    bench.buffer("folded", "1x16xi1")
+    bench.op("vcmp ins(a, half) outs(bits) compare_mode = <lt>")
+    bench.op(f"vreduce <{kind}> ins(bits) outs(folded) reduce_dims = [0]")
+    bench.op("vcast ins(folded) outs(x)")
+    bench.op("store ins(x) outs(gx)")
+    assert bench.run() == []
+    np.testing.assert_array_equal(bench.outputs["gx"][0], fold(data < 0.5, 0))

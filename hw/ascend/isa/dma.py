@@ -6,7 +6,7 @@ from typing import Any
 from tiletick.hw.ascend.isa import atomics
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.operands import BLOCK, Operands, carried_by, element, same, touch
-from tiletick.sim.effects import Effect, Plan, planned
+from tiletick.sim.effects import Effect, Plan, apply, planned
 from tiletick.sim.instruction import Access, Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.program import Op
@@ -33,13 +33,13 @@ def _pipe(op: Op) -> str:
 
 def _sized(target: View, shape: tuple[int, ...]) -> View:
     """The library takes the sizes from the source, and so writes past a target that is too short."""
-    if target.shape == shape or len(target.shape) != len(shape):
+    if target.layout.shape == shape or len(target.shape) != len(shape):
         return target
     return target.window(shape, target.strides)
 
 
 def _copy(source: View, target: View) -> Effect:
-    if source.shape == target.shape:
+    if source.layout.shape == target.layout.shape:
         return Effect((source,), (target,), same)
     if source.layout.size != target.layout.size:
         raise InputError(f"{source.layout.text} cannot be copied to {target.layout.text}")
@@ -76,12 +76,12 @@ def _row_tails(source: Layout, rows: View, least: int) -> View | None:
 
 
 def _load(op: Op, context: Context) -> Behaviour:
-    pipe, move = _pipe(op), context.costs.move
+    pipe, move, site = _pipe(op), context.costs.move, op.site
     pad_mode = op.attributes.get("pad_mode")
 
     @lru_cache(maxsize=256)
     def landing(form: Layout, *rest: Any) -> tuple[View, list[Access], list[Effect], list[View]]:
-        """All that does not depend on where in global memory the data comes from."""
+        """Where the data goes, all the writes, the fills, and the margins that repeat a row's first element."""
         operands = Operands(op, (None, *rest))
         given, left = operands.view("dst"), operands.get("left_padding_num", 0)
         rows = target = _sized(given, form.shape)
@@ -107,21 +107,42 @@ def _load(op: Op, context: Context) -> Behaviour:
             margins.clear()
         return target, accesses, effects, margins
 
-    def make(source: View, *rest: Any) -> Plan:
-        target, accesses, effects, margins = landing(source.layout, *rest)
-        effects = [*effects, _copy(source, target)]
-        for margin in margins:
-            first = target.window((*margin.shape[:-1], 1), margin.strides)
-            effects.append(Effect((first,), (margin,), same))
-        reads = access(source, Mode.READ)
-        return Plan((Instruction(op.name, op.site, pipe, move("load", source, target), (reads, *accesses)),), effects)
+    # The source differs nearly every time, so a plan for the whole op would never be used twice.
+    def run(thread: Thread, source: View, *rest: Any) -> None:
+        target, writes, fills, margins = landing(source.layout, *rest)
+        accesses = (access(source, Mode.READ), *writes)
+        thread.batch.append(Instruction(op.name, site, pipe, move("load", source, target), accesses))
+        if thread.values:
+            for effect in fills:
+                apply(effect, thread, site)
+            apply(_copy(source, target), thread, site)
+            for margin in margins:
+                first = target.window((*margin.shape[:-1], 1), margin.strides)
+                apply(Effect((first,), (margin,), same), thread, site)
 
-    return planned(op, make)
+    return Behaviour(run)
 
 
-def _transfer(op: Op, context: Context, kind: str | None = None) -> Behaviour:
-    pipe, costs = _pipe(op), context.costs
-    name = {"MTE3": "store", "FIX": "fixpipe"}.get(pipe) if op.group("dst")[0].space == GLOBAL else "copy"
+def _store(op: Op, context: Context) -> Behaviour:
+    pipe, move, site = _pipe(op), context.costs.move, op.site
+    name = "fixpipe" if pipe == "FIX" else "store"
+    own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
+    reading = lru_cache(maxsize=256)(lambda source: touch(op, source, Mode.READ))
+
+    def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
+        kind = own_kind or thread.state.get(atomics.MODE)
+        target = _sized(target, source.layout.shape)
+        accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
+        thread.batch.append(Instruction(op.name, site, pipe, move(name, source, target, atomic=bool(kind)), accesses))
+        if thread.values:
+            effect = _copy(source, target)
+            apply(atomics.combined(effect, kind) if kind else effect, thread, site)
+
+    return Behaviour(run)
+
+
+def _copy_on_chip(op: Op, context: Context) -> Behaviour:
+    pipe = _pipe(op)
 
     def make(source: View, target: View, *padding: Any) -> Plan:
         effects = []
@@ -130,36 +151,18 @@ def _transfer(op: Op, context: Context, kind: str | None = None) -> Behaviour:
             data = target.window(source.shape, target.strides, target.shape[-1] - source.shape[-1])
         else:
             data = target = _sized(target, source.shape)
-        effects.append(atomics.combined(_copy(source, data), kind) if kind else _copy(source, data))
-        accesses = touch(op, source, Mode.READ), touch(op, target, Mode.ATOMIC if kind else Mode.WRITE)
-        if pipe == "V":
-            cost = costs.vector("copy", [source], [data], op.attributes)
-        else:
-            cost = costs.move(name or op.name, source, data, atomic=bool(kind))
-        return Plan((Instruction(op.name, op.site, pipe, cost, accesses),), effects)
+        accesses = touch(op, source, Mode.READ), touch(op, target, Mode.WRITE)
+        instruction = Instruction(op.name, op.site, pipe, context.costs.move("copy", source, data), accesses)
+        return Plan([instruction], [*effects, _copy(source, data)])
 
     return planned(op, make)
-
-
-def _store(op: Op, context: Context) -> Behaviour:
-    if kind := atomics.atomic_kind(op.attributes.get("atomic_kind")):
-        return _transfer(op, context, kind)
-    by_mode: dict[str | None, Behaviour] = {None: _transfer(op, context)}
-
-    def run(thread: Thread, *operands: Any) -> None:
-        mode = thread.state.get(atomics.MODE)
-        if mode not in by_mode:
-            by_mode[mode] = _transfer(op, context, mode)
-        by_mode[mode].run(thread, *operands)
-
-    return Behaviour(run, takes_undefined=True)
 
 
 def _move(op: Op, context: Context) -> Behaviour:
     """The two spaces decide what a move is, whatever its name."""
     if _pipe(op) == "MTE2":
         return _load(op, context)
-    return _store(op, context) if op.group("dst")[0].space == GLOBAL else _transfer(op, context)
+    return _store(op, context) if op.group("dst")[0].space == GLOBAL else _copy_on_chip(op, context)
 
 
 def fill(op: Op, context: Context) -> Behaviour:
