@@ -126,6 +126,7 @@ CASES = [
     ("vdeinterleave ins(a) outs(x) channel_num = 2 index_mode = <CHANNEL_1>", [X], [X[:, 1::2]]),
     ("vdeinterleave ins(a) outs(x, y) index_mode = <ALL_CHANNELS>", [X], [X[:, ::2], X[:, 1::2]]),
     ("vconcat dim(1) ins(a, b) outs(x)", [X, Y], [np.hstack([X, Y])]),
+    ("vconcat dim(0) ins(a, b) outs(x)", [X[:0], Y], [Y]),
     (
         "vpad ins(a) outs(x) low[%one, -2] high[0, 10] pad_value %half : f32",
         [X],

@@ -33,7 +33,7 @@ def vector_op(define: Definition) -> Implementation:
             accesses += [access(view, Mode.SCRATCH) for view in operands.all("temp_buffer") if view.layout.size]
             sources = [v if isinstance(v, View) else None for v in operands.all("src") + operands.all("indices")]
             cost = context.costs.vector(op.name, sources, effect.outputs, op.attributes)
-            empty = any(isinstance(v, View) and not v.layout.size for v in (*effect.inputs, *effect.outputs))
+            empty = not (effect.inputs[0] if op.name == "vreduce" else effect.outputs[0]).layout.size
             return Plan([Instruction(op.name, op.site, "V", cost, accesses)], [] if empty else [effect])
 
         return planned(op, make)
