@@ -177,7 +177,10 @@ class Binding:
         if size and size <= _MAX_RANDOM_BYTES and dtype.bits >= 8:
             fill = BufferSpec(str(parameter.position), dtype, (size * 8 // dtype.bits,), "inout", self._site).contents
         buffer = self._buffer(_label(parameter), size, fill, output=True)
-        return _view(buffer, parameter, dtype, shape)
+        view = _view(buffer, parameter, dtype, shape)
+        if size is not None:
+            self.outputs[str(parameter.position)] = partial(_read, buffer, view, dtype)
+        return view
 
 
 def _is_on_chip(value: Value) -> bool:

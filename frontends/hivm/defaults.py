@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
+from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, ShapedType
 from tiletick.sim.dataflow import Dataflow
@@ -76,7 +76,7 @@ def _roles(op: Op) -> dict[str, Sequence[Value]]:
 
 def shape_by_use(source: KernelSource, position: int, on_chip: bool) -> tuple[int, ...]:
     """Sizes for a memref argument's `?`: those of what it is copied to or from, or enough for its subviews."""
-    arguments = [parameters_of(entry)[position] for entry in source.entries]
+    arguments = source.parameters[position]
     type = arguments[0].type
     assert isinstance(type, ShapedType)
     rank = len(type.shape)

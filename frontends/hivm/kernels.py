@@ -10,6 +10,7 @@ from typing import Any
 from tiletick.frontends.hivm.placement import CUBE, VECTOR, Spaces
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType, Value
+from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import InputError, Site
 
 _HALVES = ("_mix_aic", "_mix_aiv")
@@ -146,6 +147,32 @@ class KernelSource:
         return Spaces(self.operations, self.entries, self.module.symbols)
 
     @cached_property
+    def parameters(self) -> list[list[Value]]:
+        """For each argument of a launch, the entries' parameters that receive it.
+
+        The halves of a MIX kernel get the same arguments, but each has its own on-chip ones, which go last.
+        """
+        first, *others = map(parameters_of, self.entries)
+        shared, own = [[value] for value in first], []
+        for values in others:
+            for position, value in enumerate(values):
+                if position >= len(shared):
+                    shared.append([value])
+                elif self._kind(value) == self._kind(shared[position][0]):
+                    shared[position].append(value)
+                elif self._kind(value)[1] not in (None, GLOBAL):
+                    own.append([value])
+                else:
+                    cause = f"both halves of a MIX kernel get the same arguments, but argument {position} is "
+                    raise self.module.error(self.entries[-1], f"{cause}{shared[position][0].type} and {value.type}")
+        return shared + own
+
+    def _kind(self, value: Value) -> tuple[object, str | None]:
+        if isinstance(value.type, ShapedType):
+            return (value.type.element, len(value.type.shape)), self.spaces.of(value)
+        return value.type, None
+
+    @cached_property
     def marks(self) -> dict[Value, dict[str, Any]]:
         """What `annotation.mark` says of each value."""
         marks: dict[Value, dict[str, Any]] = {}
@@ -219,7 +246,7 @@ def _pair_up(module: Module, functions: Sequence[Operation]) -> list[KernelSourc
     for function in functions:
         by_name.setdefault(_kernel_name(function), []).append(function)
     # Halves written by hand can have any names. Two functions that signal each other still belong together.
-    if len(functions) == len(by_name) == 2 and all(map(_synchronises_cores, functions)):
+    if len(functions) == len(by_name) == 2 and any(map(_synchronises_cores, functions)):
         kernel = KernelSource(module, "+".join(by_name), functions)
         if sorted(map(kernel.cores, functions)) == [[CUBE], [VECTOR]]:
             return [kernel]

@@ -28,7 +28,7 @@ _CORE_OF_KEYWORD = {
     **dict.fromkeys(("VECTOR", "PIPE_V", "ALL_VECTOR", "ALL_SUB_VECTOR", "BARRIER_VECTOR"), VECTOR),
 }
 _CORE_ATTRIBUTES = ("tcore_type", "hivm.tcore_type", "tcoretype", "sync_block_mode", "set_pipe", "wait_pipe", "pipe")
-_YIELDS = ("scf.yield", "scope.return", "memref.alloca_scope.return", "func.return")
+_YIELDS = ("scf.yield", "affine.yield", "scope.return", "memref.alloca_scope.return", "func.return")
 
 
 def is_memref(value: Value) -> bool:
@@ -62,12 +62,12 @@ class Spaces:
 
     def core_of(self, operation: Operation) -> str | None:
         """None for an operation that either kind of core can run."""
-        if not operation.name.startswith((HIVM, "memref.load", "memref.store", "memref.copy", "linalg.")):
+        if not operation.name.startswith((HIVM, "memref.load", "memref.store", "memref.copy", "affine.", "linalg.")):
             return None
         for attribute in _CORE_ATTRIBUTES:
-            core = _CORE_OF_KEYWORD.get(str(operation.attributes.get(attribute)))
-            if core:
-                return core
+            keyword = operation.attributes.get(attribute)
+            if isinstance(keyword, str) and keyword in _CORE_OF_KEYWORD:
+                return _CORE_OF_KEYWORD[keyword]
         if operation.name.endswith("matmul"):
             return CUBE
         if operation.name.endswith(".bitcast"):

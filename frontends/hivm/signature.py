@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
+from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.source import InputError
@@ -44,7 +44,7 @@ class Signature:
     def __init__(self, source: KernelSource, launch: LaunchFile | None) -> None:
         self._kernel, self._launch = source.name, launch
         entry = source.entries[0]
-        declared = parameters_of(entry)
+        declared = [values[0] for values in source.parameters]
         tags = entry.attributes.get("arg_attrs")
         kinds = [tag.get("hacc.arg_type") for tag in tags if isinstance(tag, dict)] if isinstance(tags, tuple) else []
         implicit = {position: kind for position, kind in enumerate(kinds) if kind in (FFTS, LOCK, WORKSPACE)}

@@ -14,7 +14,7 @@ from tiletick.sim.launch_file import BufferSpec, parse_launch, read_launch_file
 from tiletick.sim.protocols import Request
 
 DATA = Path(__file__).parent / "data"
-IMPLICIT_TERMINATORS = ("scf.yield", "scf.reduce", "scf.forall.in_parallel")
+IMPLICIT_TERMINATORS = ("scf.yield", "affine.yield", "scf.reduce", "scf.forall.in_parallel")
 
 
 def vendor_tool(name):

@@ -94,6 +94,27 @@ def test_cores_and_target():
     assert workloads(text.replace('CORE_COUNT", 24', 'CORE_COUNT", 20'))[0].target == "Ascend910B3"
 
 
+def test_halves_share_global_arguments_and_keep_their_own_on_chip_ones():
+    text = """!g = memref<16x16xf32>
+    !c = memref<1x1x16x16xf32, #hivm.address_space<cc>>
+    !u = memref<16x16xf32, #hivm.address_space<ub>>
+    func.func @producer(%g: !g, %c: !c) {
+      hivm.hir.fixpipe {enable_nz2nd} ins(%c : !c) outs(%g : !g)
+      hivm.hir.sync_block_set[<CUBE>, <PIPE_FIX>, <PIPE_S>] flag = 0
+      return
+    }
+    func.func @consumer(%g: !g, %u: !u) {
+      hivm.hir.sync_block_wait[<VECTOR>, <PIPE_FIX>, <PIPE_S>] flag = 0
+      hivm.hir.load ins(%g : !g) outs(%u : !u)
+      return
+    }"""
+    assert streams(text) == [("cube", 1), ("vector", 2)]
+    assert faults(tiletick.check(text=text)) == []
+    assert "race" in faults(tiletick.check(text=re.sub("hivm.hir.sync_block_wait.*", "", text)))
+    with pytest.raises(InputError, match="argument 1 is memref<1x1x16x16xf32> and i32"):
+        workloads(text.replace("%u: !u", "%n: i32, %u: !u"))
+
+
 def test_buffers_with_no_address_or_space_do_not_collide():
     text = f"""!row = memref<64xf32>
     func.func @f(%in: !row, %out: memref<4x64xf32>, %given: !row) {{

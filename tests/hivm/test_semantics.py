@@ -148,6 +148,18 @@ def test_control_flow(n):
     ]
 
 
+@pytest.mark.parametrize("n", [0, 5, 8])
+def test_affine_loops_and_sets(n):
+    body = """affine.for %i = 0 to 8 { affine.store %c0, %out[%i] : !out }
+        affine.for %i = max affine_map<()[s] -> (0, s - 7)>()[%n] to %n {
+          affine.if affine_set<(i)[s] : (i <= s - 2, i mod 2 == 1)>(%i)[%n] {
+            affine.store %i, %out[symbol(%n) - 1 - %i] : !out
+          }
+        }"""
+    stored = {n - 1 - i: i for i in range(max(0, n - 7), n) if i <= n - 2 and i % 2 == 1}
+    assert run(body, "index", 8, ", %n: index", [n]) == [stored.get(place, 0) for place in range(8)]
+
+
 def test_views_pick_the_elements_that_numpy_does():
     table = np.arange(48)
     before = f'memref.global "private" constant @table : memref<48xindex> = dense<{table.tolist()}>'

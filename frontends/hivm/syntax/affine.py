@@ -1,7 +1,9 @@
 """Affine maps. Semi-affine ones, which multiply or divide by a symbol, read like any other."""
 
+from collections.abc import Callable
+
 from tiletick.frontends.hivm.syntax.tokens import Cursor
-from tiletick.frontends.hivm.syntax.tree import AffineMap
+from tiletick.frontends.hivm.syntax.tree import AffineMap, IntegerSet, Value
 
 Postfix = list[int | str | tuple[str, int]]
 
@@ -16,12 +18,54 @@ def parse_affine_map(cursor: Cursor) -> AffineMap:
 
 def parse_affine_results(cursor: Cursor) -> AffineMap:
     """A map without its angle brackets."""
-    names = cursor.delimited("(", cursor.take, ")")
-    if cursor.token == "[":
-        names += cursor.delimited("[", cursor.take, "]")
+    names = _inputs(cursor)
     cursor.expect("->")
-    results = cursor.delimited("(", lambda: tuple(_sum(cursor, names)), ")")
-    return AffineMap(len(names), tuple(results))
+    return _results(cursor, names, "(", ")")
+
+
+def parse_integer_set(cursor: Cursor) -> IntegerSet:
+    """`<(d0)[s0] : (expression >= expression, expression == expression, ...)>`"""
+
+    def constraint() -> tuple[Postfix, bool]:
+        left = _sum(cursor, names)
+        if cursor.token not in ("<", ">", "="):
+            raise cursor.expected("'>=', '<=' or '=='")
+        relation = cursor.take()
+        cursor.expect("=")
+        right = _sum(cursor, names)
+        return [*right, *left, "-"] if relation == "<" else [*left, *right, "-"], relation == "="
+
+    cursor.expect("<")
+    names = _inputs(cursor)
+    cursor.expect(":")
+    constraints = cursor.delimited("(", constraint, ")")
+    cursor.expect(">")
+    results = tuple(tuple(terms[:-2] if terms[-2:] == [0, "-"] else terms) for terms, _ in constraints)
+    return IntegerSet(AffineMap(len(names), results), tuple(equal for _, equal in constraints))
+
+
+def parse_subscripts(cursor: Cursor, operand: Callable[[], Value]) -> tuple[AffineMap, list[Value]]:
+    """`[%i + 1, symbol(%n)]`, as a map and its operands."""
+    start = cursor.index
+    dimensions: dict[str, Value] = {}
+    symbols: dict[str, Value] = {}
+    while cursor.token not in ("]", ""):
+        if cursor.token[0] == "%":
+            name = cursor.token
+            (symbols if cursor.tokens[cursor.index - 2] == "symbol" else dimensions)[name] = operand()
+        else:
+            cursor.take()
+    cursor.seek(start)
+    return _results(cursor, [*dimensions, *symbols], "[", "]"), [*dimensions.values(), *symbols.values()]
+
+
+def _inputs(cursor: Cursor) -> list[str]:
+    names = cursor.delimited("(", cursor.take, ")")
+    return names + cursor.delimited("[", cursor.take, "]") if cursor.token == "[" else names
+
+
+def _results(cursor: Cursor, names: list[str], opening: str, closing: str) -> AffineMap:
+    return AffineMap(len(names), tuple(cursor.delimited(opening, lambda: tuple(_sum(cursor, names)), closing)))
 
 
 def _sum(cursor: Cursor, names: list[str]) -> Postfix:
@@ -47,6 +91,8 @@ def _factor(cursor: Cursor, names: list[str]) -> Postfix:
     if cursor.token.isascii() and cursor.token.isdigit() and len(cursor.token) <= 20:
         return [sign * int(cursor.take())]
     terms: Postfix
+    if cursor.token == "symbol" and cursor.peek() == "(":
+        cursor.take()
     if cursor.accept("("):
         cursor.descend()
         terms = _sum(cursor, names)

@@ -7,15 +7,15 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from tiletick.frontends.hivm.syntax.affine import as_strides, parse_affine_map
+from tiletick.frontends.hivm.syntax.affine import as_strides, parse_affine_map, parse_integer_set
 from tiletick.frontends.hivm.syntax.tokens import Cursor, Document
 from tiletick.frontends.hivm.syntax.tree import AffineMap, Dense, FunctionType, Location, ShapedType, Type
 from tiletick.sim.source import InputError
 
 _SCALAR_TYPE = re.compile(r"index|none|[su]?i\d{1,3}|bf16|tf32|f(?:16|32|64|80|128)|f[468]E\w+")
-_SHAPE = re.compile(r"(\w+)<\s*((?:(?:\d{1,19}|\?|\*|\[\d{1,19}\])\s*x\s*)*)", re.ASCII)
+_SHAPE = re.compile(r"(\w+) ?<\s*((?:(?:\d{1,19}|\?|\*|\[\d{1,19}\])\s*x\s*)*)", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
-_SHAPED = ("memref<", "tensor<", "vector<")
+_SHAPED = ("memref<", "tensor<", "vector<", "memref <", "tensor <", "vector <")
 _NUMBERED_SPACES = {0: None, 1: "gm", 2: "cbuf", 3: "ca", 4: "cb", 5: "cc", 6: "ub"}
 _KEYWORDS = {"true": True, "false": False, "unit": True}
 _KNOWN_BY_NAME = ("#hivm.block", "#hivm.sub_block")  # their parameter is only an axis
@@ -69,10 +69,12 @@ class AttributeParser(Cursor):
                 raise self.error(f"the alias {name} is not defined")
             here, depth = root.index, root.depth
             root.seek(root._definitions[name])
-            root.descend()
-            root._aliases[name] = read(root)
-            root.seek(here)
-            root.depth = depth
+            try:
+                root.descend()
+                root._aliases[name] = read(root)
+            finally:
+                root.seek(here)
+                root.depth = depth
         self.take()
         return root._aliases[name]
 
@@ -259,11 +261,7 @@ class AttributeParser(Cursor):
         if keyword == "dense":
             return self._dense()
         if keyword == "affine_set":
-            start = self.offset()
-            while not (self.token == ")" and self.peek() == ">"):  # its '>=' would upset a count of brackets
-                self.take()
-            self.seek(self.index + 2)
-            return keyword + self.document.text[start : self.ends[self.index - 1]]
+            return parse_integer_set(self)
         return keyword + self.skip_angle_brackets()
 
     def _dense(self) -> Dense:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tiletick.frontends.hivm.syntax.attributes import is_string, unquote
 from tiletick.frontends.hivm.syntax.custom import function_type
-from tiletick.frontends.hivm.syntax.tree import FunctionType, Operation, Region, Type, Value
+from tiletick.frontends.hivm.syntax.tree import AffineMap, FunctionType, Operation, Region, Type, Value
 from tiletick.frontends.hivm.syntax.values import ValueParser
 
 
@@ -108,8 +108,39 @@ def _for(parser: ValueParser, operation: Operation) -> list[Type]:
     return types
 
 
+def _map_operands(parser: ValueParser) -> list[Value]:
+    dimensions = parser.delimited("(", parser.operand, ")")
+    return dimensions + parser.delimited("[", parser.operand, "]") if parser.token == "[" else dimensions
+
+
+def _affine_for(parser: ValueParser, operation: Operation) -> list[Type]:
+    counter = parser.value_name()
+    for keyword, extreme, side in (("=", "max", "lowerBound"), ("to", "min", "upperBound")):
+        parser.expect(keyword)
+        parser.accept(extreme)
+        if parser.token[:1] == "%":
+            bound, values = AffineMap(1, ((("input", 0),),)), [parser.operand()]
+        elif parser.token[:1] == "#" or parser.token == "affine_map":
+            bound, values = parser.attribute(), _map_operands(parser)
+        else:
+            bound, values = AffineMap(0, ((parser.integer(),),)), []
+        operation.attributes[f"{side}Map"] = bound
+        parser.distribute(operation, (f"{side}Operands*",), values)
+    operation.attributes["step"] = parser.integer() if parser.accept("step") else 1
+    names, initial = _assignments(parser) if parser.accept("iter_args") else ([], [])
+    types = _arrow_types(parser)
+    parser.check_types(initial, types)
+    parser.distribute(operation, ("inits*",), initial)
+    _body(parser, operation, [Value(counter, "index"), *map(Value, names, types)])
+    return types
+
+
 def _if(parser: ValueParser, operation: Operation) -> list[Type]:
-    operation.operands["condition"] = [parser.operand()]
+    if operation.name == "affine.if":
+        operation.attributes["condition"] = parser.attribute()
+        parser.distribute(operation, ("operands*",), _map_operands(parser))
+    else:
+        operation.operands["condition"] = [parser.operand()]
     types = _arrow_types(parser)
     then = parser.region()
     operation.regions += [then, parser.region() if parser.accept("else") else Region([], then.end, then.end)]
@@ -218,6 +249,8 @@ READERS: dict[str, Callable[[ValueParser, Operation], list[Type]]] = {
     "memref.global": _global,
     "memref.alloca_scope": _plain_region,
     "cf.switch": _switch,
+    "affine.for": _affine_for,
+    "affine.if": _if,
     "scf.for": _for,
     "scf.if": _if,
     "scf.while": _while,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tiletick.frontends.hivm.syntax.affine import parse_affine_results
+from tiletick.frontends.hivm.syntax.affine import parse_affine_results, parse_subscripts
 from tiletick.frontends.hivm.syntax.definitions import CLAUSE_NAMES, Definition
 from tiletick.frontends.hivm.syntax.tree import FunctionType, Operation, ShapedType, Type, Value
 from tiletick.frontends.hivm.syntax.values import ValueParser
@@ -63,6 +63,9 @@ def _special_attribute(parser: ValueParser, operation: Operation, kind: str, nam
         operation.attributes[name] = parser.integer()
     elif kind == "map":
         operation.attributes[name] = parse_affine_results(parser)
+    elif kind == "subscripts":
+        operation.attributes["map"], values = parse_subscripts(parser, parser.operand)
+        _add(operation, name, values)
     elif parser.token[:1] == "%":
         _add(operation, f"dynamic_{name}", [parser.operand()])
     else:

@@ -8,6 +8,8 @@
     =x  an attribute        attrs  a dictionary     ^x  a successor, with its operands as group x
     type, types  skipped    result, results         { a ... }  present only if the token `a` is
     clauses  HIVM's `ins(...) outs(...) key = value key(...)`, in any order
+    kind:x  an attribute with a syntax of its own; `either:x` is operand dynamic_x or attribute static_x
+    flags, literal, index, again, last, boolean, element, signature  the other ways in which types are given
 
 Any other word stands for itself. Operations with regions have no `form`: `control.py` reads them.
 """
@@ -93,8 +95,13 @@ _define("math.", """absf absi sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1
         "operand", "$operand flags attrs : result")
 _define("math.", "powf ipowi atan2 copysign", "lhs rhs", "$lhs , $rhs flags attrs : result")
 _define("math.", "fpowi", "lhs rhs", "$lhs , $rhs flags attrs : result , type")
+_define("math.", "isnan isinf isfinite", "operand", "$operand flags attrs : boolean")
 _define("math.", "fma", "a b c", "$a , $b , $c flags attrs : result")
 _define("affine.", "apply min max", "operands*", "=map ( $operands* ) { [ $operands* ] } attrs index")
+_define("affine.", "load", "memref indices*", "$memref subscripts:indices attrs : element")
+_define("affine.", "store", "value memref indices*", "$value , $memref subscripts:indices attrs : type")
+_define("affine.", "for", "lowerBoundOperands* upperBoundOperands* inits*")
+_define("affine.", "if", "operands*")
 
 # memref, memref_ext
 _define("memref.", "alloc alloca", "dynamicSizes* symbolOperands*",

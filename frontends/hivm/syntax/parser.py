@@ -85,11 +85,12 @@ class _Parser(ValueParser):
             self.visible, self.awaited = {}, {}
         outer_names = len(self.visible)
         blocks = []
+        labels: set[str] = set()
         if arguments or self.token[:1] != "^":
             blocks.append(Block("", [self._define(value) for value in arguments or ()]))
         while self.token != "}":
             if self.token[:1] == "^":
-                blocks.append(self._block_header(blocks))
+                blocks.append(self._block_header(labels))
             elif self.token:
                 blocks[-1].operations.append(self._operation())
             else:
@@ -104,7 +105,7 @@ class _Parser(ValueParser):
         self.depth -= 1
         return Region(blocks, start, self.ends[self.index - 1])
 
-    def _block_header(self, earlier: list[Block]) -> Block:
+    def _block_header(self, labels: set[str]) -> Block:
         def argument() -> Value:
             name = self.value_name()
             self.expect(":")
@@ -112,9 +113,10 @@ class _Parser(ValueParser):
             self.optional_location()
             return value
 
-        if any(block.label == self.token for block in earlier):
+        if self.token in labels:
             raise self.error(f"the block {self.token} is defined twice")
         label = self.take()
+        labels.add(label)
         arguments = self.delimited("(", argument, ")") if self.token == "(" else []
         self.expect(":")
         return Block(label, arguments)
@@ -137,7 +139,7 @@ class _Parser(ValueParser):
         generic = is_string(token)
         name = unquote(token) if generic else _SHORT_NAMES.get(token, token)
         definition = DEFINITIONS.get(name)
-        if definition is None and not _OPERATION_NAME.fullmatch(name):
+        if definition is None and not generic and not _OPERATION_NAME.fullmatch(name):
             raise self.expected("an operation")
         self.take()
         operation = Operation(name, start, *self.document.position(start))

@@ -26,7 +26,7 @@ def _angle_brackets(depth: int) -> str:
 _TOKEN = re.compile(
     r"(?:\s++|//[^\n]*+|(?<=\n)\[(?:ERROR|WARNING|NOTE|INFO)\][^\n]*+)*+"
     r"(%[\w$.\-]++(?:#\d++)?"
-    rf"|(?:memref|tensor|vector){_angle_brackets(4)}"
+    rf"|(?:memref|tensor|vector) ?{_angle_brackets(4)}"
     r"|[A-Za-z_][\w$.]*+"
     r"|0x[0-9a-fA-F]++|\d++(?:\.\d*+(?:[eE][-+]?\d++)?)?"
     r'|@?"(?:[^"\\\n]++|\\.)*+"'

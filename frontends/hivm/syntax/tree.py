@@ -19,6 +19,13 @@ class AffineMap(NamedTuple):
     results: tuple[tuple[int | str | tuple[str, int], ...], ...]
 
 
+class IntegerSet(NamedTuple):
+    """The points where each result of `constraints` is at least zero, or is zero if its `equalities` entry says so."""
+
+    constraints: AffineMap
+    equalities: tuple[bool, ...]
+
+
 class ShapedType(NamedTuple):
     """A memref, tensor or vector. None stands for `?`, and `strides` is None for the row-major layout."""
 

@@ -17,7 +17,7 @@ from tiletick.sim.source import InputError
 _MAPPINGS = {"hivm.block": ("block_index", "block_count"), "hivm.sub_block": ("sub_index", "sub_count")}
 
 
-def _with_regions(builder: Builder, operation: Operation, name: str, operands: Sequence[Value]) -> list[Value]:
+def with_regions(builder: Builder, operation: Operation, name: str, operands: Sequence[Value]) -> list[Value]:
     regions = [builder.region(region, Enclosing(operation)) for region in operation.regions]
     if len(regions) != (1 if name == "scope" else 2):
         raise InputError(f"{operation.name} cannot have {len(regions)} regions")
@@ -27,15 +27,15 @@ def _with_regions(builder: Builder, operation: Operation, name: str, operands: S
 
 
 def _scope(builder: Builder, operation: Operation) -> list[Value]:
-    return _with_regions(builder, operation, "scope", ())
+    return with_regions(builder, operation, "scope", ())
 
 
 def _if(builder: Builder, operation: Operation) -> list[Value]:
-    return _with_regions(builder, operation, "if", builder.group(operation, "condition"))
+    return with_regions(builder, operation, "if", builder.group(operation, "condition"))
 
 
 def _while(builder: Builder, operation: Operation) -> list[Value]:
-    return _with_regions(builder, operation, "while", builder.group(operation, "inits"))
+    return with_regions(builder, operation, "while", builder.group(operation, "inits"))
 
 
 def _mapped(builder: Builder, bounds: Sequence[Value], mapping: object) -> tuple[Value, Value, Value]:
@@ -54,14 +54,20 @@ def _mapped(builder: Builder, bounds: Sequence[Value], mapping: object) -> tuple
 
 
 def _for(builder: Builder, operation: Operation) -> list[Value]:
-    (body,) = operation.regions
     bounds = [builder.operand(operation, name) for name in ("lowerBound", "upperBound", "step")]
+    return counted_loop(builder, operation, bounds, builder.group(operation, "initArgs"))
+
+
+def counted_loop(
+    builder: Builder, operation: Operation, bounds: Sequence[Value], initial: Sequence[Value]
+) -> list[Value]:
+    (body,) = operation.regions
     lower, upper, step = _mapped(builder, bounds, operation.attributes.get("mapping", (None,))[0])
     arguments = builder.fresh(body.blocks[0].arguments)
     region = builder.region(body, Enclosing(operation, (arguments[0], lower, upper, step)), arguments)
     region.entry.arguments = arguments
     results = builder.fresh(operation.results)
-    builder.emit("for", [lower, upper, step, *builder.group(operation, "initArgs")], results, regions=[region])
+    builder.emit("for", [lower, upper, step, *initial], results, regions=[region])
     return results
 
 
@@ -178,7 +184,7 @@ def no_effect(builder: Builder, operation: Operation) -> list[Value]:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("scope.scope", "scf.execute_region", "memref.alloca_scope"), _scope),
-    **dict.fromkeys(("scf.yield", "scope.return", "func.return", "memref.alloca_scope.return"), _yield),
+    **dict.fromkeys(("scf.yield", "affine.yield", "scope.return", "func.return", "memref.alloca_scope.return"), _yield),
     **dict.fromkeys(("scf.forall", "scf.parallel"), _loop_nest),
     **dict.fromkeys(("scf.reduce", "scf.forall.in_parallel", "annotation.mark", "llvm.intr.assume"), no_effect),
     "scf.for": _for,

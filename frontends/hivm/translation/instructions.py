@@ -40,24 +40,24 @@ def scalar_load(builder: Builder, memref: Value, indices: Sequence[Value]) -> Va
     return result
 
 
-def _indices(builder: Builder, operation: Operation) -> list[Value]:
-    indices, type = builder.group(operation, "indices"), memref_type(operation.operands["memref"][0])
+def _checked(operation: Operation, indices: Sequence[Value]) -> Sequence[Value]:
+    type = memref_type(operation.operands["memref"][0])
     if len(indices) != len(type.shape):
         raise InputError(f"{type} takes {len(type.shape)} indices, not {len(indices)}")
     return indices
 
 
-def _load(builder: Builder, operation: Operation) -> list[Value]:
-    return [scalar_load(builder, builder.operand(operation, "memref"), _indices(builder, operation))]
+def load_element(builder: Builder, operation: Operation, indices: Sequence[Value]) -> list[Value]:
+    return [scalar_load(builder, builder.operand(operation, "memref"), _checked(operation, indices))]
 
 
-def _store(builder: Builder, operation: Operation) -> list[Value]:
+def store_element(builder: Builder, operation: Operation, indices: Sequence[Value]) -> list[Value]:
     groups = {name: builder.group(operation, name) for name in ("value", "memref")}
     owner = operation.operands["memref"][0].owner
     on_stack = owner is not None and owner.name == "memref.alloca"
     # Of one function for both kinds of core, the vector core makes the stores that others can see.
     if on_stack or not (builder.is_shared and builder.core == CUBE and groups["memref"][0].space == GLOBAL):
-        builder.instruction("scalar_store", {**groups, "indices": _indices(builder, operation)}, {})
+        builder.instruction("scalar_store", {**groups, "indices": _checked(operation, indices)}, {})
     return []
 
 
@@ -91,8 +91,8 @@ RULES: dict[str, Rule] = {
     **{name: _instruction for name in DEFINITIONS if name.startswith(HIVM)},
     **{HIVM + name: _position for name in _POSITIONS},
     HIVM + "load_scalar": _load_through_pointer,
-    "memref.load": _load,
-    "memref.store": _store,
+    "memref.load": lambda builder, op: load_element(builder, op, builder.group(op, "indices")),
+    "memref.store": lambda builder, op: store_element(builder, op, builder.group(op, "indices")),
     "memref.copy": _copy,
     "linalg.fill": _fill,
     "cf.assert": _assert,

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource, name_of, parameters_of
 from tiletick.frontends.hivm.placement import VECTOR
-from tiletick.frontends.hivm.translation import allocation, control, instructions, scalar, views
+from tiletick.frontends.hivm.translation import affine, allocation, control, instructions, scalar, views
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing
 from tiletick.frontends.hivm.translation.storage import Storage
 from tiletick.sim.program import Kernel, Stream, Value
 from tiletick.sim.source import InputError
 
 # Later ones take over HIVM operations that are no instruction, such as pointer_cast.
-RULES = instructions.RULES | scalar.RULES | control.RULES | views.RULES | allocation.RULES
+RULES = instructions.RULES | scalar.RULES | affine.RULES | control.RULES | views.RULES | allocation.RULES
 
 
 class Translation(NamedTuple):
@@ -37,11 +37,9 @@ def translate(source: KernelSource, text: str) -> Translation:
         builder.is_shared = len(parts) > len(source.entries)
         builder.site = module.site(entry)
         try:
-            own = builder.fresh(parameters_of(entry))
-            parameters = parameters or own
-            if [(value.dtype, value.space) for value in own] != [(value.dtype, value.space) for value in parameters]:
-                raise InputError("the two halves of a MIX kernel must take the same arguments")
-            body = builder.region(entry.regions[0], Enclosing(entry), parameters)
+            parameters = parameters or builder.fresh([values[0] for values in source.parameters])
+            passed = {value: parameter for values, parameter in zip(source.parameters, parameters) for value in values}
+            body = builder.region(entry.regions[0], Enclosing(entry), [passed[value] for value in parameters_of(entry)])
         except InputError as error:
             raise error.at(module.site(entry)) from None
         body.entry.ops[:0] = builder.prologue

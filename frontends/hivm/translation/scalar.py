@@ -1,16 +1,14 @@
-"""arith, math and affine, and the scalar ops of llvm and builtin."""
+"""arith and math, and the scalar ops of llvm and builtin."""
 
 from __future__ import annotations
 
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS
-from tiletick.frontends.hivm.syntax.tree import AffineMap, Operation
+from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of
 from tiletick.sim.dtypes import I1
 from tiletick.sim.program import Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import InputError
-
-_AFFINE = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi", "mod": "mod"}
 
 
 def _operands(builder: Builder, operation: Operation) -> list[Value]:
@@ -47,24 +45,6 @@ def _extended_sum(builder: Builder, operation: Operation) -> list[Value]:
     return [total, builder.compute("cmpi", total, a, result=I1, predicate="ult")]
 
 
-def _affine(builder: Builder, operation: Operation) -> list[Value]:
-    affine_map, inputs = operation.attributes["map"], builder.group(operation, "operands")
-    if not isinstance(affine_map, AffineMap) or not affine_map.results:
-        raise InputError(f"{operation.name} needs an affine map with a result")
-    if affine_map.inputs != len(inputs):
-        raise InputError(f"the map takes {affine_map.inputs} operands, but {len(inputs)} are given")
-    stack: list[Value] = []
-    for expression in affine_map.results:
-        for term in expression:
-            if isinstance(term, str):
-                stack[-2:] = [builder.compute(_AFFINE[term], *stack[-2:])]
-            else:
-                stack.append(builder.constant(term) if isinstance(term, int) else inputs[term[1]])
-        if len(stack) == 2 and operation.name != "affine.apply":
-            stack = [builder.compute("minsi" if operation.name == "affine.min" else "maxsi", *stack)]
-    return stack
-
-
 def _conversion(builder: Builder, operation: Operation) -> list[Value]:
     """Casts that change the type's name and no bits: pointers to integers, index to i64, one memref type to another."""
     sources = [builder.value(value) for values in operation.operands.values() for value in values]
@@ -93,7 +73,6 @@ RULES: dict[str, Rule] = {
     "arith.mulsi_extended": _extended_product,
     "arith.mului_extended": _extended_product,
     "arith.addui_extended": _extended_sum,
-    **dict.fromkeys(("affine.apply", "affine.min", "affine.max"), _affine),
     **dict.fromkeys(
         ("builtin.unrealized_conversion_cast", "llvm.inttoptr", "llvm.ptrtoint", "hivm.hir.bitcast"), _conversion
     ),

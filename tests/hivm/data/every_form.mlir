@@ -51,6 +51,18 @@ module @outer {
   ^done(%out: index):
     return %out : index
   }
+  func.func @affine(%m: memref<8x8xindex>, %n: index) {
+    %sum = affine.for %i = max affine_map<()[s0] -> (0, s0 - 4)>()[%n] to %n step 2 iter_args(%so_far = %n) -> index {
+      affine.for %j = 0 to 8 {
+        affine.if affine_set<(d0)[s0] : (-d0 + s0 >= 0, d0 mod 2 == 0)>(%j)[%n] {
+          %x = affine.load %m[%j + symbol(%n), %i] : memref<8x8xindex>
+          affine.store %x, %m[0, %j floordiv 2] : memref<8x8xindex>
+        }
+      }
+      affine.yield %i : index
+    }
+    return
+  }
   func.func @data(%g: !gm, %t: !tile, %u: !tile, %r: !row, %ffts: i64, %n: index, %x: f32,
                   %ids: memref<16xi32, #hivm.address_space<ub>>, %wide: memref<32xf32, #hivm.address_space<ub>>) {
     %c0 = arith.constant 0 : index
