@@ -55,12 +55,11 @@ def _deinterleave(operands: Operands) -> Effect:
     source, outputs = operands.view("src"), operands.all("dst")
     channels = operands.attributes.get("channel_num", 2)
     first = int(operands.attributes.get("index_mode") == "CHANNEL_1")
-    *outer, step = source.strides
     if source.shape == outputs[0].shape:  # the source's stride already skips the other channels
-        channels = 1
-    parts = [source.window(out.shape, (*outer, step * channels), (first + i) * step) for i, out in enumerate(outputs)]
-    move = same if len(parts) == 1 else lambda *values: values
-    return Effect(parts, outputs, move, carried_by(move))
+        return _moving(operands, same)
+    if len(outputs) == 1:
+        return _moving(operands, lambda x: x[..., first::channels])
+    return _moving(operands, lambda x: tuple(x[..., channel::channels] for channel in range(len(outputs))))
 
 
 def _concatenate(operands: Operands) -> Effect:
