@@ -33,3 +33,11 @@ def groups(*keys: Array) -> list[Array]:
     """The positions of each distinct combination of keys, in order."""
     order = np.lexsort(keys[::-1])
     return np.split(order, np.flatnonzero(changes(*(key[order] for key in keys))))[1:]
+
+
+def previous_in_group(*keys: Array) -> Array:
+    """The latest earlier position with the same keys, or -1."""
+    order = np.lexsort(keys[::-1])
+    previous = np.empty(len(order), np.int64)
+    previous[order] = np.where(changes(*(key[order] for key in keys)), -1, np.roll(order, 1))
+    return previous

@@ -14,7 +14,7 @@ def simulate(
     job = Job(path, options)
     runs = [job.run(w, {}, values=True if exact and values is None else values, exact=exact) for w in job.workloads()]
     timelines = [timeline for run in runs for timeline in run.timelines]
-    findings = [finding for timeline in timelines for finding in check_timeline(timeline)]
+    findings = [finding for timeline in timelines for finding in check_timeline(timeline).findings]
     unchecked = [text for timeline in timelines for text in timeline.unchecked]
     return Result(runs[0].target.figures.name, timelines, findings, unchecked, _outputs=runs[0].outputs)
 

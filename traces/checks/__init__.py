@@ -1,8 +1,41 @@
 """The checks. They read only a timeline, and serve every target."""
 
+from typing import Any, NamedTuple
+
 from tiletick.sim.findings import Finding
 from tiletick.sim.timeline import Timeline
+from tiletick.traces.checks.buffering import find_buffer_groups
+from tiletick.traces.checks.deadlocks import find_deadlocks
+from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.flags import find_flag_misuse
+from tiletick.traces.checks.memory import find_memory_faults
+from tiletick.traces.checks.pingpong import find_slot_faults, measure_overlaps, note_lost_overlap
+from tiletick.traces.checks.races import find_races
+from tiletick.traces.checks.redundancy import find_redundant_sync
 
 
-def check_timeline(timeline: Timeline) -> list[Finding]:
-    return list(timeline.observed)
+class Verdict(NamedTuple):
+    findings: list[Finding]
+    ping_pong: list[dict[str, Any]]
+    """Each multi-buffer group and the overlap that it achieves, if the run has no error."""
+
+
+def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
+    """Without `notes`, only errors and warnings are looked for."""
+    if not len(timeline):
+        return Verdict(list(timeline.observed), [])
+    evidence = Evidence(timeline)
+    buffer_groups = find_buffer_groups(evidence)
+    findings = [
+        *find_deadlocks(evidence),
+        *find_flag_misuse(evidence),
+        *find_races(evidence, buffer_groups),
+        *find_memory_faults(evidence, buffer_groups),
+        *find_slot_faults(evidence, buffer_groups),
+        *timeline.observed,
+    ]
+    if not notes or any(finding.severity == "error" for finding in findings):
+        return Verdict(findings, [])
+    overlaps = measure_overlaps(evidence, buffer_groups)
+    findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
+    return Verdict(findings, [overlap.to_json(evidence) for overlap in overlaps])

@@ -1,0 +1,221 @@
+"""Multi-buffer groups, recognised from the addresses that a loop uses, whoever wrote it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiletick.sim.columns import changes, distinct, groups
+from tiletick.sim.dtypes import Array
+from tiletick.sim.instruction import Kind, Mode
+from tiletick.traces.checks.evidence import Evidence, counted, lines, listed
+
+MAX_SLOTS = 16
+
+
+@dataclass(eq=False)
+class BufferGroup:
+    """The slots of one buffer, as one thread used them. A buffer that a loop refills in place has one slot."""
+
+    space: str
+    slots: Sequence[int]
+    """Addresses."""
+    size: int
+    names: Sequence[str]
+    thread: int
+    alike: int
+    """How many threads used their memories in the same way."""
+    accesses: Array
+    """All that lie within one slot, through the group's own buffers, in program order."""
+
+    def slot_at(self, space: str, address: int) -> int | None:
+        inside = (slot for slot, start in enumerate(self.slots) if start <= address < start + self.size)
+        return next(inside, None) if space == self.space else None
+
+    def slot_of(self, addresses: Array) -> Array:
+        return np.asarray(np.searchsorted(self.slots, addresses, "right") - 1)
+
+    def __str__(self) -> str:
+        return f"{'/'.join(self.names)} ({len(self.slots)} x {self.size} bytes in {self.space})"
+
+
+def find_buffer_groups(evidence: Evidence) -> list[BufferGroup]:
+    return [group for thread, alike in _distinct_threads(evidence) for group in _groups_of(evidence, thread, alike)]
+
+
+def _distinct_threads(evidence: Evidence) -> list[tuple[int, int]]:
+    """One of each set of threads that ran the same loops on the same on-chip bytes, and the size of the set."""
+    rows, accesses = evidence.rows, evidence.accesses
+    private = evidence.timeline.memories.owner[accesses.memory] >= 0
+    chosen = np.flatnonzero(private)
+    thread = rows.thread[accesses.row[chosen]]
+    looping = set(np.unique(rows.thread[rows.iteration >= 0]).tolist())
+    use = np.stack([evidence.site[accesses.row[chosen]], accesses.address[chosen], accesses.pattern[chosen]], axis=1)
+    starts = np.flatnonzero(changes(thread))
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for number, start, stop in zip(thread[starts].tolist(), starts.tolist(), [*starts[1:].tolist(), len(thread)]):
+        if number in looping:
+            alike[use[start:stop].tobytes()].append(number)
+    return [(threads[0], len(threads)) for threads in alike.values()]
+
+
+def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGroup]:
+    timeline, accesses, rows = evidence.timeline, evidence.accesses, evidence.rows
+    span = evidence.accesses_of(evidence.thread_rows(thread))
+    every = np.arange(span.start, span.stop)
+    private = timeline.memories.owner[accesses.memory[every]] >= 0
+    row = accesses.row[every]
+    hidden = np.array([form.hidden for form in timeline.forms])[rows.form[row]]
+    # An operand is told from the op's others by its place among the instruction's accesses.
+    operand = every - every[changes(row)][np.cumsum(changes(row)) - 1]
+    usable = private & (accesses.mode[every] != Mode.SCRATCH) & (evidence.extent[every] > 0)
+    looped = np.flatnonzero(usable & (rows.iteration[row] >= 0) & ~hidden)
+
+    rings: dict[tuple[int, tuple[int, ...]], list[Array]] = defaultdict(list)
+    loads: dict[tuple[int, ...], list[Array]] = defaultdict(list)
+    for members in groups(rows.form[row[looped]], operand[looped]):
+        used = every[looped[members]]
+        slots = np.unique(accesses.address[used])
+        memory = int(accesses.memory[used[0]])
+        if 1 < len(slots) <= MAX_SLOTS and _rotates(evidence, used, slots):
+            rings[memory, tuple(slots.tolist())].append(used)
+        elif len(slots) == 1 and (source := source_of(evidence, used[:1])[0]) >= 0:
+            loop = timeline.iterations.loop[rows.iteration[accesses.row[used[0]]]]
+            loads[memory, int(source), int(loop), int(accesses.pattern[used[0]])].append(used)
+    # An unrolled loop has a load of its own for each slot, all from one buffer.
+    for (memory, *_), users in loads.items():
+        fixed = np.unique(accesses.address[[used[0] for used in users]])
+        together = len(fixed) > 1 and _read_apart(evidence, every[usable], users)
+        for ring in [users] if together else [[used] for used in users]:
+            rings[memory, tuple(sorted({int(accesses.address[used[0]]) for used in ring}))] += ring
+
+    for (memory, slots_at), users in rings.items():
+        used = np.concatenate(users)
+        size = int(evidence.extent[used].max())
+        if len(slots_at) == 1 and any(len(ring) > 1 and m == memory and slots_at[0] in ring for m, ring in rings):
+            continue
+        owners = np.unique(accesses.allocation[used])
+        inside = every[usable & (accesses.memory[every] == memory) & np.isin(accesses.allocation[every], owners)]
+        start = np.array(slots_at)[np.maximum(np.searchsorted(slots_at, accesses.address[inside], "right") - 1, 0)]
+        offset = accesses.address[inside] - start
+        names = list(
+            dict.fromkeys(
+                timeline.allocations[i].name for i in sorted(owners, key=lambda i: timeline.allocations[i].address)
+            )
+        )
+        space = timeline.allocations[owners[0]].space
+        yield BufferGroup(space, slots_at, size, names, thread, alike, inside[(offset >= 0) & (offset < size)])
+
+
+def source_of(evidence: Evidence, writes: Array) -> Array:
+    """For each access that is the target of a load, the global memory that it is loaded from; otherwise -1."""
+    accesses = evidence.accesses
+    source = np.full(len(writes), -1)
+    for step in (-2, -1, 1):
+        other = np.clip(writes + step, 0, len(accesses.row) - 1)
+        loaded = (accesses.row[other] == accesses.row[writes]) & (accesses.mode[other] == Mode.READ)
+        loaded &= (evidence.timeline.memories.owner[accesses.memory[other]] < 0) & (accesses.mode[writes] == Mode.WRITE)
+        source = np.where(loaded, accesses.memory[other], source)
+    return source
+
+
+def _rotates(evidence: Evidence, used: Array, slots: Array) -> bool:
+    """Whether an operand goes round its addresses, rather than walking once through the rows of one buffer."""
+    accesses, rows = evidence.accesses, evidence.rows
+    if rows.pipe[accesses.row[used[0]]] == 0 or np.diff(slots).min() < evidence.extent[used].max():
+        return False
+    if len(np.unique(accesses.allocation[used])) >= len(slots):
+        return True
+    execution = evidence.timeline.iterations.parent[rows.iteration[accesses.row[used]]]
+    return len(distinct(execution, accesses.address[used])[0]) < len(used)
+
+
+def _read_apart(evidence: Evidence, accesses: Array, users: list[Array]) -> bool:
+    """Whether no instruction takes two of these loads: then they are slots, and not two operands."""
+    table = evidence.accesses
+    addresses = np.unique(table.address[[used[0] for used in users]])
+    reads = accesses[(table.mode[accesses] == Mode.READ) & (table.memory[accesses] == table.memory[users[0][0]])]
+    reads = reads[np.isin(table.address[reads], addresses)]
+    disjoint = np.diff(addresses).min() >= evidence.extent[users[0][0]]
+    return bool(disjoint) and len(distinct(table.row[reads], table.address[reads])[0]) == len(
+        np.unique(table.row[reads])
+    )
+
+
+def explain_race(
+    evidence: Evidence, buffer_groups: Sequence[BufferGroup], first: int, second: int, wait: int | None
+) -> Iterator[str]:
+    """What a race within a thread means for the buffering. `wait` is the one that should have prevented it."""
+    timeline, accesses = evidence.timeline, evidence.accesses
+    earlier, later = int(accesses.row[first]), int(accesses.row[second])
+    space, address = evidence.allocation(second).space, int(accesses.address[second])
+    stream = timeline.threads.stream[evidence.rows.thread[later]]
+    fitting = (g for g in buffer_groups if timeline.threads.stream[g.thread] == stream)
+    group = next((g for g in fitting if g.slot_at(space, address) is not None), None)
+    if group is None:
+        return
+    slot = f"slot {group.slot_at(space, address)} of {group}" if len(group.slots) > 1 else f"the only slot of {group}"
+    refill = accesses.mode[second] != Mode.READ and evidence.when(earlier) != evidence.when(later)
+    if refill:
+        yield (
+            f"ping-pong: {slot} is refilled early, in {evidence.when(later) or 'the epilogue'}, "
+            f"while {evidence.when(earlier) or 'the prologue'} still uses it"
+        )
+    if wait is not None and evidence.rows.iteration[wait] >= 0:
+        yield from _explain_guard(evidence, group, later, wait, refill=bool(refill))
+
+
+def _explain_guard(evidence: Evidence, group: BufferGroup, later: int, wait: int, *, refill: bool) -> Iterator[str]:
+    timeline, rows, accesses = evidence.timeline, evidence.rows, evidence.accesses
+    own = evidence.thread_rows(int(rows.thread[wait]))
+    waits = np.flatnonzero((evidence.site[own] == evidence.site[wait]) & (rows.kind[own] == Kind.WAIT)) + own.start
+    waits = waits[rows.pipe[waits] == rows.pipe[wait]]
+    loop = timeline.loop_nest(wait)[-1][0]
+
+    def primes(setter: int) -> bool:
+        return all(site != loop for site, _ in timeline.loop_nest(setter))
+
+    first_lap = waits[
+        timeline.iterations.parent[rows.iteration[waits]] == timeline.iterations.parent[rows.iteration[wait]]
+    ]
+    priming = [s for row in first_lap[: 2 * MAX_SLOTS] for s in evidence.released_by(int(row)) if primes(s)]
+    took_priming = any(map(primes, evidence.released_by(wait)))
+    if took_priming and not refill:
+        yield (
+            f"wrong priming: the wait on line {evidence.line(wait)} took the priming set of line "
+            f"{evidence.line(evidence.released_by(wait)[0])}, not the set that follows its slot's load"
+        )
+    elif refill and len(priming) > len(group.slots):
+        yield (
+            f"wrong priming: {counted(len(priming), 'set')} before the loop ({lines(map(evidence.line, priming))}) let "
+            f"{timeline.pipe_name(wait)} run that many steps ahead, and the buffer has {counted(len(group.slots), 'slot')}"
+        )
+    # Pair each run of the guarded instruction with the id of the wait before it.
+    guarded = np.arange(*evidence.accesses_of(own).indices(len(accesses.row)))
+    guarded = guarded[
+        (evidence.site[accesses.row[guarded]] == evidence.site[later]) & (accesses.row[guarded] > waits[0])
+    ]
+    guarded = guarded[np.isin(accesses.address[guarded], group.slots)]
+    flag = evidence.flag[waits[np.searchsorted(waits, accesses.row[guarded]) - 1]]
+    slot = group.slot_of(accesses.address[guarded])
+    ids, pairs = len(np.unique(flag)), len(distinct(flag, slot)[0])
+    if ids > 1 and pairs > min(ids, len(np.unique(slot))):
+        numbers = [named.id for index in flag[:6] if (named := evidence.flags[index])]
+        yield f"the ids rotate differently from the slots: ids {listed(numbers)} guard slots {listed(slot[:6].tolist())}"
+    elif ids > 1 and not took_priming and (served := _slot_served(evidence, group, wait)) is not None:
+        wanted = slot[accesses.row[guarded] == later]
+        if len(wanted) and served not in wanted:
+            yield (
+                f"the ids rotate differently from the slots: {timeline.form(wait).flag} was set after slot {served}, "
+                f"and is waited for before slot {wanted[0]}"
+            )
+
+
+def _slot_served(evidence: Evidence, group: BufferGroup, wait: int) -> int | None:
+    """The slot that the setting pipe had used last, when it released this wait."""
+    accesses, setter = evidence.accesses, evidence.released_by(wait)[0]
+    before = evidence.accesses_of(slice(evidence.thread_rows(int(evidence.rows.thread[setter])).start, setter))
+    used = np.isin(accesses.address[before], group.slots)
+    used &= evidence.rows.pipe[accesses.row[before]] == evidence.rows.pipe[setter]
+    return int(group.slot_of(accesses.address[before][used])[-1]) if used.any() else None

@@ -1,0 +1,171 @@
+"""Deadlocks: each stuck wait is followed to the cycle of waits, or the missing set, that is behind it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from tiletick.sim.findings import Finding
+from tiletick.sim.instruction import Kind
+from tiletick.sim.timeline import State
+from tiletick.traces.checks.evidence import Evidence, counted, lines, listed
+
+
+def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:
+    if not (evidence.rows.state == State.STUCK).any():
+        return
+    blocked = _Blocked(evidence)
+    victims: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for wait in blocked.waits:
+        victims[blocked.knot(wait)].append(wait)
+    findings: dict[frozenset[int], Finding] = {}
+    for knot, held in victims.items():
+        key = frozenset(evidence.site[list(knot)].tolist())
+        if key in findings:
+            findings[key].count += 1
+        else:
+            findings[key] = blocked.explain(knot, held)
+    yield from findings.values()
+
+
+class _Blocked:
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence, self._timeline = evidence, evidence.timeline
+        rows = evidence.rows
+        stuck = np.flatnonzero(rows.state == State.STUCK).tolist()
+        self.waits = [row for row in stuck if rows.kind[row] == Kind.WAIT]
+        self._head = {(int(rows.thread[row]), int(rows.pipe[row])): row for row in stuck}
+        self._queued_set: dict[tuple[int, int], int] = {}
+        for row in np.flatnonzero((rows.state == State.QUEUED) & (rows.kind == Kind.SET)).tolist():
+            self._queued_set.setdefault((int(rows.thread[row]), int(evidence.flag[row])), row)
+        self._absent: dict[int, list[int]] = defaultdict(list)
+        for row, thread in zip(*(column.tolist() for column in self._timeline.absentees)):
+            self._absent[row].append(thread)
+        self._behind = {wait: self._cause(wait) for wait in self.waits}
+
+    def knot(self, wait: int) -> tuple[int, ...]:
+        """The cycle that a wait leads into, from its lowest row; or the one wait at the end of its chain."""
+        path: list[int] = []
+        row: int | None = wait
+        while row is not None and row not in path:
+            path.append(row)
+            row = self._behind[row]
+        cycle = path[-1:] if row is None else path[path.index(row) :]
+        start = cycle.index(min(cycle))
+        return (*cycle[start:], *cycle[:start])
+
+    def _setters(self, wait: int) -> list[int]:
+        """The threads that owe a wait its set."""
+        flag = self._timeline.form(wait).flag
+        return self._absent.get(wait, [int(self._evidence.rows.thread[wait])] if flag and flag.source else [])
+
+    def _pending(self, wait: int) -> int | None:
+        """A set that would release the wait, but is queued behind something stuck."""
+        keys = ((thread, int(self._evidence.flag[wait])) for thread in self._setters(wait))
+        return next((self._queued_set[key] for key in keys if key in self._queued_set), None)
+
+    def _cause(self, wait: int) -> int | None:
+        rows, threads = self._evidence.rows, self._timeline.threads
+        if (pending := self._pending(wait)) is not None:
+            return self._head.get((int(rows.thread[pending]), int(rows.pipe[pending])))
+        setters = self._setters(wait)
+        if any(threads.end[thread] >= 0 or threads.core[thread] < 0 for thread in setters):
+            return None
+        # The set may be further on in a program whose dispatcher is held.
+        for thread in setters:
+            head = self._head.get((thread, max(int(threads.held_by[thread]), 0)))
+            if head is not None and rows.kind[head] == Kind.WAIT:
+                return head
+            if thread != rows.thread[wait]:
+                return next((row for row in self.waits if rows.thread[row] == thread), None)
+        return None
+
+    def explain(self, knot: tuple[int, ...], held: list[int]) -> Finding:
+        evidence, timeline = self._evidence, self._timeline
+        first = knot[0]
+        if len(knot) > 1:
+            chain = ", which waits for ".join(self._name(row) for row in (*knot, first))
+            message = f"a cycle of waits: {chain.replace(', which waits', ' waits', 1)}"
+        else:
+            message = f"{self._name(first)} waits for ever for {timeline.form(first).flag}: {self._tally(first)}"
+        finding = Finding("deadlock", "error", message, details={"flags": [str(timeline.form(r).flag) for r in knot]})
+        for row in knot:
+            inside = ", inside this op," if timeline.form(row).hidden else ""
+            text = f"{timeline.pipe_name(row)}{inside} is stuck waiting for {timeline.form(row).flag}"
+            finding.labels.append(evidence.label(row, text))
+            if len(knot) > 1:
+                finding.notes.append(f"{timeline.form(row).flag}: {self._tally(row)}")
+            finding.notes += self._reasons(row)
+        for row in knot:
+            if (pending := self._pending(row)) is not None:
+                finding.labels.append(
+                    evidence.label(pending, f"would release line {evidence.line(row)}, but cannot run")
+                )
+        shown = {label.site for label in finding.labels}
+        for row in held:
+            if timeline.form(row).site not in shown:
+                shown.add(timeline.form(row).site)
+                finding.labels.append(evidence.label(row, f"{timeline.pipe_name(row)} is stuck as a result"))
+        finding.fix = self._fix(knot)
+        return finding
+
+    def _name(self, row: int) -> str:
+        timeline = self._timeline
+        core = timeline.streams[timeline.threads.stream[timeline.rows.thread[row]]] if len(timeline.streams) > 1 else ""
+        return f"{core} {timeline.pipe_name(row)} (line {self._evidence.line(row)})".strip()
+
+    def _tally(self, wait: int) -> str:
+        evidence = self._evidence
+        waits = evidence.uses(int(evidence.rows.thread[wait]), wait, Kind.WAIT)
+        sets = [row for thread in self._setters(wait)[:1] for row in evidence.uses(thread, wait, Kind.SET)]
+        where = f" ({lines(map(evidence.line, sets))})" if sets else ""
+        return (
+            f"{counted(len(sets), 'set')}{where} for {counted(len(waits), 'wait')} ({lines(map(evidence.line, waits))})"
+        )
+
+    def _reasons(self, wait: int) -> Iterator[str]:
+        evidence, timeline, threads = self._evidence, self._timeline, self._timeline.threads
+        absent = self._absent.get(wait, [])
+        fates = {
+            "finished without the set": [t for t in absent if threads.end[t] >= 0],
+            "never got a core, because all cores are held": [t for t in absent if threads.core[t] < 0],
+            "stuck before the set": [t for t in absent if threads.end[t] < 0 <= threads.core[t]],
+        }
+        for fate, missing in fates.items():
+            if missing:
+                yield f"missing, {fate}: {listed(map(timeline.thread_name, missing))}"
+        if not self._setters(wait):
+            yield "no other core of this launch sets it"
+        thread = int(evidence.rows.thread[wait])
+        if threads.held_by[thread] >= 0 and self._pending(wait) is None and not absent:
+            pipe = timeline.hardware.pipes[threads.held_by[thread]]
+            yield f"the queue of {pipe.name} is full ({pipe.queue} instructions), so no later set can be issued"
+        if (stray := self._stray_set(wait)) is not None:
+            yield f"line {evidence.line(stray)} sets {timeline.form(stray).flag}, which nothing waits for"
+
+    def _stray_set(self, wait: int) -> int | None:
+        """A set that was probably meant for this wait: aimed at its pipe, but from another pipe or with another id."""
+        timeline, flag = self._timeline, self._timeline.form(wait).flag
+        own = self._evidence.thread_rows(int(timeline.rows.thread[wait]))
+        awaited = self._evidence.flag[own][timeline.rows.kind[own] == Kind.WAIT]
+        fired = np.flatnonzero((timeline.rows.kind[own] == Kind.SET) & (timeline.rows.state[own] == State.DONE))
+        for row in (fired[~np.isin(self._evidence.flag[own][fired], awaited)] + own.start).tolist():
+            other = timeline.form(row).flag
+            if flag and other and flag.source and other.target == flag.target and row < wait:
+                return int(row)
+        return None
+
+    def _fix(self, knot: tuple[int, ...]) -> str:
+        evidence, timeline = self._evidence, self._timeline
+        wait = knot[0]
+        flag, nest = timeline.form(wait).flag, timeline.loop_nest(wait)
+        if any(timeline.threads.core[thread] < 0 for thread in self._absent.get(wait, ())):
+            return "launch no more blocks than there are cores"
+        if (stray := self._stray_set(wait)) is not None:
+            return (
+                f"make the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)} name one flag"
+            )
+        pending = self._pending(wait)
+        if nest and pending is not None and pending > wait and not self._absent.get(wait):
+            return f"set {flag} once more before line {evidence.line(wait)}: to prime it, before the loop on line {nest[-1][0].line}"
+        return f"give every wait for {flag} a set of its own, on every path"

@@ -1,0 +1,156 @@
+"""Pairs of accesses that share a byte, where at least one writes.
+
+Memory is cut into *cells*: sets of bytes that exactly the same regions cover. On each cell an access is paired
+with the write before it, and a write also with the reads since that write. If all of those pairs are ordered, then
+so is every conflicting pair, so the list stays linear in the run. Strides are exact: regions that interleave
+without sharing a byte share no cell.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.sim.columns import changes, distinct, groups, ranges
+from tiletick.sim.dtypes import Array
+from tiletick.sim.instruction import Mode
+from tiletick.sim.timeline import State, Timeline
+
+_CHUNK = 1 << 21
+"""Touches of cells handled at a time, which bounds memory."""
+_MAX_CROSS_PAIRS = 1 << 16
+
+
+class Dependences(NamedTuple):
+    """Positions in `Timeline.accesses`. `first` is the earlier of each pair."""
+
+    first: Array
+    second: Array
+    surviving: Array
+    """For each access, whether it is a write with some bytes that nothing overwrote."""
+
+
+def is_write(mode: Array) -> Array:
+    """Plain writes. Atomics conflict with these as reads do."""
+    return np.asarray((mode == Mode.WRITE) | (mode == Mode.SCRATCH))
+
+
+def find_dependences(timeline: Timeline, rank: Array) -> Dependences:
+    accesses = timeline.accesses
+    surviving = np.zeros(len(accesses.row), bool)
+    chosen = _in_causal_order(timeline, rank)
+    if not len(chosen):
+        return Dependences(chosen, chosen, surviving)
+    memory = accesses.memory[chosen]
+    # Threads use their own memories alike, so each space is cut into cells once.
+    private, spaces = timeline.memories.owner[memory] >= 0, len(timeline.hardware.spaces)
+    domain = np.where(private, timeline.memories.space[memory], memory + spaces)
+    examples, region = distinct(domain, accesses.address[chosen], accesses.pattern[chosen])
+    owner, cell = _cells(timeline, chosen[examples], domain[examples])
+
+    found = []
+    for part, kept in _chunks(memory, np.bincount(owner)[region], cell):
+        counts = np.bincount(owner[kept], minlength=len(examples))
+        which, place = ranges((np.cumsum(counts) - counts)[region[part]], counts[region[part]])
+        key = memory[part][which].astype(np.int64) * (int(cell.max()) + 1) + cell[kept][place]
+        order = np.argsort(key, kind="stable")
+        found.append(_pairs(timeline, chosen[part][which[order]], changes(key[order]), surviving))
+    packed = np.concatenate(found)
+    packed.sort()
+    packed = packed[changes(packed)]
+    return Dependences((packed & 0xFFFFFFFF).astype(np.int32), (packed >> 32).astype(np.int32), surviving)
+
+
+def _in_causal_order(timeline: Timeline, rank: Array) -> Array:
+    """The accesses that can conflict, by memory, in an order that agrees with happens-before."""
+    accesses, rows = timeline.accesses, timeline.rows
+    changed = np.zeros(len(timeline.memories.space), bool)
+    changed[accesses.memory[accesses.mode != Mode.READ]] = True
+    filled = np.array([pattern.run > 0 and pattern.runs > 0 for pattern in timeline.patterns], bool)
+    ran = rows.state[accesses.row] == State.DONE
+    chosen = np.flatnonzero(changed[accesses.memory] & filled[accesses.pattern] & ran)
+    row, memory = accesses.row[chosen], accesses.memory[chosen]
+    time = np.where(timeline.memories.owner[memory] < 0, rows.start[row], 0)
+    # An instruction that works in place reads before it writes.
+    return chosen[np.lexsort((rank[row] * np.int64(2) + is_write(accesses.mode[chosen]), time, memory))]
+
+
+def _cells(timeline: Timeline, regions: Array, domain: Array) -> tuple[Array, Array]:
+    """Each region with each cell that it covers, sorted by region."""
+    address, pattern = timeline.accesses.address[regions], timeline.accesses.pattern[regions]
+    runs = []
+    for members in groups(pattern):
+        shape = timeline.patterns[pattern[members[0]]]
+        begin = (address[members, None] + shape.offsets()).ravel()
+        runs.append((np.repeat(members, shape.runs), begin, begin + shape.run))
+    region, begin, end = (np.concatenate(column) for column in zip(*runs))
+    edges, edge = distinct(np.tile(domain[region], 2), np.r_[begin, end])
+    begin, end = edge[: len(region)], edge[len(region) :]
+    # The stretches between edges are told apart by a random sum over the regions that cover them.
+    weight = _scrambled(region)
+    change = np.zeros(len(edges), np.uint64)
+    np.add.at(change, begin, weight)
+    np.subtract.at(change, end, weight)
+    examples, cell_of_stretch = distinct(np.cumsum(change))
+    # All stretches of a cell lie in the same regions, so one of them can stand for it.
+    examples.sort()
+    low, high = np.searchsorted(examples, begin), np.searchsorted(examples, end)
+    run, example = ranges(low, high - low)
+    firsts, _ = distinct(region[run], example)
+    return region[run[firsts]], cell_of_stretch[examples[example[firsts]]]
+
+
+def _scrambled(numbers: Array) -> Array:
+    """The SplitMix64 mixing function."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def _chunks(memory: Array, touches: Array, cell: Array) -> Iterator[tuple[slice, Array | slice]]:
+    """Runs of whole memories. One that is too large alone is taken a share of its cells at a time."""
+    starts = np.flatnonzero(changes(memory))
+    before = (np.cumsum(touches) - touches)[starts]
+    bounds = [*starts[changes(before // _CHUNK)].tolist(), len(memory)]
+    for part in map(slice, bounds, bounds[1:]):
+        shares = min(int(touches[part].sum()) // (2 * _CHUNK) + 1, int(touches[part].max()))
+        for share in range(shares):
+            yield part, cell % shares == share if shares > 1 else slice(None)
+
+
+def _pairs(timeline: Timeline, access: Array, opens: Array, surviving: Array) -> Array:
+    """`access` lists each cell's accesses in order, and `opens` marks each cell's first. Pairs come back packed."""
+    mode, count = timeline.accesses.mode[access], len(access)
+    writes, places = is_write(mode), np.arange(count)
+    cell = np.cumsum(opens)
+    last = np.r_[-1, np.maximum.accumulate(np.where(writes, places, -1))[:-1]][:count]
+    following = np.r_[np.minimum.accumulate(np.where(writes, places, count)[::-1])[::-1][1:], count][:count]
+    has_last = (last >= 0) & (cell[last] == cell)
+    has_next = np.r_[cell, 0][following] == cell
+    surviving[access[writes & ~has_next]] = True
+    overwritten = has_next & ~writes
+    found = [(access[last[has_last]], access[has_last]), (access[overwritten], access[following[overwritten]])]
+    if (mode == Mode.ATOMIC).any():
+        found += _atomics_against_reads(timeline, access, mode, cell)
+    first, second = (np.concatenate(side).astype(np.int64) for side in zip(*found))
+    apart = timeline.accesses.row[first] != timeline.accesses.row[second]
+    return np.asarray(second[apart] << 32 | first[apart])
+
+
+def _atomics_against_reads(timeline: Timeline, access: Array, mode: Array, cell: Array) -> list[tuple[Array, Array]]:
+    """Atomics do not order each other, so each pipe's last of a run meets each pipe's first of the next run."""
+    starts = np.flatnonzero(changes(cell, mode))
+    ends = np.r_[starts[1:], len(access)]
+    shared = ~is_write(mode[starts])
+    row = timeline.accesses.row[access]
+    lane = timeline.rows.thread[row].astype(np.int64) * 256 + timeline.rows.pipe[row]
+    found = []
+    for run in np.flatnonzero(shared[:-1] & shared[1:] & (cell[starts[:-1]] == cell[starts[1:]])):
+        before, after = np.arange(ends[run] - 1, starts[run] - 1, -1), np.arange(starts[run + 1], ends[run + 1])
+        lasts, firsts = (access[side[np.sort(distinct(lane[side])[0])]] for side in (before, after))
+        if len(lasts) * len(firsts) <= _MAX_CROSS_PAIRS:
+            found.append((np.repeat(lasts, len(firsts)), np.tile(firsts, len(lasts))))
+        else:  # more threads than can be resident: only a lock can order them, and a lock is one chain
+            found += [(lasts, np.full(len(lasts), firsts[0])), (np.full(len(firsts), lasts[0]), firsts)]
+    return found

@@ -1,0 +1,149 @@
+"""What the checks share: facts derived from a timeline once, and words for its rows."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Label
+from tiletick.sim.instruction import Flag, Kind
+from tiletick.sim.recorder import Numbering
+from tiletick.sim.source import Site
+from tiletick.sim.timeline import AllocationInfo, State, Timeline
+from tiletick.traces.checks.dependences import Dependences, find_dependences
+from tiletick.traces.checks.order import HappensBefore, SyncGraph
+
+
+class Bytes(NamedTuple):
+    """A set of addresses, as sorted runs that do not touch."""
+
+    begin: Array
+    end: Array
+
+    @classmethod
+    def of_runs(cls, begin: Array, end: Array) -> "Bytes":
+        order = np.argsort(begin)
+        begin, reach = begin[order], np.maximum.accumulate(end[order])
+        gap = np.flatnonzero(begin[1:] > reach[:-1])
+        return cls(np.r_[begin[:1], begin[gap + 1]], np.r_[reach[gap], reach[-1:]])
+
+    def __and__(self, other: "Bytes") -> "Bytes":
+        edges = np.unique(np.concatenate([*self, *other]))
+        inside = [
+            np.searchsorted(b.begin, edges, "right") > np.searchsorted(b.end, edges, "right") for b in (self, other)
+        ]
+        both = np.flatnonzero(inside[0] & inside[1])
+        return Bytes(edges[both], edges[both + 1])
+
+    @property
+    def size(self) -> int:
+        return int((self.end - self.begin).sum())
+
+    @property
+    def span(self) -> list[int]:
+        return [int(self.begin[0]), int(self.end[-1])]
+
+    def __str__(self) -> str:
+        span = f"{self.begin[0]}..{self.end[-1] - 1}"
+        return f"bytes {span}" if len(self.begin) == 1 else f"{self.size} bytes within {span}"
+
+
+class Evidence:
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.rows, self.accesses = timeline.rows, timeline.accesses
+        sites: Numbering[Site] = Numbering()
+        flags: Numbering[Flag | None] = Numbering({None: 0})
+        self.site = np.array([sites[form.site] for form in timeline.forms], np.int32)[self.rows.form]
+        """For each row, an index into `sites`."""
+        self.flag = np.array([flags[form.flag] for form in timeline.forms], np.int32)[self.rows.form]
+        """For each row, an index into `flags`; 0 for none."""
+        self.sites, self.flags = list(sites), list(flags)
+
+    @cached_property
+    def graph(self) -> SyncGraph:
+        return SyncGraph.of(self.timeline)
+
+    @cached_property
+    def order(self) -> HappensBefore:
+        return HappensBefore(self.graph)
+
+    @cached_property
+    def dependences(self) -> Dependences:
+        return find_dependences(self.timeline, self.order.rank)
+
+    @cached_property
+    def extent(self) -> Array:
+        """For each access, the distance from its first byte to just past its last."""
+        extents = [pattern.extent if pattern.run and pattern.runs else 0 for pattern in self.timeline.patterns]
+        return np.asarray(np.array(extents, np.int64)[self.accesses.pattern])
+
+    def thread_rows(self, thread: int) -> slice:
+        return _equal_range(self.rows.thread, thread, thread + 1)
+
+    def accesses_of(self, rows: slice) -> slice:
+        return _equal_range(self.accesses.row, rows.start, rows.stop)
+
+    def released_by(self, wait: int) -> list[int]:
+        releases = self.timeline.releases
+        return [int(row) for row in releases.set[_equal_range(releases.wait, wait, wait + 1)]]
+
+    def uses(self, thread: int, like: int, kind: Kind) -> list[int]:
+        """The sets or waits that a thread started on the flag of the row `like`."""
+        own, rows = self.thread_rows(thread), self.rows
+        used = (self.flag[own] == self.flag[like]) & (rows.kind[own] == kind) & (rows.state[own] != State.QUEUED)
+        return [int(row) for row in np.flatnonzero(used) + own.start]
+
+    def allocation(self, access: int) -> AllocationInfo:
+        return self.timeline.allocations[self.accesses.allocation[access]]
+
+    def bytes(self, access: int) -> Bytes:
+        pattern = self.timeline.patterns[self.accesses.pattern[access]]
+        begin = self.accesses.address[access] + pattern.offsets()
+        return Bytes.of_runs(begin, begin + pattern.run)
+
+    def line(self, row: int) -> int:
+        return self.timeline.form(row).site.line
+
+    def mention(self, row: int) -> str:
+        """Such as "`load` (line 61, MTE2)"."""
+        return f"`{self.timeline.form(row).name}` (line {self.line(row)}, {self.timeline.pipe_name(row)})"
+
+    def when(self, row: int) -> str:
+        """Such as "iteration 2 of line 44, iteration 0 of line 52", or "" outside all loops."""
+        return ", ".join(f"iteration {number} of line {site.line}" for site, number in self.timeline.loop_nest(row))
+
+    def where(self, row: int) -> str:
+        """Such as "line 61 (iteration 2 of line 44)"."""
+        inside = ", inside the op" if self.timeline.form(row).hidden else ""
+        return f"line {self.line(row)} ({self.when(row) or 'outside any loop'}{inside})"
+
+    def label(self, row: int, text: str) -> Label:
+        timeline = self.timeline
+        context = [timeline.thread_name(int(self.rows.thread[row]))] if len(timeline.threads.block) > 1 else []
+        context += [when] if (when := self.when(row)) else []
+        return Label(timeline.form(row).site, f"{text} [{', '.join(context)}]" if context else text, int(row))
+
+
+def _equal_range(column: Array, low: int, high: int) -> slice:
+    # Bounds of the column's own type, or numpy would convert the whole column to compare.
+    start, stop = np.searchsorted(column, np.array([low, high], column.dtype)).tolist()
+    return slice(start, stop)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    words = [str(item) for item in items]
+    if len(words) > most:
+        return f"{', '.join(words[:most])} and {len(words) - most} more"
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def lines(numbers: Iterable[int]) -> str:
+    found = sorted(set(numbers))
+    return f"line {found[0]}" if len(found) == 1 else f"lines {listed(found, 12)}"

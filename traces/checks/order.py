@@ -1,0 +1,230 @@
+"""Happens-before: which instructions are done before another starts, whatever the timing.
+
+Every sync op orders a whole prefix of a pipe, so a vector clock with one entry for each of the thread's pipes is
+exact. Order between threads is a second, much smaller graph: the waits that another thread's set released.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.sim.columns import changes, distinct, previous_in_group
+from tiletick.sim.dtypes import Array
+from tiletick.sim.instruction import Kind
+from tiletick.sim.source import InputError
+from tiletick.sim.timeline import Timeline
+
+# A clock is one Python integer with a 32-bit field for each entry: a few operations then join all entries at once.
+_BITS = 32
+_NOTHING = 255
+"""The kind of a sync op that is being left out."""
+
+
+class SyncGraph(NamedTuple):
+    """What order depends on: each row's thread, pipe and kind, and which set released which wait."""
+
+    thread: Array
+    pipe: Array
+    kind: Array
+    waits: Array
+    sets: Array
+    ordered: Sequence[bool]
+    """For each pipe, whether it orders its own instructions. Pipe 0 is the dispatcher."""
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "SyncGraph":
+        rows = timeline.rows
+        return cls(rows.thread, rows.pipe, rows.kind, *timeline.releases, [p.ordered for p in timeline.hardware.pipes])
+
+    def without(self, removed: Array) -> "SyncGraph":
+        kept = ~(removed[self.waits] | removed[self.sets])
+        kind = np.where(removed, _NOTHING, self.kind).astype(np.uint8)
+        return self._replace(kind=kind, waits=self.waits[kept], sets=self.sets[kept])
+
+    def subset(self, chosen: Array) -> tuple["SyncGraph", Array]:
+        """The graph of the chosen rows alone, and each old row's number in it."""
+        number = np.cumsum(chosen) - 1
+        kept = chosen[self.waits] & chosen[self.sets]
+        thread, pipe, kind = (column[chosen] for column in (self.thread, self.pipe, self.kind))
+        return SyncGraph(thread, pipe, kind, number[self.waits[kept]], number[self.sets[kept]], self.ordered), number
+
+
+class HappensBefore:
+    def __init__(self, graph: SyncGraph) -> None:
+        self._graph = graph
+        count = len(graph.thread)
+        starts = np.flatnonzero(changes(graph.thread))
+        self._first = np.repeat(starts, np.diff(starts, append=count)).astype(np.int32)
+        self._crossing = graph.thread[graph.waits] != graph.thread[graph.sets]
+        # An extra entry for each pipe that waits on other threads holds the latest such wait that has passed.
+        gated = np.unique(graph.pipe[graph.waits[self._crossing]])
+        self._width = len(graph.ordered) + len(gated)
+        self._signs = sum(1 << (_BITS * entry + _BITS - 1) for entry in range(self._width))
+        gate = np.zeros(count, np.uint8)
+        outside = graph.waits[self._crossing]
+        gate[outside] = len(graph.ordered) + np.searchsorted(gated, graph.pipe[outside])
+        source = np.full(count, -1, np.int32)
+        inside = graph.waits[~self._crossing]
+        source[inside] = graph.sets[~self._crossing] - self._first[inside]
+
+        self.rank = np.arange(count, dtype=np.int32)
+        """Within a thread, an order that agrees with happens-before: program order, unless a wait precedes its set."""
+        self._slot = np.zeros(count, np.int32)
+        tables: list[Array] = [np.zeros((0, self._width), np.int32)]
+        seen: dict[bytes, tuple[int, Array]] = {}
+        size = 0
+        for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), count]):
+            columns = [column[start:stop] for column in (graph.pipe, graph.kind, source, gate)]
+            key = b"".join([column.tobytes() for column in columns])
+            if key not in seen:  # most blocks of a launch synchronise alike
+                clocks, rank = self._sweep(*columns)
+                seen[key] = size, rank
+                tables.append(clocks)
+                size += len(clocks)
+            offset, rank = seen[key]
+            self._slot[start:stop] = offset - start
+            self.rank[start:stop] = rank + start
+        self._clocks = np.concatenate(tables)
+
+    def known(self, rows: Array, entries: Array | int) -> Array:
+        """The last row of a pipe of the same thread that is done before each row starts, or a row before the thread."""
+        return np.asarray(self._clocks[self._slot[rows] + rows, entries] + self._first[rows] - 1)
+
+    def before(self, earlier: Array, later: Array) -> Array:
+        """For each pair of rows, whether the first is done before the second starts."""
+        graph = self._graph
+        same_thread = graph.thread[earlier] == graph.thread[later]
+        ordered: Array = same_thread & (self.known(later, graph.pipe[earlier]) >= earlier)
+        if self._width > len(graph.ordered) and not ordered.all():
+            rest = np.flatnonzero(~ordered)
+            ordered[rest] = self._through_other_threads(earlier[rest], later[rest])
+        return ordered
+
+    def _join(self, a: int, b: int) -> int:
+        larger = ((a | self._signs) - b) & self._signs
+        return b ^ ((a ^ b) & (larger - (larger >> _BITS - 1)))
+
+    def _sweep(self, pipe: Array, kind: Array, source: Array, gate: Array) -> tuple[Array, Array]:
+        """One thread's clocks. An entry is the number of the thread's rows up to the pipe's last one known done."""
+        count = len(pipe)
+        places = np.arange(count, dtype=np.int32)
+        previous = previous_in_group(pipe)
+        # What the dispatcher knows reaches every instruction that it issues afterwards.
+        scalar = np.r_[-1, np.maximum.accumulate(np.where(pipe == 0, places, -1))[:-1]]
+        drains = np.flatnonzero(kind == Kind.DRAIN)
+        lasts = [np.maximum.accumulate(np.where(pipe == p, places, -1))[drains] for p in np.unique(pipe[pipe > 0])]
+        drained = {row: [int(last[i]) for last in lasts if last[i] >= 0] for i, row in enumerate(drains.tolist())}
+        columns = (places, pipe, kind, previous, np.where(scalar > previous, scalar, -1), source, gate)
+        rank = places
+        if (source > places).any():
+            order = _topological(previous, scalar, source, drained)
+            columns = tuple(column[order] for column in columns)  # type: ignore[assignment]
+            rank = np.argsort(order).astype(np.int32)
+
+        join, ordered, shifts = self._join, self._graph.ordered, (pipe.astype(np.int64) * _BITS).tolist()
+        wait, barrier = int(Kind.WAIT), int(Kind.BARRIER)
+        starting, leaving = [0] * count, [0] * (count + 1)
+        for row, lane, what, last, dispatcher, setter, entry in zip(*(column.tolist() for column in columns)):
+            clock = leaving[last] if dispatcher < 0 else join(leaving[last], leaving[dispatcher])
+            starting[row] = clock
+            if what == wait:
+                if setter >= 0:
+                    clock = join(join(clock, starting[setter]), setter + 1 << shifts[setter])
+                if entry:
+                    clock = join(clock, row + 1 << entry * _BITS)
+            elif row in drained:
+                for other in drained[row]:
+                    clock = join(join(clock, leaving[other]), other + 1 << shifts[other])
+            leaving[row] = join(clock, row + 1 << shifts[row]) if what == barrier or ordered[lane] else clock
+        size = self._width * _BITS // 8
+        packed = b"".join([clock.to_bytes(size, "little") for clock in starting])
+        return np.frombuffer(packed, "<i4").reshape(count, self._width), rank
+
+    def _gates(self, rows: Array) -> Array:
+        """For each row, the latest waits on other threads that have passed before it starts; -1 for none."""
+        entries = np.arange(len(self._graph.ordered), self._width)
+        gates = self.known(rows[:, None], entries[None, :])
+        return np.where(gates >= self._first[rows][:, None], gates, -1)
+
+    @cached_property
+    def _crossings(self) -> tuple[list["_Node"], dict[int, int]]:
+        """The graph between threads in causal order, and the position in it of each wait."""
+        graph = self._graph
+        waits, sets = graph.waits[self._crossing], graph.sets[self._crossing]
+        rows = np.unique(np.r_[waits, sets])
+        gates = {row: [g for g in known if g >= 0] for row, known in zip(rows.tolist(), self._gates(rows).tolist())}
+        table = self._clocks[self._slot[rows] + rows]
+        table[np.arange(len(rows)), graph.pipe[rows]] = rows - self._first[rows] + 1  # a set follows all of its pipe
+        facts = {
+            row: (thread, int.from_bytes(clock.astype("<i4").tobytes(), "little"))
+            for row, thread, clock in zip(rows.tolist(), graph.thread[rows].tolist(), table)
+            if graph.kind[row] == Kind.SET
+        }
+        for wait, setter in zip(waits.tolist(), sets.tolist()):
+            gates[wait].append(setter)
+        try:
+            order = list(TopologicalSorter(gates).static_order())
+        except CycleError:
+            raise InputError("the timeline is inconsistent: a wait is released by a set that follows it") from None
+        position = {row: place for place, row in enumerate(order)}
+        return [_Node([position[parent] for parent in gates[row]], facts.get(row)) for row in order], position
+
+    def _through_other_threads(self, earlier: Array, later: Array) -> Array:
+        graph, (nodes, position) = self._graph, self._crossings
+        gates = self._gates(later)
+        pair, entry = np.nonzero(gates >= 0)
+        gate, thread, pipe = gates[pair, entry], graph.thread[earlier[pair]], graph.pipe[earlier[pair]]
+        firsts, question = distinct(gate, thread, pipe)
+        asked: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        # A thread's clock is carried only until the last question about it, so a long chain of blocks stays linear.
+        wanted_until: dict[int, int] = defaultdict(lambda: -1)
+        for number, (row, about, lane) in enumerate(zip(*(column[firsts].tolist() for column in (gate, thread, pipe)))):
+            asked[position[row]].append((number, about, lane))
+            wanted_until[about] = max(wanted_until[about], position[row])
+
+        answers = np.zeros(len(firsts), np.int64)
+        knowledge: list[dict[int, int]] = []
+        for place, (parents, fact) in enumerate(nodes[: max(asked, default=-1) + 1]):
+            clocks: dict[int, int] = {}
+            for known in (*(knowledge[parent].items() for parent in parents), [fact] if fact else ()):
+                for about, clock in known:
+                    if wanted_until[about] >= place and (held := clocks.setdefault(about, clock)) != clock:
+                        clocks[about] = self._join(held, clock)
+            knowledge.append(clocks)
+            for number, about, lane in asked.get(place, ()):
+                answers[number] = clocks.get(about, 0) >> lane * _BITS & (1 << _BITS) - 1
+        ordered = np.zeros(len(earlier), bool)
+        ordered[pair[answers[question] > earlier[pair] - self._first[earlier[pair]]]] = True
+        return ordered
+
+
+class _Node(NamedTuple):
+    parents: list[int]
+    fact: tuple[int, int] | None
+    """For a set: its thread, and that thread's clock as it fires."""
+
+
+def _topological(previous: Array, scalar: Array, source: Array, drained: dict[int, list[int]]) -> Array:
+    """Program order, with each row put off until all that it follows has been placed."""
+    follows: dict[int, Iterable[int]] = {
+        row: [other for other in (*others, *drained.get(row, ())) if other >= 0]
+        for row, others in enumerate(zip(previous.tolist(), scalar.tolist(), source.tolist()))
+    }
+    sorter = TopologicalSorter(follows)
+    try:
+        sorter.prepare()
+    except CycleError:
+        raise InputError("the timeline is inconsistent: a wait is released by a set that follows it") from None
+    ready: list[int] = []
+    order = []
+    while sorter.is_active():
+        for row in sorter.get_ready():
+            heappush(ready, row)
+        order.append(heappop(ready))
+        sorter.done(order[-1])
+    return np.array(order)

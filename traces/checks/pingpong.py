@@ -1,0 +1,232 @@
+"""What can go wrong in a multi-buffer without a race, and how much overlap a correct one achieves."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiletick.sim.columns import changes, groups
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding
+from tiletick.sim.instruction import Kind, Mode
+from tiletick.sim.timeline import State
+from tiletick.traces.checks.buffering import BufferGroup, source_of
+from tiletick.traces.checks.dependences import is_write
+from tiletick.traces.checks.evidence import Bytes, Evidence
+
+_POOR_OVERLAP = 0.5
+_WORTH_SAYING = 0.1
+"""The share of a loop's time that a wait must take before it is blamed."""
+
+
+class Overlap(NamedTuple):
+    group: BufferGroup
+    producer: int
+    consumer: int
+    """A row of each."""
+    share: float
+    """Of the less busy pipe's work, the part that runs while the other pipe works too."""
+    wait: int | None
+    """A row of the wait or barrier that holds the busier pipe longest."""
+    stalled: int
+    span: int
+
+    def to_json(self, evidence: Evidence) -> dict[str, Any]:
+        return {
+            "buffers": list(self.group.names),
+            "space": self.group.space,
+            "slots": list(self.group.slots),
+            "bytes": self.group.size,
+            "pipes": [evidence.timeline.pipe_name(row) for row in (self.producer, self.consumer)],
+            "lines": [evidence.line(row) for row in (self.producer, self.consumer)],
+            "overlap": round(self.share, 3),
+            "limited_by_line": None if self.wait is None else evidence.line(self.wait),
+            "stalled_cycles": self.stalled,
+            "cycles": self.span,
+        }
+
+
+def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:
+    if not buffer_groups or (evidence.rows.state != State.DONE).any():
+        return
+    first, second, surviving = evidence.dependences
+    mode = evidence.accesses.mode
+    flows = is_write(mode[first]) & ~is_write(mode[second])
+    producer = np.full(len(mode), -1)
+    producer[second[flows]] = first[flows]
+    read = np.zeros(len(mode), bool)
+    read[first[flows]] = True
+    findings: dict[tuple[object, ...], Finding] = {}
+    for group in buffer_groups:
+        for finding in (
+            *_unread_loads(evidence, group, read | surviving),
+            *_stale_reads(evidence, group, producer, read),
+        ):
+            finding.count *= group.alike
+            known = findings.setdefault((finding.details["fault"], finding.labels[0].site), finding)
+            known.count += finding.count if known is not finding else 0
+    yield from findings.values()
+
+
+def _unread_loads(evidence: Evidence, group: BufferGroup, needed: Array) -> Iterator[Finding]:
+    accesses, rows = evidence.accesses, evidence.rows
+    source = source_of(evidence, group.accesses)
+    loads, source = group.accesses[source >= 0], source[source >= 0]
+    if needed[loads].all():
+        return
+    reads = group.accesses[accesses.mode[group.accesses] == Mode.READ]
+    site, address = evidence.site[accesses.row[loads]], accesses.address[loads]
+    next_here, next_by_line = _next_in_group(address), _next_in_group(site)
+    # A branch that skips the consumer leaves a load unread on purpose: its line runs twice with no read between.
+    skipped = (next_by_line >= 0) & (np.searchsorted(reads, loads) == np.searchsorted(reads, loads[next_by_line]))
+    skips = np.r_[0, np.cumsum(skipped & (rows.iteration[accesses.row[loads]] >= 0))]
+    lost = ~needed[loads] & (next_here >= 0) & (source[next_here] == source) & (skips[next_here] == skips[:-1])
+    lost = np.flatnonzero(lost)
+    for members in groups(site[lost]):
+        load, again = (int(accesses.row[loads[i]]) for i in (lost[members[0]], next_here[lost[members[0]]]))
+        slot = group.slot_of(address[lost[members[:1]]])[0]
+        yield Finding(
+            "ping-pong",
+            "warning",
+            f"a load is overwritten unread: {evidence.mention(load)} fills slot {slot} of {group}, "
+            f"and line {evidence.line(again)} refills it before anything reads it",
+            [evidence.label(load, "nothing reads this data"), evidence.label(again, f"refills slot {slot}")],
+            fix="make the consumer's slot follow the load's, or load into the slot that was just consumed",
+            count=len(members),
+            details={"fault": "unread load", "buffers": list(group.names)},
+        )
+
+
+def _next_in_group(key: Array) -> Array:
+    order = np.argsort(key, kind="stable")
+    following = np.full(len(key), -1)
+    same = key[order[:-1]] == key[order[1:]]
+    following[order[:-1][same]] = order[1:][same]
+    return following
+
+
+def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: Array) -> Iterator[Finding]:
+    """From one fill to the next a consumer should move on to newer data, not stay on old data or go back to it."""
+    accesses, rows = evidence.accesses, evidence.rows
+    writes = group.accesses[accesses.mode[group.accesses] == Mode.WRITE]
+    reads = group.accesses[
+        (accesses.mode[group.accesses] == Mode.READ) & (rows.iteration[accesses.row[group.accesses]] >= 0)
+    ]
+    if len(group.slots) < 2 or not len(writes):
+        return
+    fills = writes[rows.pipe[accesses.row[writes]] == rows.pipe[accesses.row[writes[0]]]]
+    loads = writes[source_of(evidence, writes) >= 0]
+    fills = loads if len(loads) else fills
+    reads = reads[rows.pipe[accesses.row[reads]] != rows.pipe[accesses.row[fills[0]]]]
+    slot, tile = group.slot_of(accesses.address[reads]), np.full(len(reads), -1)
+    for number in range(len(group.slots)):
+        here = np.flatnonzero(group.slot_of(accesses.address[fills]) == number)
+        tile[slot == number] = np.r_[-1, here][np.searchsorted(fills[here], reads[slot == number])]
+    filled = np.searchsorted(fills, reads)
+    unread = np.r_[0, np.cumsum(~read[fills])]
+    for members in groups(evidence.site[accesses.row[reads]]):
+        if len(np.unique(accesses.row[reads[members]])) < len(members):
+            continue  # it takes several slots at once, as a sliding window does
+        steps = members if _once_a_fill(filled[members]) else members[changes(filled[members])]
+        now, before = tile[steps], np.r_[-1, tile[steps][:-1]]
+        passed_over = unread[filled[steps]] > unread[np.minimum(now + 1, filled[steps])]
+        never_filled = (now < 0) & (filled[steps] > 0) & (producer[reads[steps]] < 0)
+        stale = steps[((now >= 0) & ((now < before) | ((now == before) & passed_over))) | never_filled]
+        if len(stale):
+            yield _stale(
+                evidence, group, int(reads[stale[0]]), int(tile[stale[0]]), fills[: filled[stale[0]]], len(stale)
+            )
+
+
+def _once_a_fill(filled: Array) -> bool:
+    """Whether a consumer runs once for each fill, so that its last run, which follows no new fill, is a step too."""
+    return len(np.unique(filled)) >= len(filled) - 1
+
+
+def _stale(evidence: Evidence, group: BufferGroup, read: int, tile: int, fills: Array, count: int) -> Finding:
+    accesses = evidence.accesses
+    reader, newest = int(accesses.row[read]), int(accesses.row[fills[-1]])
+    slot, fresh = group.slot_of(accesses.address[[read, fills[-1]]])
+    holds = f"still holds what {evidence.where(int(accesses.row[fills[tile]]))} put there" if tile >= 0 else "is empty"
+    return Finding(
+        "ping-pong",
+        "warning",
+        f"a stale slot is read: {evidence.mention(reader)} reads slot {slot} of {group}, which {holds}, "
+        f"while the newest data is in slot {fresh}",
+        [evidence.label(reader, f"reads slot {slot}"), evidence.label(newest, f"filled slot {fresh}")],
+        fix="make the consumer's slot rotate with the producer's",
+        count=count,
+        details={"fault": "stale slot", "buffers": list(group.names)},
+    )
+
+
+def measure_overlaps(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> list[Overlap]:
+    """One for each group of several slots, on the first thread that has it."""
+    overlaps: dict[tuple[object, ...], Overlap] = {}
+    for group in buffer_groups:
+        key = (group.space, *group.slots, *group.names)
+        if len(group.slots) > 1 and key not in overlaps and (overlap := _overlap(evidence, group)):
+            overlaps[key] = overlap
+    return list(overlaps.values())
+
+
+def _overlap(evidence: Evidence, group: BufferGroup) -> Overlap | None:
+    rows, accesses = evidence.rows, evidence.accesses
+    used, mode = accesses.row[group.accesses], accesses.mode[group.accesses]
+    sources = used[source_of(evidence, group.accesses) >= 0]
+    producers = sources if len(sources) else used[mode == Mode.WRITE]
+    consumers = used[(mode == Mode.READ) & (rows.pipe[used] != rows.pipe[producers[0]])] if len(producers) else used[:0]
+    if not len(consumers):
+        return None
+    span = np.arange(used[0], used[-1] + 1)
+    pipes = [rows.pipe[producers[0]], rows.pipe[consumers[0]]]
+    work = [span[(rows.pipe[span] == pipe) & (rows.kind[span] == Kind.WORK)] for pipe in pipes]
+    busy = [Bytes.of_runs(rows.start[own], rows.done[own]) for own in work]
+    # The first fill and the last use have nothing to overlap with.
+    steps = max(len(producers), 2)
+    possible = min(intervals.size for intervals in busy) * (steps - 1) / steps
+    share = min((busy[0] & busy[1]).size / possible, 1.0) if possible else 0.0
+    bottleneck = pipes[busy[1].size > busy[0].size]
+    holding = np.isin(rows.kind[span], (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)) & np.isin(
+        rows.pipe[span], (0, bottleneck)
+    )
+    waits = span[holding]
+    # A barrier that waits for its own pipe's work costs little; what counts is time with the pipe doing nothing.
+    active = busy[busy[1].size > busy[0].size]
+    idle = (
+        rows.end[waits] - rows.start[waits] - (_covered(active, rows.end[waits]) - _covered(active, rows.start[waits]))
+    )
+    stalls = np.bincount(evidence.site[waits], idle, minlength=1)
+    worst = int(waits[evidence.site[waits] == stalls.argmax()][0]) if stalls.max() > 0 else None
+    cycles = int(rows.done[used].max() - rows.start[used].min())
+    return Overlap(group, int(producers[0]), int(consumers[0]), share, worst, int(stalls.max()), cycles)
+
+
+def _covered(intervals: Bytes, times: Array) -> Array:
+    """How much of the intervals lies before each time."""
+    total = np.cumsum(intervals.end - intervals.begin)
+    points = np.stack([intervals.begin, intervals.end], axis=1).ravel()
+    return np.asarray(np.interp(times, points, np.stack([np.r_[0, total[:-1]], total], axis=1).ravel()))
+
+
+def note_lost_overlap(evidence: Evidence, overlaps: Sequence[Overlap]) -> Iterator[Finding]:
+    blamed: set[int] = set()
+    for overlap in overlaps:
+        group, producer, consumer, share, wait, stalled, span = overlap
+        if wait is None or share >= _POOR_OVERLAP or stalled < _WORTH_SAYING * span or evidence.site[wait] in blamed:
+            continue
+        blamed.add(int(evidence.site[wait]))
+        timeline = evidence.timeline
+        cause = f" for {timeline.form(wait).flag}" if timeline.form(wait).flag else ""
+        yield Finding(
+            "ping-pong",
+            "note",
+            f"{group} overlaps {timeline.pipe_name(producer)} with {timeline.pipe_name(consumer)} only {share:.0%} of the "
+            f"time: {evidence.mention(wait)}{cause} idles the busier pipe for {stalled} of the loop's {span} cycles",
+            [
+                evidence.label(wait, "prevents more overlap"),
+                evidence.label(producer, "fills"),
+                evidence.label(consumer, "uses"),
+            ],
+            details=overlap.to_json(evidence),
+        )

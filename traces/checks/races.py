@@ -1,0 +1,171 @@
+"""Races: two accesses to one byte, at least one a write, that nothing orders."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tiletick.sim.columns import distinct, groups
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding
+from tiletick.sim.instruction import Flag, Kind, Mode
+from tiletick.traces.checks.buffering import BufferGroup, explain_race
+from tiletick.traces.checks.evidence import Evidence, counted
+
+MAX_RACES = 200
+"""Pairs of lines that are explained. A kernel with no sync at all would otherwise fill pages."""
+
+_VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "atomically updates", Mode.SCRATCH: "scribbles on"}
+_HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-after-write"}
+
+
+def racing_pairs(evidence: Evidence) -> tuple[Array, Array]:
+    """The unordered dependences, as accesses. Within a thread, the first is the earlier in the program."""
+    first, second, _ = evidence.dependences
+    row, thread = evidence.accesses.row, evidence.rows.thread
+    racing = ~evidence.order.before(row[first], row[second])
+    first, second = first[racing], second[racing]
+    swap = (thread[row[first]] == thread[row[second]]) & (first > second)
+    return np.where(swap, second, first), np.where(swap, first, second)
+
+
+def find_races(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:
+    first, second = racing_pairs(evidence)
+    earlier, later = evidence.accesses.row[first], evidence.accesses.row[second]
+    one, other = evidence.site[earlier], evidence.site[later]
+    apart = evidence.rows.thread[earlier] != evidence.rows.thread[later]
+    # Between threads neither side is the earlier one, so both orders are the same fault.
+    low, high = np.where(apart, np.minimum(one, other), one), np.where(apart, np.maximum(one, other), other)
+    faults = sorted(groups(low, high, apart), key=lambda members: members[0])
+    for number, members in enumerate(faults[:MAX_RACES], 1):
+        finding = _explain(evidence, int(first[members[0]]), int(second[members[0]]), buffer_groups)
+        finding.count = len(distinct(earlier[members], later[members])[0])
+        if number == MAX_RACES < len(faults):
+            finding.notes.append(f"{counted(len(faults) - MAX_RACES, 'more pair')} of lines race, and are not listed")
+        yield finding
+
+
+def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequence[BufferGroup]) -> Finding:
+    timeline, accesses = evidence.timeline, evidence.accesses
+    earlier, later = int(accesses.row[first]), int(accesses.row[second])
+    did, does = Mode(accesses.mode[first]), Mode(accesses.mode[second])
+    hazard = "WAR" if did is Mode.READ else "RAW" if does is Mode.READ else "WAW"
+    shared = evidence.bytes(first) & evidence.bytes(second)
+    old, new = evidence.allocation(first), evidence.allocation(second)
+    names = old.name if old.name == new.name else f"{old.name} and {new.name}"
+    threads = [int(evidence.rows.thread[row]) for row in (earlier, later)]
+    pipes = [timeline.pipe_name(row) for row in (earlier, later)]
+    blocks = [int(timeline.threads.block[thread]) for thread in threads]
+    scope = " between blocks" if blocks[0] != blocks[1] else " between cores" if threads[0] != threads[1] else ""
+    finding = Finding(
+        "race",
+        "error",
+        f"{_HAZARDS[hazard]} race{scope} on {names} ({new.space} {shared}): "
+        f"nothing orders {evidence.mention(later)} after {evidence.mention(earlier)}",
+        [
+            evidence.label(later, f"{pipes[1]} {_VERBS[does]} {new.name}"),
+            evidence.label(earlier, f"{pipes[0]} {_VERBS[did]} {old.name}"),
+        ],
+        details={"hazard": hazard, "pipes": pipes, "space": new.space, "buffers": [old.name, new.name]},
+    )
+    finding.details["bytes"] = shared.span
+    if old.name != new.name:
+        finding.notes.append(
+            f"{old.name} (line {old.site.line}) and {new.name} (line {new.site.line}) share those bytes"
+        )
+    wait = _nearest_wait(evidence, earlier, later)
+    if threads[0] == threads[1]:
+        finding.notes += _why_unordered(evidence, earlier, later, wait)
+        finding.notes += explain_race(evidence, buffer_groups, first, second, wait)
+        finding.fix = _fix_within_core(evidence, earlier, later)
+    else:
+        finding.notes += _why_unordered_between_threads(evidence, earlier, later, wait)
+        finding.fix = _fix_between_threads(evidence, earlier, later, blocks[0] == blocks[1])
+    return finding
+
+
+def _nearest_wait(evidence: Evidence, earlier: int, later: int) -> int | None:
+    """The wait that looks as if it should have ordered them: the last on the later one's way, from the earlier's."""
+    rows, (waits, sets) = evidence.rows, evidence.timeline.releases
+    bounds = np.array([evidence.thread_rows(int(rows.thread[later])).start, later], waits.dtype)
+    window = slice(*np.searchsorted(waits, bounds))
+    waits, sets = waits[window], sets[window]
+    fitting = (rows.thread[sets] == rows.thread[earlier]) & np.isin(rows.pipe[waits], (0, rows.pipe[later]))
+    if rows.thread[earlier] == rows.thread[later]:
+        fitting &= rows.pipe[sets] == rows.pipe[earlier]
+    return int(waits[fitting][-1]) if fitting.any() else None
+
+
+def _why_unordered(evidence: Evidence, earlier: int, later: int, wait: int | None) -> Iterator[str]:
+    timeline = evidence.timeline
+    source, target = timeline.pipe_name(earlier), timeline.pipe_name(later)
+    if source == target:
+        yield f"{source} overlaps its own instructions, and no barrier or chain of flags lies between these two"
+    elif wait is None:
+        yield f"{target} has not waited for {source} before line {evidence.line(later)}"
+    else:
+        setter = evidence.released_by(wait)[0]
+        yield (
+            f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by the "
+            f"set on {evidence.where(setter)}, which comes before the `{timeline.form(earlier).name}`"
+        )
+    low, high = sorted((evidence.line(earlier), evidence.line(later)))
+    skipped = [site.line for site in timeline.unreached if low < site.line < high]
+    if skipped:
+        yield f"between them lies code that never ran (from line {min(skipped)}): a loop of no trips, or a branch not taken"
+
+
+def _why_unordered_between_threads(evidence: Evidence, earlier: int, later: int, wait: int | None) -> Iterator[str]:
+    timeline = evidence.timeline
+    source, target = (timeline.thread_name(int(evidence.rows.thread[row])) for row in (earlier, later))
+    if wait is None:
+        yield f"{target} has not waited for {source} by then, so nothing bounds how far either runs ahead"
+        return
+    setter = next(
+        row for row in evidence.released_by(wait) if evidence.rows.thread[row] == evidence.rows.thread[earlier]
+    )
+    yield (
+        f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by the set "
+        f"on {evidence.where(setter)} on {timeline.pipe_name(setter)}, which does not follow the "
+        f"`{timeline.form(earlier).name}`"
+    )
+
+
+def _fix_within_core(evidence: Evidence, earlier: int, later: int) -> str:
+    timeline = evidence.timeline
+    source, target = timeline.pipe_name(earlier), timeline.pipe_name(later)
+    if source == target:
+        return f"add a barrier on {source} before line {evidence.line(later)}"
+    fix = (
+        f"set {_free_flag(evidence, earlier, source, target)} after line {evidence.line(earlier)}, "
+        f"and wait for it before line {evidence.line(later)}"
+    )
+    for (loop, number), (other, later_number) in zip(timeline.loop_nest(earlier), timeline.loop_nest(later)):
+        if loop == other and number != later_number:
+            distance = later_number - number
+            each = f", with an id for each of the {distance} slots" if 1 < distance <= 8 else ""
+            return f"{fix}{each}; set it before the loop on line {loop.line} too, and wait for it after that loop"
+    return fix
+
+
+def _free_flag(evidence: Evidence, row: int, source: str, target: str) -> str:
+    own = evidence.thread_rows(int(evidence.rows.thread[row]))
+    used = {evidence.flags[index] for index in np.unique(evidence.flag[own][evidence.rows.kind[own] != Kind.WORK])}
+    for rule in evidence.timeline.hardware.flag_rules[:1]:
+        for number in range(rule.ids or 0):
+            flag = Flag(rule.family, number, source, target)
+            if flag not in used and (source, target, number) not in map(tuple, rule.reserved):
+                return str(flag)
+    return f"a flag {source}->{target}"
+
+
+def _fix_between_threads(evidence: Evidence, earlier: int, later: int, same_block: bool) -> str:
+    timeline = evidence.timeline
+    streams = {int(timeline.threads.stream[evidence.rows.thread[row]]) for row in (earlier, later)}
+    if not same_block:
+        return "give each block its own bytes, or use an atomic, a lock or a barrier across all blocks"
+    if len(streams) == 1:
+        return "give each of the block's cores its own bytes, let only one of them write, or put a barrier between them"
+    return (
+        f"set a cross-core flag on {timeline.pipe_name(earlier)} after line {evidence.line(earlier)}, "
+        f"and wait for it before line {evidence.line(later)}"
+    )

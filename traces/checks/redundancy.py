@@ -1,0 +1,115 @@
+"""Redundant sync: flags and barriers that the run's dependences stay ordered without.
+
+Each candidate is tried by leaving it out of happens-before. All that are reported can be removed together.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tiletick.sim.columns import distinct
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Kind
+from tiletick.traces.checks.evidence import Evidence, lines, listed
+from tiletick.traces.checks.order import HappensBefore, SyncGraph
+
+_SAMPLE_ROWS = 800
+"""Most candidates turn out to be needed within this many rows of each of the first block's threads."""
+_MAX_TRIED_ROWS = 2_000_000
+"""The work that one-by-one trials on the whole run may take."""
+
+
+def find_redundant_sync(evidence: Evidence) -> Iterator[Finding]:
+    """For a run without races."""
+    first, second, _ = evidence.dependences
+    earlier, later = evidence.accesses.row[first], evidence.accesses.row[second]
+    unit = _units(evidence)
+    of_row = unit[evidence.site]
+    candidates = np.setdiff1d(unit[unit >= 0], of_row[_plainly_needed(evidence, earlier, later)]).tolist()
+    if not candidates:
+        return
+    thread = evidence.rows.thread
+    sample = (evidence.timeline.threads.block[thread] == 0) & (
+        np.arange(len(thread)) - np.searchsorted(thread, thread) < _SAMPLE_ROWS
+    )
+    graph, number = evidence.graph.subset(sample)
+    within = sample[earlier] & sample[later]
+    pairs = number[earlier[within]], number[later[within]]
+    ordered = HappensBefore(graph).before(*pairs)
+    removable = _greedy(graph, of_row[sample], candidates, pairs[0][ordered], pairs[1][ordered])
+    if removable and not sample.all() and not _holds(evidence.graph, np.isin(of_row, removable), earlier, later):
+        removable = _greedy(evidence.graph, of_row, removable[: _MAX_TRIED_ROWS // len(thread)], earlier, later)
+    for chosen in removable:
+        yield _note(evidence, np.flatnonzero(of_row == chosen))
+
+
+def _units(evidence: Evidence) -> Array:
+    """For each site, the unit that it must be removed with (sets with their waits), or -1 if it has to stay."""
+    timeline, rows, site = evidence.timeline, evidence.rows, evidence.site
+    unit = np.arange(len(evidence.sites))
+    waits, sets = timeline.releases
+    links, _ = distinct(site[waits], site[sets])
+    for one, other in zip(site[waits[links]], site[sets[links]]):
+        unit[unit == unit[other]] = unit[one]
+    fixed = np.array([form.hidden or bool(form.flag and not form.flag.source) for form in timeline.forms], bool)
+    stays = fixed[rows.form] | (rows.kind == Kind.WORK)
+    # A drain that no work follows ends the kernel, which the next launch relies on.
+    last_work = np.full(len(timeline.threads.block), -1)
+    working = np.flatnonzero(rows.kind == Kind.WORK)
+    last_work[rows.thread[working]] = working
+    stays |= (rows.kind == Kind.DRAIN) & (np.arange(len(site)) > last_work[rows.thread])
+    return np.where(np.isin(unit, unit[np.unique(site[stays])]), -1, unit)
+
+
+def _plainly_needed(evidence: Evidence, earlier: Array, later: Array) -> Array:
+    """Rows that are the last sync op before some dependence's second half, and before which it was not yet ordered."""
+    rows = evidence.rows
+    holds = np.isin(rows.kind, (Kind.WAIT, Kind.BARRIER, Kind.DRAIN))
+    last = np.full(len(holds), -1, np.int32)
+    for pipe in np.unique(rows.pipe):
+        latest = np.maximum.accumulate(
+            np.where(holds & ((rows.pipe == pipe) | (rows.pipe == 0)), np.arange(len(holds)), -1)
+        )
+        last[rows.pipe == pipe] = latest[rows.pipe == pipe]
+    guard = last[later]
+    self_ordered = np.array(evidence.graph.ordered)[rows.pipe[earlier]] & np.isin(
+        rows.pipe[earlier] * (rows.pipe[earlier] != rows.pipe[later]), 0
+    )
+    usable = (
+        (guard > earlier)
+        & (rows.thread[earlier] == rows.thread[later])
+        & (rows.pipe[guard] == rows.pipe[later])
+        & ~self_ordered
+    )
+    guard, earlier = guard[usable], earlier[usable]
+    return guard[evidence.order.known(guard, rows.pipe[earlier]) < earlier]
+
+
+def _holds(graph: SyncGraph, removed: Array, earlier: Array, later: Array) -> bool:
+    return bool(HappensBefore(graph.without(removed)).before(earlier, later).all())
+
+
+def _greedy(graph: SyncGraph, of_row: Array, candidates: list[int], earlier: Array, later: Array) -> list[int]:
+    removable: list[int] = []
+    for candidate in reversed(candidates):
+        if _holds(graph, np.isin(of_row, [*removable, candidate]), earlier, later):
+            removable.append(candidate)
+    return sorted(removable)
+
+
+def _note(evidence: Evidence, rows: Array) -> Finding:
+    timeline = evidence.timeline
+    examples = np.sort(rows[np.unique(evidence.site[rows], return_index=True)[1]]).tolist()
+    flags = dict.fromkeys(timeline.form(row).flag for row in examples)
+    drain = evidence.rows.kind[rows[0]] == Kind.DRAIN
+    what = f"the barrier on {'all pipes' if drain else timeline.pipe_name(rows[0])}" if None in flags else listed(flags)
+    waits = rows[evidence.rows.kind[rows] != Kind.SET]
+    return Finding(
+        "redundant-sync",
+        "note",
+        f"{what} ({lines(map(evidence.line, examples))}) orders nothing new on the path that ran",
+        [Label(timeline.form(row).site, "can be removed", row) for row in examples],
+        count=len(waits),
+        details={"stalled_cycles": int((evidence.rows.end[waits] - evidence.rows.start[waits]).sum())},
+    )
