@@ -118,7 +118,10 @@ class Binding:
             self.outputs[given.key] = partial(_read, buffer, stored, spec.dtype)
         if is_pointer:
             return (buffer.number + 1) << POINTER_SHIFT
-        shape = (spec.nbytes,) if parameter.implicit else self._shape(parameter, spec, given)
+        if parameter.implicit:
+            shape = tuple(size or spec.nbytes * 8 // value.dtype.bits for size in memref_type(parameter.declared).shape)
+        else:
+            shape = self._shape(parameter, spec, given)
         return _view(buffer, parameter, value.dtype, shape)
 
     def _scalar(self, parameter: Parameter, dtype: DType, given: Given, number: float) -> int | float:
@@ -171,7 +174,8 @@ class Binding:
         size = None if None in (type.offset, *(type.strides or ())) else static_bytes(type)
         if implicit:
             declared = self._source.host_constant("sync_block_lock_num" if implicit == LOCK else "workspace_shape")
-            size = size if declared is None else declared * (8 if implicit == LOCK else self._blocks)
+            if size is None and declared is not None:  # words of the lock, or each block's elements of the workspace
+                size = declared * (8 if implicit == LOCK else self._blocks * dtype.bits // 8)
             return _view(self._buffer(implicit, size, None, defined=implicit == LOCK), parameter, dtype, shape)
         fill = None
         if size and size <= _MAX_RANDOM_BYTES and dtype.bits >= 8:

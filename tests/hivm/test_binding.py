@@ -53,6 +53,21 @@ def test_the_workspace_is_sized_from_the_host_function():
     assert "bounds" in faults(tiletick.simulate(text=halved, launch=launch, exact=True))
 
 
+def test_a_workspace_of_wider_elements():
+    text = """func.func @k_infer_workspace_shape_function() -> index
+        attributes {hacc.function_kind = #hacc.function_kind<HOST>} {
+      %n = arith.constant 64 : index
+      return %n : index
+    }
+    func.func @k(%w: memref<SIZExf32> {hacc.arg_type = #hacc.arg_type<workspace>}, %x: f32) {
+      %last = arith.constant 63 : index
+      memref.store %x, %w[%last] : memref<SIZExf32>
+      return
+    }"""
+    for size in ("64", "?"):
+        assert faults(tiletick.check(text=text.replace("SIZE", size))) == []
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

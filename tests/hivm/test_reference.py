@@ -92,3 +92,15 @@ def test_vendor_cases_run_with_no_launch_file_once_synchronised(shared, sync_pas
             assert tiletick.check(text=synchronised).timelines, path
             ran += 1
     assert ran > 110
+
+
+@pytest.mark.vendor
+def test_slots_rotate_as_in_the_vendors_expansion(shared):
+    def addresses(text):
+        return [timeline.accesses.address.tolist() for timeline in tiletick.simulate(text=text, exact=True).timelines]
+
+    texts = cases(shared / "hivm/vendor-tests/enable-multi-buffer.mlir")
+    texts += [path.read_text() for path in sorted(shared.glob("hivm/corpus/*/multi_addr.mlir"))]
+    for text in texts:
+        assert addresses(text) == addresses(bishengir_opt(text, "-hivm-enable-multi-buffer"))
+    assert len(texts) > 12

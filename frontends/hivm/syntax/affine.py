@@ -51,8 +51,8 @@ def parse_subscripts(cursor: Cursor, operand: Callable[[], Value]) -> tuple[Affi
     symbols: dict[str, Value] = {}
     while cursor.token not in ("]", ""):
         if cursor.token[0] == "%":
-            name = cursor.token
-            (symbols if cursor.tokens[cursor.index - 2] == "symbol" else dimensions)[name] = operand()
+            name, kind = cursor.token, symbols if cursor.tokens[cursor.index - 2] == "symbol" else dimensions
+            kind[name] = operand()
         else:
             cursor.take()
     cursor.seek(start)
