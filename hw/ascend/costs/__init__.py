@@ -1,11 +1,11 @@
 """What each instruction costs on an A2 or A3 chip. docs/ascend.md describes the model."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import ceil
 from typing import Any
 
-from tiletick.hw.ascend.costs import elementwise, reductions, shuffles
+from tiletick.hw.ascend.costs import elementwise, l1_port, reductions, shuffles
 from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
@@ -32,7 +32,8 @@ SYNC = {
     "cross_set": ("flags.cross_core_latency", False),
     "lock": ("l2.latency", True),
     "unlock": ("l2.latency", True),
-    "drain": ("flags.latency", True),
+    "barrier": ("flags.barrier", True),
+    "drain": ("flags.barrier", True),
 }
 
 
@@ -43,7 +44,7 @@ class Costs:
         self._figures = figures
         self._memory = GlobalMemory(figures)
         self._vector: dict[tuple[Any, ...], Cost] = {}
-        self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm)
+        self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
         self.block_cycles = round(figures["launch.block_cycles"])
         self.launch_us = figures["launch.overhead"]
         self.load_l0 = lru_cache(MOST_REMEMBERED)(self._load_l0)
@@ -89,7 +90,9 @@ class Costs:
         turned = transposed != (space == "L0B") and space != "BT"  # L0B holds its matrix transposed
         instructions = ceil_div(size, 1024) if turned and dtype.bits <= 8 else 1
         busy = size / positive(figures, f"mte1.{space}.rate") + instructions * figures[f"mte1.{space}.overhead"]
-        return Cost(ceil(busy), round(figures["mte1.latency"]), round(figures["mte1.dispatch"]))
+        latency, taken = round(figures["mte1.latency"]), round(busy * figures["mte1.port_share"])
+        through_port = partial(l1_port.read, ceil(busy), latency, taken) if taken else None
+        return Cost(ceil(busy), latency, round(figures["mte1.dispatch"]), 0, through_port)
 
     def _mmad(self, m: int, k: int, n: int, dtype: DType, *, hf32: bool = False) -> Cost:
         figures = self._figures

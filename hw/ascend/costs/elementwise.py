@@ -135,6 +135,8 @@ def compare(routine: Routine, call: Call) -> None:
     equality = str(call.attributes.get("compare_mode", "eq")).lower() in ("eq", "ne")
     if not source.is_float and not (source.bits == 32 and equality):
         return routine.scalar_loop(call.target.size, len(call.tiles))
+    if call.target.size % call.target.per_block:
+        routine.stall("vector.vcmp.partial_block")
     return apply(routine, "vcmp", call)
 
 

@@ -9,7 +9,9 @@ from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
+from tiletick.hw.ascend.costs import l1_port
 from tiletick.hw.ascend.costs.bursts import LINE, bursts
+from tiletick.hw.ascend.costs.hbm import Hbm
 from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
 from tiletick.hw.ascend.costs.rates import bytes_per_cycle, positive
 from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
@@ -19,6 +21,9 @@ from tiletick.sim.layout import Pattern, View
 from tiletick.sim.links import Link
 
 MOST_REMEMBERED = 1 << 14
+
+Times = tuple[int, int]
+"""When the pipe is free again, and when the transfer is done."""
 
 
 class Timing(NamedTuple):
@@ -33,19 +38,20 @@ class Timing(NamedTuple):
     scalar: int
     note: str
     blocking: bool = False
+    l1_cycles: int = 0
 
 
 class GlobalMemory:
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
         self.l2 = Link("L2", bytes_per_cycle(figures, "l2.bandwidth"))
-        self.hbm = Link("HBM", bytes_per_cycle(figures, "hbm.bandwidth"))
+        self.hbm = Hbm(figures)
         self._cache = L2Cache(
             int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]), reads_bypass=bool(figures["l2.reads_bypass"])
         )
         self._hit_latency = round(figures["l2.latency"])
         self._miss_latency = round(figures["hbm.latency"])
-        self._write_back_cost = figures["hbm.write_back_cost"]
+        self._allocate_latency = round(figures["l2.allocate_latency"])
         self._write_back_slack = round(figures["hbm.write_back_slack"])
         self._crowd = figures["l2.same_address_readers"]
         self._crowd_cost = figures["l2.same_address_cost"]
@@ -66,6 +72,8 @@ class GlobalMemory:
             timing = self._timings[key] = self._time(name, far, near, write, atomic, overlapped)
         serve = self._update if atomic else self._write if write else self._read
         book = partial(serve, timing, far.allocation.memory, address, pattern) if timing.size else None
+        if book and timing.l1_cycles:
+            book = partial(l1_port.refill, timing.l1_cycles, book)
         return Cost(timing.busy, timing.latency, timing.scalar, 0, book, timing.note, timing.blocking)
 
     def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
@@ -93,7 +101,10 @@ class GlobalMemory:
             on_miss = max(on_hit, slowest, split.requests * self._miss_latency / in_flight)
         slots = split.requests * LINE * (figures["l2.atomic_cost"] if atomic else 1)
         scalar = round(figures["dma.dispatch"])
-        return Timing(size, round(slots), ceil(on_hit), ceil(on_miss), round(latency), scalar, split.note)
+        l1_cycles = ceil(streaming) if near.space == "L1" and not write else 0
+        return Timing(
+            size, round(slots), ceil(on_hit), ceil(on_miss), round(latency), scalar, split.note, False, l1_cycles
+        )
 
     def _time_by_scalar(self, far: View, write: bool) -> Timing:
         figures, pattern = self._figures, far.layout.pattern
@@ -105,54 +116,42 @@ class GlobalMemory:
         on_miss = busy + lines * self._scalar_line // SECTOR * (self._miss_latency - self._hit_latency)
         return Timing(far.layout.nbytes, lines * LINE, busy, on_miss, 0, 1, "scalar loop", blocking=True)
 
-    def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> tuple[int, int]:
+    def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         size, slots, busy, busy_on_miss, latency = timing[:5]
         missed, fetched, written_back = self._cache.read(buffer, address, pattern)
+        end, readers = start + busy, 0
         if missed:
-            busy += int(missed * (busy_on_miss - busy))
-            latency += self._miss_latency - self._hit_latency
-            occupancy = fetched + written_back * self._write_back_cost
-            end = max(
-                start + busy, self.hbm.book(start, fetched + written_back, occupancy), self.l2.book(start, size, slots)
-            )
-            readers = 0
-        else:
-            readers, until = self._readers.get((buffer, address), (0, 0))
-            if until < start:
-                readers = 0
-            end = max(
-                start + busy, self.l2.book(start, size, slots * self._crowd_cost if readers >= self._crowd else slots)
-            )
+            arrived, latency = self.hbm.book(start, fetched, written_back)
+            end = max(arrived, end + int(missed * (busy_on_miss - busy)))
+        elif (recent := self._readers.get((buffer, address))) and recent[1] >= start:
+            readers = recent[0]
+        end = max(end, self.l2.book(start, size, slots * self._crowd_cost if readers >= self._crowd else slots))
         if len(self._readers) > MOST_REMEMBERED:
             self._readers.clear()
         self._readers[buffer, address] = readers + 1, end + latency
         return end, end + latency
 
-    def _write(
-        self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int
-    ) -> tuple[int, int]:
+    def _write(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         end = max(start + timing.busy, self.l2.book(start, timing.size, timing.slots))
-        if written_back := self._cache.write(buffer, address, pattern):
-            room_made = self.hbm.book(start, written_back, written_back * self._write_back_cost)
+        allocated, written_back = self._cache.write(buffer, address, pattern)
+        if written_back:
+            room_made, _ = self.hbm.book(start, 0, written_back)
             end = max(end, room_made - self._write_back_slack)
-        return end, end + timing.latency
+        return end, end + timing.latency + (self._allocate_latency if allocated else 0)
 
-    def _update(
-        self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int
-    ) -> tuple[int, int]:
+    def _update(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         """An atomic store needs the old bytes in L2, and the barriers around it let nothing overlap it."""
         _, fetched, written_back = self._cache.read(buffer, address, pattern)
         _, done = self._write(timing, buffer, address, pattern, None, start)
         if fetched:
-            occupancy = fetched + written_back * self._write_back_cost
-            done = max(done, self.hbm.book(start, fetched + written_back, occupancy))
+            done = max(done, sum(self.hbm.book(start, fetched, written_back)))
         return done, done
 
     def scalar_access(self, view: View, write: bool) -> Cost:
         line = view.allocation.memory, view.address // self._scalar_line
         return Cost(self._scalar_hit, 0, 1, 0, partial(self._through_data_cache, line, write))
 
-    def _through_data_cache(self, line: tuple[str, int], write: bool, thread: Any, start: int) -> tuple[int, int]:
+    def _through_data_cache(self, line: tuple[str, int], write: bool, thread: Any, start: int) -> Times:
         """Each block starts with an empty data cache. A store does not wait for its line."""
         held: dict[tuple[str, int], None] = thread.state.setdefault("data cache", {})
         end = start + self._scalar_hit

@@ -12,7 +12,8 @@ from tiletick.sim.layout import Pattern
 
 SECTOR = 128
 GENERATIONS = 16
-LARGEST_BUFFER = 1 << 36
+LARGEST_BUFFER = 1 << 34
+MOST_RUNS = 1 << 20
 NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
 
 
@@ -36,11 +37,11 @@ class L2Cache:
             return 0.0, 0, 0
         return missed / touched, missed * SECTOR, 0 if self._reads_bypass else self._allocate(missed)
 
-    def write(self, buffer: str, start: int, footprint: Pattern) -> int:
-        """Writes land in the cache without a fetch. Returns the bytes written back to make room."""
+    def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
+        """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
-        return self._allocate(dirtied)
+        return dirtied > 0, self._allocate(dirtied)
 
     def _touch(self, buffer: str, start: int, footprint: Pattern, wanted: bytes, restamp: bytes) -> tuple[int, int]:
         """Restamps the footprint's sectors. Returns how many were `wanted` before, and how many there are."""
@@ -50,8 +51,9 @@ class L2Cache:
         run, steps, starts = footprint
         whole = not steps and len(starts) == 1
         end = start + (starts[0] + run if whole else footprint.extent)
-        if start < 0 or end > LARGEST_BUFFER:
-            return 1, 1  # a wild address, which the bounds check reports
+        if start < 0 or end > LARGEST_BUFFER or (not whole and footprint.runs > MOST_RUNS):
+            untracked = footprint.runs * -(-run // SECTOR)  # most likely a fault that the bounds check reports
+            return untracked, untracked
         if (short := end // SECTOR + 2 - len(stamps)) > 0:
             stamps.extend(bytes(short + len(stamps) // 4))
         found = touched = 0
@@ -67,20 +69,23 @@ class L2Cache:
         written_back = int(sectors * self._evicted_dirty_share) * SECTOR
         self._filled += sectors
         if self._filled >= self._generation_size:
-            self._close_generation()
+            full, self._filled = divmod(self._filled, self._generation_size)
+            dirty = self._dirty // full
+            for _ in range(min(full, GENERATIONS + 1)):
+                self._close_generation(dirty)
+            self._dirty = 0
+            self._make_tables()
         return written_back
 
-    def _close_generation(self) -> None:
-        self._closed.append(self._dirty)
+    def _close_generation(self, dirty: int) -> None:
+        self._closed.append(dirty)
         self._evicted_dirty_share = 0.0
         if len(self._closed) == GENERATIONS:
             # The oldest generation is written back bit by bit while the new one takes its place.
             self._evicted_dirty_share = min(1.0, self._closed.popleft() / self._generation_size)
-        self._filled = self._dirty = 0
         self._generation += 1
         if self._generation == DIRTY:
             self._renumber()
-        self._make_tables()
 
     def _renumber(self) -> None:
         """Moves the live generations down to the lowest stamps, when one byte has run out of them."""

@@ -1,5 +1,6 @@
 """Templates for reductions, scans and sorting."""
 
+from tiletick.hw.ascend.costs.banks import BLOCK
 from tiletick.hw.ascend.costs.elementwise import Call, Template
 from tiletick.hw.ascend.costs.tiles import Tile, around, ceil_div
 from tiletick.hw.ascend.costs.vector_unit import Routine
@@ -17,7 +18,7 @@ def reduce(routine: Routine, call: Call) -> None:
         routine.barrier()
         if "with_index" in kind:
             _reduce_with_index(routine, kind, source, axis)
-        elif (source.bits == 64 and kind in (*COMBINE, "xori")) or source.address % 32:
+        elif (source.bits == 64 and kind in (*COMBINE, "xori")) or source.address % BLOCK:
             routine.scalar_loop(source.size, stores=0)
         elif around(source, axis)[2] == 1:
             _reduce_rows(routine, kind, source.dense(*around(source, axis)[:2]))
@@ -64,11 +65,12 @@ def _reduce_with_index(routine: Routine, kind: str, source: Tile, axis: int) -> 
     if not source.is_float or (before > 1 and after > 1) or (after == 1 and kind.endswith("right")):
         routine.scalar_loop(source.size, stores=0)
     elif after == 1:
-        for _ in range(before):
+        with routine.repeated(before):
             routine.issue("vcmax", source.bits, ceil_div(length, source.per_repeat))
             routine.on_scalar_unit(2 * routine.figures["scalar.ub_store"])
     else:
-        routine.chain(source.bits, ceil_div(after, source.per_repeat), *("vcmp", "vmax", "vsel") * (length - 1))
+        with routine.repeated(max(1, length - 1)):
+            routine.chain(source.bits, ceil_div(after, source.per_repeat), "vcmp", "vmax", "vsel")
 
 
 def scan(routine: Routine, call: Call) -> None:
@@ -76,9 +78,12 @@ def scan(routine: Routine, call: Call) -> None:
     source = call.source
     before, length, after = around(source, call.axes("cum_dims")[0])
     if after == 1 or source.bits == 64:
-        return routine.scalar_loop(source.size, 2, "float" if source.is_float else "alu")
-    steps = ("vmul" if call.name == "vcumprod" else "vadd",) * (length - 1)
-    return routine.chain(source.bits, before * ceil_div(after, source.per_repeat), "vcopy", *steps)
+        routine.scalar_loop(source.size, 2, "float" if source.is_float else "alu")
+        return
+    repeats = before * ceil_div(after, source.per_repeat)
+    routine.issue("vcopy", source.bits, repeats)
+    with routine.repeated(length - 1):
+        routine.issue("vmul" if call.name == "vcumprod" else "vadd", source.bits, repeats)
 
 
 def sort(routine: Routine, call: Call) -> None:
@@ -87,7 +92,7 @@ def sort(routine: Routine, call: Call) -> None:
     before, length, after = around(source, call.axes("sort_axis")[0])
     runs = ceil_div(length, SORTED_RUN)
     repeats = ceil_div(length, source.per_repeat)
-    for _ in range(before * after):
+    with routine.repeated(before * after):
         routine.chain(source.bits, repeats, "vmul", "vadd")
         routine.chain(source.bits, runs, "vbitsort")
         left = runs

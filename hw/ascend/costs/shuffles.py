@@ -103,7 +103,7 @@ def gather(routine: Routine, call: Call) -> None:
     if target.bits not in (16, 32) or not target.aligned:
         routine.scalar_loop(target.size, loads=2)
         return
-    for _ in range(prod(target.shape[:-1])):
+    with routine.repeated(prod(target.shape[:-1])):
         routine.chain(32, ceil_div(target.shape[-1], 64), "vmul")
         routine.chain(target.bits, _row_repeats(target), "vgather")
 

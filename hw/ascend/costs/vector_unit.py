@@ -1,6 +1,7 @@
 """The time that a sequence of hardware instructions takes on the vector unit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil, prod
 
 from tiletick.hw.ascend.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
@@ -52,8 +53,21 @@ class Routine:
         self._scalar = self._scalar or figures["vector.dispatch"]
 
     def barrier(self) -> None:
-        self._busy += self._tail
+        if self._tail:
+            self._busy += self._tail + self.figures["flags.barrier"]
         self._tail = 0
+
+    def stall(self, figure: str) -> None:
+        self._busy += self.figures[figure]
+
+    @contextmanager
+    def repeated(self, times: int) -> Iterator[None]:
+        """A loop of the template, whose rounds are all alike and do not overlap."""
+        self.barrier()
+        before = self._busy
+        yield
+        self.barrier()
+        self._busy = before + (self._busy - before) * times
 
     def chain(self, bits: int, repeats: int, *names: str) -> None:
         """Instructions over scratch space, each of which needs the result of the one before."""
@@ -94,7 +108,7 @@ class Routine:
         elif whole:
             self._sweep_row(name, tiles, whole, planes * rows)
         if rest:
-            self._busy += self.figures["vector.set_mask"]
+            self.stall("vector.set_mask")
             self._lost[SHORT_ROWS] += planes * rows * (1 - rest / lanes)
             if down_columns:
                 self._sweep_column(name, tiles, rows, rest, planes)
