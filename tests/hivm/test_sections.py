@@ -58,7 +58,8 @@ def test_modules_in_one_file_and_choosing_an_entry():
 def test_log_lines_and_diagnostics_around_a_module():
     diagnostic = "k.mlir:2:3: warning: odd\n  %0 = memref.alloc() : memref<4xf32>\n       ^\n"
     text = NOISE + diagnostic + function("k", BARRIER) + NOISE
-    for saved in (text, "\ufeff" + text.replace("\n", "\r\n")):
+    coloured = text.replace("func.func", "\x1b[1;31mfunc.func\x1b[0m")
+    for saved in (text, "\ufeff" + text.replace("\n", "\r\n"), text.replace(" ", "\xa0"), coloured):
         (workload,) = workloads(saved)
         assert workload.translation.kernel.streams[0].body.entry.ops[0].site.line == line_of(text, BARRIER)
 

@@ -51,7 +51,7 @@ class _Parser(ValueParser):
         while self.token and not (only_first and operations):
             token = self.token
             is_module = token in ("module", "builtin.module") and self.peek().startswith(("{", "@", "attributes"))
-            if _CARET_BELOW.match(self.document.text, self.offset()) and not token.startswith('"'):
+            if _CARET_BELOW.match(self.document.plain, self.offset()) and not token.startswith('"'):
                 self._skip_line()  # a diagnostic quoting its source
             elif is_module or token in _TOP_LEVEL:
                 operations.append(self._operation())
@@ -71,7 +71,7 @@ class _Parser(ValueParser):
         return operations
 
     def _skip_line(self) -> None:
-        end = self.document.text.find("\n", self.offset())
+        end = self.document.plain.find("\n", self.offset())
         self.take()
         while self.token and (end < 0 or self.offset() < end):
             self.take()

@@ -39,7 +39,7 @@ class Section(NamedTuple):
         return f"{self.when.lower()} {self.pass_flag or self.pass_name}" if self.when else ""
 
     def contains(self, document: Document, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.search(document.text, start, end) for start, end in self.spans)
+        return any(pattern.search(document.plain, start, end) for start, end in self.spans)
 
     def is_lowered(self, document: Document) -> bool:
         """Whether its HIVM operations have already become library calls."""
@@ -51,7 +51,7 @@ class Section(NamedTuple):
 
 def split(document: Document) -> list[Section]:
     """The dumps of a log that hold device code, or else the cases that hold any function. Never empty."""
-    text = document.text
+    text = document.plain
     banners = list(_BANNER.finditer(text)) if "IR Dump" in text else []
     if banners:
         sections = _dumps(text, banners)

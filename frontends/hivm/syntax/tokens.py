@@ -34,6 +34,7 @@ _TOKEN = re.compile(
     r"|->|\S|\Z)",
     re.ASCII,
 )
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]{0,32}[mK]|[\xa0\ufeff]")
 
 
 class Document:
@@ -42,6 +43,10 @@ class Document:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self.plain = text
+        """With a terminal's colour codes and a web page's no-break spaces blanked, at the same offsets."""
+        if "\x1b" in text or not text.isascii():
+            self.plain = _INVISIBLE.sub(lambda match: " " * len(match[0]), text)
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -65,7 +70,7 @@ class Cursor:
         self.document = document
         self.tokens: list[str] = []
         self.ends: list[int] = []
-        for match in _TOKEN.finditer(document.text, start, end):
+        for match in _TOKEN.finditer(document.plain, start, end):
             self.tokens.append(match[1])
             self.ends.append(match.end())
         self.tokens += ["", "", ""]  # room to look ahead
@@ -116,7 +121,7 @@ class Cursor:
         self.token = self.tokens[self.index]
 
     def starts_line(self) -> bool:
-        return self.index == 0 or "\n" in self.document.text[self.ends[self.index - 1] : self.offset()]
+        return self.index == 0 or "\n" in self.document.plain[self.ends[self.index - 1] : self.offset()]
 
     def descend(self) -> None:
         self.depth += 1
@@ -145,4 +150,4 @@ class Cursor:
             token = self.take()
             depth += (token == "<") - (token == ">")
             if depth == 0:
-                return self.document.text[start : self.ends[self.index - 1]]
+                return self.document.plain[start : self.ends[self.index - 1]]

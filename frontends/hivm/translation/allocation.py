@@ -51,7 +51,10 @@ def _known(value: tree.Value) -> list[int]:
 
 
 def _iteration(builder: Builder, operation: Operation) -> Value | None:
-    """The enclosing loops' iteration numbers, flattened into one. A loop that yields the buffer does not count."""
+    """The enclosing loops' iteration numbers, flattened into one.
+
+    As in the compiler, a loop that yields the buffer counts only if there is no loop around it.
+    """
     value, outer = operation.results[0], list(builder.enclosing)
     while outer and outer[-1].operation.name != "func.func":
         around = outer[-1].operation
@@ -62,7 +65,7 @@ def _iteration(builder: Builder, operation: Operation) -> Value | None:
             break
         outer.pop()
     number = None
-    for loop in (loop for _, loop in outer if loop):
+    for loop in [loop for _, loop in outer if loop] or [loop for _, loop in builder.enclosing if loop]:
         index, lower, upper, step = map(builder.as_index, loop)
         own = builder.compute("floordivsi", builder.compute("subi", index, lower), step)
         if number is not None:
