@@ -1,6 +1,6 @@
 """Scores the Ascend model against published measurements, by simulating each one as an HIVM kernel.
 
-python benchmarks/ascend_accuracy.py MEASUREMENTS [vector] [mmad] [dma] [kernels] [--rows]
+python benchmarks/ascend_accuracy.py MEASUREMENTS [vector] [banks] [mmad] [dma] [kernels] [--rows]
 """
 
 import argparse
@@ -105,6 +105,18 @@ def vector_sweep(folder: Path, every: int = 1) -> Iterator[Score]:
         yield Score(family, f"{name} {row['dtype']} {row['shapes']}", measured, simulated, fitted)
 
 
+def bank_conflicts(folder: Path) -> Iterator[Score]:
+    for row in read(folder, "instr_misc"):
+        if row["op"] == "vadd_bank_conflict" and "stride" not in row["tiling"]:
+            addresses = [int(address, 16) for address in re.findall(r"(?:src.|dst)=(\w+)", row["tiling"])]
+            operands = [(address, "f32") for address in addresses]
+            loop = partial(kernels.vector_loop, ops=["vadd"], shape=[4096], operands=operands, barrier=True)
+            measured = float(row["value"]) / 1000 * CLOCK_HZ["910B1"] / 50e6
+            yield Score(
+                "bank conflicts", row["tiling"], measured, cycles_each(loop, B1), addresses[2] in (0x20000, 0x4020)
+            )
+
+
 def step_of_product(m: int, k: int, n: int, target: str, name: str, until: str = "end") -> float:
     """No op runs an Mmad or an L0 load alone, so these are read from the timeline of one `mmadL1`."""
     [timeline] = run(kernels.one_product(m, k, n), target).timelines
@@ -167,9 +179,9 @@ def microbenchmark(row: Row) -> tuple[float, bool] | None:
         operands = [(address, "f16") for address in ((0, 512, 1024) if "elemwise" in name else (0, 512))]
         loop = partial(kernels.vector_loop, ops=ops, shape=[256], operands=operands, barrier=True)
         return extrapolated(loop, 10000, 50, B3), name[-3:] in ("add", "mul", "max")
-    if name == "mandatory_handoff":
+    if name == "mandatory_handoff":  # the median of many launches on the same few tiles
         steps = numbers(row["shapes"])[1] // 128
-        return run(kernels.handoff(steps), B3).time_us, steps == 1
+        return run(kernels.handoff(steps), B3, 1, {"l2.warm": 1}).time_us, steps == 1
     if name == "scalar_peak":
         return extrapolated(kernels.scalar_loop, 1e6, 100, B3), True
     if name == "cube_peak_fp16":
@@ -287,6 +299,7 @@ def table(scores: Iterable[Score]) -> str:
 def main() -> None:
     suites: dict[str, Callable[[Path], Iterator[Score]]] = {
         "vector": vector_sweep,
+        "banks": bank_conflicts,
         "mmad": mmad_sweep,
         "dma": dma_sweep,
         "kernels": whole_kernels,

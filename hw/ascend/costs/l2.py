@@ -2,27 +2,33 @@
 
 Every sector has a one-byte stamp: the generation in which it came in, and a dirty bit. A generation closes when a
 sixteenth of the capacity has come in, and the oldest one then leaves, so replacement is first in, first out. A whole
-tile is looked up and stamped with a few slices of a bytearray, which keeps the cost near a microsecond a transfer.
+tile is looked up and stamped at once by translating its stamps, so no Python loop runs over rows or sectors.
 """
 
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from functools import lru_cache
 
+import numpy as np
+
+from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import Pattern
 
 SECTOR = 128
 GENERATIONS = 16
-LARGEST_BUFFER = 1 << 34
-MOST_RUNS = 1 << 20
+MOST_SECTORS = 1 << 27
+MOST_SCATTERED = 1 << 20
 NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
+_UNCHANGED = bytes(range(256))
+_IS_NEW = bytes(stamp == NEVER_SEEN for stamp in range(256))
 
 
 class L2Cache:
     def __init__(self, capacity: int, *, warm: bool = False, reads_bypass: bool = False) -> None:
         self._generation_size = max(1, capacity // SECTOR // GENERATIONS)
-        self._warm = warm
+        self._warm_left = capacity // SECTOR if warm else 0
+        """A warm cache holds the first sectors that are touched, as many as fit."""
         self._reads_bypass = reads_bypass
-        self._stamps: dict[str, bytearray] = {}
+        self._stamps: dict[str, bytearray] = defaultdict(bytearray)
         self._generation = FIRST_GENERATION
         self._filled = 0
         self._dirty = 0
@@ -32,6 +38,8 @@ class L2Cache:
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
+        if self._warm_left > 0:
+            self._find_warm(buffer, start, footprint)
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
             return 0.0, 0, 0
@@ -41,29 +49,38 @@ class L2Cache:
         """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
-        return dirtied > 0, self._allocate(dirtied)
+        self._warm_left -= dirtied
+        return dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
+
+    def _find_warm(self, buffer: str, start: int, footprint: Pattern) -> None:
+        found, _ = self._touch(buffer, start, footprint, _IS_NEW, bytes([self._generation]) + _UNCHANGED[1:])
+        self._warm_left -= found
+        self._allocate(found)
 
     def _touch(self, buffer: str, start: int, footprint: Pattern, wanted: bytes, restamp: bytes) -> tuple[int, int]:
         """Restamps the footprint's sectors. Returns how many were `wanted` before, and how many there are."""
-        stamps = self._stamps.get(buffer)
-        if stamps is None:
-            stamps = self._stamps[buffer] = bytearray()
         run, steps, starts = footprint
-        whole = not steps and len(starts) == 1
-        end = start + (starts[0] + run if whole else footprint.extent)
-        if start < 0 or end > LARGEST_BUFFER or (not whole and footprint.runs > MOST_RUNS):
+        first, within = divmod(start, SECTOR)
+        if not steps and starts == (0,):
+            scattered, span = None, (within + run - 1) // SECTOR + 1
+        else:
+            scattered, span = _sectors(footprint, within)
+        if first < 0 or first + span > MOST_SECTORS:
             untracked = footprint.runs * -(-run // SECTOR)  # most likely a fault that the bounds check reports
             return untracked, untracked
-        if (short := end // SECTOR + 2 - len(stamps)) > 0:
-            stamps.extend(bytes(short + len(stamps) // 4))
-        found = touched = 0
-        for sectors in (slice((end - run) // SECTOR, (end - 1) // SECTOR + 1),) if whole else _slices(start, footprint):
-            seen = stamps[sectors]
-            touched += len(seen)
-            if count := seen.translate(wanted).count(1):
-                found += count
-                stamps[sectors] = seen.translate(restamp)
-        return found, touched
+        stamps = self._stamps[buffer]
+        if first + span > len(stamps):
+            stamps.extend(bytes(first + span - len(stamps) * 3 // 4))
+        if scattered is None:
+            seen: bytes | bytearray = stamps[first : first + span]
+            if found := seen.translate(wanted).count(1):
+                stamps[first : first + span] = seen.translate(restamp)
+        else:
+            window = np.frombuffer(stamps, np.uint8, span, first)
+            seen = window.take(scattered).tobytes()
+            if found := seen.translate(wanted).count(1):
+                window[scattered] = np.frombuffer(seen.translate(restamp), np.uint8)
+        return found, len(seen)
 
     def _allocate(self, sectors: int) -> int:
         written_back = int(sectors * self._evicted_dirty_share) * SECTOR
@@ -93,13 +110,13 @@ class L2Cache:
         table = bytes(
             stamp - shift if stamp % DIRTY >= DIRTY - GENERATIONS else min(stamp, EVICTED) for stamp in range(256)
         )
-        self._stamps = {buffer: stamps.translate(table) for buffer, stamps in self._stamps.items()}
+        for stamps in self._stamps.values():
+            stamps[:] = stamps.translate(table)
         self._generation -= shift
 
     def _make_tables(self) -> None:
         oldest = max(FIRST_GENERATION, self._generation - GENERATIONS)
         held = [stamp % DIRTY >= oldest for stamp in range(256)]
-        held[NEVER_SEEN] = self._warm
         dirty = [held[stamp] and stamp >= DIRTY for stamp in range(256)]
         self._misses = bytes(not each for each in held)
         self._not_dirty = bytes(not each for each in dirty)
@@ -109,21 +126,13 @@ class L2Cache:
         self._after_write = bytes(stamp if dirty[stamp] else self._generation + DIRTY for stamp in range(256))
 
 
-def _slices(start: int, footprint: Pattern) -> Iterator[slice]:
-    """Slices of sectors that cover a strided footprint: one a row or one a column, whichever are fewer."""
-    run, steps, starts = footprint
-    (rows, pitch), *planes = steps or ((1, run),)
-    corners = [start + offset for offset in starts]
-    for count, step in planes:
-        corners = [corner + plane * step for corner in corners for plane in range(count)]
-    for corner in corners:
-        first, last = corner // SECTOR, (corner + run - 1) // SECTOR
-        if pitch - run < SECTOR:
-            yield slice(first, (corner + (rows - 1) * pitch + run - 1) // SECTOR + 1)
-        elif pitch % SECTOR == 0 and last - first < rows:
-            step = pitch // SECTOR
-            for column in range(first, last + 1):
-                yield slice(column, column + (rows - 1) * step + 1, step)
-        else:
-            for row in range(corner, corner + rows * pitch, pitch):
-                yield slice(row // SECTOR, (row + run - 1) // SECTOR + 1)
+@lru_cache(maxsize=512)
+def _sectors(footprint: Pattern, start: int) -> tuple[Array | None, int]:
+    """The sectors of a strided footprint, or None if they have no gaps, and how far they reach."""
+    span = (start + footprint.extent - 1) // SECTOR + 1
+    widest = footprint.run // SECTOR + 2
+    if span > MOST_SECTORS or footprint.runs * widest > MOST_SCATTERED:
+        return None, MOST_SECTORS + 1
+    begins = footprint.offsets()[:, None] + start
+    sectors = np.unique(np.minimum(begins // SECTOR + np.arange(widest), (begins + footprint.run - 1) // SECTOR))
+    return None if len(sectors) == span else sectors, span

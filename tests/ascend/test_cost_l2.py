@@ -1,0 +1,61 @@
+import random
+
+import pytest
+
+from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
+from tiletick.sim.layout import Pattern
+
+MIB = 1 << 20
+TILE = Pattern(16384)
+
+
+def sectors(start, pattern):
+    ends = ((start + int(at), start + int(at) + pattern.run - 1) for at in pattern.offsets())
+    return {sector for first, last in ends for sector in range(first // SECTOR, last // SECTOR + 1)}
+
+
+def fetched_by_stream(cache, size, buffer="x"):
+    return sum(cache.read(buffer, at, TILE)[1] for at in range(0, size, TILE.run))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_strided_tiles_fetch_the_sectors_that_a_set_does_not_hold(seed):
+    rng, cache, held = random.Random(seed), L2Cache(256 * MIB), set()
+    for _ in range(40):
+        run = rng.choice([4, 100, 128, 512, 1000])
+        rows = rng.randint(1, 20), run + rng.choice([4, 127, 128, 1024 - run, 3000])
+        pattern = Pattern(run, (rows, (rng.randint(1, 3), 100_000))[: rng.randint(0, 2)])
+        start = rng.randrange(50_000)
+        touched = sectors(start, pattern)
+        assert cache.read("x", start, pattern)[1] == len(touched - held) * SECTOR
+        held |= touched
+
+
+@pytest.mark.parametrize(("size", "second_pass"), [(3 * MIB, 0), (6 * MIB, 6 * MIB)])
+def test_a_stream_hits_only_if_it_fits(size, second_pass):
+    cache = L2Cache(4 * MIB)
+    assert [fetched_by_stream(cache, size) for _ in range(2)] == [size, second_pass]
+
+
+def test_stamps_that_wrap_around_bring_nothing_back():
+    cache = L2Cache(MIB)
+    for megabytes in range(2, 20):
+        fetched_by_stream(cache, MIB // 2, "kept")
+        assert fetched_by_stream(cache, MIB // 2, "kept") == 0
+        assert fetched_by_stream(cache, 2 * MIB, f"other {megabytes}") == 2 * MIB
+        assert fetched_by_stream(cache, MIB // 2, "kept") == MIB // 2
+
+
+def test_only_what_overflows_is_written_back():
+    cache = L2Cache(4 * MIB)
+    written_back = [cache.write("x", at, TILE)[1] for at in range(0, 10 * MIB, TILE.run)]
+    assert sum(written_back[: 4 * MIB // TILE.run]) == 0
+    assert sum(written_back) == 6 * MIB
+
+
+def test_a_warm_cache_holds_no_more_than_its_capacity():
+    assert fetched_by_stream(L2Cache(4 * MIB, warm=True), 10 * MIB) == 6 * MIB
+
+
+def test_a_wild_address_is_a_miss_and_takes_no_memory():
+    assert L2Cache(MIB).read("x", 1 << 50, TILE)[:2] == (1, TILE.run)
