@@ -34,6 +34,11 @@ class Finding:
     def lines(self) -> list[int]:
         return sorted({label.site.line for label in self.labels if label.site.line})
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for the same fault in another launch, or with other arguments."""
+        return self.kind, self.severity, self.details.get("fault"), frozenset(label.site for label in self.labels[:2])
+
     def to_json(self) -> dict[str, Any]:
         labels = [{**label.site._asdict(), "text": label.text, "row": label.row} for label in self.labels]
         return {**vars(self), "lines": self.lines, "labels": labels}

@@ -30,14 +30,26 @@ class BufferType(NamedTuple):
     space: str
 
 
+class TileType(NamedTuple):
+    """An array held by value. Its shape is static, and has at least one axis."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+
+
 @dataclass(eq=False, slots=True)
 class Value:
-    type: DType | BufferType
+    type: DType | TileType | BufferType
     name: str = ""
 
     @property
     def dtype(self) -> DType:
-        return self.type.dtype if isinstance(self.type, BufferType) else self.type
+        return self.type if isinstance(self.type, DType) else self.type.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a tile; empty for anything else."""
+        return self.type.shape if isinstance(self.type, TileType) else ()
 
     @property
     def space(self) -> str | None:

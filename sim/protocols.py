@@ -9,11 +9,13 @@ import pluggy
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import Figures
+from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import View
 from tiletick.sim.source import Site
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 hookimpl = pluggy.HookimplMarker("tiletick")
@@ -46,6 +48,9 @@ class Target(Protocol):
     figures: Figures
     hardware: Hardware
 
+    def lower(self, launch: TileLaunch) -> Launch:
+        """The machine's own program for a tile program, with any buffers that it adds."""
+
     def simulate(self, launch: Launch, settings: Settings) -> Timeline: ...
 
 
@@ -60,8 +65,14 @@ class Machine(NamedTuple):
 class Runner(Protocol):
     target: Target
 
-    def launch(self, launch: Launch, *, trial: bool = False) -> Timeline:
-        """Simulate a launch. A trial is timed, but neither checked nor counted in the result."""
+    def launch(self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False) -> Timeline:
+        """Simulate a launch. A trial is timed, but neither checked nor counted in the result.
+
+        `consumed` says that the caller will read the buffers, so values are computed unless the user forbade it.
+        """
+
+    def report(self, finding: Finding) -> None:
+        """Add a finding that no timeline shows, such as a host script's failure."""
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,121 @@
 """`simulate` and `check`: what the commands `run` and `check` do."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
+from tiletick.baseline import fingerprint, suppress
+from tiletick.explore import describe, explore
 from tiletick.job import Job, Options
 from tiletick.result import Result
-from tiletick.traces.checks import check_timeline
+from tiletick.savings import measure_savings
+from tiletick.sim.protocols import Workload
+from tiletick.sim.source import InputError, decode
+from tiletick.verdicts import Outcome, judge, merged
+
+_ZIP = b"PK"
 
 
 def simulate(
     path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
 ) -> Result:
+    """Run the input once, time it and check it.
+
+    `values` says whether to compute them. By default they are for small launches, and always under `exact`.
+    """
     job = Job(path, options)
-    runs = [job.run(w, {}, values=True if exact and values is None else values, exact=exact) for w in job.workloads()]
-    timelines = [timeline for run in runs for timeline in run.timelines]
-    findings = [finding for timeline in timelines for finding in check_timeline(timeline).findings]
-    unchecked = [text for timeline in timelines for text in timeline.unchecked]
-    return Result(runs[0].target.figures.name, timelines, findings, unchecked, _outputs=runs[0].outputs)
+    if job.request.data.startswith(_ZIP):
+        return _recheck(job)
+    parts = []
+    for workload in job.workloads():
+        simulation = job.run(workload, {}, values=exact or None if values is None else values, exact=exact)
+        outcome = judge(simulation.timelines, simulation.findings, notes=options.get("notes", True))
+        measure_savings(job, workload, {}, outcome)
+        outputs = simulation.outputs if simulation.has_values else {}
+        parts.append(_result(job, simulation.target.figures.name, outcome, _outputs=outputs))
+    return _suppressed(job, Result.joined(parts))
 
 
-def check(path: str | Path | None = None, **options: Unpack[Options]) -> Result:
-    return simulate(path, exact=True, **options)
+def check(
+    path: str | Path | None = None,
+    *,
+    vary: Mapping[str, Iterable[int]] | None = None,
+    all_dumps: bool = False,
+    **options: Unpack[Options],
+) -> Result:
+    """Check every kernel of the input, with values and without shortcuts, for each value in `vary`.
+
+    A kernel that cannot be used is listed in `Result.unusable`; if none can, InputError is raised.
+    """
+    job = Job(path, options, all_dumps=all_dumps)
+    if job.request.data.startswith(_ZIP):
+        return _recheck(job)
+    vary = {name: values if isinstance(values, range) else list(values) for name, values in (vary or {}).items()}
+    workloads = job.workloads()
+    parts: dict[int, Result] = {}
+    unusable: list[InputError] = []
+    for number, workload in enumerate(workloads):
+        try:
+            parts[number] = _suppressed(job, _check_workload(job, workload, vary))
+        except InputError as error:
+            unusable.append(error)
+    if not parts:
+        raise unusable[0]
+    if all_dumps:
+        return _first_faulty_dump([(workloads[number].label, part) for number, part in parts.items()], unusable)
+    result = Result.joined(list(parts.values()))
+    result.unusable = unusable
+    return result
+
+
+def _check_workload(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Result:
+    outcome, shown, tried = explore(job, workload, vary)
+    measure_savings(job, workload, shown, outcome)
+    explored = [{"kernel": workload.label, "values": describe(tried), "runs": len(tried)}] if shown else []
+    return _result(job, job.target(workload).figures.name, outcome, explored=explored)
+
+
+def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[InputError]) -> Result:
+    """The first faulty dump's result (later ones would repeat its findings), or else the last's."""
+    label, result = next(((label, part) for label, part in dumps if not part.ok), dumps[-1])
+    result.details["dumps"] = [{"dump": name, "ok": part.ok} for name, part in dumps]
+    result.details["first_faulty_dump"] = None if result.ok else label
+    result.unchecked += [f"a dump could not be checked: {error}" for error in unusable]
+    for finding in result.findings:
+        if finding.severity == "error":
+            finding.message += f" (first in the dump of {label})"
+    return result
+
+
+def _recheck(job: Job) -> Result:
+    from tiletick.traces.file import load_recording
+
+    recording = load_recording(job.request.name)
+    outcome = judge(recording.timelines, notes=job.options.get("notes", True))
+    # What only the run could know: a script's failure, or what removing a barrier saved.
+    stored = {finding.identity: finding for finding in recording.findings}
+    measured = [stored.pop(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
+    outcome.findings = merged([*measured, *(finding for finding in stored.values() if finding.kind == "script")])
+    target = recording.timelines[0].hardware.target if recording.timelines else ""
+    return _suppressed(job, _result(job, target, outcome))
+
+
+def _result(job: Job, target: str, outcome: Outcome, **rest: Any) -> Result:
+    sources = {name: text for timeline in outcome.timelines for name, text in timeline.sources.items()}
+    if job.request.name not in sources and any(
+        label.site.file == job.request.name for finding in outcome.findings for label in finding.labels
+    ):
+        sources[job.request.name] = decode(job.request.data)
+    lines = {name: text.split("\n") for name, text in sources.items()} if outcome.findings else {}
+    for finding in outcome.findings:
+        finding.details["fingerprint"] = fingerprint(finding, lines)
+    unreached = sorted(outcome.unreached)
+    return Result(
+        target, outcome.timelines, outcome.findings, outcome.unchecked, unreached, outcome.ping_pong, sources, **rest
+    )
+
+
+def _suppressed(job: Job, result: Result) -> Result:
+    kept = suppress(result.findings, job.options.get("ignore", ()), job.options.get("baseline"))
+    result.suppressed, result.findings = len(result.findings) - len(kept), kept
+    return result

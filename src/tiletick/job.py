@@ -8,10 +8,12 @@ from typing import Any, TypedDict
 
 from tiletick.plugins import DEFAULT_TARGET, Plugins
 from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import parse_launch, read_launch_file
 from tiletick.sim.protocols import Request, Settings, Target, Workload
 from tiletick.sim.source import MAX_FILE_BYTES, InputError, Site, read_bytes
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 SMALL_LAUNCH_BYTES = 64 << 20
@@ -29,6 +31,10 @@ class Options(TypedDict, total=False):
     entry: str | None
     dump: str | int | None
     script_arguments: Sequence[str]
+    ignore: Iterable[str]
+    baseline: str | Path | None
+    notes: bool
+    measure_sync: bool
     max_instructions: int
     max_blocks: int
     plugins: Iterable[object]
@@ -41,20 +47,30 @@ class Simulation:
 
     target: Target
     settings: Settings
-    values_if_small: bool = False
+    values_optional: bool = False
     timelines: list[Timeline] = field(default_factory=list)
-    launches: list[Launch] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """Those that the frontend reported."""
+    has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
-    def launch(self, launch: Launch, *, trial: bool = False) -> Timeline:
+    def launch(self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False) -> Timeline:
+        if isinstance(launch, TileLaunch):
+            launch = self.target.lower(launch)
         settings = self.settings
-        if self.values_if_small and sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES:
+        small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
+        if trial:
+            settings = replace(settings, values=False)
+        elif self.values_optional and (small or consumed):
             settings = replace(settings, values=True)
         timeline = self.target.simulate(launch, settings)
         if not trial:
             self.timelines.append(timeline)
-            self.launches.append(launch)
+            self.has_values &= settings.values
         return timeline
+
+    def report(self, finding: Finding) -> None:
+        self.findings.append(finding)
 
 
 class Job:
@@ -62,7 +78,7 @@ class Job:
         """`path` may be "-" for standard input. With the option `text`, it only names the input."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self._options = options
+        self.options = options
         self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
         launch = options.get("launch")
@@ -74,28 +90,35 @@ class Job:
         )
 
     def workloads(self) -> Sequence[Workload]:
-        return self.plugins.frontend(self.request, self._options.get("frontend")).load(self.request)
+        return self.plugins.frontend(self.request, self.options.get("frontend")).load(self.request)
 
     def target(self, workload: Workload) -> Target:
-        name = self._options.get("target") or workload.target or DEFAULT_TARGET
+        name = self.options.get("target") or workload.target or DEFAULT_TARGET
         if name not in self._targets:
-            self._targets[name] = self.plugins.target(name, self._options.get("figures"))
+            self._targets[name] = self.plugins.target(name, self.options.get("figures"))
         return self._targets[name]
 
     def run(
-        self, workload: Workload, scalars: Mapping[str, int], *, values: bool | None = True, exact: bool = True
+        self,
+        workload: Workload,
+        scalars: Mapping[str, int],
+        *,
+        values: bool | None = True,
+        exact: bool = True,
+        without: frozenset[Site] = frozenset(),
     ) -> Simulation:
-        """With `values` None, they are computed only for small launches."""
-        options = self._options
+        """With `values` None, they are computed only for small launches and those whose results are read."""
+        options = self.options
         settings = Settings(
             values=bool(values),
             exact=exact,
+            without=without,
             max_instructions=options.get("max_instructions", Settings.max_instructions),
             max_blocks=options.get("max_blocks", Settings.max_blocks),
             custom_op=self.plugins.custom_op,
             progress=options.get("progress"),
         )
-        simulation = Simulation(self.target(workload), settings, values_if_small=values is None)
+        simulation = Simulation(self.target(workload), settings, values_optional=values is None)
         try:
             simulation.outputs = workload.run(simulation, scalars)
         except InputError as error:

@@ -26,9 +26,34 @@ class Result:
     """What was not modelled, or was left out. No finding here does not mean that these parts are right."""
     unreached: list[Site] = field(default_factory=list)
     """Instructions that never ran."""
+    ping_pong: list[dict[str, Any]] = field(default_factory=list)
+    """Each multi-buffer group, and the overlap that it achieves."""
+    sources: Mapping[str, str] = field(default_factory=dict)
+    explored: list[dict[str, Any]] = field(default_factory=list)
+    """The values that each kernel was checked with."""
+    unusable: list[InputError] = field(default_factory=list)
+    """Why some of the input's kernels could not be checked at all."""
+    suppressed: int = 0
     details: dict[str, Any] = field(default_factory=dict)
     """Further keys for the JSON."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Result"]) -> "Result":
+        """The results of several kernels or files as one."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls(", ".join(dict.fromkeys(part.target for part in parts)), [], [])
+        for part in parts:
+            for finding in part.findings:
+                finding.details["launch"] = finding.details.get("launch", 0) + len(whole.timelines)
+            for name in ("timelines", "findings", "unchecked", "unreached", "ping_pong", "explored", "unusable"):
+                getattr(whole, name).extend(getattr(part, name))
+            whole.sources = {**whole.sources, **part.sources}
+            whole.suppressed += part.suppressed
+            whole.details.update(part.details)
+            whole._outputs = {**whole._outputs, **part._outputs}
+        return whole
 
     @property
     def cycles(self) -> int:
@@ -48,8 +73,8 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is an error."""
-        return all(finding.severity != "error" for finding in self.findings)
+        """Whether every kernel could be checked, and no finding is an error."""
+        return not self.unusable and all(finding.severity != "error" for finding in self.findings)
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
@@ -69,6 +94,10 @@ class Result:
             "findings": [finding.to_json() for finding in self.findings],
             "unchecked": self.unchecked,
             "unreached": sorted({site.line for site in self.unreached}),
+            "ping_pong": self.ping_pong,
+            "explored": self.explored,
+            "unusable": [str(error) for error in self.unusable],
+            "suppressed": self.suppressed,
             "printed": [text for timeline in self.timelines for text in timeline.printed],
             **({"summary": summarise(self.timelines).to_json()} if self.timelines else {}),
             **self.details,

@@ -1,0 +1,1 @@
+"""Tile programs: what a frontend builds so that every machine can lower it. `program` defines them."""

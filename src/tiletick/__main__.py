@@ -1,0 +1,5 @@
+import sys
+
+from tiletick.cli import main
+
+sys.exit(main())

@@ -1,0 +1,78 @@
+"""The command line. A command is a module with `add_arguments` and `run`, imported only when it is chosen."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from tiletick.sim.source import InputError
+
+COMMANDS = {
+    "demo": "see a ping-pong kernel timed, and a missing flag found",
+    "run": "simulate a kernel: values, time and findings",
+    "check": "check the synchronisation and memory use of kernels or of a saved timeline",
+    "targets": "list the targets, or show one's figures and their sources",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    split = words.index("--") if "--" in words else len(words)
+    arguments = _parse(words[:split])
+    arguments.script_arguments = words[split + 1 :]
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    warnings.formatwarning = lambda message, *rest, **more: f"tiletick: warning: {message}\n"
+    try:
+        status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        return _refuse(error, arguments)
+    except MemoryError:
+        return _refuse(InputError("out of memory; try a smaller grid, or --no-values"), arguments)
+    except KeyboardInterrupt:
+        print("tiletick: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("TILETICK_DEBUG"):
+            raise
+        fault = f"internal error: {error!r}. Please report it, with the traceback that TILETICK_DEBUG=1 shows"
+        return _refuse(InputError(fault), arguments)
+    return status
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tiletick",
+        description="A cycle-level simulator of AI accelerators.",
+        epilog="Start with `tiletick demo`. Exit status: 0 with no error finding, 1 with one, 2 for unusable input.",
+    )
+    if "--version" in words:
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=f"tiletick {version('tiletick')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if words[:1] == [name]:
+            import_module(f"tiletick.cli.{name}").add_arguments(command)
+            return command.parse_intermixed_args(words[1:], argparse.Namespace(command=name))
+    return parser.parse_args(words)
+
+
+def _refuse(error: InputError, arguments: argparse.Namespace) -> int:
+    from tiletick.cli.report import print_error
+
+    print_error(error)
+    if getattr(arguments, "json", False):
+        print(json.dumps({"error": str(error)}))
+    return 2

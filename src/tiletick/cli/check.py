@@ -1,0 +1,56 @@
+import argparse
+import sys
+
+from tiletick.api import check
+from tiletick.baseline import write_baseline
+from tiletick.cli.options import add_finding_options, add_input_options, add_vary_option, options_of
+from tiletick.cli.progress import progress_bar
+from tiletick.cli.report import print_error, print_result
+from tiletick.result import Result
+from tiletick.sim.source import InputError
+
+EXAMPLES = """examples:
+  tiletick check kernel.mlir
+  tiletick check kernel.mlir --launch launch.json --vary n=0..9
+  bishengir-opt -hivm-graph-sync-solver kernel.mlir | tiletick check
+  tiletick check compile.log --all-dumps
+  tiletick check tests/*.mlir --baseline known.json
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files; standard input if there is none, or for -")
+    add_vary_option(parser)
+    parser.add_argument("--all-dumps", action="store_true", help="name the first pass of a log whose dump is faulty")
+    parser.add_argument("--write-baseline", metavar="FILE", help="save the findings as known ones, and exit with 0")
+    parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
+    add_input_options(parser)
+    add_finding_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.inputs and sys.stdin.isatty():
+        raise InputError("give a file to check, or pipe one in")
+    options = options_of(arguments)
+    if arguments.write_baseline:
+        options["baseline"] = None
+    results, unusable = [], []
+    with progress_bar() as options["progress"]:
+        for path in arguments.inputs or ["-"]:
+            try:
+                results.append(check(path, vary=dict(arguments.vary), all_dumps=arguments.all_dumps, **options))
+            except InputError as error:
+                unusable.append(error)
+    if not results:
+        for refusal in unusable[:-1]:
+            print_error(refusal)
+        raise unusable[-1]
+    result = Result.joined(results)
+    result.unusable += unusable
+    if arguments.output:
+        result.save(arguments.output)
+    if arguments.write_baseline:
+        write_baseline(result.findings, arguments.write_baseline)
+    status = print_result(result, as_json=arguments.json, timing=False)
+    return 0 if arguments.write_baseline and status == 1 else status

@@ -1,0 +1,84 @@
+"""Options that several commands share, so that they mean the same in all."""
+
+import argparse
+import re
+
+from tiletick.job import Options
+from tiletick.plugins import DEFAULT_TARGET
+from tiletick.sim.protocols import Settings
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to simulate")
+    add = group.add_argument
+    add("--target", metavar="NAME|FILE", help=f"by default the one that the input names, else {DEFAULT_TARGET}")
+    add("--set", metavar="FIGURE=VALUE", type=_figure, action="append", default=[], help="override a target's figure")
+    add("--launch", metavar="FILE", help="the grid and the arguments, as JSON")
+    add("--frontend", metavar="NAME", help="by default chosen from the input")
+    add("--entry", metavar="NAME", help="which kernel of the file")
+    add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
+    for limit in ("max_instructions", "max_blocks"):
+        default = getattr(Settings, limit)
+        add(f"--{limit.replace('_', '-')}", metavar="N", type=_count, default=default, help=f"default {default}")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+
+
+def add_finding_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("findings").add_argument
+    add("--ignore", metavar="KIND[,KIND]", action="append", default=[], help="suppress findings of these kinds")
+    add("--baseline", metavar="FILE", help="suppress the findings that this file lists")
+    add("--no-notes", action="store_true", help="look for errors and warnings only, which is quicker")
+    add("--measure-sync", action="store_true", help="measure what each redundant sync costs, however long the run")
+
+
+def add_vary_option(parser: argparse.ArgumentParser) -> None:
+    help = "try each value of a scalar argument, both ends included; or list them, as in n=0,1,64"
+    parser.add_argument("--vary", metavar="ARG=LO..HI", type=_varied, action="append", default=[], help=help)
+
+
+def options_of(arguments: argparse.Namespace) -> Options:
+    """The API's keyword arguments for the options above."""
+    options = Options(
+        target=arguments.target,
+        figures=dict(arguments.set),
+        launch=arguments.launch,
+        frontend=arguments.frontend,
+        entry=arguments.entry,
+        dump=arguments.dump,
+        script_arguments=arguments.script_arguments,
+        max_instructions=arguments.max_instructions,
+        max_blocks=arguments.max_blocks,
+    )
+    if "ignore" in arguments:
+        options["ignore"] = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
+        options["baseline"] = arguments.baseline
+        options["notes"] = not arguments.no_notes
+        options["measure_sync"] = arguments.measure_sync
+    return options
+
+
+def _count(text: str) -> int:
+    try:
+        if (count := int(float(text))) >= 1:
+            return count
+    except (ValueError, OverflowError):
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def _figure(text: str) -> tuple[str, float]:
+    key, _, value = text.partition("=")
+    try:
+        number = float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like capacity.UB=393216") from None
+    return key.strip(), int(number) if number.is_integer() else number
+
+
+def _varied(text: str) -> tuple[str, range | list[int]]:
+    name, _, values = text.replace(" ", "").partition("=")
+    if name and (span := re.fullmatch(r"(-?\d{1,18})\.\.(-?\d{1,18})", values)) and int(span[1]) <= int(span[2]):
+        return name, range(int(span[1]), int(span[2]) + 1)
+    if name and re.fullmatch(r"-?\d{1,18}(,-?\d{1,18})*", values):
+        return name, [int(value) for value in values.split(",")]
+    raise argparse.ArgumentTypeError(f"{text!r} is not like n=0..4, with the lower end first")

@@ -1,0 +1,85 @@
+"""A result on the terminal."""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from tiletick.result import Result
+from tiletick.sim.source import InputError
+from tiletick.traces.diagnostics import Diagnostics
+from tiletick.traces.text import printable
+
+_MAX_NOTES = 10
+
+
+def use_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def print_error(error: InputError) -> None:
+    text = f"{error.site or 'tiletick'}: error: {error.message}"
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+def print_result(result: Result, *, as_json: bool, timing: bool) -> int:
+    """Returns the exit status."""
+    for error in result.unusable:
+        print_error(error)
+    for text in (text for timeline in result.timelines for text in timeline.printed):
+        print("\n".join(map(printable, text.split("\n"))), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(result.to_json(), indent=1))
+    else:
+        print("\n".join(_lines(result, timing)))
+    return 2 if result.unusable else 0 if result.ok else 1
+
+
+def _lines(result: Result, timing: bool) -> Iterator[str]:
+    diagnostics = Diagnostics(result.sources, color=use_color())
+    notes = [finding for finding in result.findings if finding.severity == "note"]
+    yield from (diagnostics.format(finding) + "\n" for finding in result.findings if finding.severity != "note")
+    yield from map(diagnostics.format, notes[:_MAX_NOTES])
+    if len(notes) > _MAX_NOTES:
+        yield f"... and {len(notes) - _MAX_NOTES} more notes, which --json lists"
+    if notes:
+        yield ""
+    if timing and result.timelines:
+        from tiletick.traces.summary import summarise
+
+        yield summarise(result.timelines).text(use_color())
+    for text in _remarks(result):
+        yield printable(text)
+    yield _verdict(result)
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    for group in result.ping_pong:
+        limit = f"; line {group['limited_by_line']} prevents more" if group["limited_by_line"] else ""
+        yield (
+            f"ping-pong: {'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}: "
+            f"{' and '.join(group['pipes'])} overlap {group['overlap']:.0%}{limit}"
+        )
+    for kernel in result.explored:
+        yield f"tried: {kernel['kernel']} with {kernel['values']}"
+    for file, sites in groupby(result.unreached, key=lambda site: site.file):
+        lines = sorted({site.line for site in sites})
+        yield f"never ran, so not checked: {file} line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+    for text in result.unchecked:
+        yield f"not checked: {text}"
+    if dumps := result.details.get("dumps"):
+        first = result.details["first_faulty_dump"]
+        yield f"checked {len(dumps)} dumps; " + (f"the first faulty one is {first}" if first else "none is faulty")
+
+
+def _verdict(result: Result) -> str:
+    counts = Counter(finding.severity for finding in result.findings)
+    parts = [f"{counts[s]} {s}{'s' * (counts[s] != 1)}" for s in ("error", "warning", "note") if counts[s]]
+    if not counts["error"]:
+        partial = result.unchecked or result.unreached or result.unusable
+        parts.insert(0, "no errors in what was checked" if partial else "no errors")
+    parts += [f"{result.suppressed} suppressed"] if result.suppressed else []
+    parts += [f"{len(result.unusable)} not checked at all"] if result.unusable else []
+    return f"{', '.join(parts)} ({result.instructions:,} instructions on {result.target})"

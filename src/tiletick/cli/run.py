@@ -1,0 +1,35 @@
+import argparse
+
+from tiletick.api import simulate
+from tiletick.cli.options import add_finding_options, add_input_options, options_of
+from tiletick.cli.progress import progress_bar
+from tiletick.cli.report import print_result
+
+EXAMPLES = """examples:
+  tiletick run kernel.mlir --launch launch.json
+  tiletick run kernel.mlir --launch launch.json --target Ascend910B3 -o out --save-outputs out
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("input", metavar="INPUT", help="a file, or - for standard input")
+    parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
+    parser.add_argument("--exact", action="store_true", help="take no shortcuts, and compute every value")
+    values = parser.add_mutually_exclusive_group()
+    values.add_argument("--save-outputs", metavar="DIR", help="write each output buffer here as <key>.npy")
+    values.add_argument("--no-values", action="store_true", help="compute only what addresses and branches need")
+    add_input_options(parser)
+    add_finding_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    values = True if arguments.save_outputs else False if arguments.no_values else None
+    options = options_of(arguments)
+    with progress_bar() as options["progress"]:
+        result = simulate(arguments.input, exact=arguments.exact, values=values, **options)
+    if arguments.save_outputs:
+        result.save_outputs(arguments.save_outputs)
+    if arguments.output:
+        result.save(arguments.output)
+    return print_result(result, as_json=arguments.json, timing=True)

@@ -1,0 +1,38 @@
+import argparse
+import json
+
+from tiletick.plugins import Plugins
+from tiletick.traces.text import printable
+
+EXAMPLES = """examples:
+  tiletick targets
+  tiletick targets Ascend910B3
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("target", metavar="NAME|FILE", nargs="?", help="show this target's figures")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    plugins = Plugins()
+    if arguments.target:
+        figures = plugins.target(arguments.target).figures
+        data = {"target": figures.name, "figures": {key: figure._asdict() for key, figure in figures.table.items()}}
+        rows = [(key, f"{f.value:g} {f.unit}", f.basis, f.source) for key, f in figures.table.items()]
+    else:
+        chips = [plugins.target(name).hardware for name in plugins.target_files]
+        data = {"targets": [{"name": c.target, "clock_mhz": c.clock_mhz, "cores": c.core_counts} for c in chips]}
+        rows = [
+            (c.target, f"{c.clock_mhz:g} MHz", ", ".join(f"{n} {kind}" for kind, n in c.core_counts.items()), "")
+            for c in chips
+        ]
+    if arguments.json:
+        print(json.dumps(data, indent=1))
+        return 0
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()))
+    return 0

@@ -1,0 +1,185 @@
+"""Runs a kernel with many values of its scalar arguments: faults hide at trip counts 0, 1, odd and even."""
+
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.job import Job
+from tiletick.sim.findings import Finding
+from tiletick.sim.protocols import Workload
+from tiletick.sim.source import InputError, Site
+from tiletick.verdicts import Outcome, judge, merged
+
+DEFAULT_VALUES = range(5)
+MAX_DEFAULT_TRIALS = 125
+MAX_TRIALS = 10_000
+
+_ENOUGH_TRIPS = 4
+_LARGEST_GUESS = 1 << 20
+_SYNC_KINDS = ("race", "deadlock", "flag")
+
+Scalars = Mapping[str, int]
+
+
+class Trial(NamedTuple):
+    scalars: Scalars
+    outcome: Outcome
+    ran: set[Site]
+    trips: dict[Site, int]
+    """The most iterations that each loop made."""
+
+
+def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> tuple[Outcome, Scalars, list[Scalars]]:
+    """The merged outcome, the values whose timelines it holds, and all the values that were tried."""
+    asked = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
+    if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
+        raise InputError(f"--vary must give between 1 and {MAX_TRIALS} combinations of values")
+    given = {_bare(name) for name in asked}
+    guessed = [name for name in workload.steering if _bare(name) not in given]
+    explorer = _Explorer(job, workload)
+    for chosen in product(*asked.values()):
+        for guesses in _guesses(len(guessed)):
+            explorer.attempt({**dict(zip(asked, chosen)), **dict(zip(guessed, guesses))})
+    if not explorer.trials:
+        raise explorer.refusals[-1][1]
+    for name in guessed:
+        explorer.lengthen_loops(name)
+    outcome = explorer.outcome()
+    if len(DEFAULT_VALUES) ** len(guessed) > MAX_DEFAULT_TRIALS:
+        outcome.unchecked.append(f"only {MAX_DEFAULT_TRIALS} combinations of {', '.join(guessed)} were tried")
+    return outcome, explorer.shown.scalars, [trial.scalars for trial in explorer.trials]
+
+
+def _bare(name: str) -> str:
+    return name.lstrip("%").removeprefix("arg")
+
+
+def _guesses(count: int) -> list[tuple[int, ...]]:
+    if len(DEFAULT_VALUES) ** count <= MAX_DEFAULT_TRIALS:
+        return list(product(DEFAULT_VALUES, repeat=count))
+    chosen = {(value,) * count for value in DEFAULT_VALUES}
+    generator = random.Random(0)
+    while len(chosen) < MAX_DEFAULT_TRIALS:
+        chosen.add(tuple(generator.choices(DEFAULT_VALUES, k=count)))
+    return sorted(chosen)
+
+
+class _Explorer:
+    def __init__(self, job: Job, workload: Workload) -> None:
+        self._job, self._workload = job, workload
+        self.trials: list[Trial] = []
+        self.refusals: list[tuple[Scalars, InputError]] = []
+        self.shown: Trial
+        """The shortest trial with an error, or else the longest. Only its timelines are kept."""
+
+    def attempt(self, scalars: Scalars, kinds: Sequence[str] | None = None) -> Trial | None:
+        try:
+            simulation = self._job.run(self._workload, scalars)
+        except InputError as error:
+            if kinds is None:
+                self.refusals.append((scalars, error))
+            return None
+        outcome = judge(simulation.timelines, simulation.findings, notes=self._job.options.get("notes", True))
+        outcome.findings = [f for f in outcome.findings if kinds is None or f.kind in kinds or f.severity == "note"]
+        ran = {form.site for timeline in outcome.timelines for form in timeline.forms}
+        trial = Trial(scalars, outcome, ran, dict(_trips(outcome)))
+        if not self.trials or (kinds is None and _interest(outcome) > _interest(self.shown.outcome)):
+            self.shown = trial
+        self.trials.append(trial._replace(outcome=replace(outcome, timelines=())))
+        return trial
+
+    def lengthen_loops(self, name: str) -> None:
+        """A loop over `n` elements in tiles of 1024 makes one trip for all of 1..4, so go on until it makes a few.
+
+        Such a size is a guess that the buffers may not hold, so only the sync is judged.
+        """
+        base = max(self.trials, key=lambda trial: sum(trial.trips.values()))
+        line = [trial for trial in self.trials if {**trial.scalars, name: 0} == {**base.scalars, name: 0}]
+        counts = {loop: [trial.trips.get(loop, 0) for trial in line] for loop in base.trips}
+        short = {loop for loop, trips in counts.items() if min(trips) < max(trips) < 3 and trips[0] <= trips[-1]}
+        value = DEFAULT_VALUES[-1]
+        seen = base.trips
+        while short and (value := value * 3) < _LARGEST_GUESS:
+            trial = self.attempt({**base.scalars, name: value}, _SYNC_KINDS)
+            if trial is None:
+                return
+            if trial.trips == seen:
+                self.trials.pop()
+            seen = trial.trips
+            if max(seen.values(), default=0) > 64 * _ENOUGH_TRIPS:
+                return
+            short = {loop for loop in short if seen.get(loop, 0) < _ENOUGH_TRIPS}
+
+    def outcome(self) -> Outcome:
+        trials, shown = self.trials, self.shown
+        sightings: dict[object, list[tuple[Scalars, Finding]]] = {}
+        for trial in trials:
+            for finding in trial.outcome.findings:
+                sightings.setdefault(finding.identity, []).append((trial.scalars, finding))
+        findings = []
+        for seen in sightings.values():
+            scalars, finding = next((pair for pair in seen if pair[0] == shown.scalars), seen[0])
+            if scalars != shown.scalars:  # rows only mean something in the timeline that is kept
+                finding = replace(finding, labels=[label._replace(row=-1) for label in finding.labels])
+            if finding.severity != "note":
+                findings.append(self._with_values(finding, scalars, [values for values, _ in seen]))
+            elif finding.kind != "redundant-sync":
+                findings += [finding] if scalars == shown.scalars else []
+            elif len(seen) == sum(any(label.site in trial.ran for label in finding.labels) for trial in trials):
+                findings.append(finding)
+        unchecked = [text for trial in trials for text in trial.outcome.unchecked]
+        for cause, refused in groupby(sorted(self.refusals, key=lambda r: str(r[1])), key=lambda r: str(r[1])):
+            unchecked.append(f"{describe([scalars for scalars, _ in refused])} could not run: {cause}")
+        unreached = set.intersection(*(trial.outcome.unreached for trial in trials))
+        return Outcome(
+            shown.outcome.timelines,
+            merged(findings),
+            list(dict.fromkeys(unchecked)),
+            unreached,
+            shown.outcome.ping_pong,
+        )
+
+    def _with_values(self, finding: Finding, example: Scalars, failing: list[Scalars]) -> Finding:
+        if not example:
+            return finding
+        passing = [trial.scalars for trial in self.trials if trial.scalars not in failing]
+        note = f"shown for {describe([example])}" + (f"; not seen with {describe(passing)}" if passing else "")
+        return replace(
+            finding,
+            message=f"{finding.message}, with {describe(failing)}",
+            notes=[*finding.notes, note],
+            details={**finding.details, "values": failing},
+        )
+
+
+def _trips(outcome: Outcome) -> Iterator[tuple[Site, int]]:
+    for timeline in outcome.timelines:
+        most = np.zeros(len(timeline.loops), np.int64)
+        np.maximum.at(most, timeline.iterations.loop, timeline.iterations.number + 1)
+        yield from zip(timeline.loops, most.tolist())
+
+
+def _interest(outcome: Outcome) -> tuple[bool, int]:
+    size = sum(map(len, outcome.timelines))
+    failed = any(finding.severity == "error" for finding in outcome.findings)
+    return failed, -size if failed else size
+
+
+def describe(combinations: Sequence[Scalars]) -> str:
+    """Such as "n = 1, 3..5", or "n = 0 and m = 0..4" when every combination of those is meant."""
+    values = {name: sorted({scalars[name] for scalars in combinations}) for name in combinations[0]}
+    if prod(map(len, values.values())) == len(combinations):
+        return " and ".join(f"{name} = {_ranges(numbers)}" for name, numbers in values.items())
+    shown = ", ".join(f"({', '.join(map(str, scalars.values()))})" for scalars in combinations[:6])
+    more = f" and {len(combinations) - 6} more" if len(combinations) > 6 else ""
+    return f"({', '.join(values)}) = {shown}{more}"
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])]
+    return ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)

@@ -1,0 +1,46 @@
+"""Checks a simulation's launches, and gathers what they show into one outcome."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tiletick.sim.findings import Finding
+from tiletick.sim.source import Site
+from tiletick.sim.timeline import Timeline
+from tiletick.traces.checks import check_timeline
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass
+class Outcome:
+    timelines: Sequence[Timeline] = ()
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    unreached: set[Site] = field(default_factory=set)
+    ping_pong: list[dict[str, Any]] = field(default_factory=list)
+
+
+def judge(timelines: Sequence[Timeline], reported: Iterable[Finding] = (), *, notes: bool = True) -> Outcome:
+    distinct = list(dict.fromkeys(timelines))
+    verdicts = [check_timeline(timeline, notes=notes) for timeline in distinct]
+    for timeline, verdict in zip(distinct, verdicts):
+        for finding in verdict.findings:
+            finding.details.update(kernel=timeline.name, launch=timelines.index(timeline))
+    ran = {form.site for timeline in distinct for form in timeline.forms}
+    return Outcome(
+        timelines,
+        merged([*reported, *(finding for verdict in verdicts for finding in verdict.findings)]),
+        list(dict.fromkeys(text for timeline in distinct for text in timeline.unchecked)),
+        {site for timeline in distinct for site in timeline.unreached} - ran,
+        list({repr(group["lines"]): group for verdict in verdicts for group in verdict.ping_pong}.values()),
+    )
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each fault, with the counts added up, errors first."""
+    faults: dict[object, Finding] = {}
+    for finding in findings:
+        first = faults.get(finding.identity)
+        faults[finding.identity] = replace(first, count=first.count + finding.count) if first else finding
+    return sorted(faults.values(), key=lambda finding: _SEVERITIES.index(finding.severity))
