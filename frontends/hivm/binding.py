@@ -11,7 +11,7 @@ import numpy as np
 
 from tiletick.frontends.hivm.defaults import Uses, shape_by_use
 from tiletick.frontends.hivm.kernels import KernelSource
-from tiletick.frontends.hivm.signature import GRID, LOCK, WORKSPACE, Given, Parameter
+from tiletick.frontends.hivm.signature import GRID, LOCK, TILING, WORKSPACE, Given, Parameter
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.hivm.translation.allocation import static_bytes
 from tiletick.frontends.hivm.translation.builder import memref_type
@@ -174,9 +174,10 @@ class Binding:
         size = None if None in (type.offset, *(type.strides or ())) else static_bytes(type)
         if implicit:
             declared = self._source.host_constant("sync_block_lock_num" if implicit == LOCK else "workspace_shape")
-            if size is None and declared is not None:  # words of the lock, or each block's elements of the workspace
+            if size is None and declared is not None and implicit != TILING:
+                # It counts the words of the lock, or each block's elements of the workspace.
                 size = declared * (8 if implicit == LOCK else self._blocks * dtype.bits // 8)
-            return _view(self._buffer(implicit, size, None, defined=implicit == LOCK), parameter, dtype, shape)
+            return _view(self._buffer(implicit, size, None, defined=implicit != WORKSPACE), parameter, dtype, shape)
         fill = None
         if size and size <= _MAX_RANDOM_BYTES and dtype.bits >= 8:
             fill = BufferSpec(str(parameter.position), dtype, (size * 8 // dtype.bits,), "inout", self._site).contents

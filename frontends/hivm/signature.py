@@ -11,6 +11,7 @@ from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.source import InputError
 
 FFTS, LOCK, WORKSPACE = "ffts_base_address", "sync_block_lock", "workspace"
+TILING = "tiling_struct"
 GRID = ("grid_x", "grid_y", "grid_z")
 _TRITON_ATTRIBUTES = ("WorkspaceArgIdx", "SyncBlockLockArgIdx", "parallel_mode", "mix_mode", "global_kernel")
 
@@ -20,7 +21,7 @@ class Parameter(NamedTuple):
     name: str
     declared: tree.Value
     implicit: str | None
-    """What the runtime passes here: FFTS, LOCK, WORKSPACE or one of GRID."""
+    """What the runtime passes here: FFTS, LOCK, WORKSPACE, TILING or one of GRID."""
 
     def __str__(self) -> str:
         known = self.name != f"arg{self.position}"
@@ -48,6 +49,10 @@ class Signature:
         tags = entry.attributes.get("arg_attrs")
         kinds = [tag.get("hacc.arg_type") for tag in tags if isinstance(tag, dict)] if isinstance(tags, tuple) else []
         implicit = {position: kind for position, kind in enumerate(kinds) if kind in (FFTS, LOCK, WORKSPACE)}
+        # The library's matmul is modelled without its tiling. A kernel that reads the tiling itself must be given it.
+        read = [value.type for op in source.operations if op.name == "memref.load" for value in op.group("memref")]
+        if not any(isinstance(type, tree.ShapedType) and type.element == "i64" and type.space != "ub" for type in read):
+            implicit.update((position, kind) for position, kind in enumerate(kinds) if kind == TILING)
         from_triton = any(key in entry.attributes for key in _TRITON_ATTRIBUTES) or kinds[:3] == [FFTS, LOCK, WORKSPACE]
         if from_triton and [value.type for value in declared[-3:]] == ["i32"] * 3:
             implicit.update(enumerate(GRID, len(declared) - 3))

@@ -88,6 +88,17 @@ def test_mismatches_are_explained(change, cause):
         tiletick.simulate(AXPY, launch={"args": {key: value for key, value in arguments.items() if value}})
 
 
+def test_tiling_may_be_left_out_unless_the_kernel_reads_it():
+    text = """func.func @f(%x: f32, %t: memref<1xi64> {hacc.arg_type = #hacc.arg_type<tiling_struct>}) {
+      %c0 = arith.constant 0 : index
+      // %tile = memref.load %t[%c0] : memref<1xi64>
+      return
+    }"""
+    assert tiletick.simulate(text=text, launch={"args": [1.0]}).ok
+    with pytest.raises(InputError, match="also needs argument 1"):
+        tiletick.simulate(text=text.replace("//", ""), launch={"args": [1.0]})
+
+
 def test_a_static_shape_must_fit():
     text = "func.func @f(%a: memref<4x8xf32>) { return }"
     assert tiletick.simulate(text=text, launch={"args": [buffer("float32", 32)]}).outputs["0"].shape == (32,)

@@ -96,6 +96,9 @@ def test_vendor_cases_run_with_no_launch_file_once_synchronised(shared, sync_pas
 
 @pytest.mark.vendor
 def test_slots_rotate_as_in_the_vendors_expansion(shared):
+    def copies(text):
+        return sum(op.name == "hivm.hir.copy" for top in parse_text(text) for op in top.walk())
+
     def addresses(text):
         return [timeline.accesses.address.tolist() for timeline in tiletick.simulate(text=text, exact=True).timelines]
 
@@ -103,7 +106,7 @@ def test_slots_rotate_as_in_the_vendors_expansion(shared):
     texts += [path.read_text() for path in sorted(shared.glob("hivm/corpus/*/multi_addr.mlir"))]
     for text in texts:
         expanded = bishengir_opt(text, "-hivm-enable-multi-buffer")
-        if expanded.count("hivm.hir.copy") == text.count("hivm.hir.copy"):
+        if copies(expanded) == copies(text):
             assert addresses(text) == addresses(expanded)
         else:  # the pass also copies a slot that a loop carries
             assert list(map(set, addresses(text))) == list(map(set, addresses(expanded)))
