@@ -16,7 +16,7 @@ from tiletick.sim.layout import Pattern
 SECTOR = 128
 GENERATIONS = 16
 MOST_SECTORS = 1 << 27
-MOST_SCATTERED = 1 << 20
+MOST_SCATTERED = 1 << 16
 NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
 _UNCHANGED = bytes(range(256))
 _IS_NEW = bytes(stamp == NEVER_SEEN for stamp in range(256))
