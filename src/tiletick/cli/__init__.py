@@ -14,6 +14,8 @@ COMMANDS = {
     "demo": "see a ping-pong kernel timed, and a missing flag found",
     "run": "simulate a kernel: values, time and findings",
     "check": "check the synchronisation and memory use of kernels or of a saved timeline",
+    "fix": "insert the synchronisation that a kernel lacks",
+    "fuzz": "test the vendor compiler's AutoSync on random kernels",
     "targets": "list the targets, or show one's figures and their sources",
 }
 

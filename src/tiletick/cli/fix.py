@@ -1,0 +1,84 @@
+import argparse
+import json
+import os
+import sys
+from contextlib import redirect_stdout, suppress
+
+from tiletick.cli.options import add_input_options, add_vary_option, options_of
+from tiletick.cli.progress import progress_bar
+from tiletick.cli.report import print_error, print_result
+from tiletick.repair import Repair, fix
+from tiletick.sim.output import whole_file
+from tiletick.sim.source import InputError, Site
+from tiletick.traces.checks.evidence import counted, lines
+from tiletick.traces.text import printable
+
+EXAMPLES = """examples:
+  tiletick fix kernel.mlir -o fixed.mlir
+  tiletick fix kernel.mlir -o fixed.mlir --launch launch.json --vary n=0..9
+  tiletick fix kernel.mlir                 (only says what it would insert)
+
+exit status: 0 if the result has no error, 1 if errors remain, 2 for unusable input
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("input", metavar="INPUT", help="HIVM IR, or - for standard input; it is never changed")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the repaired text here; - is standard output")
+    parser.add_argument("--partial", action="store_true", help="write it even if errors remain")
+    add_vary_option(parser)
+    add_input_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output = arguments.output
+    if output == "-" and arguments.json:
+        raise InputError("--json and `-o -` cannot both have standard output")
+    if output:
+        _protect_inputs(arguments)
+    options = options_of(arguments)
+    with progress_bar() as options["progress"]:
+        repair = fix(arguments.input, vary=dict(arguments.vary), **options)
+    written = output if repair.ok or arguments.partial else None
+    if written == "-":
+        sys.stdout.buffer.write(repair.data)
+    elif written:
+        with whole_file(written) as file:
+            file.write(repair.data)
+    if arguments.json:
+        for error in repair.result.unusable:
+            print_error(error)
+        print(json.dumps({**repair.to_json(), "output": written}, indent=1))
+    else:
+        with redirect_stdout(sys.stderr if output == "-" else sys.stdout):
+            _report(repair, written)
+    return 2 if repair.result.unusable else 0 if repair.ok else 1
+
+
+def _protect_inputs(arguments: argparse.Namespace) -> None:
+    for path in filter(None, (arguments.input, arguments.launch, arguments.target)):
+        with suppress(OSError):  # what does not exist cannot be overwritten
+            source = os.fstat(0) if path == "-" else os.stat(path)
+            target = os.fstat(1) if arguments.output == "-" else os.stat(os.path.realpath(arguments.output))
+            if os.path.samestat(source, target) and not (path == "-" and os.isatty(0)):
+                raise InputError("is also an input, and inputs are never overwritten", Site(arguments.output))
+
+
+def _report(repair: Repair, written: str | None) -> None:
+    for change in repair.changes:
+        place = f" (now {lines(change.lines)})" if written else ""
+        verb = "inserted" if written else "would insert"
+        print(printable(f"{change.site}: {verb} {change.what}{place}, which {change.why}"))
+    if repair.changes:
+        print()
+    print_result(repair.result, as_json=False, timing=False)
+    count = counted(sum(len(change.ops) for change in repair.changes), "op")
+    if repair.ok:
+        verdict = f"repaired with {count}" if repair.changes else "nothing to repair"
+        outcome = f"wrote {written}" if written else "give -o FILE to write the result"
+    else:
+        cause = "some kernels cannot be checked" if repair.result.ok else "found no sync that cures the errors above"
+        verdict = f"NOT repaired: {cause}"
+        outcome = f"wrote {written} all the same" if written else "nothing was written (--partial would)"
+    print(printable(f"{verdict}; {outcome}"))

@@ -1,0 +1,162 @@
+import argparse
+import json
+import math
+import re
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tiletick.frontends.hivm.vendor import OPT, find_tool
+from tiletick.fuzz import PASSES, Campaign, Compiler, Failure
+from tiletick.plugins import Plugins
+from tiletick.sim.output import whole_folder
+from tiletick.sim.source import InputError, Site
+from tiletick.traces.checks.evidence import counted
+from tiletick.traces.text import printable
+
+EXAMPLES = """examples:
+  tiletick fuzz
+  tiletick fuzz --pass inject-sync --seed 7 --count 5000 --time 600 -o findings
+  tiletick fuzz --bishengir-opt build/bin/bishengir-opt --stop-after 1
+
+exit status: 1 if the compiler's output had a fault, or it crashed or hung; 0 if not; 2 if it could not be tested
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    add = parser.add_argument
+    add("--seed", metavar="N", type=int, default=0, help="the same seed gives the same kernels; default 0")
+    add("-n", "--count", metavar="N", type=_positive(int), default=300, help="kernels to try; default 300")
+    add("--time", metavar="SECONDS", type=_positive(float), default=60, help="start none after this; default 60")
+    add("--first", metavar="N", type=int, default=0, help="the number of the first kernel; default 0")
+    add("--stop-after", metavar="N", type=_positive(int), help="stop at this many distinct failures")
+    add("--pass", dest="sync_pass", choices=[*PASSES, "both"], default="graph-solver", help="default graph-solver")
+    add("--bishengir-opt", metavar="PATH", help="your own build; by default the one of the ascendnpu-ir package")
+    add(
+        "--flag", metavar="FLAG", action="append", default=[], help="a further flag for it, as in --flag=--canonicalize"
+    )
+    add("--timeout", metavar="SECONDS", type=_positive(float), default=20, help="for each of its runs; default 20")
+    add("--target", metavar="NAME|FILE", help="the target to check for")
+    add("-o", "--output", metavar="DIR", default="fuzz-findings", help="save failures here; default fuzz-findings")
+    add("--json", action="store_true", help="print one JSON object, and nothing else")
+
+
+def _positive(type: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < type(text) <= 1e9:
+            raise ValueError
+        return type(text)
+
+    return positive_number
+
+
+def run(arguments: argparse.Namespace) -> int:
+    tool, folder = find_tool(OPT, arguments.bishengir_opt), Path(arguments.output)
+    if folder.exists() and not folder.is_dir():
+        raise InputError("is not a folder", Site(arguments.output))
+    if arguments.target:
+        Plugins().target(arguments.target)  # a wrong name is not the compiler's fault
+    passes = list(PASSES) if arguments.sync_pass == "both" else [arguments.sync_pass]
+    timeout = min(arguments.timeout, 86_400)
+    campaign = Campaign(
+        [Compiler(tool, name, arguments.flag, timeout, arguments.target) for name in passes], arguments.seed
+    )
+    began, interrupted = time.monotonic(), False
+    records: list[tuple[Failure, dict[str, Any]]] = []
+    try:
+        with _display(campaign, arguments.count) as show:
+            for failure in campaign.run(
+                range(arguments.first, arguments.first + arguments.count), arguments.time, show
+            ):
+                records.append((failure, _save(failure, campaign.seed, folder, time.monotonic() - began)))
+                if not arguments.json:
+                    print(_announcement(records[-1][1]), flush=True)
+                if len(records) >= (arguments.stop_after or math.inf):
+                    break
+    except KeyboardInterrupt:
+        interrupted = True
+    seconds = time.monotonic() - began
+    if not (interrupted or records or campaign.verdicts["clean"]):
+        raise InputError(f"no kernel could be tested: {next(iter(campaign.untested))}", Site(str(tool)))
+    if arguments.json:
+        failures = [{**record, "count": failure.count} for failure, record in records]
+        totals = {"kernels": campaign.kernels, "verdicts": campaign.verdicts, "untested": campaign.untested}
+        report = {"compiler": str(tool), "passes": passes, "seed": campaign.seed, "seconds": round(seconds, 1)}
+        print(json.dumps({**report, **totals, "failures": failures}, indent=1))
+    else:
+        print("\n".join(map(printable, _summary(campaign, seconds, folder))))
+    return 1 if records else 130 if interrupted else 0
+
+
+def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str, Any]:
+    compiler, is_fault = failure.compiler, failure.symptom.verdict == "fault"
+    symptom = re.sub(r"\W+", "-", str(failure.symptom) if is_fault else failure.symptom.kind)
+    stem = f"{compiler.sync_pass}-seed{seed}-kernel{failure.kernel}-{symptom}"
+    source, result = folder / f"{stem}.input.mlir", folder / (f"{stem}.mlir" if is_fault else f"{stem}.log")
+    command = shlex.join([str(compiler.tool), *compiler.flags, str(source)])
+    if is_fault:
+        command += " | " + shlex.join(
+            ["tiletick", "check", *(["--target", str(compiler.target)] if compiler.target else [])]
+        )
+    header = [f"{failure.symptom}, shrunk from kernel {failure.kernel} of seed {seed}. To see it again:", command]
+    with whole_folder(folder) as draft:
+        (draft / source.name).write_text("".join(f"// {printable(line)}\n" for line in header) + failure.input)
+        (draft / f"{stem}.unshrunk.input.mlir").write_text(failure.original)
+        (draft / result.name).write_text(failure.trial.output if is_fault else failure.trial.log)
+    return {
+        "verdict": failure.symptom.verdict,
+        "kind": failure.symptom.kind,
+        "message": failure.message,
+        "pass": compiler.sync_pass,
+        "kernel": failure.kernel,
+        "input": str(source),
+        "output" if is_fault else "log": str(result),
+        "input_lines": failure.input.count("\n"),
+        "command": command,
+        "seconds": round(seconds, 1),
+    }
+
+
+def _announcement(record: dict[str, Any]) -> str:
+    what = "miscompiled" if record["verdict"] == "fault" else f"compiler {record['verdict']}"
+    lines = [
+        f"{record.get('output') or record['log']}: error: {what} ({record['pass']}): {record['message']}",
+        f"  kernel {record['kernel']}, shrunk to {record['input_lines']} lines after {record['seconds']} s. To see it again:",
+        f"  {record['command']}",
+    ]
+    return "\n".join(map(printable, lines)) + "\n"
+
+
+def _summary(campaign: Campaign, seconds: float, folder: Path) -> Iterator[str]:
+    for failure in campaign.failures:
+        yield f"{failure.compiler.sync_pass}: {failure.symptom} in {counted(failure.count, 'kernel')}"
+    for cause, count in list(campaign.untested.items())[:5]:
+        yield f"{counted(count, 'kernel')} {cause}"
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in campaign.verdicts.most_common())
+    yield f"{counted(campaign.kernels, 'kernel')} of seed {campaign.seed} in {seconds:.0f} s: {verdicts}"
+    found = len(campaign.failures)
+    yield f"{counted(found, 'distinct failure')} saved in {folder}" if found else "no failure found"
+
+
+@contextmanager
+def _display(campaign: Campaign, total: int) -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty():
+        yield lambda doing: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("", total=total)
+
+        def show(doing: str) -> None:
+            state = f"{counted(campaign.kernels, 'kernel')}, {counted(len(campaign.failures), 'failure')}"
+            bar.update(task, completed=campaign.kernels, description=escape(f"{state}  {doing[:40]}"))
+
+        yield show

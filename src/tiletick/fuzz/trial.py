@@ -1,0 +1,86 @@
+"""One kernel through the compiler's AutoSync and then through the checks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tiletick.api import check
+from tiletick.frontends.hivm.vendor import run_tool
+from tiletick.fuzz.kernels import SCALARS, Body, arguments, render
+from tiletick.result import Result
+from tiletick.sim.findings import Finding
+from tiletick.sim.source import InputError
+
+PASSES = {"graph-solver": "--hivm-graph-sync-solver", "inject-sync": "--hivm-inject-sync"}
+_EXPAND = "--hivm-enable-multi-buffer"
+_VALUES = range(4)
+
+Verdict = Literal["clean", "fault", "crash", "hang", "refused", "unchecked"]
+"""The compiler `refused` a kernel with an error message; `unchecked` is output that we could not judge."""
+
+
+class Symptom(NamedTuple):
+    """Failures with the same symptom are taken to be the same."""
+
+    verdict: Verdict
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.detail}".strip()
+
+
+@dataclass
+class Trial:
+    verdict: Verdict
+    symptoms: dict[Symptom, str] = field(default_factory=dict)
+    """Each with its message."""
+    output: str = ""
+    log: str = ""
+
+
+@dataclass
+class Compiler:
+    tool: Path
+    sync_pass: str
+    extra: Sequence[str] = ()
+    timeout: float = 20
+    target: str | Path | None = None
+
+    @property
+    def flags(self) -> list[str]:
+        return [PASSES[self.sync_pass], _EXPAND, *self.extra]
+
+    def trial(self, body: Body) -> Trial:
+        done = run_tool(self.tool, self.flags, render(body), timeout=self.timeout)
+        if done.status != 0:
+            verdict: Verdict = "hang" if done.status is None else "crash" if done.crashed else "refused"
+            cause = re.sub(r"0x[0-9a-f]+|\d+", "N", done.cause)
+            return Trial(verdict, {Symptom(verdict, verdict, cause): done.cause}, log=done.log)
+        try:
+            result = self._check(body, done.output)
+        except InputError as error:
+            return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
+        errors = [finding for finding in result.findings if finding.severity == "error"]
+        if errors:
+            return Trial("fault", {_symptom(finding): finding.message for finding in reversed(errors)}, done.output)
+        if gaps := [*result.unchecked, *map(str, result.unusable)]:
+            return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): gaps[0]}, done.output)
+        return Trial("clean", output=done.output)
+
+    def is_sound(self, body: Body) -> bool:
+        """The control: with a barrier after every op there is nothing to report, so a fault is the compiler's."""
+        return not self._check(body, render(body, serialised=True)).findings
+
+    def _check(self, body: Body, text: str) -> Result:
+        vary = {str(position): _VALUES for position, name in enumerate(arguments(body)) if name in SCALARS}
+        return check(text=text, vary=vary, frontend="hivm", target=self.target, notes=False, max_instructions=200_000)
+
+
+def _symptom(finding: Finding) -> Symptom:
+    if finding.kind == "race":
+        return Symptom("fault", "race", "->".join(finding.details["pipes"]))
+    pipes = re.search(r"\w+->\w+", finding.message)
+    return Symptom("fault", finding.kind, pipes[0] if pipes else "")

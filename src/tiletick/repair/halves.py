@@ -1,0 +1,86 @@
+"""Where the missing set behind a deadlock, or the missing wait behind a flag left set, could go."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tiletick.frontends.hivm.syntax.tree import Operation
+from tiletick.hw.ascend.isa.chip import COUNTER, FLAG
+from tiletick.repair.edits import Cost, Insertion, Point, Remedy
+from tiletick.repair.ids import event_operands
+from tiletick.repair.outline import Outline, constant, is_loop
+from tiletick.repair.spelling import Speller
+from tiletick.repair.survey import Run, Side, Survey
+from tiletick.sim.instruction import Flag, Kind
+from tiletick.sim.layout import GLOBAL
+
+_OTHER_CORE = {"cube": "vector", "vector": "cube"}
+
+
+def missing_halves(outline: Outline, speller: Speller, survey: Survey) -> Iterator[Remedy]:
+    """Guesses for the first faulty run, to be judged by running them."""
+    run = next(run for run in survey.runs if run.faults)
+    seen = set()
+    for finding in run.faults:
+        missing, present = (Kind.SET, Kind.WAIT) if finding.kind == "deadlock" else (Kind.WAIT, Kind.SET)
+        for row in (label.row for label in finding.labels if label.row >= 0):
+            flag, side = run.timeline.form(row).flag, run.side(row)
+            if flag is None or side is None or run.timeline.rows.kind[row] != present:
+                continue
+            guess = {FLAG: _within_core, COUNTER: _between_cores}.get(flag.family)
+            for insertion in guess(outline, speller, run, row, side, flag, missing) if guess else ():
+                if (key := (insertion.point, *insertion.ops)) not in seen:
+                    seen.add(key)
+                    why = f"balances the {present.name.lower()} on line {side.op.line}"
+                    yield Remedy(f"the missing {missing.name.lower()} of {flag}", why, Cost.MISSING_HALF, [insertion])
+
+
+def _within_core(
+    outline: Outline, speller: Speller, run: Run, row: int, side: Side, flag: Flag, missing: Kind
+) -> Iterator[Insertion]:
+    rows, is_set = run.timeline.rows, missing is Kind.SET
+    on_flag = run.evidence.flag == run.evidence.flag[row]
+    partners = [each.op for each in run.sides(on_flag & (rows.kind != missing)) if each.core == side.core]
+    alike = [each.op for each in run.sides(on_flag & (rows.kind == missing)) if each.core == side.core]
+    pipe = flag.source if is_set else flag.target
+    working = {op for each in run.sides(rows.kind == Kind.WORK) if each.pipe == pipe for op in outline.chain(each.op)}
+
+    for partner in dict.fromkeys([side.op, *partners]):
+        neighbours = sorted(outline.block[partner].operations, key=lambda op: abs(op.start - partner.start))
+        points = [Point(partner, not is_set), *(Point(op, is_set) for op in neighbours if op in working)]
+        values = [value for pipes, value in event_operands(partner) if pipes == (flag.source, flag.target)]
+        computed = [value for value in values if constant(value) is None]
+        for loop in outline.loops(partner):  # the set that primes it, or the wait that drains it
+            yield speller.at(Point(loop, not is_set)).flag(missing, flag).insertion
+        for point in points:
+            if not computed:
+                yield speller.at(point).flag(missing, flag).insertion
+            for value in computed:
+                if value.owner is None or value.owner.end <= point.place[0]:
+                    yield speller.at(point).flag(missing, flag, value.name).insertion
+    for op in alike:  # one branch has it, so perhaps the other should
+        for branch in (outer for outer in outline.chain(op) if outer.name == "scf.if"):
+            for other in branch.children():
+                if other in working and other not in outline.chain(op):
+                    yield speller.at(Point(other, is_set)).flag(missing, flag).insertion
+
+
+def _between_cores(
+    outline: Outline, speller: Speller, run: Run, row: int, side: Side, flag: Flag, missing: Kind
+) -> Iterator[Insertion]:
+    timeline, core, is_set = run.timeline, _OTHER_CORE[side.core], missing is Kind.SET
+    pipe = str(side.op.attributes.get("tpipe", "")).removeprefix("PIPE_")
+    if not pipe:
+        return  # a `sync_block`, which has no halves
+    accesses = timeline.accesses
+    in_global = np.array([allocation.space == GLOBAL for allocation in timeline.allocations], bool)[accesses.allocation]
+    moves = np.zeros(len(timeline), bool)
+    moves[accesses.row[in_global]] = True
+    points: list[Point] = []
+    for each in run.sides(moves):
+        if each.core == core and (each.pipe == pipe or not is_set):
+            chain: list[Operation] = outline.chain(each.op)
+            points += [Point(op, is_set) for op in reversed(chain)]
+            points += [Point(op, not is_set) for op in chain if is_loop(op)]
+    for point in points:
+        yield speller.at(point).cross_core(missing, core, pipe, flag.id, outline.ffts(point.op)).insertion
