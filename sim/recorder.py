@@ -93,8 +93,8 @@ class Recorder:
 
     def register(self, instruction: Instruction) -> int:
         instruction.index = len(self._instructions) // 7
-        busy, _, scalar, work, _, note, _ = instruction.cost
-        form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note]
+        busy, _, scalar, work, _, note, blocking = instruction.cost
+        form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note, blocking]
         pipe, accesses = self._pipes[instruction.pipe], instruction.accesses
         self._instructions.extend((form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))
         for allocation, address, pattern, mode, alignment in accesses:

@@ -33,6 +33,8 @@ class Form(NamedTuple):
     flag: Flag | None
     hidden: bool
     note: str
+    blocking: bool = False
+    """It holds the dispatcher until its `end`."""
 
 
 class Rows(NamedTuple):
@@ -44,7 +46,7 @@ class Rows(NamedTuple):
     iteration: Array
     """Index into `iterations`, or -1 outside all loops."""
     scalar: Array
-    """Cycles that the dispatcher worked since the thread's previous row. Any further gap is a full queue."""
+    """The dispatcher's work since the thread's previous row. Any further gap is a full queue, or a blocking form."""
     issue: Array
     start: Array
     """The later of `issue` and the `end` of the pipe's previous row."""

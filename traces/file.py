@@ -1,4 +1,4 @@
-"""timeline.npz: columns as numpy arrays, and everything else as one JSON header. docs/timeline-format.md has the layout.
+"""timeline.npz: columns as numpy arrays, and the rest as one JSON header. See docs/timeline-format.md.
 
 The fields of `Timeline` drive both directions, so a new field with a default, or a new column, needs no change here.
 """

@@ -44,7 +44,7 @@ class Analysis:
 
     @cached_property
     def bound(self) -> Bound:
-        return find_bound(self.timeline, self.path, self.units)
+        return find_bound(self.timeline, self.path, self.units, self.busy)
 
     @cached_property
     def units(self) -> Units:

@@ -1,7 +1,7 @@
 """One sentence on what bounds a launch.
 
-It is read from the critical path, not from the busy shares: a pipe can be busy all the time and still not matter, and
-pipes that take turns are all far from busy.
+The critical path names the pipe, since busy shares alone cannot: a pipe can be busy and still not matter, and pipes
+that take turns are all far from busy.
 """
 
 from collections import Counter
@@ -9,17 +9,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import totals
+from tiletick.traces.analysis.intervals import Intervals, covered_by, totals
 from tiletick.traces.analysis.path import CriticalPath, Reason
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.stalls import Cause, describe_wait
 from tiletick.traces.analysis.traffic import link_use
-from tiletick.traces.analysis.usage import Units, lanes
+from tiletick.traces.analysis.usage import Units, lanes, pipe_use
 
 DOMINANT = 0.75
-"""With this share of the critical path, one pipe is the bound: perfect overlap could gain no more than the rest."""
+"""The path's top pipe is the bound if it has this share of the path, or is busy for this share of the time."""
 SATURATED = 0.75
 """A link that carried this share of what it could is the bound, whatever the pipes do."""
 NOTABLE = 0.15
@@ -37,20 +38,20 @@ class Bound(NamedTuple):
 
 
 class _Idling(NamedTuple):
-    """Where the critical path most comes back to a pipe, after a time in which only others could go on."""
+    """Where the critical path most comes back to a pipe, after a time in which it had nothing under way."""
 
     share: float
     cause: Cause
     row: int
 
 
-def find_bound(timeline: Timeline, path: CriticalPath, units: Units) -> Bound:
+def find_bound(timeline: Timeline, path: CriticalPath, units: Units, busy: Intervals) -> Bound:
     stuck = np.flatnonzero(timeline.rows.state == State.STUCK)
     if len(stuck):
         return _deadlock(timeline, stuck)
     if not len(timeline) or not len(path.segments.start):
         return Bound("empty", "", "Nothing ran that takes any time.")
-    return _Judge(timeline, path, units).bound()
+    return _Judge(timeline, path, units, busy).bound()
 
 
 def _deadlock(timeline: Timeline, stuck: Array) -> Bound:
@@ -62,16 +63,18 @@ def _deadlock(timeline: Timeline, stuck: Array) -> Bound:
 
 
 class _Judge:
-    def __init__(self, timeline: Timeline, path: CriticalPath, units: Units) -> None:
-        self.timeline = timeline
+    def __init__(self, timeline: Timeline, path: CriticalPath, units: Units, busy: Intervals) -> None:
+        self.timeline, self.busy = timeline, busy
         self.segments, self.handoffs = segments, _ = path
         self.cycles = segments.end - segments.start
-        self.unit = units.of_lane[lanes(timeline, segments.thread, segments.pipe)]
+        self.lane = lanes(timeline, segments.thread, segments.pipe)
+        self.unit = units.of_lane[self.lane]
         self.active = segments.reason <= Reason.SCALAR
         self.by_unit = totals(self.unit[self.active], self.cycles[self.active], len(units.listed)) / timeline.cycles
         self.labels = [unit.label for unit in units.listed]
         self.top = int(self.by_unit.argmax())
         self.own = self.active & (self.unit == self.top)
+        self.top_busy = pipe_use(timeline, units, busy)[self.top].share
 
     def share(self, chosen: Array) -> float:
         return float(self.cycles[chosen].sum() / self.timeline.cycles)
@@ -92,7 +95,7 @@ class _Judge:
             sentence = f"Scalar-bound: scalar work is {self.share(scalar):.0%} of the critical path{self.most(scalar)}."
             return Bound("scalar", self.timeline.hardware.pipes[SCALAR_PIPE].name, sentence, self.heaviest(scalar))
         idling = self.idling()
-        if self.by_unit[self.top] >= DOMINANT:
+        if max(self.by_unit[self.top], self.top_busy) >= DOMINANT:
             return self.one_pipe(idling)
         return self.several_pipes(idling)
 
@@ -101,11 +104,14 @@ class _Judge:
         latency = self.own & (self.segments.reason == Reason.LATENCY)
         if self.share(latency) >= share / 2:
             sentence = (
-                f"Latency-bound: {self.share(latency):.0%} of the critical path is spent waiting for results of "
-                f"{label} to land{self.most(latency)}."
+                f"Latency-bound: {label} is busy {self.top_busy:.0%} of the time, but mostly waits for its results to "
+                f"land, which is {self.share(latency):.0%} of the critical path{self.most(latency)}."
             )
             return Bound("latency", label, sentence, self.heaviest(latency))
-        sentence = f"{label}-bound: its work is {share:.0%} of the critical path{self.most(self.own)}"
+        sentence = (
+            f"{label}-bound: it is busy {self.top_busy:.0%} of the time and has {share:.0%} of the critical "
+            f"path{self.most(self.own)}"
+        )
         if idling:
             sentence += f"; it idles for {idling.share:.0%} at {describe_wait(self.timeline, *idling[1:])}"
         return Bound("pipe", label, f"{sentence}.", self.heaviest(self.own))
@@ -126,12 +132,16 @@ class _Judge:
         return Bound("serialised", label, sentence, idling.row)
 
     def idling(self) -> _Idling | None:
-        """Each gap between the top pipe's turns goes to the last stall before its next turn."""
+        """Each gap between the top pipe's turns goes to the last stall before its next, less work off the path."""
         left, back = self.segments.end[self.own][:-1], self.segments.start[self.own][1:]
         last = np.searchsorted(self.handoffs.time, back, "right") - 1
         gaps = np.flatnonzero((back > left) & (last >= 0))
         gaps = gaps[self.handoffs.time[last[gaps]] >= left[gaps]]
-        cycles, cause, row = (back - left)[gaps], self.handoffs.cause[last[gaps]], self.handoffs.row[last[gaps]]
+        left, back, lane = left[gaps], back[gaps], self.lane[self.own][1:][gaps]
+        cycles, cause, row = back - left, self.handoffs.cause[last[gaps]], self.handoffs.row[last[gaps]]
+        for own in groups(lane):
+            busy = self.busy.of(lane[own[0]])
+            cycles[own] -= np.rint(covered_by(busy, back[own]) - covered_by(busy, left[own])).astype(np.int64)
         if (share := float(cycles.sum() / self.timeline.cycles)) < NOTABLE:
             return None
         place = (self.lines(row) + 1) * len(Cause) + cause

@@ -14,7 +14,7 @@ from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence
+from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence, blocking_rows
 from tiletick.traces.analysis.stalls import Cause
 
 _ISSUE, _START, _END, _DONE, _THREAD_START, _THREAD_END = range(6)
@@ -89,8 +89,8 @@ def _predecessors(timeline: Timeline, precedence: Precedence, bases: Array) -> A
     settled = np.where(rows.kind == Kind.WORK, done, end) + row
 
     before = np.empty(thread_end + len(thread), np.int64)
-    dispatched = np.roll(np.where(rows.pipe == SCALAR_PIPE, settled, issue + row), 1)
-    dispatched = np.where(changes(rows.thread), thread_start + rows.thread, dispatched)
+    dispatched = np.select([rows.pipe == SCALAR_PIPE, blocking_rows(timeline)], [settled, end + row], issue + row)
+    dispatched = np.where(changes(rows.thread), thread_start + rows.thread, np.roll(dispatched, 1))
     before[issue:start] = np.where(ahead >= 0, start + ahead, dispatched)
     behind = (previous >= 0) & (rows.end[previous] >= rows.start)
     before[start:end] = np.where(behind, end + previous, issue + row)
@@ -162,5 +162,7 @@ def _handoffs(timeline: Timeline, precedence: Precedence, stage: Array, index: A
     cause[stage == _END] = np.select([passed, kind == Kind.WAIT], [-1, Cause.FLAG], Cause.BARRIER)
     thread = index[stage == _THREAD_START]
     cause[stage == _THREAD_START] = np.where(precedence.last_thread[thread] >= 0, Cause.CORE, -1)
+    to_dispatcher = np.flatnonzero((stage[:-1] == _END) & (stage[1:] == _ISSUE))
+    cause[to_dispatcher[blocking_rows(timeline)[index[to_dispatcher]]]] = Cause.BLOCKING
     kept = cause >= 0
     return Handoffs(time[kept], cause[kept].astype(np.uint8), np.where(stage <= _DONE, index, -1)[kept])

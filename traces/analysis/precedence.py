@@ -35,7 +35,7 @@ def find_precedence(timeline: Timeline) -> Precedence:
     rows = timeline.rows
     first = changes(rows.thread)
     settled = settled_times(timeline)
-    ready = np.roll(np.where(rows.pipe == SCALAR_PIPE, settled, rows.issue), 1)
+    ready = np.roll(np.select([rows.pipe == SCALAR_PIPE, blocking_rows(timeline)], [settled, rows.end], rows.issue), 1)
     ready[first] = timeline.threads.start[rows.thread[first]]
     ready = np.minimum(ready, rows.issue)
 
@@ -69,6 +69,14 @@ def find_precedence(timeline: Timeline) -> Precedence:
     last = np.roll(first, -1)
     last_row[rows.thread[last]] = latest[last]
     return Precedence(ready, ahead, earlier_on_pipe(place - 1), blocker, last_row, _last_threads(timeline))
+
+
+def blocking_rows(timeline: Timeline) -> Array:
+    """True for the rows of other pipes that hold the dispatcher until they end."""
+    rows = timeline.rows
+    return np.asarray(
+        np.array([form.blocking for form in timeline.forms], bool)[rows.form] & (rows.pipe != SCALAR_PIPE)
+    )
 
 
 def settled_times(timeline: Timeline) -> Array:

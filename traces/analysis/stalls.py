@@ -8,7 +8,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence
+from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence, blocking_rows
 
 
 class Cause(IntEnum):
@@ -24,10 +24,12 @@ class Cause(IntEnum):
     """A block had no core yet. It has no row; the source is the last row of the block that had the core."""
     DEADLOCK = 5
     """Nothing released it. It lasts to the end of the run, which may be no time at all."""
+    BLOCKING = 6
+    """The row ran on another pipe, and held the dispatcher until it ended. It has no source."""
 
     @property
     def label(self) -> str:
-        return ("flag", "barrier", "full queue", "shared link", "waiting for a core", "deadlock")[self]
+        return ("flag", "barrier", "full queue", "shared link", "waiting for a core", "deadlock", "blocking op")[self]
 
 
 class Stalls(NamedTuple):
@@ -38,7 +40,7 @@ class Stalls(NamedTuple):
     source: Array
     thread: Array
     pipe: Array
-    """The pipe that stood still: the scalar one for a full queue, and for a block with no core."""
+    """The pipe that stood still: the scalar one for a full queue, a blocking op, and a block with no core."""
     start: Array
     end: Array
 
@@ -48,7 +50,7 @@ def find_stalls(timeline: Timeline, precedence: Precedence) -> Stalls:
 
     def of_rows(cause: Cause, chosen: Array, source: Array | None, start: Array, end: Array) -> Stalls:
         row = np.flatnonzero(chosen).astype(np.int32)
-        pipe = np.full_like(row, SCALAR_PIPE) if cause == Cause.QUEUE else rows.pipe[row]
+        pipe = np.full_like(row, SCALAR_PIPE) if cause in (Cause.QUEUE, Cause.BLOCKING) else rows.pipe[row]
         sources = np.full_like(row, -1) if source is None else source[row]
         return Stalls(np.full(len(row), cause, np.uint8), row, sources, rows.thread[row], pipe, start[row], end[row])
 
@@ -71,6 +73,7 @@ def find_stalls(timeline: Timeline, precedence: Precedence) -> Stalls:
             np.where(threads.core[late] >= 0, threads.start[late], timeline.cycles),
         ),
         of_rows(Cause.DEADLOCK, rows.state == State.STUCK, None, rows.start, rows.end),
+        of_rows(Cause.BLOCKING, blocking_rows(timeline) & (rows.end > rows.issue), None, rows.issue, rows.end),
     ]
     return Stalls(*(np.concatenate(columns) for columns in zip(*parts)))
 
@@ -85,5 +88,7 @@ def describe_wait(timeline: Timeline, cause: Cause, row: int) -> str:
         return f"the full {timeline.pipe_name(row)} queue{place}"
     if cause == Cause.LINK:
         return f"a shared link, in {form.name}{place}"
+    if cause == Cause.BLOCKING:
+        return f"{form.name}{place}, which holds the dispatcher"
     what = f"the wait for {form.flag}" if form.flag else "the barrier"
     return f"{what} inside the op{place}" if form.hidden else f"{what}{place}"

@@ -1,0 +1,199 @@
+"""Figures of a run, and of two runs on one axis. matplotlib is imported only when one is drawn."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiletick.sim.output import whole_file
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.timeline import Timeline
+from tiletick.traces.analysis import Analysis
+from tiletick.traces.text import counted, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "svg", "pdf")
+WIDTH = 10.0
+"""Inches, as are all lengths here."""
+_LEFT, _RIGHT, _LANE, _TEXT_LINE, _AXIS, _LEGEND = 0.85, 0.55, 0.27, 0.16, 0.5, 0.3
+_DPI = 160
+_WRAP = 140
+_STYLE: dict[str, Any] = {
+    "font.size": 8.5,
+    "text.parse_math": False,  # a kernel's name may hold dollar signs
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tiletick",
+    "pdf.fonttype": 42,
+    "hatch.linewidth": 0.5,
+    "ytick.left": False,
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
+}
+_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class _Panel(NamedTuple):
+    title: str
+    caption: str
+    height: float
+    draw: Callable[["Axes"], None]
+    extent: float
+    unit: str = "cycles"
+
+
+def write_figure(timelines: Sequence[Timeline], path: str | Path) -> None:
+    """The suffix chooses PNG, SVG or PDF."""
+    _write(path, lambda: _run_figure(timelines))
+
+
+def figure_png(timelines: Sequence[Timeline]) -> bytes:
+    return _render("png", lambda: _run_figure(timelines))
+
+
+def write_comparison(runs: Sequence[tuple[str, Timeline]], path: str | Path) -> None:
+    """Launches, each with a name for it, one above the other on one axis of time."""
+    _write(path, lambda: _comparison_figure(runs))
+
+
+def figure_format(path: str | Path) -> str:
+    if (suffix := Path(path).suffix.lower()[1:]) not in FORMATS:
+        raise InputError("a figure's name must end in .png, .svg or .pdf", Site(str(path)))
+    return suffix
+
+
+def _write(path: str | Path, build: Callable[[], "Figure"]) -> None:
+    data = _render(figure_format(path), build)
+    with whole_file(path) as file:
+        file.write(data)
+
+
+def _render(kind: str, build: Callable[[], "Figure"]) -> bytes:
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), io.BytesIO() as data:
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        build().savefig(data, format=kind, dpi=_DPI, metadata=_UNDATED[kind])
+        return data.getvalue()
+
+
+def _run_figure(timelines: Sequence[Timeline]) -> "Figure":
+    from tiletick.traces.figures_lanes import LanePanel, draw_core_map, legend_entries, mapped_cores
+
+    if not timelines:
+        return _stack([_Panel("Nothing was launched", "", 0.3, lambda axes: axes.set_axis_off(), 1)])
+    timeline = max(timelines, key=lambda timeline: timeline.cycles)
+    analysis, cycles = Analysis(timeline), _extent(timeline)
+    lanes = LanePanel(analysis)
+    panels = [_launches_panel(timelines)] if len(timelines) > 1 else []
+    title = "The longest, " * bool(panels) + _headline(timeline)
+    panels.append(_Panel(title, analysis.bound.sentence, lanes.span * _LANE, lambda a: lanes.draw(a, cycles), cycles))
+    if (used := _cores_used(timeline)) > len(lanes.cores):
+        shown = len(mapped_cores(timeline))
+        caption = (
+            f"{'All' if shown == used else f'{shown} of'} {used} cores: a line for each pipe, in the colours above."
+        )
+        height = min(0.3 + 0.07 * shown, 3.6)
+        panels.append(_Panel("", caption, height, lambda axes: draw_core_map(axes, analysis, cycles), cycles))
+    return _stack(panels, lambda: legend_entries([lanes]))
+
+
+def _comparison_figure(runs: Sequence[tuple[str, Timeline]]) -> "Figure":
+    from tiletick.traces.figures_lanes import LanePanel, legend_entries
+
+    cycles = max(_extent(timeline) for _, timeline in runs)
+    drawn = [LanePanel(Analysis(timeline)) for _, timeline in runs]
+    panels = [
+        _Panel(
+            f"{printable(name, 40)}: {_headline(timeline)}",
+            lanes.analysis.bound.sentence,
+            lanes.span * _LANE,
+            partial(lanes.draw, cycles=cycles),
+            cycles,
+        )
+        for (name, timeline), lanes in zip(runs, drawn)
+    ]
+    return _stack(panels, lambda: legend_entries(drawn))
+
+
+def _extent(timeline: Timeline) -> int:
+    """A deadlock gets room to the right, to show what goes on waiting."""
+    return max(round(timeline.cycles * (1.3 if timeline.rows.state.any() else 1)), 10)
+
+
+def _cores_used(timeline: Timeline) -> int:
+    return len(set(timeline.threads.core.tolist()) - {-1})
+
+
+def _headline(timeline: Timeline) -> str:
+    return (
+        f"{printable(timeline.name, 40)} on {printable(timeline.hardware.target, 24)}, "
+        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.cycles, 'cycle')}, {timeline.time_us:,.2f} µs"
+    )
+
+
+def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
+    """A row for each of the kernels with the most time, and one for the rest."""
+    from tiletick.traces.figures_lanes import FAINT, INK, SCALAR
+
+    spans: dict[str, list[tuple[float, float]]] = {}
+    total = 0.0
+    for timeline in timelines:
+        spans.setdefault(timeline.name, []).append((total, timeline.time_us))
+        total += timeline.time_us
+    rows = sorted(spans.items(), key=lambda item: -sum(time for _, time in item[1]))
+    if len(rows) > 8:
+        rows[7:] = [("others", [span for _, own in rows[7:] for span in own])]
+
+    def draw(axes: "Axes") -> None:
+        beside = axes.get_yaxis_transform()
+        for y, (name, own) in enumerate(rows):
+            edge = 0.5 if len(timelines) < 200 else 0
+            axes.broken_barh(own, (y, 0.42), facecolor=SCALAR, edgecolor="white", linewidth=edge)
+            axes.text(0, y - 0.04, printable(f"{name} x {len(own)}", 90), va="bottom", size=7, color=FAINT)
+            share = sum(time for _, time in own) / (total or 1)
+            axes.text(1.045, y + 0.2, f"{share:.0%}", transform=beside, ha="right", va="center", size=8, color=INK)
+        axes.set(yticks=[], ylim=(len(rows) - 0.4, -0.6))
+
+    title = f"{counted(len(timelines), 'launch', 'launches')}: {total:,.2f} µs"
+    return _Panel(title, "", 0.3 * len(rows), draw, max(total, 1e-3), "µs")
+
+
+def _stack(panels: Sequence[_Panel], legend: Callable[[], dict[str, Any]] = dict) -> "Figure":
+    """Places are worked out in inches, so that a lane is as high in every figure. `legend` is asked after drawing."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter
+
+    from tiletick.traces.figures_lanes import FAINT, INK
+
+    captions = [textwrap.wrap(printable(panel.caption, 3 * _WRAP), _WRAP) for panel in panels]
+    heads = [0.24 * bool(panel.title) + _TEXT_LINE * len(lines) + 0.1 for panel, lines in zip(panels, captions)]
+    height = 0.12 + sum(heads) + sum(panel.height + _AXIS for panel in panels) + _LEGEND
+    figure = Figure((WIDTH, height))
+    top = height - 0.12
+    for panel, lines, head in zip(panels, captions, heads):
+        figure.text(_LEFT / WIDTH, top / height, panel.title, va="top", size=10.5, weight="bold", color=INK)
+        figure.text(_LEFT / WIDTH, (top - 0.24 * bool(panel.title)) / height, "\n".join(lines), va="top", color=FAINT)
+        top -= head + panel.height
+        axes = figure.add_axes((_LEFT / WIDTH, top / height, 1 - (_LEFT + _RIGHT) / WIDTH, panel.height / height))
+        panel.draw(axes)
+        axes.set_xlim(0, panel.extent)
+        axes.set_xlabel(panel.unit, color=FAINT, labelpad=2)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
+        top -= _AXIS
+    if entries := legend():
+        figure.legend(
+            entries.values(),
+            entries,
+            loc="lower center",
+            ncols=len(entries),
+            frameon=False,
+            fontsize=8,
+            handlelength=1.6,
+        )
+    return figure
