@@ -14,6 +14,8 @@ class PipeSpec(NamedTuple):
     """Whether each of its instructions is done before the next touches memory."""
     peak: float = 0
     """Arithmetic operations a cycle, at best."""
+    posted: bool = False
+    """For the scalar pipe: its accesses may be in flight when later instructions start, unless a flag says not."""
 
 
 class SpaceSpec(NamedTuple):

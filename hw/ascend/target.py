@@ -68,7 +68,8 @@ def _describe(figures: Figures) -> Hardware:
     except ZeroDivisionError:
         raise InputError(f"a rate or a size among the figures of {figures.name} is 0") from None
     pipes = [
-        PipeSpec("S", "scalar", ordered=True),
+        # The vendor's compiler puts a flag after every scalar access that another pipe depends on.
+        PipeSpec("S", "scalar", ordered=True, posted=True),
         PipeSpec("MTE2", "transfer", count("queue.MTE2")),
         PipeSpec("MTE1", "transfer", count("queue.MTE1")),
         # The Mmad template adds a barrier of its own wherever M could overtake itself.

@@ -35,11 +35,13 @@ class SyncGraph(NamedTuple):
     sets: Array
     ordered: Sequence[bool]
     """For each pipe, whether it orders its own instructions. Pipe 0 is the dispatcher."""
+    posted: bool
+    """Whether the dispatcher's own accesses need a flag, like any other pipe's."""
 
     @classmethod
     def of(cls, timeline: Timeline) -> "SyncGraph":
-        rows = timeline.rows
-        return cls(rows.thread, rows.pipe, rows.kind, *timeline.releases, [p.ordered for p in timeline.hardware.pipes])
+        rows, pipes = timeline.rows, timeline.hardware.pipes
+        return cls(rows.thread, rows.pipe, rows.kind, *timeline.releases, [p.ordered for p in pipes], pipes[0].posted)
 
     def without(self, removed: Array) -> "SyncGraph":
         kept = ~(removed[self.waits] | removed[self.sets])
@@ -51,7 +53,8 @@ class SyncGraph(NamedTuple):
         number = np.cumsum(chosen) - 1
         kept = chosen[self.waits] & chosen[self.sets]
         thread, pipe, kind = (column[chosen] for column in (self.thread, self.pipe, self.kind))
-        return SyncGraph(thread, pipe, kind, number[self.waits[kept]], number[self.sets[kept]], self.ordered), number
+        waits, sets = number[self.waits[kept]], number[self.sets[kept]]
+        return self._replace(thread=thread, pipe=pipe, kind=kind, waits=waits, sets=sets), number
 
 
 class HappensBefore:
@@ -68,6 +71,7 @@ class HappensBefore:
         gate = np.zeros(count, np.uint8)
         outside = graph.waits[self._crossing]
         gate[outside] = len(graph.ordered) + np.searchsorted(gated, graph.pipe[outside])
+        self._entry = np.where(gate > 0, gate, graph.pipe)
         source = np.full(count, -1, np.int32)
         inside = graph.waits[~self._crossing]
         source[inside] = graph.sets[~self._crossing] - self._first[inside]
@@ -99,7 +103,8 @@ class HappensBefore:
         """For each pair of rows, whether the first is done before the second starts."""
         graph = self._graph
         same_thread = graph.thread[earlier] == graph.thread[later]
-        ordered: Array = same_thread & (self.known(later, graph.pipe[earlier]) >= earlier)
+        both_scalar = (graph.pipe[earlier] == 0) & (graph.pipe[later] == 0) & (earlier < later)
+        ordered: Array = same_thread & (both_scalar | (self.known(later, self._entry[earlier]) >= earlier))
         if self._width > len(graph.ordered) and not ordered.all():
             rest = np.flatnonzero(~ordered)
             ordered[rest] = self._through_other_threads(earlier[rest], later[rest])
@@ -126,7 +131,8 @@ class HappensBefore:
             columns = tuple(column[order] for column in columns)  # type: ignore[assignment]
             rank = np.argsort(order).astype(np.int32)
 
-        join, ordered, shifts = self._join, self._graph.ordered, (pipe.astype(np.int64) * _BITS).tolist()
+        join, shifts = self._join, (pipe.astype(np.int64) * _BITS).tolist()
+        ordered = [not self._graph.posted, *self._graph.ordered[1:]]
         wait, barrier = int(Kind.WAIT), int(Kind.BARRIER)
         starting, leaving = [0] * count, [0] * (count + 1)
         for row, lane, what, last, dispatcher, setter, entry in zip(*(column.tolist() for column in columns)):
@@ -138,6 +144,7 @@ class HappensBefore:
                 if entry:
                     clock = join(clock, row + 1 << entry * _BITS)
             elif row in drained:
+                clock = join(clock, row + 1)
                 for other in drained[row]:
                     clock = join(join(clock, leaving[other]), other + 1 << shifts[other])
             leaving[row] = join(clock, row + 1 << shifts[row]) if what == barrier or ordered[lane] else clock
@@ -178,7 +185,7 @@ class HappensBefore:
         graph, (nodes, position) = self._graph, self._crossings
         gates = self._gates(later)
         pair, entry = np.nonzero(gates >= 0)
-        gate, thread, pipe = gates[pair, entry], graph.thread[earlier[pair]], graph.pipe[earlier[pair]]
+        gate, thread, pipe = gates[pair, entry], graph.thread[earlier[pair]], self._entry[earlier[pair]]
         firsts, question = distinct(gate, thread, pipe)
         asked: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         # A thread's clock is carried only until the last question about it, so a long chain of blocks stays linear.

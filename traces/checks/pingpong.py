@@ -15,7 +15,7 @@ from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Bytes, Evidence
 
 _POOR_OVERLAP = 0.5
-_WORTH_SAYING = 0.1
+_WORTH_SAYING = 0.03
 """The share of a loop's time that a wait must take before it is blamed."""
 
 

@@ -73,15 +73,8 @@ def _plainly_needed(evidence: Evidence, earlier: Array, later: Array) -> Array:
         )
         last[rows.pipe == pipe] = latest[rows.pipe == pipe]
     guard = last[later]
-    self_ordered = np.array(evidence.graph.ordered)[rows.pipe[earlier]] & np.isin(
-        rows.pipe[earlier] * (rows.pipe[earlier] != rows.pipe[later]), 0
-    )
-    usable = (
-        (guard > earlier)
-        & (rows.thread[earlier] == rows.thread[later])
-        & (rows.pipe[guard] == rows.pipe[later])
-        & ~self_ordered
-    )
+    usable = (guard > earlier) & (rows.thread[earlier] == rows.thread[later]) & (rows.pipe[guard] == rows.pipe[later])
+    usable &= (rows.pipe[earlier] > 0) | (rows.pipe[later] > 0)
     guard, earlier = guard[usable], earlier[usable]
     return guard[evidence.order.known(guard, rows.pipe[earlier]) < earlier]
 

@@ -1,0 +1,54 @@
+"""The model-labelled mutants of the corpus, and the compiler's real miscompiles."""
+
+import json
+
+import pytest
+
+import tiletick
+
+pytestmark = pytest.mark.shared
+
+
+def test_every_mutant_gets_its_label(shared):
+    mutants = [json.loads(line) for line in (shared / "hivm/mutants.jsonl").read_text().splitlines()]
+    assert len(mutants) == 187
+    wrong = []
+    for mutant in mutants:
+        folder = shared / "hivm/corpus" / mutant["kernel"]
+        lines = (folder / mutant["file"]).read_text().split("\n")
+        for number, replacement in mutant["lines"].items():
+            lines[int(number) - 1] = replacement
+        result = tiletick.check(text="\n".join(lines), launch=folder / "launch.json", notes=False)
+        kinds = {finding.kind for finding in result.findings if finding.severity == "error"}
+        verdict = "sync" if kinds & {"deadlock", "flag"} else "race" if "race" in kinds else str(kinds or "clean")
+        if verdict != mutant["verdict"]:
+            wrong.append((mutant, verdict))
+    assert not wrong
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "lines", "words"),
+    [
+        ("accumulator", "race", [49], "barrier on V"),
+        ("chained_matmul", "deadlock", [27, 29], "FIX->MTE1"),
+        ("double_set", "flag", [15, 16], "still set"),
+    ],
+)
+def test_miscompiles_are_found_and_explained(shared, name, kind, lines, words):
+    finding = tiletick.check(shared / f"hivm/miscompiles/{name}.mlir").findings[0]
+    assert (finding.kind, finding.lines) == (kind, lines)
+    assert words in " ".join([finding.message, *finding.notes, finding.fix])
+
+
+def test_the_same_input_synchronised_correctly_is_clean(shared):
+    findings = tiletick.check(shared / "hivm/miscompiles/accumulator.clean.mlir").findings
+    assert all(finding.severity == "note" for finding in findings)
+
+
+def test_buffering_and_sync_modes_rank_as_on_hardware(shared):
+    folder = shared / "hivm/corpus/axpy_loop"
+    variants = ("mb_on", "mb_off", "barrier_all")
+    on, off, barriers = (
+        tiletick.simulate(folder / f"{v}.mlir", launch=folder / "launch.json").cycles for v in variants
+    )
+    assert on < off < barriers

@@ -1,0 +1,62 @@
+"""Views and memory against numpy and plain sets."""
+
+import random
+
+import numpy as np
+import pytest
+
+from tiletick.sim.dtypes import BF16, F32, I1, I4, I16, U8
+from tiletick.sim.layout import Allocation, View, layout
+from tiletick.sim.memory import UNWRITTEN, Memory
+from tiletick.sim.source import Site
+
+BUFFER = Allocation("b", "UB", "UB", 0, 4096, Site("test"))
+
+
+def random_view(rng, dtype):
+    """No two elements share an address."""
+    shape = tuple(rng.randrange(1, 5) for _ in range(rng.randrange(4)))
+    strides, step = [0] * len(shape), rng.choice([1, 1, 2])
+    for axis in rng.sample(range(len(shape)), len(shape)):
+        strides[axis] = step * rng.choice([1, 1, -1])
+        step *= shape[axis] + rng.choice([0, 0, 3])
+    return View(BUFFER, 2048, rng.randrange(16), layout(dtype, shape, tuple(strides)))
+
+
+def bits_of(view):
+    starts = view.base * 8 + (view.offset + view.layout.element_offsets().ravel()) * view.dtype.bits
+    return {start + bit for start in starts.tolist() for bit in range(view.dtype.bits)}
+
+
+@pytest.mark.parametrize("dtype", [I1, I4, U8, I16, BF16, F32], ids=repr)
+def test_a_write_defines_its_own_bits_and_no_others(dtype):
+    rng = random.Random(1)
+    every_bit = View(BUFFER, 0, 0, layout(I1, (8 * 8192,)))
+    for _ in range(40):
+        view, memory = random_view(rng, dtype), Memory(8192, defined=False)
+        values = np.array([rng.randrange(2 if dtype is I1 else 8) for _ in range(view.layout.size)]).reshape(view.shape)
+        memory.write(view, values.astype(dtype.numpy))
+        assert np.array_equal(memory.read(view).astype(int), values)
+        assert memory.origins(view) is None
+        assert set(np.flatnonzero(memory.origins(every_bit) == 0).tolist()) == bits_of(view)
+        start, pattern = view.footprint()
+        covered = {start + offset + byte for offset in pattern.offsets().tolist() for byte in range(pattern.run)}
+        exact = {bit // 8 for bit in bits_of(view)}
+        assert covered == exact if dtype.bits >= 8 else covered >= exact
+
+
+def test_elements_outside_read_as_zero_and_are_not_written():
+    memory = Memory(16)
+    across = View(BUFFER, 0, -2, layout(F32, (8,)))
+    memory.write(across, np.arange(1, 9))
+    assert memory.read(across).tolist() == [0, 0, 3, 4, 5, 6, 0, 0]
+
+
+def test_a_growing_memory_keeps_what_it_held():
+    memory = Memory(8, limit=1024, defined=False)
+    near, far = (View(BUFFER, address, 0, layout(F32, (2,))) for address in (0, 512))
+    memory.write(near, [1, 2])
+    memory.taint(near, np.array([0, 5]))
+    assert memory.read(far).tolist() == [0, 0]
+    assert memory.origins(far).tolist() == [UNWRITTEN] * 2
+    assert (memory.read(near).tolist(), memory.origins(near).tolist()) == ([1, 2], [0, 5])
