@@ -104,16 +104,20 @@ class Result:
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write result.json, timeline.npz, trace.json and timeline.png."""
+        """Write result.json, timeline.npz, trace.json, timeline.png and report.html."""
         from tiletick.traces.exports.chrome import write_trace
         from tiletick.traces.figures import write_figure
         from tiletick.traces.file import Recording, save_recording
+        from tiletick.traces.viewer import write_report
 
         with whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
             save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")
+            write_report(
+                self.timelines, self.findings, draft / "report.html", sources=self.sources, unchecked=self.unchecked
+            )
 
     def save_outputs(self, folder: str | Path) -> None:
         """Write each output as `<key>.npy`. Types that numpy lacks, such as bfloat16, are widened to float32."""

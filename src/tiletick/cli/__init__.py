@@ -16,6 +16,7 @@ COMMANDS = {
     "check": "check the synchronisation and memory use of kernels or of a saved timeline",
     "fix": "insert the synchronisation that a kernel lacks",
     "fuzz": "test the vendor compiler's AutoSync on random kernels",
+    "view": "write a saved timeline's report.html, and open it",
     "targets": "list the targets, or show one's figures and their sources",
 }
 

@@ -1,0 +1,40 @@
+"""`tiletick view`: the report of a saved timeline."""
+
+import argparse
+import webbrowser
+from pathlib import Path
+
+from tiletick.api import check
+from tiletick.sim.source import InputError, Site
+from tiletick.traces.file import is_recording, load_recording
+from tiletick.traces.text import printable
+from tiletick.traces.viewer import write_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("timeline", type=Path, help="a timeline.npz, or the folder that `run -o` wrote it to")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: report.html beside the timeline")
+    parser.add_argument("--no-open", action="store_true", help="only write the report")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    timeline = arguments.timeline / "timeline.npz" if arguments.timeline.is_dir() else arguments.timeline
+    if not _begins_as_timeline(timeline):
+        load_recording(timeline)  # Says what is wrong with it. `check` would take it for a kernel, and run it.
+    report = arguments.output or timeline.with_name("report.html")
+    if report.resolve() == timeline.resolve():
+        raise InputError("is the timeline itself; give the report another name with -o", Site(str(report)))
+    result = check(timeline)
+    write_report(result.timelines, result.findings, report)
+    print(printable(f"wrote {report}"), flush=True)
+    if not arguments.no_open and not webbrowser.open(report.resolve().as_uri()):
+        print("found no browser to open it with; the file needs nothing else, so it can be copied anywhere")
+    return 0
+
+
+def _begins_as_timeline(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return is_recording(file.read(64))
+    except OSError:
+        return False

@@ -1,0 +1,6 @@
+"""report.html: one page that works offline. Python prepares the data and the summary; static/ draws the rest."""
+
+from tiletick.traces.viewer.markup import Section, bullets, element, meter, picture, table
+from tiletick.traces.viewer.page import write_report
+
+__all__ = ["Section", "bullets", "element", "meter", "picture", "table", "write_report"]

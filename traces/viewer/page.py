@@ -1,0 +1,118 @@
+"""Puts the page together: the template, its styles and scripts, an index, and one blob for each distinct launch."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from html import escape
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import Any
+
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.output import whole_file
+from tiletick.sim.timeline import Timeline
+from tiletick.traces.analysis import Analysis
+from tiletick.traces.text import printable
+from tiletick.traces.viewer.launch import Files, launch_facts, launch_tables
+from tiletick.traces.viewer.markup import Section, bullets, element
+from tiletick.traces.viewer.packing import pack
+from tiletick.traces.viewer.sections import launch_sections, time_by_kernel
+
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+
+
+def write_report(
+    timelines: Sequence[Timeline],
+    findings: Sequence[Finding],
+    path: str | Path,
+    *,
+    sections: Iterable[Section] = (),
+    sources: Mapping[str, str] | None = None,
+    unchecked: Iterable[str] = (),
+) -> None:
+    """`sections` join the summary. `sources` and `unchecked` add to what the timelines carry."""
+    numbers = {timeline: number for number, timeline in enumerate(dict.fromkeys(timelines))}
+    files = Files({name: text for t in numbers for name, text in t.sources.items()} | dict(sources or {}))
+    shared = [time_by_kernel(timelines)] if len(timelines) > 1 else []
+    if left_out := list(dict.fromkeys([*unchecked, *(text for timeline in numbers for text in timeline.unchecked)])):
+        shared.append(Section("Not checked", bullets(left_out)))
+    head, _, tail = _template(timelines).partition("<!-- data -->")
+    with whole_file(path) as file:
+        file.write(head.encode())
+        for timeline, number in numbers.items():
+            analysis = Analysis(timeline)
+            own = [_section(section) for section in launch_sections(analysis, files)]
+            blob = pack(launch_facts(analysis, files) | {"sections": own}, launch_tables(analysis))
+            file.write(_data_element(f"launch-{number}", blob))
+        index = {
+            "launches": [
+                {"name": t.name, "target": t.hardware.target, "timeUs": t.time_us, "exact": t.exact} for t in numbers
+            ],
+            "order": [numbers[timeline] for timeline in timelines],
+            "findings": [_finding(finding, timelines, files) for finding in findings],
+            "sections": [_section(section) for section in (*shared, *sections)],
+            "partial": bool(left_out) or any(timeline.unreached for timeline in numbers),
+        }
+        index["files"] = [{"name": name, "text": text} for name, text in files.numbers]
+        file.write(_data_element("index", pack(index)) + tail.encode())
+
+
+def _data_element(name: str, blob: bytes) -> bytes:
+    return b'<script type="text/plain" id="%s">%s</script>\n' % (name.encode(), blob)
+
+
+def _section(section: Section) -> dict[str, Any]:
+    body = element("div", section.body, class_="body")
+    card = element("section", element("h2", section.title), body, class_="card wide" if section.wide else "card")
+    return {"html": card, "launch": section.launch}
+
+
+def _finding(finding: Finding, timelines: Sequence[Timeline], files: Files) -> dict[str, Any]:
+    launch = _launch_of(finding, timelines)
+    timeline = None if launch is None else timelines[launch]
+    labels = [
+        {**files.place(label.site, timeline), "text": label.text, "row": label.row if _has(timeline, label) else -1}
+        for label in finding.labels
+    ]
+    told = {key: getattr(finding, key) for key in ("kind", "severity", "message", "notes", "fix", "count")}
+    return {**told, "launch": launch, "labels": labels}
+
+
+def _launch_of(finding: Finding, timelines: Sequence[Timeline]) -> int | None:
+    """The launch that the finding names, or else the first that has its instructions. It may be of another run."""
+    named = finding.details.get("launch")
+    first = [named] if isinstance(named, int) and 0 <= named < len(timelines) else []
+    labels = [label for label in finding.labels if label.row >= 0]
+    candidates = [*first, *range(len(timelines))] if labels else first
+    return next((n for n in candidates if all(_has(timelines[n], label) for label in labels)), None)
+
+
+def _has(timeline: Timeline | None, label: Label) -> bool:
+    return timeline is not None and 0 <= label.row < len(timeline) and timeline.form(label.row).site == label.site
+
+
+def _template(timelines: Sequence[Timeline]) -> str:
+    names = list(dict.fromkeys(timeline.name for timeline in timelines))
+    script = "".join(_modules("main.js", {}).values())
+    parts = {
+        "title": escape(printable(", ".join(names[:3]) or "no launch", 80)),
+        "style": _static("style.css"),
+        "script": script,
+        "digest": b64encode(sha256(script.encode()).digest()).decode(),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _static("report.html"))
+
+
+def _modules(name: str, joined: dict[str, str]) -> dict[str, str]:
+    """A module after those that it imports. Joined, they share one scope, so top-level names must differ."""
+    if name not in joined:
+        text = _static(name)
+        for imported in _IMPORT.findall(text):
+            _modules(imported, joined)
+        joined[name] = re.sub(r"^export ", "", _IMPORT.sub("", text), flags=re.MULTILINE)
+    return joined
+
+
+def _static(name: str) -> str:
+    return (package_files("tiletick.traces.viewer") / "static" / name).read_text(encoding="utf-8")

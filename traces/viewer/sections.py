@@ -1,0 +1,108 @@
+"""The summary's own sections. To add one for every launch, write a function and list it in `launch_sections`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tiletick.sim.source import Site
+from tiletick.sim.timeline import Timeline
+from tiletick.traces.analysis import Analysis
+from tiletick.traces.viewer.launch import Files
+from tiletick.traces.viewer.markup import Markup, Section, element, meter, percent, table
+from tiletick.traces.viewer.roofline import draw_roofline
+
+PIPE_COLOURS = 7
+"""style.css defines --pipe-0 to just below this. The first is the scalar pipe's alone."""
+LISTED_LINES = 6
+LISTED_LINKS = 4
+
+
+def launch_sections(analysis: Analysis, files: Files) -> list[Section]:
+    if not len(analysis.timeline):
+        return []
+    sections = [_pipes(analysis), _critical_path(analysis, files), _traffic(analysis), _roofline(analysis)]
+    return [section for section in sections if section]
+
+
+def time_by_kernel(timelines: Sequence[Timeline]) -> Section:
+    launches, first = Counter(timeline.name for timeline in timelines), {}
+    times: dict[str, float] = {}
+    for number, timeline in enumerate(timelines):
+        times[timeline.name] = times.get(timeline.name, 0) + timeline.time_us
+        first.setdefault(timeline.name, number)
+    total = sum(times.values()) or 1
+    rows = [
+        (element("button", name, data_launch=first[name]), f"{launches[name]:,}", f"{time:,.2f}", meter(time / total))
+        for name, time in sorted(times.items(), key=lambda pair: -pair[1])
+    ]
+    return Section("All launches", table(["kernel", "launches", "µs", "of the time"], rows))
+
+
+def _colour(timeline: Timeline, pipe: str) -> str:
+    number = [spec.name for spec in timeline.hardware.pipes].index(pipe)
+    return f"var(--pipe-{number and 1 + (number - 1) % (PIPE_COLOURS - 1)})"
+
+
+def _pipes(analysis: Analysis) -> Section:
+    timeline = analysis.timeline
+    cycles, rows = max(timeline.cycles, 1), []
+    for unit, cores, busy, share in analysis.pipes:
+        stalls = {cause.label: by[unit] / (cores * cycles) for cause, by in analysis.stalls_by_pipe.items() if by[unit]}
+        if busy or stalls:
+            title = f"busy {percent(share)}" + "".join(f"; stalled {percent(s)} ({why})" for why, s in stalls.items())
+            bar = meter(share, _colour(timeline, unit.pipe), stalled=sum(stalls.values()), title=title)
+            rows.append(
+                (unit.label, bar, percent(analysis.overlap[unit]), percent(analysis.path_by_pipe[unit] / cycles))
+            )
+    return Section("Pipes", table(["", "busy, stalled", "overlap", "critical"], rows))
+
+
+def _critical_path(analysis: Analysis, files: Files) -> Section | None:
+    timeline = analysis.timeline
+    if not timeline.cycles:
+        return None
+    by_pipe = [(u.label, cycles, _colour(timeline, u.pipe)) for u, cycles in analysis.path_by_pipe.items()]
+    by_reason = [(reason.label, cycles, "var(--plain)") for reason, cycles in analysis.path_by_reason.items()]
+    names = {form.site[:2]: form.name for form in sorted(timeline.forms, key=lambda form: not form.hidden)}
+    rows = []
+    for cost in sorted(analysis.lines, key=lambda cost: -cost.critical)[:LISTED_LINES]:
+        if cost.critical:
+            place = files.place(Site(cost.file, cost.line), timeline)
+            name = f"{cost.line}: {names[cost.file, cost.line]}"
+            link = element("button", name, data_file=place["file"], data_line=cost.line)
+            rows.append((link, f"{cost.critical:,}", meter(cost.critical / timeline.cycles)))
+    stacks = _stack(by_pipe, timeline.cycles), _stack(by_reason, timeline.cycles)
+    return Section("Critical path", element("div", *stacks, table(["line", "cycles", "share"], rows)))
+
+
+def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:
+    pieces = []
+    for name, cycles, colour in sorted(parts, key=lambda part: -part[1]):
+        if cycles:
+            text, style = f"{name} {percent(cycles / total)}", f"flex:{cycles / total:.5f};background:{colour}"
+            pieces.append(element("span", text, style=style, title=f"{text}: {cycles:,} cycles"))
+    return element("div", *pieces, class_="stack")
+
+
+def _traffic(analysis: Analysis) -> Section | None:
+    rows: list[tuple[str, str, str]] = []
+    for path in analysis.paths:
+        title = f"{path.rate:,.1f} bytes a cycle on each core that used it, and {path.active_rate:,.1f} while active"
+        load = meter(path.rate / path.peak, title=f"{title}; the peak is {path.peak:,.0f}") if path.peak else "no peak"
+        rows.append((path.name.replace("->", " → "), _size(path.bytes), load))
+    for link in analysis.links[:LISTED_LINKS]:
+        if link.bytes:
+            load = meter(link.share, title=f"the peak is {link.peak:,.0f} bytes a cycle, for all cores")
+            rows.append((f"{link.name} (shared)", _size(link.bytes), load))
+    return Section("Bytes moved", table(["", "bytes", "of peak"], rows)) if rows else None
+
+
+def _roofline(analysis: Analysis) -> Section | None:
+    points = [(point, _colour(analysis.timeline, point.pipe)) for point in analysis.roofline if point.intensity]
+    return Section("Roofline", draw_roofline(points)) if points else None
+
+
+def _size(count: int) -> str:
+    for unit, size in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count} B"

@@ -1,0 +1,66 @@
+// The words around the pictures: the heading, the verdict, the summary's sections, the legend and the inspector.
+
+import { describeLine, describeRow } from "./describe.js";
+import { byId, counted, factNodes, make, microseconds, number } from "./dom.js";
+import { openLaunch } from "./launches.js";
+import { slotColour } from "./paint.js";
+import { sourceLines } from "./source.js";
+import { selectLine, selectRow, state, watch, zoomToRows } from "./state.js";
+
+const LISTED_SLOTS = 4;
+
+function showSummary() {
+  const { launch, report, position } = state;
+  const shared = report.sections.filter((s) => s.launch === null || report.order[s.launch] === report.order[position]);
+  // markup.py has escaped all the text in these.
+  byId("summary").innerHTML = [...(launch?.sections ?? []), ...shared].map(({ html }) => html).join("");
+  if (!launch) return (byId("name").textContent = "Nothing was launched");
+
+  const { name, target, timeUs, exact } = report.launches[report.order[position]];
+  const rest = [microseconds(timeUs), counted(launch.length, "instruction"), counted(launch.cores.length, "core")];
+  if (!exact) rest.push("with shortcuts");
+  byId("name").textContent = name;
+  byId("figures").replaceChildren(`on ${target} · `, make("b", {}, counted(launch.cycles, "cycle")), ` · ${rest.join(" · ")}`);
+
+  const { sentence, row } = launch.bound;
+  const colon = sentence.indexOf(":") + 1;
+  const show = () => {
+    zoomToRows([row]);
+    selectRow(row);
+  };
+  const link = row >= 0 ? make("button", { onclick: show }, "Show") : "";
+  byId("verdict").replaceChildren(make("b", {}, sentence.slice(0, colon)), `${sentence.slice(colon)} `, link);
+}
+
+function showLegend() {
+  const key = (text, properties) => make("span", {}, make("i", properties), text);
+  const slots = state.colouring === "slot" ? Math.min(state.launch.slots, LISTED_SLOTS) : 0;
+  byId("legend").replaceChildren(
+    ...Array.from({ length: slots }, (_, slot) => key(`slot ${slot}`, { style: `background: var(--${slotColour(slot)})` })),
+    key("latency", { style: "background: var(--pipe-1); opacity: 0.3" }),
+    key("stall", { className: "hatched" }),
+    key("critical path", { className: "critical" }),
+  );
+}
+
+function showInspector() {
+  const { launch, row, place } = state;
+  if (!place) {
+    const hint = "Click an instruction or a line for its detail. The wheel zooms, dragging pans, and ? lists the keys.";
+    return byId("inspector").replaceChildren(make("span", { className: "dim" }, hint));
+  }
+  const text = make("code", {}, sourceLines(place.file)[place.line - 1]?.trim());
+  byId("inspector").replaceChildren(...factNodes(row >= 0 ? describeRow(launch, row) : describeLine(launch, place)), text);
+}
+
+export function setUpSummary() {
+  watch(["position"], showSummary);
+  watch(["colouring"], showLegend);
+  watch(["row", "place"], showInspector);
+  watch(["from"], () => (byId("range").value = `${number(state.from)} to ${number(Math.min(state.to, state.launch.cycles))}`));
+  byId("summary").onclick = (event) => {
+    const { launch, file, line } = event.target.closest("button")?.dataset ?? {};
+    if (launch) openLaunch(Number(launch));
+    else if (line) selectLine({ file: Number(file), line: Number(line) });
+  };
+}
