@@ -69,7 +69,7 @@ def main():
     for name, change, path, text in list(mutants(arguments.folder, arguments.verdict))[:: arguments.every]:
         outcome = measure(path, text, not arguments.no_vendor)
         outcomes[change].append(outcome)
-        if isinstance(outcome, str):
+        if isinstance(outcome, str) or outcome > 1.25:
             print(f"{name} ({change}): {outcome}", flush=True)
     outcomes["all"] = every = [outcome for kind in outcomes.values() for outcome in kind]
     print(f"{'mutation':14}{'repaired':>10}{'median':>9}{'worst':>8}")

@@ -126,7 +126,7 @@ def _announcement(record: dict[str, Any]) -> str:
     what = "miscompiled" if record["verdict"] == "fault" else f"compiler {record['verdict']}"
     lines = [
         f"{record.get('output') or record['log']}: error: {what} ({record['pass']}): {record['message']}",
-        f"  kernel {record['kernel']}, shrunk to {record['input_lines']} lines after {record['seconds']} s. To see it again:",
+        f"  kernel {record['kernel']}, shrunk to {record['input_lines']} lines at {record['seconds']} s; again:",
         f"  {record['command']}",
     ]
     return "\n".join(map(printable, lines)) + "\n"

@@ -60,7 +60,7 @@ class Compiler:
             cause = re.sub(r"0x[0-9a-f]+|\d+", "N", done.cause)
             return Trial(verdict, {Symptom(verdict, verdict, cause): done.cause}, log=done.log)
         try:
-            result = self._check(body, done.output)
+            result = self._check(done.output, [str(at) for at, name in enumerate(arguments(body)) if name in SCALARS])
         except InputError as error:
             return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
         errors = [finding for finding in result.findings if finding.severity == "error"]
@@ -72,10 +72,12 @@ class Compiler:
 
     def is_sound(self, body: Body) -> bool:
         """The control: with a barrier after every op there is nothing to report, so a fault is the compiler's."""
-        return not self._check(body, render(body, serialised=True)).findings
+        control = self._check(render(body, serialised=True), [name for name in arguments(body) if name in SCALARS])
+        # A random kernel may well use two buffers in a way that looks like a ping-pong pair gone wrong.
+        return all(finding.kind == "ping-pong" for finding in control.findings)
 
-    def _check(self, body: Body, text: str) -> Result:
-        vary = {str(position): _VALUES for position, name in enumerate(arguments(body)) if name in SCALARS}
+    def _check(self, text: str, scalars: Sequence[str]) -> Result:
+        vary = {name.removeprefix("%"): _VALUES for name in scalars}
         return check(text=text, vary=vary, frontend="hivm", target=self.target, notes=False, max_instructions=200_000)
 
 

@@ -5,7 +5,7 @@ the cores have no other way of handing data over, and propose nothing unless the
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -24,10 +24,10 @@ Moment = tuple[int, ...]
 """An iteration number for each loop around an op."""
 
 
-def levels(outline: Outline, op: Operation) -> list[Operation]:
+def _levels(outline: Outline, op: Operation) -> list[Operation]:
     """For each depth of loops, the op or what holds it there. Both vector cores must set, so never inside a branch."""
     chain = outline.chain(op)
-    return [chain[0], *(inner for outer, inner in zip(chain, chain[1:]) if is_loop(outer))]
+    return [chain[0], *(inner for outer, inner in pairwise(chain) if is_loop(outer))]
 
 
 class BetweenCores:
@@ -41,7 +41,7 @@ class BetweenCores:
             reads = [_accesses(run, reader, reading=True) for run in self._survey.runs]
             if not (free and any(writes) and any(reads)):
                 continue
-            around = [list(enumerate(levels(self._outline, side.op)))[::-1] for side in (writer, reader)]
+            around = [list(enumerate(_levels(self._outline, side.op)))[::-1] for side in (writer, reader)]
             for (depth, writing), (other_depth, reading) in product(*around):
                 if any(len(_turns(w, depth)) != len(_turns(r, other_depth)) for w, r in zip(writes, reads)):
                     continue

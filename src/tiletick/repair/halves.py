@@ -1,10 +1,10 @@
 """Where the missing set behind a deadlock, or the missing wait behind a flag left set, could go."""
 
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 
 import numpy as np
 
-from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.hw.ascend.isa.chip import COUNTER, FLAG
 from tiletick.repair.edits import Cost, Insertion, Point, Remedy
 from tiletick.repair.ids import event_operands
@@ -18,21 +18,33 @@ _OTHER_CORE = {"cube": "vector", "vector": "cube"}
 
 
 def missing_halves(outline: Outline, speller: Speller, survey: Survey) -> Iterator[Remedy]:
-    """Guesses for the first faulty run, to be judged by running them."""
+    """Guesses for the first faulty run, to be judged by running them. Each op involved gets its likeliest first."""
     run = next(run for run in survey.runs if run.faults)
+    suspects = [
+        _guesses(outline, speller, run, label.row, Kind.SET if finding.kind == "deadlock" else Kind.WAIT)
+        for finding in run.faults
+        for label in finding.labels
+        if label.row >= 0
+    ]
     seen = set()
-    for finding in run.faults:
-        missing, present = (Kind.SET, Kind.WAIT) if finding.kind == "deadlock" else (Kind.WAIT, Kind.SET)
-        for row in (label.row for label in finding.labels if label.row >= 0):
-            flag, side = run.timeline.form(row).flag, run.side(row)
-            if flag is None or side is None or run.timeline.rows.kind[row] != present:
-                continue
-            guess = {FLAG: _within_core, COUNTER: _between_cores}.get(flag.family)
-            for insertion in guess(outline, speller, run, row, side, flag, missing) if guess else ():
-                if (key := (insertion.point, *insertion.ops)) not in seen:
-                    seen.add(key)
-                    why = f"balances the {present.name.lower()} on line {side.op.line}"
-                    yield Remedy(f"the missing {missing.name.lower()} of {flag}", why, Cost.MISSING_HALF, [insertion])
+    for guess in filter(None, chain.from_iterable(zip_longest(*suspects))):
+        if (key := tuple((point, *ops) for point, ops in guess.insertions)) not in seen:
+            seen.add(key)
+            yield guess
+
+
+def _guesses(outline: Outline, speller: Speller, run: Run, row: int, missing: Kind) -> Iterator[Remedy]:
+    flag, side, present = run.timeline.form(row).flag, run.side(row), Kind(run.timeline.rows.kind[row])
+    if flag is None or flag.family not in (FLAG, COUNTER) or side is None or present is missing:
+        return
+    why = f"balances the {present.name.lower()} on line {side.op.line}"
+    for loop in outline.loops(side.op) if flag.family == FLAG and missing is Kind.SET else ():
+        ends = (speller.at(Point(loop)).flag(Kind.SET, flag), speller.at(Point(loop, after=True)).flag(Kind.WAIT, flag))
+        what = f"the missing set and wait of {flag} around the loop on line {loop.line}"
+        yield Remedy(what, why, Cost.MISSING_HALF, [ops.insertion for ops in ends])
+    places = _within_core if flag.family == FLAG else _between_cores
+    for insertion in places(outline, speller, run, row, side, flag, missing):
+        yield Remedy(f"the missing {missing.name.lower()} of {flag}", why, Cost.MISSING_HALF, [insertion])
 
 
 def _within_core(
@@ -79,8 +91,8 @@ def _between_cores(
     points: list[Point] = []
     for each in run.sides(moves):
         if each.core == core and (each.pipe == pipe or not is_set):
-            chain: list[Operation] = outline.chain(each.op)
-            points += [Point(op, is_set) for op in reversed(chain)]
-            points += [Point(op, not is_set) for op in chain if is_loop(op)]
+            around = outline.chain(each.op)
+            points += [Point(op, is_set) for op in reversed(around)]
+            points += [Point(op, not is_set) for op in around if is_loop(op)]
     for point in points:
         yield speller.at(point).cross_core(missing, core, pipe, flag.id, outline.ffts(point.op)).insertion

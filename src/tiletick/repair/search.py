@@ -14,8 +14,10 @@ from tiletick.repair.within_core import WithinCore
 from tiletick.traces.checks.order import HappensBefore
 
 _MAX_HALVES = 32
-_MAX_GUESSES = 48
+_MAX_GUESSES = 64
 """Places tried for each missing half."""
+_FURTHER_GUESSES = 3
+"""Tried for a quicker place, once one has left nothing wrong."""
 
 
 class Search:
@@ -28,11 +30,13 @@ class Search:
     def run(self) -> None:
         """It gets as far as it can. Whether that is far enough is for a check of the result to say."""
         self._survey = self._surveyor.survey(self.remedies)
+        so_far = list(self.remedies)
         for _ in range(_MAX_HALVES):
             if self._survey.balanced or not self._add_missing_half():
                 break
         if not self._survey.balanced:
-            return  # races are then mostly consequences, and more flags would only bury the cause
+            self.remedies = so_far  # guesses and more flags would only bury the cause
+            return
         while self._order_within_cores() or self._order_between_cores():
             pass
         self._drop_unnecessary()
@@ -44,7 +48,10 @@ class Search:
         before = self._survey
         misuses, progress = before.count("flag"), before.progress
         best: tuple[tuple[int, ...], Remedy, Survey] | None = None
+        patience = _FURTHER_GUESSES
         for guess in islice(missing_halves(self._outline, self._speller, before), _MAX_GUESSES):
+            if best is not None and best[2].balanced and not best[2].racing and (patience := patience - 1) < 0:
+                break
             after = self._surveyor.survey([*self.remedies, guess])
             if (after.progress, -after.count("flag")) > (progress, -misuses):
                 new_misuse = max(after.count("flag") - misuses, 0)
@@ -115,7 +122,7 @@ class Search:
         if len(self.remedies) < 2 or not survey.balanced:
             return
         dropped: list[Remedy] = []
-        for remedy in sorted(reversed(self.remedies), key=lambda remedy: -remedy.cost):
+        for remedy in sorted(self.remedies, key=lambda remedy: remedy.cost)[::-1]:
             if remedy.cost > Cost.CROSS_CORE and _still_ordered(survey, [*dropped, remedy]):
                 dropped.append(remedy)
         self._drop_if_no_worse(dropped)

@@ -35,9 +35,21 @@ class WithinCore:
                 for counted, slots in self._rotations(loops, examples):
                     yield (*counted, slots), partial(self._carried_pair, race, *siblings, loops[0], counted, slots)
             if siblings and siblings[0].start < siblings[1].start:
+                if self._belongs_in_branch(race.earlier.op, *siblings):
+                    yield "guarded", partial(self._pair, race, *[Point(race.earlier.op, after=True)] * 2)
                 yield "pair", partial(self._pair, race, Point(siblings[0], after=True), Point(siblings[1]))
             yield "stall", partial(self._pair, race, Point(later), Point(later))
         yield "drain", partial(self._barrier, race, later, "ALL")
+
+    def _belongs_in_branch(self, op: Operation, around: Operation, later: Operation) -> bool:
+        """As for the fill of a masked tail: hoisted out of its branch, the pair would stall every iteration."""
+        chain = self._outline.chain(op)
+        branches = chain[chain.index(around) : -1]
+        between = (
+            other for other in self._outline.block[around].operations if around.start < other.start < later.start
+        )
+        holds_up_work = any(inner.group("dst") for other in between for inner in other.walk())
+        return bool(branches) and all(outer.name == "scf.if" for outer in branches) and not holds_up_work
 
     def _barrier(self, race: Race, op: Operation, pipe: str) -> Remedy:
         what, cost = ("all pipes", Cost.STALL) if pipe == "ALL" else (pipe, Cost.BARRIER)
@@ -45,7 +57,7 @@ class WithinCore:
         return Remedy(f"a barrier on {what}", f"orders {race}", cost, [insertion])
 
     def _pair(self, race: Race, setting: Point, waiting: Point) -> Remedy | None:
-        stalls = setting == waiting
+        stalls = not setting.after
         flags = self._ids.within_core((race.earlier.pipe, race.later.pipe), [setting, waiting], spare=not stalls)
         if not flags:
             return None

@@ -1,0 +1,83 @@
+"""Repairs of the reference kernels, and the vendor's parser on what we write."""
+
+import re
+import runpy
+import statistics
+from pathlib import Path
+
+import pytest
+
+from tiletick.frontends.hivm.vendor import find_tool, run_tool
+from tiletick.fuzz.generate import generate
+from tiletick.fuzz.kernels import SCALARS, arguments, render
+from tiletick.repair import fix
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    return runpy.run_path(str(ROOT / "benchmarks" / "repair.py"))
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize(("verdict", "every"), [("race", 1), ("sync", 4)])
+def test_mutants_are_repaired_at_little_cost(shared, benchmark, verdict, every):
+    mutants = list(benchmark["mutants"](shared / "hivm", verdict))[::every]
+    outcomes = {name: benchmark["measure"](path, text, vendor=False) for name, _, path, text in mutants}
+    assert {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)} == {}
+    assert statistics.median(outcomes.values()) <= 1.1
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize(
+    "name", ["axpy_loop/nosync", "matmul_kloop/nosync", "softmax_rows/barrier_all", "flash_attention/block_all"]
+)
+def test_the_hazards_of_the_corpus(shared, benchmark, name):
+    path = shared / "hivm" / "corpus" / f"{name}.mlir"
+    assert isinstance(benchmark["measure"](path.with_name("mb_on.mlir"), path.read_text(), vendor=False), float)
+
+
+@pytest.mark.shared
+def test_two_cores_that_store_the_same_bytes_are_not_called_repaired(shared):
+    folder = shared / "hivm" / "corpus" / "matmul_bias_relu"
+    repair = fix(folder / "no_sub_block.mlir", launch=folder / "launch.json")
+    assert (repair.ok, repair.changes) == (False, [])
+
+
+@pytest.mark.shared
+def test_the_accumulator_miscompile_needs_one_barrier(shared):
+    repair = fix(shared / "hivm" / "miscompiles" / "accumulator.mlir")
+    assert repair.ok
+    assert [(change.site.line, change.ops) for change in repair.changes] == [(49, ["hivm.hir.pipe_barrier[<PIPE_V>]"])]
+
+
+def vendor_prints(text, *flags):
+    done = run_tool(find_tool(), flags, text)
+    assert done.status == 0, done.log
+    return done.output
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize("name", ["axpy_loop", "matmul_bias_relu"])
+def test_generic_form_gets_the_same_ops_in_generic_form(name):
+    folder = ROOT / "tests" / "hivm" / "data" / name
+    text = (folder / "multi_addr.mlir").read_text()
+    text = re.sub(r"(?m)^ *hivm\.hir\.(\w+_flag|pipe_barrier|sync_block_).*\n| sync_related_args\(.*?\)", "", text)
+    custom, generic = (
+        fix(text=vendor_prints(text, *flags), launch=folder / "launch.json")
+        for flags in ([], ["--mlir-print-op-generic"])
+    )
+    assert generic.ok
+    assert generic.changes
+    assert all('"' in op for change in generic.changes for op in change.ops)
+    assert vendor_prints(generic.text) == vendor_prints(custom.text)
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize("number", range(10))
+def test_the_vendor_parses_repaired_random_kernels(number):
+    body = generate(4, number)
+    repair = fix(text=render(body), vary={name[1:]: [0, 3] for name in arguments(body) if name in SCALARS})
+    assert repair.ok
+    assert vendor_prints(repair.text).count("_flag[") == repair.text.count("_flag[")
