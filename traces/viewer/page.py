@@ -33,7 +33,7 @@ def write_report(
 ) -> None:
     """`sections` join the summary. `sources` and `unchecked` add to what the timelines carry."""
     numbers = {timeline: number for number, timeline in enumerate(dict.fromkeys(timelines))}
-    files = Files({name: text for t in numbers for name, text in t.sources.items()} | dict(sources or {}))
+    files = Files({name: text for t in reversed(numbers) for name, text in t.sources.items()} | dict(sources or {}))
     shared = [time_by_kernel(timelines)] if len(timelines) > 1 else []
     if left_out := list(dict.fromkeys([*unchecked, *(text for timeline in numbers for text in timeline.unchecked)])):
         shared.append(Section("Not checked", bullets(left_out)))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.analysis import Analysis
+from tiletick.traces.analysis import Analysis, Reason
+from tiletick.traces.analysis.intervals import totals
 from tiletick.traces.viewer.launch import Files
 from tiletick.traces.viewer.markup import Markup, Section, element, meter, percent, table
 from tiletick.traces.viewer.roofline import draw_roofline
@@ -14,6 +15,8 @@ PIPE_COLOURS = 7
 """style.css defines --pipe-0 to just below this. The first is the scalar pipe's alone."""
 LISTED_LINES = 6
 LISTED_LINKS = 4
+STACK_LETTERS = 44
+"""About as many as fit across a section."""
 
 
 def launch_sections(analysis: Analysis, files: Files) -> list[Section]:
@@ -24,7 +27,8 @@ def launch_sections(analysis: Analysis, files: Files) -> list[Section]:
 
 
 def time_by_kernel(timelines: Sequence[Timeline]) -> Section:
-    launches, first = Counter(timeline.name for timeline in timelines), {}
+    launches = Counter(timeline.name for timeline in timelines)
+    first: dict[str, int] = {}
     times: dict[str, float] = {}
     for number, timeline in enumerate(timelines):
         times[timeline.name] = times.get(timeline.name, 0) + timeline.time_us
@@ -63,15 +67,28 @@ def _critical_path(analysis: Analysis, files: Files) -> Section | None:
     by_pipe = [(u.label, cycles, _colour(timeline, u.pipe)) for u, cycles in analysis.path_by_pipe.items()]
     by_reason = [(reason.label, cycles, "var(--plain)") for reason, cycles in analysis.path_by_reason.items()]
     names = {form.site[:2]: form.name for form in sorted(timeline.forms, key=lambda form: not form.hidden)}
+    dispatching = _dispatch_by_line(analysis)
     rows = []
     for cost in sorted(analysis.lines, key=lambda cost: -cost.critical)[:LISTED_LINES]:
         if cost.critical:
             place = files.place(Site(cost.file, cost.line), timeline)
-            name = f"{cost.line}: {names[cost.file, cost.line]}"
-            link = element("button", name, data_file=place["file"], data_line=cost.line)
+            # The dispatcher's time since the instruction before is charged to this one, which is not to blame.
+            before = "scalar, before " * (2 * dispatching[cost.file, cost.line] > cost.critical)
+            name = f"{cost.line}: {before}{names[cost.file, cost.line]}"
+            link = element("button", name, title=name, data_file=place["file"], data_line=cost.line)
             rows.append((link, f"{cost.critical:,}", meter(cost.critical / timeline.cycles)))
     stacks = _stack(by_pipe, timeline.cycles), _stack(by_reason, timeline.cycles)
     return Section("Critical path", element("div", *stacks, table(["line", "cycles", "share"], rows)))
+
+
+def _dispatch_by_line(analysis: Analysis) -> Counter[tuple[str, int]]:
+    timeline, segments = analysis.timeline, analysis.path.segments
+    own = (segments.reason == Reason.SCALAR) & (segments.row >= 0)
+    by_form = totals(timeline.rows.form[segments.row[own]], (segments.end - segments.start)[own], len(timeline.forms))
+    by_line: Counter[tuple[str, int]] = Counter()
+    for form, cycles in zip(timeline.forms, by_form.tolist()):
+        by_line[form.site[:2]] += cycles
+    return by_line
 
 
 def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:
@@ -79,7 +96,8 @@ def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:
     for name, cycles, colour in sorted(parts, key=lambda part: -part[1]):
         if cycles:
             text, style = f"{name} {percent(cycles / total)}", f"flex:{cycles / total:.5f};background:{colour}"
-            pieces.append(element("span", text, style=style, title=f"{text}: {cycles:,} cycles"))
+            fitting = next((words for words in (text, name) if len(words) + 1 <= STACK_LETTERS * cycles / total), "")
+            pieces.append(element("span", fitting, style=style, title=f"{text}: {cycles:,} cycles"))
     return element("div", *pieces, class_="stack")
 
 

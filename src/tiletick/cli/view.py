@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tiletick.api import check
 from tiletick.sim.source import InputError, Site
-from tiletick.traces.file import is_recording, load_recording
+from tiletick.traces.file import load_recording
 from tiletick.traces.text import printable
 from tiletick.traces.viewer import write_report
 
@@ -19,8 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     timeline = arguments.timeline / "timeline.npz" if arguments.timeline.is_dir() else arguments.timeline
-    if not _begins_as_timeline(timeline):
-        load_recording(timeline)  # Says what is wrong with it. `check` would take it for a kernel, and run it.
+    if not _is_archive(timeline):  # `check` would take it for a kernel, and run it
+        load_recording(timeline)  # says what is wrong with it
+        raise InputError("is a timeline with other data before it", Site(str(timeline)))
     report = arguments.output or timeline.with_name("report.html")
     if report.resolve() == timeline.resolve():
         raise InputError("is the timeline itself; give the report another name with -o", Site(str(report)))
@@ -32,9 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _begins_as_timeline(path: Path) -> bool:
+def _is_archive(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return is_recording(file.read(64))
+            return file.read(2) == b"PK"
     except OSError:
         return False

@@ -30,7 +30,7 @@ export function prose(text) {
 }
 
 export function factNodes({ title, facts }) {
-  const pairs = facts.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]);
+  const pairs = facts.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value), " "]);
   return [make("b", {}, title), make("dl", {}, ...pairs)];
 }
 

@@ -16,8 +16,11 @@ class Lane {
   get series() {
     const { rows, stalls } = this.launch;
     const ran = (test) => this.rowIds.filter((row) => rows.state[row] !== RowState.QUEUED && test(rows.kind[row]));
-    return (this.built ??= {
-      work: new Series(ran((kind) => kind === Kind.WORK), rows.start, rows.end),
+    if (this.built) return this.built;
+    const work = ran((kind) => kind === Kind.WORK);
+    return (this.built = {
+      work: new Series(work, rows.start, rows.end),
+      landing: new Series(work.filter((row) => rows.latency[row]), rows.end, rows.done),
       sync: new Series(ran((kind) => kind !== Kind.WORK), rows.settled, rows.settled),
       stalls: new Series(this.stallIds, stalls.start, stalls.end),
       dispatch: new Series(this.dispatchIds, rows.ready, rows.dispatched),

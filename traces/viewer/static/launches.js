@@ -18,9 +18,16 @@ export async function openLaunch(position) {
   if (wantedPosition !== position) return;
   const core = launch.bound.row >= 0 ? launch.laneOf(launch.bound.row).core : (launch.cores[0] ?? null);
   const few = launch.cores.flatMap(({ lanes }) => lanes).length <= OPEN_LANES;
-  const unfolded = new Set(few ? launch.cores : [core]);
+  const unfolded = new Set(few ? launch.cores : [core, ...criticalCores(launch)]);
   const selection = { row: -1, place: null, mask: null, finding: null };
   update({ position, launch, core, unfolded, ...selection, from: 0, to: horizon(launch), colouring: bestColouring(launch) });
+}
+
+/** The cores on which the critical path spends much of its time. */
+function criticalCores({ cores, path, threads, cycles }) {
+  const spent = new Float64Array(cores.length);
+  path.thread.forEach((thread, i) => (spent[threads.core[thread]] += path.end[i] - path.start[i]));
+  return cores.filter(({ number }) => spent[number] >= 0.2 * cycles);
 }
 
 /** By slot, if most of the work has one. */

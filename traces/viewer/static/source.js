@@ -67,7 +67,8 @@ function lineElement(line) {
 function scrollToLine(line) {
   const code = byId("code");
   const top = listing.shown.indexOf(line) * LINE_HEIGHT;
-  if (top < code.scrollTop || top + LINE_HEIGHT > code.scrollTop + code.clientHeight) code.scrollTop = top - code.clientHeight / 2;
+  const above = Math.floor(code.clientHeight / 2 / LINE_HEIGHT) * LINE_HEIGHT;
+  if (top < code.scrollTop || top + LINE_HEIGHT > code.scrollTop + code.clientHeight) code.scrollTop = top - above;
   drawSource();
 }
 

@@ -7,7 +7,7 @@ const MLIR_OP = /^(\s*(?:%[^=(]*= )?"?)((?:\w+\.)+)(\w+)/;
 
 export const isMlir = ({ name, text }) => name.endsWith(".mlir") || /^\s*"?func\.func\b/m.test(text);
 
-/** The nodes that show a line. Unless `verbatim`, MLIR's types and dialect names are left out. */
+/** The nodes that show a line. Unless `verbatim`, MLIR's types, dictionaries and dialect names are left out. */
 export function lineNodes(text, mlir, verbatim) {
   if (text.length > LONGEST_SHOWN) text = `${text.slice(0, LONGEST_SHOWN)}…`;
   const faint = (part) => make("span", { className: "faint" }, part);
@@ -18,19 +18,19 @@ export function lineNodes(text, mlir, verbatim) {
   const nodes = [indented, verbatim && faint(dialect), make("span", { className: "op" }, op)];
   for (const [kind, part] of splitOperands(text.slice(head.length))) {
     if (kind === "plain") nodes.push(verbatim ? part : part.replace(/<(\w+)>/g, "$1"));
-    else if (verbatim || kind === "attribute") nodes.push(faint(part));
+    else if (verbatim || kind === "keyword") nodes.push(faint(part));
   }
   return nodes;
 }
 
-/** The text in pieces, each "plain", "type" or "attribute". */
+/** The text in pieces, each "plain", "type" (with dictionaries and locations) or "keyword" (`name = value`). */
 function* splitOperands(text) {
   const opener = / +: | -> | loc\(| \{(?=.)| [a-z_]+ = (?!%)/g;
   let done = 0;
   for (let match; (match = opener.exec(text)); opener.lastIndex = done) {
     yield ["plain", text.slice(done, match.index)];
     done = Math.max(endOfGroup(text, match.index), match.index + 1);
-    yield [/[{=]/.test(match[0]) ? "attribute" : "type", text.slice(match.index, done)];
+    yield [match[0].includes("=") ? "keyword" : "type", text.slice(match.index, done)];
   }
   yield ["plain", text.slice(done)];
 }

@@ -12,7 +12,8 @@ const PINNED = RULER + 22; // the ruler and the critical path
 const HEADING = 17;
 const STALL = 6; // the strip under a lane's work
 const FOLDED_LANE = 4;
-const FADED = 0.22;
+const FADED = 0.22; // what a search or a line leaves out
+const PALE = 0.33; // latency
 
 let laneHeight = 24;
 let coreTops = [0];
@@ -27,7 +28,7 @@ function layOut() {
   const heightOf = (core) =>
     isOpen(core) ? HEADING + core.lanes.length * laneHeight : Math.max(HEADING, core.lanes.length * FOLDED_LANE + 4);
   const total = () => cores.reduce((sum, core) => sum + heightOf(core), 0);
-  laneHeight = 36;
+  laneHeight = 44;
   while (laneHeight > 22 && total() > room) laneHeight -= 2;
   coreTops = [0];
   for (const core of cores) coreTops.push(coreTops.at(-1) + heightOf(core));
@@ -73,19 +74,23 @@ function drawTimeline() {
 
 function drawLane(painter, lane) {
   const { launch, mask } = state;
-  const { work, sync, stalls, dispatch } = lane.series;
+  const { work, landing, sync, stalls, dispatch } = lane.series;
   const { y, height } = band(lane);
   const open = isOpen(lane.core);
   const labelOf = open ? (row) => launch.form(row).name : null;
   const alpha = mask ? FADED : 1;
+  const tails = painter.visible(landing, 2);
+  if (!tails) painter.spans(landing, y, height, rowColour, { alpha: alpha * PALE });
+  // The earliest is drawn last and hides the others, so that each shows where it lands and colours do not mix.
+  for (const row of tails?.toReversed() ?? []) {
+    const [left, right] = [painter.x(launch.rows.end[row]) - 1, painter.x(launch.rows.done[row])];
+    painter.box(left, y, right - left, height, "panel");
+    painter.box(left, y, right - left - 0.8, height, rowColour(row), (mask?.[row] ? 1 : alpha) * PALE);
+  }
   if (open) {
-    for (const row of painter.visible(work, 4) ?? []) {
-      const [left, right] = [painter.x(launch.rows.end[row]) - 1, painter.x(launch.rows.done[row])];
-      if (right - left > 2) painter.box(left, y, right - left, height, rowColour(row), alpha * 0.3);
-    }
     const dense = !painter.visible(stalls, 2);
     painter.spans(stalls, y + height + 1, STALL - 1, () => (dense ? "stall" : "hatch"), { alpha: dense ? alpha / 2 : alpha });
-    if (mask) painter.spans(stalls.only(stallMask()), y + height + 1, STALL - 1, () => "accent");
+    if (mask) painter.spans(stalls.only(maskOf(launch.stalls)), y + height + 1, STALL - 1, () => "accent");
   }
   painter.spans(dispatch, y, height, () => pipeColour(0), { alpha: alpha * 0.75 });
   painter.spans(work, y, height, rowColour, { alpha, labelOf });
@@ -98,12 +103,11 @@ function drawLane(painter, lane) {
   }
 }
 
-const stallMasks = new WeakMap();
-
-function stallMask() {
-  const { launch, mask } = state;
-  if (!stallMasks.has(mask)) stallMasks.set(mask, Uint8Array.from(launch.stalls.row, (row) => mask[row]));
-  return stallMasks.get(mask);
+/** The mask of rows, carried over to a table that has a column of rows. */
+function maskOf(table) {
+  const { mask } = state;
+  if (table.maskedBy !== mask) Object.assign(table, { maskedBy: mask, mask: table.row.map((row) => mask[row] ?? 0) });
+  return table.mask;
 }
 
 /** A line along the top of each piece of the path, joined from lane to lane while the pieces are few. */
@@ -124,10 +128,12 @@ function traceCriticalPath(painter) {
 
 function drawArrows(painter, lane) {
   const { launch } = state;
-  for (const wait of painter.visible(lane.series.sync, 8) ?? []) {
+  const roomy = painter.visible(lane.series.sync, 25);
+  for (const wait of painter.visible(lane.series.sync, 6) ?? []) {
     const stalled = launch.rows.held[wait] > 0 && launch.stallsOf(wait).some((stall) => launch.stalls.source[stall] >= 0);
     if (launch.rows.kind[wait] !== Kind.WAIT || !(stalled || state.arrows === "all")) continue;
-    for (const set of launch.releasers(wait)) drawArrow(painter, set, wait, 1, state.mask || !stalled ? 0.35 : 0.9);
+    const alpha = state.mask || !stalled ? 0.3 : roomy ? 0.9 : 0.55;
+    for (const set of launch.releasers(wait)) drawArrow(painter, set, wait, 1, alpha);
   }
 }
 
@@ -201,7 +207,9 @@ function drawPinned(painter) {
   painter.box(0, 0, painter.width, PINNED, "panel");
   const colourOf = (i) => (state.colouring === "slot" && pipe[i] ? rowColour(row[i]) : pipeColour(pipe[i]));
   const labelOf = (i) => (launch.lane(thread[i], pipe[i]) ? launch.pipes[pipe[i]] : "");
-  painter.spans(launch.criticalPath, RULER + 2, PINNED - RULER - 6, colourOf, { labelOf });
+  const strip = (series, alpha) => painter.spans(series, RULER + 2, PINNED - RULER - 6, colourOf, { alpha, labelOf });
+  strip(launch.criticalPath, state.mask ? FADED : 1);
+  if (state.mask) strip(launch.criticalPath.only(maskOf(launch.path)), 1);
   for (const tick of painter.ticks()) {
     painter.box(Math.round(painter.x(tick)), 3, 1, RULER - 4, "rule");
     painter.text(number(tick), painter.x(tick) + 4, RULER / 2, "dim", painter.width - painter.x(tick) - 4);
@@ -228,11 +236,11 @@ function findOnTimeline(x, y, time, slack) {
   const inside = depth - coreTops[core.number] - HEADING;
   if (!isOpen(core) || inside < 0) return { click: () => toggleCore(core) };
   if (x < GUTTER) return null;
-  const { work, sync, stalls, dispatch } = core.lanes[Math.floor(inside / laneHeight)].series;
+  const { work, landing, sync, stalls, dispatch } = core.lanes[Math.floor(inside / laneHeight)].series;
   const stall = stalls.nearest(time, slack);
   const forever = time > launch.cycles && launch.stalls.cause[stalls.ids.at(-1)] === Cause.DEADLOCK;
   const stalled = launch.stalls.row[forever ? stalls.ids.at(-1) : stall] ?? -1;
-  const upper = [work.nearest(time, slack), dispatch.nearest(time, 0)];
+  const upper = [work.nearest(time, slack), landing.nearest(time, 0), dispatch.nearest(time, 0)];
   const lower = [stalled, sync.nearest(time, slack)];
   const row = (inside % laneHeight > workHeight() + 3 ? [...lower, ...upper] : [...upper, ...lower]).find((id) => id >= 0);
   return row === undefined ? { click: clearSelection } : ofRow(row);
@@ -263,7 +271,10 @@ export function setUpTimeline() {
   watch(["launch", "unfolded"], arrange);
   watch(["from", "row", "mask", "finding", "colouring", "arrows", "critical", "theme", "sweep"], redraw);
   watch(["row"], () => state.row >= 0 && scrollToLane(state.launch.laneOf(state.row)));
-  watch(["launch"], () => state.core?.lanes.length && scrollToLane(state.core.lanes.at(-1)));
+  watch(["launch"], () => {
+    byId("scroller").scrollTop = coreTops[state.launch?.cores.findIndex(isOpen)] ?? 0;
+    if (state.core?.lanes.length) scrollToLane(state.core.lanes[0]);
+  });
   new ResizeObserver(arrange).observe(byId("scroller"));
   byId("scroller").onscroll = redraw;
   attachPointer(byId("timeline"), findOnTimeline);
