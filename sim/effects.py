@@ -54,9 +54,11 @@ def apply(effect: Effect, thread: Thread, site: Site) -> None:
     for operand in inputs:
         if type(operand) is View:
             memory = memories[operand.allocation.memory]
-            values.append(memory.read(operand))
-            if (origins := memory.origins(operand)) is not None:
-                undefined[len(values) - 1] = thread.run.undefined.attribute(origins, operand, site)
+            if (elements := memory.read_defined(operand)) is None:
+                elements = memory.read(operand)
+                if (origins := memory.origins(operand)) is not None:
+                    undefined[len(values)] = thread.run.undefined.attribute(origins, operand, site)
+            values.append(elements)
         else:
             values.append(operand)
     if undefined:

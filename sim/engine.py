@@ -8,16 +8,16 @@ another process (an instruction, a free slot, a token) arrives in order and says
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 
-import simpy
+from simpy import Event, Timeout
 
 from tiletick.sim.hardware import PipeSpec
 from tiletick.sim.instruction import Instruction, Kind
-from tiletick.sim.recorder import ROW_BITS
+from tiletick.sim.recorder import ROW_BITS, pack2, pack3, pack5
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.timeline import State
 
-Process = Generator[simpy.Event, None, None]
+Process = Generator[Event, None, None]
 
 WORK, SET, WAIT, BARRIER = Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER
 
@@ -34,24 +34,25 @@ class Pipe:
         """When it can start the next instruction."""
         self.drained = 0
         """When all its work so far is done."""
-        self.idle: simpy.Event | None = None
+        self.idle: Event | None = None
         """What wakes it, while it has nothing to do."""
         self.stalled: tuple[int, int, int, Semaphore | None] | None = None
         """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
+        env, recorder = core.run.env, core.run.recorder
+        self._locals = core, self.queue, self.slots, env, recorder.times.frombytes, recorder.releases.frombytes
 
     def serve(self) -> Process:
         while True:
             if self.idle:
                 yield self.idle
             yield from self.work()
-            self.idle = self.core.run.env.event()
+            self.idle = Event(self.core.run.env)
             if self.core.held_by is self:
                 self.core.resume()
 
     def work(self) -> Process:
-        core, queue, slots = self.core, self.queue, self.slots
-        env, thread, recorder = core.run.env, core.thread, core.run.recorder
-        record, released = recorder.times.extend, recorder.releases.extend
+        core, queue, slots, env, record, released = self._locals
+        thread = core.thread
         while queue:
             instruction, row, issue = queue.popleft()
             start = issue if issue > self.free else self.free
@@ -65,8 +66,8 @@ class Pipe:
                 if transfer is None:
                     done += latency
                 else:
-                    if start > env.now:
-                        yield env.timeout(start - env.now)
+                    if (ahead := start - env.now) > 0:
+                        yield Timeout(env, ahead)
                     end, done = transfer(thread, start)
                 if done > self.drained:
                     self.drained = done
@@ -77,12 +78,12 @@ class Pipe:
                 semaphore = instruction.port or thread.flags[instruction.flag]  # type: ignore[index]
                 while not semaphore.tokens:
                     self.stalled = row, issue, start, semaphore
-                    semaphore.waiters.append(event := env.event())
+                    semaphore.waiters.append(event := Event(env))
                     yield event
                     self.stalled = None
                 time, sets = semaphore.tokens.popleft()
                 for source in sets:
-                    released((row, source))
+                    released(pack2(row, source))
                 if time > start:
                     end = done = time + busy
             elif kind is BARRIER:
@@ -94,7 +95,7 @@ class Pipe:
                 self.stalled = None
                 end = done = max(start, core.quiet_at()) + busy
             self.free = end
-            record((row, issue, start, end, done))
+            record(pack5(row, issue, start, end, done))
 
 
 class Core:
@@ -107,20 +108,20 @@ class Core:
         self.thread: Thread
         self.held_by: Pipe | None = None
         """The pipe that the dispatcher is waiting on."""
-        self._resume: simpy.Event
+        self._resume: Event
         for pipe in self.others:
-            pipe.idle = run.env.event()
+            pipe.idle = Event(run.env)
             run.env.process(pipe.serve())
 
-    def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[simpy.Event, None, int]:
+    def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
         self.thread = thread
         recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
         log = recorder.begin(thread.index, self.index, now)
-        issued, note_batch = log.issued.append, log.batches.extend
+        issued, note_batch = log.issued.append, log.batches.frombytes
         row = first_row = thread.index << ROW_BITS
         for _ in stream:
-            note_batch((row - first_row, thread.iteration, thread.scalar_cycles))
+            note_batch(pack3(row - first_row, thread.iteration, thread.scalar_cycles))
             now += thread.scalar_cycles
             thread.scalar_cycles = 0
             for instruction in batch:
@@ -166,9 +167,9 @@ class Core:
         self.held_by = None
         self._resume.succeed()
 
-    def _hold(self, pipe: Pipe) -> simpy.Event:
+    def _hold(self, pipe: Pipe) -> Event:
         self.held_by = pipe
-        self._resume = self.run.env.event()
+        self._resume = Event(self.run.env)
         return self._resume
 
     def record_deadlock(self) -> None:

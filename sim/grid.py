@@ -1,6 +1,8 @@
 """Runs a launch's blocks on groups of cores. A group that falls free takes the next block."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.links import Link
 from tiletick.sim.memory import Memory
 from tiletick.sim.recorder import ThreadLog
+from tiletick.sim.sampling import Pick, sample_blocks
 from tiletick.sim.source import InputError
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Run, Thread
@@ -33,9 +36,15 @@ class Group(NamedTuple):
 
 
 class Grid:
-    """Threads are numbered by block, and within a block as the seats of a group are."""
+    """Threads are numbered in the order that their blocks start, and within a block as the seats of a group are."""
 
-    def __init__(self, run: Run, executables: Sequence[Executable]) -> None:
+    def __init__(
+        self, run: Run, executables: Sequence[Executable], fast_forward: Callable[[float], None] | None = None
+    ) -> None:
+        """Give `fast_forward` if blocks do not wait for each other, so that a sample of them may be timed.
+
+        It is told, at each gap in the sample, how many times as much work has passed as has been simulated.
+        """
         launch, limit = run.launch, run.settings.max_blocks
         if launch.blocks > limit:
             raise InputError(f"a grid of {launch.blocks} blocks is past the limit of {limit}; raise --max-blocks")
@@ -44,31 +53,36 @@ class Grid:
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
         self._globals = {buffer.allocation.memory: buffer.memory for buffer in launch.buffers}
         run.values = run.values or any(executable.needs_values for executable in executables)
-        run.recorder.threads += [ThreadLog(block, *place) for block in range(launch.blocks) for place in self._places]
+        self._fast_forward = None if run.values or run.settings.exact else fast_forward
+        self._sample: Sequence[Pick] | None = None
+        self._started = 0
+        self._skipped_cycles = 0.0
 
     def simulate(
         self, groups: Sequence[Group], links: Sequence[Link], *, block_cycles: int, launch_us: float
     ) -> Timeline:
         """`block_cycles` is the scalar work with which every thread begins."""
         run = self._run
-        blocks = iter(range(len(groups), run.launch.blocks))
-        for first, group in enumerate(groups):
-            run.env.process(self._serve(group, first, blocks, block_cycles))
-        with np.errstate(all="ignore"):
+        run.recorder.expected_threads = run.launch.blocks * len(self._places)
+        for group in groups:
+            run.env.process(self._serve(group, len(groups), block_cycles))
+        with np.errstate(all="ignore"), _rare_collections():
             run.env.run()
         for group in groups:
             for seat in group.seats:
                 seat.core.record_deadlock()
-        return self._timeline(links, launch_us)
+        while self._next_block():
+            pass  # those that a deadlock kept from starting
+        return self._timeline(links, block_cycles, launch_us)
 
-    def _serve(self, group: Group, first: int, blocks: Iterator[int], block_cycles: int) -> Process:
-        env = self._run.env
+    def _serve(self, group: Group, wave: int, block_cycles: int) -> Process:
+        env, logs = self._run.env, self._run.recorder.threads
         now = group.start
-        block: int | None = first
-        while block is not None:
+        while pick := self._next_block():
+            first, began = len(logs) - len(self._places), now
             runs = []
             for position, seat in enumerate(group.seats):
-                thread = self._thread(block, position, seat)
+                thread = self._thread(first + position, seat)
                 thread.scalar_cycles = block_cycles
                 stream = self._executables[self._places[position][0]].stream(thread, self._run.launch.arguments)
                 runs.append(seat.core.dispatch(thread, stream, now))
@@ -78,15 +92,30 @@ class Grid:
                 processes = [env.process(dispatcher) for dispatcher in runs]
                 yield env.all_of(processes)
                 now = max(process.value or 0 for process in processes)
+            self._skipped_cycles += (pick.weight - 1) * (now - began) / wave
             yield env.timeout(max(now - env.now, 0))
-            block = next(blocks, None)
+            if self._fast_forward and self._started == wave:
+                size = sum(len(log.issued) for log in logs) // wave
+                self._sample = sample_blocks(
+                    self._run.launch.blocks, wave, size, self._run.settings.sample_instructions
+                )
 
-    def _thread(self, block: int, position: int, seat: Seat) -> Thread:
-        run = self._run
-        stream, copy = self._places[position]
-        copies = run.launch.kernel.streams[stream].copies
-        index = block * len(self._places) + position
-        thread = Thread(run, index, block, copy, copies, {**self._globals, **seat.memories})
+    def _next_block(self) -> Pick | None:
+        sample, recorder, number = self._sample, self._run.recorder, self._started
+        if number == (len(sample) if sample else self._run.launch.blocks):
+            return None
+        pick = sample[number] if sample else Pick(number, 1)
+        if sample and self._fast_forward and pick.block > sample[number - 1].block + 1:
+            recorder.expected_threads = len(sample) * len(self._places)
+            self._fast_forward(pick.block / number)
+        self._started += 1
+        recorder.threads += [ThreadLog(pick.block, *place) for place in self._places]
+        return pick
+
+    def _thread(self, index: int, seat: Seat) -> Thread:
+        run, log = self._run, self._run.recorder.threads[index]
+        copies = run.launch.kernel.streams[log.stream].copies
+        thread = Thread(run, index, log.block, log.copy, copies, {**self._globals, **seat.memories})
         if run.values:
             for memory in seat.memories.values():
                 memory.forget()
@@ -95,7 +124,7 @@ class Grid:
                     seat.memories[argument.space].write(argument, 0)
         return thread
 
-    def _timeline(self, links: Sequence[Link], launch_us: float) -> Timeline:
+    def _timeline(self, links: Sequence[Link], block_cycles: int, launch_us: float) -> Timeline:
         run, kernel = self._run, self._run.launch.kernel
         for primitive in run.shared.values():
             if isinstance(primitive, Semaphore):
@@ -106,6 +135,11 @@ class Grid:
         unchecked = list(run.unchecked)
         if not run.values:
             unchecked.append("values were not computed, so undefined bytes were not tracked; --exact computes them")
+        if self._sample:
+            unchecked.append(
+                f"{kernel.name}: {len(self._sample)} of {run.launch.blocks} blocks were simulated and checked, and the "
+                "time of the others is extrapolated; --exact simulates them all"
+            )
         return run.recorder.finish(
             kernel.name,
             launch_us,
@@ -116,4 +150,18 @@ class Grid:
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,
+            exact=not self._sample,
+            skipped_cycles=round(self._skipped_cycles),
+            block_cycles=block_cycles,
         )
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A run makes millions of short-lived objects and almost no cycles, so looking for cycles is wasted time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -40,7 +40,8 @@ class Access(NamedTuple):
 
 
 def access(view: View, mode: Mode, alignment: int = 1) -> Access:
-    return Access(view.allocation, *view.footprint(), mode, alignment)
+    address, pattern = view.footprint()
+    return tuple.__new__(Access, (view.allocation, address, pattern, mode, alignment))
 
 
 class Flag(NamedTuple):

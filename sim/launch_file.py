@@ -40,7 +40,10 @@ class BufferSpec:
         if self.range or self.dtype.kind != "float":
             low, high = self.range or (0, 2 if self.dtype.bits < 8 else 8)
             return np.asarray(random.integers(low, high, self.shape)).astype(self.dtype.numpy)
-        return np.asarray(random.random(self.shape, np.float32) * 2 - 1).astype(self.dtype.numpy, copy=False)
+        values = np.asarray(random.random(self.shape, np.float32))
+        values *= 2
+        values -= 1
+        return values.astype(self.dtype.numpy, copy=False)
 
 
 @dataclass(frozen=True)

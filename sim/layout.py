@@ -55,6 +55,8 @@ class Layout:
             raise InputError(f"a buffer of shape {list(shape)} and strides {list(strides)} is impossibly large")
         self.contiguous = all(n == 1 or a == b for n, a, b in zip(shape, strides, row_major(shape)))
         self.pattern = self.pattern_from(0)
+        self.width = dtype.bits // 8 if self.contiguous else 0
+        """Bytes in an element, if the elements are whole bytes that lie end to end. Otherwise 0."""
 
     def pattern_from(self, bit: int) -> Pattern:
         """The bytes covered when the lowest element starts `bit` bits into a byte."""
@@ -147,6 +149,8 @@ class View(NamedTuple):
 
     def footprint(self) -> tuple[int, Pattern]:
         """The lowest byte address, and the bytes from there."""
-        form = self.layout
-        byte, bit = divmod((self.offset + form.low) * form.dtype.bits, 8)
-        return self.base + byte, form.pattern_from(bit) if bit else form.pattern
+        _, base, offset, form = self
+        if form.width:
+            return base + offset * form.width, form.pattern
+        byte, bit = divmod((offset + form.low) * form.dtype.bits, 8)
+        return base + byte, form.pattern_from(bit) if bit else form.pattern

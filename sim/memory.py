@@ -17,6 +17,10 @@ UNWRITTEN = 0xFFFF
 
 MAX_VIEW_ELEMENTS = 1 << 28
 _ZEROS = memoryview(bytes(1 << 20))
+_MAX_WINDOWS = 512
+
+_Window = tuple[Array, int, int, memoryview]
+"""A contiguous view's elements, its first byte, its end, and as many zero bytes."""
 
 
 class Memory:
@@ -31,6 +35,7 @@ class Memory:
         self._data: Array | None = None
         self._undefined: bytearray | None = None  # a bit for each bit; None while everything is defined
         self._origins: Array | None = None  # for each byte that holds a value made from undefined bytes
+        self._windows: dict[View, _Window] = {}
 
     @property
     def data(self) -> Array:
@@ -46,45 +51,50 @@ class Memory:
 
     def read(self, view: View) -> Array:
         """The view's elements. The array may share the memory's bytes."""
-        form = view.layout
-        dtype = form.dtype
-        address = view.base + view.offset * dtype.bits // 8
-        if dtype.bits >= 8 and address >= 0 and form.size <= MAX_VIEW_ELEMENTS and self._data is not None:
-            try:
-                return np.ndarray(form.shape, dtype.numpy, self._data, address, form.byte_strides)
-            except (TypeError, ValueError):
-                pass  # not inside the memory
+        if window := self._windows.get(view) or self._window(view):
+            return window[0]
         self._reach(view)
-        return _get(self.data, view, dtype)
+        return _get(self.data, view, view.dtype)
 
     def write(self, view: View, values: Any) -> None:
         """Store values, which broadcast to the view's shape, and mark their bytes as defined."""
-        form = view.layout
-        dtype = form.dtype
-        address = view.base + view.offset * dtype.bits // 8
-        end = address + form.nbytes
-        data, undefined = self._data, self._undefined
-        if form.contiguous and dtype.bits >= 8 and data is not None and 0 <= address <= end <= self.size:
-            np.ndarray(form.shape, dtype.numpy, data, address)[...] = values
-            if undefined is not None:
-                undefined[address:end] = _zeros(form.nbytes)
+        if window := self._windows.get(view) or self._window(view):
+            elements, start, end, zeros = window
+            elements[...] = values
+            if self._undefined is not None:
+                self._undefined[start:end] = zeros
             return
         self._reach(view)
-        _put(self.data, view, dtype, values)
+        _put(self.data, view, view.dtype, values)
         if self._undefined is not None:
-            _put(np.frombuffer(self._undefined, np.uint8), view, UNSIGNED[dtype.bits], 0)
+            _put(np.frombuffer(self._undefined, np.uint8), view, UNSIGNED[view.dtype.bits], 0)
+
+    def read_defined(self, view: View) -> Array | None:
+        """The short way for the usual operand: contiguous, inside the memory, and all defined. None for any other."""
+        window = self._windows.get(view) or self._window(view)
+        if window and (self._undefined is None or self._undefined.startswith(window[3], window[1])):
+            return window[0]
+        return None
+
+    def _window(self, view: View) -> _Window | None:
+        _, base, offset, form = view
+        start = base + offset * form.width
+        end = start + form.nbytes
+        if not form.width or self._data is None or start < 0 or end > self.size or form.nbytes > len(_ZEROS):
+            return None
+        window = np.ndarray(form.shape, form.dtype.numpy, self._data, start), start, end, _ZEROS[: form.nbytes]
+        if not self._starts_defined:  # on chip, the same few views come round again and again
+            if len(self._windows) >= _MAX_WINDOWS:
+                self._windows.clear()
+            self._windows[view] = window
+        return window
 
     def origins(self, view: View) -> Array | None:
         """For each element, why it is undefined, or 0. None when all are defined."""
-        undefined, form = self._undefined, view.layout
-        if undefined is None:
+        undefined = self._undefined
+        if undefined is None or self.read_defined(view) is not None:
             return None
-        bits = form.dtype.bits
-        if form.contiguous and bits >= 8:
-            address = view.base + view.offset * bits // 8
-            if address >= 0 and undefined.startswith(_zeros(form.nbytes), address):
-                return None
-        lanes = _get(np.frombuffer(undefined, np.uint8), view, UNSIGNED[bits]) != 0
+        lanes = _get(np.frombuffer(undefined, np.uint8), view, UNSIGNED[view.dtype.bits]) != 0
         if not lanes.any():
             return None
         known = UNWRITTEN if self._origins is None else self._origins.take(_first_bytes(view), mode="clip")
@@ -132,10 +142,7 @@ class Memory:
         if self._origins is not None:
             self._origins = np.pad(self._origins, (0, more), constant_values=UNWRITTEN)
         self.size += more
-
-
-def _zeros(count: int) -> memoryview | bytes:
-    return _ZEROS[:count] if count <= len(_ZEROS) else bytes(count)
+        self._windows.clear()
 
 
 def _bit_addresses(view: View) -> Array:

@@ -35,6 +35,8 @@ class Settings:
     values: bool = True
     """Compute every value. If not, a kernel has values only when its path or addresses depend on them."""
     exact: bool = True
+    sample_instructions: int = 150_000
+    """About how many instructions of a large launch are timed, if it is neither exact nor run for its values."""
     max_instructions: int = 50_000_000
     max_blocks: int = 1 << 20
     without: frozenset[Site] = frozenset()

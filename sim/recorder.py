@@ -7,6 +7,7 @@ in the high bits and its place in that thread in the low ones.
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from struct import Struct
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.instruction import Instruction
 from tiletick.sim.layout import GLOBAL, Allocation, Pattern
-from tiletick.sim.source import Site
+from tiletick.sim.source import InputError, Site
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.timeline import (
     Accesses,
@@ -33,7 +34,11 @@ from tiletick.sim.timeline import (
 )
 
 ROW_BITS = 32
+_FARTHEST = 1 << 61
 K = TypeVar("K")
+
+# Several times quicker than extending an array from a tuple.
+pack2, pack3, pack5, _pack7 = (Struct(f"{count}q").pack for count in (2, 3, 5, 7))
 
 
 class Numbering(dict[K, int]):
@@ -65,6 +70,7 @@ class Recorder:
         self.cores: Numbering[str] = Numbering()
         self.loops: Numbering[Site] = Numbering()
         self.threads: list[ThreadLog] = []
+        self.expected_threads = 0
         self.times = array("q")
         """Row, issue, start, end, done."""
         self.releases = array("q")
@@ -80,25 +86,27 @@ class Recorder:
         self._unfinished: list[tuple[int, int, int, int]] = []
         self._leftovers: list[tuple[int, int]] = []
         self._absentees: list[tuple[int, int]] = []
-        self._begun = 0
 
     def begin(self, thread: int, core: int, now: int) -> ThreadLog:
         log = self.threads[thread]
         log.core, log.start = core, now
-        self._begun += 1
         return log
 
     def progress(self) -> tuple[int, int]:
-        return max(self._begun - len(self.cores), 0), len(self.threads)
+        return max(len(self.threads) - len(self.cores), 0), self.expected_threads
 
     def register(self, instruction: Instruction) -> int:
         instruction.index = len(self._instructions) // 7
         busy, _, scalar, work, _, note, blocking = instruction.cost
         form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note, blocking]
         pipe, accesses = self._pipes[instruction.pipe], instruction.accesses
-        self._instructions.extend((form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))
+        self._instructions.frombytes(_pack7(form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))
         for allocation, address, pattern, mode, alignment in accesses:
-            self._accesses.extend((mode, self._allocations[allocation], address, self._patterns[pattern], alignment))
+            if not -_FARTHEST < address < _FARTHEST:
+                raise InputError(f"the address {address} in {allocation.name} is beyond any memory", instruction.site)
+            self._accesses.frombytes(
+                pack5(mode, self._allocations[allocation], address, self._patterns[pattern], alignment)
+            )
         return instruction.index
 
     def innermost_loop(self, iteration: int) -> Site | None:
@@ -155,7 +163,7 @@ class Recorder:
             name,
             self.hardware,
             cycles,
-            launch_us + cycles / self.hardware.clock_mhz,
+            launch_us + (cycles + rest["skipped_cycles"]) / self.hardware.clock_mhz,
             rows,
             accesses,
             Releases(waits[order], sets[order]),

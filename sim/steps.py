@@ -64,9 +64,16 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
 
 def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]) -> Step:
     operands = _getter(sources)
+    a, b, *_ = *sources, 0, 0
 
     def bare(registers: Registers, thread: Thread) -> None:
         run(thread)
+
+    def unary(registers: Registers, thread: Thread) -> None:
+        run(thread, registers[a])
+
+    def binary(registers: Registers, thread: Thread) -> None:
+        run(thread, registers[a], registers[b])
 
     def without_results(registers: Registers, thread: Thread) -> None:
         run(thread, *operands(registers))
@@ -76,7 +83,7 @@ def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]
         for target, result in zip(targets, results if len(targets) > 1 else (results,)):
             registers[target] = result
 
-    return with_results if targets else without_results if sources else bare
+    return with_results if targets else {0: bare, 1: unary, 2: binary}.get(len(sources), without_results)
 
 
 def position(op: Op) -> Callable[..., Any]:

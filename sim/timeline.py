@@ -164,6 +164,15 @@ class Timeline:
     """What this run did not model, or left out."""
     printed: list[str] = field(default_factory=list)
     exact: bool = True
+    skipped_cycles: int = 0
+    """What the blocks that a shortcut left out would add to `cycles`. `time_us` includes it."""
+
+    @property
+    def total_cycles(self) -> int:
+        return self.cycles + self.skipped_cycles
+
+    block_cycles: int = 0
+    """The start-up with which every thread begins. It is part of its first row's `scalar`."""
 
     def __len__(self) -> int:
         return len(self.rows.thread)

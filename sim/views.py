@@ -24,6 +24,8 @@ from tiletick.sim.source import InputError
 
 Function = Callable[..., Any]
 
+_new = tuple.__new__  # half the time of a named tuple's own constructor
+
 POINTER_SHIFT = 40
 """A pointer to global memory holds its buffer's number, from 1, above this bit."""
 
@@ -46,9 +48,8 @@ def _allocate(op: Op) -> Function:
 
 def _reinterpret(op: Op) -> Function:
     dtype, rank = op.results[0].dtype, (len(op.operands) - 2) // 2
-    return lambda source, offset, *numbers: View(
-        source.allocation, source.base, offset, layout(dtype, numbers[:rank], numbers[rank:])
-    )
+    shaped = lru_cache(maxsize=1024)(lambda *numbers: layout(dtype, numbers[:rank], numbers[rank:]))
+    return lambda source, offset, *numbers: _new(View, (source.allocation, source.base, offset, shaped(*numbers)))
 
 
 def _subview(op: Op) -> Function:
@@ -64,7 +65,7 @@ def _subview(op: Op) -> Function:
 
     def subview(source: View, *numbers: int) -> View:
         offset = source.offset + sum(map(mul, source.layout.strides, numbers))
-        return View(source.allocation, source.base, offset, sliced(source.layout, numbers[rank:]))
+        return _new(View, (source.allocation, source.base, offset, sliced(source.layout, numbers[rank:])))
 
     return subview
 
@@ -76,7 +77,7 @@ def _byte_view(op: Op) -> Function:
 
 def _reshaping(change: Callable[..., Layout]) -> Function:
     cached = lru_cache(maxsize=1024)(change)
-    return lambda source, *sizes: View(source.allocation, source.base, source.offset, cached(source.layout, *sizes))
+    return lambda source, *sizes: _new(View, (*source[:3], cached(source.layout, *sizes)))
 
 
 def _collapse(op: Op) -> Function:

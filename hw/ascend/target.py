@@ -3,6 +3,7 @@
 from tiletick.hw.ascend.costs import Costs, paths, peaks
 from tiletick.hw.ascend.isa import AscendInstructions
 from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, UNIT_FLAG, VECTOR, Context
+from tiletick.hw.ascend.isa.sync import joins_blocks
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
@@ -30,7 +31,9 @@ class Ascend:
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         run, costs, streams = Run(launch, settings, self.hardware), Costs(self.figures), launch.kernel.streams
         instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
-        grid = Grid(run, [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)])
+        executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
+        coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
+        grid = Grid(run, executables, None if coupled else costs.fast_forward)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
             raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")

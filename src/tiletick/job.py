@@ -113,8 +113,8 @@ class Job:
             values=bool(values),
             exact=exact,
             without=without,
-            max_instructions=options.get("max_instructions", Settings.max_instructions),
-            max_blocks=options.get("max_blocks", Settings.max_blocks),
+            max_instructions=options.get("max_instructions", Settings().max_instructions),
+            max_blocks=options.get("max_blocks", Settings().max_blocks),
             custom_op=self.plugins.custom_op,
             progress=options.get("progress"),
         )

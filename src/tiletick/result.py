@@ -57,7 +57,7 @@ class Result:
 
     @property
     def cycles(self) -> int:
-        return sum(timeline.cycles for timeline in self.timelines)
+        return sum(timeline.total_cycles for timeline in self.timelines)
 
     @property
     def time_us(self) -> float:
@@ -90,7 +90,7 @@ class Result:
             "time_us": round(self.time_us, 6),
             "instructions": self.instructions,
             "exact": self.exact,
-            "launches": [{"name": t.name, "cycles": t.cycles, "time_us": round(t.time_us, 6)} for t in self.timelines],
+            "launches": [{"name": t.name, "cycles": t.total_cycles, "time_us": round(t.time_us, 6)} for t in self.timelines],
             "findings": [finding.to_json() for finding in self.findings],
             "unchecked": self.unchecked,
             "unreached": sorted({site.line for site in self.unreached}),

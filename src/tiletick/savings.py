@@ -12,14 +12,14 @@ BUDGET = 40_000
 
 def measure_savings(job: Job, workload: Workload, scalars: Mapping[str, int], outcome: Outcome) -> None:
     notes = [finding for finding in outcome.findings if finding.kind == "redundant-sync"]
-    cycles, size = sum(t.cycles for t in outcome.timelines), sum(map(len, outcome.timelines))
+    cycles, size = sum(t.total_cycles for t in outcome.timelines), sum(map(len, outcome.timelines))
     affordable = len(notes) if job.options.get("measure_sync") else BUDGET // max(size, 1)
     for number, note in enumerate(sorted(notes, key=lambda note: -note.details["stalled_cycles"])):
         if number >= affordable:
             note.message += "; --measure-sync simulates what removing it saves"
             continue
         without = frozenset(label.site for label in note.labels)
-        saved = cycles - sum(t.cycles for t in job.run(workload, scalars, values=False, without=without).timelines)
+        saved = cycles - sum(t.total_cycles for t in job.run(workload, scalars, values=False, without=without).timelines)
         note.details["cycles_saved"] = saved
         note.message += (
             f"; removing it saves {saved} cycles ({saved / max(cycles, 1):.1%})"

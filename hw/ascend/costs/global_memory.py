@@ -46,7 +46,7 @@ class GlobalMemory:
         self._figures = figures
         self.l2 = Link("L2", bytes_per_cycle(figures, "l2.bandwidth"))
         self.hbm = Hbm(figures)
-        self._cache = L2Cache(
+        self.cache = L2Cache(
             int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]), reads_bypass=bool(figures["l2.reads_bypass"])
         )
         self._hit_latency = round(figures["l2.latency"])
@@ -118,7 +118,7 @@ class GlobalMemory:
 
     def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         size, slots, busy, busy_on_miss, latency = timing[:5]
-        missed, fetched, written_back = self._cache.read(buffer, address, pattern)
+        missed, fetched, written_back = self.cache.read(buffer, address, pattern)
         end, readers = start + busy, 0
         if missed:
             arrived, latency = self.hbm.book(start, fetched, written_back)
@@ -133,7 +133,7 @@ class GlobalMemory:
 
     def _write(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         end = max(start + timing.busy, self.l2.book(start, timing.size, timing.slots))
-        allocated, written_back = self._cache.write(buffer, address, pattern)
+        allocated, written_back = self.cache.write(buffer, address, pattern)
         if written_back:
             room_made, _ = self.hbm.book(start, 0, written_back)
             end = max(end, room_made - self._write_back_slack)
@@ -141,7 +141,7 @@ class GlobalMemory:
 
     def _update(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         """An atomic store needs the old bytes in L2, and the barriers around it let nothing overlap it."""
-        _, fetched, written_back = self._cache.read(buffer, address, pattern)
+        _, fetched, written_back = self.cache.read(buffer, address, pattern)
         _, done = self._write(timing, buffer, address, pattern, None, start)
         if fetched:
             done = max(done, sum(self.hbm.book(start, fetched, written_back)))

@@ -34,7 +34,14 @@ class L2Cache:
         self._dirty = 0
         self._closed: deque[int] = deque()  # dirty sectors of each closed generation, oldest first
         self._evicted_dirty_share = 0.0
+        self._all_allocated = self._all_dirtied = 0
+        self._least_dirty_share = 0.0
         self._make_tables()
+
+    def fast_forward(self, factor: float) -> None:
+        """Traffic has been left out. If it would have filled the cache, new sectors now cost write-backs."""
+        if self._all_allocated * factor >= self._generation_size * GENERATIONS:
+            self._least_dirty_share = min(1.0, self._all_dirtied / self._all_allocated)
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
@@ -49,6 +56,7 @@ class L2Cache:
         """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
+        self._all_dirtied += dirtied
         self._warm_left -= dirtied
         return dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
 
@@ -83,7 +91,8 @@ class L2Cache:
         return found, len(seen)
 
     def _allocate(self, sectors: int) -> int:
-        written_back = int(sectors * self._evicted_dirty_share) * SECTOR
+        written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
+        self._all_allocated += sectors
         self._filled += sectors
         if self._filled >= self._generation_size:
             full, self._filled = divmod(self._filled, self._generation_size)

@@ -59,7 +59,7 @@ class CrossCore:
             thread.batch.append(self._context.barrier(self._site, pipe, hidden=True))
             pipe = "S"
         core = self._context.core
-        block = None if mode == BETWEEN_BLOCKS else thread.block
+        block = None if mode == BETWEEN_BLOCKS else thread.index // len(self._kinds)
         key = (mode, core, block, number)
         if key not in self._run.shared:
             members = self._threads(block, lambda kind: kind == core)
@@ -177,6 +177,13 @@ def _lock_op(op: Op, context: Context) -> Behaviour:
             thread.state[LOCK, word] = "passed"
 
     return Behaviour(execute, suspends=True)
+
+
+def joins_blocks(op: Op) -> bool:
+    """Whether the op can make one block wait for another."""
+    if op.name == "sync_block":
+        return op.attributes["sync_block_mode"] in ("ALL", "ALL_CUBE", "ALL_VECTOR")
+    return OPS.get(op.name) is _lock_op or op.attributes.get("tsync_instr_mode") == BETWEEN_BLOCKS
 
 
 OPS: dict[str, Implementation] = {
