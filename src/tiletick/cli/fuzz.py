@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     add = parser.add_argument
     add("--seed", metavar="N", type=int, default=0, help="the same seed gives the same kernels; default 0")
-    add("-n", "--count", metavar="N", type=_positive(int), default=300, help="kernels to try; default 300")
+    add("-n", "--count", metavar="N", type=_positive(int), default=500, help="kernels to try; default 500")
     add("--time", metavar="SECONDS", type=_positive(float), default=60, help="start none after this; default 60")
     add("--first", metavar="N", type=int, default=0, help="the number of the first kernel; default 0")
     add("--stop-after", metavar="N", type=_positive(int), help="stop at this many distinct failures")

@@ -4,6 +4,7 @@ A buffer is written where it is defined, every load is used, and only buffers wh
 """
 
 from collections import Counter
+from dataclasses import replace
 from random import Random
 
 from tiletick.fuzz.kernels import FORMS, GLOBALS, SCALARS, SPACES, Body, Branch, Buffer, Loop, Statement, Step
@@ -11,6 +12,7 @@ from tiletick.fuzz.kernels import FORMS, GLOBALS, SCALARS, SPACES, Body, Branch,
 _MAX_DEPTH = 3
 _MAX_STEPS = 14
 _CUBE_SHARE = 0.2
+_REDUCTION_SHARE = 0.12
 _VECTOR = {"load": 5, "store": 4, "fill": 2, "abs": 1, "add": 2, "accumulate": 4, "spread": 0.5}
 _CUBE = {"nd2nz": 4, "multiply": 3, "multiply_add": 3, "fixpipe": 3}
 _FILLERS = {"ub": ("load", "load", "fill"), "l1": ("nd2nz",), "l0c": ("multiply",)}
@@ -44,7 +46,9 @@ class _Generator:
             if position and self._counts["step"] >= _MAX_STEPS:
                 break
             roll = random.random() * (depth + 1.2)
-            if depth < _MAX_DEPTH and roll < 0.75:
+            if depth < _MAX_DEPTH and random.random() < _REDUCTION_SHARE:
+                self._reduction(block)
+            elif depth < _MAX_DEPTH and roll < 0.75:
                 block.statements.append(self._loop(block, depth))
             elif depth < _MAX_DEPTH and roll < 1:
                 block.statements.append(self._branch(block, depth))
@@ -60,11 +64,26 @@ class _Generator:
             self._tops = tops
         return tuple(block.statements)
 
-    def _loop(self, block: "_Block", depth: int) -> Loop:
-        random, counter = self._random, self._name("i")
+    def _empty_loop(self) -> Loop:
+        random = self._random
         lower, step = (0, 1) if random.random() < 0.85 else (random.randint(0, 1), random.randint(1, 2))
         upper = random.choice(SCALARS) if random.random() < 0.4 else lower + step * random.randint(2, 4)
-        return Loop(counter, upper, self.body(block.visible, [*block.counters, counter], depth + 1), lower, step)
+        return Loop(self._name("i"), upper, (), lower, step)
+
+    def _loop(self, block: "_Block", depth: int) -> Loop:
+        loop = self._empty_loop()
+        return replace(loop, body=self.body(block.visible, [*block.counters, loop.counter], depth + 1))
+
+    def _reduction(self, block: "_Block") -> None:
+        """The shape of a row sum or a K loop, which is common in real kernels but seldom comes about by chance."""
+        space, update, result = (
+            ("l0c", "multiply_add", "fixpipe") if self._weights is _CUBE else ("ub", "accumulate", "store")
+        )
+        total, loop = self._source(block, space), self._empty_loop()
+        inner = _Block([], [*block.counters, loop.counter])
+        self._step(inner, update, target=total)
+        block.statements.append(replace(loop, body=tuple(inner.statements)))
+        self._step(block, result, total)
 
     def _branch(self, block: "_Block", depth: int) -> Branch:
         random = self._random
@@ -78,7 +97,7 @@ class _Generator:
         read = [first if first and not n else self._source(block, space) for n, space in enumerate(sources)]
         self._unread -= {buffer.name for buffer in read}
         if form.updates:
-            target = self._source(block, last)
+            target = target or self._source(block, last)
             self._unread.discard(target.name)
         elif last not in _FILLERS:
             target = random.choice([each for each in GLOBALS if each.space == last and each.name not in _READ_ONLY])

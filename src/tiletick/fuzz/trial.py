@@ -59,8 +59,14 @@ class Compiler:
             verdict: Verdict = "hang" if done.status is None else "crash" if done.crashed else "refused"
             cause = re.sub(r"0x[0-9a-f]+|\d+", "N", done.cause)
             return Trial(verdict, {Symptom(verdict, verdict, cause): done.cause}, log=done.log)
+        # The output has lost the arguments' names, unless the compiler was told to keep them.
+        scalars = [
+            name if f"{name}: index" in done.output else str(position)
+            for position, name in enumerate(arguments(body))
+            if name in SCALARS
+        ]
         try:
-            result = self._check(done.output, [str(at) for at, name in enumerate(arguments(body)) if name in SCALARS])
+            result = self._check(done.output, scalars)
         except InputError as error:
             return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
         errors = [finding for finding in result.findings if finding.severity == "error"]

@@ -88,7 +88,7 @@ def splices(text: str, remedies: Iterable[Remedy]) -> list[Splice]:
 
 
 def spliced(text: str, changes: Sequence[Splice], start: int = 0, end: int | None = None) -> str:
-    pieces = []
+    pieces: list[str] = []
     for change in changes:
         pieces += text[start : change.offset], change.text
         start = change.offset

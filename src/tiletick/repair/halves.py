@@ -18,10 +18,11 @@ _OTHER_CORE = {"cube": "vector", "vector": "cube"}
 
 
 def missing_halves(outline: Outline, speller: Speller, survey: Survey) -> Iterator[Remedy]:
-    """Guesses for the first faulty run, to be judged by running them. Each op involved gets its likeliest first."""
-    run = next(run for run in survey.runs if run.faults)
+    """Guesses, to be judged by running them. Each op involved gets its likeliest in before any gets a second."""
+    faulty = sorted((run for run in survey.runs if run.faults), key=lambda run: len(run.timeline))
     suspects = [
         _guesses(outline, speller, run, label.row, Kind.SET if finding.kind == "deadlock" else Kind.WAIT)
+        for run in dict.fromkeys([faulty[-1], faulty[0]])
         for finding in run.faults
         for label in finding.labels
         if label.row >= 0
