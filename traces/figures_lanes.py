@@ -92,7 +92,7 @@ class LanePanel:
                 own & (stalls.cause == Cause.LINK),
             )
             self.band(y, _STALL, stalls.start[waiting], stalls.end[waiting], STALL, "stalled")
-            self.band(y, _STALL, stalls.start[shared], stalls.end[shared], "#8C6D31", "waiting for a shared link")
+            self.band(y, _STALL, stalls.start[shared], stalls.end[shared], "#8C6D31", "slowed by shared links")
             for stall in np.flatnonzero(own & (stalls.cause == Cause.DEADLOCK))[:MAX_CORES]:
                 self.stuck(y, int(stalls.row[stall]), cycles)
             self.band(y, _CRITICAL, path.start[path_lane == lane], path.end[path_lane == lane], INK, "critical path")
@@ -137,10 +137,8 @@ class LanePanel:
         rows, stalls, shown = self.timeline.rows, self.analysis.stalls, list(self.heights)
         waits, sets = stalls.row[stalls.cause == Cause.FLAG], stalls.source[stalls.cause == Cause.FLAG]
         chosen = np.isin(row_lane[waits], shown) & np.isin(row_lane[sets], shown)
-        label = "set to wait"
         if chosen.sum() > MAX_ARROWS:
             chosen &= np.isin(waits, self.analysis.path.handoffs.row)
-            label = "set to wait, on the path"
         if not 0 < chosen.sum() <= MAX_ARROWS:
             return
         style = {"arrowstyle": "-|>", "color": FAINT, "linewidth": 0.5, "mutation_scale": 5, "shrinkA": 0, "shrinkB": 0}
@@ -148,7 +146,9 @@ class LanePanel:
             head, tail = self.heights[row_lane[wait]], self.heights[row_lane[source]]
             lean = 0.25 * np.sign(head - tail)
             self.axes.annotate("", (rows.end[wait], head - lean), (rows.done[source], tail + lean), arrowprops=style)
-        self.legend[label] = Line2D([], [], color=FAINT, linewidth=0.6, marker=">", markersize=3)
+        self.legend["set to wait (if many, only those on the path)"] = Line2D(
+            [], [], color=FAINT, linewidth=0.6, marker=">", markersize=3
+        )
 
     def label(self) -> None:
         axes, timeline = self.axes, self.timeline
@@ -184,7 +184,8 @@ def draw_core_map(axes: Axes, analysis: Analysis, cycles: int) -> None:
     """Every core in miniature: a thin line for each of its pipes but the scalar one, as dark as it is busy."""
     timeline, edges = analysis.timeline, np.linspace(0, cycles, BINS + 1)
     pipes, cores = len(timeline.hardware.pipes), mapped_cores(timeline)
-    lines, middles = [], []
+    lines: list[Array] = []
+    middles = []
     for core in cores.tolist():
         own = [lane for lane in range(core * pipes + 1, (core + 1) * pipes) if analysis.units.of_lane[lane] >= 0]
         own = own or [core * pipes]

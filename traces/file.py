@@ -5,6 +5,7 @@ The fields of `Timeline` drive both directions, so a new field with a default, o
 
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -64,6 +65,8 @@ def save_recording(recording: Recording, path: str | Path) -> None:
 
 
 def load_recording(path: str | Path) -> Recording:
+    """`path` may be the folder that a run wrote."""
+    path = os.path.join(path, "timeline.npz") if os.path.isdir(path) else path
     site = Site(str(path))
     try:
         file = open(path, "rb")  # noqa: SIM115  (only this error is the system's and not the file's)
@@ -178,7 +181,7 @@ def _table(archive: zipfile.ZipFile, table: str, lengths: Sequence[int]) -> list
     if min(lengths) < 0:
         raise Malformed(f"{table} has a negative length")
     total, present = sum(lengths), archive.namelist()
-    columns = []
+    columns: list[list[Array]] = []
     for name in (f"{table}.{column}" for column in TABLES[table]._fields):
         known = COLUMNS.get(name)
         if f"{name}.npy" in present:

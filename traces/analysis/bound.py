@@ -9,10 +9,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import Intervals, covered_by, totals
+from tiletick.traces.analysis.intervals import Intervals, totals
 from tiletick.traces.analysis.path import CriticalPath, Reason
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.stalls import Cause, describe_wait
@@ -20,9 +19,11 @@ from tiletick.traces.analysis.traffic import link_use
 from tiletick.traces.analysis.usage import Units, lanes, pipe_use
 
 DOMINANT = 0.75
-"""The path's top pipe is the bound if it has this share of the path, or is busy for this share of the time."""
-SATURATED = 0.75
-"""A link that carried this share of what it could is the bound, whatever the pipes do."""
+"""The path's top pipe is the bound if it has this share of the path, start-up aside."""
+LEADING = 0.6
+"""The same, when nothing holds it up between its turns: the rest only fills and empties the pipeline."""
+SATURATED = 0.8
+"""A link that is loaded this much is the bound, and so is the path's top pipe if it is this busy."""
 NOTABLE = 0.15
 
 BoundKind = Literal["empty", "deadlock", "link", "scalar", "pipe", "serialised", "latency", "start"]
@@ -37,8 +38,8 @@ class Bound(NamedTuple):
     """An instruction to look at: one execution of the wait or the work that the sentence names."""
 
 
-class _Idling(NamedTuple):
-    """Where the critical path most comes back to a pipe, after a time in which it had nothing under way."""
+class _Holdup(NamedTuple):
+    """The share of the critical path that lies between one pipe's turns, and the stall most to blame for it."""
 
     share: float
     cause: Cause
@@ -64,11 +65,10 @@ def _deadlock(timeline: Timeline, stuck: Array) -> Bound:
 
 class _Judge:
     def __init__(self, timeline: Timeline, path: CriticalPath, units: Units, busy: Intervals) -> None:
-        self.timeline, self.busy = timeline, busy
+        self.timeline = timeline
         self.segments, self.handoffs = segments, _ = path
         self.cycles = segments.end - segments.start
-        self.lane = lanes(timeline, segments.thread, segments.pipe)
-        self.unit = units.of_lane[self.lane]
+        self.unit = units.of_lane[lanes(timeline, segments.thread, segments.pipe)]
         self.active = segments.reason <= Reason.SCALAR
         self.by_unit = totals(self.unit[self.active], self.cycles[self.active], len(units.listed)) / timeline.cycles
         self.labels = [unit.label for unit in units.listed]
@@ -81,72 +81,77 @@ class _Judge:
 
     def bound(self) -> Bound:
         reason = self.segments.reason
+        start = self.share(reason == Reason.START)
         contention, links = self.share(reason == Reason.LINK), link_use(self.timeline)
-        if links and (links[0].share >= SATURATED or contention >= 2 * NOTABLE):
-            name, load = links[0].name, links[0].share
+        name, load = (links[0].name, links[0].share) if links else ("", 0)
+        if load >= SATURATED or (load >= SATURATED / 2 and contention >= 2 * NOTABLE):
             sentence = f"{name}-bound: it carries {load:.0%} of what it could over the whole launch"
             queueing = f", and waiting for bandwidth is {contention:.0%} of the critical path" * (contention >= 0.01)
             return Bound("link", name, f"{sentence}{queueing}.", self.heaviest(reason == Reason.LINK))
-        if (start := self.share(reason == Reason.START)) >= 0.5:
-            sentence = f"Start-bound: the core that finishes last gets its block only {start:.0%} of the way through."
+        if start >= 0.5:
+            sentence = (
+                f"Start-bound: a block has so little to do that starting cores and blocks is {start:.0%} of the "
+                "critical path."
+            )
             return Bound("start", "", sentence)
         scalar = self.active & (self.segments.pipe == SCALAR_PIPE)
-        if self.share(scalar) >= 0.5:
+        if self.share(scalar) >= (1 - start) / 2:
             sentence = f"Scalar-bound: scalar work is {self.share(scalar):.0%} of the critical path{self.most(scalar)}."
             return Bound("scalar", self.timeline.hardware.pipes[SCALAR_PIPE].name, sentence, self.heaviest(scalar))
-        idling = self.idling()
-        if max(self.by_unit[self.top], self.top_busy) >= DOMINANT:
-            return self.one_pipe(idling)
-        return self.several_pipes(idling)
+        holdup = self.holdup()
+        if self.by_unit[self.top] >= (DOMINANT if holdup else LEADING) * (1 - start) or self.top_busy >= SATURATED:
+            return self.one_pipe(holdup, start)
+        return self.several_pipes(holdup)
 
-    def one_pipe(self, idling: _Idling | None) -> Bound:
-        label, share = self.labels[self.top], self.by_unit[self.top]
+    def one_pipe(self, holdup: _Holdup | None, start: float) -> Bound:
+        label, share, busy = self.labels[self.top], self.by_unit[self.top], f"busy {self.top_busy:.0%} of the time"
+        ending = f"; start-up is another {start:.0%}." if start >= NOTABLE else "."
+        if holdup:
+            wait = describe_wait(self.timeline, holdup.cause, holdup.row)
+            ending = f"; for {holdup.share:.0%} of the path its next step needs other pipes, mainly at {wait}."
         latency = self.own & (self.segments.reason == Reason.LATENCY)
         if self.share(latency) >= share / 2:
             sentence = (
-                f"Latency-bound: {label} is busy {self.top_busy:.0%} of the time, but mostly waits for its results to "
-                f"land, which is {self.share(latency):.0%} of the critical path{self.most(latency)}."
+                f"Latency-bound: {label} is {busy}, but mostly waiting for its results to land, which is "
+                f"{self.share(latency):.0%} of the critical path{'' if holdup else self.most(latency)}{ending}"
             )
-            return Bound("latency", label, sentence, self.heaviest(latency))
-        sentence = (
-            f"{label}-bound: it is busy {self.top_busy:.0%} of the time and has {share:.0%} of the critical "
-            f"path{self.most(self.own)}"
-        )
-        if idling:
-            sentence += f"; it idles for {idling.share:.0%} at {describe_wait(self.timeline, *idling[1:])}"
-        return Bound("pipe", label, f"{sentence}.", self.heaviest(self.own))
+            return Bound("latency", label, sentence, holdup.row if holdup else self.heaviest(latency))
+        sentence = f"{label}-bound: it is {busy} and has {share:.0%} of the critical path{self.most(self.own)}{ending}"
+        return Bound("pipe", label, sentence, self.heaviest(self.own))
 
-    def several_pipes(self, idling: _Idling | None) -> Bound:
+    def several_pipes(self, holdup: _Holdup | None) -> Bound:
         label = self.labels[self.top]
         parts = dict(zip(self.labels, self.by_unit.tolist()))
         parts |= {reason.label: self.share(self.segments.reason == reason) for reason in (Reason.SYNC, Reason.START)}
         ranked = [(name, share) for name, share in Counter(parts).most_common(4) if share >= 0.05]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in ranked or Counter(parts).most_common(1))
-        if not idling:
-            sentence = f"Latency-bound: the critical path is one chain of steps that do not overlap ({shares})."
+        if not holdup:
+            sentence = f"Latency-bound: the critical path is one chain of steps, each needing the last ({shares})."
             return Bound("latency", label, sentence, self.heaviest(self.own))
         sentence = (
-            f"Serialised: the pipes take turns ({shares} of the critical path), and {label} idles for "
-            f"{idling.share:.0%} of the time, most at {describe_wait(self.timeline, *idling[1:])}."
+            f"Serialised: the pipes take turns on the critical path ({shares}), mainly because of "
+            f"{describe_wait(self.timeline, holdup.cause, holdup.row)}."
         )
-        return Bound("serialised", label, sentence, idling.row)
+        return Bound("serialised", label, sentence, holdup.row)
 
-    def idling(self) -> _Idling | None:
-        """Each gap between the top pipe's turns goes to the last stall before its next, less work off the path."""
+    def holdup(self) -> _Holdup | None:
+        """Each gap between the top pipe's turns is blamed on one of the stalls that the path passes in it."""
+        time, cause, row = self.handoffs
         left, back = self.segments.end[self.own][:-1], self.segments.start[self.own][1:]
-        last = np.searchsorted(self.handoffs.time, back, "right") - 1
+        last = np.searchsorted(time, back, "right") - 1
         gaps = np.flatnonzero((back > left) & (last >= 0))
-        gaps = gaps[self.handoffs.time[last[gaps]] >= left[gaps]]
-        left, back, lane = left[gaps], back[gaps], self.lane[self.own][1:][gaps]
-        cycles, cause, row = back - left, self.handoffs.cause[last[gaps]], self.handoffs.row[last[gaps]]
-        for own in groups(lane):
-            busy = self.busy.of(lane[own[0]])
-            cycles[own] -= np.rint(covered_by(busy, back[own]) - covered_by(busy, left[own])).astype(np.int64)
+        gaps = gaps[time[last[gaps]] >= left[gaps]]
+        left, cycles, last = left[gaps], (back - left)[gaps], last[gaps]
         if (share := float(cycles.sum() / self.timeline.cycles)) < NOTABLE:
             return None
-        place = (self.lines(row) + 1) * len(Cause) + cause
-        worst = _heaviest_of(place, cycles)
-        return _Idling(share, Cause(cause[worst]), int(row[worst]))
+        # Data flows down the hardware's list of pipes. A wait for a pipe further down is for a buffer to come free,
+        # which more buffers would cure, so it is blamed ahead of the waits for data that follow from it.
+        awaited = self.segments.pipe[self.active][np.searchsorted(self.segments.end[self.active], time, "right") - 1]
+        curable = (cause != Cause.FLAG) | (awaited > self.timeline.rows.pipe[row])
+        last_curable = np.maximum.accumulate(np.where(curable, np.arange(len(time)), -1))[last]
+        blamed = np.where((last_curable >= 0) & (time[last_curable] >= left), last_curable, last)
+        worst = blamed[_heaviest_of((self.lines(row[blamed]) + 1) * len(Cause) + cause[blamed], cycles)]
+        return _Holdup(share, Cause(cause[worst]), int(row[worst]))
 
     def lines(self, row: Array) -> Array:
         """A number for each row's place in the source, or -1 where there is no row."""
@@ -168,7 +173,7 @@ class _Judge:
         if share < NOTABLE or not form.site.line:
             return ""
         note = f" ({form.note})" if form.note else ""
-        part = "all of it" if f"{share:.0%}" == f"{self.share(chosen):.0%}" else f"{share:.0%}"
+        part = f"{share / self.share(chosen):.0%} of that".replace("100%", "all")
         return f", {part} at {form.name} on line {form.site.line}{note}"
 
 

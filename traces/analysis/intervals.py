@@ -71,15 +71,11 @@ def levels(start: Array, end: Array, weight: Array | int = 1) -> Steps:
     return Steps(time[change != 0], np.cumsum(change)[change != 0])
 
 
-def covered_by(intervals: Intervals, times: Array) -> Array:
-    """How much the intervals of one group have covered by each of `times`."""
-    if not len(intervals.start):
-        return np.zeros(len(times))
-    covered = np.cumsum(intervals.end - intervals.start)
-    corners = np.column_stack([intervals.start, intervals.end]).ravel()
-    return np.asarray(np.interp(times, corners, np.column_stack([np.r_[0, covered[:-1]], covered]).ravel()))
-
-
 def coverage(intervals: Intervals, edges: Array) -> Array:
     """The share of each bin between `edges` that the intervals of one group cover."""
-    return np.asarray(np.clip(np.diff(covered_by(intervals, edges)) / np.diff(edges), 0, 1))
+    if not len(intervals.start):
+        return np.zeros(len(edges) - 1)
+    covered = np.cumsum(intervals.end - intervals.start)
+    times = np.column_stack([intervals.start, intervals.end]).ravel()
+    so_far = np.column_stack([np.r_[0, covered[:-1]], covered]).ravel()
+    return np.asarray(np.clip(np.diff(np.interp(edges, times, so_far)) / np.diff(edges), 0, 1))

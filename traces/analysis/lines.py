@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.recorder import Numbering
@@ -40,7 +41,7 @@ def line_costs(timeline: Timeline, stalls: Stalls, path: Segments) -> list[LineC
 
     executed = np.bincount(line[rows.state != State.QUEUED], minlength=len(places)).tolist()
     work = totals(line, np.where(rows.kind == Kind.WORK, rows.end - rows.start - rows.contention, 0), len(places))
-    scalar = totals(line, rows.scalar, len(places))
+    scalar = totals(line, np.maximum(rows.scalar - changes(rows.thread) * timeline.block_cycles, 0), len(places))
     stalled = {c: by_line(np.where(stalls.cause == c, stalls.row, -1), stalls.end - stalls.start) for c in Cause}
     critical = by_line(path.row, path.end - path.start)
     return [

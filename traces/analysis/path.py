@@ -26,17 +26,17 @@ class Reason(IntEnum):
     LATENCY = 1
     """Its result had yet to land."""
     LINK = 2
-    """Other transfers slowed it."""
+    """Shared links slowed it: other transfers, or a miss in a cache."""
     SCALAR = 3
     """The dispatcher worked towards the row."""
     SYNC = 4
     """What a set, wait or barrier costs by itself. The time that a wait is stalled belongs to what it waits for."""
     START = 5
-    """A core had yet to be given its block. This has no row."""
+    """A core had yet to be given its block, or was starting it up. This has no row."""
 
     @property
     def label(self) -> str:
-        return ("work", "latency", "shared link", "scalar", "sync", "core start")[self]
+        return ("work", "latency", "shared link", "scalar", "sync", "start-up")[self]
 
 
 class Segments(NamedTuple):
@@ -143,13 +143,16 @@ def _segments(timeline: Timeline, stage: Array, index: Array, start: Array, end:
     pipe[of_row] = np.where(own <= _START, SCALAR_PIPE, rows.pipe[row])
     shared[of_row] = np.where(is_work & (own == _END), rows.contention[row], 0)
 
-    # Each splits in two, its own time and what shared links added, and the empty halves go.
-    middle = np.maximum(end - shared, start)
-    starts, ends = np.column_stack([start, middle]).ravel(), np.column_stack([middle, end]).ravel()
-    kept = np.flatnonzero(ends > starts)
-    whole = kept // 2
-    reasons = np.where(kept % 2, Reason.LINK, reason[whole]).astype(np.uint8)
-    return Segments(starts[kept], ends[kept], reasons, np.where(of_row, index, -1)[whole], thread[whole], pipe[whole])
+    opening = np.zeros(len(index), np.int64)
+    opening[of_row] = np.where((own == _ISSUE) & changes(rows.thread)[row], timeline.block_cycles, 0)
+
+    # Each splits in three, its block's start-up, its own time and what shared links added. The empty parts go.
+    begun = np.minimum(start + opening, end)
+    cuts = np.column_stack([start, begun, np.maximum(end - shared, begun), end])
+    whole, part = np.nonzero(cuts[:, 1:] > cuts[:, :-1])
+    reasons = np.choose(part, [Reason.START, reason[whole], Reason.LINK]).astype(np.uint8)
+    rows_of = np.where(of_row[whole] & (part > 0), index[whole], -1)
+    return Segments(cuts[whole, part], cuts[whole, part + 1], reasons, rows_of, thread[whole], pipe[whole])
 
 
 def _handoffs(timeline: Timeline, precedence: Precedence, stage: Array, index: Array, time: Array) -> Handoffs:

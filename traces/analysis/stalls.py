@@ -19,7 +19,7 @@ class Cause(IntEnum):
     QUEUE = 2
     """The dispatcher could not issue the row, for its pipe's queue was full. The source's start made room."""
     LINK = 3
-    """Other transfers slowed this one. The delay is placed at the row's end, and has no source."""
+    """Other transfers or a miss in a cache slowed the row. The delay is placed at its end, and has no source."""
     CORE = 4
     """A block had no core yet. It has no row; the source is the last row of the block that had the core."""
     DEADLOCK = 5

@@ -174,7 +174,9 @@ class _Launch:
         work = np.flatnonzero(rows.kind == Kind.WORK)
         lane = self.seat[rows.thread[work]] * len(self.pipes) + rows.pipe[work]
         for number, start, end in records(*union(lane, rows.end[work], rows.done[work])):
-            yield self.slice(self.place(*divmod(number, len(self.pipes)), True), '"in flight"', "latency", start, end)
+            yield self.slice(
+                self.place(*divmod(number, len(self.pipes)), in_flight=True), '"in flight"', "latency", start, end
+            )
 
     def counters(self) -> Iterator[str]:
         timeline, rows, lives = self.timeline, self.timeline.rows, self.analysis.lives

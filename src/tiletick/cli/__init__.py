@@ -14,6 +14,8 @@ COMMANDS = {
     "demo": "see a ping-pong kernel timed, and a missing flag found",
     "run": "simulate a kernel: values, time and findings",
     "check": "check the synchronisation and memory use of kernels or of a saved timeline",
+    "diff": "say what changed between two saved timelines",
+    "export": "turn a saved timeline into traces, msprof tables and figures",
     "fix": "insert the synchronisation that a kernel lacks",
     "fuzz": "test the vendor compiler's AutoSync on random kernels",
     "view": "write a saved timeline's report.html, and open it",
