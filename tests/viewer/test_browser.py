@@ -247,3 +247,17 @@ def test_unusual_runs_take_every_key_and_click(show, kind):
         page.click("#timeline", position={"x": 300, "y": y})
     page.click("#memory")
     page.fill("#search", "load")
+
+
+def test_slots_narrower_than_a_pixel_share_the_height(show):
+    text = kernels.PING_PONG.replace("to %tiles", "to %many").replace("arith.muli %i,", "arith.muli %parity,")
+    text = text.replace("  %c0 =", "  %many = arith.constant 3000 : index\n  %c0 =")
+    page = show(kernels.simulate(text).timelines)
+    lanes = page.evaluate("""() => {
+      const canvas = document.getElementById("timeline");
+      const { data } = canvas.getContext("2d").getImageData(400, 40, 1, canvas.height - 40);
+      const warmth = Array.from({ length: data.length / 4 }, (_, y) => data[4 * y] - data[4 * y + 2]);
+      return [warmth.filter((w) => w < -25).length, warmth.filter((w) => w > 25).length];
+    }""")
+    assert lanes[0] == pytest.approx(lanes[1], rel=0.3)
+    assert min(lanes) > 20

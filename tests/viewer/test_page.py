@@ -122,3 +122,10 @@ def test_view_refuses(tmp_path, monkeypatch, capsys, words, cause):
     assert main(["view", *words, "--no-open"]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "report.html").exists()
+
+
+def test_lines_that_never_ran_are_listed(tmp_path):
+    text = kernels.PING_PONG.replace("to %tiles", "to %c0")
+    index = report(tmp_path, kernels.simulate(text).timelines)[1]["index"]
+    assert index["partial"]
+    assert f"never ran: {kernels.line_of('%id]')}, {kernels.line_of('hir.load')}," in index["sections"][0]["html"]

@@ -38,7 +38,7 @@ def launch_facts(analysis: Analysis, files: Files) -> dict[str, Any]:
     has_pipe = analysis.units.of_lane.reshape(len(timeline.cores), len(hardware.pipes)) >= 0
     return {
         "cycles": int(timeline.cycles),
-        "clockMhz": hardware.clock_mhz,
+        "skippedCycles": int(timeline.skipped_cycles),
         "bound": analysis.bound._asdict(),
         "pipes": [pipe.name for pipe in hardware.pipes],
         "spaces": [{"name": space.name, "capacity": space.capacity} for space in hardware.spaces],

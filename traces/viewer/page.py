@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from html import escape
 from importlib.resources import files as package_files
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def write_report(
     numbers = {timeline: number for number, timeline in enumerate(dict.fromkeys(timelines))}
     files = Files({name: text for t in reversed(numbers) for name, text in t.sources.items()} | dict(sources or {}))
     shared = [time_by_kernel(timelines)] if len(timelines) > 1 else []
-    if left_out := list(dict.fromkeys([*unchecked, *(text for timeline in numbers for text in timeline.unchecked)])):
+    if left_out := _left_out(list(numbers), unchecked):
         shared.append(Section("Not checked", bullets(left_out)))
     head, _, tail = _template(timelines).partition("<!-- data -->")
     with whole_file(path) as file:
@@ -52,10 +53,19 @@ def write_report(
             "order": [numbers[timeline] for timeline in timelines],
             "findings": [_finding(finding, timelines, files) for finding in findings],
             "sections": [_section(section) for section in (*shared, *sections)],
-            "partial": bool(left_out) or any(timeline.unreached for timeline in numbers),
+            "partial": bool(left_out),
         }
         index["files"] = [{"name": name, "text": text} for name, text in files.numbers]
         file.write(_data_element("index", pack(index)) + tail.encode())
+
+
+def _left_out(timelines: Sequence[Timeline], unchecked: Iterable[str]) -> list[str]:
+    texts = list(dict.fromkeys([*unchecked, *(text for timeline in timelines for text in timeline.unchecked)]))
+    ran = {form.site for timeline in timelines for form in timeline.forms}
+    unreached = sorted({site[:2] for timeline in timelines for site in timeline.unreached if site not in ran})
+    for file, places in groupby(unreached, key=lambda place: place[0]):
+        texts.append(f"lines of {Path(file).name} that never ran: {', '.join(str(line) for _, line in places)}")
+    return texts
 
 
 def _data_element(name: str, blob: bytes) -> bytes:

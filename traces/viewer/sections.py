@@ -73,8 +73,8 @@ def _critical_path(analysis: Analysis, files: Files) -> Section | None:
         if cost.critical:
             place = files.place(Site(cost.file, cost.line), timeline)
             # The dispatcher's time since the instruction before is charged to this one, which is not to blame.
-            before = "scalar, before " * (2 * dispatching[cost.file, cost.line] > cost.critical)
-            name = f"{cost.line}: {before}{names[cost.file, cost.line]}"
+            scalar = 2 * dispatching[cost.file, cost.line] > cost.critical
+            name = f"{cost.line}: {'scalar work' if scalar else names[cost.file, cost.line]}"
             link = element("button", name, title=name, data_file=place["file"], data_line=cost.line)
             rows.append((link, f"{cost.critical:,}", meter(cost.critical / timeline.cycles)))
     stacks = _stack(by_pipe, timeline.cycles), _stack(by_reason, timeline.cycles)
@@ -96,7 +96,8 @@ def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:
     for name, cycles, colour in sorted(parts, key=lambda part: -part[1]):
         if cycles:
             text, style = f"{name} {percent(cycles / total)}", f"flex:{cycles / total:.5f};background:{colour}"
-            fitting = next((words for words in (text, name) if len(words) + 1 <= STACK_LETTERS * cycles / total), "")
+            room = STACK_LETTERS * cycles / total - 0.5
+            fitting = next((words for words in (text, name, name.rpartition(" ")[2]) if len(words) <= room), "")
             pieces.append(element("span", fitting, style=style, title=f"{text}: {cycles:,} cycles"))
     return element("div", *pieces, class_="stack")
 

@@ -1,7 +1,19 @@
 // The toolbar, the search and the keyboard.
 
 import { byId, clamp, number } from "./dom.js";
-import { clearSelection, foldAll, horizon, pan, selectRow, showRange, state, update, watch, zoom, zoomToRows } from "./state.js";
+import {
+  clearSelection,
+  foldAll,
+  horizon,
+  pan,
+  selectRow,
+  showRange,
+  state,
+  update,
+  watch,
+  zoom,
+  zoomToRows,
+} from "./state.js";
 
 const ZOOM_STEP = 1.6;
 const PAN_STEP = 0.2;
@@ -43,7 +55,8 @@ function stepAlongLane(direction) {
 function stepAcrossLanes(direction) {
   const { launch, row, from, to } = state;
   const lanes = launch.cores.flatMap((core) => core.lanes).filter(({ rowIds }) => rowIds.length);
-  const lane = row < 0 ? lanes.find(({ core }) => core === state.core) : lanes[lanes.indexOf(launch.laneOf(row)) + direction];
+  const lane =
+    row < 0 ? lanes.find(({ core }) => core === state.core) : lanes[lanes.indexOf(launch.laneOf(row)) + direction];
   if (!lane) return;
   const time = row < 0 ? (from + to) / 2 : clamp(launch.rows.start[row], from, to);
   const { work, sync } = lane.series;
@@ -53,7 +66,8 @@ function stepAcrossLanes(direction) {
 function stepAlongPath(direction) {
   const { launch, row } = state;
   const parts = row < 0 ? [] : launch.criticalParts(row);
-  let segment = parts.at(direction > 0 ? -1 : 0) ?? Math.max(launch.criticalPath.before(launch.rows.start[row] ?? state.from), 0);
+  let segment =
+    parts.at(direction > 0 ? -1 : 0) ?? Math.max(launch.criticalPath.before(launch.rows.start[row] ?? state.from), 0);
   while (launch.path.row[segment] === row || launch.path.row[segment] < 0) segment += direction;
   if (segment in launch.path.row) selectRow(launch.path.row[segment]);
 }
@@ -72,7 +86,12 @@ const zoomOut = () => zoom(ZOOM_STEP);
 const showAll = () => showRange(0, horizon());
 
 const KEYS = {
-  w: zoomIn, "+": zoomIn, "=": zoomIn, s: zoomOut, "-": zoomOut, 0: showAll,
+  w: zoomIn,
+  "+": zoomIn,
+  "=": zoomIn,
+  s: zoomOut,
+  "-": zoomOut,
+  0: showAll,
   a: () => pan(-PAN_STEP),
   d: () => pan(PAN_STEP),
   f: () => (state.row >= 0 ? zoomToRows([state.row]) : showAll()),
@@ -87,7 +106,7 @@ const KEYS = {
   c: foldAll,
   "/": () => byId("search").select(),
   "?": () => byId("help").togglePopover(),
-  escape: () => byId("help").matches(":popover-open") ? byId("help").hidePopover() : clearSelection(),
+  escape: () => (byId("help").matches(":popover-open") ? byId("help").hidePopover() : clearSelection()),
 };
 
 function onKey(event) {
@@ -129,7 +148,10 @@ export function setUpLayout() {
   dark.onchange = () => update({ theme: dark.matches ? "dark" : "light" });
   dark.onchange();
   byId("theme").onclick = () => update({ theme: state.theme === "dark" ? "light" : "dark" });
-  for (const [button, part] of [["fold-summary", "summary"], ["fold-memory", "memory-box"]]) {
+  for (const [button, part] of [
+    ["fold-summary", "summary"],
+    ["fold-memory", "memory-box"],
+  ]) {
     byId(button).onclick = () => byId(button).setAttribute("aria-pressed", !byId(part).toggleAttribute("hidden"));
   }
   const splitter = byId("splitter");

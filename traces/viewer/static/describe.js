@@ -31,9 +31,14 @@ export function describeRow(launch, row) {
     const source = stalls.source[stall];
     const length = counted(stalls.end[stall] - stalls.start[stall], "cycle");
     const until = source < 0 ? "" : `, until ${mention(launch, source, row)}`;
-    add(`stall (${launch.causes[stalls.cause[stall]]})`, rows.state[row] === RowState.STUCK ? "never released" : length + until);
+    add(
+      `stall (${launch.causes[stalls.cause[stall]]})`,
+      rows.state[row] === RowState.STUCK ? "never released" : length + until,
+    );
   }
-  const critical = launch.criticalParts(row).map((i) => `${number(path.end[i] - path.start[i])} ${launch.reasons[path.reason[i]]}`);
+  const critical = launch
+    .criticalParts(row)
+    .map((i) => `${number(path.end[i] - path.start[i])} ${launch.reasons[path.reason[i]]}`);
   add("critical path", critical.join(", "));
   add("slowed by", form.note);
   add("iteration", loopNest(launch, row));

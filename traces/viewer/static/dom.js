@@ -7,6 +7,9 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 export const microseconds = (time) => `${time.toLocaleString("en-US", { maximumFractionDigits: 2 })} µs`;
 
+/** Many sections in the summary can push the timeline off the screen. */
+export const revealCharts = () => byId("charts").scrollIntoView({ block: "nearest" });
+
 export function short(value) {
   if (value < 1e5) return String(value);
   const [size, unit] = value < 1e6 ? [1e3, "k"] : value < 1e9 ? [1e6, "M"] : [1e9, "G"];

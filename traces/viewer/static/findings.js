@@ -1,6 +1,6 @@
 // The list of findings. Opening one zooms to its instructions and marks them.
 
-import { byId, counted, make, prose } from "./dom.js";
+import { byId, counted, make, prose, revealCharts } from "./dom.js";
 import { openLaunch } from "./launches.js";
 import { selectLine, selectRow, state, unfold, update, watch, zoomToRows } from "./state.js";
 
@@ -29,7 +29,13 @@ function findingElement(finding) {
   return make(
     "div",
     { className: `finding ${severity}` },
-    make("button", { onclick: () => openFinding(finding) }, make("b", {}, `${severity} · ${kind} `), prose(message), times),
+    make(
+      "button",
+      { onclick: () => openFinding(finding) },
+      make("b", {}, `${severity} · ${kind} `),
+      prose(message),
+      times,
+    ),
     make("ul", {}, ...items.map((nodes) => make("li", {}, ...nodes))),
   );
 }
@@ -51,9 +57,10 @@ export function setUpFindings() {
   const [worst] = groups.flat();
   if (!groups[0].length) parts.unshift(partial ? "no errors in what was checked" : "no errors");
   Object.assign(byId("tally"), { textContent: parts.join(", "), className: worst?.severity ?? "note", hidden: false });
-  byId("tally").onclick = () => worst && openFinding(worst);
+  const showWorst = () => worst && openFinding(worst).then(revealCharts);
+  byId("tally").onclick = showWorst;
   if (!groups[0].length) return;
-  const show = make("button", { onclick: () => openFinding(worst) }, "Show");
+  const show = make("button", { onclick: showWorst }, "Show");
   byId("fault").append(make("b", {}, "Error: "), prose(worst.message), ". ", show);
   byId("fault").hidden = false;
 }

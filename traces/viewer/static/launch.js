@@ -20,8 +20,16 @@ class Lane {
     const work = ran((kind) => kind === Kind.WORK);
     return (this.built = {
       work: new Series(work, rows.start, rows.end),
-      landing: new Series(work.filter((row) => rows.latency[row]), rows.end, rows.done),
-      sync: new Series(ran((kind) => kind !== Kind.WORK), rows.settled, rows.settled),
+      landing: new Series(
+        work.filter((row) => rows.latency[row]),
+        rows.end,
+        rows.done,
+      ),
+      sync: new Series(
+        ran((kind) => kind !== Kind.WORK),
+        rows.settled,
+        rows.settled,
+      ),
       stalls: new Series(this.stallIds, stalls.start, stalls.end),
       dispatch: new Series(this.dispatchIds, rows.ready, rows.dispatched),
     });

@@ -20,7 +20,16 @@ export async function openLaunch(position) {
   const few = launch.cores.flatMap(({ lanes }) => lanes).length <= OPEN_LANES;
   const unfolded = new Set(few ? launch.cores : [core, ...criticalCores(launch)]);
   const selection = { row: -1, place: null, mask: null, finding: null };
-  update({ position, launch, core, unfolded, ...selection, from: 0, to: horizon(launch), colouring: bestColouring(launch) });
+  update({
+    position,
+    launch,
+    core,
+    unfolded,
+    ...selection,
+    from: 0,
+    to: horizon(launch),
+    colouring: bestColouring(launch),
+  });
 }
 
 /** The cores on which the critical path spends much of its time. */
@@ -58,7 +67,13 @@ export function setUpLaunches() {
       if (width > 24) painter.text(`${faulty.has(launch) ? "✕ " : ""}${name}`, left + 4, 10, "ink", width - 8);
       if (faulty.has(launch)) painter.box(left, 0, Math.max(width - 1, 2), 3, "error");
     });
-    painter.box(x(state.position), painter.height - 4, Math.max(x(state.position + 1) - x(state.position), 3), 4, "text");
+    painter.box(
+      x(state.position),
+      painter.height - 4,
+      Math.max(x(state.position + 1) - x(state.position), 3),
+      4,
+      "text",
+    );
   });
 
   byId("launches").hidden = false;
@@ -70,7 +85,11 @@ export function setUpLaunches() {
   strip.onpointermove = (event) => {
     const position = Math.min(positionAt(event), order.length - 1);
     const { name, timeUs } = launches[order[position]];
-    const facts = [["launch", `${number(position + 1)} of ${number(order.length)}`], ["starts", microseconds(edges[position])], ["takes", microseconds(timeUs)]];
+    const facts = [
+      ["launch", `${number(position + 1)} of ${number(order.length)}`],
+      ["starts", microseconds(edges[position])],
+      ["takes", microseconds(timeUs)],
+    ];
     showTooltip(event, { title: name, facts });
   };
   strip.onpointerleave = (event) => showTooltip(event, null);

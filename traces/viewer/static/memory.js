@@ -40,7 +40,8 @@ function drawMemory() {
   const painter = new Painter(byId("memory"), byId("scroller").clientWidth, byId("memory-box").clientHeight);
   const { launch } = state;
   const bands = memoryBands();
-  if (!bands.length) return painter.text("No on-chip buffer was used.", painter.width / 2, 30, "dim", Infinity, "center");
+  if (!bands.length)
+    return painter.text("No on-chip buffer was used.", painter.width / 2, 30, "dim", Infinity, "center");
   const { lives, rows } = launch;
   const colourOf = (life) =>
     state.colouring === "slot" ? slotColour(lives.slot[life]) : pipeColour(rows.pipe[lives.first[life]]);
@@ -63,7 +64,8 @@ function drawMemory() {
     painter.text(name, 7, top + 10, "text", 44);
     painter.text(bytes(used), GUTTER - 5, top + 10, "dim", Infinity, "right");
     if (height > 40) painter.text("0", GUTTER - 5, top + height - 8, "dim", Infinity, "right");
-    if (height > 50 && capacity) painter.text(`${percent(used / capacity)} of ${bytes(capacity)}`, 7, top + 25, used > capacity ? "error" : "dim");
+    if (height > 50 && capacity)
+      painter.text(`${percent(used / capacity)} of ${bytes(capacity)}`, 7, top + 25, used > capacity ? "error" : "dim");
   }
 }
 
@@ -86,7 +88,9 @@ function findInMemory(x, pointerY, time, slack) {
     .filter(({ low, high }) => pointerY >= space.y(high) - 1 && pointerY <= space.y(low) + 1)
     .map(({ series }) => series.nearest(time, slack))
     .findLast((id) => id >= 0);
-  return life === undefined ? null : { describe: () => describeLife(life), click: () => selectRow(state.launch.lives.first[life]) };
+  return life === undefined
+    ? null
+    : { describe: () => describeLife(life), click: () => selectRow(state.launch.lives.first[life]) };
 }
 
 function describeLife(life) {

@@ -6,10 +6,11 @@ import { state } from "./state.js";
 export const GUTTER = 104; // pixels left of the time axis
 const BIN = 2; // pixels that are summed into one shade where spans are too many to draw
 const SHADES = 8;
-const [PIPE_COLOURS, SLOT_COLOURS] = [7, 6];
+const PIPE_COLOURS = Array.from({ length: 7 }, (_, i) => `pipe-${i}`);
+const SLOT_COLOURS = Array.from({ length: 6 }, (_, i) => `slot-${i}`);
 
-export const pipeColour = (pipe) => `pipe-${pipe && 1 + ((pipe - 1) % (PIPE_COLOURS - 1))}`;
-export const slotColour = (slot) => (slot < 0 ? "plain" : `slot-${slot % SLOT_COLOURS}`);
+export const pipeColour = (pipe) => PIPE_COLOURS[pipe && 1 + ((pipe - 1) % (PIPE_COLOURS.length - 1))];
+export const slotColour = (slot) => (slot < 0 ? "plain" : SLOT_COLOURS[slot % SLOT_COLOURS.length]);
 
 export function rowColour(row) {
   const { rows } = state.launch;
@@ -34,7 +35,13 @@ export class Painter {
     const pixels = [Math.round(width * ratio), Math.round(height * ratio)];
     if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) [canvas.width, canvas.height] = pixels;
     Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
-    Object.assign(this, { width, height, context: canvas.getContext("2d"), style: getComputedStyle(canvas), colours: {} });
+    Object.assign(this, {
+      width,
+      height,
+      context: canvas.getContext("2d"),
+      style: getComputedStyle(canvas),
+      colours: {},
+    });
     this.scale = Math.max(width - GUTTER, 1) / (state.to - state.from);
     this.context.setTransform(ratio, 0, 0, ratio, 0, 0);
     this.context.font = `11px ${this.colour("sans")}`;
@@ -126,19 +133,29 @@ export class Painter {
     }
   }
 
+  /** Colours share a bin's height as they share its time. Picking one span for each bin would alias with a loop. */
   shade(series, y, height, colourOf, alpha) {
+    const parts = series.split(colourOf, state.colouring);
     const cycles = BIN / this.scale;
-    let run = { x: GUTTER, level: 0, colour: "" };
-    let covered = series.coveredUntil(state.from);
+    const covered = parts.map((part) => part.series.coveredUntil(state.from));
+    let run = { x: GUTTER, level: 0, edges: [] };
     for (let x = GUTTER, time = state.from + cycles; x < this.width + BIN; x += BIN, time += cycles) {
-      const position = series.before(time);
-      const until = series.coveredUntil(time, position);
-      const level = x < this.width ? Math.ceil(((until - covered) / cycles) * SHADES - 1e-6) : 0;
-      const colour = level > 0 ? colourOf(series.ids[position]) : "";
-      covered = until;
-      if (level === run.level && colour === run.colour) continue;
-      if (run.level > 0) this.box(run.x, y, x - run.x, height, run.colour, alpha * (0.15 + (0.85 * run.level) / SHADES));
-      run = { x, level, colour };
+      let total = 0;
+      const sums = parts.map((part, i) => {
+        const until = part.series.coveredUntil(time);
+        total += until - covered[i];
+        covered[i] = until;
+        return total;
+      });
+      const level = x < this.width ? Math.min(Math.ceil((total / cycles) * SHADES - 1e-3), SHADES) : 0;
+      const edges = level > 0 ? sums.map((sum) => Math.round((height * sum) / total)) : [];
+      if (level === run.level && edges.every((edge, i) => edge === run.edges[i])) continue;
+      const depth = alpha * (0.15 + (0.85 * run.level) / SHADES);
+      run.edges.forEach((edge, i) => {
+        const top = run.edges[i - 1] ?? 0;
+        if (edge > top) this.box(run.x, y + top, x - run.x, edge - top, parts[i].colour, depth);
+      });
+      run = { x, level, edges };
     }
   }
 

@@ -14,15 +14,19 @@ export function attachPointer(canvas, find) {
   const under = (event) => state.launch && find(event.offsetX, event.offsetY, timeAt(event), SLACK * cyclesPerPixel());
   let drag = null;
 
-  canvas.addEventListener("wheel", (event) => {
-    if (event.offsetX < GUTTER || !state.launch) return; // over the names, the wheel scrolls
-    event.preventDefault();
-    showTooltip(event, null);
-    const unit = event.deltaMode ? 30 : 1;
-    const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
-    if (sideways) pan(((event.deltaX || event.deltaY) * unit) / canvas.clientWidth);
-    else zoom(Math.exp(event.deltaY * unit * 0.0025), timeAt(event));
-  }, { passive: false });
+  canvas.addEventListener(
+    "wheel",
+    (event) => {
+      if (event.offsetX < GUTTER || !state.launch) return; // over the names, the wheel scrolls
+      event.preventDefault();
+      showTooltip(event, null);
+      const unit = event.deltaMode ? 30 : 1;
+      const sideways = event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY);
+      if (sideways) pan(((event.deltaX || event.deltaY) * unit) / canvas.clientWidth);
+      else zoom(Math.exp(event.deltaY * unit * 0.0025), timeAt(event));
+    },
+    { passive: false },
+  );
 
   canvas.onpointerdown = (event) => {
     if (event.button || !state.launch) return;

@@ -49,7 +49,8 @@ export class Series {
     return lowerBound(this.start, time) - 1;
   }
 
-  coveredUntil(time, position = this.before(time)) {
+  coveredUntil(time) {
+    const position = this.before(time);
     return position < 0 ? 0 : this.covered[position] - Math.max(0, this.reach[position] - time);
   }
 
@@ -64,11 +65,29 @@ export class Series {
     return best;
   }
 
+  /** A series for each colour. The answer is kept for as long as `key` is the same. */
+  split(colourOf, key) {
+    if (this.splitBy !== key) {
+      const groups = {};
+      for (const id of this.ids) (groups[colourOf(id)] ??= []).push(id);
+      const seriesOf = (ids) => (ids.length === this.length ? this : new Series(ids, this.starts, this.ends));
+      this.parts = Object.keys(groups)
+        .sort()
+        .map((colour) => ({ colour, series: seriesOf(groups[colour]) }));
+      this.splitBy = key;
+    }
+    return this.parts;
+  }
+
   /** The spans whose id is set in `mask`. The last answer is kept. */
   only(mask) {
     if (this.mask !== mask) {
       this.mask = mask;
-      this.masked = new Series(this.ids.filter((id) => mask[id]), this.starts, this.ends);
+      this.masked = new Series(
+        this.ids.filter((id) => mask[id]),
+        this.starts,
+        this.ends,
+      );
     }
     return this.masked;
   }

@@ -16,7 +16,9 @@ export function sourceLines(file) {
 function listFile(file) {
   const { launch, report, position, place } = state;
   const own = (items) => items.filter((item) => item.file === file && item.line > 0);
-  const findings = report.findings.filter(({ launch }) => launch === null || report.order[launch] === report.order[position]);
+  const findings = report.findings.filter(
+    ({ launch }) => launch === null || report.order[launch] === report.order[position],
+  );
   const labels = findings.flatMap(({ labels, severity }) => own(labels).map(({ line }) => [line, severity]));
   const mlir = file in report.files && isMlir(report.files[file]);
   if (file !== listing.file) byId("all-lines").checked = !mlir;
@@ -24,7 +26,9 @@ function listFile(file) {
   listing.costs = new Map(own(launch?.lines ?? []).map((cost) => [cost.line, cost]));
   const others = own([...(launch?.loops ?? []), ...(place ? [place] : [])]).map(({ line }) => line);
   const every = byId("all-lines").checked ? sourceLines(file).map((_, i) => i + 1) : [];
-  listing.shown = [...new Set([...every, ...listing.costs.keys(), ...listing.flagged.keys(), ...others])].sort((a, b) => a - b);
+  listing.shown = [...new Set([...every, ...listing.costs.keys(), ...listing.flagged.keys(), ...others])].sort(
+    (a, b) => a - b,
+  );
   byId("file").value = file;
   byId("verbatim").parentElement.hidden = !mlir;
   drawSource();
@@ -34,7 +38,10 @@ function drawSource() {
   const code = byId("code");
   const first = Math.min(Math.floor(code.scrollTop / LINE_HEIGHT), Math.max(listing.shown.length - 1, 0));
   const lines = listing.shown.slice(first, first + Math.ceil(code.clientHeight / LINE_HEIGHT) + 2);
-  Object.assign(byId("lines").style, { height: `${listing.shown.length * LINE_HEIGHT}px`, paddingTop: `${first * LINE_HEIGHT}px` });
+  Object.assign(byId("lines").style, {
+    height: `${listing.shown.length * LINE_HEIGHT}px`,
+    paddingTop: `${first * LINE_HEIGHT}px`,
+  });
   byId("lines").replaceChildren(...lines.map(lineElement));
 }
 
@@ -47,10 +54,15 @@ function lineElement(line) {
   const critical = make("span", {}, share >= 0.005 ? percent(share) : "");
   critical.style.background = `linear-gradient(to left, var(--heat) ${Math.min(share * 300, 100)}%, transparent 0)`;
   const badges = (finding?.labels ?? []).map(
-    (label, i) => label.file === file && label.line === line && make("span", { className: `badge ${finding.severity}` }, i + 1),
+    (label, i) =>
+      label.file === file && label.line === line && make("span", { className: `badge ${finding.severity}` }, i + 1),
   );
   const text = lineNodes(sourceLines(file)[line - 1] ?? "", mlir, byId("verbatim").checked);
-  const classes = [!cost && mlir && "idle", place?.file === file && place.line === line && "chosen", flagged.has(line) && `marked ${flagged.get(line)}`];
+  const classes = [
+    !cost && mlir && "idle",
+    place?.file === file && place.line === line && "chosen",
+    flagged.has(line) && `marked ${flagged.get(line)}`,
+  ];
   const element = make(
     "div",
     { className: ["line", ...classes.filter(Boolean)].join(" ") },
@@ -77,7 +89,8 @@ function showHottestLine() {
   const used = [...(launch?.files ?? []), ...(launch?.lines ?? []).map(({ file }) => file)];
   const named = report.findings.flatMap(({ labels }) => labels.map(({ file }) => file));
   const files = [...new Set([...used, ...named])];
-  const option = (file) => make("option", { value: file, title: report.files[file].name }, report.files[file].name.split(/[\\/]/).at(-1));
+  const option = (file) =>
+    make("option", { value: file, title: report.files[file].name }, report.files[file].name.split(/[\\/]/).at(-1));
   byId("file").replaceChildren(...files.map(option));
   const hottest = launch?.lines.reduce((best, cost) => (best?.critical >= cost.critical ? best : cost), null);
   listFile(hottest?.file ?? files[0] ?? -1);

@@ -1,7 +1,7 @@
 // The words around the pictures: the heading, the verdict, the summary's sections, the legend and the inspector.
 
 import { describeLine, describeRow } from "./describe.js";
-import { byId, counted, factNodes, make, microseconds, number } from "./dom.js";
+import { byId, counted, factNodes, make, microseconds, number, revealCharts } from "./dom.js";
 import { openLaunch } from "./launches.js";
 import { slotColour } from "./paint.js";
 import { sourceLines } from "./source.js";
@@ -18,15 +18,22 @@ function showSummary() {
 
   const { name, target, timeUs, exact } = report.launches[report.order[position]];
   const rest = [microseconds(timeUs), counted(launch.length, "instruction"), counted(launch.cores.length, "core")];
-  if (!exact) rest.push("with shortcuts");
+  if (launch.skippedCycles)
+    rest.push(`blocks left out by a shortcut add ${counted(launch.skippedCycles, "cycle")}, not drawn`);
+  else if (!exact) rest.push("with shortcuts");
   byId("name").textContent = name;
-  byId("figures").replaceChildren(`on ${target} · `, make("b", {}, counted(launch.cycles, "cycle")), ` · ${rest.join(" · ")}`);
+  byId("figures").replaceChildren(
+    `on ${target} · `,
+    make("b", {}, counted(launch.cycles, "cycle")),
+    ` · ${rest.join(" · ")}`,
+  );
 
   const { sentence, row } = launch.bound;
   const colon = sentence.indexOf(":") + 1;
   const show = () => {
     zoomToRows([row]);
     selectRow(row);
+    revealCharts();
   };
   const link = row >= 0 ? make("button", { onclick: show }, "Show") : "";
   byId("verdict").replaceChildren(make("b", {}, sentence.slice(0, colon)), `${sentence.slice(colon)} `, link);
@@ -36,7 +43,9 @@ function showLegend() {
   const key = (text, properties) => make("span", {}, make("i", properties), text);
   const slots = state.colouring === "slot" ? Math.min(state.launch.slots, LISTED_SLOTS) : 0;
   byId("legend").replaceChildren(
-    ...Array.from({ length: slots }, (_, slot) => key(`slot ${slot}`, { style: `background: var(--${slotColour(slot)})` })),
+    ...Array.from({ length: slots }, (_, slot) =>
+      key(`slot ${slot}`, { style: `background: var(--${slotColour(slot)})` }),
+    ),
     key("latency", { style: "background: var(--pipe-1); opacity: 0.3" }),
     key("stall", { className: "hatched" }),
     key("critical path", { className: "critical" }),
@@ -50,14 +59,20 @@ function showInspector() {
     return byId("inspector").replaceChildren(make("span", { className: "dim" }, hint));
   }
   const text = make("code", {}, sourceLines(place.file)[place.line - 1]?.trim());
-  byId("inspector").replaceChildren(...factNodes(row >= 0 ? describeRow(launch, row) : describeLine(launch, place)), text);
+  byId("inspector").replaceChildren(
+    ...factNodes(row >= 0 ? describeRow(launch, row) : describeLine(launch, place)),
+    text,
+  );
 }
 
 export function setUpSummary() {
   watch(["position"], showSummary);
   watch(["colouring"], showLegend);
   watch(["row", "place"], showInspector);
-  watch(["from"], () => (byId("range").value = `${number(state.from)} to ${number(Math.min(state.to, state.launch.cycles))}`));
+  watch(
+    ["from"],
+    () => (byId("range").value = `${number(state.from)} to ${number(Math.min(state.to, state.launch.cycles))}`),
+  );
   byId("summary").onclick = (event) => {
     const { launch, file, line } = event.target.closest("button")?.dataset ?? {};
     if (launch) openLaunch(Number(launch));

@@ -32,6 +32,7 @@ function layOut() {
   while (laneHeight > 22 && total() > room) laneHeight -= 2;
   coreTops = [0];
   for (const core of cores) coreTops.push(coreTops.at(-1) + heightOf(core));
+  byId("timeline").style.height = `${room + PINNED}px`;
   byId("extent").style.height = `${Math.max(coreTops.at(-1) - room, 0)}px`;
 }
 
@@ -89,7 +90,9 @@ function drawLane(painter, lane) {
   }
   if (open) {
     const dense = !painter.visible(stalls, 2);
-    painter.spans(stalls, y + height + 1, STALL - 1, () => (dense ? "stall" : "hatch"), { alpha: dense ? alpha / 2 : alpha });
+    painter.spans(stalls, y + height + 1, STALL - 1, () => (dense ? "stall" : "hatch"), {
+      alpha: dense ? alpha / 2 : alpha,
+    });
     if (mask) painter.spans(stalls.only(maskOf(launch.stalls)), y + height + 1, STALL - 1, () => "accent");
   }
   painter.spans(dispatch, y, height, () => pipeColour(0), { alpha: alpha * 0.75 });
@@ -99,7 +102,13 @@ function drawLane(painter, lane) {
     painter.spans(work.only(mask), y, height, rowColour, { labelOf });
   }
   for (const row of (open && painter.visible(mask ? sync.only(mask) : sync, mask ? 1 : 10)) || []) {
-    painter.box(painter.x(launch.rows.settled[row]) - 0.5, y + height - 2, mask ? 2 : 1, STALL + 2, mask ? "accent" : "stall");
+    painter.box(
+      painter.x(launch.rows.settled[row]) - 0.5,
+      y + height - 2,
+      mask ? 2 : 1,
+      STALL + 2,
+      mask ? "accent" : "stall",
+    );
   }
 }
 
@@ -130,7 +139,8 @@ function drawArrows(painter, lane) {
   const { launch } = state;
   const roomy = painter.visible(lane.series.sync, 25);
   for (const wait of painter.visible(lane.series.sync, 6) ?? []) {
-    const stalled = launch.rows.held[wait] > 0 && launch.stallsOf(wait).some((stall) => launch.stalls.source[stall] >= 0);
+    const stalled =
+      launch.rows.held[wait] > 0 && launch.stallsOf(wait).some((stall) => launch.stalls.source[stall] >= 0);
     if (launch.rows.kind[wait] !== Kind.WAIT || !(stalled || state.arrows === "all")) continue;
     const alpha = state.mask || !stalled ? 0.3 : roomy ? 0.9 : 0.55;
     for (const set of launch.releasers(wait)) drawArrow(painter, set, wait, 1, alpha);
@@ -155,13 +165,20 @@ function drawDeadlocks(painter, lanes) {
     const width = painter.x(horizon()) - left;
     painter.box(left, y, width, height, "error-wash");
     painter.box(left, y + height + 1, width, STALL - 1, "error");
-    painter.text(`✕ stuck at ${launch.form(row).flag || launch.form(row).name}`, left + 10, y + height / 2, "error", width - 34);
+    painter.text(
+      `✕ stuck at ${launch.form(row).flag || launch.form(row).name}`,
+      left + 10,
+      y + height / 2,
+      "error",
+      width - 34,
+    );
   }
 }
 
 function outlineRow(painter, row, colour) {
   const { rows } = state.launch;
   const { y, height } = band(state.launch.laneOf(row));
+  if (rows.state[row] === RowState.QUEUED) return { x: painter.x(horizon()) - 30, y: y + height / 2 + 6 };
   const start = rows.kind[row] === Kind.SET ? rows.done[row] : rows.start[row];
   const end = rows.state[row] === RowState.STUCK ? horizon() : rows.done[row];
   painter.outline(start, end, y - 1, height + (rows.kind[row] === Kind.WORK ? 2 : STALL + 2), colour);
@@ -203,16 +220,17 @@ function drawNames(painter, cores, lanes) {
 
 function drawPinned(painter) {
   const { launch } = state;
-  const { pipe, row, thread } = launch.path;
+  const { pipe, row, reason } = launch.path;
   painter.box(0, 0, painter.width, PINNED, "panel");
   const colourOf = (i) => (state.colouring === "slot" && pipe[i] ? rowColour(row[i]) : pipeColour(pipe[i]));
-  const labelOf = (i) => (launch.lane(thread[i], pipe[i]) ? launch.pipes[pipe[i]] : "");
+  const labelOf = (i) => (row[i] >= 0 ? launch.pipes[pipe[i]] : launch.reasons[reason[i]]);
   const strip = (series, alpha) => painter.spans(series, RULER + 2, PINNED - RULER - 6, colourOf, { alpha, labelOf });
   strip(launch.criticalPath, state.mask ? FADED : 1);
   if (state.mask) strip(launch.criticalPath.only(maskOf(launch.path)), 1);
   for (const tick of painter.ticks()) {
     painter.box(Math.round(painter.x(tick)), 3, 1, RULER - 4, "rule");
-    painter.text(number(tick), painter.x(tick) + 4, RULER / 2, "dim", painter.width - painter.x(tick) - 4);
+    const [label, left] = [number(tick), painter.x(tick) + 4];
+    if (left + 7 * label.length < painter.width) painter.text(label, left, RULER / 2, "dim");
   }
   painter.box(0, 0, GUTTER, PINNED, "panel");
   painter.text("cycle", 7, RULER / 2, "dim");
@@ -228,7 +246,9 @@ function findOnTimeline(x, y, time, slack) {
     if (segment < 0) return null;
     const { row, reason, start, end } = launch.path;
     const facts = [["cycles", cycleSpan(start[segment], end[segment])]];
-    return row[segment] >= 0 ? ofRow(row[segment]) : { describe: () => ({ title: launch.reasons[reason[segment]], facts }) };
+    return row[segment] >= 0
+      ? ofRow(row[segment])
+      : { describe: () => ({ title: launch.reasons[reason[segment]], facts }) };
   }
   const depth = y - scrolled(0);
   const core = launch.cores[coreTops.findLastIndex((top) => top <= depth)];
@@ -242,7 +262,9 @@ function findOnTimeline(x, y, time, slack) {
   const stalled = launch.stalls.row[forever ? stalls.ids.at(-1) : stall] ?? -1;
   const upper = [work.nearest(time, slack), landing.nearest(time, 0), dispatch.nearest(time, 0)];
   const lower = [stalled, sync.nearest(time, slack)];
-  const row = (inside % laneHeight > workHeight() + 3 ? [...lower, ...upper] : [...upper, ...lower]).find((id) => id >= 0);
+  const row = (inside % laneHeight > workHeight() + 3 ? [...lower, ...upper] : [...upper, ...lower]).find(
+    (id) => id >= 0,
+  );
   return row === undefined ? { click: clearSelection } : ofRow(row);
 }
 

@@ -14,7 +14,7 @@ export async function unpack(id) {
   let offset = 8 + headerBytes;
   for (const [table, name, length, stored, type] of columns) {
     const steps = new ARRAY_TYPES[stored](buffer, offset, length);
-    (facts[table] ??= {})[name] = runningSum(Float64Array.from(steps), ARRAY_TYPES[type]);
+    (facts[table] ??= {})[name] = runningSum(new Float64Array(steps), ARRAY_TYPES[type]);
     offset += Math.ceil(steps.byteLength / 8) * 8;
   }
   return facts;
