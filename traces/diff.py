@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -26,6 +26,9 @@ class Line(NamedTuple):
     file: str
     line: int
     text: str
+
+
+Key = Callable[[Line], Hashable]
 
 
 class Change(NamedTuple):
@@ -166,7 +169,12 @@ class Diff:
 def compare(first: Sequence[Timeline], second: Sequence[Timeline]) -> Diff:
     a, b = _Run(first), _Run(second)
     lines = []
-    for old, new in match_lines(sorted(a.lines), sorted(b.lines), same=[*a.sources.values()] == [*b.sources.values()]):
+    if list(a.sources.values()) == list(b.sources.values()):
+        pairs = _aligned(sorted(a.lines), sorted(b.lines), [lambda line: line[1:]])
+    else:
+        working = {line for run in (a, b) for line, costs in run.lines.items() if costs["work"]}
+        pairs = match_lines(sorted(a.lines), sorted(b.lines), working)
+    for old, new in pairs:
         before, after = a.lines[old] if old else Counter(), b.lines[new] if new else Counter()
         if +before != +after:
             lines.append(LineChange(old, new, *(Change(before[key], after[key]) for key in LineChange._fields[2:])))
@@ -183,23 +191,33 @@ def compare(first: Sequence[Timeline], second: Sequence[Timeline]) -> Diff:
     )
 
 
-def match_lines(a: Sequence[Line], b: Sequence[Line], *, same: bool) -> Iterator[tuple[Line | None, Line | None]]:
-    """Pairs by number if the sources are the `same`. If not, by text without its value names, then by the op's name."""
-    keys: list[Callable[[Line], object]] = [
-        lambda line: _RENUMBERED.sub("", line.text),
-        lambda line: _WORD.findall(re.sub(r"%[\w.$#-]+", "", line.text))[:1] or line.text,
-    ]
-    return _aligned(a, b, [lambda line: line[1:]] if same else keys)
-
-
-def _aligned(
-    a: Sequence[Line], b: Sequence[Line], keys: Sequence[Callable[[Line], object]]
+def match_lines(
+    a: Sequence[Line], b: Sequence[Line], working: Container[Line]
 ) -> Iterator[tuple[Line | None, Line | None]]:
+    """Pairs by text without its value names, or else by the op's name.
+
+    The `working` lines go first, and the others are paired between them: sets and waits look too much alike.
+    """
+
+    def text(line: Line) -> Hashable:
+        return _RENUMBERED.sub("", line.text)
+
+    def op(line: Line) -> Hashable:
+        word = _WORD.search(_RENUMBERED.sub(" ", line.text))
+        return word[0] if word else line.text
+
+    def if_working(key: Key) -> Key:
+        return lambda line: key(line) if line in working else object()
+
+    return _aligned(a, b, [if_working(text), if_working(op), text, op])
+
+
+def _aligned(a: Sequence[Line], b: Sequence[Line], keys: Sequence[Key]) -> Iterator[tuple[Line | None, Line | None]]:
     if not (a and b and keys):
         yield from ((line, None) for line in a)
         yield from ((None, line) for line in b)
         return
-    old, new = ([str(keys[0](line)) for line in side] for side in (a, b))
+    old, new = ([keys[0](line) for line in side] for side in (a, b))
     for verb, i, j, k, m in SequenceMatcher(None, old, new, autojunk=len(b) > _MAX_THOROUGH_LINES).get_opcodes():
         yield from zip(a[i:j], b[k:m]) if verb == "equal" else _aligned(a[i:j], b[k:m], keys[1:])
 

@@ -157,9 +157,10 @@ class _Launch:
         """What the scalar pipe does between its own rows."""
         rows, stalls = self.timeline.rows, self.analysis.stalls
         ready = self.analysis.precedence.ready
-        for seat, start, end in records(
-            *union(self.seat[rows.thread], ready, np.minimum(ready + rows.scalar, rows.issue))
-        ):
+        # Work is merged only up to the next of those rows, which may take no time and would otherwise lie inside it.
+        begins = changes(rows.thread) | np.roll(rows.pipe == SCALAR_PIPE, 1)
+        work = union(np.cumsum(begins) - 1, ready, np.minimum(ready + rows.scalar, rows.issue))
+        for seat, start, end in records(self.seat[rows.thread[begins]][work.group], work.start, work.end):
             yield self.slice(self.place(seat, SCALAR_PIPE), '"scalar"', "scalar", start, end)
         held = np.flatnonzero((stalls.cause == Cause.QUEUE) | (stalls.cause == Cause.BLOCKING))
         names = [[json.dumps(text.format(pipe)) for pipe in self.pipes] for text in ("held by {}", "{} queue full")]
