@@ -122,7 +122,7 @@ CARRIED = [
 ]
 
 
-@pytest.mark.parametrize("dropped", [(0,), (2,), (4,), (5,), (7,), (9,), (0, 9)])
+@pytest.mark.parametrize("dropped", [(0,), (2,), (4,), (5,), (7,), (9,), (0, 9), (0, 2), (7, 9)])
 def test_a_missing_set_or_wait_is_put_back(dropped):
     assert repaired(kernel(*(op for n, op in enumerate(CARRIED) if n not in dropped))).text == kernel(*CARRIED)
 

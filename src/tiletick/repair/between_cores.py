@@ -16,7 +16,6 @@ from tiletick.repair.outline import Outline, is_loop
 from tiletick.repair.spelling import Speller
 from tiletick.repair.survey import Race, Run, Side, Survey
 from tiletick.sim.instruction import Flag, Kind, Mode
-from tiletick.sim.layout import GLOBAL
 
 _MAX_CREDITS = 8
 
@@ -84,9 +83,8 @@ class BetweenCores:
 def _accesses(run: Run, side: Side, *, reading: bool) -> list[tuple[Moment, int]]:
     """When and where the op touches global memory, in the first thread that runs it."""
     timeline, accesses = run.timeline, run.timeline.accesses
-    in_global = np.array([allocation.space == GLOBAL for allocation in timeline.allocations], bool)[accesses.allocation]
     chosen = np.flatnonzero(
-        run.rows_of([side.op])[accesses.row] & in_global & ((accesses.mode == Mode.READ) == reading)
+        run.rows_of([side.op])[accesses.row] & run.in_global & ((accesses.mode == Mode.READ) == reading)
     )
     thread = timeline.rows.thread[accesses.row[chosen]]
     return [

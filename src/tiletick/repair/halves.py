@@ -12,7 +12,6 @@ from tiletick.repair.outline import Outline, constant, is_loop
 from tiletick.repair.spelling import Speller
 from tiletick.repair.survey import Run, Side, Survey
 from tiletick.sim.instruction import Flag, Kind
-from tiletick.sim.layout import GLOBAL
 
 _OTHER_CORE = {"cube": "vector", "vector": "cube"}
 
@@ -39,13 +38,39 @@ def _guesses(outline: Outline, speller: Speller, run: Run, row: int, missing: Ki
     if flag is None or flag.family not in (FLAG, COUNTER) or side is None or present is missing:
         return
     why = f"balances the {present.name.lower()} on line {side.op.line}"
-    for loop in outline.loops(side.op) if flag.family == FLAG and missing is Kind.SET else ():
-        ends = (speller.at(Point(loop)).flag(Kind.SET, flag), speller.at(Point(loop, after=True)).flag(Kind.WAIT, flag))
-        what = f"the missing set and wait of {flag} around the loop on line {loop.line}"
-        yield Remedy(what, why, Cost.MISSING_HALF, [ops.insertion for ops in ends])
+    for ends in _priming(outline, speller, run, side, flag) if missing is Kind.SET else ():
+        yield Remedy(f"the missing set that primes {flag}, and the wait that drains it", why, Cost.MISSING_HALF, ends)
+    # A loop that is drained but not primed, or the reverse, has lost one op inside and one outside.
+    loops = outline.loops(side.op) if flag.family == FLAG else []
+    same_flag = run.sides(run.evidence.flag == run.evidence.flag[row])
+    outside = {outline.block[each.op] for each in same_flag}
+    other_ends = [
+        speller.at(Point(loop, missing is Kind.SET)).flag(present, flag).insertion
+        for loop in loops
+        if outline.block[loop] in outside
+    ]
     places = _within_core if flag.family == FLAG else _between_cores
     for insertion in places(outline, speller, run, row, side, flag, missing):
         yield Remedy(f"the missing {missing.name.lower()} of {flag}", why, Cost.MISSING_HALF, [insertion])
+        for end in other_ends if insertion.point.op not in loops else ():
+            yield Remedy(f"the missing set and wait of {flag}", why, Cost.MISSING_HALF, [insertion, end])
+
+
+def _priming(outline: Outline, speller: Speller, run: Run, waiting: Side, flag: Flag) -> Iterator[list[Insertion]]:
+    loops = outline.loops(waiting.op)
+    if flag.family == FLAG:
+        for loop in loops:
+            before, after = speller.at(Point(loop)), speller.at(Point(loop, after=True))
+            yield [before.flag(Kind.SET, flag).insertion, after.flag(Kind.WAIT, flag).insertion]
+        return
+    pipe = _set_pipe(waiting)
+    for mover in _movers(run, _OTHER_CORE[waiting.core]) if loops else ():
+        if mover.pipe == pipe and (around := outline.loops(mover.op)):
+            before, after = speller.at(Point(around[0])), speller.at(Point(loops[0], after=True))
+            yield [
+                before.cross_core(Kind.SET, mover.core, pipe, flag.id, outline.ffts(around[0])).insertion,
+                after.cross_core(Kind.WAIT, waiting.core, pipe, flag.id, None).insertion,
+            ]
 
 
 def _within_core(
@@ -81,19 +106,22 @@ def _within_core(
 def _between_cores(
     outline: Outline, speller: Speller, run: Run, row: int, side: Side, flag: Flag, missing: Kind
 ) -> Iterator[Insertion]:
-    timeline, core, is_set = run.timeline, _OTHER_CORE[side.core], missing is Kind.SET
-    pipe = str(side.op.attributes.get("tpipe", "")).removeprefix("PIPE_")
-    if not pipe:
-        return  # a `sync_block`, which has no halves
-    accesses = timeline.accesses
-    in_global = np.array([allocation.space == GLOBAL for allocation in timeline.allocations], bool)[accesses.allocation]
-    moves = np.zeros(len(timeline), bool)
-    moves[accesses.row[in_global]] = True
-    points: list[Point] = []
-    for each in run.sides(moves):
-        if each.core == core and (each.pipe == pipe or not is_set):
-            around = outline.chain(each.op)
-            points += [Point(op, is_set) for op in reversed(around)]
-            points += [Point(op, not is_set) for op in around if is_loop(op)]
-    for point in points:
-        yield speller.at(point).cross_core(missing, core, pipe, flag.id, outline.ffts(point.op)).insertion
+    core, pipe, is_set = _OTHER_CORE[side.core], _set_pipe(side), missing is Kind.SET
+    for mover in _movers(run, core) if pipe else ():
+        if mover.pipe == pipe or not is_set:
+            around = outline.chain(mover.op)
+            points = [Point(op, is_set) for op in reversed(around)]
+            for point in [*points, *(Point(op, not is_set) for op in around if is_loop(op))]:
+                yield speller.at(point).cross_core(missing, core, pipe, flag.id, outline.ffts(point.op)).insertion
+
+
+def _set_pipe(side: Side) -> str:
+    """Both halves of a cross-core flag name it. A `sync_block` has no halves, and gives ""."""
+    return str(side.op.attributes.get("tpipe", "")).removeprefix("PIPE_")
+
+
+def _movers(run: Run, core: str) -> list[Side]:
+    """The ops of one kind of core that touch global memory."""
+    moves = np.zeros(len(run.timeline), bool)
+    moves[run.timeline.accesses.row[run.in_global]] = True
+    return [side for side in run.sides(moves) if side.core == core]

@@ -9,8 +9,8 @@ from tiletick.repair.outline import Outline, constant
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.instruction import Flag
 
-_COMPILER_COUNTERS = 6
-"""The last cross-core ids, to which `sync_block` expands."""
+_KEPT_COUNTERS, _SYNC_BLOCK_COUNTERS = 2, 6
+"""How many of the last cross-core ids the compiler keeps back, and how many `sync_block` expands to."""
 _MMAD_PIPES = [("MTE2", "MTE1")] * 2 + [("MTE1", "MTE2")] * 2 + [None] + [("M", "MTE1")] * 2
 
 
@@ -71,7 +71,9 @@ class Ids:
 
     def between_cores(self) -> list[Flag]:
         used = self._taken | {flag for remedy in self._remedies for flag in remedy.flags}
-        flags = (Flag(COUNTER, number) for number in range(self._counts[COUNTER] - _COMPILER_COUNTERS))
+        expands = any(op.name == "hivm.hir.sync_block" for op in self._outline.source.operations)
+        count = self._counts[COUNTER] - (_SYNC_BLOCK_COUNTERS if expands else _KEPT_COUNTERS)
+        flags = (Flag(COUNTER, number) for number in range(count))
         return [flag for flag in flags if flag not in used]
 
     def _in_entry(self, point: Point) -> bool:

@@ -14,7 +14,7 @@ from tiletick.repair.within_core import WithinCore
 from tiletick.traces.checks.order import HappensBefore
 
 _MAX_HALVES = 32
-_MAX_GUESSES = 64
+_MAX_GUESSES = 96
 """Places tried for each missing half."""
 _FURTHER_GUESSES = 3
 """Tried for a quicker place, once one has left nothing wrong."""

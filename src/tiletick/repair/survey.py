@@ -20,6 +20,7 @@ from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Flag
+from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import State, Timeline
 from tiletick.traces.checks.deadlocks import find_deadlocks
@@ -77,6 +78,12 @@ class Run:
     def racing(self) -> tuple[Array, Array]:
         """Pairs of accesses."""
         return racing_pairs(self.evidence)
+
+    @cached_property
+    def in_global(self) -> Array:
+        """For each access, whether it is to global memory."""
+        spaces = np.array([allocation.space == GLOBAL for allocation in self.timeline.allocations], bool)
+        return np.asarray(spaces[self.timeline.accesses.allocation])
 
     def rows_of(self, owners: Sequence[Owner]) -> Array:
         """As a mask."""
