@@ -261,3 +261,15 @@ def test_slots_narrower_than_a_pixel_share_the_height(show):
     }""")
     assert lanes[0] == pytest.approx(lanes[1], rel=0.3)
     assert min(lanes) > 20
+
+
+def test_times_past_32_bits_and_a_sampled_launch(show, timeline):
+    factor = 1 << 22
+    times = {name: getattr(timeline.rows, name) * factor for name in ("issue", "start", "end", "done")}
+    threads = timeline.threads._replace(start=timeline.threads.start * factor, end=timeline.threads.end * factor)
+    rows, cycles = timeline.rows._replace(**times), timeline.cycles * factor
+    long = replace(timeline, rows=rows, threads=threads, cycles=cycles, skipped_cycles=7, exact=False)
+    page = show([long])
+    assert page.inner_text("#figures b") == f"{cycles + 7:,} cycles"
+    page.fill("#search", "store")
+    assert cycles_of(long, kernels.rows_named(long, "store")[-1]) in press(page, "Shift+Enter")

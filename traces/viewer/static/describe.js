@@ -21,7 +21,7 @@ export function describeRow(launch, row) {
   const queued = rows.state[row] === RowState.QUEUED;
   const facts = [["where", `block ${launch.threads.block[rows.thread[row]]} on ${launch.laneOf(row).core.name}`]];
   const add = (name, value) => value && facts.push([name, value]);
-  add("flag", form.flag);
+  add("on", form.flag);
   if (queued) add("never ran", "it is queued behind a deadlock");
   else if (rows.kind[row] === Kind.SET) add("fires", `in cycle ${number(rows.done[row])}`);
   else add("cycles", cycleSpan(rows.start[row], rows.end[row]));

@@ -21,7 +21,7 @@ export function positionsOf(sorted, value) {
 export class Series {
   /** `ids` index the columns `starts` and `ends`. */
   constructor(ids, starts, ends) {
-    Object.assign(this, { ids: Int32Array.from(ids), starts, ends, length: ids.length });
+    Object.assign(this, { ids: new Int32Array(ids), starts, ends, length: ids.length });
     if (this.ids.some((id, i) => i && starts[id] < starts[ids[i - 1]])) {
       this.ids.sort((a, b) => starts[a] - starts[b] || a - b);
     }

@@ -18,13 +18,12 @@ function showSummary() {
 
   const { name, target, timeUs, exact } = report.launches[report.order[position]];
   const rest = [microseconds(timeUs), counted(launch.length, "instruction"), counted(launch.cores.length, "core")];
-  if (launch.skippedCycles)
-    rest.push(`blocks left out by a shortcut add ${counted(launch.skippedCycles, "cycle")}, not drawn`);
+  if (launch.skippedCycles) rest.push(`a sample of the blocks is drawn, ${counted(launch.cycles, "cycle")} long`);
   else if (!exact) rest.push("with shortcuts");
   byId("name").textContent = name;
   byId("figures").replaceChildren(
     `on ${target} · `,
-    make("b", {}, counted(launch.cycles, "cycle")),
+    make("b", {}, counted(launch.cycles + launch.skippedCycles, "cycle")),
     ` · ${rest.join(" · ")}`,
   );
 

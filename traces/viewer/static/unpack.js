@@ -14,14 +14,14 @@ export async function unpack(id) {
   let offset = 8 + headerBytes;
   for (const [table, name, length, stored, type] of columns) {
     const steps = new ARRAY_TYPES[stored](buffer, offset, length);
-    (facts[table] ??= {})[name] = runningSum(new Float64Array(steps), ARRAY_TYPES[type]);
+    (facts[table] ??= {})[name] = runningSum(stored === type ? steps : new ARRAY_TYPES[type](steps));
     offset += Math.ceil(steps.byteLength / 8) * 8;
   }
   return facts;
 }
 
-// Summing in one type of array keeps the loop fast.
-function runningSum(steps, Type) {
+// In place. A step too wide for the column's type wraps round, and so does the sum, which comes out right.
+function runningSum(steps) {
   for (let i = 1; i < steps.length; i++) steps[i] += steps[i - 1];
-  return Type === Float64Array ? steps : new Type(steps);
+  return steps;
 }
