@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -146,7 +147,7 @@ class Grid:
             streams=[stream.core for stream in kernel.streams],
             links=[LinkLoad(link.name, link.rate, link.carried) for link in links],
             sources=dict(kernel.sources),
-            observed=[*run.observed.values(), *run.undefined.findings(run.launch.buffers)],
+            observed=[*map(replace, kernel.notes), *run.observed.values(), *run.undefined.findings(run.launch.buffers)],
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tiletick.sim.dtypes import DType
+from tiletick.sim.findings import Finding
 from tiletick.sim.source import Site
 
 
@@ -112,3 +113,5 @@ class Kernel:
     streams: Sequence[Stream]
     sources: Mapping[str, str]
     """The text of each file that a site names."""
+    notes: Sequence[Finding] = ()
+    """What the lowering that made it has to say."""

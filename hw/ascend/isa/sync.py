@@ -33,10 +33,15 @@ def _fixed(instruction: Instruction) -> Behaviour:
     return Behaviour(lambda thread, *operands: thread.batch.append(instruction), instruction.pipe == "S")
 
 
+def _hidden(op: Op) -> bool:
+    """Our own lowering marks the sync that it inserts, since the kernel's author cannot remove it."""
+    return bool(op.attributes.get("hidden"))
+
+
 def _flag_op(op: Op, context: Context) -> Behaviour:
     source, target = (pipe_named(op.attributes[key]) for key in ("set_pipe", "wait_pipe"))
     build = context.set_flag if op.name == "set_flag" else context.wait_flag
-    with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target)))
+    with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
     if not op.operands:
         return _fixed(with_id(int(str(op.attributes["static_event_id"]).removeprefix("EVENT_ID"))))
     return Behaviour(lambda thread, number: thread.batch.append(with_id(number)), "S" in (source, target))
@@ -103,9 +108,9 @@ def _cross_core_op(op: Op, context: Context) -> Behaviour:
     def run(thread: Thread, *operands: int) -> None:
         number = operands[dynamic[0]] if dynamic else int(op.attributes["static_flag_id"])
         if pipe:
-            cores.set(thread, number, pipe, mode)
+            cores.set(thread, number, pipe, mode, hidden=_hidden(op))
         else:
-            cores.wait(thread, number)
+            cores.wait(thread, number, hidden=_hidden(op))
 
     return Behaviour(run, suspends=pipe is None)
 
@@ -190,7 +195,7 @@ OPS: dict[str, Implementation] = {
     "set_flag": _flag_op,
     "wait_flag": _flag_op,
     "pipe_barrier": lambda op, context: _fixed(
-        context.barrier(op.site, pipe_named(op.attributes["pipe"], allow_all=True))
+        context.barrier(op.site, pipe_named(op.attributes["pipe"], allow_all=True), hidden=_hidden(op))
     ),
     "sync_block_set": _cross_core_op,
     "sync_block_wait": _cross_core_op,
