@@ -140,6 +140,8 @@ class Diff:
             _table("stalled, over all cores", self.stalls),
             self._line_table(),
         ]
+        sampled = [name for name, run in zip("AB", (self.a, self.b)) if run.simulated_cycles < run.cycles]
+        head += [f"{name} is extrapolated; the tables cover only the blocks that it simulated." for name in sampled]
         lines = [*head, "", self._outcome(), *(line for table in tables for line in table)]
         return "\n".join(printable(line) for line in lines)
 

@@ -31,6 +31,8 @@ _STYLE: dict[str, Any] = {
     "svg.hashsalt": "tiletick",
     "pdf.fonttype": 42,
     "hatch.linewidth": 0.5,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "ytick.left": False,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
 }
@@ -87,7 +89,7 @@ def _run_figure(timelines: Sequence[Timeline]) -> "Figure":
 
     if not timelines:
         return _stack([_Panel("Nothing was launched", "", 0.3, lambda axes: axes.set_axis_off(), 1)])
-    timeline = max(timelines, key=lambda timeline: timeline.cycles)
+    timeline = max(timelines, key=lambda timeline: timeline.total_cycles)
     analysis, cycles = Analysis(timeline), _extent(timeline)
     lanes = LanePanel(analysis)
     panels = [_launches_panel(timelines)] if len(timelines) > 1 else []
@@ -133,13 +135,15 @@ def _cores_used(timeline: Timeline) -> int:
 def _headline(timeline: Timeline) -> str:
     return (
         f"{printable(timeline.name, 40)} on {printable(timeline.hardware.target, 24)}, "
-        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.cycles, 'cycle')}, {timeline.time_us:,.2f} µs"
+        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.total_cycles, 'cycle')}, {timeline.time_us:,.2f} µs"
+        + " (a sample is drawn)"
+        * bool(timeline.skipped_cycles)
     )
 
 
 def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     """A row for each of the kernels with the most time, and one for the rest."""
-    from tiletick.traces.figures_lanes import FAINT, INK, SCALAR
+    from tiletick.traces.figures_lanes import FAINT, INK, LANE, SCALAR
 
     spans: dict[str, list[tuple[float, float]]] = {}
     total = 0.0
@@ -153,6 +157,7 @@ def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     def draw(axes: "Axes") -> None:
         beside = axes.get_yaxis_transform()
         for y, (name, own) in enumerate(rows):
+            axes.axhspan(y, y + 0.42, color=LANE, linewidth=0, zorder=0)
             edge = 0.5 if len(timelines) < 200 else 0
             axes.broken_barh(own, (y, 0.42), facecolor=SCALAR, edgecolor="white", linewidth=edge)
             axes.text(0, y - 0.04, printable(f"{name} x {len(own)}", 90), va="bottom", size=7, color=FAINT)

@@ -23,6 +23,7 @@ from tiletick.traces.text import printable
 # Okabe and Ito's palette for colour-blind readers. Their vermilion is kept for what is wrong.
 PALETTE = ("#0072B2", "#56B4E9", "#CC79A7", "#009E73", "#DDCC33", "#E69F00", "#332288", "#999933")
 SCALAR, STALL, WRONG, INK, FAINT = "#7A8591", "#C9CDD2", "#D55E00", "#1B1F24", "#5F6770"
+LANE, LINK = "#F6F7F8", "#8C6D31"
 MAX_CORES = 3
 MAX_SHAPES = 600
 """In one lane. More are binned."""
@@ -78,7 +79,7 @@ class LanePanel:
         path_lane = lanes(timeline, path.thread, path.pipe)
         for lane, y in self.heights.items():
             color, busy = pipe_color(lane % self.pipes), self.analysis.busy.of(lane)
-            axes.axhspan(y - 0.46, y + 0.46, color="#F6F7F8", linewidth=0, zorder=0)
+            axes.axhspan(y - 0.46, y + 0.46, color=LANE, linewidth=0, zorder=0)
             if lane % self.pipes == SCALAR_PIPE:
                 self.band(y, _WORK, busy.start, busy.end, color)
             else:
@@ -92,7 +93,7 @@ class LanePanel:
                 own & (stalls.cause == Cause.LINK),
             )
             self.band(y, _STALL, stalls.start[waiting], stalls.end[waiting], STALL, "stalled")
-            self.band(y, _STALL, stalls.start[shared], stalls.end[shared], "#8C6D31", "slowed by shared links")
+            self.band(y, _STALL, stalls.start[shared], stalls.end[shared], LINK, "slowed by shared links")
             for stall in np.flatnonzero(own & (stalls.cause == Cause.DEADLOCK))[:MAX_CORES]:
                 self.stuck(y, int(stalls.row[stall]), cycles)
             self.band(y, _CRITICAL, path.start[path_lane == lane], path.end[path_lane == lane], INK, "critical path")
@@ -126,7 +127,7 @@ class LanePanel:
     def stuck(self, y: float, row: int, cycles: int) -> None:
         start, form = int(self.timeline.rows.start[row]), self.timeline.form(row)
         style: dict[str, Any] = {"facecolor": tint(WRONG, 0.12), "edgecolor": WRONG, "hatch": "////", "linewidth": 0.6}
-        self.axes.broken_barh([(start, cycles - start)], (y + _WORK[0], _STALL[1] - _WORK[0]), **style)
+        self.axes.broken_barh([(start, cycles - start)], (y + _WORK[0], _STALL[1] - _WORK[0]), zorder=0.5, **style)
         text = printable(f"line {form.site.line}: {form.flag or form.name}", 48)
         box = {"facecolor": "white", "linewidth": 0, "pad": 1}
         self.axes.text(cycles * 0.995, y + 0.07, text, ha="right", va="center", size=7, color=INK, bbox=box)

@@ -166,6 +166,7 @@ def _check_descriptions(timeline: Timeline) -> None:
     pipes, spaces = {pipe.name for pipe in hardware.pipes}, {space.name for space in hardware.spaces}
     _require(0 <= timeline.cycles < MAX_NUMBER and timeline.time_us >= 0, "the time of a launch is out of range")
     _require(0 <= timeline.block_cycles < MAX_NUMBER, "the start-up of a block is out of range")
+    _require(timeline.skipped_cycles >= 0, "the extrapolated time of a launch is negative")
     rates = [hardware.clock_mhz, *hardware.paths.values(), *(link.rate for link in timeline.links)]
     _require(all(rate > 1e-9 for rate in rates), "a clock or a bandwidth is not positive")
     _require(0 < len(pipes) == len(hardware.pipes) <= 256, "the pipes are missing or repeated")

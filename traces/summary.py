@@ -48,6 +48,8 @@ class Summary:
     target: str = ""
     cycles: int = 0
     time_us: float = 0
+    simulated_cycles: int = 0
+    """Fewer than `cycles` if a shortcut left blocks out. Shares and the critical path are of these."""
     launch_us: float = 0
     instructions: int = 0
     kernels: list[KernelTime] = field(default_factory=list)
@@ -76,6 +78,7 @@ class Summary:
         return {
             "bound": _bound_json(self.bound),
             "launch_us": round(self.launch_us, 6),
+            "simulated_cycles": self.simulated_cycles,
             "cores": cores,
             "links": {name: round(share, 4) for name, share in self.links.items()},
             "critical_path": dict(self.critical),
@@ -97,6 +100,8 @@ class Summary:
         if not self.kernels:
             return self.bound.sentence
         lines = [styled(self._headline(), 1), *self._kernel_lines()]
+        if self.simulated_cycles < self.cycles:
+            lines.append(f"extrapolated from {self.simulated_cycles:,} simulated cycles, to which the rest refers")
         links = [(name, share) for name, share in self.links.items() if share >= 0.005][:LISTED_LINKS]
         names = [*(pipe for use in self.cores.values() for pipe in use.busy), *(name for name, _ in links)]
         width = max((len(printable(name, 24)) for name in names), default=0)
@@ -104,7 +109,7 @@ class Summary:
             heading = f"{use.used} of {counted(use.present, printable(kind, 24) + ' core')}"
             lines += ["", styled(f"  {heading:<{width + BAR_WIDTH + 4}} busy  critical path", 2)]
             for pipe in use.busy:
-                critical = use.critical[pipe] / max(self.cycles, 1)
+                critical = use.critical[pipe] / max(self.simulated_cycles, 1)
                 lines.append(f"    {printable(pipe, 24):<{width}}  {bar(use.share(pipe))}  {critical:4.0%}")
         if links:
             lines += ["", styled(f"  {'shared links':<{width + BAR_WIDTH + 4}} load", 2)]
@@ -143,15 +148,16 @@ def summarise(timelines: Sequence[Timeline]) -> Summary:
     kernels: dict[str, KernelTime] = {}
     link_cycles: dict[str, float] = {}
     # A frontend may list one timeline for many equal launches. The longest go first, to give their kernels' bounds.
-    for timeline, repeats in sorted(Counter(timelines).items(), key=lambda pair: -pair[0].cycles):
+    for timeline, repeats in sorted(Counter(timelines).items(), key=lambda pair: -pair[0].total_cycles):
         analysis = Analysis(timeline)
         if timeline.name not in kernels:
             kernels[timeline.name] = KernelTime(timeline.name, analysis.bound)
         kernels[timeline.name].launches += repeats
         for total in (summary, kernels[timeline.name]):
-            total.cycles += repeats * timeline.cycles
+            total.cycles += repeats * timeline.total_cycles
             total.time_us += repeats * timeline.time_us
-        summary.launch_us += repeats * max(timeline.time_us - timeline.cycles / timeline.hardware.clock_mhz, 0)
+        summary.launch_us += repeats * max(timeline.time_us - timeline.total_cycles / timeline.hardware.clock_mhz, 0)
+        summary.simulated_cycles += repeats * timeline.cycles
         summary.instructions += repeats * len(timeline)
         summary.critical.update({reason.label: repeats * cycles for reason, cycles in analysis.path_by_reason.items()})
         for link in timeline.links:
@@ -159,7 +165,7 @@ def summarise(timelines: Sequence[Timeline]) -> Summary:
         _add_cores(summary.cores, analysis, repeats)
     summary.kernels = sorted(kernels.values(), key=lambda kernel: -kernel.time_us)
     ranked = sorted(link_cycles.items(), key=lambda pair: -pair[1])
-    summary.links = {name: cycles / max(summary.cycles, 1) for name, cycles in ranked}
+    summary.links = {name: cycles / max(summary.simulated_cycles, 1) for name, cycles in ranked}
     return summary
 
 

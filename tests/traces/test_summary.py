@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -56,3 +57,11 @@ def test_nothing_heavy_is_imported():
     modules = "tiletick.traces.summary, tiletick.traces.figures"
     code = f"import sys, {modules}; sys.exit(any(name in sys.modules for name in ('matplotlib', 'rich')))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_extrapolated_run_gives_its_whole_time_and_the_shares_of_its_sample():
+    sample = dataclasses.replace(simulate([work("in", 99)]), skipped_cycles=900, time_us=2.0)
+    text = summarise([sample]).text(False)
+    assert "1,000 cycles, 2.00 us (1.00 to launch)" in text
+    assert "extrapolated from 100" in text
+    assert " 99%   99%" in text

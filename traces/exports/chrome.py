@@ -130,7 +130,7 @@ class _Launch:
 
         waits, sets = last_sets(timeline)
         arrival = np.full(len(timeline), -1)
-        arrival[waits] = np.maximum(rows.start[waits], rows.end[waits] - 1)
+        arrival[waits] = np.max([rows.start[waits], rows.end[waits] - 1, rows.start[sets]], axis=0)
         sources = np.sort(sets)
         released = waits[np.argsort(sets, kind="stable")].tolist()
         every = np.arange(len(timeline))

@@ -95,8 +95,9 @@ def _launch_rows(timelines: Sequence[Timeline]) -> Iterator[list[Cell]]:
     now = 0.0
     for timeline in timelines:
         name, kinds, stream = timeline.name, tuple(sorted(set(timeline.streams))), timeline.threads.stream
-        blocks = len(np.unique(timeline.threads.block))
-        mixed = int((np.array(timeline.streams)[stream] == VECTOR).sum()) if len(kinds) > 1 else 0
+        blocks = int(timeline.threads.block.max(initial=-1)) + 1
+        vectors = int((np.array(timeline.streams)[stream[timeline.threads.block == 0]] == VECTOR).sum())
+        mixed = blocks * vectors if len(kinds) > 1 else 0
         yield [
             name,
             name,
@@ -116,16 +117,18 @@ def _launch_rows(timelines: Sequence[Timeline]) -> Iterator[list[Cell]]:
 def _launch_figures(timeline: Timeline) -> list[Cell]:
     """As in msprof, cycles are summed over cores, times are a core's mean, and ratios are of the cores' own time."""
     threads, clock = _threads(timeline), timeline.hardware.clock_mhz
+    scale = timeline.total_cycles / max(timeline.cycles, 1)  # a sample of blocks stands for all of them
     cells: list[Cell] = []
     for kind, pipes in _SUMMARY_PIPES.items():
         own = (threads.kind == kind) & (timeline.threads.core >= 0)
-        total, cores = int(threads.cycles[own].sum()), max(len(np.unique(timeline.threads.core[own])), 1)
+        total = round(scale * int(threads.cycles[own].sum()))
+        cores = max(len(np.unique(timeline.threads.core[own])), 1)
         cells += [total / cores / clock, total]
         for pipe in pipes.values():
-            busy = int(threads.busy[pipe][own].sum())
+            busy = scale * int(threads.busy[pipe][own].sum())
             cells += [busy / cores / clock, busy / max(total, 1)]
     available = timeline.time_us * clock * timeline.hardware.core_counts[CUBE]
-    return [*cells, 100 * int(threads.cycles[threads.kind == CUBE].sum()) / max(available, 1)]
+    return [*cells, 100 * scale * int(threads.cycles[threads.kind == CUBE].sum()) / max(available, 1)]
 
 
 def _block_rows(timeline: Timeline) -> Iterator[list[Cell]]:

@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     diff = compare(first, second)
     if arguments.output:
         # Of many launches, A's longest is drawn against B's longest of that name.
-        old = max(first, key=lambda timeline: timeline.cycles)
-        new = max(second, key=lambda timeline: (timeline.name == old.name, timeline.cycles))
+        old = max(first, key=lambda timeline: timeline.total_cycles)
+        new = max(second, key=lambda timeline: (timeline.name == old.name, timeline.total_cycles))
         write_comparison([(arguments.a, old), (arguments.b, new)], arguments.output)
     print(json.dumps(diff.to_json(), indent=1) if arguments.json else diff.text((arguments.a, arguments.b)))
     return 0

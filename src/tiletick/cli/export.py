@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     ascend = all(map(is_ascend, timelines))
     formats = arguments.format or [name for name in FORMATS if ascend or name not in ASCEND_FORMATS]
     folder = Path(arguments.output or (source if source.is_dir() else source.parent))
-    longest = max(timelines, key=lambda timeline: timeline.cycles)
+    longest = max(timelines, key=lambda timeline: timeline.total_cycles)
     with whole_folder(folder) as draft:
         for name in dict.fromkeys(formats):
             if name == "trace":
