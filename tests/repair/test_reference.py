@@ -39,6 +39,16 @@ def test_the_hazards_of_the_corpus(shared, benchmark, name):
 
 
 @pytest.mark.shared
+@pytest.mark.parametrize("dropped", [(182,), (88,), (207,), (88, 278), (79, 121, 182, 207)])
+def test_cross_core_flags_are_put_back(shared, benchmark, dropped):
+    path = shared / "hivm" / "corpus" / "flash_attention" / "mb_off.mlir"
+    lines = path.read_text().split("\n")
+    assert all("sync_block" in lines[number - 1] for number in dropped)
+    text = "\n".join(line for number, line in enumerate(lines, 1) if number not in dropped)
+    assert benchmark["measure"](path, text, vendor=False) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.shared
 def test_two_cores_that_store_the_same_bytes_are_not_called_repaired(shared):
     folder = shared / "hivm" / "corpus" / "matmul_bias_relu"
     repair = fix(folder / "no_sub_block.mlir", launch=folder / "launch.json")

@@ -78,7 +78,8 @@ def _report(repair: Repair, written: str | None) -> None:
         verdict = f"repaired with {count}" if repair.changes else "nothing to repair"
         outcome = f"wrote {written}" if written else "give -o FILE to write the result"
     else:
-        cause = "some kernels cannot be checked" if repair.result.ok else "found no sync that cures the errors above"
+        faulty = any(finding.severity == "error" for finding in repair.result.findings)
+        cause = "found no sync that cures the errors above" if faulty else "some kernels cannot be checked"
         verdict = f"NOT repaired: {cause}"
         outcome = f"wrote {written} all the same" if written else "nothing was written (--partial would)"
     print(printable(f"{verdict}; {outcome}"))

@@ -46,7 +46,7 @@ class Repair:
 
     @property
     def ok(self) -> bool:
-        return self.result.ok and not self.result.unusable
+        return self.result.ok
 
     @property
     def text(self) -> str:

@@ -107,12 +107,33 @@ def _between_cores(
     outline: Outline, speller: Speller, run: Run, row: int, side: Side, flag: Flag, missing: Kind
 ) -> Iterator[Insertion]:
     core, pipe, is_set = _OTHER_CORE[side.core], _set_pipe(side), missing is Kind.SET
-    for mover in _movers(run, core) if pipe else ():
+    for op in outline.source.operations if is_set and pipe else ():  # stuck at the start, nothing has run to go by
+        if op.name.endswith("sync_block_set") and op.attributes.get("static_flag_id") == flag.id:
+            for loop in outline.loops(op)[:1] if op.attributes["tcore_type"] == core.upper() else ():
+                yield speller.at(Point(loop)).cross_core(missing, core, pipe, flag.id, outline.ffts(loop)).insertion
+    movers = _movers(run, core) if pipe else []
+    for mover in movers if is_set else _addressees(outline, run, side) or movers:
         if mover.pipe == pipe or not is_set:
             around = outline.chain(mover.op)
             points = [Point(op, is_set) for op in reversed(around)]
             for point in [*points, *(Point(op, not is_set) for op in around if is_loop(op))]:
                 yield speller.at(point).cross_core(missing, core, pipe, flag.id, outline.ffts(point.op)).insertion
+
+
+def _addressees(outline: Outline, run: Run, setter: Side) -> list[Side]:
+    """The other core's ops that share bytes with the transfer that a set follows."""
+    earlier = [
+        mover.op
+        for mover in _movers(run, setter.core)
+        if mover.pipe == _set_pipe(setter)
+        and mover.op.start < setter.op.start
+        and outline.block[setter.op] in map(outline.block.get, outline.chain(mover.op))
+    ]
+    announced = run.rows_of(sorted(earlier, key=lambda op: op.start)[-1:])
+    one, other = (run.timeline.accesses.row[side] for side in run.handovers)
+    chosen = np.zeros(len(run.timeline), bool)
+    chosen[np.r_[one[announced[other]], other[announced[one]]]] = True
+    return run.sides(chosen)
 
 
 def _set_pipe(side: Side) -> str:

@@ -40,6 +40,9 @@ class Search:
         while self._order_within_cores() or self._order_between_cores():
             pass
         self._drop_unnecessary()
+        crossing = any("sync_block" in op for remedy in self.remedies for _, ops in remedy.insertions for op in ops)
+        if crossing and any(run.reads_too_soon for run in self._survey.runs):
+            self.remedies = so_far  # free of races, but in an order that cannot have been meant
 
     def _ids(self) -> Ids:
         return Ids(self._outline, self._survey.runs[0].timeline.hardware, self._survey.flags, self.remedies)

@@ -19,7 +19,7 @@ from tiletick.repair.edits import Remedy, spliced, splices
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Flag
+from tiletick.sim.instruction import Flag, Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import State, Timeline
@@ -84,6 +84,23 @@ class Run:
         """For each access, whether it is to global memory."""
         spaces = np.array([allocation.space == GLOBAL for allocation in self.timeline.allocations], bool)
         return np.asarray(spaces[self.timeline.accesses.allocation])
+
+    @cached_property
+    def handovers(self) -> tuple[Array, Array]:
+        """The dependences between a cube and a vector core, as accesses."""
+        first, second, _ = self.evidence.dependences
+        stream = self.timeline.threads.stream[self.timeline.rows.thread[self.timeline.accesses.row]]
+        crossing = stream[first] != stream[second]
+        return first[crossing], second[crossing]
+
+    @property
+    def reads_too_soon(self) -> bool:
+        """Whether one core reads what nothing has written yet, and the other core then writes it."""
+        first, _ = self.handovers
+        unwritten = (self.timeline.accesses.mode[first] == Mode.READ) & ~np.isin(
+            first, self.evidence.dependences.second
+        )
+        return bool(unwritten.any()) and any(finding.kind == "uninitialised" for finding in self.timeline.observed)
 
     def rows_of(self, owners: Sequence[Owner]) -> Array:
         """As a mask."""
