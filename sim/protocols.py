@@ -73,8 +73,17 @@ class Runner(Protocol):
         `consumed` says that the caller will read the buffers, so values are computed unless the user forbade it.
         """
 
+    def repeat(self, timeline: Timeline) -> None:
+        """Count a launch that is known to do exactly what an earlier one did."""
+
     def report(self, finding: Finding) -> None:
         """Add a finding that no timeline shows, such as a host script's failure."""
+
+    def leave_unchecked(self, what: str) -> None:
+        """Say that something was not simulated."""
+
+    def keep(self, name: str, text: str) -> None:
+        """Add a file to those that `-o` writes, such as a compiler's output."""
 
 
 @dataclass(frozen=True)
@@ -85,12 +94,15 @@ class Request:
     data: bytes
     launch: LaunchFile | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    """The command line's choices for frontends: `dump`, `all_dumps` and `entry`."""
+    """The command line's choices for frontends: `dump`, `all_dumps`, `entry`, `compiler` and `compiler_flags`."""
     script_arguments: Sequence[str] = ()
 
 
 class Workload(Protocol):
-    """One thing to run. A file can hold several."""
+    """One thing to run. A file can hold several.
+
+    One with the attribute `repeatable = False`, such as a script, is never run again to measure something.
+    """
 
     @property
     def label(self) -> str:

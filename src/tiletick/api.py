@@ -29,7 +29,7 @@ def simulate(
     parts = []
     for workload in job.workloads():
         simulation = job.run(workload, {}, values=exact or None if values is None else values, exact=exact)
-        outcome = judge(simulation.timelines, simulation.findings, notes=options.get("notes", True))
+        outcome = simulation.judged(notes=options.get("notes", True))
         measure_savings(job, workload, {}, outcome)
         outputs = simulation.outputs if simulation.has_values else {}
         parts.append(_result(job, simulation.target.figures.name, outcome, _outputs=outputs))
@@ -110,6 +110,7 @@ def _result(job: Job, target: str, outcome: Outcome, **rest: Any) -> Result:
     for finding in outcome.findings:
         finding.details["fingerprint"] = fingerprint(finding, lines)
     unreached = sorted(outcome.unreached)
+    rest["files"] = job.files
     return Result(
         target, outcome.timelines, outcome.findings, outcome.unchecked, unreached, outcome.ping_pong, sources, **rest
     )

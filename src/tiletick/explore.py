@@ -13,7 +13,7 @@ from tiletick.job import Job
 from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, Site
-from tiletick.verdicts import Outcome, judge, merged
+from tiletick.verdicts import Outcome, merged
 
 DEFAULT_VALUES = range(5)
 MAX_DEFAULT_TRIALS = 125
@@ -84,7 +84,7 @@ class _Explorer:
             if kinds is None:
                 self.refusals.append((scalars, error))
             return None
-        outcome = judge(simulation.timelines, simulation.findings, notes=self._job.options.get("notes", True))
+        outcome = simulation.judged(notes=self._job.options.get("notes", True))
         outcome.findings = [f for f in outcome.findings if kinds is None or f.kind in kinds or f.severity == "note"]
         ran = {form.site for timeline in outcome.timelines for form in timeline.forms}
         trial = Trial(scalars, outcome, ran, dict(_trips(outcome)))

@@ -15,9 +15,11 @@ from tiletick.sim.protocols import Request, Settings, Target, Workload
 from tiletick.sim.source import MAX_FILE_BYTES, InputError, Site, read_bytes
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+from tiletick.verdicts import Outcome, judge
 
 SMALL_LAUNCH_BYTES = 64 << 20
 """Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
+_FRONTEND_OPTIONS = ("entry", "dump", "compiler", "compiler_flags")
 
 
 class Options(TypedDict, total=False):
@@ -31,6 +33,8 @@ class Options(TypedDict, total=False):
     entry: str | None
     dump: str | int | None
     script_arguments: Sequence[str]
+    compiler: str | None
+    compiler_flags: Sequence[str]
     ignore: Iterable[str]
     baseline: str | Path | None
     notes: bool
@@ -51,6 +55,8 @@ class Simulation:
     timelines: list[Timeline] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """Those that the frontend reported."""
+    unchecked: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
@@ -72,20 +78,40 @@ class Simulation:
     def report(self, finding: Finding) -> None:
         self.findings.append(finding)
 
+    def repeat(self, timeline: Timeline) -> None:
+        self.timelines.append(timeline)
+
+    def leave_unchecked(self, what: str) -> None:
+        self.unchecked.append(what)
+
+    def keep(self, name: str, text: str) -> None:
+        self.files[name] = text
+
+    def judged(self, *, notes: bool = True) -> Outcome:
+        outcome = judge(self.timelines, self.findings, notes=notes)
+        outcome.unchecked = list(dict.fromkeys([*self.unchecked, *outcome.unchecked]))
+        return outcome
+
 
 class Job:
     def __init__(self, path: str | Path | None, options: Options, *, all_dumps: bool = False) -> None:
         """`path` may be "-" for standard input. With the option `text`, it only names the input."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if options.get("compiler") not in (None, "own", "vendor"):
+            raise InputError(f"there is no compiler {options.get('compiler')!r}; there are: own, vendor")
+        if options.get("compiler_flags") and options.get("compiler") != "vendor":
+            raise InputError("--compiler-flag needs --compiler vendor")
         self.options = options
+        self.files: dict[str, str] = {}
+        """What frontends asked to have saved with the result."""
         self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
         launch = options.get("launch")
         self.request = Request(
             *_read(path, options.get("text")),
             parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
-            {"entry": options.get("entry"), "dump": options.get("dump"), "all_dumps": all_dumps},
+            {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps},
             options.get("script_arguments", ()),
         )
 
@@ -123,6 +149,7 @@ class Job:
             simulation.outputs = workload.run(simulation, scalars)
         except InputError as error:
             raise error.at(Site(self.request.name)) from None
+        self.files.update(simulation.files)
         return simulation
 
 

@@ -36,6 +36,8 @@ class Result:
     suppressed: int = 0
     details: dict[str, Any] = field(default_factory=dict)
     """Further keys for the JSON."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Further files for `save`, by name: what the vendor's compiler made."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
     @classmethod
@@ -50,6 +52,7 @@ class Result:
             for name in ("timelines", "findings", "unchecked", "unreached", "ping_pong", "explored", "unusable"):
                 getattr(whole, name).extend(getattr(part, name))
             whole.sources = {**whole.sources, **part.sources}
+            whole.files = {**whole.files, **part.files}
             whole.suppressed += part.suppressed
             whole.details.update(part.details)
             whole._outputs = {**whole._outputs, **part._outputs}
@@ -112,6 +115,8 @@ class Result:
 
         with whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
+            for name, text in self.files.items():
+                (draft / Path(name).name).write_text(text, encoding="utf-8")
             save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")

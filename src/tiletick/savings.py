@@ -11,6 +11,8 @@ BUDGET = 40_000
 
 
 def measure_savings(job: Job, workload: Workload, scalars: Mapping[str, int], outcome: Outcome) -> None:
+    if not getattr(workload, "repeatable", True):
+        return
     notes = [finding for finding in outcome.findings if finding.kind == "redundant-sync"]
     cycles, size = sum(t.total_cycles for t in outcome.timelines), sum(map(len, outcome.timelines))
     affordable = len(notes) if job.options.get("measure_sync") else BUDGET // max(size, 1)

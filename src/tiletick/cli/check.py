@@ -6,6 +6,7 @@ from tiletick.baseline import write_baseline
 from tiletick.cli.options import add_finding_options, add_input_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_error, print_result
+from tiletick.cli.streams import output_to_stderr
 from tiletick.result import Result
 from tiletick.sim.source import InputError
 
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.write_baseline:
         options["baseline"] = None
     results, unusable = [], []
-    with progress_bar() as options["progress"]:
+    with progress_bar() as options["progress"], output_to_stderr(arguments.json):
         for path in arguments.inputs or ["-"]:
             try:
                 results.append(check(path, vary=dict(arguments.vary), all_dumps=arguments.all_dumps, **options))

@@ -17,6 +17,12 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--frontend", metavar="NAME", help="by default chosen from the input")
     add("--entry", metavar="NAME", help="which kernel of the file")
     add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
+    add(
+        "--compiler",
+        choices=("own", "vendor"),
+        help="what compiles Triton kernels; vendor also takes linalg and HFusion",
+    )
+    add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--block-dim=8")
     for limit in ("max_instructions", "max_blocks"):
         default = getattr(Settings, limit)
         add(f"--{limit.replace('_', '-')}", metavar="N", type=_count, default=default, help=f"default {default}")
@@ -46,6 +52,8 @@ def options_of(arguments: argparse.Namespace) -> Options:
         entry=arguments.entry,
         dump=arguments.dump,
         script_arguments=arguments.script_arguments,
+        compiler=arguments.compiler,
+        compiler_flags=arguments.compiler_flag,
         max_instructions=arguments.max_instructions,
         max_blocks=arguments.max_blocks,
     )

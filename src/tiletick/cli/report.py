@@ -79,7 +79,8 @@ def _verdict(result: Result) -> str:
     parts = [f"{counts[s]} {s}{'s' * (counts[s] != 1)}" for s in ("error", "warning", "note") if counts[s]]
     if not counts["error"]:
         partial = result.unchecked or result.unreached or result.unusable
-        parts.insert(0, "no errors in what was checked" if partial else "no errors")
+        clean = "no errors in what was checked" if partial else "no errors"
+        parts.insert(0, clean if result.timelines else "nothing was checked")
     parts += [f"{result.suppressed} suppressed"] if result.suppressed else []
     parts += [f"{len(result.unusable)} not checked at all"] if result.unusable else []
     return f"{', '.join(parts)} ({result.instructions:,} instructions on {result.target})"

@@ -4,10 +4,12 @@ from tiletick.api import simulate
 from tiletick.cli.options import add_finding_options, add_input_options, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_result
+from tiletick.cli.streams import output_to_stderr
 
 EXAMPLES = """examples:
   tiletick run kernel.mlir --launch launch.json
   tiletick run kernel.mlir --launch launch.json --target Ascend910B3 -o out --save-outputs out
+  tiletick run script.py --target Ascend910B3 -- --its --own arguments
 """
 
 
@@ -26,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     values = True if arguments.save_outputs else False if arguments.no_values else None
     options = options_of(arguments)
-    with progress_bar() as options["progress"]:
+    with progress_bar() as options["progress"], output_to_stderr(arguments.json):
         result = simulate(arguments.input, exact=arguments.exact, values=values, **options)
     if arguments.save_outputs:
         result.save_outputs(arguments.save_outputs)

@@ -1,0 +1,1 @@
+"""Triton and TLE: our own `triton` package, served while a script runs."""

@@ -1,0 +1,1 @@
+"""The parts of the `triton` package, and of torch, that host code uses."""

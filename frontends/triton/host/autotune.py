@@ -1,0 +1,223 @@
+"""`triton.autotune`, which picks the config with the least simulated time, and `triton.heuristics`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tiletick.frontends.triton import launching
+from tiletick.frontends.triton.arguments import Unbacked, host_array
+from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.session import current, site_of
+from tiletick.sim.source import InputError
+from tiletick.sim.timeline import State, Timeline
+
+Named = dict[str, Any]
+
+
+class OutOfResources(Exception):
+    """For scripts that catch it. A kernel that overflows a memory gets a `capacity` finding instead."""
+
+
+class Config:
+    def __init__(
+        self,
+        kwargs: Mapping[str, Any],
+        num_warps: int = 4,
+        num_stages: int = 3,
+        num_ctas: int = 1,
+        maxnreg: int | None = None,
+        pre_hook: Callable[[Named], None] | None = None,
+        **options: Any,
+    ) -> None:
+        self.kwargs, self.pre_hook = dict(kwargs), pre_hook
+        self.num_warps, self.num_stages, self.num_ctas, self.maxnreg = num_warps, num_stages, num_ctas, maxnreg
+        self._options = ("num_warps", "num_ctas", "num_stages", "maxnreg", *options)
+        vars(self).update(options)
+
+    def all_kwargs(self) -> Named:
+        options = {name: value for name in self._options if (value := getattr(self, name)) is not None}
+        return {**self.kwargs, **options}
+
+    def __repr__(self) -> str:
+        settings = {**self.kwargs, **{name: getattr(self, name) for name in self._options}}
+        return ", ".join(f"{name}: {value}" for name, value in settings.items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and (self.all_kwargs(), self.pre_hook) == (other.all_kwargs(), other.pre_hook)
+
+    def __hash__(self) -> int:
+        return hash(tuple(sorted(self.kwargs)))
+
+
+class Wrapper:
+    """A kernel under a decorator that supplies some of its arguments."""
+
+    def __init__(self, fn: Any) -> None:
+        if not isinstance(fn, Wrapper | JITFunction):
+            raise TypeError("autotune and heuristics go above @triton.jit")
+        self.fn = fn
+        self.kernel: JITFunction = fn.kernel if isinstance(fn, Wrapper) else fn
+        self.base_fn = self.kernel.fn
+        self.arg_names = self.kernel.arg_names
+        self.__name__ = self.base_fn.__name__
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self.run(*args, grid=grid, **kwargs)
+
+    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
+        return self.fn.run(*args, grid=grid, warmup=warmup, **self.supply(grid, args, kwargs, warmup))
+
+    def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> Any:
+        return self.run(*args, grid=grid, warmup=True, **kwargs)
+
+    def supply(self, grid: Any, args: Sequence[Any], kwargs: Named, warmup: bool = False) -> Named:
+        """The keyword arguments for the kernel below."""
+        raise NotImplementedError
+
+    def supplied(self) -> set[str]:
+        raise NotImplementedError
+
+    def _named(self, args: Sequence[Any], kwargs: Named) -> Named:
+        parameters = self.kernel.signature.parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        return {**defaults, **dict(zip(self.arg_names, args)), **kwargs}
+
+
+class Heuristics(Wrapper):
+    def __init__(self, fn: Any, values: Mapping[str, Callable[[Named], Any]]) -> None:
+        super().__init__(fn)
+        self.values = values
+
+    def supplied(self) -> set[str]:
+        return set(self.values)
+
+    def supply(self, grid: Any, args: Sequence[Any], kwargs: Named, warmup: bool = False) -> Named:
+        for name, choose in self.values.items():
+            kwargs = {**kwargs, name: choose(self._named(args, kwargs))}
+        return kwargs
+
+
+class Autotuner(Wrapper):
+    def __init__(
+        self,
+        fn: Any,
+        configs: Sequence[Config],
+        key: Iterable[str],
+        prune_configs_by: Mapping[str, Any] | None = None,
+        reset_to_zero: Sequence[str] | None = None,
+        restore_value: Sequence[str] | None = None,
+        pre_hook: Callable[..., None] | None = None,
+        post_hook: Callable[..., None] | None = None,
+        **measuring: Any,
+    ) -> None:
+        """Trials run on copies, so there is nothing to restore; and one trial is exact, so `measuring` is unused."""
+        super().__init__(fn)
+        self.configs = list(configs) or [Config({})]
+        self.keys = list(key.values() if isinstance(key, Mapping) else key)
+        self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
+        self.pre_hook, self.post_hook = pre_hook, post_hook
+        self._pruning = prune_configs_by or {}
+        self.cache: dict[tuple[Any, ...], Config] = {}
+        self.configs_timings: dict[Config, list[float]] = {}
+        """Of the last tuning: the median and two quantiles, in milliseconds."""
+        self.best_config: Config | None = None
+
+    def supplied(self) -> set[str]:
+        return {name for config in self.configs for name in config.kwargs} or {"num_warps"}
+
+    def supply(self, grid: Any, args: Sequence[Any], kwargs: Named, warmup: bool = False) -> Named:
+        named = self._named(args, kwargs)
+        arrays = (value for name, value in named.items() if isinstance(value, Unbacked) or host_array(name, value))
+        key = (*(named[name] for name in self.keys if name in named), *(str(array.dtype) for array in arrays))
+        if len(self.configs) == 1 or warmup:
+            config = self.configs[0]
+        elif (known := self.cache.get(key)) is not None:
+            config = known
+        else:
+            config = self.cache[key] = self._tune(grid, args, kwargs)
+            self._reset({**named, **config.all_kwargs()})
+        self.best_config = config
+        return self._configured(config, args, kwargs)
+
+    def _configured(self, config: Config, args: Sequence[Any], kwargs: Named) -> Named:
+        if clashes := sorted(kwargs.keys() & config.kwargs.keys()):
+            raise ValueError(f"Conflicting meta-parameters: {', '.join(clashes)} are both passed and autotuned")
+        kwargs = {**config.all_kwargs(), **kwargs}
+        if config.pre_hook:
+            config.pre_hook(self._named(args, kwargs))
+        return kwargs
+
+    def _tune(self, grid: Any, args: Sequence[Any], kwargs: Named) -> Config:
+        timings, refusals = {}, []
+        for config in self.prune_configs(args, kwargs):
+            try:
+                timings[config] = self._time(grid, args, self._configured(config, args, kwargs))
+            except InputError as refusal:
+                refusals.append(refusal.at(site_of(self.kernel)))
+        if not timings:
+            current().refusals.append(refusals[0])
+            raise refusals[0]
+        self.configs_timings = {config: [time] * 3 for config, time in timings.items()}
+        # If none fits, the first runs all the same, and the checks say what overflows.
+        best = min(timings, key=timings.__getitem__)
+        if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
+            print(f"Triton autotuning for function {self.__name__} finished; best config selected: {best};")
+        return best
+
+    def _time(self, grid: Any, args: Sequence[Any], kwargs: Named) -> float:
+        named, below = self._named(args, kwargs), self.fn
+        if self.pre_hook:
+            self.pre_hook(named)
+        while isinstance(below, Wrapper):
+            kwargs, below = below.supply(grid, args, kwargs), below.fn
+        timeline = launching.trial(below, grid, args, kwargs)
+        if self.post_hook:
+            self.post_hook(named, exception=None)
+        if timeline is None:
+            return 0
+        return timeline.time_us / 1000 if _fits(timeline) else float("inf")
+
+    def prune_configs(self, args: Sequence[Any], kwargs: Named) -> list[Config]:
+        positional = dict(zip(self.arg_names, args))
+        configs = self.configs
+        if early := self._pruning.get("early_config_prune"):
+            configs = list(early(configs, positional, **kwargs))
+        if model := self._pruning.get("perf_model"):
+            keep = self._pruning.get("top_k", 1.0)
+            keep = max(int(len(self.configs) * keep), 1) if isinstance(keep, float) and keep <= 1 else int(keep)
+            configs = sorted(configs, key=lambda config: model(**{**positional, **kwargs, **config.all_kwargs()}))[
+                :keep
+            ]
+        if not configs:
+            raise ValueError(f"pruning left {self.__name__} no config")
+        return configs
+
+    def _reset(self, named: Named) -> None:
+        """As in Triton, only after tuning: a launch that finds its config in the cache resets nothing."""
+        if self.pre_hook:
+            self.pre_hook(named, reset_only=True)
+            return
+        for name in self.reset_to_zero:
+            if hasattr(named[name], "zero_"):
+                named[name].detach().zero_()
+            elif hasattr(named[name], "fill"):
+                named[name].fill(0)
+
+
+def _fits(timeline: Timeline) -> bool:
+    """Whether it stayed within every memory, and finished."""
+    capacities = {space.name: space.capacity for space in timeline.hardware.spaces if space.capacity}
+    on_chip = (allocation for allocation in timeline.allocations if allocation.space in capacities)
+    return (
+        all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
+        and all(finding.kind != "capacity" for finding in timeline.observed)
+        and bool((timeline.rows.state == State.DONE).all())
+    )
+
+
+def autotune(configs: Sequence[Config], key: Iterable[str], *more: Any, **options: Any) -> Callable[[Any], Autotuner]:
+    return lambda fn: Autotuner(fn, configs, key, *more, **options)
+
+
+def heuristics(values: Mapping[str, Callable[[Named], Any]]) -> Callable[[Any], Heuristics]:
+    return lambda fn: Heuristics(fn, values)

@@ -1,0 +1,184 @@
+"""Makes CPU torch answer for `cuda` and `npu`.
+
+Every tensor stays in host memory. Those that the script would have on the host are marked, and the rest say that they
+are on the device. Moving a tensor between the two copies it, as it would. Torch's own code is always told the truth.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial, wraps
+from typing import Any
+
+from tiletick.frontends.triton.host import torch_modules
+
+_ON_HOST = "_tiletick_on_host"
+_KINDS = ("cuda", "npu")
+_MISSING = object()
+
+
+class NpuDevice(str):
+    """Stands for `torch.device("npu")`. Teaching torch the name could not be undone."""
+
+    __slots__ = ()
+    type = "npu"
+
+    @property
+    def index(self) -> int | None:  # type: ignore[override]
+        return int(self[4:]) if ":" in self else None
+
+    def __eq__(self, other: object) -> bool:
+        return str(other).startswith(_KINDS)  # there is only one device
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __repr__(self) -> str:
+        return f"device(type='npu', index={self.index or 0})"
+
+
+def asked_by_torch(depth: int = 2) -> bool:
+    return str(sys._getframe(depth).f_globals.get("__name__")).partition(".")[0] == "torch"
+
+
+class _Devices:
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        self.kind = "cuda"
+        """What the script last called the device."""
+        self.default = "cpu"
+
+    def kind_of(self, device: Any) -> str | None:
+        if type(device) is int:
+            return self.kind
+        if not isinstance(device, str | self.torch.device):
+            return None
+        kind = str(device).partition(":")[0]
+        if kind in _KINDS:
+            self.kind = kind
+        return kind
+
+    def device(self) -> Any:
+        with self.torch._C.DisableTorchFunction():
+            return NpuDevice("npu:0") if self.kind == "npu" else self.torch.device("cuda", 0)
+
+    def _storage(self, tensor: Any) -> Any:
+        with self.torch._C.DisableTorchFunction():
+            return tensor.untyped_storage() if self.torch._C._has_storage(tensor) else tensor
+
+    def on_host(self, tensor: Any) -> bool:
+        return getattr(self._storage(tensor), _ON_HOST, False)
+
+    def mark(self, result: Any, on_host: bool = True) -> Any:
+        for tensor in self._tensors([result]):
+            setattr(self._storage(tensor), _ON_HOST, on_host)
+        return result
+
+    def _tensors(self, values: Sequence[Any]) -> Iterator[Any]:
+        for value in values:
+            if isinstance(value, self.torch.Tensor):
+                yield value
+            elif isinstance(value, list | tuple) and value and isinstance(value[0], self.torch.Tensor):
+                yield from self._tensors(value)
+
+    def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Any torch function, with devices replaced and its results marked."""
+        torch, name = self.torch, getattr(function, "__name__", "")
+        if function is torch.device:
+            kind = self.kind_of(args[0] if args else kwargs.get("type"))
+            if kind == "npu":
+                return NpuDevice("npu:0")
+            return function(*args, **kwargs)
+        if name in ("__get__", "__set__"):
+            return function(*args, **kwargs)
+        inputs = list(self._tensors([*args, *kwargs.values()]))
+        kind = self.kind_of(kwargs.get("device"))
+        if kind in _KINDS:
+            kwargs = {**kwargs, "device": "cpu"}
+        if kwargs.get("pin_memory"):
+            kwargs = {**kwargs, "pin_memory": False}
+        if name in ("to", "_parse_to"):
+            place = int(name == "to")
+            if len(args) > place and (named := self.kind_of(args[place])):
+                kind, args = named, [*args[:place], "cpu" if named in _KINDS else args[place], *args[place + 1 :]]
+            elif len(inputs) > 1:
+                kind = "cpu" if self.on_host(inputs[1]) else self.kind
+            if name == "_parse_to":  # how a module's `to` learns where its parameters go
+                parsed = function(*args, **kwargs)
+                return (self.device(), *parsed[1:]) if kind in _KINDS else parsed
+        result = function(*args, **kwargs)
+        if kind is None and name != "cpu":
+            on_host = all(map(self.on_host, inputs)) if inputs else self.default == "cpu"
+            return self.mark(result) if on_host else result
+        on_host = kind not in _KINDS
+        if inputs and result is inputs[0] and self.on_host(result) != on_host:
+            result = result.clone()
+        elif name in ("as_tensor", "asarray") and not inputs and not on_host:
+            result = result.clone()  # it may share a numpy array's memory
+        return self.mark(result, on_host)
+
+
+def adapt(torch: Any, undo: ExitStack) -> None:
+    def patch(owner: Any, name: str, value: Any) -> None:
+        before = vars(owner).get(name, _MISSING)
+        undo.callback(partial(delattr, owner, name) if before is _MISSING else partial(setattr, owner, name, before))
+        setattr(owner, name, value)
+
+    devices = _Devices(torch)
+
+    def dispatch(self: Any, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        return devices.call(function, args, kwargs or {})
+
+    mode = type("Devices", (torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch})()
+    _adapt_tensors(torch, devices, patch)
+    torch_modules.adapt(torch, patch, undo, asked_by_torch)
+
+    # A mode is off inside the functions that it handles, and `backward` calls the script's own code.
+    def with_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with mode:
+                return function(*args, **kwargs)
+
+        return run
+
+    patch(torch.autograd, "_engine_run_backward", with_mode(torch.autograd._engine_run_backward))
+    generator, from_numpy = torch.Generator, torch.from_numpy
+    patch(torch, "from_numpy", lambda array: devices.mark(from_numpy(array)))
+    patch(torch, "set_default_device", lambda device: setattr(devices, "default", devices.kind_of(device) or "cpu"))
+    patch(torch, "get_default_device", lambda: _default_device(devices, asked_by_torch()))
+    instances = type("Generators", (type(generator),), {"__instancecheck__": lambda _, o: isinstance(o, generator)})
+    patch(torch, "Generator", instances("Generator", (generator,), {"__new__": lambda _, device=None: generator()}))
+    undo.enter_context(mode)
+
+
+def _default_device(devices: _Devices, truthfully: bool) -> Any:
+    return devices.torch.device("cpu") if truthfully or devices.default == "cpu" else devices.device()
+
+
+def _adapt_tensors(torch: Any, devices: _Devices, patch: Callable[[Any, str, Any], None]) -> None:
+    base = torch._C.TensorBase
+
+    def claim(name: str, on_device: Callable[[], Any]) -> None:
+        def get(tensor: Any) -> Any:
+            with torch._C.DisableTorchFunction():
+                truthful = asked_by_torch() or tensor.is_meta or devices.on_host(tensor)
+                return getattr(base, name, _NO).__get__(tensor) if truthful else on_device()
+
+        patch(torch.Tensor, name, property(get))
+
+    claim("device", devices.device)
+    claim("is_cuda", lambda: True)
+    claim("is_npu", lambda: True)
+    claim("is_cpu", lambda: False)
+    for kind in _KINDS:
+        patch(torch.Tensor, kind, lambda tensor, *args, _kind=kind, **kwargs: tensor.to(_kind))
+    patch(torch.nn.Module, "npu", lambda module, device=None: module.to("npu"))
+    patch(torch.Tensor, "get_device", lambda tensor: -1 if asked_by_torch() or devices.on_host(tensor) else 0)
+    patch(torch.Tensor, "pin_memory", lambda tensor, device=None: tensor)
+
+
+_NO = property(lambda tensor: False)

@@ -1,0 +1,137 @@
+"""`torch.cuda`, `torch.npu` and `torch_npu`, as far as scripts use them around their kernels."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from tiletick.frontends.triton.host.device import properties
+from tiletick.frontends.triton.session import current
+
+# Nominal: scripts compare these with thresholds. 8.0 keeps them off the paths that only one maker's newest chips have.
+_CAPABILITY = (8, 0)
+_MEMORY_BYTES = 32 << 30
+
+_WITHOUT_EFFECT = (
+    "empty_cache", "init", "reset_max_memory_allocated", "reset_peak_memory_stats", "set_device", "set_stream",
+    "synchronize",
+)  # fmt: skip
+
+
+class Event:
+    """Reads the simulated clock, which only kernels advance."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self._time_us: float | None = None
+
+    def record(self, stream: Any = None) -> None:
+        self._time_us = current().clock_us
+
+    def elapsed_time(self, end: "Event") -> float:
+        if self._time_us is None or end._time_us is None:
+            raise RuntimeError("both events must be recorded before the time between them is asked for")
+        return (end._time_us - self._time_us) / 1000
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self, stream: Any = None) -> None:
+        pass
+
+    wait = synchronize
+
+
+class Stream:
+    """Launches run one after another, so streams, and contexts that choose one or a device, do nothing."""
+
+    cuda_stream = npu_stream = 0
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def synchronize(self, other: Any = None) -> None:
+        pass
+
+    wait_stream = wait_event = synchronize
+
+
+def _properties(device: Any = None) -> SimpleNamespace:
+    target = current().runner.target
+    known = properties(target)
+    return SimpleNamespace(
+        name=target.figures.name,
+        major=_CAPABILITY[0],
+        minor=_CAPABILITY[1],
+        total_memory=_MEMORY_BYTES,
+        multi_processor_count=known["multiprocessor_count"],
+        max_threads_per_multi_processor=known["max_threads_per_sm"],
+        warp_size=known["warpSize"],
+        shared_memory_per_block=known["max_shared_mem"],
+        shared_memory_per_block_optin=known["max_shared_mem"],
+        shared_memory_per_multiprocessor=known["max_shared_mem"],
+        cube_core_num=known["num_aicore"],
+        vector_core_num=known["num_vectorcore"],
+    )
+
+
+def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
+    def giving(answer: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: answer
+
+    def device_limit(device: Any = None) -> dict[str, int]:
+        return {key: value for key, value in vars(_properties()).items() if key.endswith("_core_num")}
+
+    return {
+        **dict.fromkeys(_WITHOUT_EFFECT, giving(None)),
+        **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), giving(True)),
+        **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated", "memory_reserved"), giving(0)),
+        **dict.fromkeys(("current_stream", "default_stream", "stream"), Stream),
+        **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
+        "device_count": giving(1),
+        "is_current_stream_capturing": giving(False),
+        "mem_get_info": giving((_MEMORY_BYTES, _MEMORY_BYTES)),
+        "get_device_capability": giving(_CAPABILITY),
+        "get_device_name": lambda device=None: _properties().name,
+        "get_device_properties": _properties,
+        "get_device_limit": device_limit,
+    }
+
+
+def adapt(
+    torch: Any, patch: Callable[[Any, str, Any], None], undo: ExitStack, asked_by_torch: Callable[[], bool]
+) -> None:
+    def for_scripts(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: (theirs if asked_by_torch() else ours)(*args, **kwargs)
+
+    def module(name: str, **contents: Any) -> ModuleType:
+        made = ModuleType(name)
+        vars(made).update(contents, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
+        undo.callback(sys.modules.update, {name: sys.modules[name]} if name in sys.modules else {})
+        undo.callback(sys.modules.pop, name, None)
+        sys.modules[name] = made
+        return made
+
+    functions, classes = _functions(torch), {"Event": Event, "Stream": Stream, "device": Stream}
+    for name, function in functions.items():
+        if hasattr(torch.cuda, name):
+            patch(torch.cuda, name, for_scripts(function, getattr(torch.cuda, name)))
+    for name, replacement in classes.items():
+        patch(torch.cuda, name, type(name, (replacement,), {}))
+    settings = SimpleNamespace
+    options = {"config": settings(), "matmul": settings(), "conv": settings()}
+    npu = module("torch.npu", **functions, **classes, **options, set_compile_mode=functions["init"])
+    patch(torch, "npu", npu)
+    contrib = module("torch_npu.contrib", transfer_to_npu=module("torch_npu.contrib.transfer_to_npu"))
+    module("torch_npu", npu=npu, contrib=contrib, __version__=str(torch.__version__).partition("+")[0])
+    module("torch_npu.npu", **{name: value for name, value in vars(npu).items() if not name.startswith("__")})
+    # Torch's compiler, which its optimisers import, would take our `triton` for the real one.
+    patch(import_module("torch.utils._triton"), "has_triton_package", lambda: False)

@@ -1,0 +1,134 @@
+"""`kernel[grid](*args)`: binds the arguments, compiles, and runs the kernel on the caller's arrays."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify, dtype_of
+from tiletick.frontends.triton.host.device import shared_memory_bytes
+from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.routes import Grid
+from tiletick.frontends.triton.session import current, site_of
+from tiletick.sim.source import InputError
+from tiletick.sim.timeline import Timeline
+
+DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 2, "num_ctas": 1}
+
+
+@dataclass
+class Call:
+    function: JITFunction
+    named: dict[str, Any]
+    """A value for every parameter."""
+    options: dict[str, Any]
+
+    @classmethod
+    def bound(cls, function: JITFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Call":
+        options = {key: value for key, value in kwargs.items() if key not in function.arg_names}
+        # Every backend adds options of its own, all in lower case.
+        if unknown := [key for key in options if not key.islower()]:
+            raise KeyError(f"{function.fn.__name__}() has no parameter `{unknown[0]}`, and it is not a launch option")
+        try:
+            bound = function.signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in options})
+        except TypeError as error:
+            raise TypeError(f"{function.fn.__name__}(): {error}") from None
+        bound.apply_defaults()
+        return cls(function, dict(bound.arguments), {key: value for key, value in options.items() if value is not None})
+
+    def arguments(self) -> Arguments:
+        return classify(self.function, self.named, current().general)
+
+    def grid(self, grid: Any) -> Grid:
+        sizes = grid({**self.options, **self.named}) if callable(grid) else grid
+        try:
+            x, y, z = [operator.index(getattr(size, "value", size)) for size in sizes] + [1] * (3 - len(sizes))
+        except (TypeError, ValueError):
+            raise TypeError(f"a grid is a tuple of one to three integers, not {sizes!r}") from None
+        if min(x, y, z) < 0:
+            raise ValueError(f"the grid {tuple(sizes)} has a negative size")
+        return x, y, z
+
+
+def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "CompiledKernel":
+    kwargs = dict(kwargs)
+    warmup = kwargs.pop("warmup", False)
+    call = Call.bound(function, args, kwargs)
+    for hook in getattr(function, "pre_run_hooks", ()):
+        hook(*args, **kwargs)
+    if warmup:
+        call.named = {p.name: _mocked(p, call.named[p.name]) for p in function.params}
+    session, arguments = current(), call.arguments()
+    with _refusals_noted(function):
+        compiled = session.compile(function, arguments, call.options)
+        if not warmup and 0 not in (sizes := call.grid(grid)):
+            session.launch(compiled, sizes, Storage(arguments.leaves, site_of(function)))
+    return CompiledKernel(call, arguments)
+
+
+def trial(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timeline | None:
+    """Times a launch on copies of its arrays. An empty grid gives None."""
+    call = Call.bound(function, args, kwargs)
+    session, arguments = current(), call.arguments()
+    compiled = session.compile(function, arguments, call.options)
+    if 0 in (sizes := call.grid(grid)):
+        return None
+    return session.simulate(compiled, sizes, Storage(arguments.leaves, site_of(function), private=True), trial=True)
+
+
+@contextmanager
+def _refusals_noted(function: JITFunction) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.site = error.site or site_of(function)
+        current().refusals.append(error)
+        raise
+
+
+def _mocked(parameter: Any, value: Any) -> Any:
+    """`warmup` takes a dtype in place of an array."""
+    if parameter.is_constexpr:
+        return value
+    is_numpy_type = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
+    if is_numpy_type or (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
+        dtype = dtype_of(np.dtype(value) if is_numpy_type else value)
+        return Unbacked(parameter.name, dtype) if dtype else value
+    return value
+
+
+class CompiledKernel:
+    """What a launch or `warmup` returns. Scripts size their grids from it, as one program to a core."""
+
+    n_regs = 32
+    n_spills = 0
+    n_max_threads = 1024
+
+    def __init__(self, call: Call, arguments: Arguments) -> None:
+        self._function, self._options, self._constexprs = call.function, call.options, arguments.constexprs
+        self.name = call.function.fn.__name__
+        shared = shared_memory_bytes(current().runner.target)
+        self.metadata = SimpleNamespace(**{**DEFAULT_OPTIONS, **call.options, "name": self.name, "shared": shared})
+
+    @property
+    def asm(self) -> Mapping[str, str]:
+        raise InputError(
+            "`.asm` is not supported: no TTIR, PTX or binary is made. `--compiler vendor -o DIR` saves HIVM"
+        )
+
+    def _init_handles(self) -> None:
+        pass
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        def run(*args: Any, stream: Any = None) -> None:
+            # Triton 3.3 and later want the constexprs again; earlier releases do not.
+            names = self._function.arg_names
+            if len(args) != len(names):
+                names = [p.name for p in self._function.params if not p.is_constexpr]
+            launch(self._function, grid, (), {**self._constexprs, **dict(zip(names, args)), **self._options})
+
+        return run

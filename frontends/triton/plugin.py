@@ -1,0 +1,24 @@
+"""Registers the Triton frontend. The language is imported only when a file is loaded."""
+
+from collections.abc import Sequence
+
+from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+
+
+class TritonFrontend:
+    name = "triton"
+
+    def accepts(self, request: Request) -> bool:
+        # Accepting a file means executing it, so the contents never decide.
+        return request.name.lower().endswith(".py")
+
+    def load(self, request: Request) -> Sequence[Workload]:
+        from tiletick.frontends.triton.lone_kernel import LoneKernel
+        from tiletick.frontends.triton.script import Script
+
+        return [LoneKernel(request, request.launch) if request.launch else Script(request)]
+
+
+@hookimpl
+def tiletick_frontends() -> list[Frontend]:
+    return [TritonFrontend()]

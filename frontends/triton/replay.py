@@ -1,0 +1,53 @@
+"""Remembers launches, so that one repeated on the same bytes is not simulated again."""
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from tiletick.frontends.triton.arguments import Storage
+from tiletick.sim.dtypes import Array
+from tiletick.sim.layout import View
+from tiletick.sim.timeline import Timeline
+
+MAX_BYTES = 128 << 20
+
+
+class _Record(NamedTuple):
+    timeline: Timeline
+    after: Sequence[Array]
+
+
+class Replays:
+    def __init__(self) -> None:
+        self._records: dict[Hashable, _Record] = {}
+        self._bytes = 0
+
+    def key(self, launch: Hashable, storage: Storage) -> Hashable | None:
+        """Equal only for launches that must do exactly the same. None for one that is too large to remember."""
+        if not 0 < sum(map(len, storage.shared)) <= MAX_BYTES or len(storage.shared) != len(storage.buffers):
+            return None
+        return launch, placement(storage), *(hashlib.sha256(data.data).digest() for data in storage.shared)
+
+    def replay(self, key: Hashable, storage: Storage) -> Timeline | None:
+        """Leaves the buffers as the earlier launch did."""
+        if (record := self._records.get(key)) is None:
+            return None
+        for buffer, after in zip(storage.buffers, record.after):
+            buffer.memory.data[:] = after
+        return record.timeline
+
+    def remember(self, key: Hashable, storage: Storage, timeline: Timeline) -> None:
+        self._records[key] = _Record(timeline, [buffer.memory.data.copy() for buffer in storage.buffers])
+        self._bytes += sum(map(len, storage.shared))
+        while self._bytes > MAX_BYTES:
+            self._bytes -= sum(map(len, self._records.pop(next(iter(self._records))).after))
+
+
+def placement(storage: Storage) -> Hashable:
+    """The scalars, and where each pointer lies in which buffer."""
+    return tuple(
+        (value.allocation.memory, value.allocation.address, value.allocation.size, value.base)
+        if isinstance(value, View)
+        else repr(value)
+        for value in storage.values
+    )

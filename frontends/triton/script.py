@@ -1,0 +1,71 @@
+"""A host script as a workload: it runs once, and every kernel that it launches is simulated."""
+
+import ast
+import io
+import tokenize
+from collections.abc import Callable, Mapping, Sequence
+
+from tiletick.frontends.triton.failures import failure, refusal
+from tiletick.frontends.triton.process import as_module, execute
+from tiletick.frontends.triton.routes import route_for
+from tiletick.frontends.triton.serving import serving
+from tiletick.frontends.triton.session import Session
+from tiletick.sim.dtypes import Array
+from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.source import InputError, Site, decode
+
+
+def read_python(request: Request) -> tuple[str, ast.Module]:
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(request.data).readline)
+        text = decode(request.data if encoding.startswith("utf-8") else request.data.decode(encoding).encode())
+    except (SyntaxError, UnicodeError):
+        text = decode(request.data)
+    try:
+        tree = ast.parse(text, request.name)
+        compile(tree, request.name, "exec", dont_inherit=True)  # some syntax errors show only now
+    except SyntaxError as error:
+        raise InputError(
+            f"syntax error: {error.msg}", Site(request.name, error.lineno or 0, error.offset or 0)
+        ) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"is not Python that can be read: {error}", Site(request.name)) from None
+    return text, tree
+
+
+class Script:
+    target = None
+    steering: Sequence[str] = ()
+    repeatable = False
+
+    def __init__(self, request: Request) -> None:
+        self.label = request.name
+        self._request = request
+        self._text, self._tree = read_python(request)
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        request = self._request
+        if scalars:
+            raise InputError("a script chooses its own arguments; --vary needs --launch, to run one kernel alone")
+        session = Session(runner, route_for(request.options))
+        with serving(session), as_module("__main__", request.name, self._text, request.script_arguments) as namespace:
+            try:
+                execute(compile(self._tree, request.name, "exec", dont_inherit=True, optimize=0), namespace)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                self._judge(error, session)
+        for error in session.refusals:
+            runner.leave_unchecked(f"a launch was refused, and the script went on: {error}")
+        if not session.launches:
+            runner.leave_unchecked(f"{request.name} launched no kernel, so nothing was; --launch runs one alone")
+        return {}
+
+    def _judge(self, error: BaseException, session: Session) -> None:
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            return
+        if unusable := refusal(error, self._request.name):
+            raise unusable from None
+        if error is session.fault:
+            raise error
+        session.runner.report(failure(error, self._request.name))
