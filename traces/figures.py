@@ -135,9 +135,8 @@ def _cores_used(timeline: Timeline) -> int:
 def _headline(timeline: Timeline) -> str:
     return (
         f"{printable(timeline.name, 40)} on {printable(timeline.hardware.target, 24)}, "
-        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.total_cycles, 'cycle')}, {timeline.time_us:,.2f} µs"
-        + " (a sample is drawn)"
-        * bool(timeline.skipped_cycles)
+        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.total_cycles, 'cycle')}, "
+        f"{timeline.time_us:,.2f} µs" + " (a sample is drawn)" * bool(timeline.skipped_cycles)
     )
 
 

@@ -28,16 +28,21 @@ def span(event, scale=1000):
 
 def check_trace(timelines, path):
     write_trace(timelines, path)
-    tracks, flows, last = defaultdict(list), defaultdict(dict), None
+    tracks, flows, marks = defaultdict(list), defaultdict(dict), {}
     for event in (found := events(path)):
-        if event["ph"] == "X":
-            tracks[event["pid"], event["tid"]].append(span(last := event))
+        if event["ph"] == "X" and event["name"] != "released":
+            tracks[event["pid"], event["tid"]].append(span(event))
+        if event.get("cat") == "flag":
+            marks[event["tid"], event["ts"]] = event
         elif event["ph"] in "sf":
-            assert (event["tid"], span(last)[0] <= round(event["ts"] * 1000) <= span(last)[1]) == (last["tid"], True)
-            assert flows[event["id"]].setdefault(event["ph"], event["ts"]) is event["ts"]
+            assert event["ph"] not in flows[event["id"]]
+            flows[event["id"]][event["ph"]] = marks[event["tid"], event["ts"]]
     assert all(a[1] <= b[0] for spans in tracks.values() for a, b in pairwise(sorted(spans)))
-    assert all(flow["s"] <= flow["f"] for flow in flows.values())
-    assert len(flows) == sum(len(set(timeline.releases.wait)) for timeline in timelines)
+    stalls = [e for e in found if e.get("cat") == "stall" and e["name"].startswith("wait") and e["dur"] > 0.001]
+    assert sorted((e["tid"], span(e)[1]) for e in stalls) == sorted(
+        (f["f"]["tid"], span(f["f"])[1]) for f in flows.values()
+    )
+    assert all(flow["s"]["ts"] <= flow["f"]["ts"] and flow["s"]["name"].endswith("fires") for flow in flows.values())
     assert sum("row" in event.get("args", ()) for event in found) == sum(map(len, timelines))
     assert {(e["pid"], e["tid"]) for e in found if e["name"] == "thread_name"} == tracks.keys()
     assert sum(round(e["dur"] * 1000) for e in found if e.get("cat") == "critical") == sum(t.cycles for t in timelines)

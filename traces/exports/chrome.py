@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tiletick.sim.columns import changes, groups
+from tiletick.sim.columns import changes, distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.recorder import Numbering
@@ -24,6 +24,9 @@ from tiletick.traces.exports.events import event, records, write_events
 MAX_COUNTER_POINTS = 2000
 """Past this a counter shows the highest level of each stretch."""
 _OVERVIEW = "run"
+_PARTS = ("", " in flight", " sets")
+"""The threads of one pipe."""
+_IN_FLIGHT, _SETS = 1, 2
 
 
 def write_trace(timelines: Sequence[Timeline], path: str | Path) -> None:
@@ -39,7 +42,8 @@ def _events(timelines: Sequence[Timeline]) -> Iterator[str]:
     for timeline in timelines:
         launch = _Launch(Analysis(timeline), tracks, origin)
         yield from launch.overview()
-        yield from launch.instructions(flows)
+        yield from launch.instructions()
+        yield from launch.flows(flows)
         yield from launch.dispatcher()
         yield from launch.in_flight()
         yield from launch.counters()
@@ -80,15 +84,14 @@ class _Launch:
         self.analysis, self.timeline, self.tracks, self.origin = analysis, analysis.timeline, tracks, origin
         self.pipes = [pipe.name for pipe in self.timeline.hardware.pipes]
         self.seat, self.seats = _seats(self.timeline)
-        self._places: dict[tuple[int, int, bool], str] = {}
+        self._places: dict[tuple[int, int, int], str] = {}
 
-    def place(self, seat: int, pipe: int, in_flight: bool = False) -> str:
-        if (key := (seat, pipe, in_flight)) not in self._places:
+    def place(self, seat: int, pipe: int, part: int = 0) -> str:
+        """Pipe -1 is the thread that shows blocks."""
+        if (key := (seat, pipe, part)) not in self._places:
             core, slot = self.seats[seat]
-            name = (
-                (self.pipes[pipe] if pipe >= 0 else "blocks") + " in flight" * in_flight + f" #{slot + 1}" * bool(slot)
-            )
-            rank = 2 * (slot * (len(self.pipes) + 1) + pipe + 1) + in_flight
+            name = (self.pipes[pipe] if pipe >= 0 else "blocks") + _PARTS[part] + f" #{slot + 1}" * bool(slot)
+            rank = len(_PARTS) * (slot * (len(self.pipes) + 1) + pipe + 1) + part
             self._places[key] = self.tracks.thread(self.timeline.cores[core], name, rank)
         return self._places[key]
 
@@ -116,8 +119,8 @@ class _Launch:
         for start, stop, pipe, reason, block in records(*columns):
             yield self.slice(place, names[pipe][reason], "critical", start, stop, f'"block":{block}')
 
-    def instructions(self, first_flow: int) -> Iterator[str]:
-        """Every row is one slice. The ends of its flows follow it at once: they bind to the slice opened last."""
+    def instructions(self) -> Iterator[str]:
+        """Every row is one slice."""
         timeline, rows = self.timeline, self.timeline.rows
         names = [json.dumps(f"{form.name} {form.flag}" if form.flag else form.name) for form in timeline.forms]
         facts = [_facts(form) for form in timeline.forms]
@@ -128,16 +131,9 @@ class _Launch:
         size = np.zeros(len(timeline), np.int64)
         size[self.analysis.transfers.row] = self.analysis.transfers.size
 
-        waits, sets = last_sets(timeline)
-        arrival = np.full(len(timeline), -1)
-        arrival[waits] = np.max([rows.start[waits], rows.end[waits] - 1, rows.start[sets]], axis=0)
-        sources = np.sort(sets)
-        released = waits[np.argsort(sets, kind="stable")].tolist()
-        every = np.arange(len(timeline))
-        columns = every, self.seat[rows.thread], rows.pipe, rows.form, category, rows.start, rows.end, rows.done
-        flows = arrival, np.searchsorted(sources, every), np.searchsorted(sources, every, "right")
-        for row, seat, pipe, form, kind, start, end, done, shared, moved, arrives, first, last in records(
-            *columns, rows.contention, size, *flows
+        columns = self.seat[rows.thread], rows.pipe, rows.form, category, rows.start, rows.end, rows.done
+        for row, (seat, pipe, form, kind, start, end, done, shared, moved) in enumerate(
+            records(*columns, rows.contention, size)
         ):
             args = f'{facts[form]},"row":{row}'
             if done > end:
@@ -146,12 +142,29 @@ class _Launch:
                 args += f',"shared link":{shared}'
             if moved:
                 args += f',"bytes":{moved}'
-            place = self.place(seat, pipe)
-            yield self.slice(place, names[form], categories[kind], start, end, args)
-            for wait in released[first:last]:
-                yield _flow('"s"', place, self.origin + start, first_flow + wait)
-            if arrives >= 0:
-                yield _flow('"f","bp":"e"', place, self.origin + arrives, first_flow + row)
+            yield self.slice(self.place(seat, pipe), names[form], categories[kind], start, end, args)
+
+    def flows(self, first_id: int) -> Iterator[str]:
+        """An arrow to the end of each stalled wait, from where its set fired.
+
+        Perfetto binds an end to the slice that its thread opened last, and sorts those of no length after the others.
+        Most sets have none, so each end gets a slice of its own, one cycle long.
+        """
+        rows, stalls = self.timeline.rows, self.analysis.stalls
+        chosen = (stalls.cause == Cause.FLAG) & (stalls.end - stalls.start > 1)
+        waits, sets = stalls.row[chosen], stalls.source[chosen]
+        names = [json.dumps(f"{form.flag} fires") for form in self.timeline.forms]
+        tails = self.seat[rows.thread[sets]], rows.pipe[sets], rows.done[sets]
+        for seat, pipe, time, row in records(*(column[distinct(*tails)[0]] for column in (*tails, sets))):
+            yield self.slice(
+                self.place(seat, pipe, _SETS), names[rows.form[row]], "flag", time - 1, time, f'"set":{row}'
+            )
+        heads = self.seat[rows.thread[waits]], rows.pipe[waits], rows.end[waits]
+        for wait, source, seat, pipe, time, to_seat, to_pipe, end in records(waits, sets, *tails, *heads):
+            place = self.place(to_seat, to_pipe)
+            yield self.slice(place, '"released"', "flag", end - 1, end, f'"set":{source}')
+            yield _flow('"s"', self.place(seat, pipe, _SETS), self.origin + time - 1, first_id + wait)
+            yield _flow('"f","bp":"e"', place, self.origin + end - 1, first_id + wait)
 
     def dispatcher(self) -> Iterator[str]:
         """What the scalar pipe does between its own rows."""
@@ -175,9 +188,8 @@ class _Launch:
         work = np.flatnonzero(rows.kind == Kind.WORK)
         lane = self.seat[rows.thread[work]] * len(self.pipes) + rows.pipe[work]
         for number, start, end in records(*union(lane, rows.end[work], rows.done[work])):
-            yield self.slice(
-                self.place(*divmod(number, len(self.pipes)), in_flight=True), '"in flight"', "latency", start, end
-            )
+            seat, pipe = divmod(number, len(self.pipes))
+            yield self.slice(self.place(seat, pipe, _IN_FLIGHT), '"in flight"', "latency", start, end)
 
     def counters(self) -> Iterator[str]:
         timeline, rows, lives = self.timeline, self.timeline.rows, self.analysis.lives
