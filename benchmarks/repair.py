@@ -50,8 +50,9 @@ def measure(path, text, vendor):
     if not repair.ok or repair.result.findings:
         return f"still faulty: {repair.result.findings[0].message}"
     result, reference = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False), original(path)
-    # Atomic sums can round differently in another order.
-    if not all(np.allclose(result.outputs[key], array, 1e-5, 1e-5) for key, array in reference.outputs.items()):
+    # The workspace is no result, and atomic sums can round differently in another order.
+    keys = json.loads(launch.read_text())["expect"]
+    if not all(np.allclose(result.outputs[key], reference.outputs[key], 1e-5, 1e-5) for key in keys):
         return "wrong values"
     if vendor and parses(path.read_text()) and not parses(repair.text):
         return "does not parse"
@@ -69,7 +70,7 @@ def main():
     for name, change, path, text in list(mutants(arguments.folder, arguments.verdict))[:: arguments.every]:
         outcome = measure(path, text, not arguments.no_vendor)
         outcomes[change].append(outcome)
-        if isinstance(outcome, str) or outcome > 1.25:
+        if isinstance(outcome, str):
             print(f"{name} ({change}): {outcome}", flush=True)
     outcomes["all"] = every = [outcome for kind in outcomes.values() for outcome in kind]
     print(f"{'mutation':14}{'repaired':>10}{'median':>9}{'worst':>8}")

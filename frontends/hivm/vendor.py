@@ -16,7 +16,7 @@ from tiletick.sim.source import InputError, Site
 OPT = "bishengir-opt"
 COMPILE = "bishengir-compile"
 
-_DIAGNOSTIC = re.compile(r"(?:error:|LLVM ERROR:|Assertion|UNREACHABLE|terminate called).*")
+_DIAGNOSTIC = re.compile(r"(?:error:|LLVM ERROR:|Assertion|UNREACHABLE|terminate called|Unknown command line).*")
 
 
 class Completed(NamedTuple):

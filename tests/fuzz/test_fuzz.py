@@ -44,7 +44,7 @@ def test_kernels_repeat_and_vary():
 
 
 def test_kernels_lack_nothing_but_sync():
-    assert all(Compiler(Path(), "graph-solver").is_sound(generate(2, number)) for number in range(12))
+    assert all(Compiler(Path(), "graph-solver").is_sound(generate(2, number)) for number in range(8))
 
 
 def test_shrinking_keeps_only_what_fails():

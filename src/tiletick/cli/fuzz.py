@@ -15,8 +15,7 @@ from tiletick.fuzz import PASSES, Campaign, Compiler, Failure
 from tiletick.plugins import Plugins
 from tiletick.sim.output import whole_folder
 from tiletick.sim.source import InputError, Site
-from tiletick.traces.checks.evidence import counted
-from tiletick.traces.text import printable
+from tiletick.traces.text import counted, printable
 
 EXAMPLES = """examples:
   tiletick fuzz
