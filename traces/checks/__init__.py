@@ -9,7 +9,8 @@ from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse
 from tiletick.traces.checks.memory import find_memory_faults
-from tiletick.traces.checks.pingpong import find_slot_faults, measure_overlaps, note_lost_overlap
+from tiletick.traces.checks.pingpong import find_slot_faults
+from tiletick.traces.checks.pipelining import measure_overlaps, note_lost_overlap
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
 
@@ -26,11 +27,12 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
         return Verdict(list(timeline.observed), [])
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)
+    deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
     findings = [
-        *find_deadlocks(evidence),
-        *find_flag_misuse(evidence),
-        *find_races(evidence, buffer_groups),
-        *find_memory_faults(evidence, buffer_groups),
+        *deadlocks,
+        *find_flag_misuse(evidence, explained={finding.details.get("stray") for finding in deadlocks}),
+        *find_races(evidence, buffer_groups, [finding for finding in memory_faults if finding.kind == "overlap"]),
+        *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
         *timeline.observed,
     ]

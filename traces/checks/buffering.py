@@ -9,7 +9,8 @@ import numpy as np
 from tiletick.sim.columns import changes, distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind, Mode
-from tiletick.traces.checks.evidence import Evidence, counted, lines, listed
+from tiletick.traces.checks.evidence import Evidence, listed
+from tiletick.traces.text import counted
 
 MAX_SLOTS = 16
 
@@ -99,12 +100,8 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
         inside = every[usable & (accesses.memory[every] == memory) & np.isin(accesses.allocation[every], owners)]
         start = np.array(slots_at)[np.maximum(np.searchsorted(slots_at, accesses.address[inside], "right") - 1, 0)]
         offset = accesses.address[inside] - start
-        names = list(
-            dict.fromkeys(
-                timeline.allocations[i].name for i in sorted(owners, key=lambda i: timeline.allocations[i].address)
-            )
-        )
-        space = timeline.allocations[owners[0]].space
+        buffers = sorted((timeline.allocations[index] for index in owners), key=lambda buffer: buffer.address)
+        names, space = list(dict.fromkeys(buffer.name for buffer in buffers)), buffers[0].space
         yield BufferGroup(space, slots_at, size, names, thread, alike, inside[(offset >= 0) & (offset < size)])
 
 
@@ -132,15 +129,15 @@ def _rotates(evidence: Evidence, used: Array, slots: Array) -> bool:
 
 
 def _read_apart(evidence: Evidence, accesses: Array, users: list[Array]) -> bool:
-    """Whether no instruction takes two of these loads: then they are slots, and not two operands."""
+    """Whether no op takes two of these loads: then they are slots, and not two operands."""
     table = evidence.accesses
     addresses = np.unique(table.address[[used[0] for used in users]])
     reads = accesses[(table.mode[accesses] == Mode.READ) & (table.memory[accesses] == table.memory[users[0][0]])]
     reads = reads[np.isin(table.address[reads], addresses)]
     disjoint = np.diff(addresses).min() >= evidence.extent[users[0][0]]
-    return bool(disjoint) and len(distinct(table.row[reads], table.address[reads])[0]) == len(
-        np.unique(table.row[reads])
-    )
+    # One op can be several instructions, each with one of its operands.
+    runs_of_ops = evidence.site[table.row[reads]], evidence.rows.iteration[table.row[reads]]
+    return bool(disjoint) and len(distinct(*runs_of_ops, table.address[reads])[0]) == len(distinct(*runs_of_ops)[0])
 
 
 def explain_race(
@@ -158,11 +155,12 @@ def explain_race(
     slot = f"slot {group.slot_at(space, address)} of {group}" if len(group.slots) > 1 else f"the only slot of {group}"
     refill = accesses.mode[second] != Mode.READ and evidence.when(earlier) != evidence.when(later)
     if refill:
+        doing = "uses" if accesses.mode[first] == Mode.READ else "writes"
         yield (
             f"ping-pong: {slot} is refilled early, in {evidence.when(later) or 'the epilogue'}, "
-            f"while {evidence.when(earlier) or 'the prologue'} still uses it"
+            f"while {evidence.when(earlier) or 'the prologue'} still {doing} it"
         )
-    if wait is not None and evidence.rows.iteration[wait] >= 0:
+    if wait is not None and evidence.rows.iteration[wait] >= 0 and (refill or accesses.mode[second] == Mode.READ):
         yield from _explain_guard(evidence, group, later, wait, refill=bool(refill))
 
 
@@ -188,8 +186,8 @@ def _explain_guard(evidence: Evidence, group: BufferGroup, later: int, wait: int
         )
     elif refill and len(priming) > len(group.slots):
         yield (
-            f"wrong priming: {counted(len(priming), 'set')} before the loop ({lines(map(evidence.line, priming))}) let "
-            f"{timeline.pipe_name(wait)} run that many steps ahead, and the buffer has {counted(len(group.slots), 'slot')}"
+            f"wrong priming: {evidence.tally(priming, 'set')} before the loop let {timeline.pipe_name(wait)} run that "
+            f"many steps ahead, and the buffer has {counted(len(group.slots), 'slot')}"
         )
     # Pair each run of the guarded instruction with the id of the wait before it.
     guarded = np.arange(*evidence.accesses_of(own).indices(len(accesses.row)))
@@ -201,8 +199,8 @@ def _explain_guard(evidence: Evidence, group: BufferGroup, later: int, wait: int
     slot = group.slot_of(accesses.address[guarded])
     ids, pairs = len(np.unique(flag)), len(distinct(flag, slot)[0])
     if ids > 1 and pairs > min(ids, len(np.unique(slot))):
-        numbers = [named.id for index in flag[:6] if (named := evidence.flags[index])]
-        yield f"the ids rotate differently from the slots: ids {listed(numbers)} guard slots {listed(slot[:6].tolist())}"
+        numbers = listed(named.id for index in flag[:6] if (named := evidence.flags[index]))
+        yield f"the ids rotate differently from the slots: ids {numbers} guard slots {listed(slot[:6].tolist())}"
     elif ids > 1 and not took_priming and (served := _slot_served(evidence, group, wait)) is not None:
         wanted = slot[accesses.row[guarded] == later]
         if len(wanted) and served not in wanted:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Kind
+from tiletick.sim.instruction import Flag, Kind
 from tiletick.sim.timeline import State
-from tiletick.traces.checks.evidence import Evidence, counted, lines, listed
+from tiletick.traces.checks.evidence import Evidence, lines, listed
+from tiletick.traces.checks.remedies import spelled
 
 
 def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:
@@ -69,6 +70,8 @@ class _Blocked:
         if (pending := self._pending(wait)) is not None:
             return self._head.get((int(rows.thread[pending]), int(rows.pipe[pending])))
         setters = self._setters(wait)
+        if self._stray_set(wait) is not None:
+            return None  # whatever else is stuck, the flag's name is the fault
         if any(threads.end[thread] >= 0 or threads.core[thread] < 0 for thread in setters):
             return None
         # The set may be further on in a program whose dispatcher is held.
@@ -89,6 +92,8 @@ class _Blocked:
         else:
             message = f"{self._name(first)} waits for ever for {timeline.form(first).flag}: {self._tally(first)}"
         finding = Finding("deadlock", "error", message, details={"flags": [str(timeline.form(r).flag) for r in knot]})
+        if (stray := self._stray_set(first)) is not None:
+            finding.details["stray"] = str(timeline.form(stray).flag)
         for row in knot:
             inside = ", inside this op," if timeline.form(row).hidden else ""
             text = f"{timeline.pipe_name(row)}{inside} is stuck waiting for {timeline.form(row).flag}"
@@ -116,12 +121,11 @@ class _Blocked:
 
     def _tally(self, wait: int) -> str:
         evidence = self._evidence
-        waits = evidence.uses(int(evidence.rows.thread[wait]), wait, Kind.WAIT)
-        sets = [row for thread in self._setters(wait)[:1] for row in evidence.uses(thread, wait, Kind.SET)]
-        where = f" ({lines(map(evidence.line, sets))})" if sets else ""
-        return (
-            f"{counted(len(sets), 'set')}{where} for {counted(len(waits), 'wait')} ({lines(map(evidence.line, waits))})"
-        )
+        thread, owing = int(evidence.rows.thread[wait]), self._setters(wait)[:1]
+        sets = [row for setter in owing for row in evidence.uses(setter, wait, Kind.SET)]
+        whose = "".join(f" by {self._timeline.thread_name(setter)}" for setter in owing if setter != thread)
+        waits = evidence.uses(thread, wait, Kind.WAIT)
+        return f"{evidence.tally(sets, 'set')}{whose} for {evidence.tally(waits, 'wait')}"
 
     def _reasons(self, wait: int) -> Iterator[str]:
         evidence, timeline, threads = self._evidence, self._timeline, self._timeline.threads
@@ -137,35 +141,73 @@ class _Blocked:
         if not self._setters(wait):
             yield "no other core of this launch sets it"
         thread = int(evidence.rows.thread[wait])
-        if threads.held_by[thread] >= 0 and self._pending(wait) is None and not absent:
+        stray = self._stray_set(wait)
+        if threads.held_by[thread] >= 0 and self._pending(wait) is None and not absent and stray is None:
             pipe = timeline.hardware.pipes[threads.held_by[thread]]
             yield f"the queue of {pipe.name} is full ({pipe.queue} instructions), so no later set can be issued"
-        if (stray := self._stray_set(wait)) is not None:
+        if stray is not None:
             yield f"line {evidence.line(stray)} sets {timeline.form(stray).flag}, which nothing waits for"
 
     def _stray_set(self, wait: int) -> int | None:
-        """A set that was probably meant for this wait: aimed at its pipe, but from another pipe or with another id."""
-        timeline, flag = self._timeline, self._timeline.form(wait).flag
-        own = self._evidence.thread_rows(int(timeline.rows.thread[wait]))
-        awaited = self._evidence.flag[own][timeline.rows.kind[own] == Kind.WAIT]
-        fired = np.flatnonzero((timeline.rows.kind[own] == Kind.SET) & (timeline.rows.state[own] == State.DONE))
-        for row in (fired[~np.isin(self._evidence.flag[own][fired], awaited)] + own.start).tolist():
-            other = timeline.form(row).flag
-            if flag and other and flag.source and other.target == flag.target and row < wait:
-                return int(row)
+        """A set that was probably meant for this wait: nothing waits for it, and its flag is nearly the same."""
+        evidence, rows, flag = self._evidence, self._evidence.rows, self._timeline.form(wait).flag
+        if flag is None or self._pending(wait) is not None:
+            return None
+        waiter = evidence.thread_rows(int(rows.thread[wait]))
+        awaited = evidence.flag[waiter][rows.kind[waiter] == Kind.WAIT]
+        for thread in self._setters(wait)[:1]:
+            own = evidence.thread_rows(thread)
+            unheard = (rows.kind[own] == Kind.SET) & (rows.state[own] == State.DONE)
+            sets = np.flatnonzero(unheard & ~np.isin(evidence.flag[own], awaited)) + own.start
+            for row in np.sort(sets[np.unique(evidence.flag[sets], return_index=True)[1]]).tolist():
+                other = self._timeline.form(row).flag
+                if other and _alike(flag, other) and (row < wait or not flag.source):
+                    return int(row)
         return None
 
     def _fix(self, knot: tuple[int, ...]) -> str:
-        evidence, timeline = self._evidence, self._timeline
+        evidence, timeline, threads = self._evidence, self._timeline, self._timeline.threads
         wait = knot[0]
-        flag, nest = timeline.form(wait).flag, timeline.loop_nest(wait)
-        if any(timeline.threads.core[thread] < 0 for thread in self._absent.get(wait, ())):
+        absent = self._absent.get(wait, [])
+        if any(threads.core[thread] < 0 for thread in absent):
             return "launch no more blocks than there are cores"
         if (stray := self._stray_set(wait)) is not None:
-            return (
-                f"make the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)} name one flag"
-            )
-        pending = self._pending(wait)
-        if nest and pending is not None and pending > wait and not self._absent.get(wait):
-            return f"set {flag} once more before line {evidence.line(wait)}: to prime it, before the loop on line {nest[-1][0].line}"
-        return f"give every wait for {flag} a set of its own, on every path"
+            named = f"the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)}"
+            return f"make {named} name one flag"
+        if len(knot) == 1 and any(threads.block[t] != threads.block[evidence.rows.thread[wait]] for t in absent):
+            return f"make every block set {timeline.form(wait).flag} as often as the others, on every path"
+        advice = [*map(self._unbalanced_loop, knot), *map(self._set_comes_too_late, knot)]
+        return next(filter(None, advice), f"give every wait for {timeline.form(wait).flag} its own set, on every path")
+
+    def _unbalanced_loop(self, wait: int) -> str | None:
+        """Priming cannot help an iteration that waits more often than it sets."""
+        evidence, rows = self._evidence, self._evidence.rows
+        if wait in self._absent or rows.iteration[wait] < 0:
+            return None
+        issued = (evidence.issued(int(rows.thread[wait]), wait, kind) for kind in (Kind.WAIT, Kind.SET))
+        waits, sets = (uses[rows.iteration[uses] == rows.iteration[wait]].tolist() for uses in issued)
+        if len(waits) <= max(len(sets), 1):
+            return None
+        return (
+            f"an iteration has {evidence.tally(sets, 'set')} of {self._timeline.form(wait).flag} for its waits on "
+            f"{lines(map(evidence.line, waits))}: add the missing set, or remove a wait"
+        )
+
+    def _set_comes_too_late(self, wait: int) -> str | None:
+        evidence, rows, timeline = self._evidence, self._evidence.rows, self._timeline
+        flag, nest, pending = timeline.form(wait).flag, timeline.loop_nest(wait), self._pending(wait)
+        if flag is None or pending is None or (holder := self._behind[wait]) is None:
+            return None
+        if nest and pending > wait and wait not in self._absent:
+            op = spelled(evidence, wait, Kind.SET, flag)
+            return f"prime {flag}: set it before the loop on line {nest[-1][0].line}{op}"
+        if not nest and rows.iteration[pending] == rows.iteration[holder]:
+            return f"move the set on line {evidence.line(pending)} to before the wait on line {evidence.line(holder)}"
+        return None
+
+
+def _alike(flag: Flag, other: Flag) -> bool:
+    """Whether one slip tells them apart: the id, the setting pipe, the waiting pipe, or the direction."""
+    one_field = sum(mine != theirs for mine, theirs in zip(flag, other)) == 1
+    turned = flag == other._replace(source=other.target, target=other.source)
+    return flag.family == other.family and (one_field or turned or flag.target == other.target)

@@ -3,7 +3,8 @@
 Memory is cut into *cells*: sets of bytes that exactly the same regions cover. On each cell an access is paired
 with the write before it, and a write also with the reads since that write. If all of those pairs are ordered, then
 so is every conflicting pair, so the list stays linear in the run. Strides are exact: regions that interleave
-without sharing a byte share no cell.
+without sharing a byte share no cell. Where regions slide over each other, each covers very many cells, and the same
+pairs come from painting the writes onto a map of intervals instead.
 """
 
 from collections.abc import Iterator
@@ -15,10 +16,13 @@ from tiletick.sim.columns import changes, distinct, groups, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Mode
 from tiletick.sim.timeline import State, Timeline
+from tiletick.traces.checks.painting import paint
 
 _CHUNK = 1 << 21
 """Touches of cells handled at a time, which bounds memory."""
 _MAX_CROSS_PAIRS = 1 << 16
+_CELLS_PER_RUN = 64
+"""Painting one run of bytes costs about as much as this many touches of cells."""
 
 
 class Dependences(NamedTuple):
@@ -46,10 +50,21 @@ def find_dependences(timeline: Timeline, rank: Array) -> Dependences:
     private, spaces = timeline.memories.owner[memory] >= 0, len(timeline.hardware.spaces)
     domain = np.where(private, timeline.memories.space[memory], memory + spaces)
     examples, region = distinct(domain, accesses.address[chosen], accesses.pattern[chosen])
-    owner, cell = _cells(timeline, chosen[examples], domain[examples])
+    cut = _Cut.of(timeline, chosen[examples], domain[examples])
+    cost = np.bincount(domain, np.bincount(cut.region, cut.high - cut.low - _CELLS_PER_RUN)[region])
+    cost[domain[accesses.mode[chosen] == Mode.ATOMIC]] = 0
+    sliding = cost > 0
 
     found = []
-    for part, kept in _chunks(memory, np.bincount(owner)[region], cell):
+    painted = chosen[sliding[domain]]
+    for members in groups(accesses.memory[painted]):
+        own = painted[members]
+        first, second, kept_writes = paint(timeline, own, is_write(accesses.mode[own]))
+        surviving[kept_writes] = True
+        found.append(_packed(timeline, first, second))
+    owner, cell = cut.cells(~sliding[domain[examples]])
+    chosen, memory, region = (column[~sliding[domain]] for column in (chosen, memory, region))
+    for part, kept in _chunks(memory, np.bincount(owner)[region], cell) if len(chosen) else ():
         counts = np.bincount(owner[kept], minlength=len(examples))
         which, place = ranges((np.cumsum(counts) - counts)[region[part]], counts[region[part]])
         key = memory[part][which].astype(np.int64) * (int(cell.max()) + 1) + cell[kept][place]
@@ -75,29 +90,38 @@ def _in_causal_order(timeline: Timeline, rank: Array) -> Array:
     return chosen[np.lexsort((rank[row] * np.int64(2) + is_write(accesses.mode[chosen]), time, memory))]
 
 
-def _cells(timeline: Timeline, regions: Array, domain: Array) -> tuple[Array, Array]:
-    """Each region with each cell that it covers, sorted by region."""
-    address, pattern = timeline.accesses.address[regions], timeline.accesses.pattern[regions]
-    runs = []
-    for members in groups(pattern):
-        shape = timeline.patterns[pattern[members[0]]]
-        begin = (address[members, None] + shape.offsets()).ravel()
-        runs.append((np.repeat(members, shape.runs), begin, begin + shape.run))
-    region, begin, end = (np.concatenate(column) for column in zip(*runs))
-    edges, edge = distinct(np.tile(domain[region], 2), np.r_[begin, end])
-    begin, end = edge[: len(region)], edge[len(region) :]
-    # The stretches between edges are told apart by a random sum over the regions that cover them.
-    weight = _scrambled(region)
-    change = np.zeros(len(edges), np.uint64)
-    np.add.at(change, begin, weight)
-    np.subtract.at(change, end, weight)
-    examples, cell_of_stretch = distinct(np.cumsum(change))
-    # All stretches of a cell lie in the same regions, so one of them can stand for it.
-    examples.sort()
-    low, high = np.searchsorted(examples, begin), np.searchsorted(examples, end)
-    run, example = ranges(low, high - low)
-    firsts, _ = distinct(region[run], example)
-    return region[run[firsts]], cell_of_stretch[examples[example[firsts]]]
+class _Cut(NamedTuple):
+    """For each run of bytes of each region, the cells that it covers: those numbered from `low` to below `high`."""
+
+    region: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, timeline: Timeline, regions: Array, domain: Array) -> "_Cut":
+        address, pattern = timeline.accesses.address[regions], timeline.accesses.pattern[regions]
+        runs = []
+        for members in groups(pattern):
+            shape = timeline.patterns[pattern[members[0]]]
+            begin = (address[members, None] + shape.offsets()).ravel()
+            runs.append((np.repeat(members, shape.runs), begin, begin + shape.run))
+        region, begin, end = (np.concatenate(column) for column in zip(*runs))
+        edges, edge = distinct(np.tile(domain[region], 2), np.r_[begin, end])
+        begin, end = edge[: len(region)], edge[len(region) :]
+        # The stretches between edges are told apart by a random sum over the regions that cover them.
+        weight = _scrambled(region)
+        change = np.zeros(len(edges), np.uint64)
+        np.add.at(change, begin, weight)
+        np.subtract.at(change, end, weight)
+        # All stretches of a cell lie in the same regions, so the first can stand for it.
+        examples = np.sort(distinct(np.cumsum(change))[0])
+        return cls(region, np.searchsorted(examples, begin), np.searchsorted(examples, end))
+
+    def cells(self, wanted: Array) -> tuple[Array, Array]:
+        """Each wanted region with each cell that it covers, sorted by region."""
+        run, cell = ranges(self.low, (self.high - self.low) * wanted[self.region])
+        firsts, _ = distinct(self.region[run], cell)
+        return self.region[run[firsts]], cell[firsts]
 
 
 def _scrambled(numbers: Array) -> Array:
@@ -133,7 +157,10 @@ def _pairs(timeline: Timeline, access: Array, opens: Array, surviving: Array) ->
     found = [(access[last[has_last]], access[has_last]), (access[overwritten], access[following[overwritten]])]
     if (mode == Mode.ATOMIC).any():
         found += _atomics_against_reads(timeline, access, mode, cell)
-    first, second = (np.concatenate(side).astype(np.int64) for side in zip(*found))
+    return _packed(timeline, *(np.concatenate(side).astype(np.int64) for side in zip(*found)))
+
+
+def _packed(timeline: Timeline, first: Array, second: Array) -> Array:
     apart = timeline.accesses.row[first] != timeline.accesses.row[second]
     return np.asarray(second[apart] << 32 | first[apart])
 

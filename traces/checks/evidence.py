@@ -1,8 +1,7 @@
 """What the checks share: facts derived from a timeline once, and words for its rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,40 +13,8 @@ from tiletick.sim.source import Site
 from tiletick.sim.timeline import AllocationInfo, State, Timeline
 from tiletick.traces.checks.dependences import Dependences, find_dependences
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
-
-
-class Bytes(NamedTuple):
-    """A set of addresses, as sorted runs that do not touch."""
-
-    begin: Array
-    end: Array
-
-    @classmethod
-    def of_runs(cls, begin: Array, end: Array) -> "Bytes":
-        order = np.argsort(begin)
-        begin, reach = begin[order], np.maximum.accumulate(end[order])
-        gap = np.flatnonzero(begin[1:] > reach[:-1])
-        return cls(np.r_[begin[:1], begin[gap + 1]], np.r_[reach[gap], reach[-1:]])
-
-    def __and__(self, other: "Bytes") -> "Bytes":
-        edges = np.unique(np.concatenate([*self, *other]))
-        inside = [
-            np.searchsorted(b.begin, edges, "right") > np.searchsorted(b.end, edges, "right") for b in (self, other)
-        ]
-        both = np.flatnonzero(inside[0] & inside[1])
-        return Bytes(edges[both], edges[both + 1])
-
-    @property
-    def size(self) -> int:
-        return int((self.end - self.begin).sum())
-
-    @property
-    def span(self) -> list[int]:
-        return [int(self.begin[0]), int(self.end[-1])]
-
-    def __str__(self) -> str:
-        span = f"{self.begin[0]}..{self.end[-1] - 1}"
-        return f"bytes {span}" if len(self.begin) == 1 else f"{self.size} bytes within {span}"
+from tiletick.traces.checks.spans import Spans
+from tiletick.traces.text import counted
 
 
 class Evidence:
@@ -92,17 +59,21 @@ class Evidence:
 
     def uses(self, thread: int, like: int, kind: Kind) -> list[int]:
         """The sets or waits that a thread started on the flag of the row `like`."""
-        own, rows = self.thread_rows(thread), self.rows
-        used = (self.flag[own] == self.flag[like]) & (rows.kind[own] == kind) & (rows.state[own] != State.QUEUED)
-        return [int(row) for row in np.flatnonzero(used) + own.start]
+        rows = self.issued(thread, like, kind)
+        return [int(row) for row in rows[self.rows.state[rows] != State.QUEUED]]
+
+    def issued(self, thread: int, like: int, kind: Kind) -> Array:
+        """As `uses`, with those that are queued behind something stuck."""
+        own = self.thread_rows(thread)
+        return np.flatnonzero((self.flag[own] == self.flag[like]) & (self.rows.kind[own] == kind)) + own.start
 
     def allocation(self, access: int) -> AllocationInfo:
         return self.timeline.allocations[self.accesses.allocation[access]]
 
-    def bytes(self, access: int) -> Bytes:
+    def bytes(self, access: int) -> Spans:
         pattern = self.timeline.patterns[self.accesses.pattern[access]]
         begin = self.accesses.address[access] + pattern.offsets()
-        return Bytes.of_runs(begin, begin + pattern.run)
+        return Spans.of_runs(begin, begin + pattern.run)
 
     def line(self, row: int) -> int:
         return self.timeline.form(row).site.line
@@ -120,6 +91,10 @@ class Evidence:
         inside = ", inside the op" if self.timeline.form(row).hidden else ""
         return f"line {self.line(row)} ({self.when(row) or 'outside any loop'}{inside})"
 
+    def tally(self, rows: Sequence[int], noun: str) -> str:
+        """Such as "3 sets (lines 35 and 81)"."""
+        return counted(len(rows), noun) + (f" ({lines(map(self.line, rows))})" if rows else "")
+
     def label(self, row: int, text: str) -> Label:
         timeline = self.timeline
         context = [timeline.thread_name(int(self.rows.thread[row]))] if len(timeline.threads.block) > 1 else []
@@ -131,10 +106,6 @@ def _equal_range(column: Array, low: int, high: int) -> slice:
     # Bounds of the column's own type, or numpy would convert the whole column to compare.
     start, stop = np.searchsorted(column, np.array([low, high], column.dtype)).tolist()
     return slice(start, stop)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

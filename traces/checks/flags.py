@@ -1,6 +1,6 @@
 """Misuse of flags: bad ids, too many sets outstanding, and sets that nothing waits for."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -9,18 +9,24 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import FlagRule
 from tiletick.sim.instruction import Kind
-from tiletick.traces.checks.evidence import Evidence, counted, lines, listed
+from tiletick.traces.checks.evidence import Evidence, listed
 
 
-def find_flag_misuse(evidence: Evidence) -> Iterator[Finding]:
+def find_flag_misuse(evidence: Evidence, explained: Container[str | None]) -> Iterator[Finding]:
+    """`explained` names the flags whose sets pile up for a reason that a deadlock's finding gives."""
     by_family = {rule.family: rule for rule in evidence.timeline.hardware.flag_rules}
     rules = [by_family.get(flag.family if flag else "", FlagRule("", balanced=False)) for flag in evidence.flags]
     limit = np.array([rule.limit or 0 for rule in rules], np.int32)
     own = np.array([bool(flag and flag.source) for flag in evidence.flags])
     yield from _bad_ids(evidence, rules)
-    yield from _second_sets(evidence, limit * own)
+    unexplained = np.array([str(flag) not in explained for flag in evidence.flags])
+    sets, excess = _excess_sets(evidence, limit * own * unexplained)
+    yield from _second_sets(evidence, sets, excess)
     yield from _overflowing_counters(evidence, limit * ~own)
-    yield from _left_set(evidence, np.array([rule.balanced for rule in rules]))
+    # A flag that is set twice for want of a wait is also left set, and that is the same fault.
+    balanced = np.array([rule.balanced for rule in rules])
+    balanced[evidence.flag[sets[excess]]] = False
+    yield from _left_set(evidence, balanced)
 
 
 def _bad_ids(evidence: Evidence, rules: list[FlagRule]) -> Iterator[Finding]:
@@ -43,8 +49,11 @@ def _bad_ids(evidence: Evidence, rules: list[FlagRule]) -> Iterator[Finding]:
             yield Finding("flag", "error", message, labels, fix="use another id", count=len(rows))
 
 
-def _second_sets(evidence: Evidence, limit: Array) -> Iterator[Finding]:
-    """Judged in program order: compilers reuse an id as soon as its wait is issued, and the hardware copes."""
+def _excess_sets(evidence: Evidence, limit: Array) -> tuple[Array, Array]:
+    """All sets by thread and flag, and the positions among them of those that find their flag still set.
+
+    Judged in program order: compilers reuse an id as soon as its wait is issued, and the hardware copes.
+    """
     rows = np.flatnonzero(limit[evidence.flag] > 0)
     rows = rows[np.lexsort((evidence.flag[rows], evidence.rows.thread[rows]))]
     opens = changes(evidence.rows.thread[rows], evidence.flag[rows])
@@ -53,21 +62,34 @@ def _second_sets(evidence: Evidence, limit: Array) -> Iterator[Finding]:
     total = np.cumsum(step)
     outstanding = total - (total - step)[opens][np.cumsum(opens) - 1]
     sets, outstanding = rows[is_set], outstanding[is_set]
-    excess = np.flatnonzero(outstanding > limit[evidence.flag[sets]])
+    return sets, np.flatnonzero(outstanding > limit[evidence.flag[sets]])
+
+
+def _second_sets(evidence: Evidence, sets: Array, excess: Array) -> Iterator[Finding]:
     # Once one wait is missing every later set is one too many, so only the first of each thread is explained.
     leaders = excess[changes(evidence.rows.thread[sets[excess]], evidence.flag[sets[excess]])]
-    for members in groups(evidence.site[sets[leaders]], evidence.site[sets[leaders - 1]]):
+    for members in groups(evidence.site[sets[leaders]]):
         second, first = sets[leaders[members[0]]], sets[leaders[members[0]] - 1]
-        flag = evidence.flags[evidence.flag[second]]
+        flag, thread = evidence.flags[evidence.flag[second]], int(evidence.rows.thread[second])
         yield Finding(
             "flag",
             "error",
             f"{flag} is set on line {evidence.line(second)} while it is still set from line {evidence.line(first)}",
             [evidence.label(second, "sets it again"), evidence.label(first, "sets it, and no wait has taken this set")],
-            ["the flag is a single bit, so the second set is lost and a later wait hangs"],
+            ["the flag is a single bit, so one of the two sets is lost", _balance(evidence, second, thread)],
             "wait for the flag between the two sets, or give the second set and its wait another id",
             count=int((evidence.site[sets[excess]] == evidence.site[second]).sum()),
         )
+
+
+def _balance(evidence: Evidence, row: int, waiter: int) -> str:
+    """The sets of a row's flag by its thread, against the waits for them."""
+    thread = int(evidence.rows.thread[row])
+    sets = evidence.tally(evidence.uses(thread, row, Kind.SET), "set")
+    if waiter < 0:
+        return f"{sets}, but not every core that must meet it sets it too, or no core is there to wait"
+    where = f" in {evidence.timeline.thread_name(waiter)}" if waiter != thread else ""
+    return f"{sets} for {evidence.tally(evidence.uses(waiter, row, Kind.WAIT), 'wait')}{where}"
 
 
 def _overflowing_counters(evidence: Evidence, limit: Array) -> Iterator[Finding]:
@@ -109,7 +131,7 @@ def _overflowing_counters(evidence: Evidence, limit: Array) -> Iterator[Finding]
 
 
 def _left_set(evidence: Evidence, balanced: Array) -> Iterator[Finding]:
-    timeline, rows = evidence.timeline, evidence.rows
+    timeline = evidence.timeline
     if (timeline.threads.end < 0).any():
         return  # the waits may lie beyond the deadlock
     counts = balanced[evidence.flag[timeline.leftovers.row]]
@@ -117,22 +139,13 @@ def _left_set(evidence: Evidence, balanced: Array) -> Iterator[Finding]:
     for members in groups(evidence.site[left]):
         row, waiter = int(left[members[0]]), int(listener[members[0]])
         flag = evidence.flags[evidence.flag[row]]
-        sets = evidence.uses(int(rows.thread[row]), row, Kind.SET)
-        tally = f"{counted(len(sets), 'set')} ({lines(map(evidence.line, sets))})"
-        if waiter < 0:
-            note = f"{tally}, but not every core that must meet it sets it too, or no core is there to wait"
-        else:
-            waits = evidence.uses(waiter, row, Kind.WAIT)
-            note = f"{tally} for {counted(len(waits), 'wait')}"
-            note += f" ({lines(map(evidence.line, waits))})" if waits else ""
-            note += f" in {timeline.thread_name(waiter)}" if waiter != rows.thread[row] else ""
         names = listed(dict.fromkeys(evidence.flags[index] for index in evidence.flag[left[members]]))
         yield Finding(
             "flag",
             "error",
             f"the kernel ends with {names} left set, which could release a wait of the next kernel",
             [evidence.label(row, "no wait takes this set")],
-            [note],
+            [_balance(evidence, row, waiter)],
             f"wait for {flag} before the kernel ends, or remove the set",
             count=len(np.unique(left[members])),
         )

@@ -10,7 +10,8 @@ from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Mode
 from tiletick.traces.checks.buffering import BufferGroup
 from tiletick.traces.checks.dependences import is_write
-from tiletick.traces.checks.evidence import Bytes, Evidence
+from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.spans import Spans
 
 _UNBOUNDED = 1 << 62
 _MAX_LISTED = 12
@@ -26,22 +27,23 @@ def find_memory_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup])
     yield from _overwritten_while_live(evidence)
 
 
-def _by_place(evidence: Evidence, faulty: Array) -> Iterator[tuple[int, int]]:
-    """An example and a count for each op and buffer among the faulty accesses."""
+def _by_place(evidence: Evidence, faulty: Array) -> Iterator[Array]:
+    """The faulty accesses of each op and buffer."""
     chosen = np.flatnonzero(faulty & (evidence.extent > 0))
     accesses = evidence.accesses
     memory = accesses.memory[chosen]
     owner, space = evidence.timeline.memories.owner[memory], evidence.timeline.memories.space[memory]
     buffer = np.where(owner < 0, -1 - memory, space)
     for members in groups(evidence.site[accesses.row[chosen]], buffer):
-        yield int(chosen[members[0]]), len(np.unique(accesses.row[chosen[members]]))
+        yield chosen[members]
 
 
 def _out_of_bounds(evidence: Evidence, begin: Array, size: Array) -> Iterator[Finding]:
     accesses = evidence.accesses
     offset = accesses.address - begin[accesses.allocation]
     past = (offset + evidence.extent > size[accesses.allocation]) & (accesses.mode != Mode.SCRATCH)
-    for access, count in _by_place(evidence, past | (offset < 0) | (accesses.address < 0)):
+    for faulty in _by_place(evidence, past | (offset < 0) | (accesses.address < 0)):
+        access = int(faulty[0])
         row, allocation = int(accesses.row[access]), evidence.allocation(access)
         low, high = int(offset[access]), int(offset[access] + evidence.extent[access])
         verb = "reads" if accesses.mode[access] == Mode.READ else "writes"
@@ -51,13 +53,16 @@ def _out_of_bounds(evidence: Evidence, begin: Array, size: Array) -> Iterator[Fi
             fault = (
                 f"{-low} before its start" if low < 0 else f"which lies at the negative address {allocation.address}"
             )
+        furthest = int((offset[faulty] + evidence.extent[faulty]).max())
+        where = f"bytes {low}..{high - 1} of {allocation.name} in {allocation.space}"
         yield Finding(
             "bounds",
             "error",
-            f"{evidence.mention(row)} {verb} bytes {low}..{high - 1} of {allocation.name} in {allocation.space}, {fault}",
+            f"{evidence.mention(row)} {verb} {where}, {fault}",
             [evidence.label(row, f"{verb} outside {allocation.name}")],
+            [f"over the whole run it needs {furthest} bytes"] if past[access] and furthest > high else [],
             fix="clamp the size or the offset, or make the buffer larger",
-            count=count,
+            count=len(np.unique(accesses.row[faulty])),
             details={"buffer": allocation.name, "space": allocation.space, "bytes": [low, high]},
         )
 
@@ -110,37 +115,47 @@ def _live_at_peak(
     moments = [[slots for first, last, slots in lives.values() if first <= row <= last] for row, _, _ in lives.values()]
     live = max(moments, key=lambda buffers: sum(size[index] for slots in buffers for index in slots.values()))
     entries = sorted(([*slots.values()] for slots in live), key=lambda slots: -size[slots].sum())
-    table = [
-        f"  {', '.join(dict.fromkeys(allocations[index].name for index in slots))} (line {allocations[slots[0]].site.line}): "
-        f"{size[slots[0]]} bytes" + (f" x {len(slots)} slots = {size[slots].sum()}" if len(slots) > 1 else "")
-        for slots in entries
-    ]
-    return sum(int(size[slots].sum()) for slots in entries), table[:_MAX_LISTED]
+    table = []
+    for held in entries[:_MAX_LISTED]:
+        names = ", ".join(dict.fromkeys(allocations[index].name for index in held))
+        times = f" x {len(held)} slots = {size[held].sum()}" if len(held) > 1 else ""
+        table.append(f"  {names} (line {allocations[held[0]].site.line}): {size[held[0]]} bytes{times}")
+    return sum(int(size[slots].sum()) for slots in entries), table
 
 
 def _misaligned(evidence: Evidence, begin: Array) -> Iterator[Finding]:
     timeline, accesses = evidence.timeline, evidence.accesses
-    of_space = np.array([space.alignment for space in timeline.hardware.spaces])[timeline.memories.space]
-    required = np.maximum(accesses.alignment, 1)
-    placed_badly = (begin[accesses.allocation] % of_space[accesses.memory] != 0) & (
-        evidence.rows.pipe[accesses.row] > 0
+    space = timeline.memories.space[accesses.memory]
+    of_space = np.array([spec.alignment for spec in timeline.hardware.spaces])[space]
+    start, required = begin[accesses.allocation], np.maximum(accesses.alignment, 1)
+    misplaced = (start % of_space != 0) & (accesses.address % of_space != 0) & (evidence.rows.pipe[accesses.row] > 0)
+    # A buffer at a bad address is one fault, however many ops use it.
+    chosen = np.flatnonzero(misplaced & (evidence.extent > 0))
+    for members in groups(space[chosen], start[chosen]):
+        faulty = chosen[members]
+        allocation, alignment = evidence.allocation(faulty[0]), int(of_space[faulty[0]])
+        finding = _misalignment(evidence, faulty, alignment)
+        finding.labels.insert(1, Label(allocation.site, f"placed at {allocation.address}"))
+        finding.fix = f"place {allocation.name} at a multiple of {alignment} bytes"
+        yield finding
+    for faulty in _by_place(evidence, ~misplaced & (accesses.address % required != 0)):
+        yield _misalignment(evidence, faulty, int(required[faulty[0]]))
+
+
+def _misalignment(evidence: Evidence, faulty: Array, alignment: int) -> Finding:
+    allocation, address = evidence.allocation(faulty[0]), int(evidence.accesses.address[faulty[0]])
+    rows = np.unique(evidence.accesses.row[faulty])
+    users = np.sort(rows[np.unique(evidence.site[rows], return_index=True)[1]])[:_MAX_LISTED]
+    return Finding(
+        "alignment",
+        "error",
+        f"{evidence.mention(rows[0])} uses {allocation.name} at byte offset {address - allocation.address}: "
+        f"the {allocation.space} address {address} is not aligned to {alignment} bytes",
+        [evidence.label(row, f"needs a multiple of {alignment}") for row in users],
+        fix=f"start the operand at a multiple of {alignment} bytes",
+        count=len(rows),
+        details={"buffer": allocation.name, "address": address, "alignment": alignment},
     )
-    placed_badly &= accesses.address % of_space[accesses.memory] != 0
-    for access, count in _by_place(evidence, placed_badly | (accesses.address % required != 0)):
-        row, allocation, address = int(accesses.row[access]), evidence.allocation(access), int(accesses.address[access])
-        alignment = int(of_space[accesses.memory[access]] if placed_badly[access] else required[access])
-        labels = [evidence.label(row, f"needs a multiple of {alignment}")]
-        labels += [Label(allocation.site, f"placed at {allocation.address}")] if placed_badly[access] else []
-        yield Finding(
-            "alignment",
-            "error",
-            f"{evidence.mention(row)} uses {allocation.name} at byte offset {address - allocation.address}: "
-            f"the {allocation.space} address {address} is not aligned to {alignment} bytes",
-            labels,
-            fix=f"start the operand at a multiple of {alignment} bytes",
-            count=count,
-            details={"buffer": allocation.name, "address": address, "alignment": alignment},
-        )
 
 
 def _overwritten_while_live(evidence: Evidence) -> Iterator[Finding]:
@@ -185,7 +200,7 @@ def _overlap(evidence: Evidence, fill: int, clobber: int, read: int, buffer: Arr
         earlier = slice(start, fill + 1)
         own = np.flatnonzero((buffer[earlier] == buffer[read]) & (accesses.mode[earlier] == Mode.WRITE)) + start
         parts = [evidence.bytes(access) for access in own[distinct(accesses.address[own], accesses.pattern[own])[0]]]
-        lost &= Bytes.of_runs(*(np.concatenate(side) for side in zip(*parts)))
+        lost &= Spans.of_runs(*(np.concatenate(side) for side in zip(*parts)))
     if not lost.size or victim.site == culprit.site:
         return None
     writer, reader = int(accesses.row[clobber]), int(accesses.row[read])
@@ -200,8 +215,8 @@ def _overlap(evidence: Evidence, fill: int, clobber: int, read: int, buffer: Arr
     return Finding(
         "overlap",
         "error",
-        f"{evidence.mention(writer)} overwrites {victim.name} through {culprit.name} ({victim.space} {lost}), "
-        f"and {evidence.mention(reader)} still needs it",
+        f"{evidence.mention(writer)} overwrites {victim.name} through {culprit.name} "
+        f"({victim.space} {lost.as_bytes()}), and {evidence.mention(reader)} still needs it",
         labels,
         fix=f"move {culprit.name} or {victim.name} so that they share no byte while both are live",
         details={"buffers": [victim.name, culprit.name], "space": victim.space, "bytes": lost.span},

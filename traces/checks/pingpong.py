@@ -1,49 +1,17 @@
-"""What can go wrong in a multi-buffer without a race, and how much overlap a correct one achieves."""
+"""What can go wrong in a multi-buffer without a race: a stale slot, and a load overwritten unread."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Kind, Mode
+from tiletick.sim.instruction import Mode
 from tiletick.sim.timeline import State
 from tiletick.traces.checks.buffering import BufferGroup, source_of
 from tiletick.traces.checks.dependences import is_write
-from tiletick.traces.checks.evidence import Bytes, Evidence
-
-_POOR_OVERLAP = 0.5
-_WORTH_SAYING = 0.03
-"""The share of a loop's time that a wait must take before it is blamed."""
-
-
-class Overlap(NamedTuple):
-    group: BufferGroup
-    producer: int
-    consumer: int
-    """A row of each."""
-    share: float
-    """Of the less busy pipe's work, the part that runs while the other pipe works too."""
-    wait: int | None
-    """A row of the wait or barrier that holds the busier pipe longest."""
-    stalled: int
-    span: int
-
-    def to_json(self, evidence: Evidence) -> dict[str, Any]:
-        return {
-            "buffers": list(self.group.names),
-            "space": self.group.space,
-            "slots": list(self.group.slots),
-            "bytes": self.group.size,
-            "pipes": [evidence.timeline.pipe_name(row) for row in (self.producer, self.consumer)],
-            "lines": [evidence.line(row) for row in (self.producer, self.consumer)],
-            "overlap": round(self.share, 3),
-            "limited_by_line": None if self.wait is None else evidence.line(self.wait),
-            "stalled_cycles": self.stalled,
-            "cycles": self.span,
-        }
+from tiletick.traces.checks.evidence import Evidence
 
 
 def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:
@@ -158,75 +126,3 @@ def _stale(evidence: Evidence, group: BufferGroup, read: int, tile: int, fills: 
         count=count,
         details={"fault": "stale slot", "buffers": list(group.names)},
     )
-
-
-def measure_overlaps(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> list[Overlap]:
-    """One for each group of several slots, on the first thread that has it."""
-    overlaps: dict[tuple[object, ...], Overlap] = {}
-    for group in buffer_groups:
-        key = (group.space, *group.slots, *group.names)
-        if len(group.slots) > 1 and key not in overlaps and (overlap := _overlap(evidence, group)):
-            overlaps[key] = overlap
-    return list(overlaps.values())
-
-
-def _overlap(evidence: Evidence, group: BufferGroup) -> Overlap | None:
-    rows, accesses = evidence.rows, evidence.accesses
-    used, mode = accesses.row[group.accesses], accesses.mode[group.accesses]
-    sources = used[source_of(evidence, group.accesses) >= 0]
-    producers = sources if len(sources) else used[mode == Mode.WRITE]
-    consumers = used[(mode == Mode.READ) & (rows.pipe[used] != rows.pipe[producers[0]])] if len(producers) else used[:0]
-    if not len(consumers):
-        return None
-    span = np.arange(used[0], used[-1] + 1)
-    pipes = [rows.pipe[producers[0]], rows.pipe[consumers[0]]]
-    work = [span[(rows.pipe[span] == pipe) & (rows.kind[span] == Kind.WORK)] for pipe in pipes]
-    busy = [Bytes.of_runs(rows.start[own], rows.done[own]) for own in work]
-    # The first fill and the last use have nothing to overlap with.
-    steps = max(len(producers), 2)
-    possible = min(intervals.size for intervals in busy) * (steps - 1) / steps
-    share = min((busy[0] & busy[1]).size / possible, 1.0) if possible else 0.0
-    bottleneck = pipes[busy[1].size > busy[0].size]
-    holding = np.isin(rows.kind[span], (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)) & np.isin(
-        rows.pipe[span], (0, bottleneck)
-    )
-    waits = span[holding]
-    # A barrier that waits for its own pipe's work costs little; what counts is time with the pipe doing nothing.
-    active = busy[busy[1].size > busy[0].size]
-    idle = (
-        rows.end[waits] - rows.start[waits] - (_covered(active, rows.end[waits]) - _covered(active, rows.start[waits]))
-    )
-    stalls = np.bincount(evidence.site[waits], idle, minlength=1)
-    worst = int(waits[evidence.site[waits] == stalls.argmax()][0]) if stalls.max() > 0 else None
-    cycles = int(rows.done[used].max() - rows.start[used].min())
-    return Overlap(group, int(producers[0]), int(consumers[0]), share, worst, int(stalls.max()), cycles)
-
-
-def _covered(intervals: Bytes, times: Array) -> Array:
-    """How much of the intervals lies before each time."""
-    total = np.cumsum(intervals.end - intervals.begin)
-    points = np.stack([intervals.begin, intervals.end], axis=1).ravel()
-    return np.asarray(np.interp(times, points, np.stack([np.r_[0, total[:-1]], total], axis=1).ravel()))
-
-
-def note_lost_overlap(evidence: Evidence, overlaps: Sequence[Overlap]) -> Iterator[Finding]:
-    blamed: set[int] = set()
-    for overlap in overlaps:
-        group, producer, consumer, share, wait, stalled, span = overlap
-        if wait is None or share >= _POOR_OVERLAP or stalled < _WORTH_SAYING * span or evidence.site[wait] in blamed:
-            continue
-        blamed.add(int(evidence.site[wait]))
-        timeline = evidence.timeline
-        cause = f" for {timeline.form(wait).flag}" if timeline.form(wait).flag else ""
-        yield Finding(
-            "ping-pong",
-            "note",
-            f"{group} overlaps {timeline.pipe_name(producer)} with {timeline.pipe_name(consumer)} only {share:.0%} of the "
-            f"time: {evidence.mention(wait)}{cause} idles the busier pipe for {stalled} of the loop's {span} cycles",
-            [
-                evidence.label(wait, "prevents more overlap"),
-                evidence.label(producer, "fills"),
-                evidence.label(consumer, "uses"),
-            ],
-            details=overlap.to_json(evidence),
-        )

@@ -7,9 +7,12 @@ import numpy as np
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Flag, Kind, Mode
+from tiletick.sim.instruction import Mode
 from tiletick.traces.checks.buffering import BufferGroup, explain_race
-from tiletick.traces.checks.evidence import Evidence, counted
+from tiletick.traces.checks.dependences import is_write
+from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
+from tiletick.traces.text import counted
 
 MAX_RACES = 200
 """Pairs of lines that are explained. A kernel with no sync at all would otherwise fill pages."""
@@ -28,7 +31,11 @@ def racing_pairs(evidence: Evidence) -> tuple[Array, Array]:
     return np.where(swap, second, first), np.where(swap, first, second)
 
 
-def find_races(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:
+def find_races(
+    evidence: Evidence, buffer_groups: Sequence[BufferGroup], overlaps: Sequence[Finding]
+) -> Iterator[Finding]:
+    """`overlaps` are the buffers that share bytes while both are live, which no sync can repair."""
+    moves = {frozenset(overlap.details["buffers"]): overlap.fix for overlap in overlaps}
     first, second = racing_pairs(evidence)
     earlier, later = evidence.accesses.row[first], evidence.accesses.row[second]
     one, other = evidence.site[earlier], evidence.site[later]
@@ -37,11 +44,23 @@ def find_races(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iter
     low, high = np.where(apart, np.minimum(one, other), one), np.where(apart, np.maximum(one, other), other)
     faults = sorted(groups(low, high, apart), key=lambda members: members[0])
     for number, members in enumerate(faults[:MAX_RACES], 1):
-        finding = _explain(evidence, int(first[members[0]]), int(second[members[0]]), buffer_groups)
+        example = _as_intended(evidence, int(first[members[0]]), int(second[members[0]]))
+        finding = _explain(evidence, *example, buffer_groups)
+        finding.fix = moves.get(frozenset(finding.details["buffers"]), finding.fix)
         finding.count = len(distinct(earlier[members], later[members])[0])
         if number == MAX_RACES < len(faults):
             finding.notes.append(f"{counted(len(faults) - MAX_RACES, 'more pair')} of lines race, and are not listed")
         yield finding
+
+
+def _as_intended(evidence: Evidence, first: int, second: int) -> tuple[int, int]:
+    """Between threads only this run's timing put one first. A read of what nothing has written was meant to follow."""
+    accesses, thread = evidence.accesses, evidence.rows.thread
+    if thread[accesses.row[first]] == thread[accesses.row[second]] or accesses.mode[first] != Mode.READ:
+        return first, second
+    sources = evidence.dependences.first[evidence.dependences.second == first]
+    written = evidence.allocation(first).given or is_write(accesses.mode[sources]).any()
+    return (first, second) if written else (second, first)
 
 
 def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequence[BufferGroup]) -> Finding:
@@ -56,11 +75,14 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
     pipes = [timeline.pipe_name(row) for row in (earlier, later)]
     blocks = [int(timeline.threads.block[thread]) for thread in threads]
     scope = " between blocks" if blocks[0] != blocks[1] else " between cores" if threads[0] != threads[1] else ""
+    other = evidence.mention(earlier)
+    if other == evidence.mention(later):
+        other = f"the same op in {timeline.thread_name(threads[0])}" if scope else "its own earlier run"
     finding = Finding(
         "race",
         "error",
-        f"{_HAZARDS[hazard]} race{scope} on {names} ({new.space} {shared}): "
-        f"nothing orders {evidence.mention(later)} after {evidence.mention(earlier)}",
+        f"{_HAZARDS[hazard]} race{scope} on {names} ({new.space} {shared.as_bytes()}): "
+        f"nothing orders {evidence.mention(later)} after {other}",
         [
             evidence.label(later, f"{pipes[1]} {_VERBS[does]} {new.name}"),
             evidence.label(earlier, f"{pipes[0]} {_VERBS[did]} {old.name}"),
@@ -76,10 +98,10 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
     if threads[0] == threads[1]:
         finding.notes += _why_unordered(evidence, earlier, later, wait)
         finding.notes += explain_race(evidence, buffer_groups, first, second, wait)
-        finding.fix = _fix_within_core(evidence, earlier, later)
+        finding.fix = remedy_within_core(evidence, earlier, later, wait)
     else:
         finding.notes += _why_unordered_between_threads(evidence, earlier, later, wait)
-        finding.fix = _fix_between_threads(evidence, earlier, later, blocks[0] == blocks[1])
+        finding.fix = remedy_between_threads(evidence, earlier, later, wait)
     return finding
 
 
@@ -105,13 +127,13 @@ def _why_unordered(evidence: Evidence, earlier: int, later: int, wait: int | Non
     else:
         setter = evidence.released_by(wait)[0]
         yield (
-            f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by the "
-            f"set on {evidence.where(setter)}, which comes before the `{timeline.form(earlier).name}`"
+            f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by "
+            f"the set on {evidence.where(setter)}, which comes before the `{timeline.form(earlier).name}`"
         )
     low, high = sorted((evidence.line(earlier), evidence.line(later)))
     skipped = [site.line for site in timeline.unreached if low < site.line < high]
     if skipped:
-        yield f"between them lies code that never ran (from line {min(skipped)}): a loop of no trips, or a branch not taken"
+        yield f"code between them never ran (from line {min(skipped)}): a loop of no trips, or a branch not taken"
 
 
 def _why_unordered_between_threads(evidence: Evidence, earlier: int, later: int, wait: int | None) -> Iterator[str]:
@@ -124,48 +146,7 @@ def _why_unordered_between_threads(evidence: Evidence, earlier: int, later: int,
         row for row in evidence.released_by(wait) if evidence.rows.thread[row] == evidence.rows.thread[earlier]
     )
     yield (
-        f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by the set "
-        f"on {evidence.where(setter)} on {timeline.pipe_name(setter)}, which does not follow the "
+        f"the last wait for {source}, on {evidence.where(wait)} for {timeline.form(wait).flag}, was released by the "
+        f"set on {evidence.where(setter)} on {timeline.pipe_name(setter)}, which does not follow the "
         f"`{timeline.form(earlier).name}`"
-    )
-
-
-def _fix_within_core(evidence: Evidence, earlier: int, later: int) -> str:
-    timeline = evidence.timeline
-    source, target = timeline.pipe_name(earlier), timeline.pipe_name(later)
-    if source == target:
-        return f"add a barrier on {source} before line {evidence.line(later)}"
-    fix = (
-        f"set {_free_flag(evidence, earlier, source, target)} after line {evidence.line(earlier)}, "
-        f"and wait for it before line {evidence.line(later)}"
-    )
-    for (loop, number), (other, later_number) in zip(timeline.loop_nest(earlier), timeline.loop_nest(later)):
-        if loop == other and number != later_number:
-            distance = later_number - number
-            each = f", with an id for each of the {distance} slots" if 1 < distance <= 8 else ""
-            return f"{fix}{each}; set it before the loop on line {loop.line} too, and wait for it after that loop"
-    return fix
-
-
-def _free_flag(evidence: Evidence, row: int, source: str, target: str) -> str:
-    own = evidence.thread_rows(int(evidence.rows.thread[row]))
-    used = {evidence.flags[index] for index in np.unique(evidence.flag[own][evidence.rows.kind[own] != Kind.WORK])}
-    for rule in evidence.timeline.hardware.flag_rules[:1]:
-        for number in range(rule.ids or 0):
-            flag = Flag(rule.family, number, source, target)
-            if flag not in used and (source, target, number) not in map(tuple, rule.reserved):
-                return str(flag)
-    return f"a flag {source}->{target}"
-
-
-def _fix_between_threads(evidence: Evidence, earlier: int, later: int, same_block: bool) -> str:
-    timeline = evidence.timeline
-    streams = {int(timeline.threads.stream[evidence.rows.thread[row]]) for row in (earlier, later)}
-    if not same_block:
-        return "give each block its own bytes, or use an atomic, a lock or a barrier across all blocks"
-    if len(streams) == 1:
-        return "give each of the block's cores its own bytes, let only one of them write, or put a barrier between them"
-    return (
-        f"set a cross-core flag on {timeline.pipe_name(earlier)} after line {evidence.line(earlier)}, "
-        f"and wait for it before line {evidence.line(later)}"
     )

@@ -65,18 +65,19 @@ def _units(evidence: Evidence) -> Array:
 def _plainly_needed(evidence: Evidence, earlier: Array, later: Array) -> Array:
     """Rows that are the last sync op before some dependence's second half, and before which it was not yet ordered."""
     rows = evidence.rows
-    holds = np.isin(rows.kind, (Kind.WAIT, Kind.BARRIER, Kind.DRAIN))
-    last = np.full(len(holds), -1, np.int32)
+    holds, places = np.isin(rows.kind, (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)), np.arange(len(rows.kind), dtype=np.int32)
+    on_own_pipe = np.full(len(holds), -1, np.int32)
     for pipe in np.unique(rows.pipe):
-        latest = np.maximum.accumulate(
-            np.where(holds & ((rows.pipe == pipe) | (rows.pipe == 0)), np.arange(len(holds)), -1)
-        )
-        last[rows.pipe == pipe] = latest[rows.pipe == pipe]
-    guard = last[later]
-    usable = (guard > earlier) & (rows.thread[earlier] == rows.thread[later]) & (rows.pipe[guard] == rows.pipe[later])
-    usable &= (rows.pipe[earlier] > 0) | (rows.pipe[later] > 0)
+        own = rows.pipe == pipe
+        on_own_pipe[own] = np.maximum.accumulate(np.where(holds[own], places[own], -1))
+    on_dispatcher = np.maximum.accumulate(np.where(holds & (rows.pipe == 0), places, -1))
+    guard, source, target = np.maximum(on_own_pipe[later], on_dispatcher[later]), rows.pipe[earlier], rows.pipe[later]
+    # A guard on the dispatcher is the only one if the later one's own pipe has met no sync since the earlier.
+    usable = (guard > earlier) & ((rows.pipe[guard] == target) | (on_own_pipe[later] < earlier))
+    usable &= rows.thread[earlier] == rows.thread[later]
+    usable &= (source != target) | ~np.array([True, *evidence.graph.ordered[1:]])[source]
     guard, earlier = guard[usable], earlier[usable]
-    return guard[evidence.order.known(guard, rows.pipe[earlier]) < earlier]
+    return np.asarray(guard[evidence.order.known(guard, rows.pipe[earlier]) < earlier])
 
 
 def _holds(graph: SyncGraph, removed: Array, earlier: Array, later: Array) -> bool:

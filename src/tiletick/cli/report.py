@@ -57,11 +57,10 @@ def _lines(result: Result, timing: bool) -> Iterator[str]:
 
 def _remarks(result: Result) -> Iterator[str]:
     for group in result.ping_pong:
-        limit = f"; line {group['limited_by_line']} prevents more" if group["limited_by_line"] else ""
-        yield (
-            f"ping-pong: {'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}: "
-            f"{' and '.join(group['pipes'])} overlap {group['overlap']:.0%}{limit}"
-        )
+        limit = f"; {group['limited_by']} prevents more" if group["limited_by"] else ""
+        limit += f" ({group['paced_by']} sets the loop's pace)" if group["paced_by"] else ""
+        slots = f"{'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}"
+        yield f"ping-pong: {slots}: {' and '.join(group['pipes'])} overlap {group['overlap']:.0%}{limit}"
     for kernel in result.explored:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
     for file, sites in groupby(result.unreached, key=lambda site: site.file):
