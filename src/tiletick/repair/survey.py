@@ -72,7 +72,7 @@ class Run:
 
     @cached_property
     def faults(self) -> list[Finding]:
-        return [*find_deadlocks(self.evidence), *find_flag_misuse(self.evidence)]
+        return [*find_deadlocks(self.evidence), *find_flag_misuse(self.evidence, explained=())]
 
     @cached_property
     def racing(self) -> tuple[Array, Array]:
