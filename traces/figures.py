@@ -46,6 +46,7 @@ class _Panel(NamedTuple):
     draw: Callable[["Axes"], None]
     extent: float
     unit: str = "cycles"
+    origin: float = 0
 
 
 def write_figure(timelines: Sequence[Timeline], path: str | Path) -> None:
@@ -95,6 +96,10 @@ def _run_figure(timelines: Sequence[Timeline]) -> "Figure":
     panels = [_launches_panel(timelines)] if len(timelines) > 1 else []
     title = "The longest, " * bool(panels) + _headline(timeline)
     panels.append(_Panel(title, analysis.bound.sentence, lanes.span * _LANE, lambda a: lanes.draw(a, cycles), cycles))
+    if stretch := lanes.close_up():
+        first, last = stretch
+        draw = partial(lanes.draw, cycles=last, origin=first)
+        panels.append(_Panel("", "A stretch from the middle, enlarged.", lanes.span * _LANE, draw, last, origin=first))
     if (used := _cores_used(timeline)) > len(lanes.cores):
         shown = len(mapped_cores(timeline))
         caption = (
@@ -186,7 +191,7 @@ def _stack(panels: Sequence[_Panel], legend: Callable[[], dict[str, Any]] = dict
         top -= head + panel.height
         axes = figure.add_axes((_LEFT / WIDTH, top / height, 1 - (_LEFT + _RIGHT) / WIDTH, panel.height / height))
         panel.draw(axes)
-        axes.set_xlim(0, panel.extent)
+        axes.set_xlim(panel.origin, panel.extent)
         axes.set_xlabel(panel.unit, color=FAINT, labelpad=2)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
         top -= _AXIS

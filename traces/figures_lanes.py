@@ -27,6 +27,7 @@ LANE, LINK = "#F6F7F8", "#8C6D31"
 MAX_CORES = 3
 MAX_SHAPES = 600
 """In one lane. More are binned."""
+CLOSE_UP_SHAPES = 48
 MAX_ARROWS = 70
 MAX_MAP_CORES = 96
 BINS = 700
@@ -71,9 +72,19 @@ class LanePanel:
         self.span = max(self.heights.values(), default=0) + 1.1
         self.legend: dict[str, Artist] = {}
 
-    def draw(self, axes: Axes, cycles: int) -> None:
+    def close_up(self) -> tuple[int, int] | None:
+        """A stretch from the middle in which single instructions can be seen, if they cannot in the whole."""
+        timeline, rows = self.timeline, self.timeline.rows
+        starts = rows.start[np.isin(timeline.threads.core[rows.thread], self.cores[-1:]) & (rows.kind == Kind.WORK)]
+        if len(starts) <= MAX_SHAPES:
+            return None
+        first, last = np.sort(starts)[[len(starts) // 2, len(starts) // 2 + CLOSE_UP_SHAPES]].tolist()
+        return (first, last) if first < last else None
+
+    def draw(self, axes: Axes, cycles: int, origin: int = 0) -> None:
+        """From cycle `origin` up to `cycles`."""
         timeline, rows, stalls = self.timeline, self.timeline.rows, self.analysis.stalls
-        self.axes, self.edges = axes, np.linspace(0, cycles, BINS + 1)
+        self.axes, self.edges = axes, np.linspace(origin, cycles, BINS + 1)
         row_lane, stall_lane = lanes(timeline, rows.thread, rows.pipe), lanes(timeline, stalls.thread, stalls.pipe)
         path = self.analysis.path.segments
         path_lane = lanes(timeline, path.thread, path.pipe)
@@ -84,10 +95,10 @@ class LanePanel:
                 self.band(y, _WORK, busy.start, busy.end, color)
             else:
                 work = np.flatnonzero((row_lane == lane) & (rows.kind == Kind.WORK))
-                binned = len(work) > MAX_SHAPES
+                binned = self.in_view(rows.start[work], rows.end[work]).sum() > MAX_SHAPES
                 self.band(y, _WORK, busy.start, busy.end, tint(color), binned=binned)
                 self.band(y, _WORK, rows.start[work], rows.end[work] - rows.contention[work], color, apart=True)
-            own = (stall_lane == lane) & (stalls.cause != Cause.CORE)
+            own = (stall_lane == lane) & (stalls.cause != Cause.CORE) & (stalls.start <= cycles)
             waiting, shared = (
                 own & ~np.isin(stalls.cause, [Cause.LINK, Cause.DEADLOCK]),
                 own & (stalls.cause == Cause.LINK),
@@ -98,13 +109,18 @@ class LanePanel:
                 self.stuck(y, int(stalls.row[stall]), cycles)
             self.band(y, _CRITICAL, path.start[path_lane == lane], path.end[path_lane == lane], INK, "critical path")
         self.arrows(row_lane)
-        self.label()
+        self.label(whole=not origin)
+
+    def in_view(self, start: Array, end: Array) -> Array:
+        return np.asarray((end >= self.edges[0]) & (start <= self.edges[-1]))
 
     def band(
         self, y: float, band: tuple[float, float], start: Array, end: Array, color: Any, label: str = "", **how: bool
     ) -> None:
         """With `apart`, intervals that touch keep a line between them. `binned` forces bins."""
         top, bottom = y + band[0], y + band[1]
+        seen = self.in_view(start, end)
+        start, end = start[seen], end[seen]
         merged = union(np.zeros(len(start), np.int64), start, end)
         if not len(merged.start):
             return
@@ -119,9 +135,9 @@ class LanePanel:
         corners = [
             [(a, top), (b, top), (b, bottom), (a, bottom)] for a, b in zip(start.tolist(), end.tolist()) if b > a
         ]
-        self.axes.add_collection(PolyCollection(corners, facecolors=[color], linewidths=0), autolim=False)
+        self.axes.add_collection(PolyCollection(corners, facecolors=[color], linewidths=0, snap=False), autolim=False)
         if how.get("apart"):
-            wide = end - start > self.edges[-1] / 250
+            wide = end - start > np.ptp(self.edges) / 250
             self.axes.vlines(start[1:][wide[1:] & wide[:-1]], top, bottom, color="white", linewidth=0.5)
 
     def stuck(self, y: float, row: int, cycles: int) -> None:
@@ -138,6 +154,7 @@ class LanePanel:
         rows, stalls, shown = self.timeline.rows, self.analysis.stalls, list(self.heights)
         waits, sets = stalls.row[stalls.cause == Cause.FLAG], stalls.source[stalls.cause == Cause.FLAG]
         chosen = np.isin(row_lane[waits], shown) & np.isin(row_lane[sets], shown)
+        chosen &= self.in_view(rows.end[waits], rows.end[waits])
         if chosen.sum() > MAX_ARROWS:
             chosen &= np.isin(waits, self.analysis.path.handoffs.row)
         if not 0 < chosen.sum() <= MAX_ARROWS:
@@ -151,16 +168,17 @@ class LanePanel:
             [], [], color=FAINT, linewidth=0.6, marker=">", markersize=3
         )
 
-    def label(self) -> None:
+    def label(self, *, whole: bool) -> None:
         axes, timeline = self.axes, self.timeline
         names = [printable(timeline.hardware.pipes[lane % self.pipes].name, 8) for lane in self.heights]
         axes.set_yticks(list(self.heights.values()), names)
         axes.set_ylim(self.span - 0.55, -0.55)
         beside = axes.get_yaxis_transform()
         busy = self.analysis.busy.lengths(lane_count(timeline)) / max(timeline.cycles, 1)
-        for lane, y in self.heights.items():
-            axes.text(1.045, y, f"{busy[lane]:.0%}", transform=beside, ha="right", va="center", size=8, color=INK)
-        axes.text(1.045, -0.6, "busy", transform=beside, ha="right", va="bottom", size=7, color=FAINT)
+        if whole:
+            for lane, y in self.heights.items():
+                axes.text(1.045, y, f"{busy[lane]:.0%}", transform=beside, ha="right", va="center", size=8, color=INK)
+            axes.text(1.045, -0.6, "busy", transform=beside, ha="right", va="bottom", size=7, color=FAINT)
         for core in self.cores:
             middle = float(np.mean([y for lane, y in self.heights.items() if lane // self.pipes == core]))
             name = printable(timeline.cores[core], 14)

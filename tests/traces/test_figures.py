@@ -35,7 +35,7 @@ def test_names_stay_text_and_a_deadlock_names_its_wait(tmp_path):
 def test_many_launches_and_many_cores_stay_small(tmp_path):
     wide = simulate([work("in", 10)] * 700, blocks=6, groups=4, name="wide")
     text = words([*(simulate([work("in", 5)], name=f"k{n}") for n in range(12)), wide], tmp_path / "t.svg")
-    assert all(part in text for part in ("13 launches", "The longest, wide", "All 4 cores", "others"))
+    assert all(part in text for part in ("13 launches", "The longest, wide", "All 4 cores", "enlarged", "others"))
     assert (tmp_path / "t.svg").stat().st_size < 400_000
 
 
