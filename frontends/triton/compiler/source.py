@@ -1,0 +1,70 @@
+"""A jit function's syntax tree, and the names that it can see."""
+
+import ast
+import builtins
+import inspect
+import linecache
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from tiletick.frontends.triton.language.errors import CompilationError
+from tiletick.sim.source import Site
+
+MISSING = object()
+
+
+class Source:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.file = function.__code__.co_filename
+        self.file_text = "".join(linecache.getlines(self.file, function.__globals__))
+        self._cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+
+    @cached_property
+    def _lines(self) -> tuple[str, int]:
+        first = self.function.__code__.co_firstlineno
+        lines = inspect.getblock(self.file_text.splitlines(keepends=True)[first - 1 :])
+        if not lines:
+            raise CompilationError(f"the source of `{self.function.__name__}` is in no file", Site(self.file, first))
+        return "".join(lines), first
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        """With the file's own lines and columns."""
+        text, first = self._lines
+        indented = text[0] in " \t"
+        module = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text)
+        definition = next((node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)), None)
+        if definition is None:
+            raise CompilationError("a jit function must be written with `def`", Site(self.file, first))
+        return definition
+
+    @property
+    def text(self) -> str:
+        """From `def` on."""
+        text, first = self._lines
+        return textwrap.dedent("".join(text.splitlines(keepends=True)[self.tree.lineno - first :]))
+
+    def site(self, node: ast.stmt | ast.expr | ast.arg) -> Site:
+        return Site(self.file, node.lineno, node.col_offset + 1)
+
+    def outer(self, name: str) -> Any:
+        """What a name means outside the function, or MISSING."""
+        if name in self._cells:
+            return self._cells[name].cell_contents
+        return self.function.__globals__.get(name, vars(builtins).get(name, MISSING))
+
+
+def _nodes(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return (node for statement in statements for node in ast.walk(statement))
+
+
+def assigned_names(statements: Iterable[ast.AST]) -> list[str]:
+    stored = (node.id for node in _nodes(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return list(dict.fromkeys(stored))
+
+
+def has_return(statement: ast.stmt) -> bool:
+    return any(isinstance(node, ast.Return) for node in _nodes([statement]))

@@ -1,0 +1,89 @@
+"""`triton.jit`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from tiletick.frontends.triton.compiler.kernels import Compiled, compile_kernel
+from tiletick.frontends.triton.compiler.source import Source
+from tiletick.frontends.triton.language.context import ACTIVE
+from tiletick.frontends.triton.language.errors import CompilationError
+from tiletick.frontends.triton.language.types import bare, constexpr
+
+__all__ = ["CompilationError", "JITFunction", "compile_kernel", "constexpr_function", "jit"]
+
+
+class Parameter(NamedTuple):
+    num: int
+    name: str
+    annotation: Any
+    """As written, or None."""
+    default: Any
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not inspect.Parameter.empty
+
+    @property
+    def is_constexpr(self) -> bool:
+        return self.annotation is constexpr or (isinstance(self.annotation, str) and "constexpr" in self.annotation)
+
+
+class JITFunction:
+    __name__: str
+
+    def __init__(self, fn: Callable[..., Any], **options: Any) -> None:
+        """The options of `triton.jit` steer specialisation and debugging, and change no result."""
+        if not inspect.isfunction(fn):
+            raise TypeError(f"triton.jit needs a function, not {type(fn).__name__}")
+        functools.update_wrapper(self, fn, updated=())
+        self.fn, self.options, self.source, self.signature = fn, options, Source(fn), inspect.signature(fn)
+        self.arg_names = list(self.signature.parameters)
+        self.params = [
+            Parameter(number, each.name, None if each.annotation is each.empty else each.annotation, each.default)
+            for number, each in enumerate(self.signature.parameters.values())
+        ]
+        self.constexprs = [each.num for each in self.params if each.is_constexpr]
+        self.compiled: dict[Hashable, Compiled] = {}
+
+    @property
+    def src(self) -> str:
+        return self.source.text
+
+    def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        return self[grid](*args, **kwargs)
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        return self[grid](*args, warmup=True, **kwargs)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        launch = import_module("tiletick.frontends.triton.launching").launch  # which itself imports this module
+        return lambda *args, **kwargs: launch(self, grid, args, kwargs)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (compilation := ACTIVE.get()) is None:
+            raise RuntimeError("Cannot call @triton.jit'd outside of the scope of a kernel")
+        return compilation.call(self, args, kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """Inside a kernel, a jit function of a class is a method."""
+        return self if instance is None or ACTIVE.get() is None else functools.partial(self, instance)
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
+
+
+def constexpr_function(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Plain Python that a kernel calls at compile time."""
+
+    @functools.wraps(fn)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return fn(*bare(args), **{name: bare(value) for name, value in kwargs.items()})
+
+    return function

@@ -1,0 +1,45 @@
+"""The compilation under way. The language's functions are plain Python that emit ops through its builder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from tiletick.sim.tiles.builder import Builder
+
+
+class Compilation(Protocol):
+    builder: Builder
+
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Inlines a jit function."""
+
+
+ACTIVE: ContextVar[Compilation | None] = ContextVar("compilation", default=None)
+
+
+def compilation() -> Compilation:
+    active = ACTIVE.get()
+    if active is None:
+        raise ValueError("Did you forget to add @triton.jit? This function can be called only inside a kernel")
+    return active
+
+
+def builder() -> Builder:
+    return compilation().builder
+
+
+@contextmanager
+def part_of(call: str) -> Iterator[None]:
+    """Marks the ops that a source-level call expands into."""
+    b = builder()
+    before, b.marks = b.marks, {"from": call} | b.marks
+    try:
+        yield
+    finally:
+        b.marks = before
+
+
+def public(*modules: Any) -> dict[str, Callable[..., Any]]:
+    """The names in the modules' `__all__`. One that would hide a Python builtin ends in `_` there, but not here."""
+    return {name.removesuffix("_"): getattr(module, name) for module in modules for name in module.__all__}

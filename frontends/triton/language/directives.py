@@ -1,0 +1,96 @@
+"""Loop ranges, hints, prints and assertions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tiletick.frontends.triton.language.arithmetic import truth
+from tiletick.frontends.triton.language.context import builder
+from tiletick.frontends.triton.language.errors import CompileTimeAssertionFailure
+from tiletick.frontends.triton.language.values import static, static_ints, tensor, to_tensor
+
+__all__ = [
+    *("assume", "condition", "debug_barrier", "device_assert", "device_print", "max_constancy", "max_contiguous"),
+    *("multiple_of", "range_", "static_assert", "static_print", "static_range"),
+]
+
+
+class range_:
+    """A loop that stays a loop. `hints` become the attributes of its `for`."""
+
+    def __init__(
+        self,
+        arg1: Any,
+        arg2: Any = None,
+        step: Any = None,
+        num_stages: Any = None,
+        loop_unroll_factor: Any = None,
+        disallow_acc_multi_buffer: bool = False,
+        flatten: bool = False,
+        warp_specialize: bool = False,
+        disable_licm: bool = False,
+    ) -> None:
+        self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.step = 1 if step is None else step
+        hints = {"num_stages": num_stages, "unroll": loop_unroll_factor}
+        self.hints = {name: static(hint, name) for name, hint in hints.items() if hint is not None}
+
+
+class static_range:
+    """A loop that is unrolled."""
+
+    def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
+        bounds = range_(arg1, arg2, step)
+        self.indices = range(*static_ints((bounds.start, bounds.end, bounds.step), "each bound of a static_range"))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices)
+
+
+class Scope:
+    """What a `with` statement enters. With attributes, its body becomes a `scope` op."""
+
+    def __init__(self, **attributes: Any) -> None:
+        self.attributes = attributes
+
+
+def condition(arg1: Any, disable_licm: bool = False) -> Any:
+    return arg1
+
+
+def multiple_of(input: Any, values: Any) -> Any:
+    """Lowerings work out alignment and contiguity from the addresses, so promises about them change nothing."""
+    return input
+
+
+max_contiguous = max_constancy = multiple_of
+
+
+def assume(cond: Any) -> None:
+    """A promise, like `multiple_of`."""
+
+
+def debug_barrier() -> None:
+    builder().emit("barrier")
+
+
+def static_print(*values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False) -> None:
+    print(*values, sep=sep, end=end, file=file, flush=flush)
+
+
+def static_assert(cond: Any, msg: str = "") -> None:
+    if not static(cond, "the condition of `static_assert`"):
+        raise CompileTimeAssertionFailure("static assertion failed" + (f": {msg}" if msg else ""))
+
+
+def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
+    if not isinstance(prefix, str):
+        raise TypeError("the first argument of a print must be a string")
+    builder().emit("print", [to_tensor(x).addresses() for x in args], prefix=prefix, hex=bool(hex))
+
+
+def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
+    holds = truth(cond if isinstance(cond, tensor) else bool(cond))
+    if mask is not None:
+        holds |= truth(mask) ^ 1
+    if not holds.constant:
+        builder().emit("assert", [holds], message=str(msg))

@@ -1,0 +1,64 @@
+"""`triton.language.math`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tiletick.frontends.triton.language.arithmetic import promoted
+from tiletick.frontends.triton.language.context import builder
+from tiletick.frontends.triton.language.values import tensor, to_tensor
+from tiletick.sim.dtypes import F32
+from tiletick.sim.tiles.builder import Expr
+
+__all__ = [
+    *("abs_", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2", "rsqrt"),
+    *("sigmoid", "sin", "sqrt", "sqrt_rn", "umulhi"),
+]
+
+
+def floats(name: str, *operands: Any) -> list[Expr]:
+    """The operands in one floating-point type. Triton-Ascend takes 16-bit ones too, so they are not refused."""
+    widest = operands[0] if len(operands) > 1 else to_tensor(operands[0])
+    for other in operands[1:]:
+        widest = tensor(promoted(widest, other)[0])
+    if not widest.dtype.is_floating():
+        raise ValueError(f"`{name}` expected a floating-point dtype but got {widest.dtype}")
+    return [promoted(x, widest)[0] for x in operands]
+
+
+def of_floats(name: str, op: str = "", arity: int = 1, **result: Any) -> Callable[..., tensor]:
+    def function(*operands: Any, **named: Any) -> tensor:
+        operands = (*operands, *(named[key] for key in sorted(named)))
+        if len(operands) != arity:
+            raise TypeError(f"`{name}` takes {arity} arguments, not {len(operands)}")
+        return tensor(builder().lanewise(op or name, *floats(name, *operands), **result))
+
+    return function
+
+
+exp, exp2, log, log2, sin, cos = map(of_floats, ("exp", "exp2", "log", "log2", "sin", "cos"))
+sqrt, rsqrt, erf, floor, ceil = map(of_floats, ("sqrt", "rsqrt", "erf", "floor", "ceil"))
+sqrt_rn, div_rn, fma = of_floats("sqrt_rn", "sqrt"), of_floats("div_rn", "divf", 2), of_floats("fma", arity=3)
+
+
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    return div_rn(x, y)
+
+
+def abs_(x: Any) -> tensor:
+    lanes = to_tensor(x).handle
+    if lanes.dtype.kind == "uint":
+        return tensor(lanes)
+    return tensor(builder().lanewise("absf" if lanes.dtype.kind == "float" else "absi", lanes))
+
+
+def sigmoid(x: Any) -> tensor:
+    (lanes,) = floats("sigmoid", x)
+    wide = lanes if lanes.dtype.bits > 32 else lanes.to(F32)
+    return tensor(1.0 / (1.0 + builder().lanewise("exp", -wide)))
+
+
+def umulhi(x: Any, y: Any) -> tensor:
+    a, b = promoted(to_tensor(x), to_tensor(y))
+    if a.dtype.kind == "float" or a.dtype.bits < 32:
+        raise ValueError("`umulhi` expected integers of 32 or 64 bits")
+    return tensor(builder().lanewise("mulhui", a, b))
