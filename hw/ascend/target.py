@@ -1,5 +1,8 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
 from tiletick.hw.ascend.costs import Costs, paths, peaks
 from tiletick.hw.ascend.isa import AscendInstructions
 from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, UNIT_FLAG, VECTOR, Context
@@ -15,7 +18,11 @@ from tiletick.sim.memory import Memory
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Run
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+
+if TYPE_CHECKING:
+    from tiletick.hw.ascend.lowering import Lowering
 
 # The compiler keeps the last id of these pairs for its templates (GraphSyncSolver/Utility.cpp).
 _RESERVED_PAIRS = (("V", "S"), ("S", "V"), ("MTE2", "V"))
@@ -27,6 +34,19 @@ class Ascend:
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self.hardware = _describe(figures)
+
+    @cached_property
+    def _lowering(self) -> "Lowering":
+        from tiletick.hw.ascend.lowering import Lowering  # HIVM input needs none of it
+
+        return Lowering(self.figures, self.hardware)
+
+    def lower(self, launch: TileLaunch) -> Launch:
+        return self._lowering.lower(launch)
+
+    def synchronise(self, launch: Launch, **options: object) -> Launch:
+        """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
+        return self._lowering.synchronise(launch, options)
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         run, costs, streams = Run(launch, settings, self.hardware), Costs(self.figures), launch.kernel.streams

@@ -108,9 +108,9 @@ def _cross_core_op(op: Op, context: Context) -> Behaviour:
     def run(thread: Thread, *operands: int) -> None:
         number = operands[dynamic[0]] if dynamic else int(op.attributes["static_flag_id"])
         if pipe:
-            cores.set(thread, number, pipe, mode, hidden=_hidden(op))
+            cores.set(thread, number, pipe, mode)
         else:
-            cores.wait(thread, number, hidden=_hidden(op))
+            cores.wait(thread, number)
 
     return Behaviour(run, suspends=pipe is None)
 

@@ -1,0 +1,90 @@
+"""From a tile program to Ascend's instruction streams. docs/ascend-lowering.md describes the passes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from tiletick.hw.ascend.isa.chip import VECTOR
+from tiletick.hw.ascend.lowering.mapping import block_count
+from tiletick.hw.ascend.lowering.options import Options, read_options
+from tiletick.hw.ascend.lowering.planning import Plan
+from tiletick.hw.ascend.lowering.selection import select
+from tiletick.hw.ascend.lowering.split import Split, split
+from tiletick.hw.ascend.lowering.split.channels import Channel
+from tiletick.hw.ascend.lowering.storage import Place
+from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
+from tiletick.sim.figures import Figures
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.launch import Buffer, Launch
+from tiletick.sim.program import Kernel, Stream
+from tiletick.sim.tiles.addresses import block_accesses
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
+
+Places = tuple[Place | None, ...]
+
+_RESERVED_CROSS_CORE_IDS = 2
+
+
+class _Lowered(NamedTuple):
+    kernel: Kernel
+    channels: Sequence[Channel]
+    fits: bool
+
+
+class Lowering:
+    def __init__(self, figures: Figures, hardware: Hardware) -> None:
+        self._figures, self._hardware = figures, hardware
+        self._cache: WeakKeyDictionary[TileProgram, dict[tuple[Options, Places], _Lowered]] = WeakKeyDictionary()
+
+    def lower(self, launch: TileLaunch) -> Launch:
+        blocks, key = block_count(launch.grid), (read_options(launch.options), places_of(launch.arguments))
+        variants = self._cache.setdefault(launch.program, {})
+        if key not in variants:
+            variants[key] = self._first_that_fits(launch.program, *key)
+        kernel, channels, _ = variants[key]
+        first = 1 + max((buffer.number for buffer in launch.buffers), default=-1)
+        workspaces = [
+            Buffer(first + i, f"workspace of {c.name or 'a tile'}", blocks * c.bytes_per_block, c.site, defined=False)
+            for i, c in enumerate(channels)
+        ]
+        pointers = [buffer.view(channel.tile.dtype, ()) for buffer, channel in zip(workspaces, channels)]
+        return Launch(kernel, blocks, [*launch.arguments, *pointers, *launch.grid], [*launch.buffers, *workspaces])
+
+    def synchronise(self, launch: Launch, options: Mapping[str, Any]) -> Launch:
+        chosen, places = read_options(options), places_of(launch.arguments)
+        done = [self._complete(stream, places, chosen) for stream in launch.kernel.streams]
+        return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
+
+    def _first_that_fits(self, program: TileProgram, options: Options, places: Places) -> _Lowered:
+        for lowered in self._attempts(block_accesses(program), options, places):
+            if lowered.fits:
+                break
+        return lowered
+
+    def _attempts(self, program: TileProgram, options: Options, places: Places) -> Iterator[_Lowered]:
+        """Pipelining across cores takes UB, for the tiles that wait between stages."""
+        flag_ids = int(self._figures["flags.cross_core_ids"]) - _RESERVED_CROSS_CORE_IDS
+        depth = min(options.pipeline_depth, int(self._figures["flags.cross_core_limit"]))
+        while True:
+            parts = split(program, places, options._replace(pipeline_depth=depth), flag_ids)
+            done = [self._stream(parts, core, places, options) for core in parts.programs]
+            yield _Lowered(_kernel(program.name, program.sources, done), parts.channels, all(p.fits for _, p in done))
+            if not parts.pipelined:
+                return
+            depth //= 2
+
+    def _stream(self, parts: Split, core: str, places: Places, options: Options) -> tuple[Stream, Plan]:
+        def attempt(tight: bool) -> tuple[Stream, Plan]:
+            body = select(parts.programs[core], core, tight=tight)
+            return self._complete(Stream(core, body, parts.vector_cores if core == VECTOR else 1), places, options)
+
+        stream, plan = attempt(False)
+        return attempt(True) if core == VECTOR and not plan.fits else (stream, plan)
+
+    def _complete(self, stream: Stream, places: Places, options: Options) -> tuple[Stream, Plan]:
+        return complete_stream(stream, places, self._figures, self._hardware, options)
+
+
+def _kernel(name: str, sources: Mapping[str, str], done: Sequence[tuple[Stream, Plan]]) -> Kernel:
+    return Kernel(name, [stream for stream, _ in done], sources, [note for _, plan in done for note in plan.notes])

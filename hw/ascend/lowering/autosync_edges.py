@@ -1,0 +1,166 @@
+"""Which orderings between pipes a stream needs.
+
+Each block is a row of steps, in which a loop or a branch is one step that does all that its inside does. Two accesses
+that conflict are ordered in the innermost block that holds both, by a set after one step and a wait before the other.
+A block that is entered runs to its end, so the two always pair up, whatever the trip counts and the branches taken.
+An edge may reach back to an earlier run of its block: one run back, or as many as the buffer has slots.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tiletick.hw.ascend.lowering.editing import LOOPS, blocks_of
+from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
+from tiletick.sim.program import Block, Op
+
+_PIPES = ("S", "MTE2", "MTE1", "M", "V", "FIX", "MTE3")
+_IN_ORDER = ("S", "M")
+_NEVER = -(1 << 30)
+
+Clock = dict[str, int]
+"""For each pipe, the latest step up to which its work is known to be done."""
+
+
+class Step(NamedTuple):
+    op: Op
+    touches: Sequence[Touch]
+    part: str = ""
+    """A product is three steps, "a", "b" and "c", since it can wait and set between them."""
+    branches: Sequence[Sequence[Touch]] = ()
+    drains: bool = False
+
+
+@dataclass(eq=False)
+class Edge:
+    """`target` waits before one step for what `source` did up to another. On one pipe, it is a barrier."""
+
+    block: Block
+    source: str
+    target: str
+    after: Step
+    before: Step
+    distance: int
+    """How many runs of the block the set comes before the wait."""
+
+
+class _Latest:
+    """The last step at which each pipe read and wrote each storage."""
+
+    def __init__(self) -> None:
+        self.steps: dict[Storage, dict[tuple[str, bool], int]] = defaultdict(dict)
+
+    def add(self, touches: Iterable[Touch], step: int) -> "_Latest":
+        for storage, pipe, writes in touches:
+            self.steps[storage][pipe, writes] = step
+        return self
+
+
+class EdgeFinder:
+    def __init__(self, memories: Memories, ignored_space: str | None = None) -> None:
+        self.edges: list[Edge] = []
+        self._memories, self._ignored = memories, ignored_space
+        self._hosts = [storage for storage in memories.storages if storage.host in (None, storage)]
+        self._neighbours: dict[Storage, list[Storage]] = {}
+
+    def visit(self, block: Block, repeats: bool = False, above: Sequence[Block] = ()) -> list[Touch]:
+        """`above` are the blocks round this one, as far as the nearest loop. Returns all that the block touches."""
+        steps = [step for op in block.ops for step in self._steps(op, block, repeats, above)]
+        needs: list[dict[tuple[str, str], int]] = [{} for _ in steps]
+        latest = _Latest()
+
+        def need(index: int, pipes: tuple[str, str], time: int) -> None:
+            needs[index][pipes] = max(time, needs[index].get(pipes, _NEVER))
+
+        for index, step in enumerate(steps):
+            for pipes, earlier, _ in self._conflicts(step.touches, latest):
+                need(index, pipes, earlier)
+            latest.add(step.touches, index)
+        for index, step in enumerate(steps if repeats else ()):
+            for pipes, later, rotating in self._repeated_conflicts(block, step, index, latest):
+                if rotating is None or rotating.home not in above:  # else its home orders it, slots apart
+                    distance = rotating.slots if rotating and rotating.home is block else 1
+                    need(index, pipes, later - distance * len(steps))
+        self.edges += _fewest_edges(block, steps, needs)
+        return list(dict.fromkeys(touch for step in steps for touch in step.touches))
+
+    def _steps(self, op: Op, block: Block, repeats: bool, above: Sequence[Block]) -> list[Step]:
+        if op.regions:
+            loop = op.name in LOOPS
+            parts = [self.visit(inner, repeats or loop, () if loop else (*above, block)) for inner in blocks_of(op)]
+            touches = [touch for part in parts for touch in part]
+            return [Step(op, touches, branches=() if loop else parts)] if touches else []
+        if is_fence(op) or (op.name == "pipe_barrier" and op.attributes["pipe"].endswith("ALL")):
+            return [Step(op, (), drains=True)]
+        if op.name in PRODUCTS and not op.group("per_channel_bias"):
+            return [Step(op, self._memories.touches(op, [part]), part) for part in "abc"]
+        touches = self._memories.touches(op)
+        return [Step(op, touches)] if touches else []
+
+    def _conflicts(
+        self, touches: Iterable[Touch], latest: _Latest
+    ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
+        """The two pipes, the other access's step, and the storage if both use the same one and it rotates."""
+        for storage, pipe, writes in touches:
+            if storage not in self._neighbours:
+                self._neighbours[storage] = [other for other in self._hosts if storage.overlaps(other)]
+            for other in self._neighbours[storage]:
+                for (source, wrote), step in latest.steps.get(other, {}).items():
+                    in_order = source == pipe and pipe in _IN_ORDER
+                    handshake = storage.space == self._ignored and source != pipe
+                    if (writes or wrote) and not in_order and not handshake:
+                        yield (source, pipe), step, storage if other is storage and storage.slots > 1 else None
+
+    def _repeated_conflicts(
+        self, block: Block, step: Step, index: int, latest: _Latest
+    ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
+        """Those with an earlier run of the block. A loop or a branch has ordered most of those with itself."""
+        for conflict in self._conflicts(step.touches, latest):
+            if conflict[1] > index or (conflict[1] == index and not step.op.regions):
+                yield conflict
+        for one in step.branches:
+            for other in step.branches:
+                for conflict in self._conflicts(one, _Latest().add(other, index)):
+                    if one is not other or (conflict[2] and conflict[2].home is block):
+                        yield conflict
+
+
+def _fewest_edges(block: Block, steps: Sequence[Step], needs: Sequence[dict[tuple[str, str], int]]) -> list[Edge]:
+    """Runs the block as often as its longest need reaches back, adding an edge only where none implies it.
+
+    A need is the time of the access to wait for: its step, less the number of steps for each run further back.
+    """
+    count = len(steps)
+    runs = 1 - min((time // count for wanted in needs for time in wanted.values()), default=0)
+    chosen: list[list[tuple[str, str, int]]] = [[] for _ in steps]
+    knows: dict[str, Clock] = {pipe: dict.fromkeys(_PIPES, -1) for pipe in _PIPES}
+    history: list[dict[str, Clock]] = []
+
+    def wait(source: str, target: str, time: int) -> None:
+        if source == target:
+            knows[target] = knows[target] | {target: len(history) - 1}
+            return
+        learnt = history[time][source] | {source: time}
+        # A wait on the scalar pipe holds up all that is issued later. The scalar pipe's own accesses are posted.
+        for pipe in _PIPES if target == "S" else (target,):
+            known = knows[pipe]
+            knows[pipe] = {p: known[p] if p == target == "S" else max(known[p], learnt[p]) for p in _PIPES}
+
+    for run in range(max(runs, 1)):
+        for index, step in enumerate(steps):
+            if step.drains:
+                knows = {pipe: dict.fromkeys(_PIPES, len(history) - 1) for pipe in _PIPES}
+            for source, target, time in chosen[index]:
+                wait(source, target, time + run * count)
+            ordered = sorted(needs[index].items(), key=lambda need: (need[0][0] == need[0][1], -need[1]))
+            for (source, target), time in ordered:
+                if time // count == -run and knows[target][source] < time + run * count:
+                    chosen[index].append((source, target, time))
+                    wait(source, target, time + run * count)
+            history.append(dict(knows))
+    return [
+        Edge(block, source, target, steps[time % count], step, -(time // count))
+        for step, waits in zip(steps, chosen)
+        for source, target, time in waits
+    ]

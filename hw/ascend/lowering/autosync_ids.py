@@ -1,0 +1,90 @@
+"""Fits the edges between one pair of pipes into that pair's flag ids."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from tiletick.hw.ascend.lowering.autosync_edges import Edge
+from tiletick.hw.ascend.lowering.editing import Outline
+from tiletick.sim.program import Op
+
+
+class Assignment(NamedTuple):
+    edge: Edge
+    first_id: int
+    """An edge that reaches n runs back rotates through n ids from here."""
+    primed_at: Op | None = None
+    """The loop before which such an edge is primed and after which it is drained. None is the whole kernel."""
+    adjacent: bool = False
+    """There was no id to hold, so the set comes right before the wait. That orders more, and overlaps less."""
+
+
+def assign_ids(edges: Sequence[Edge], free: Sequence[int], outline: Outline) -> list[Assignment]:
+    """Priming early lets one loop overlap the next, but holds ids for longer. So it is the first thing given up."""
+    edges = list(edges)
+    while True:
+        for level in (None, 0, -1):
+            assignments, failed = _colour(edges, free, outline, level)
+            if not failed:
+                return assignments
+        if not _merge_two(edges, outline):
+            break
+    assignments, failed = _colour(edges, free[:-1], outline, -1)
+    return assignments + [Assignment(edge, free[-1], adjacent=True) for edge in failed]
+
+
+def _colour(
+    edges: Sequence[Edge], free: Sequence[int], outline: Outline, level: int | None
+) -> tuple[list[Assignment], list[Edge]]:
+    """`level` picks, among the loops round an edge, the one to prime at."""
+    held: dict[int, list[tuple[int, int]]] = {number: [] for number in free}
+    assignments, failed = [], []
+    for edge in sorted(
+        edges,
+        key=lambda edge: (
+            not edge.distance,
+            -len(outline.around[edge.block]) * bool(edge.distance),
+            outline.end[edge.after.op],
+        ),
+    ):
+        loop = outline.loops(edge.block)[level] if edge.distance and level is not None else None
+        if not edge.distance:
+            start, end = outline.end[edge.after.op], outline.start[edge.before.op]
+        else:
+            start, end = (outline.start[loop], outline.end[loop]) if loop else (0, 2 * len(outline.start))
+        idle = {n for n in free if not any(low <= end and start <= high for low, high in reversed(held[n]))}
+        width = max(edge.distance, 1)
+        first = next((n for n in free if idle.issuperset(range(n, n + width))), None)
+        if first is None:
+            failed.append(edge)
+            continue
+        for number in range(first, first + width):
+            held[number].append((start, end))
+        assignments.append(Assignment(edge, first, loop))
+    return assignments, failed
+
+
+def _merge_two(edges: list[Edge], outline: Outline) -> bool:
+    """Two edges that reach back in one block become one, with the earlier wait and the later set."""
+
+    def position(op: Op, part: str) -> tuple[int, str]:
+        return outline.start[op], part
+
+    backward = [edge for edge in edges if edge.distance]
+    backward.sort(key=lambda e: (outline.start[e.block.ops[0]], -e.distance, position(e.before.op, e.before.part)))
+    pairs = [(one, other) for one, other in pairwise(backward) if one.block is other.block]
+    if not pairs:
+        return False
+    one, other = min(
+        pairs,
+        key=lambda pair: (
+            pair[0].distance != pair[1].distance,
+            abs(outline.start[pair[1].before.op] - outline.start[pair[0].before.op]),
+        ),
+    )
+    after = max(one.after, other.after, key=lambda step: position(step.op, step.part))
+    before = min(one.before, other.before, key=lambda step: position(step.op, step.part))
+    edges.remove(other)
+    edges[edges.index(one)] = replace(one, after=after, before=before, distance=min(one.distance, other.distance))
+    return True

@@ -1,0 +1,63 @@
+"""How many slots each buffer gets, so that a loop's transfers overlap its compute."""
+
+from collections.abc import Iterator, Sequence
+
+from tiletick.hw.ascend.lowering.liveness import Life
+from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
+from tiletick.sim.findings import Finding, Label
+
+Slots = dict[Life, int]
+
+_TRANSFER_PIPES = {"MTE2", "MTE3", "FIX"}
+_MAX_STEPS = 8
+
+
+def wanted_slots(life: Life, options: Options) -> int:
+    """A hint on the buffer wins over one on its loop, and that over the launch's options."""
+    if life.loop is None:
+        return 1
+    if hint := life.alloc.attributes.get("slots"):
+        return min(int(hint), MAX_SLOTS)
+    if not options.multibuffer or not life.pipes & _TRANSFER_PIPES or len(life.pipes) == 1:
+        return 1
+    # Triton kernels written for GPUs often say num_stages=1 where it makes no difference to them.
+    stages = min(max(int(life.loop.attributes.get("num_stages") or options.num_stages), 2), MAX_SLOTS)
+    return stages if "MTE2" in life.writers else 2
+
+
+def fallbacks(wanted: Slots) -> Iterator[Slots]:
+    """Ever fewer slots: two at most, then one for outer loops' buffers, for stores and for the largest, then for all."""
+    yield wanted
+    slots = {life: min(count, 2) for life, count in wanted.items()}
+    if slots != wanted:
+        yield slots
+    rotating = [life for life, count in slots.items() if count > 1]
+    nested = {life.loop for life in rotating if any(_encloses(life, other) for other in rotating)}
+    rotating.sort(key=lambda life: (life.loop not in nested, "MTE2" in life.writers, -life.storage.size))
+    stride = -(-len(rotating) // _MAX_STEPS)
+    for start in range(0, len(rotating), stride or 1):
+        slots = slots | dict.fromkeys(rotating[start : start + stride], 1)
+        yield slots
+
+
+def _encloses(outer: Life, inner: Life) -> bool:
+    return outer.loop is not None and any(op is inner.loop for region in outer.loop.regions for op in region.walk())
+
+
+def note_lost_slots(space: str, capacity: int, wanted: Slots, given: Slots) -> Sequence[Finding]:
+    """A buffer that keeps two slots still overlaps, so only those left with one are worth a note."""
+    lost = [life for life in wanted if given[life] == 1 < wanted[life]]
+    if not lost:
+        return []
+    labels = [
+        Label(
+            life.alloc.site, f"{life.alloc.results[0].name or 'this buffer'} has one slot of {life.storage.size} bytes"
+        )
+        for life in lost
+    ]
+    message = (
+        f"multi-buffering does not fit in the {capacity} bytes of {space}: {len(lost)} of "
+        f"{sum(count > 1 for count in wanted.values())} buffers keep one slot, so their transfers wait for compute"
+    )
+    details = {"space": space, "capacity": capacity, "single_buffered": len(lost)}
+    return [Finding("ping-pong", "note", message, labels, fix="use smaller tiles", details=details)]

@@ -1,0 +1,51 @@
+"""The launch options that steer the lowering."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tiletick.sim.source import InputError
+
+MAX_SLOTS = 4
+_AUTOSYNC_MODES = ("graph", "barrier_all", "off")
+
+
+class Options(NamedTuple):
+    multibuffer: bool = True
+    num_stages: int = 2
+    """Slots for what a loop loads and stores."""
+    unit_flag: bool = False
+    autosync: str = "graph"
+    sub_tiling: bool = True
+    pipeline_depth: int = 4
+    """How many iterations one kind of core may run ahead of the other."""
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    """Options meant for other targets are ignored. Where Triton-Ascend has a name for one, that name is used."""
+    given = {name: value for name, value in given.items() if value is not None}
+    autosync = given.get("autosync", "barrier_all" if given.get("inject_barrier_all") else "graph")
+    if autosync not in _AUTOSYNC_MODES:
+        raise InputError(f"the option `autosync` is one of {', '.join(_AUTOSYNC_MODES)}, not {autosync!r}")
+    multibuffer = _switch(given, "multibuffer", True)
+    return Options(
+        multibuffer,
+        max(_count(given, "num_stages", 2), 1),
+        _switch(given, "unit_flag", False),
+        autosync,
+        _switch(given, "enable_auto_bind_sub_block", True),
+        max(_count(given, "set_workspace_multibuffer", 4), 1) if multibuffer else 1,
+    )
+
+
+def _switch(given: Mapping[str, Any], name: str, default: bool) -> bool:
+    value = given.get(name, default)
+    if value not in (True, False):
+        raise InputError(f"the option `{name}` is true or false, not {value!r}")
+    return bool(value)
+
+
+def _count(given: Mapping[str, Any], name: str, default: int) -> int:
+    value = given.get(name, default)
+    if not hasattr(value, "__index__") or value < 0:
+        raise InputError(f"the option `{name}` is a count, not {value!r}")
+    return min(int(value), MAX_SLOTS)

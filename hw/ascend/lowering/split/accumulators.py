@@ -1,0 +1,120 @@
+"""Finds the sums that can stay in L0C from one dot to the next. Any other is added up by the vector cores."""
+
+from collections import defaultdict
+from itertools import combinations
+
+from tiletick.hw.ascend.lowering.editing import Outline, all_blocks, blocks_of, flows
+from tiletick.sim.program import Block, Op, Value
+
+_ACCUMULATOR = 2
+
+
+class Uses:
+    """Where each value is made and used."""
+
+    def __init__(self, body: Block) -> None:
+        self.outline = Outline(body)
+        self.maker: dict[Value, Op] = {}
+        self.home: dict[Value, Block] = {
+            argument: block for block in self.outline.around for argument in block.arguments
+        }
+        self.of: dict[Value, list[tuple[Op, int]]] = defaultdict(list)
+        for op, block in self.outline.block.items():
+            self.maker.update(dict.fromkeys(op.results, op))
+            self.home.update(dict.fromkeys(op.results, block))
+            for position, operand in enumerate(op.operands):
+                self.of[operand].append((op, position))
+
+    def made_by(self, value: Value, *names: str) -> Op | None:
+        op = self.maker.get(value)
+        return op if op and op.name in names else None
+
+    def is_zero(self, value: Value) -> bool:
+        if op := self.made_by(value, "broadcast"):
+            return self.is_zero(op.operands[0])
+        op = self.made_by(value, "constant")
+        return op is not None and op.attributes["value"] == 0
+
+
+def keep_in_l0c(body: Block) -> set[Value]:
+    """Rewrites the dots so that each accumulates only onto zero or onto one of the values returned."""
+    _fuse_additions(body, Uses(body))
+    uses = Uses(body)
+    resident = _resident(uses)
+    for block in all_blocks(body):
+        ops = []
+        for op in block.ops:
+            if op.name == "dot" and op.results[0] not in resident:
+                total, product = op.results[0], Value(op.results[0].type, op.results[0].name)
+                ops.append(Op("dot", op.site, op.operands[:_ACCUMULATOR], [product], op.attributes))
+                op.name = "addf" if total.dtype.kind == "float" else "addi"
+                op.operands, op.attributes = [op.operands[_ACCUMULATOR], product], {}
+                resident.add(product)
+            ops.append(op)
+        block.ops = ops
+    return resident
+
+
+def _fuse_additions(body: Block, uses: Uses) -> None:
+    """`x + dot(a, b)` becomes `dot(a, b, x)`, where x may be in L0C."""
+    for block in all_blocks(body):
+        for op in list(block.ops):
+            for product, other in (op.operands[::-1], op.operands) if op.name in ("addf", "addi") else ():
+                dot = uses.made_by(product, "dot")
+                if not dot or uses.home[product] is not block or len(uses.of[product]) > 1:
+                    continue
+                summed = other not in uses.maker or uses.made_by(other, "dot", "for", "if")
+                if summed and other.type == product.type and all(map(uses.is_zero, dot.operands[_ACCUMULATOR:])):
+                    op.name, op.operands, op.attributes = "dot", [*dot.operands[:_ACCUMULATOR], other], dot.attributes
+                    block.ops.remove(dot)
+                    break
+
+
+def _resident(uses: Uses) -> set[Value]:
+    """Starts from all that a dot's result could flow into, and drops values until the rest agree."""
+    sources: dict[Value, list[Value]] = defaultdict(list)
+    takers: dict[Value, list[Value]] = defaultdict(list)
+    products = []
+    for op in uses.outline.block:
+        pairs = list(flows(op)) if op.name in ("for", "if") else []
+        if op.name == "dot":
+            products.append(op.results[0])
+            pairs = [(accumulator, op.results[0]) for accumulator in op.operands[_ACCUMULATOR:]]
+        for source, target in pairs:
+            sources[target].append(source)
+            takers[source].append(target)
+    resident, work = set(products), list(products)
+    while work:
+        reached = [taker for taker in takers[work.pop()] if taker not in resident]
+        resident.update(reached)
+        work += reached
+
+    def handed_on(value: Value) -> bool:
+        return value in resident and resident.issuperset(takers[value]) and _dies_there(value, uses)
+
+    def stays(value: Value) -> bool:
+        fed = all(uses.is_zero(source) or handed_on(source) for source in sources[value])
+        return fed and (value in uses.maker or handed_on(value))
+
+    while dropped := {value for value in resident if not stays(value)}:
+        resident -= dropped
+    return resident
+
+
+def _dies_there(value: Value, uses: Uses) -> bool:
+    """Whether the value is only ever passed on or accumulated onto, and on any one path only once."""
+    outline, depth = uses.outline, len(uses.outline.loops(uses.home[value]))
+    for op, position in uses.of[value]:
+        block = outline.block[op]
+        passes = op.name == "for" or (op.name == "yield" and outline.around[block][-1].name != "while")
+        if not (passes or (op.name == "dot" and position == _ACCUMULATOR)) or len(outline.loops(block)) > depth:
+            return False
+    return all(_exclusive(one, other, outline) for (one, _), (other, _) in combinations(uses.of[value], 2))
+
+
+def _exclusive(one: Op, other: Op, outline: Outline) -> bool:
+    def branch(op: Op, fork: Op) -> int:
+        return sum(outline.start[block.ops[0]] <= outline.start[op] for block in blocks_of(fork))
+
+    shared = set(outline.around[outline.block[one]]) & set(outline.around[outline.block[other]])
+    return any(fork.name == "if" and branch(one, fork) != branch(other, fork) for fork in shared)

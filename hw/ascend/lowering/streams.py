@@ -1,0 +1,44 @@
+"""The passes that follow instruction selection: from an unsynchronised stream with no addresses to one that can run."""
+
+from collections.abc import Sequence
+
+from tiletick.hw.ascend.lowering.autosync import synchronise
+from tiletick.hw.ascend.lowering.carried import house_carried_buffers
+from tiletick.hw.ascend.lowering.counters import Counters
+from tiletick.hw.ascend.lowering.editing import normalised
+from tiletick.hw.ascend.lowering.mapping import derive_program_ids
+from tiletick.hw.ascend.lowering.options import Options
+from tiletick.hw.ascend.lowering.planning import Plan, plan_memory
+from tiletick.hw.ascend.lowering.storage import Memories, Place
+from tiletick.sim.figures import Figures
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.program import Region, Stream
+from tiletick.sim.source import Site
+
+
+def places_of(arguments: Sequence[View | int | float]) -> tuple[Place | None, ...]:
+    """Which arguments share a buffer. Launches that agree in this can share a lowered kernel."""
+    numbers: dict[str, int] = {}
+
+    def place(view: View) -> Place:
+        if view.space == GLOBAL:
+            return Place(numbers.setdefault(view.allocation.memory, len(numbers)))
+        start, pattern = view.footprint()
+        return Place(view.space, start, pattern.extent)
+
+    return tuple(place(argument) if isinstance(argument, View) else None for argument in arguments)
+
+
+def complete_stream(
+    stream: Stream, places: Sequence[Place | None], figures: Figures, hardware: Hardware, options: Options
+) -> tuple[Stream, Plan]:
+    ops = stream.body.entry.ops
+    body = normalised(stream.body, ops[-1].site if ops else Site("<kernel>"))
+    derive_program_ids(body)
+    house_carried_buffers(body, places)
+    memories, counters = Memories(body, places), Counters()
+    plan = plan_memory(body, memories, counters, figures, options)
+    synchronise(body, memories, counters, hardware, options)
+    counters.insert(body)
+    return stream._replace(body=Region([body])), plan
