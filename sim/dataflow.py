@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
@@ -9,6 +10,16 @@ from tiletick.sim.views import VIEW_OPS
 
 CONTROL_OPS = frozenset({"for", "if", "while", "scope", "branch", "cond_branch", "condition", "yield"})
 POSITION_OPS = frozenset({"block_index", "block_count", "sub_index", "sub_count"})
+
+
+class Steering(NamedTuple):
+    """What helps to choose values for a scalar argument that bounds a loop or guards a branch."""
+
+    spellings: Sequence[str] = ()
+    """The other names by which a user may mean it."""
+    boolean: bool = False
+    thresholds: Sequence[int] = ()
+    """The constants that it is compared with."""
 
 
 def is_target_op(op: Op) -> bool:

@@ -252,9 +252,10 @@ class Executable:
 
     def _while(self, op: Op) -> None:
         before, body = op.regions
-        state = self._scratch()
+        state, last_carried = self._scratch(), self._scratch()
         self._move(op, op.operands, before.entry.arguments)
         self._add(op, steps.enter_while(state))
+        self._add(op, steps.move([self._scratch()], [last_carried]))
         head, test, again, after = (self._new_block() for _ in range(4))
         self._jump(head)
         head.leave = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
@@ -269,6 +270,8 @@ class Executable:
                 self._jump(block)
 
         self._current = test
+        if not self.needs_values:  # then the carried values alone decide how the loop goes on
+            self._add(op, steps.require_progress(self._all(before.entry.arguments), last_carried))
         self._region(before, decide)
         self._current = again
         self._region(body, self._yield_to(before.entry.arguments, head))

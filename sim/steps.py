@@ -138,6 +138,16 @@ def enter_for(lower: int, upper: int, stride: int, state: int) -> Step:
     return step
 
 
+def require_progress(carried: Sequence[int], last: int) -> Step:
+    def step(registers: Registers, thread: Thread) -> None:
+        values = [registers[register] for register in carried]
+        if values == registers[last]:
+            raise InputError("this loop never ends: an iteration changes nothing that its condition depends on")
+        registers[last] = values
+
+    return step
+
+
 def enter_while(state: int) -> Step:
     def step(registers: Registers, thread: Thread) -> None:
         registers[state] = thread.iteration, enumerate(count())

@@ -23,6 +23,11 @@ class Parameter(NamedTuple):
     implicit: str | None
     """What the runtime passes here: FFTS, LOCK, WORKSPACE, TILING or one of GRID."""
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """In order of precedence."""
+        return str(self.position), self.name, self.declared.name[1:], f"arg{self.position}", self.implicit or self.name
+
     def __str__(self) -> str:
         known = self.name != f"arg{self.position}"
         return f"argument {self.position} ({f'{self.name}: ' if known else ''}{self.declared.type})"
@@ -70,10 +75,7 @@ class Signature:
     def find(self, key: str) -> Parameter | None:
         """By position, by name, or as the IR spells it."""
         word = key.removeprefix("%")
-        spellings = [
-            (str(p.position), p.name, p.declared.name[1:], f"arg{p.position}", p.implicit) for p in self.parameters
-        ]
-        for column in zip(*spellings):
+        for column in zip(*(parameter.spellings for parameter in self.parameters)):
             if word in column:
                 return self.parameters[column.index(word)]
         return None

@@ -12,6 +12,7 @@ from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, 
 from tiletick.frontends.hivm.signature import Given, Signature
 from tiletick.frontends.hivm.syntax import Document, Section, parse, split
 from tiletick.frontends.hivm.translation import translate
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import GLOBAL
@@ -36,13 +37,17 @@ class KernelWorkload:
     def _uses(self) -> Uses:
         return Uses(self.translation.kernel)
 
-    @property
-    def steering(self) -> list[str]:
-        return [
-            parameter.name
+    @cached_property
+    def steering_hints(self) -> dict[str, Steering]:
+        return {
+            parameter.name: Steering(parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
             for parameter, value in zip(self._signature.parameters, self.translation.parameters)
             if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
-        ]
+        }
+
+    @property
+    def steering(self) -> list[str]:
+        return list(self.steering_hints)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         parameters, given = self._signature.parameters, dict(self._given)

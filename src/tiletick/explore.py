@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import groupby, product
 from math import prod
@@ -10,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.job import Job
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.timeline import Timeline
 from tiletick.verdicts import Outcome, merged
 
 DEFAULT_VALUES = range(5)
@@ -21,6 +24,12 @@ MAX_TRIALS = 10_000
 
 _ENOUGH_TRIPS = 4
 _LARGEST_GUESS = 1 << 20
+_LONG_TRIAL = 2000
+"""Instructions after which larger values are not worth their time."""
+_GUESS_LIMIT = 2_000_000
+"""Instructions after which a guessed value is taken to hang, once another has let the kernel end."""
+_MAX_THRESHOLDS = 8
+_LARGEST_THRESHOLD = 1 << 13
 _SYNC_KINDS = ("race", "deadlock", "flag")
 
 Scalars = Mapping[str, int]
@@ -32,6 +41,7 @@ class Trial(NamedTuple):
     ran: set[Site]
     trips: dict[Site, int]
     """The most iterations that each loop made."""
+    instructions: int
 
 
 def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> tuple[Outcome, Scalars, list[Scalars]]:
@@ -39,39 +49,41 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
     asked = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
     if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
         raise InputError(f"--vary must give between 1 and {MAX_TRIALS} combinations of values")
-    given = {_bare(name) for name in asked}
-    guessed = [name for name in workload.steering if _bare(name) not in given]
-    explorer = _Explorer(job, workload)
+    hints: Mapping[str, Steering] = getattr(workload, "steering_hints", {})
+    given = {name.removeprefix("%") for name in asked}
+    steering = {name: hints.get(name, Steering()) for name in workload.steering}
+    guessed = {name: hint for name, hint in steering.items() if given.isdisjoint([name, *hint.spellings])}
+    choices = [range(2) if hint.boolean else DEFAULT_VALUES for hint in guessed.values()]
+    explorer = _Explorer(job, workload, guessing=bool(guessed))
     for chosen in product(*asked.values()):
-        for guesses in _guesses(len(guessed)):
+        for guesses in _guesses(choices):
             explorer.attempt({**dict(zip(asked, chosen)), **dict(zip(guessed, guesses))})
     if not explorer.trials:
         raise explorer.refusals[-1][1]
-    for name in guessed:
-        explorer.lengthen_loops(name)
+    for name, hint in guessed.items():
+        if not hint.boolean:
+            explorer.lengthen_loops(name)
+            explorer.outrun_counters(name)
+            explorer.cross_thresholds(name, hint.thresholds)
     outcome = explorer.outcome()
-    if len(DEFAULT_VALUES) ** len(guessed) > MAX_DEFAULT_TRIALS:
+    if prod(map(len, choices)) > MAX_DEFAULT_TRIALS:
         outcome.unchecked.append(f"only {MAX_DEFAULT_TRIALS} combinations of {', '.join(guessed)} were tried")
     return outcome, explorer.shown.scalars, [trial.scalars for trial in explorer.trials]
 
 
-def _bare(name: str) -> str:
-    return name.lstrip("%").removeprefix("arg")
-
-
-def _guesses(count: int) -> list[tuple[int, ...]]:
-    if len(DEFAULT_VALUES) ** count <= MAX_DEFAULT_TRIALS:
-        return list(product(DEFAULT_VALUES, repeat=count))
-    chosen = {(value,) * count for value in DEFAULT_VALUES}
+def _guesses(choices: Sequence[range]) -> list[tuple[int, ...]]:
+    if prod(map(len, choices)) <= MAX_DEFAULT_TRIALS:
+        return list(product(*choices))
+    chosen = {tuple(min(value, values[-1]) for values in choices) for value in DEFAULT_VALUES}
     generator = random.Random(0)
     while len(chosen) < MAX_DEFAULT_TRIALS:
-        chosen.add(tuple(generator.choices(DEFAULT_VALUES, k=count)))
+        chosen.add(tuple(map(generator.choice, choices)))
     return sorted(chosen)
 
 
 class _Explorer:
-    def __init__(self, job: Job, workload: Workload) -> None:
-        self._job, self._workload = job, workload
+    def __init__(self, job: Job, workload: Workload, *, guessing: bool) -> None:
+        self._job, self._workload, self._guessing = copy(job), workload, guessing
         self.trials: list[Trial] = []
         self.refusals: list[tuple[Scalars, InputError]] = []
         self.shown: Trial
@@ -87,10 +99,12 @@ class _Explorer:
         outcome = simulation.judged(notes=self._job.options.get("notes", True))
         outcome.findings = [f for f in outcome.findings if kinds is None or f.kind in kinds or f.severity == "note"]
         ran = {form.site for timeline in outcome.timelines for form in timeline.forms}
-        trial = Trial(scalars, outcome, ran, dict(_trips(outcome)))
+        trial = Trial(scalars, outcome, ran, dict(_trips(outcome)), sum(map(len, outcome.timelines)))
         if not self.trials or (kinds is None and _interest(outcome) > _interest(self.shown.outcome)):
             self.shown = trial
         self.trials.append(trial._replace(outcome=replace(outcome, timelines=())))
+        if self._guessing:
+            self._job.options = {"max_instructions": _GUESS_LIMIT, **self._job.options}
         return trial
 
     def lengthen_loops(self, name: str) -> None:
@@ -98,7 +112,7 @@ class _Explorer:
 
         Such a size is a guess that the buffers may not hold, so only the sync is judged.
         """
-        base = max(self.trials, key=lambda trial: sum(trial.trips.values()))
+        base = self._busiest()
         line = [trial for trial in self.trials if {**trial.scalars, name: 0} == {**base.scalars, name: 0}]
         counts = {loop: [trial.trips.get(loop, 0) for trial in line] for loop in base.trips}
         short = {loop for loop, trips in counts.items() if min(trips) < max(trips) < 3 and trips[0] <= trips[-1]}
@@ -111,9 +125,39 @@ class _Explorer:
             if trial.trips == seen:
                 self.trials.pop()
             seen = trial.trips
-            if max(seen.values(), default=0) > 64 * _ENOUGH_TRIPS:
+            if trial.instructions > _LONG_TRIAL and max(seen.values(), default=0) > 2 * _ENOUGH_TRIPS:
                 return
             short = {loop for loop in short if seen.get(loop, 0) < _ENOUGH_TRIPS}
+
+    def outrun_counters(self, name: str) -> None:
+        """A counter between cores can only overflow in a loop of more trips than its limit, so make one that long."""
+        limit = max(map(_counter_limit, self.shown.outcome.timelines), default=0)
+        base = trial = self._busiest()
+        value = max(base.scalars[name], DEFAULT_VALUES[-1])
+        while limit and max(trial.trips.values(), default=0) <= limit and (value := value * 5) < _LARGEST_GUESS:
+            longer = self.attempt({**base.scalars, name: value}, ("flag",))
+            if longer is None:
+                return
+            known = {finding.identity for each in self.trials[:-1] for finding in each.outcome.findings}
+            if all(finding.identity in known or finding.kind != "flag" for finding in longer.outcome.findings):
+                self.trials.pop()  # it says nothing of the other kinds, so it must not count as a value that passes
+            if longer.trips == trial.trips:
+                return
+            trial = longer
+
+    def cross_thresholds(self, name: str, thresholds: Sequence[int]) -> None:
+        """Reaches code under `if n > 17`. As with longer loops, only the sync is judged."""
+        base = self._busiest()
+        values = dict.fromkeys(limit + step for limit in thresholds[:_MAX_THRESHOLDS] for step in (0, 1, -1))
+        for value in values:
+            unreached = set.intersection(*(trial.outcome.unreached for trial in self.trials))
+            if unreached and DEFAULT_VALUES[-1] < value < _LARGEST_THRESHOLD:
+                trial = self.attempt({**base.scalars, name: value}, _SYNC_KINDS)
+                if trial and unreached.isdisjoint(trial.ran):
+                    self.trials.pop()
+
+    def _busiest(self) -> Trial:
+        return max(self.trials, key=lambda trial: (sum(trial.trips.values()), trial.instructions))
 
     def outcome(self) -> Outcome:
         trials, shown = self.trials, self.shown
@@ -164,6 +208,12 @@ def _trips(outcome: Outcome) -> Iterator[tuple[Site, int]]:
         yield from zip(timeline.loops, most.tolist())
 
 
+def _counter_limit(timeline: Timeline) -> int:
+    """The limit of the counters that its threads signal each other with, or 0 if there are none."""
+    families = {form.flag.family for form in timeline.forms if form.flag and not form.flag.source}
+    return max((rule.limit or 0 for rule in timeline.hardware.flag_rules if rule.family in families), default=0)
+
+
 def _interest(outcome: Outcome) -> tuple[bool, int]:
     size = sum(map(len, outcome.timelines))
     failed = any(finding.severity == "error" for finding in outcome.findings)
@@ -172,7 +222,10 @@ def _interest(outcome: Outcome) -> tuple[bool, int]:
 
 def describe(combinations: Sequence[Scalars]) -> str:
     """Such as "n = 1, 3..5", or "n = 0 and m = 0..4" when every combination of those is meant."""
-    values = {name: sorted({scalars[name] for scalars in combinations}) for name in combinations[0]}
+    values = {
+        f"argument {name}" if name.isdigit() else name: sorted({scalars[name] for scalars in combinations})
+        for name in combinations[0]
+    }
     if prod(map(len, values.values())) == len(combinations):
         return " and ".join(f"{name} = {_ranges(numbers)}" for name, numbers in values.items())
     shown = ", ".join(f"({', '.join(map(str, scalars.values()))})" for scalars in combinations[:6])

@@ -1,5 +1,19 @@
 import pytest
-from checks.kernels import *
+from checks.kernels import (
+    core_set,
+    core_wait,
+    faults,
+    function,
+    line_of,
+    loop,
+    mixed,
+    only,
+    pair,
+    set_flag,
+    told,
+    wait_flag,
+    when,
+)
 
 
 def test_a_wait_too_many_is_counted_against_its_sets():
@@ -82,3 +96,30 @@ def test_a_counter_that_nothing_bounds(steps, answered, faulty):
         ready, free = [*ready, core_wait("CUBE", "MTE2", 1)], [*free, core_set("VECTOR", "MTE2", 1)]
     found = faults(mixed([count, loop("%n", *ready)], [count, loop("%n", *free)]))
     assert ["nothing bounds" in finding.message for finding in found] == [True] * faulty
+
+
+@pytest.mark.parametrize("wrong", [("V", "MTE3", 1), ("MTE2", "MTE3", 0), ("V", "S", 0), ("MTE3", "V", 1)])
+def test_a_misnamed_set_in_a_long_loop_is_one_finding_and_no_cycle(wrong):
+    back = 1 if wrong[:2] != ("MTE3", "V") else 0
+    forward = 0 if back else 1
+    body = [set_flag(*wrong), wait_flag("V", "MTE3", forward), pair("MTE3", "V", back)]
+    text = function("%n = arith.constant 100 : index", loop("%n", *body))
+    deadlock = only(text, "deadlock")
+    assert "cycle" not in deadlock.message
+    assert deadlock.fix.startswith(f"make the set on line {line_of(text, 'set_flag')} and the wait")
+    assert line_of(text, "set_flag") in deadlock.lines
+
+
+def test_a_misnamed_cross_core_set():
+    assert "name one flag" in only(mixed([core_set("CUBE", "FIX", 9)], [core_wait("VECTOR", "FIX", 0)]), "deadlock").fix
+
+
+def test_priming_is_not_advised_for_a_loop_that_lacks_a_set():
+    body = [wait_flag("V", "MTE2"), wait_flag("MTE2", "V"), pair("MTE2", "V"), set_flag("V", "MTE2")]
+    assert "add the missing set" in only(function(set_flag("V", "MTE2"), loop("%c4", *body)), "deadlock").fix
+
+
+def test_a_wait_missing_from_a_loop_is_one_finding():
+    finding = only(function(loop("%c4", set_flag("V", "MTE2"), pair("V", "MTE2"))), "flag")
+    assert "8 sets" in told(finding)
+    assert "4 waits" in told(finding)

@@ -30,7 +30,7 @@ def test_every_mutant_gets_its_label(shared):
     ("name", "kind", "lines", "words"),
     [
         ("accumulator", "race", [49], "barrier on V"),
-        ("chained_matmul", "deadlock", [27, 29], "FIX->MTE1"),
+        ("chained_matmul", "deadlock", [25, 27, 29], "FIX->MTE1"),
         ("double_set", "flag", [15, 16], "still set"),
     ],
 )
@@ -41,8 +41,17 @@ def test_miscompiles_are_found_and_explained(shared, name, kind, lines, words):
 
 
 def test_the_same_input_synchronised_correctly_is_clean(shared):
-    findings = tiletick.check(shared / "hivm/miscompiles/accumulator.clean.mlir").findings
-    assert all(finding.severity == "note" for finding in findings)
+    result = tiletick.check(shared / "hivm/miscompiles/accumulator.clean.mlir")
+    assert not result.findings
+    # The store overlaps little only because the loads set the pace.
+    assert [group["paced_by"] for group in result.ping_pong] == ["MTE2", None]
+
+
+def test_a_unit_flag_that_is_never_updated_orders_nothing(shared):
+    folder = shared / "hivm/corpus/matmul_kloop"
+    text = (folder / "unit_flag.mlir").read_text().replace("ENABLED_WITH_UPDATE", "ENABLED_WITHOUT_UPDATE", 1)
+    (race,) = tiletick.check(text=text, launch=folder / "launch.json", notes=False).findings
+    assert race.details["pipes"] == ["M", "FIX"]
 
 
 def test_buffering_and_sync_modes_rank_as_on_hardware(shared):

@@ -1,5 +1,26 @@
 import pytest
-from checks.kernels import *
+from checks.kernels import (
+    GM,
+    TILE,
+    UB,
+    WHOLE,
+    add,
+    barrier,
+    buffer,
+    faults,
+    fill,
+    function,
+    line_of,
+    load,
+    loop,
+    only,
+    pair,
+    slot,
+    store,
+    tile_of,
+    told,
+    when,
+)
 
 import tiletick
 
@@ -110,3 +131,8 @@ def test_an_undefined_scalar_that_steers(use, reached):
     assert not faults(
         function(buffer("w", 0, words), "%z = arith.constant 0 : i32", f"memref.store %z, %w[%c1] : {words}", read, use)
     )
+
+
+def test_a_misplaced_buffer_is_one_finding_however_many_ops_use_it():
+    text = function(buffer("a", 16), fill("a"), barrier("V"), add("a", "a", "a"))
+    assert only(text, "alignment").lines == [line_of(text, op) for op in ("pointer_cast", "vbrc", "vadd")]

@@ -1,5 +1,25 @@
 import pytest
-from checks.kernels import *
+from checks.kernels import (
+    GM,
+    TILE,
+    UB,
+    add,
+    barrier,
+    buffer,
+    faults,
+    fill,
+    function,
+    line_of,
+    load,
+    loop,
+    pair,
+    set_flag,
+    slot,
+    tile_of,
+    told,
+    wait_flag,
+    when,
+)
 
 import tiletick
 
@@ -140,3 +160,20 @@ def test_a_ring_inside_one_allocation():
         text = text.replace(f"%{name} = arith.select %{name}_even, %ping, %pong : {TILE}", view)
     text = text.replace(f"%fill : {TILE}", f"%fill : {row}").replace(f"%use : {TILE}, {TILE}", f"%use : {TILE}, {row}")
     assert [group["slots"] for group in tiletick.check(text=text).ping_pong] == [[0, 256]]
+
+
+def test_two_operands_loaded_from_one_buffer_are_not_slots():
+    l1, l0c = (f"memref<2x2x16x16x{t}, #hivm.address_space<{s}>>" for t, s in (("f16", "cbuf"), ("f32", "cc")))
+    matrix = f"memref<32x32xf16, {GM}>"
+    fills = [f"hivm.hir.nd2nz {{dst_continuous}} ins(%m : {matrix}) outs(%{name} : {l1})" for name in "ab"]
+    sizes = f"%yes, %k, %k, %k : {l1}, {l1}, i1, index, index, index"
+    body = [*fills, barrier("ALL"), f"hivm.hir.mmadL1 ins(%b, %a, {sizes}) outs(%c : {l0c})", barrier("ALL")]
+    start = ["%yes = arith.constant true", "%k = arith.constant 32 : index"]
+    start += [buffer("a", 0, l1), buffer("b", 2048, l1), buffer("c", 0, l0c)]
+    assert not faults(function(start, loop("%n", *body), arguments=f", %m: {matrix}, %n: index"))
+
+
+def test_a_consumer_that_waits_for_its_data_is_not_what_is_blamed():
+    text = streaming(ids=1, freed=0, guard=0).replace("\n".join(USE), "\n".join(USE * 30))
+    (group,) = tiletick.check(text=text).ping_pong
+    assert group["limited_by_line"] == line_of(text, wait_flag("V", "MTE2"))

@@ -1,7 +1,33 @@
 """Each fault beside its repair."""
 
+import re
+
 import pytest
-from checks.kernels import *
+from checks.kernels import (
+    GM,
+    TILE,
+    UB,
+    add,
+    barrier,
+    buffer,
+    core_set,
+    core_wait,
+    faults,
+    fill,
+    function,
+    line_of,
+    load,
+    loop,
+    mixed,
+    only,
+    pair,
+    set_flag,
+    store,
+    tile_of,
+    told,
+    wait_flag,
+    when,
+)
 
 START = [buffer("a", 0), buffer("b", 256), tile_of("in", "x"), tile_of("out", "y")]
 
@@ -145,3 +171,30 @@ def test_sub_blocks_meet_at_their_own_rendezvous():
 def test_a_thousand_iterations_are_one_finding():
     text = function(START, "%n = arith.constant 1000 : index", fill("a"), barrier("V"), loop("%n", add("a", "a", "a")))
     assert only(text, "race").count == 999
+
+
+@pytest.mark.parametrize("first", [load("a", "in"), fill("a")])
+def test_the_ops_that_the_advice_spells_out_repair_the_race(first):
+    ops = re.findall("`(.*?)`", only(function(START, first, add("b", "a", "a")), "race").fix)
+    assert not faults(function(START, first, ops, add("b", "a", "a")))
+
+
+def test_a_misplaced_set_or_wait_is_to_be_moved():
+    produce, consume, give, take = load("a", "in"), add("b", "a", "a"), set_flag("MTE2", "V"), wait_flag("MTE2", "V")
+    assert only(function(START, give, produce, take, consume), "race").fix.startswith("move the set")
+    assert only(function(START, produce, give, consume, take), "race").fix.startswith("move the wait")
+
+
+def test_reading_the_workspace_early_is_a_read_after_write_whichever_ran_first():
+    shared = f", %w: memref<256xi8, {GM}> {{hacc.arg_type = #hacc.arg_type<workspace>}}"
+    whole = f"memref<64xf32, {GM}>"
+    text = function(
+        START,
+        f"%view = memref.view %w[%c0][] : memref<256xi8, {GM}> to {whole}",
+        "%last = arith.cmpi eq, %block, %c1 : index",
+        "%first = arith.cmpi eq, %block, %c0 : index",
+        when("%first", load("a", "view", source_type=whole)),
+        when("%last", load("b", "in"), pair("MTE2", "MTE3"), store("b", "view", target_type=whole)),
+        arguments=shared,
+    )
+    assert only(text, "race", blocks=2).details["hazard"] == "RAW"

@@ -1,4 +1,4 @@
-from checks.kernels import *
+from checks.kernels import add, barrier, buffer, faults, fill, function, load, loop, pair, store, tile_of, when
 
 import tiletick
 

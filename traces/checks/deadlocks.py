@@ -92,8 +92,6 @@ class _Blocked:
         else:
             message = f"{self._name(first)} waits for ever for {timeline.form(first).flag}: {self._tally(first)}"
         finding = Finding("deadlock", "error", message, details={"flags": [str(timeline.form(r).flag) for r in knot]})
-        if (stray := self._stray_set(first)) is not None:
-            finding.details["stray"] = str(timeline.form(stray).flag)
         for row in knot:
             inside = ", inside this op," if timeline.form(row).hidden else ""
             text = f"{timeline.pipe_name(row)}{inside} is stuck waiting for {timeline.form(row).flag}"
@@ -106,6 +104,9 @@ class _Blocked:
                 finding.labels.append(
                     evidence.label(pending, f"would release line {evidence.line(row)}, but cannot run")
                 )
+        if (stray := self._stray_set(first)) is not None:
+            finding.details["stray"] = str(timeline.form(stray).flag)
+            finding.labels.append(evidence.label(stray, f"sets {timeline.form(stray).flag} instead"))
         shown = {label.site for label in finding.labels}
         for row in held:
             if timeline.form(row).site not in shown:

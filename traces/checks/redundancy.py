@@ -38,8 +38,11 @@ def find_redundant_sync(evidence: Evidence) -> Iterator[Finding]:
     pairs = number[earlier[within]], number[later[within]]
     ordered = HappensBefore(graph).before(*pairs)
     removable = _greedy(graph, of_row[sample], candidates, pairs[0][ordered], pairs[1][ordered])
-    if removable and not sample.all() and not _holds(evidence.graph, np.isin(of_row, removable), earlier, later):
-        removable = _greedy(evidence.graph, of_row, removable[: _MAX_TRIED_ROWS // len(thread)], earlier, later)
+    if removable and not sample.all():
+        broken = ~HappensBefore(evidence.graph.without(np.isin(of_row, removable))).before(earlier, later)
+        if broken.any():  # the other pairs stay ordered whichever of these go
+            affordable = removable[: _MAX_TRIED_ROWS // len(thread)]
+            removable = _greedy(evidence.graph, of_row, affordable, earlier[broken], later[broken])
     for chosen in removable:
         yield _note(evidence, np.flatnonzero(of_row == chosen))
 
@@ -85,10 +88,16 @@ def _holds(graph: SyncGraph, removed: Array, earlier: Array, later: Array) -> bo
 
 
 def _greedy(graph: SyncGraph, of_row: Array, candidates: list[int], earlier: Array, later: Array) -> list[int]:
+    """Takes out each candidate that can go, from the last. A run of those that can is tried at once."""
     removable: list[int] = []
-    for candidate in reversed(candidates):
-        if _holds(graph, np.isin(of_row, [*removable, candidate]), earlier, later):
-            removable.append(candidate)
+    rest, step = candidates[::-1], len(candidates)
+    while rest:
+        if _holds(graph, np.isin(of_row, [*removable, *rest[:step]]), earlier, later):
+            removable, rest, step = [*removable, *rest[:step]], rest[step:], step * 2
+        elif step > 1:
+            step = max(min(step, len(rest)) // 4, 1)
+        else:
+            rest = rest[1:]
     return sorted(removable)
 
 

@@ -39,7 +39,7 @@ def remedy_within_core(evidence: Evidence, earlier: int, later: int, wait: int |
             distance = later_number - number
             each = f", with an id for each of the {distance} slots" if 1 < distance <= 8 else ""
             return f"{fix}{each}; set it before the loop on line {loop.line} too, and wait for it after that loop"
-    if wait is not None and wait > earlier and _beside(evidence, setter := evidence.released_by(wait)[0], earlier):
+    if wait is not None and wait > earlier and _movable(evidence, setter := evidence.released_by(wait)[0], earlier):
         return f"move the set on line {evidence.line(setter)} to {after}; or {fix}"
     if (late := _late_wait(evidence, earlier, later)) is not None:
         return f"move the wait on line {evidence.line(late)} to {before}; or {fix}"
@@ -51,12 +51,19 @@ def _beside(evidence: Evidence, sync: int, row: int) -> bool:
     return not evidence.timeline.form(sync).hidden and evidence.rows.iteration[sync] == evidence.rows.iteration[row]
 
 
+def _movable(evidence: Evidence, sync: int, row: int) -> bool:
+    """Whether a set or wait can move next to the row: its flag is balanced, and is not used on the way."""
+    low, high = sorted((sync, row))
+    elsewhere = np.r_[evidence.flag[low + 1 : high], evidence.flag[evidence.timeline.leftovers.row]]
+    return _beside(evidence, sync, row) and evidence.flag[sync] not in elsewhere
+
+
 def _late_wait(evidence: Evidence, earlier: int, later: int) -> int | None:
     """A wait whose set lies between the two, but which comes after both."""
     rows, (waits, sets) = evidence.rows, evidence.timeline.releases
     late = (earlier < sets) & (sets < later) & (later < waits) & (rows.thread[waits] == rows.thread[later])
     late &= (rows.pipe[sets] == rows.pipe[earlier]) & (rows.pipe[waits] == rows.pipe[later])
-    return next((int(wait) for wait in waits[late][:1] if _beside(evidence, wait, later)), None)
+    return next((int(wait) for wait in waits[late][:1] if _movable(evidence, wait, later)), None)
 
 
 def _free_flag(evidence: Evidence, row: int, source: str, target: str) -> Flag | None:

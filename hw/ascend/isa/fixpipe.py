@@ -68,11 +68,12 @@ def _fixpipe(op: Op, context: Context) -> Behaviour:
 
     def run(thread: Thread, *values: Any) -> None:
         kind = thread.state.get(atomics.MODE) if to_global else None
-        if "unit_flag_mode" in op.attributes and unit_flag.enabled(Operands(op, values)):
+        if "unit_flag_mode" in op.attributes and unit_flag.enabled(operands := Operands(op, values)):
             waits, overlapped = handshake.acquire(thread, values[0])
             thread.batch += waits
             issue(thread, *values, kind, overlapped)
-            thread.batch.append(handshake.release(thread, values[0]))
+            if unit_flag.updates(operands):
+                thread.batch.append(handshake.release(thread, values[0]))
         else:
             issue(thread, *values, kind, 0)
 

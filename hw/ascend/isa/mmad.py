@@ -129,7 +129,8 @@ def _mmad(op: Op, context: Context) -> Behaviour:
             batch, result = thread.batch, operands.view("c")
             products = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind == Kind.WORK]
             if products:
-                batch.append(handshake.release(thread, result, batch[products[-1]].cost.busy))
+                if unit_flag.updates(operands):
+                    batch.append(handshake.release(thread, result, batch[products[-1]].cost.busy))
                 batch[products[0] : products[0]] = handshake.acquire(thread, result)[0]
 
     return Behaviour(run)

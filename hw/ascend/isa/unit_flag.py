@@ -1,7 +1,7 @@
 """The unit flag: a handshake between M and FIX on L0C, in place of explicit flags.
 
-The hardware keeps it for each fractal. Here an enabled op leaves a hidden set on the bytes that it used, and the
-next enabled op of the other pipe on any of those bytes waits for it.
+The hardware keeps it for each fractal. Here an op that updates it leaves a hidden set on the bytes that it used, and
+the next enabled op of the other pipe on any of those bytes waits for it.
 """
 
 from dataclasses import dataclass
@@ -23,12 +23,19 @@ class _Pending:
     busy: int = 0
 
 
-def enabled(operands: Operands) -> bool:
+def _modes(operands: Operands) -> list[str]:
     """The mode is the first whose condition holds. One spelling of `fixpipe` drops the conditions."""
     modes, conditions = operands.attributes.get("unit_flag_mode") or (), operands.all("unit_flag_cond")
-    if conditions:
-        modes = [mode for mode, holds in zip(modes, conditions) if holds][:1]
-    return any(mode.startswith("ENABLED") for mode in modes)
+    return [mode for mode, holds in zip(modes, conditions) if holds][:1] if conditions else list(modes)
+
+
+def enabled(operands: Operands) -> bool:
+    return any(mode.startswith("ENABLED") for mode in _modes(operands))
+
+
+def updates(operands: Operands) -> bool:
+    """Whether the op hands its bytes to the other pipe, and does not only wait for its own turn."""
+    return any(mode.startswith("ENABLED") and mode != "ENABLED_WITHOUT_UPDATE" for mode in _modes(operands))
 
 
 class Handshake:
