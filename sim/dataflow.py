@@ -47,6 +47,8 @@ class Dataflow:
         """Integers that address ops and instructions take, apart from plain data."""
         self.loaded: list[Value] = []
         """Scalars that instructions return."""
+        self._looks_up = any(op.attributes.get("indirect") for op in body.walk())
+        """An instruction takes its addresses from memory by itself."""
         self._region(body, [])
 
     def downstream(self, values: Iterable[Value]) -> set[Value]:
@@ -67,7 +69,7 @@ class Dataflow:
     @property
     def needs_values(self) -> bool:
         """Whether the path or an address depends on what memory holds."""
-        return not self.downstream(self.loaded).isdisjoint(self.branching | self.addressing)
+        return self._looks_up or not self.downstream(self.loaded).isdisjoint(self.branching | self.addressing)
 
     def _connect(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
         for source, target in zip(sources, targets):

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from math import ceil
 from typing import Any
 
-from tiletick.hw.ascend.costs import elementwise, l1_port, reductions, shuffles
+from tiletick.hw.ascend.costs import elementwise, l1_port, reductions, routines, shuffles
 from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
@@ -14,7 +14,7 @@ from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import DType
 from tiletick.sim.figures import Figures
-from tiletick.sim.instruction import Cost
+from tiletick.sim.instruction import Access, Cost
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.links import Link
 from tiletick.sim.program import Op
@@ -22,7 +22,7 @@ from tiletick.sim.source import InputError
 
 __all__ = ["Costs", "paths", "peaks"]
 
-TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES
+TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES | routines.TEMPLATES
 FRACTAL = 16
 FRACTAL_ROW_BITS = 256
 
@@ -84,6 +84,10 @@ class Costs:
         figures = self._figures
         busy = ceil(target.layout.nbytes / positive(figures, "dma.on_chip.rate") + figures["dma.on_chip.overhead"])
         return Cost(max(1, busy - overlapped), round(figures["dma.on_chip.latency"]), round(figures["dma.dispatch"]))
+
+    def indexed(self, row: View, near: View | None, rows: int, touched: Access) -> Cost:
+        """A loop that moves `rows` pieces like `row` of global memory. Without `near`, each is one element."""
+        return self._memory.indexed(row, near, rows, touched)
 
     def _load_l0(self, space: str, size: int, dtype: DType, *, transposed: bool = False) -> Cost:
         """`size` bytes from L1 to "L0A", "L0B" or "BT". Bytes are transposed two fractals an instruction."""

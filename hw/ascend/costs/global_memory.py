@@ -5,6 +5,7 @@ requests are short and when they miss. L2 spends a slot on a request of any leng
 write-backs.
 """
 
+from dataclasses import replace
 from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
 from tiletick.hw.ascend.costs.rates import bytes_per_cycle, positive
 from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
 from tiletick.sim.figures import Figures
-from tiletick.sim.instruction import Cost
+from tiletick.sim.instruction import Access, Cost, Mode
 from tiletick.sim.layout import Pattern, View
 from tiletick.sim.links import Link
 
@@ -115,6 +116,33 @@ class GlobalMemory:
         busy = ceil(far.layout.size * each) + lines * self._hit_latency
         on_miss = busy + lines * self._scalar_line // SECTOR * (self._miss_latency - self._hit_latency)
         return Timing(far.layout.nbytes, lines * LINE, busy, on_miss, 0, 1, "scalar loop", blocking=True)
+
+    def indexed(self, row: View, near: View | None, rows: int, touched: Access) -> Cost:
+        """The scalar unit works out each address. It loads elements itself, and waits for each transfer in turn."""
+        if not rows:
+            return Cost()
+        figures, mode, pattern = self._figures, touched.mode, touched.pattern
+        address = figures["scalar.ub_load"] + figures["scalar.multiply"] + figures["scalar.loop"]
+        missing = self._miss_latency - self._hit_latency
+        if near is None and mode == Mode.READ:
+            lines = len({(touched.address + start) // self._scalar_line for start in pattern.starts})
+            lines = max(lines, pattern.runs * pattern.run // self._scalar_line)
+            busy = rows * (address + self._scalar_hit + figures["scalar.ub_store"]) + lines * self._hit_latency
+            on_miss, slots = busy + lines * missing, lines * LINE
+        else:
+            key = "indexed", row.layout, near and near.layout, mode
+            if key not in self._timings:
+                staged = near or row._replace(allocation=replace(row.allocation, space="UB"))
+                self._timings[key] = self._time("load", row, staged, mode != Mode.READ, mode == Mode.ATOMIC, 0)
+            one = self._timings[key]
+            waits = address + one.scalar + one.latency + (self._hit_latency if mode == Mode.ATOMIC else 0)
+            busy, on_miss = rows * (one.busy + waits), rows * (one.busy_on_miss + waits + missing)
+            slots = rows * one.slots
+        note = "scalar loop" if near is None else "row by row" if rows > 2 else ""
+        timing = Timing(rows * row.layout.nbytes, slots, ceil(busy), ceil(on_miss), 0, 1, note)
+        serve = {Mode.READ: self._read, Mode.ATOMIC: self._update}.get(mode, self._write)
+        book = partial(serve, timing, touched.allocation.memory, touched.address, pattern)
+        return Cost(timing.busy, 0, 1, 0, book, note, blocking=True)
 
     def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         size, slots, busy, busy_on_miss, latency = timing[:5]

@@ -2,6 +2,7 @@
 
 from tiletick.hw.ascend.costs.banks import BLOCK
 from tiletick.hw.ascend.costs.elementwise import Call, Template
+from tiletick.hw.ascend.costs.routines import run_steps
 from tiletick.hw.ascend.costs.tiles import Tile, around, ceil_div
 from tiletick.hw.ascend.costs.vector_unit import Routine
 
@@ -18,6 +19,8 @@ def reduce(routine: Routine, call: Call) -> None:
         routine.barrier()
         if "with_index" in kind:
             _reduce_with_index(routine, kind, source, axis)
+            if call.attributes.get("skips_nan"):
+                _look_for_nan(routine, kind, source, axis)
         elif (source.bits == 64 and kind in (*COMBINE, "xori")) or source.address % BLOCK:
             routine.scalar_loop(source.size, stores=0)
         elif around(source, axis)[2] == 1:
@@ -71,6 +74,14 @@ def _reduce_with_index(routine: Routine, kind: str, source: Tile, axis: int) -> 
     else:
         with routine.repeated(max(1, length - 1)):
             routine.chain(source.bits, ceil_div(after, source.per_repeat), "vcmp", "vmax", "vsel")
+
+
+def _look_for_nan(routine: Routine, kind: str, source: Tile, axis: int) -> None:
+    """The compiler follows a search in floats with one for NaN, and chooses between the two answers."""
+    run_steps(routine, source.dense(source.size), ("vcmp", "vnot", "vdup", "vsel"))
+    _reduce_with_index(routine, kind, source, axis)
+    choice = ("vdup", "vlogic", "vadd", "vmax", "vmax", "vmul", "vadd", "vconv", "vcmp", "vnot", "vsel")
+    run_steps(routine, source.dense(source.size // source.shape[axis]), choice)
 
 
 def scan(routine: Routine, call: Call) -> None:

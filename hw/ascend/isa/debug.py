@@ -18,7 +18,9 @@ from tiletick.sim.thread import Behaviour, Thread
 
 
 def _print(op: Op, thread: Thread, values: Array, defined: Any) -> None:
-    if op.attributes.get("hex"):
+    if op.attributes.get("bare"):
+        text = ""
+    elif op.attributes.get("hex"):
         text = np.array2string(unsigned(values), formatter={"int": hex})
     else:
         text = np.array2string(values if values.dtype.kind in "iubf" else values.astype(np.float32))

@@ -50,6 +50,7 @@ def _effect(operands: Operands, source: View, target: View) -> Effect:
 def _fixpipe(op: Op, context: Context) -> Behaviour:
     _refuse_unsupported(op)
     handshake = unit_flag.Handshake(op, context, "FIX")
+    own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
     to_global = op.operands[1].space == GLOBAL
 
     def make(*values: Any) -> Plan:
@@ -67,7 +68,7 @@ def _fixpipe(op: Op, context: Context) -> Behaviour:
     issue = planned(op, make).run
 
     def run(thread: Thread, *values: Any) -> None:
-        kind = thread.state.get(atomics.MODE) if to_global else None
+        kind = own_kind or thread.state.get(atomics.MODE) if to_global else None
         if "unit_flag_mode" in op.attributes and unit_flag.enabled(operands := Operands(op, values)):
             waits, overlapped = handshake.acquire(thread, values[0])
             thread.batch += waits

@@ -13,7 +13,7 @@ from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.operands import Operands, carried_by, ceil_div, touch
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, Plan, planned
-from tiletick.sim.instruction import Instruction, Mode
+from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
@@ -85,18 +85,34 @@ def relaid(source: View, target: View, rows: int, columns: int) -> Effect:
     return Effect((source,), (target,), move, carried_by(move))
 
 
+def _relaid_at(source: View, target: View, row: int, column: int) -> list[Effect]:
+    """Copies a plain matrix into a fractal one, from a row and a column on. The first strip may be entered midway."""
+    (rows, columns), c0 = extent(source), target.shape[3]
+    head = min(-column % c0, columns)
+    first = target.window((rows, head), (c0, 1), column // c0 * target.strides[0] + row * c0 + column % c0)
+    rest = target.window(target.shape, target.strides, ceil_div(column, c0) * target.strides[0] + row * c0)
+    after = source.window((rows, columns - head), source.strides, head * source.strides[1])
+    return [relaid(source, first, rows, head), relaid(after, rest, rows, columns - head)]
+
+
 def _conversion(op: Op, context: Context) -> Behaviour:
-    """`nd2nz` and `nz2nd`. The side in global memory gives the size."""
+    """`nd2nz` and `nz2nd`. The side in global memory gives the size, and `corner` where it lands in L1."""
     inward = op.name == "nd2nz"
     pipe, spaces = ("MTE2", [GLOBAL, "L1"]) if inward else ("MTE3", ["L1", GLOBAL])
     if [value.space for value in op.operands[:2]] != spaces:
         raise InputError(f"`{op.name}` moves from {spaces[0]} to {spaces[1]}")
 
     def make(*values: Any) -> Plan:
-        filled, effects = dma.prefill(op, Operands(op, values))
+        operands = Operands(op, values)
+        (filled, effects), corner = dma.prefill(op, operands), operands.all("corner")
         instructions = []
         for source, target in zip(matrices(values[0]), matrices(values[1]), strict=True):
-            effect = relaid(source, target, *extent(source if inward else target))
+            if any(corner):
+                head, effect = _relaid_at(source, target, *corner)
+                filled = [*filled, access(head.inputs[0], Mode.READ), access(head.outputs[0], Mode.WRITE)]
+                effects.append(head)
+            else:
+                effect = relaid(source, target, *extent(source if inward else target))
             accesses = [touch(op, effect.inputs[0], Mode.READ), touch(op, effect.outputs[0], Mode.WRITE), *filled]
             cost = context.costs.move(op.name, source, target)
             instructions.append(Instruction(op.name, op.site, pipe, cost, accesses))

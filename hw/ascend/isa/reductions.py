@@ -23,6 +23,7 @@ _FOLDS: dict[str, np.ufunc] = {
     "ori": np.bitwise_or,
     "xori": np.bitwise_xor,
 }
+_NAN_SKIPPING: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
 _SEARCHES = {f"{best}_with_index_{tie}": (best, tie) for best in ("max", "min") for tie in ("left", "right")}
 
 
@@ -36,7 +37,8 @@ def _reduce(operands: Operands) -> Effect:
         return _search(operands, axes, *_SEARCHES[kind])
     if kind not in _FOLDS:
         raise InputError(f"the reduction `{kind}` is not modelled")
-    source, fold = operands.view("src"), _FOLDS[kind].reduce
+    folds = _NAN_SKIPPING if operands.attributes.get("skips_nan") else _FOLDS
+    source, fold = operands.view("src"), folds[kind].reduce
     # The hardware adds in a tree. A running sum of halves would lose far more than it does.
     wide = np.float32 if source.dtype.kind == "float" and source.dtype.bits < 32 else None
     return Effect([source], [operands.view("dst")], lambda x: fold(x, axes, wide, keepdims=True), _along(axes))
@@ -51,6 +53,9 @@ def _search(operands: Operands, axes: tuple[int, ...], best: str, tie: str) -> E
     find = np.argmax if best == "max" else np.argmin
 
     def search(x: Array, indices: Array | None = None) -> tuple[Array, Array]:
+        if operands.attributes.get("skips_nan"):
+            extreme = _NAN_SKIPPING[best].reduce(x, axis, keepdims=True)
+            return extreme, np.argmax(x == extreme, axis, keepdims=True)
         if tie == "left":
             at = find(x, axis, keepdims=True)
         else:

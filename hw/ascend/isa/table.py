@@ -9,10 +9,12 @@ from tiletick.hw.ascend.isa import (
     elementwise,
     fixpipe,
     fractal,
+    indexed,
     matmul,
     mmad,
     rearrange,
     reductions,
+    routines,
     scalar_access,
 )
 from tiletick.hw.ascend.isa.chip import Context, Implementation
@@ -45,6 +47,7 @@ _MODULES = (
     *(elementwise, reductions, rearrange),
     *(mmad, matmul, convolution),
     *(debug, custom),
+    *(routines, indexed),
 )
 
 DATA_OPS: dict[str, Implementation] = {name: how for module in _MODULES for name, how in module.OPS.items()}

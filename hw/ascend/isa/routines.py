@@ -1,0 +1,44 @@
+"""Vector ops that HIVM lacks, for what the vendor's compiler spells out as many ops or as a scalar loop.
+
+vroutine(*src, dst) {function, predicate?}      any op of `sim.scalars`, lane by lane
+vhistogram(src, mask?, dst)                     how often each index of `dst` occurs
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.operands import Operands
+from tiletick.hw.ascend.isa.vector import vector_op
+from tiletick.sim.dtypes import Array
+from tiletick.sim.effects import Effect, everywhere, lanewise
+from tiletick.sim.program import Op, Value
+from tiletick.sim.thread import Behaviour
+
+
+def _chosen(origins: Sequence[Array], values: Sequence[Any]) -> Any:
+    return np.maximum(origins[0], np.where(values[0], origins[1], origins[2]))
+
+
+def _routine(op: Op, context: Context) -> Behaviour:
+    from tiletick.sim.tiles.semantics import tile_function  # HIVM input never needs it
+
+    name = op.attributes["function"]
+    sources, results = ([Value(value.dtype) for value in op.group(role)] for role in ("src", "dst"))
+    function = tile_function(Op(name, op.site, sources, results, op.attributes))
+    spread = _chosen if name == "select" else lanewise
+    return vector_op(lambda operands: Effect(operands.all("src"), operands.all("dst"), function, spread))(op, context)
+
+
+def _histogram(operands: Operands) -> Effect:
+    bins = operands.view("dst").layout.size
+
+    def count(x: Array, mask: Any = True) -> Array:
+        return np.bincount(x[(x >= 0) & (x < bins) & mask].astype(np.int64), minlength=bins)
+
+    return Effect(operands.all("src"), operands.all("dst"), count, everywhere)
+
+
+OPS: dict[str, Implementation] = {"vroutine": _routine, "vhistogram": vector_op(_histogram)}

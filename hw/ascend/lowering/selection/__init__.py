@@ -1,0 +1,42 @@
+"""Instruction selection: from a tile program to the machine program of one kind of core.
+
+The result has no synchronisation inside the core and no addresses: each on-chip buffer is an `alloc`, placed where its
+life begins. docs/ascend-lowering.md says what each tile op becomes.
+"""
+
+from collections.abc import Callable
+
+from tiletick.hw.ascend.isa.chip import CUBE
+from tiletick.hw.ascend.lowering.selection import lanewise, local, shapes, transfers
+from tiletick.hw.ascend.lowering.selection.cube import CubeSelector, fits_cube
+from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
+from tiletick.sim.program import Op, Region
+from tiletick.sim.tiles.addresses import block_accesses, recognise
+from tiletick.sim.tiles.program import TileProgram
+
+__all__ = ["on_cube", "select"]
+
+_VECTOR_RULES = {**lanewise.RULES, **shapes.RULES, **transfers.RULES, **local.RULES}
+
+
+def select(program: TileProgram, core: str, *, tight: bool = False) -> Region:
+    """Its arguments are the program's, then the grid. `tight` saves UB where that may cost some overlap."""
+    body = block_accesses(program).body
+    return (CubeSelector(body) if core == CUBE else VectorSelector(body, _VECTOR_RULES, tight)).select()
+
+
+def on_cube(program: TileProgram) -> Callable[[Op], bool]:
+    """Tells whether a cube core can do a load, store or atomic of the program's by itself."""
+    accesses = recognise(program)
+    makers = {op.results[0]: op for op in program.body.walk() if len(op.results) == 1}
+
+    def is_zero(op: Op | None) -> bool:
+        if op and op.name == "broadcast":
+            return is_zero(makers.get(op.operands[0]))
+        return bool(op and op.name == "constant" and op.attributes["value"] == 0)
+
+    def fits(op: Op) -> bool:
+        padded_with_zeros = all(is_zero(makers.get(other)) for other in op.group("other"))
+        return op in accesses and padded_with_zeros and fits_cube(op, accesses[op])
+
+    return fits

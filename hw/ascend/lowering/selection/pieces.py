@@ -1,0 +1,58 @@
+"""Cuts a block access into boxes whose addresses are plain strides, one transfer each."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tiletick.sim.dtypes import I1, I64
+from tiletick.sim.program import Value
+from tiletick.sim.tiles.addresses import BlockAccess, Code, Index, Step
+
+
+class Piece(NamedTuple):
+    offset: Index
+    """Of its first lane, from the pointer."""
+    origin: Sequence[Index]
+    """Its first lane, within the tile."""
+    sizes: Sequence[Index]
+
+
+def for_each_piece(code: Code, access: BlockAccess, transfer: Callable[[Piece], None]) -> None:
+    """Later pieces are further on in the tile, so the padding that one writes after its rows spoils no other."""
+
+    def along(piece: Piece) -> None:
+        axis = len(piece.origin)
+        if axis == len(access.shape):
+            return transfer(piece)
+        steps, end = [step for step in access.steps if step.axis == axis], access.upper[axis]
+
+        def run_from(start: Index) -> Index:
+            offset, stop = code.weighted(piece.offset, [start], [access.strides[axis]]), end
+            for step in steps:
+                quotient, length = _run(code, step, start)
+                offset = code.weighted(offset, [quotient], [step.jump])
+                stop = code.least(stop, code.add(start, length))
+            along(Piece(offset, [*piece.origin, start], [*piece.sizes, code.subtract(stop, start)]))
+            return stop
+
+        # Most tiles are one piece. It stands outside the loop, so that it pays for no sync between pieces.
+        stop = run_from(access.lower[axis])
+        if code.compare("slt", stop, end) == 0 if isinstance(stop, int) else stop is end:
+            return None
+        asked, start = Value(I64), Value(I64)
+        with code.region([asked]) as test:
+            code.control("condition", [code.value(code.compare("slt", asked, end), I1), asked])
+        with code.region([start]) as body:
+            code.control("yield", [code.value(run_from(start))])
+        return code.control("while", [code.value(stop)], [Value(I64)], test, body)
+
+    along(Piece(access.base, [], []))
+
+
+def _run(code: Code, step: Step, lane: Index) -> tuple[Index, Index]:
+    """The step's quotient at a lane, and for how many lanes from there it is sure to stay the same."""
+    dividend = code.add(step.start, lane)
+    quotient = code.divide(dividend, step.divisor)
+    remainder = code.subtract(dividend, code.multiply(quotient, step.divisor))
+    period = code.greatest(step.divisor, code.subtract(0, step.divisor))
+    length = code.subtract(code.choose(code.compare("slt", dividend, 0), 1, period), remainder)
+    return quotient, code.greatest(length, 1)
