@@ -94,7 +94,7 @@ class Request:
     data: bytes
     launch: LaunchFile | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    """The command line's choices for frontends: `dump`, `all_dumps`, `entry`, `compiler` and `compiler_flags`."""
+    """The command line's choices for frontends: `dump`, `all_dumps`, `entry`, `compiler`, `compiler_flags`, `chip`."""
     script_arguments: Sequence[str] = ()
 
 

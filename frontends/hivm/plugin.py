@@ -19,6 +19,10 @@ class HivmFrontend:
         return any(mark in text for mark in ("func.func", "IR Dump", "hivm.hir."))
 
     def load(self, request: Request) -> Sequence[Workload]:
+        if request.options.get("compiler") == "vendor":
+            from tiletick.frontends.hivm import compiling
+
+            return compiling.load(request)
         from tiletick.frontends.hivm.workloads import load
 
         return load(request)

@@ -128,7 +128,7 @@ def _flatten(name: str, value: Any, leaves: list[Leaf]) -> Any:
     if isinstance(value, TensorDescriptor):
         pointee = _flatten(name, value.base, leaves).removeprefix("*")
         leaves += map(int, (*value.shape, *value.strides))
-        return f"tensordesc<{pointee}{list(map(int, value.block_shape))}>"
+        return f"tensordesc<{pointee}{list(map(int, value.block_shape))}, {value.padding}>"
     if isinstance(value, tuple):
         kinds = [_flatten(f"{name}[{number}]", item, leaves) for number, item in enumerate(value)]
         return type(value)(*kinds) if hasattr(value, "_fields") else tuple(kinds)

@@ -1,6 +1,6 @@
 """The two ways from a kernel to something that a target can run: our own compiler, or the vendor's."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -11,16 +11,26 @@ from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View, layout
-from tiletick.sim.program import Value
+from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.protocols import Runner
 from tiletick.sim.scalars import converter
+from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.tiles.tidy import tidy
 
 Grid = tuple[int, int, int]
 
 
 class Compiled(Protocol):
-    def bind(self, grid: Grid, storage: Storage) -> Launch | TileLaunch: ...
+    @property
+    def identity(self) -> Hashable:
+        """Equal for kernels that do the same."""
+
+    @property
+    def files(self) -> Mapping[str, str]:
+        """What is worth saving of the compilation, by file name."""
+
+    def bind(self, grid: Grid, storage: Storage, runner: Runner) -> Launch | TileLaunch: ...
 
 
 class Route(Protocol):
@@ -32,7 +42,7 @@ class Route(Protocol):
 def route_for(choices: Mapping[str, Any]) -> Route:
     """By the command line's `compiler` and `compiler_flags`."""
     if choices.get("compiler") != "vendor":
-        return compile_here
+        return OwnRoute()
     from tiletick.frontends.triton.vendor import VendorRoute
 
     return VendorRoute(choices.get("compiler_flags") or ())
@@ -42,14 +52,51 @@ class TileKernel(NamedTuple):
     program: TileProgram
     options: Mapping[str, Any]
 
-    def bind(self, grid: Grid, storage: Storage) -> TileLaunch:
+    @property
+    def identity(self) -> Hashable:
+        return self.program, repr(self.options)
+
+    @property
+    def files(self) -> Mapping[str, str]:
+        return {}
+
+    def bind(self, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch:
         values = list(map(fitted, storage.values, self.program.body.entry.arguments))
         return TileLaunch(self.program, grid, values, storage.buffers, self.options)
 
 
-def compile_here(function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner) -> Compiled:
-    program = compile_kernel(function, arguments.signature, arguments.constexprs)
-    return TileKernel(program, options)
+class OwnRoute:
+    def __init__(self) -> None:
+        self._programs: dict[tuple[TileProgram, frozenset[int]], TileProgram] = {}
+
+    def __call__(
+        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
+    ) -> TileKernel:
+        program = compile_kernel(function, arguments.signature, arguments.constexprs)
+        if arguments.ones:
+            key = program, frozenset(arguments.ones)
+            program = self._programs[key] = self._programs.get(key) or _with_ones(*key)
+        return TileKernel(program, options)
+
+
+def _with_ones(program: TileProgram, ones: frozenset[int]) -> TileProgram:
+    """A copy in which the arguments at these positions are the constant 1, of their own type. They are still passed."""
+    body = _copy(program.body)
+    entry = body.entry
+    site = entry.ops[0].site if entry.ops else Site("")
+    entry.ops[:0] = [Op("constant", site, (), [entry.arguments[position]], {"value": 1}) for position in sorted(ones)]
+    entry.arguments = [Value(v.type, v.name) if n in ones else v for n, v in enumerate(entry.arguments)]
+    return replace(program, body=tidy(body))
+
+
+def _copy(region: Region) -> Region:
+    """New ops, on the same values."""
+    return Region(
+        [
+            Block(list(block.arguments), [replace(op, regions=list(map(_copy, op.regions))) for op in block.ops])
+            for block in region.blocks
+        ]
+    )
 
 
 def fitted(value: View | float, parameter: Value) -> View | int | float:

@@ -11,6 +11,7 @@ from tiletick.frontends.triton import jit
 from tiletick.frontends.triton.host import autotune, descriptors, device, testing
 from tiletick.frontends.triton.host.torch_hook import torch_on_the_simulator
 from tiletick.frontends.triton.language import MODULES
+from tiletick.frontends.triton.language import errors as language_errors
 from tiletick.frontends.triton.launching import CompiledKernel
 from tiletick.frontends.triton.session import Session, active
 
@@ -38,7 +39,8 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
     compiling = _take(jit, "jit JITFunction constexpr_function")
     tuning = _take(autotune, "Autotuner Config Heuristics OutOfResources autotune heuristics")
     wrapping = _take(descriptors, "TensorWrapper reinterpret")
-    errors = {"CompilationError": jit.CompilationError, "OutOfResources": autotune.OutOfResources}
+    errors = _take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")
+    errors["OutOfResources"] = autotune.OutOfResources
     runtime = {**compiling, **tuning, **wrapping, "KernelInterface": jit.JITFunction | autotune.Wrapper}
     helpers = {"cdiv": cdiv, "next_power_of_2": next_power_of_2, "set_allocator": set_allocator}
     driver = device.Driver()

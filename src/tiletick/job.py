@@ -107,11 +107,12 @@ class Job:
         """What frontends asked to have saved with the result."""
         self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
-        launch = options.get("launch")
+        launch, target = options.get("launch"), options.get("target")
+        chip = self.plugins.target(target).figures.name if target and options.get("compiler") == "vendor" else None
         self.request = Request(
             *_read(path, options.get("text")),
             parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
-            {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps},
+            {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps, "chip": chip},
             options.get("script_arguments", ()),
         )
 

@@ -18,8 +18,8 @@ class TensorDescriptor:
             raise AssertionError("a descriptor's shape, strides and block_shape must have the same rank, of at least 1")
         if self.strides[-1] != 1:
             raise AssertionError("the last axis of a descriptor must be contiguous")
-        if self.padding != "zero":
-            raise NotImplementedError(f"a host descriptor with padding={self.padding!r} is not supported")
+        if self.padding not in ("zero", "nan"):
+            raise AssertionError(f"a descriptor's padding is zero or nan, not {self.padding!r}")
 
     @classmethod
     def from_tensor(cls, tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> "TensorDescriptor":
