@@ -26,7 +26,7 @@ def wanted_slots(life: Life, options: Options) -> int:
 
 
 def fallbacks(wanted: Slots) -> Iterator[Slots]:
-    """Ever fewer slots: two at most, then one for outer loops' buffers, for stores and for the largest, then for all."""
+    """Ever fewer slots: two at most, then one. Outer loops' buffers go first, then stores, then the largest."""
     yield wanted
     slots = {life: min(count, 2) for life, count in wanted.items()}
     if slots != wanted:

@@ -5,8 +5,8 @@ so that each kind of core can run ahead, `channels` spells each channel out as w
 cuts each core's program out of the whole.
 """
 
-from dataclasses import dataclass, field, replace
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.editing import Outline, normalised
@@ -50,7 +50,7 @@ def split(program: TileProgram, places: Sequence[Place | None], options: Options
     ops = list(Outline(body).block)
     by_hand = any(op.name == "sub_index" for op in ops)
     halved = options.sub_tiling and placement.independent and not by_hand
-    programs = {}
+    programs: dict[str, TileProgram] = {}
     for core in (CUBE, VECTOR):
         roots = [op for op in ops if core in placement.cores_of(op)]
         if any(len(placement.cores_of(op)) == 1 for op in roots) or (core == VECTOR and not programs):

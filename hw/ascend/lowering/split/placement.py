@@ -101,9 +101,7 @@ class Placement:
         for names in (("truncf",), ("maxnumf", "maximumf", "maxsi")):
             op = self._uses.made_by(value, *names)
             if op and len(self._uses.of[value]) == 1 and op.attributes.get("core") != VECTOR:
-                if op.name == "truncf" and value.dtype.bits == 16 and "rounding" not in op.attributes:
-                    value = op.operands[0]
-                elif op.name != "truncf" and self._uses.is_zero(op.operands[1]) and op.operands[0].shape == value.shape:
+                if (op.name == "truncf" and value.dtype.bits == 16 and "rounding" not in op.attributes) or (op.name != "truncf" and self._uses.is_zero(op.operands[1]) and op.operands[0].shape == value.shape):
                     value = op.operands[0]
                 else:
                     return None

@@ -1,0 +1,165 @@
+"""Unsynchronised vector streams, written by hand or at random."""
+
+from contextlib import contextmanager
+from itertools import count
+
+import numpy as np
+
+from tiletick.plugins import Plugins
+from tiletick.sim.dtypes import F32, I1, I32
+from tiletick.sim.launch import Buffer, Launch
+from tiletick.sim.program import Block, BufferType, Kernel, Op, Region, Stream, Value
+from tiletick.sim.protocols import Settings
+from tiletick.sim.source import Site
+from tiletick.traces.checks import check_timeline
+
+LANES, ROWS = 1024, 16
+TILE = BufferType(F32, (LANES,), "UB")
+
+
+def ascend(**capacities):
+    return Plugins().target("Ascend910B1", {f"capacity.{space}": size for space, size in capacities.items()})
+
+
+def faults(timeline):
+    return [f for f in check_timeline(timeline, notes=False).findings if f.severity != "note"]
+
+
+class Raw:
+    """A kernel of three matrices and a count."""
+
+    def __init__(self):
+        self.x, self.y, self.z = (Value(BufferType(F32, (ROWS, LANES), "GM"), name) for name in "xyz")
+        self.n = Value(I32, "n")
+        self.block = self.body = Block([self.x, self.y, self.z, self.n])
+        self.lines = count(1)
+
+    def op(self, name, operands=(), types=(), roles=(), regions=(), **attributes):
+        line = next(self.lines)
+        values = [self.op("constant", (), [I32], value=x)[0] if isinstance(x, int) else x for x in operands]
+        results = [Value(kind, f"v{line}") for kind in types]
+        self.block.ops.append(Op(name, Site("raw", line, 1), values, results, attributes, roles, regions))
+        return results
+
+    def scalar(self, name, *operands, dtype=I32, **attributes):
+        return self.op(name, operands, [dtype], **attributes)[0]
+
+    def alloc(self, **attributes):
+        return self.op("alloc", (), [TILE], **attributes)[0]
+
+    def row(self, matrix, index):
+        operands = [matrix, self.scalar("remui", index, ROWS), 0, 1, LANES, 1, 1]
+        return self.op("subview", operands, [BufferType(F32, (LANES,), "GM")], dropped=(0,))[0]
+
+    def load(self, matrix, index, into=None):
+        tile = into or self.alloc()
+        self.op("load", [self.row(matrix, index), tile], roles=["src", "dst"])
+        return tile
+
+    def store(self, tile, matrix, index):
+        self.op("store", [tile, self.row(matrix, index)], roles=["src", "dst"])
+
+    def vector(self, name, *sources, into=None):
+        tile = into or self.alloc()
+        self.op(name, [*sources, tile], roles=["src"] * len(sources) + ["dst"])
+        return tile
+
+    @contextmanager
+    def inside(self, *types):
+        outer, self.block = self.block, Block([Value(kind, "carried") for kind in types])
+        yield self.block
+        self.block = outer
+
+    def loop(self, trips, body, *carried, **attributes):
+        types = [value.type for value in carried]
+        with self.inside(I32, *types) as block:
+            self.op("yield", body(*block.arguments) or ())
+        return self.op("for", [0, trips, 1, *carried], types, regions=[Region([block])], **attributes)
+
+    def repeat(self, trips, body, test=lambda index: None):
+        with self.inside(I32) as head:
+            test(*head.arguments)
+            self.op(
+                "condition", [self.scalar("cmpi", *head.arguments, trips, dtype=I1, predicate="slt"), *head.arguments]
+            )
+        with self.inside(I32) as block:
+            body(*block.arguments)
+            self.op("yield", [self.scalar("addi", *block.arguments, 1)])
+        self.op("while", [0], [I32], regions=[Region([head]), Region([block])])
+
+    def branch(self, number, *arms):
+        condition, regions = self.scalar("cmpi", number, 0, dtype=I1, predicate="ne"), []
+        for arm in arms:
+            with self.inside() as block:
+                self.op("yield", results := arm() or ())
+            regions.append(Region([block]))
+        return self.op("if", [condition], [value.type for value in results], regions=regions)
+
+    def run(self, target, n, aliased=False, **options):
+        """The timeline, and the three matrices afterwards."""
+        data = np.random.default_rng(0).uniform(-1, 1, (3, ROWS, LANES)).astype(np.float32)
+        buffers = [Buffer(i, "xyz"[i], data[i].nbytes, Site("raw"), fill=lambda i=i: data[i]) for i in range(3)]
+        views = [buffers[0 if aliased else i].view(F32, (ROWS, LANES)) for i in range(3)]
+        kernel = Kernel("raw", [Stream("vector", Region([self.body]))], {})
+        launch = target.synchronise(Launch(kernel, 1, [*views, n], buffers), **options)
+        return target.simulate(launch, Settings()), data
+
+
+def axpy(**hints):
+    k = Raw()
+    k.loop(k.n, lambda i: k.store(k.vector("vadd", k.vector("vexp", k.load(k.x, i)), k.load(k.y, i)), k.z, i), **hints)
+    return k
+
+
+def random_stream(rng):
+    k = Raw()
+
+    def statements(tiles, indices, depth):
+        """Returns the tiles that are defined at the end."""
+        tiles = list(tiles)
+
+        def number(limit):
+            return k.scalar("remui", k.scalar("addi", rng.choice(indices), rng.randrange(5)), limit)
+
+        def inner(*more, carried=()):
+            return statements([*tiles, *carried], [*indices, *more], depth + 1)
+
+        for _ in range(rng.randint(2, 5)):
+            matrix, a, b = rng.choice([k.x, k.x, k.y, k.z]), rng.choice(tiles[-4:]), rng.choice(tiles)
+            match rng.randrange(13 if depth < 3 else 8):
+                case 0 | 1:
+                    tiles.append(k.vector("vmax", k.load(matrix, number(ROWS)), a))
+                case 2:
+                    tiles.append(k.vector("vsub", a, b))
+                case 3:
+                    k.vector("vmin", a, b, into=total)
+                case 4 | 5:
+                    k.store(a, rng.choice([k.y, k.z, k.z]), number(ROWS))
+                case 6:
+                    element = k.op("scalar_load", [a, 3], [F32], ["memref", "indices"])[0]
+                    k.op("scalar_store", [element, total, 5], roles=["value", "memref", "indices"])
+                case 7:
+                    tiles.append(k.op("select", [k.scalar("trunci", number(2), dtype=I1), a, b], [TILE])[0])
+                case 8:
+                    k.loop(number(4), lambda i: inner(i) and None)
+                case 9:
+                    first = [k.vector("vabs", a), k.vector("vabs", b)]
+                    tiles += k.loop(
+                        number(4),
+                        lambda i, p, q: [k.vector("vsub", inner(i, carried=[p])[-1], q), k.vector("vabs", p)],
+                        *first,
+                    )
+                case 10:
+                    k.repeat(number(4), inner, rng.choice([inner, lambda i: None]))
+                case 11:
+                    k.branch(number(2), lambda: inner() and None)
+                case 12:
+                    tiles += k.branch(number(2), lambda: inner()[-1:], lambda: inner()[-1:])
+        return tiles
+
+    total = k.vector("vabs", k.load(k.x, 0))
+    start = k.vector("vabs", total)
+    k.loop(k.n, lambda i: k.store(statements([start], [k.n, i], 1)[-1], k.z, i))
+    k.store(statements([start], [k.n], 1)[-1], k.z, 0)
+    k.store(total, k.z, 1)
+    return k

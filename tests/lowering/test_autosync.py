@@ -1,0 +1,73 @@
+import random
+
+import numpy as np
+import pytest
+from lowering.raw_streams import LANES, Raw, ascend, axpy, faults, random_stream
+
+from tiletick.sim.source import InputError
+from tiletick.traces.checks import check_timeline
+
+ROOMY, TIGHT = ascend(UB=4 << 20), ascend(UB=20 * LANES * 4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_streams_are_ordered_and_keep_their_values(seed):
+    """The reference shares no bytes between buffers, and drains every pipe before each op."""
+    kernel = random_stream(random.Random(seed))
+    for n, aliased, target in ((0, False, TIGHT), (3, True, TIGHT), (5, False, ROOMY), (6, False, TIGHT)):
+        _, expected = kernel.run(ROOMY, n, aliased, multibuffer=False, autosync="barrier_all")
+        timeline, values = kernel.run(target, n, aliased, num_stages=2 + seed % 3)
+        # Some streams need more than the tight UB, and a `select` among buffers can look like a stale slot.
+        assert [f.message for f in faults(timeline) if f.kind not in ("capacity", "ping-pong")] == []
+        np.testing.assert_array_equal(values, expected)
+
+
+def test_the_modes_trade_safety_for_time():
+    graph, everywhere, off = (axpy().run(ROOMY, 8, autosync=mode)[0] for mode in ("graph", "barrier_all", "off"))
+    assert faults(graph) == faults(everywhere) == []
+    assert "race" in {finding.kind for finding in faults(off)}
+    assert off.cycles <= graph.cycles < everywhere.cycles / 1.5
+
+
+def test_inserted_sync_gets_no_notes():
+    timeline, _ = axpy().run(ROOMY, 8, autosync="barrier_all")
+    assert "redundant-sync" not in {finding.kind for finding in check_timeline(timeline).findings}
+
+
+def test_arguments_are_ordered_only_if_they_share_a_buffer():
+    (apart, _), (aliased, _) = (axpy().run(ROOMY, 8, aliased) for aliased in (False, True))
+    assert not faults(aliased)
+    assert apart.cycles < aliased.cycles
+
+
+def test_sync_that_is_implied_is_left_out():
+    k = Raw()
+    first, second = k.load(k.x, 0), k.load(k.y, 0)
+    k.store(k.vector("vadd", k.vector("vexp", second), first), k.z, 0)
+    k.store(first, k.y, 0)
+    timeline, _ = k.run(ROOMY, 0)
+    waits = [timeline.form(row).flag for row in range(len(timeline)) if timeline.form(row).name == "wait_flag"]
+    assert [(flag.source, flag.target) for flag in waits] == [("MTE2", "V"), ("V", "MTE3")]
+    assert not faults(timeline)
+
+
+def test_more_buffers_than_ids_still_overlap():
+    k = Raw()
+
+    def body(i):
+        tiles = [k.load(k.x, k.scalar("addi", i, shift)) for shift in range(12)]
+        total = tiles[0]
+        for tile in tiles[1:]:
+            total = k.vector("vdiv", total, tile)
+        k.store(total, k.z, i)
+
+    k.loop(k.n, body)
+    (double, _), (single, _) = (k.run(ROOMY, 8, multibuffer=on) for on in (True, False))
+    assert faults(double) == faults(single) == []
+    assert double.cycles < single.cycles
+
+
+@pytest.mark.parametrize("options", [{"autosync": "yes"}, {"multibuffer": "off"}, {"num_stages": 1.5}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(InputError, match=f"the option `{next(iter(options))}`"):
+        axpy().run(ROOMY, 1, **options)
