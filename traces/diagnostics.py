@@ -11,6 +11,7 @@ _WIDTH = 160
 # What makes a line of IR long, and says nothing about the fault.
 _TYPES = re.compile(
     r" : (?:memref<(?:[^<>]|<[^<>]*>)*>|[if]\d+|bf16|index)(?:, (?:memref<(?:[^<>]|<[^<>]*>)*>|\w+))*(?=\))"
+    r"| loc\([#\"].*\)$"
 )
 
 
@@ -29,18 +30,19 @@ class Diagnostics:
             for number, label in enumerate(finding.labels):
                 if number and label.site.file != finding.labels[number - 1].site.file:
                     lines.append(f"  --> {printable(str(label.site))}")
-                lines += self._context(label, _COLORS[finding.severity if not number else "note"])
+                repeated = number > 0 and label.site == finding.labels[number - 1].site
+                lines += self._context(label, _COLORS[finding.severity if not number else "note"], repeated)
             lines += [f"      = {printable(note)}" for note in finding.notes]
             lines += [f"      = {self._styled('fix:', '1;32')} {printable(finding.fix)}"] if finding.fix else []
         return "\n".join(lines)
 
-    def _context(self, label: Label, color: str) -> Iterator[str]:
+    def _context(self, label: Label, color: str, repeated: bool) -> Iterator[str]:
         site = label.site
         if site.file not in self._lines:
             self._lines[site.file] = self._sources.get(site.file, "").split("\n")
         line = "".join(self._lines[site.file][site.line - 1 : site.line]) if site.line else ""
         text = _TYPES.sub("", line[max(site.column - 1, 0) if len(line) > 4096 else 0 :][:4096].strip())
-        if text:
+        if text and not repeated:
             yield f"{site.line:5} | {printable(text[:_WIDTH])}{' ...' if len(text) > _WIDTH else ''}"
         origin = f" (from {site.origin})" if site.origin else ""
         if label.text or origin:

@@ -92,10 +92,11 @@ def _recheck(job: Job) -> Result:
 
     recording = load_recording(job.request.name)
     outcome = judge(recording.timelines, notes=job.options.get("notes", True))
-    # What only the run could know: a script's failure, or what removing a barrier saved.
+    # What only the run could know: a script's failure, what removing a barrier saved, and what other values showed.
     stored = {finding.identity: finding for finding in recording.findings}
-    measured = [stored.pop(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
-    outcome.findings = merged([*measured, *(finding for finding in stored.values() if finding.kind == "script")])
+    kept = {key: f for key, f in stored.items() if f.kind == "script" or "values" in f.details}
+    found = [stored.get(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
+    outcome.findings = merged([*kept.values(), *(finding for finding in found if finding.identity not in kept)])
     target = recording.timelines[0].hardware.target if recording.timelines else ""
     return _suppressed(job, _result(job, target, outcome))
 

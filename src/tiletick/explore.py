@@ -214,10 +214,10 @@ def _counter_limit(timeline: Timeline) -> int:
     return max((rule.limit or 0 for rule in timeline.hardware.flag_rules if rule.family in families), default=0)
 
 
-def _interest(outcome: Outcome) -> tuple[bool, int]:
+def _interest(outcome: Outcome) -> tuple[bool, bool, int, int]:
     size = sum(map(len, outcome.timelines))
-    failed = any(finding.severity == "error" for finding in outcome.findings)
-    return failed, -size if failed else size
+    failed, warned = (any(f.severity == severity for f in outcome.findings) for severity in ("error", "warning"))
+    return failed, warned, -size if failed else size, 0 if failed else sum(t.cycles for t in outcome.timelines)
 
 
 def describe(combinations: Sequence[Scalars]) -> str:

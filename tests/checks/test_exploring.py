@@ -1,7 +1,21 @@
 """Which values are tried when nobody gives any."""
 
 import pytest
-from checks.kernels import buffer, core_set, core_wait, faults, fill, function, line_of, loop, mixed, only, when
+from checks.kernels import (
+    buffer,
+    core_set,
+    core_wait,
+    faults,
+    fill,
+    function,
+    line_of,
+    loop,
+    mixed,
+    only,
+    set_flag,
+    wait_flag,
+    when,
+)
 
 import tiletick
 from tiletick.sim.source import InputError
@@ -54,3 +68,12 @@ def test_a_loop_that_makes_no_progress_is_refused_at_once():
     with pytest.raises(InputError, match="never ends") as refusal:
         tiletick.check(text=kernel("%c0"))
     assert refusal.value.site.line == line_of(kernel("%c0"), "scf.while")
+
+
+def test_a_saved_timeline_keeps_what_other_values_showed(tmp_path):
+    text = function(set_flag("MTE2", "V"), loop("%n", wait_flag("MTE2", "V")), arguments=", %n: index")
+    result = tiletick.check(text=text)
+    result.save(tmp_path)
+    again = tiletick.check(tmp_path / "timeline.npz")
+    assert [finding.kind for finding in result.findings] == ["flag", "deadlock"]
+    assert [finding.message for finding in again.findings] == [finding.message for finding in result.findings]

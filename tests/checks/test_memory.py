@@ -96,7 +96,8 @@ def masked(elements):
             f"%head = memref.subview %a[0] [{elements}] [1] : {TILE} to {local}",
             f"%result = memref.subview %b[0] [{elements}] [1] : {TILE} to {local}",
             *(
-                f"%{to} = memref.reinterpret_cast %{of} to offset: [0], sizes: [{elements}], strides: [1] : {WHOLE} to {source}"
+                f"%{to} = memref.reinterpret_cast %{of} to offset: [0], sizes: [{elements}], strides: [1] "
+                f": {WHOLE} to {source}"
                 for to, of in (("few", "x"), ("kept", "y"))
             ),
         ],

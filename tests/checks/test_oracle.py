@@ -32,7 +32,8 @@ def random_kernel(seed):
         lines.append(f"%{name}c = arith.constant {offset} : index")
         lines.append(f"%{name}o = arith.addi %{name}c, {'%c0' if on_chip else rng.choice(['%own', reach])} : index")
         lines.append(
-            f"%{name} = memref.reinterpret_cast %{source} to offset: [%{name}o], sizes: [2, 8], strides: [{stride}, 1] : {whole} to {type}"
+            f"%{name} = memref.reinterpret_cast %{source} to offset: [%{name}o], sizes: [2, 8], "
+            f"strides: [{stride}, 1] : {whole} to {type}"
         )
         return name
 

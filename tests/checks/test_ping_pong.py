@@ -36,8 +36,9 @@ def streaming(*, ids=2, freed="%use_id", guard="%fill_id", use_shift=0):
     return function(BUFFERS, prime, loop("%c20", *body), drain)
 
 
-def prefetching(*, fill_shift=1, use_shift=0, sync=barrier("ALL")):
+def prefetching(*, fill_shift=1, use_shift=0):
     """Tile i + 1 is loaded while tile i is used."""
+    sync = barrier("ALL")
     ahead = [
         "%next = arith.addi %i, %c1 : index",
         "%more = arith.cmpi slt, %next, %c20 : index",
@@ -156,7 +157,8 @@ def test_a_ring_inside_one_allocation():
     ring, row = f"memref<128xf32, {UB}>", f"memref<64xf32, strided<[1], offset: ?>, {UB}>"
     text = streaming().replace(buffer("ping", 0), buffer("ring", 0, ring)).replace(buffer("pong", 256), "")
     for name in ("fill", "use", "other"):
-        view = f"%{name}_o = arith.muli %{name}_p, %c64 : index\n%{name} = memref.subview %ring[%{name}_o] [64] [1] : {ring} to {row}"
+        view = f"%{name}_o = arith.muli %{name}_p, %c64 : index\n"
+        view += f"%{name} = memref.subview %ring[%{name}_o] [64] [1] : {ring} to {row}"
         text = text.replace(f"%{name} = arith.select %{name}_even, %ping, %pong : {TILE}", view)
     text = text.replace(f"%fill : {TILE}", f"%fill : {row}").replace(f"%use : {TILE}, {TILE}", f"%use : {TILE}, {row}")
     assert [group["slots"] for group in tiletick.check(text=text).ping_pong] == [[0, 256]]

@@ -169,16 +169,18 @@ class _Blocked:
     def _fix(self, knot: tuple[int, ...]) -> str:
         evidence, timeline, threads = self._evidence, self._timeline, self._timeline.threads
         wait = knot[0]
-        absent = self._absent.get(wait, [])
+        absent, flag = self._absent.get(wait, []), timeline.form(wait).flag
         if any(threads.core[thread] < 0 for thread in absent):
             return "launch no more blocks than there are cores"
         if (stray := self._stray_set(wait)) is not None:
             named = f"the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)}"
             return f"make {named} name one flag"
         if len(knot) == 1 and any(threads.block[t] != threads.block[evidence.rows.thread[wait]] for t in absent):
-            return f"make every block set {timeline.form(wait).flag} as often as the others, on every path"
+            if "lock" in str(flag).split():
+                return f"make every block release {flag}, on every path"
+            return f"make every block set {flag} as often as the others, on every path"
         advice = [*map(self._unbalanced_loop, knot), *map(self._set_comes_too_late, knot)]
-        return next(filter(None, advice), f"give every wait for {timeline.form(wait).flag} its own set, on every path")
+        return next(filter(None, advice), f"give every wait for {flag} its own set, on every path")
 
     def _unbalanced_loop(self, wait: int) -> str | None:
         """Priming cannot help an iteration that waits more often than it sets."""

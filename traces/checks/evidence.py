@@ -65,10 +65,11 @@ class Evidence:
     def issued(self, thread: int, like: int, kind: Kind) -> Array:
         """As `uses`, with those that are queued behind something stuck."""
         own = self.thread_rows(thread)
-        return np.flatnonzero((self.flag[own] == self.flag[like]) & (self.rows.kind[own] == kind)) + own.start
+        used = (self.flag[own] == self.flag[like]) & (self.rows.kind[own] == kind)
+        return np.flatnonzero(used) + int(own.start)
 
     def allocation(self, access: int) -> AllocationInfo:
-        return self.timeline.allocations[self.accesses.allocation[access]]
+        return self.timeline.allocations[int(self.accesses.allocation[access])]
 
     def bytes(self, access: int) -> Spans:
         pattern = self.timeline.patterns[self.accesses.pattern[access]]
