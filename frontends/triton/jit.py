@@ -10,7 +10,7 @@ from tiletick.frontends.triton.compiler.kernels import Compiled, compile_kernel
 from tiletick.frontends.triton.compiler.source import Source
 from tiletick.frontends.triton.language.context import ACTIVE
 from tiletick.frontends.triton.language.errors import CompilationError
-from tiletick.frontends.triton.language.types import bare, constexpr
+from tiletick.frontends.triton.language.types import constexpr, constexpr_function
 
 __all__ = ["CompilationError", "JITFunction", "compile_kernel", "constexpr_function", "jit"]
 
@@ -77,13 +77,3 @@ class JITFunction:
 
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
-
-
-def constexpr_function(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Plain Python that a kernel calls at compile time."""
-
-    @functools.wraps(fn)
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return fn(*bare(args), **{name: bare(value) for name, value in kwargs.items()})
-
-    return function

@@ -8,6 +8,7 @@ an access takes one pointer or buffer and a tile of offsets, in elements. Where 
 Values
     constant {value}                    a scalar
     program_id {axis}, num_programs {axis}
+    sub_index, sub_count                which of a block's vector cores this is, and how many it has
     any op of `sim.scalars`             lane by lane when the result is a tile. Each operand is a scalar, or a tile of
                                         the result's rank whose sizes are the result's or 1
     arange {start}                      one axis
@@ -16,17 +17,18 @@ Values
     reduce(x) {axis, kind}              sum, prod, max, min, and, or, xor; argmax and argmin give (value, index), the
                                         leftmost of equals. The axis goes, and a last axis leaves a scalar
     scan(x) {axis, kind, reverse}       inclusive; sum or prod
-    sort(x) {descending, keep?}         along the last axis; `keep` is how many lead elements are wanted (top-k)
+    sort(x) {descending, keep?}         along the last axis; with `keep` (top-k), the result has only so many
     gather(x, indices) {axis}, histogram(x, mask?)
     dot(a, b, accumulator?) {precision} of rank 2, or 3 with a batch
 
 Memory
-    advance(pointer, offset)            and `retype`, `pointer`, `resolve` and `subview`, as in machine programs
+    advance(pointer, offset)            and `retype`, `pointer`, `offset`, `resolve` and `subview`, as in `sim.views`
     load(pointer:, offsets:?, mask:?, other:?) {is_async, volatile}      masked-off lanes without `other` are undefined
     store(pointer:, offsets:?, value:, mask:?)
     atomic(pointer:, offsets:?, value:, compare:?, mask:?) {kind, semantics}
                                         add, max, min, and, or, xor, xchg or cas; gives the old values
-    alloc {layout?}                     an on-chip buffer. As a `pointer:` its offsets count row-major from its start
+    alloc {layout?}                     an on-chip buffer. As a `pointer:` its offsets count row-major from its start.
+                                        `layout` is "mma", or a swizzle: (vector, per_phase, max_phase, order)
     read(buffer), write(buffer, tile)   a whole buffer
 
 Order

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tiletick.frontends.triton.compiler.expressions import OPERATORS, Expressions
-from tiletick.frontends.triton.compiler.merging import (
+from tiletick.frontends.triton.language.merging import (
     Mismatch,
     christen,
     common_form,
@@ -74,7 +74,7 @@ class Statements(Expressions):
             changed = list(items)
             changed[self.visit(target.slice)] = value
             self._assign(target.value, tuple(changed))
-        elif isinstance(target, ast.Attribute) and getattr(owner := self.visit(target.value), "_under_construction", 0):
+        elif isinstance(target, ast.Attribute) and getattr(owner := self.visit(target.value), "under_construction", 0):
             setattr(owner, target.attr, value)
         else:
             for part, item in self.unpacked(target, value):

@@ -164,7 +164,13 @@ OPERATORS: dict[str, Any] = {
 }
 
 
-def cast(input: Any, dtype: Any, fp_downcast_rounding: str | None = None, bitcast: bool = False) -> tensor:
+def cast(
+    input: Any,
+    dtype: Any,
+    fp_downcast_rounding: str | None = None,
+    bitcast: bool = False,
+    overflow_mode: str | None = None,
+) -> tensor:
     x, b = to_tensor(input), builder()
     if not isinstance(dtype, types.dtype):
         raise TypeError(f"cannot cast to {dtype!r}, which is not a Triton type")
@@ -187,11 +193,22 @@ def cast(input: Any, dtype: Any, fp_downcast_rounding: str | None = None, bitcas
         )
     if fp_downcast_rounding and not narrowing:
         raise ValueError("fp_downcast_rounding should be set only for truncating fp conversions")
-    value = x.handle
+    if overflow_mode not in (None, "trunc", "saturate"):
+        raise ValueError(f"overflow_mode must be 'trunc' or 'saturate', not {overflow_mode!r}")
+    value = _saturated(x, target) if overflow_mode == "saturate" and target.is_int() else x.handle
     if narrowing and (largest := _LARGEST_FP8.get(target.name)):  # conversions to fp8 saturate
         value = b.lanewise("minimumf", value, b.constant(largest, value.dtype))
         value = b.lanewise("maximumf", value, b.constant(-largest, value.dtype))
     return tensor(_towards_zero(value, target.element) if fp_downcast_rounding == "rtz" else value.to(target.element))
+
+
+def _saturated(x: tensor, target: types.dtype) -> Expr:
+    b, low, high = builder(), target.get_int_min_value(), target.get_int_max_value()
+    if x.dtype.is_int():
+        low, high = max(low, x.dtype.get_int_min_value()), min(high, x.dtype.get_int_max_value())
+        return b.binary("min", b.binary("max", x.handle, low), high)
+    wide = x.handle if x.dtype == float64 else x.handle.to(F32)
+    return b.where(wide >= high, high, b.where(wide <= low, low, wide.to(target.element)))
 
 
 def _towards_zero(x: Expr, dtype: DType) -> Expr:

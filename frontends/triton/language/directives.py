@@ -9,7 +9,16 @@ from tiletick.frontends.triton.language.errors import CompileTimeAssertionFailur
 from tiletick.frontends.triton.language.values import static, static_ints, tensor, to_tensor
 
 __all__ = [
-    *("assume", "condition", "debug_barrier", "device_assert", "device_print", "max_constancy", "max_contiguous"),
+    *(
+        "assume",
+        "condition",
+        "debug_barrier",
+        "device_assert",
+        "device_print",
+        "expect_zero",
+        "max_constancy",
+        "max_contiguous",
+    ),
     *("multiple_of", "range_", "static_assert", "static_print", "static_range"),
 ]
 
@@ -63,6 +72,11 @@ def multiple_of(input: Any, values: Any) -> Any:
 
 
 max_contiguous = max_constancy = multiple_of
+
+
+def expect_zero(x: Any, mask: Any) -> Any:
+    """A promise, like `multiple_of`."""
+    return x
 
 
 def assume(cond: Any) -> None:

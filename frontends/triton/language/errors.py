@@ -1,6 +1,8 @@
 """What a kernel that cannot be compiled raises."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import NoReturn
 
 from tiletick.sim.source import InputError, Site
 
@@ -38,3 +40,12 @@ def placed(error: Exception, site: Site) -> CompilationError:
         return _also(ValueError)(error.message, error.site or site)
     kind = next((_also(cause) for cause in _CAUSES if isinstance(error, cause)), CompilationError)
     return kind(f"{type(error).__name__}: {error}", site)
+
+
+def refusal(name: str, why: str = "") -> Callable[..., NoReturn]:
+    """Stands in for a function, so that importing it succeeds and calling it is refused by name."""
+
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise unsupported(f"`{name}`", why)
+
+    return refuse

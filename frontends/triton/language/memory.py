@@ -5,6 +5,7 @@ from typing import Any
 
 from tiletick.frontends.triton.language.arithmetic import cast, truth
 from tiletick.frontends.triton.language.context import builder
+from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import broadcast_to
 from tiletick.frontends.triton.language.values import Compound, tensor, to_pointer, to_tensor
 from tiletick.sim.program import Block
@@ -12,7 +13,7 @@ from tiletick.sim.tiles.builder import Expr
 
 __all__ = [
     *("atomic_add", "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor"),
-    *("load", "store"),
+    *("atomic_load", "atomic_poll", "atomic_store", "load", "store"),
 ]
 
 _CHOICES = {
@@ -180,3 +181,24 @@ atomic_and, atomic_or, atomic_xor = map(_atomic, ("and", "or", "xor"))
 
 def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: str | None = None, scope: str | None = None) -> tensor:
     return _update("cas", pointer, [val, cmp], None, sem, scope)
+
+
+def atomic_load(pointer: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> tensor:
+    return _update("add", pointer, [0], mask, sem or "acquire", scope)
+
+
+def atomic_store(pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> None:
+    _update("xchg", pointer, [val], mask, sem or "release", scope)
+
+
+def atomic_poll(
+    pointer: Any, expected_value: Any, sem: str | None = None, scope: str | None = None, timeout_ns: Any = None
+) -> tensor:
+    if timeout_ns is not None or to_pointer(pointer, "tl.atomic_poll").shape:
+        raise unsupported("`tl.atomic_poll` with a timeout, or on a block")
+    b, head = builder(), Block()
+    with b.inside(head):
+        seen = atomic_load(pointer, None, sem, scope)
+        b.emit("condition", [seen.handle.ne(cast(expected_value, seen.dtype).handle)])
+    b.emit("while", (), (), [head, Block()])
+    return to_tensor(True)

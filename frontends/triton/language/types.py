@@ -1,7 +1,8 @@
 """Triton's types, and its wrapper for compile-time values. Lower-case class names are Triton's."""
 
+import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from math import prod
 from typing import Any
@@ -60,6 +61,16 @@ def bare(value: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(map(bare, value))
     return value
+
+
+def constexpr_function(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Plain Python that a kernel calls at compile time."""
+
+    @functools.wraps(fn)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return fn(*bare(args), **{name: bare(value) for name, value in kwargs.items()})
+
+    return function
 
 
 def _forward_operators() -> None:

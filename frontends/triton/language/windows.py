@@ -93,7 +93,7 @@ def advance(base: Any, offsets: Any) -> block_pointer:
 
 def _reducing(kind: str) -> Callable[..., None]:
     def update(self: "tensor_descriptor", offsets: Any, value: tensor) -> None:
-        pointers, mask = self._block(offsets, value)
+        pointers, mask = self.block(offsets, value)
         getattr(memory, f"atomic_{kind}")(pointers, value, mask, sem="relaxed")
 
     return update
@@ -111,7 +111,7 @@ class tensor_descriptor(_Strided):
         self.strides = (*self.strides[:-1], tensor(index(1)))
         self.padding = float("nan") if padding_option == "nan" else 0
 
-    def _block(self, offsets: Any, value: tensor | None = None) -> tuple[tensor, Any]:
+    def block(self, offsets: Any, value: tensor | None = None) -> tuple[tensor, Any]:
         if value is not None and value.shape != self.block_shape:
             raise ValueError(f"a value of shape {list(value.shape)} is not a block of {list(self.block_shape)}")
         return self._lanes(_scalars(offsets, len(self.shape), "offsets"), range(len(self.shape)))
@@ -122,10 +122,10 @@ class tensor_descriptor(_Strided):
         return self._lanes([tensor(index(x_offsets)), tensor(index(y_offset))], (0, 1))
 
     def load(self, offsets: Any, latency: Any = None) -> tensor:
-        return memory.load(*self._block(offsets), self.padding)
+        return memory.load(*self.block(offsets), self.padding)
 
     def store(self, offsets: Any, value: tensor) -> None:
-        pointers, mask = self._block(offsets, value)
+        pointers, mask = self.block(offsets, value)
         memory.store(pointers, value, mask)
 
     def gather(self, x_offsets: tensor, y_offset: Any) -> tensor:

@@ -1,0 +1,206 @@
+"""Triton-Ascend's extensions. As there, a bad argument is an AssertionError."""
+
+from collections.abc import Sequence
+from enum import Enum
+from math import prod
+from typing import Any
+
+from tiletick.frontends.triton.language import memory
+from tiletick.frontends.triton.language.buffers import buffered_tensor
+from tiletick.frontends.triton.language.context import builder, part_of
+from tiletick.frontends.triton.language.directives import Scope, range_
+from tiletick.frontends.triton.language.shapes import arange, expand_dims, ravel
+from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor
+from tiletick.sim.dtypes import I64
+from tiletick.sim.tiles.builder import Expr, Shape
+
+__all__ = [
+    *("CORE", "PIPE", "compile_hint", "extract_slice", "gather_out_to_ub", "get_element", "index_put"),
+    *("index_select_simd", "insert_slice", "multibuffer", "parallel", "scatter_ub_to_out", "scope", "sub_vec_id"),
+    *("sub_vec_num", "sync_block_all", "sync_block_set", "sync_block_wait"),
+]
+
+PIPE: Any = Enum("PIPE", {f"PIPE_{name}": name for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL")})  # type: ignore[misc]
+CORE = Enum("CORE", ["VECTOR", "CUBE", "CUBE_OR_VECTOR", "CUBE_AND_VECTOR"])
+
+_SENDING_PIPES = {"cube": "FIX", "vector": "MTE3"}
+_BARRIER_MODES = ("all_cube", "all_vector", "all", "all_sub_vector")
+
+
+def require(holds: Any, message: str) -> None:
+    if not holds:
+        raise AssertionError(message)
+
+
+def slice_of(shape: Shape, offsets: Any, sizes: Any, strides: Any) -> tuple[list[Expr], Shape, Shape]:
+    starts, sizes, steps = [index(x) for x in offsets], static_ints(sizes, "sizes"), static_ints(strides, "strides")
+    require(
+        len(shape) == len(starts) == len(sizes) == len(steps) > 0, "give an offset, a size and a stride for each axis"
+    )
+    require(min(*sizes, *steps) >= 1, "sizes and strides must be at least 1")
+    for whole, start, size, step in zip(shape, starts, sizes, steps):
+        first = start.constant or 0
+        require(not start.shape and first >= 0, "offsets must be non-negative scalars")
+        require(first + (size - 1) * step < whole, f"a slice of {list(sizes)} runs off a source of {list(shape)}")
+    return starts, sizes, steps
+
+
+def extract_slice(ful: tensor, offsets: Any, sizes: Any, strides: Any) -> tensor:
+    window = slice_of(ful.shape, offsets, sizes, strides)
+    return ful.rearranged(lambda lanes: builder().extract(lanes, *window))
+
+
+def insert_slice(ful: tensor, sub: tensor, offsets: Any, sizes: Any, strides: Any) -> tensor:
+    starts, shape, steps = slice_of(ful.shape, offsets, sizes, strides)
+    require(sub.shape == shape and sub.dtype == ful.dtype, f"{sub} is not a slice of {list(shape)} of {ful}")
+    return tensor(builder().insert(ful.addresses(), sub.addresses(), starts, steps), ful.dtype)
+
+
+def get_element(src: tensor, indice: Any) -> tensor:
+    ones = (1,) * len(src.shape)
+    starts, _, _ = slice_of(src.shape, spread((indice,)), ones, ones)
+    return src.rearranged(lambda lanes: builder().element(lanes, starts))
+
+
+def compile_hint(ptr: Any, hint_name: str, hint_val: Any = None) -> None:
+    require(isinstance(hint_name, str), f"a hint's name must be a string, not {hint_name!r}")
+    subject = ptr.start if isinstance(ptr, buffered_tensor) else ptr
+    name = "multibuffer" if hint_name in ("multi_buffer", "hivm.multi_buffer") else hint_name
+    builder().emit("hint", [subject.handle], name=name, value=static(hint_val, "a hint's value"))
+
+
+def multibuffer(src: Any, size: Any) -> None:
+    require(static(size, "the number of buffers") == 2, "only two buffers are supported")
+    compile_hint(src, "multi_buffer", 2)
+
+
+class parallel(range_):
+    def __init__(self, *args: Any, bind_sub_block: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.hints |= {"bind_sub_block": True} if bind_sub_block else {}
+
+
+def scope(core_mode: str | None = None, **hints: Any) -> Scope:
+    if core_mode not in ("cube", "vector", None):
+        raise ValueError(f"core_mode must be 'cube' or 'vector', not {core_mode!r}")
+    return Scope(core=core_mode) if core_mode else Scope()
+
+
+def sub_vec_id() -> tensor:
+    return tensor(builder().op("sub_index", (), I64))
+
+
+def sub_vec_num() -> tensor:
+    return tensor(builder().op("sub_count", (), I64))
+
+
+def _flag(event_id: Any) -> int:
+    (number,) = static_ints([event_id], "an event id")
+    require(0 <= number < 16, f"the event id {number} must be from 0 to 15")
+    return number
+
+
+def _signal(name: str, sender: str, receiver: str, event_id: Any, sender_pipe: Any, receiver_pipe: Any) -> None:
+    require({sender, receiver} <= {"cube", "vector"}, "the sender and the receiver must be 'cube' or 'vector'")
+    if sender == receiver:
+        raise ValueError(f"a flag goes between the cube and the vector cores, not from {sender} to {receiver}")
+    if not all(isinstance(pipe, PIPE | None) for pipe in (sender_pipe, receiver_pipe)):
+        raise TypeError("sender_pipe and receiver_pipe must be members of PIPE")
+    pipes = {
+        "sender_pipe": sender_pipe.value if sender_pipe else _SENDING_PIPES[sender],
+        "receiver_pipe": receiver_pipe.value if receiver_pipe else "MTE2",
+    }
+    builder().emit(name, sender=sender, receiver=receiver, id=_flag(event_id), **pipes)
+
+
+def sync_block_set(
+    sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
+) -> None:
+    _signal("core_set", sender, receiver, event_id, sender_pipe, receiver_pipe)
+
+
+def sync_block_wait(
+    sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
+) -> None:
+    _signal("core_wait", sender, receiver, event_id, sender_pipe, receiver_pipe)
+
+
+def sync_block_all(mode: str, event_id: Any) -> None:
+    require(mode in _BARRIER_MODES, f"the mode must be one of {', '.join(_BARRIER_MODES)}, not {mode!r}")
+    builder().emit("core_barrier", mode=mode, id=_flag(event_id))
+
+
+def along(values: tensor, axis: int, rank: int) -> Any:
+    return expand_dims(values, [other for other in range(rank) if other != axis])
+
+
+def _indexed(base: Any, shape: Shape, dim: int, chosen: Any, strides: Any, starts: Any, ends: Sequence[Any]) -> Any:
+    """Pointers to a window whose positions along `dim` are `chosen`, and the mask of the axes that have an end."""
+    require(chosen.dtype.is_int(), "the index must be an integer tensor")
+    if not 0 <= dim < len(shape) == len(strides) == len(starts) == len(ends):
+        raise ValueError(f"`dim` must be an axis of {list(shape)}, and each axis needs a stride and its offsets")
+    mask: Any = True
+    for axis, size in enumerate(shape):
+        at = along(arange(0, size), axis, len(shape)) + starts[axis]
+        base = base + (chosen if axis == dim else at) * strides[axis]
+        mask = mask if ends[axis] is None else (at < ends[axis]) & mask
+    return base, mask
+
+
+def gather_out_to_ub(
+    src: tensor,
+    index: Any,
+    index_boundary: Any,
+    dim: int,
+    src_stride: Any,
+    end_offset: Any,
+    start_offset: Any,
+    other: Any = None,
+) -> tensor:
+    with part_of("gather_out_to_ub"):
+        pointers, mask = _indexed(
+            src, index.shape, dim, index + start_offset[dim], src_stride, start_offset, end_offset
+        )
+        return memory.load(pointers, mask & (index >= 0) & (index < index_boundary), other)
+
+
+def scatter_ub_to_out(
+    ptr: tensor,
+    value: Any,
+    index: Any,
+    index_boundary: Any,
+    dim: int,
+    dst_stride: Any,
+    end_offset: Any,
+    start_offset: Any,
+) -> None:
+    with part_of("scatter_ub_to_out"):
+        pointers, mask = _indexed(
+            ptr, index.shape, dim, index + start_offset[dim], dst_stride, start_offset, end_offset
+        )
+        memory.store(pointers, value, mask & (index >= 0) & (index < index_boundary))
+
+
+def index_put(
+    ptr: tensor,
+    index: tensor,
+    value: tensor,
+    dim: int,
+    index_boundary: Any,
+    end_offset: Any,
+    start_offset: Any,
+    dst_stride: Any,
+) -> None:
+    with part_of("index_put"):
+        rows = along(ravel(index), dim, len(value.shape))
+        pointers, mask = _indexed(ptr, value.shape, dim, rows, dst_stride, start_offset, end_offset)
+        memory.store(pointers, value, mask & (rows >= 0) & (rows < index_boundary))
+
+
+def index_select_simd(src: tensor, dim: int, index: tensor, src_shape: Any, src_offset: Any, read_shape: Any) -> tensor:
+    require(len(index.shape) == 1 and read_shape[dim] == -1, "the index must have one axis, and read_shape[dim] be -1")
+    shape = tuple(index.numel if axis == dim else int(size) for axis, size in enumerate(read_shape))
+    with part_of("index_select_simd"):
+        strides = [prod(src_shape[axis + 1 :]) for axis in range(len(shape))]
+        ends = [None if axis == dim else size for axis, size in enumerate(src_shape)]
+        return memory.load(*_indexed(src, shape, dim, along(index, dim, len(shape)), strides, src_offset, ends))

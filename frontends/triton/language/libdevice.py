@@ -1,0 +1,167 @@
+"""libdevice: CUDA's names and Triton-Ascend's, in one table."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from tiletick.frontends.triton.language import elementary, special, types
+from tiletick.frontends.triton.language.arithmetic import cast, promoted
+from tiletick.frontends.triton.language.context import builder, part_of, public
+from tiletick.frontends.triton.language.errors import refusal
+from tiletick.frontends.triton.language.special import apply, where
+from tiletick.frontends.triton.language.values import tensor, to_tensor
+from tiletick.sim.dtypes import F32, I32, I64, U32, U64, UNSIGNED
+from tiletick.sim.tiles.builder import Expr
+
+Function = Callable[..., Any]
+
+
+def _length(*parts: Expr) -> Any:
+    """Scaled by the longest part, so that no square overflows."""
+    longest = reduce(partial(builder().binary, "max"), (apply("absf", x) for x in parts))
+    unit = where((longest > 0.0) & (longest < math.inf), longest, 1.0)
+    return apply("sqrt", reduce(Expr.__add__, (x / unit * (x / unit) for x in parts))) * unit
+
+
+# A name, and the scalar op that it is.
+_OPS = {
+    **{name: name for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")},
+    **{name: name for name in ("log10", "log1p", "expm1", "cbrt", "erfc", "round", "trunc", "isnan", "isinf")},
+    **{f"fast_{name}f": name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10")},
+    **dict.fromkeys(("finitef", "isfinited", "isfinite"), "isfinite"),
+    **{"rint": "roundeven", "nearbyint": "roundeven", "rsqrt_rn": "rsqrt"},
+}
+_BINARY_OPS = {
+    **{"atan2": "atan2", "copysign": "copysign", "fmod": "remf", "fast_dividef": "divf", "fast_powf": "powf"},
+    **{"add_rn": "addf", "sub_rn": "subf", "mul_rn": "mulf"},
+}
+# Functions of floats, with the number of their operands. Narrow floats are computed in f32.
+_EXPANDED: dict[str, tuple[int, Function]] = {
+    **dict.fromkeys(("exp10", "fast_exp10f"), (1, lambda x: apply("powf", builder().constant(10, x.dtype), x))),
+    **dict.fromkeys(("reciprocal", "rcp_rn"), (1, lambda x: 1.0 / x)),
+    **dict.fromkeys(("tgamma", "gamma"), (1, special.tgamma)),
+    **dict.fromkeys(("ldexp", "scalbn"), (2, special.ldexp)),
+    **{name: (count, _length) for name, count in (("hypot", 2), ("norm3d", 3), ("norm4d", 4))},
+    **{name: (count, lambda *x: 1.0 / _length(*x)) for name, count in (("rhypot", 2), ("rnorm3d", 3), ("rnorm4d", 4))},
+    "relu": (1, lambda x: builder().binary("max", x, 0.0)),
+    "rcbrt": (1, lambda x: 1.0 / apply("cbrt", x)),
+    "saturatef": (1, lambda x: builder().binary("min", builder().binary("max", x, 0.0), 1.0)),
+    "signbit": (1, lambda x: (special.bits_of(x) < 0).to(I32)),
+    "sinpi": (1, special.sinpi),
+    "cospi": (1, lambda x: special.sinpi(0.5 - apply("absf", x))),
+    "fdim": (2, lambda a, b: where(a <= b, 0.0, a - b)),
+    "remainder": (2, lambda a, b: apply("fma", -apply("roundeven", a / b), b, a)),
+    "div_rz": (2, special.divide_towards_zero),
+    "erfinv": (1, special.erfinv),
+    "erfcinv": (1, special.whole_erfcinv),
+    "normcdf": (1, lambda x: apply("erfc", x * -math.sqrt(0.5)) * 0.5),
+    "normcdfinv": (1, lambda y: special.whole_erfcinv(y * 2.0) * -math.sqrt(2)),
+    "lgamma": (1, special.lgamma),
+    "cyl_bessel_i0": (1, partial(special.bessel_i, 0)),
+    "cyl_bessel_i1": (1, partial(special.bessel_i, 1)),
+    "ilogb": (1, special.ilogb),
+    "logb": (
+        1,
+        lambda x: where(x.eq(0.0), -math.inf, where(apply("isfinite", x), special.ilogb(x).to(x.dtype), x * x)),
+    ),
+    "llrint": (1, lambda x: apply("roundeven", x).to(I64)),
+    "llround": (1, lambda x: apply("round", x).to(I64)),
+}
+_ROUNDINGS = {"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}
+_INTEGERS = {"int": I32, "uint": U32, "ll": I64, "ull": U64}
+_FLOATS = {"float": types.float32, "double": types.float64}
+_BITCASTS = {
+    **{"float_as_int": types.int32, "float_as_uint": types.uint32, "double_as_longlong": types.int64},
+    **{"int_as_float": types.float32, "uint_as_float": types.float32, "longlong_as_double": types.float64},
+}
+_DIRECTED = ("add", "sub", "mul", "div", "fma", "rcp", "sqrt", "double2float", "int2float", "uint2float")
+_REFUSED = (
+    *(
+        f"{name}_{mode}"
+        for name in (*_DIRECTED, "ll2float", "ull2float", "ll2double", "ull2double")
+        for mode in _ROUNDINGS
+    ),
+    *("j0", "j1", "jn", "y0", "y1", "yn", "erfcx", "rcp64h", "byte_perm", "index_select", "set_element"),
+)
+
+
+def _expanded(name: str, arity: int, expand: Function) -> Function:
+    def function(*operands: Any) -> tensor:
+        if len(operands) != arity:
+            raise TypeError(f"`{name}` takes {arity} arguments, not {len(operands)}")
+        given = elementary.floats(name, *operands)
+        with part_of(name):
+            result = expand(*(x.to(F32) if x.dtype.bits < 32 else x for x in given))
+            return tensor(result.to(given[0].dtype) if result.dtype.kind == "float" else result)
+
+    return function
+
+
+def _of_integers(expand: Function) -> Function:
+    def function(*operands: Any) -> tensor:
+        if not all(to_tensor(x).dtype.is_int() for x in operands):
+            raise ValueError("this libdevice function expected integers")
+        return tensor(expand(*(promoted(x, to_tensor(operands[0]))[0] for x in operands)))
+
+    return function
+
+
+def _reversed_bits(x: Expr) -> Expr:
+    bits, width = x.to(UNSIGNED[x.dtype.bits]), x.dtype.bits
+    while width := width // 2:
+        low = ((1 << x.dtype.bits) - 1) // ((1 << width) + 1)
+        bits = (bits >> width) & low | (bits & low) << width
+    return bits.to(x.dtype)
+
+
+def _power(x: Any, y: Any) -> tensor:
+    a, b = promoted(x, y)
+    return tensor(apply("powf" if a.dtype.kind == "float" else "ipowi", a, b))
+
+
+def _rounded(op: str, dtype: Any, x: Any) -> tensor:
+    return tensor(apply(op, *elementary.floats(op, x)).to(dtype))
+
+
+_INTEGER_FUNCTIONS: dict[str, Function] = {
+    "popc": lambda x: apply("ctpop", x).to(I32),
+    "clz": lambda x: apply("ctlz", x).to(I32),
+    "ffs": lambda x: where(x.eq(0), 0, apply("cttz", x) + 1).to(I32),
+    "brev": _reversed_bits,
+    "mulhi": lambda a, b: apply("mulhsi" if a.dtype.kind == "int" else "mulhui", a, b),
+    "mul24": lambda a, b: (a << 8 >> 8) * (b << 8 >> 8),
+    "hadd": lambda a, b: (a & b) + ((a ^ b) >> 1),
+    "rhadd": lambda a, b: (a | b) - ((a ^ b) >> 1),
+    "sad": lambda a, b, c: where(a > b, a - b, b - a) + c.to(a.dtype),
+    "hiloint2double": lambda hi, lo: (
+        cast(tensor(hi.to(U64) << 32 | lo.to(U32).to(U64)), types.float64, bitcast=True).handle
+    ),
+}
+
+FUNCTIONS: dict[str, Function] = {
+    **{name: refusal(f"libdevice.{name}") for name in _REFUSED},
+    **public(elementary),
+    **{name: _expanded(name, 1, partial(apply, op)) for name, op in _OPS.items()},
+    **{name: elementary.of_floats(name, op, 2) for name, op in _BINARY_OPS.items()},
+    **{name: _expanded(name, *entry) for name, entry in _EXPANDED.items()},
+    **{name: _of_integers(expand) for name, expand in _INTEGER_FUNCTIONS.items()},
+    **{name: partial(cast, dtype=kind, bitcast=True) for name, kind in _BITCASTS.items()},
+    **{
+        f"{source}2{name}_rn": partial(cast, dtype=kind)
+        for source in (*_INTEGERS, "double")
+        for name, kind in _FLOATS.items()
+    },
+    **{
+        f"{source}2{name}_{mode}": partial(_rounded, op, dtype)
+        for source in _FLOATS
+        for name, dtype in _INTEGERS.items()
+        for mode, op in _ROUNDINGS.items()
+    },
+    "double2float_rz": partial(cast, dtype=types.float32, fp_downcast_rounding="rtz"),
+    "double2hiint": lambda x: tensor((special.bits_of(x.handle) >> 32).to(I32)),
+    "double2loint": lambda x: tensor(special.bits_of(x.handle).to(I32)),
+    "nextafter": lambda x, y: tensor(special.nextafter(*elementary.floats("nextafter", x, y))),
+    "fma_rn": elementary.fma,
+    "pow": _power,
+}
