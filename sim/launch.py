@@ -24,14 +24,19 @@ class Buffer:
         *,
         output: bool = False,
         defined: bool = True,
+        cached: bool = False,
         fill: Callable[[], Array] | None = None,
     ) -> None:
         """`number` is unique within a launch. With no `size` in bytes, the buffer is as large as its use.
 
         `fill` makes the contents, only if values are computed. The kernel writes into the array that it returns.
+        `cached` says that the launch before has just used the buffer, so a shared cache may still hold it.
         """
         self.number = number
         self.output = output
+        self.cached = cached
+        self.host_address: int | None = None
+        """Where a script has these bytes. A kernel may be given such addresses as integers."""
         self.allocation = Allocation(name, GLOBAL, f"{GLOBAL}:{number}", 0, size, site, given=defined)
         self.memory = Memory(size or 0, limit=MAX_UNSIZED_BYTES if size is None else size, defined=defined, fill=fill)
 
@@ -46,3 +51,5 @@ class Launch:
     arguments: Sequence[View | int | float]
     """A view of an on-chip space stands for the same addresses in every core."""
     buffers: Sequence[Buffer]
+    library: bool = False
+    """It is one of a model's stream of library kernels: its code is cold, and the caches are full of others' data."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pluggy
 
+from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
@@ -66,6 +67,7 @@ class Machine(NamedTuple):
 
 class Runner(Protocol):
     target: Target
+    settings: Settings
 
     def launch(self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False) -> Timeline:
         """Simulate a launch. A trial is timed, but neither checked nor counted in the result.
@@ -75,6 +77,9 @@ class Runner(Protocol):
 
     def repeat(self, timeline: Timeline) -> None:
         """Count a launch that is known to do exactly what an earlier one did."""
+
+    def publish(self, account: Account) -> None:
+        """Give the result its launches, its headline and further tables."""
 
     def report(self, finding: Finding) -> None:
         """Add a finding that no timeline shows, such as a host script's failure."""

@@ -30,7 +30,7 @@ class Device:
         `cached` says that an op finds them in the shared cache, as it does activations that were just written.
         """
         self._buffers += 1
-        return Buffer(self._buffers, name, size, self.site, fill=fill)
+        return Buffer(self._buffers, name, size, self.site, cached=cached, fill=fill)
 
     def empty(
         self,

@@ -32,7 +32,9 @@ def simulate(
         outcome = simulation.judged(notes=options.get("notes", True))
         measure_savings(job, workload, {}, outcome)
         outputs = simulation.outputs if simulation.has_values else {}
-        parts.append(_result(job, simulation.target.figures.name, outcome, _outputs=outputs))
+        parts.append(
+            _result(job, simulation.target.figures.name, outcome, account=simulation.account, _outputs=outputs)
+        )
     return _suppressed(job, Result.joined(parts))
 
 

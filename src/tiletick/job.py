@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from tiletick.plugins import DEFAULT_TARGET, Plugins
+from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
@@ -57,6 +58,7 @@ class Simulation:
     """Those that the frontend reported."""
     unchecked: list[str] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
+    account: Account | None = None
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
@@ -74,6 +76,9 @@ class Simulation:
             self.timelines.append(timeline)
             self.has_values &= settings.values
         return timeline
+
+    def publish(self, account: Account) -> None:
+        self.account = account
 
     def report(self, finding: Finding) -> None:
         self.findings.append(finding)

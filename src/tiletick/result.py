@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.sim.account import Account, Entry
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.output import whole_folder
@@ -38,6 +39,8 @@ class Result:
     """Further keys for the JSON."""
     files: Mapping[str, str] = field(default_factory=dict)
     """Further files for `save`, by name: what the vendor's compiler made."""
+    account: Account | None = None
+    """The frontend's own launches and tables, for a model or a profile."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
     @classmethod
@@ -56,15 +59,28 @@ class Result:
             whole.suppressed += part.suppressed
             whole.details.update(part.details)
             whole._outputs = {**whole._outputs, **part._outputs}
+        if accounts := [part.account for part in parts if part.account]:
+            whole.account = Account(
+                [entry for part in parts for entry in part.launches],
+                [line for account in accounts for line in account.headline],
+                [table for account in accounts for table in account.tables],
+                {key: value for account in accounts for key, value in account.details.items()},
+            )
         return whole
 
     @property
+    def launches(self) -> Sequence[Entry]:
+        if self.account:
+            return self.account.launches
+        return [Entry(timeline.name, timeline.total_cycles, timeline.time_us) for timeline in self.timelines]
+
+    @property
     def cycles(self) -> int:
-        return sum(timeline.total_cycles for timeline in self.timelines)
+        return sum(entry.cycles or 0 for entry in self.launches)
 
     @property
     def time_us(self) -> float:
-        return sum(timeline.time_us for timeline in self.timelines)
+        return sum(entry.time_us or 0.0 for entry in self.launches)
 
     @property
     def instructions(self) -> int:
@@ -93,7 +109,7 @@ class Result:
             "time_us": round(self.time_us, 6),
             "instructions": self.instructions,
             "exact": self.exact,
-            "launches": [{"name": t.name, "cycles": t.total_cycles, "time_us": round(t.time_us, 6)} for t in self.timelines],
+            "launches": [entry.to_json() for entry in self.launches],
             "findings": [finding.to_json() for finding in self.findings],
             "unchecked": self.unchecked,
             "unreached": sorted({site.line for site in self.unreached}),
@@ -102,7 +118,8 @@ class Result:
             "unusable": [str(error) for error in self.unusable],
             "suppressed": self.suppressed,
             "printed": [text for timeline in self.timelines for text in timeline.printed],
-            **({"summary": summarise(self.timelines).to_json()} if self.timelines else {}),
+            **({"summary": summarise(self.timelines).to_json()} if self.timelines and not self.account else {}),
+            **(self.account.details if self.account else {}),
             **self.details,
         }
 
@@ -112,6 +129,7 @@ class Result:
         from tiletick.traces.figures import write_figure
         from tiletick.traces.file import Recording, save_recording
         from tiletick.traces.viewer import write_report
+        from tiletick.traces.viewer.account import account_sections
 
         with whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
@@ -121,7 +139,12 @@ class Result:
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")
             write_report(
-                self.timelines, self.findings, draft / "report.html", sources=self.sources, unchecked=self.unchecked
+                self.timelines,
+                self.findings,
+                draft / "report.html",
+                sections=account_sections(self.account),
+                sources=self.sources,
+                unchecked=self.unchecked,
             )
 
     def save_outputs(self, folder: str | Path) -> None:

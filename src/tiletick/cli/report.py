@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tiletick.result import Result
+from tiletick.sim.account import Account
 from tiletick.sim.source import InputError
 from tiletick.traces.diagnostics import Diagnostics
 from tiletick.traces.text import printable
@@ -46,7 +47,9 @@ def _lines(result: Result, timing: bool) -> Iterator[str]:
         yield f"... and {len(notes) - _MAX_NOTES} more notes, which --json lists"
     if notes:
         yield ""
-    if timing and result.timelines:
+    if timing and result.account:
+        yield from _account_lines(result.account)
+    elif timing and result.timelines:
         from tiletick.traces.summary import summarise
 
         yield summarise(result.timelines).text(use_color())
@@ -55,8 +58,21 @@ def _lines(result: Result, timing: bool) -> Iterator[str]:
     yield _verdict(result)
 
 
+def _account_lines(account: Account) -> Iterator[str]:
+    for title, headings, rows, limit in (table for table in account.tables if table.printed_rows):
+        cells = [[printable(str(cell)) for cell in row] for row in (headings, *rows[:limit])]
+        first, *others = (max(map(len, column)) for column in zip(*cells))
+        yield printable(title)
+        for label, *figures in cells:
+            yield "  ".join(["", label.ljust(first), *map(str.rjust, figures, others)]).rstrip()
+        if len(rows) > limit:
+            yield f"  ... and {len(rows) - limit} more, which the report of -o lists"
+        yield ""
+    yield from map(printable, account.headline)
+
+
 def _remarks(result: Result) -> Iterator[str]:
-    for group in result.ping_pong:
+    for group in () if result.account else result.ping_pong:
         limit = f"; {group['limited_by']} prevents more" if group["limited_by"] else ""
         limit += f" ({group['paced_by']} sets the loop's pace)" if group["paced_by"] else ""
         slots = f"{'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}"
