@@ -26,6 +26,7 @@ class Pipe:
     def __init__(self, core: "Core", spec: PipeSpec) -> None:
         self.core = core
         self.name = spec.name
+        self.inline = spec.inline
         self.queue: deque[tuple[Instruction, int, int]] = deque()
         """Instruction, row and issue time."""
         self.slots = deque([0] * spec.queue)
@@ -111,7 +112,8 @@ class Core:
         self._resume: Event
         for pipe in self.others:
             pipe.idle = Event(run.env)
-            run.env.process(pipe.serve())
+            if not pipe.inline:
+                run.env.process(pipe.serve())
 
     def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
@@ -139,6 +141,10 @@ class Core:
                     yield from scalar.work()
                     scalar.slots.clear()
                     now = max(scalar.free, scalar.drained)
+                    continue
+                if pipe.inline:
+                    yield from pipe.work()
+                    now = pipe.free
                     continue
                 if pipe.idle:
                     pipe.idle.succeed()

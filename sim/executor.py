@@ -270,7 +270,8 @@ class Executable:
                 self._jump(block)
 
         self._current = test
-        if not self.needs_values:  # then the carried values alone decide how the loop goes on
+        # Without loaded values, the carried ones alone decide how the loop goes on.
+        if not self.needs_values and not any(value.shape for value in op.operands):
             self._add(op, steps.require_progress(self._all(before.entry.arguments), last_carried))
         self._region(before, decide)
         self._current = again

@@ -40,11 +40,19 @@ class Grid:
     """Threads are numbered in the order that their blocks start, and within a block as the seats of a group are."""
 
     def __init__(
-        self, run: Run, executables: Sequence[Executable], fast_forward: Callable[[float], None] | None = None
+        self,
+        run: Run,
+        executables: Sequence[Executable],
+        fast_forward: Callable[[float], None] | None = None,
+        *,
+        blocks: Sequence[int] | None = None,
+        apart: bool = False,
     ) -> None:
         """Give `fast_forward` if blocks do not wait for each other, so that a sample of them may be timed.
 
         It is told, at each gap in the sample, how many times as much work has passed as has been simulated.
+        `blocks` are the only ones to time, when the groups stand for a part of the machine. With `apart`, a run with
+        values is sampled too, and the other blocks are then run untimed: no thread may wait for another.
         """
         launch, limit = run.launch, run.settings.max_blocks
         if launch.blocks > limit:
@@ -53,8 +61,10 @@ class Grid:
         self._executables = executables
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
         self._globals = {buffer.allocation.memory: buffer.memory for buffer in launch.buffers}
+        self._blocks = range(launch.blocks) if blocks is None else blocks
+        self._completes = apart and run.values
         run.values = run.values or any(executable.needs_values for executable in executables)
-        self._fast_forward = None if run.values or run.settings.exact else fast_forward
+        self._fast_forward = None if (run.values and not apart) or run.settings.exact else fast_forward
         self._sample: Sequence[Pick] | None = None
         self._started = 0
         self._skipped_cycles = 0.0
@@ -64,11 +74,13 @@ class Grid:
     ) -> Timeline:
         """`block_cycles` is the scalar work with which every thread begins."""
         run = self._run
-        run.recorder.expected_threads = run.launch.blocks * len(self._places)
+        run.recorder.expected_threads = len(self._blocks) * len(self._places)
         for group in groups:
             run.env.process(self._serve(group, len(groups), block_cycles))
         with np.errstate(all="ignore"), _rare_collections():
             run.env.run()
+            if self._completes:
+                self._run_untimed()
         for group in groups:
             for seat in group.seats:
                 seat.core.record_deadlock()
@@ -97,20 +109,28 @@ class Grid:
             yield env.timeout(max(now - env.now, 0))
             if self._fast_forward and self._started == wave:
                 size = sum(len(log.issued) for log in logs) // wave
-                self._sample = sample_blocks(
-                    self._run.launch.blocks, wave, size, self._run.settings.sample_instructions
-                )
+                self._sample = sample_blocks(len(self._blocks), wave, size, self._run.settings.sample_instructions)
+
+    def _run_untimed(self) -> None:
+        run, iterations = self._run, self._run.recorder.iterations
+        timed, recorded = {log.block for log in run.recorder.threads}, len(iterations)
+        for block in (block for block in range(run.launch.blocks) if block not in timed):
+            for stream, copy in self._places:
+                thread = Thread(run, -1, block, copy, run.launch.kernel.streams[stream].copies, self._globals)
+                for _ in self._executables[stream].stream(thread, run.launch.arguments):
+                    thread.batch.clear()
+                del iterations[recorded:]
 
     def _next_block(self) -> Pick | None:
         sample, recorder, number = self._sample, self._run.recorder, self._started
-        if number == (len(sample) if sample else self._run.launch.blocks):
+        if number == (len(sample) if sample else len(self._blocks)):
             return None
         pick = sample[number] if sample else Pick(number, 1)
         if sample and self._fast_forward and pick.block > sample[number - 1].block + 1:
             recorder.expected_threads = len(sample) * len(self._places)
             self._fast_forward(pick.block / number)
         self._started += 1
-        recorder.threads += [ThreadLog(pick.block, *place) for place in self._places]
+        recorder.threads += [ThreadLog(self._blocks[pick.block], *place) for place in self._places]
         return pick
 
     def _thread(self, index: int, seat: Seat) -> Thread:
@@ -136,10 +156,12 @@ class Grid:
         unchecked = list(run.unchecked)
         if not run.values:
             unchecked.append("values were not computed, so undefined bytes were not tracked; --exact computes them")
-        if self._sample:
+        timed = len(self._sample or self._blocks)
+        if timed < run.launch.blocks:
+            values = " (their values are computed)" if self._completes else ""
             unchecked.append(
-                f"{kernel.name}: {len(self._sample)} of {run.launch.blocks} blocks were simulated and checked, and the "
-                "time of the others is extrapolated; --exact simulates them all"
+                f"{kernel.name}: {timed} of {run.launch.blocks} blocks were simulated and checked, and the "
+                f"time of the others is extrapolated{values}; --exact simulates them all"
             )
         return run.recorder.finish(
             kernel.name,
@@ -151,7 +173,7 @@ class Grid:
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,
-            exact=not self._sample,
+            exact=timed == run.launch.blocks,
             skipped_cycles=round(self._skipped_cycles),
             block_cycles=block_cycles,
         )

@@ -16,12 +16,19 @@ class PipeSpec(NamedTuple):
     """Arithmetic operations a cycle, at best."""
     posted: bool = False
     """For the scalar pipe: its accesses may be in flight when later instructions start, unless a flag says not."""
+    inline: bool = False
+    """The dispatcher runs it, as a warp does its own instructions, so they keep program order with the scalar pipe's.
+
+    Their costs must be `blocking`. The dispatcher goes on at an instruction's end, and a barrier awaits its result.
+    """
 
 
 class SpaceSpec(NamedTuple):
     name: str
     capacity: int | None = None
     alignment: int = 1
+    per_block: bool = False
+    """All the threads of a block use one memory. Otherwise each has its own."""
 
 
 class FlagRule(NamedTuple):
@@ -34,6 +41,8 @@ class FlagRule(NamedTuple):
     """Source pipe, target pipe and id of the flags that programs may not use."""
     balanced: bool = True
     """Whether every set must be waited for."""
+    phased: bool = False
+    """It is a barrier whose waits compare only the parity of its phase, so a waiter must not be lapped."""
 
 
 @dataclass(frozen=True)

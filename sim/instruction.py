@@ -52,8 +52,12 @@ class Flag(NamedTuple):
     source: str = ""
     target: str = ""
     """The two pipes, for a flag inside one core."""
+    name: str = ""
+    """What the user calls it, if not by family and id."""
 
     def __str__(self) -> str:
+        if self.name:
+            return self.name
         return f"{self.family} {self.source}->{self.target} id {self.id}" if self.source else f"{self.family} {self.id}"
 
 

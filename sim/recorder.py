@@ -209,7 +209,11 @@ class Recorder:
         key = np.array([keys[a.memory] for a in self._allocations], np.int64)[allocation][picked]
         spaces = [space.name for space in self.hardware.spaces]
         space = np.array([spaces.index(name.partition(":")[0]) for name in keys], np.uint8)
-        owner = np.where(space[key] == spaces.index(GLOBAL), -1, thread[row]).astype(np.int64)
+        leader: dict[int, int] = {}
+        leaders = np.array([leader.setdefault(log.block, number) for number, log in enumerate(self.threads)], np.int64)
+        per_block = np.array([space.per_block for space in self.hardware.spaces])[space[key]]
+        owner = np.where(per_block, leaders[thread[row]], thread[row])
+        owner = np.where(space[key] == spaces.index(GLOBAL), -1, owner).astype(np.int64)
         width = max(len(keys), 1)
         distinct, memory = np.unique((owner + 1) * width + key, return_inverse=True)
         accesses = Accesses(

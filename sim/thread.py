@@ -74,6 +74,8 @@ class Thread:
         self.block, self.copy, self.copies = block, copy, copies
         self.memories = memories
         self.values = run.values
+        self.timed = index >= 0
+        """False for a block that a shortcut runs for its values alone. Its instructions are dropped."""
         self.batch: list[Instruction] = []
         """Issued by ops, and not yet taken by the dispatcher."""
         self.scalar_cycles = 0

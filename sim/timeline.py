@@ -104,7 +104,7 @@ class Memories(NamedTuple):
 
     space: Array
     owner: Array
-    """A thread, or -1 for a memory that threads share."""
+    """A thread (a block's first, for a space that is `per_block`), or -1 for a memory that all threads share."""
 
 
 class Pairs(NamedTuple):
@@ -125,6 +125,17 @@ class LinkLoad(NamedTuple):
     name: str
     rate: float
     carried: int
+    unit: str = "bytes"
+    """What `rate` and `carried` count."""
+
+
+class Remark(NamedTuple):
+    """Something that only the machine can say about a launch, such as a line's bank conflicts."""
+
+    topic: str
+    text: str
+    site: Site | None
+    figures: Mapping[str, float]
 
 
 @dataclass(eq=False)
@@ -163,6 +174,8 @@ class Timeline:
     unchecked: list[str] = field(default_factory=list)
     """What this run did not model, or left out."""
     printed: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+    """Within a topic, the weightiest first."""
     exact: bool = True
     skipped_cycles: int = 0
     """What the blocks that a shortcut left out would add to `cycles`. `time_us` includes it."""

@@ -249,6 +249,12 @@ def update(kind: str, elements: Array, places: Array, values: Array, compare: Ar
     """An atomic op on `elements[places]`, lane after lane. All are flat. Returns what each lane found."""
     old = np.empty(len(places), elements.dtype)
     waiting = np.arange(len(places))
+    if kind == "add" and elements.dtype.kind in "iu":  # counters, on which most lanes meet
+        order = np.argsort(places, kind="stable")
+        ahead = np.cumsum(values[order], dtype=elements.dtype) - values[order]
+        old[order] = elements[places[order]] + ahead - ahead[np.searchsorted(places[order], places[order])]
+        np.add.at(elements, places, values)
+        return old
     while len(waiting):  # each round serves the first lane that waits at each place
         _, first = np.unique(places[waiting], return_index=True)
         lanes, waiting = waiting[first], np.delete(waiting, first)

@@ -85,7 +85,8 @@ def _in_causal_order(timeline: Timeline, rank: Array) -> Array:
     ran = rows.state[accesses.row] == State.DONE
     chosen = np.flatnonzero(changed[accesses.memory] & filled[accesses.pattern] & ran)
     row, memory = accesses.row[chosen], accesses.memory[chosen]
-    time = np.where(timeline.memories.owner[memory] < 0, rows.start[row], 0)
+    per_block = np.array([space.per_block for space in timeline.hardware.spaces])[timeline.memories.space]
+    time = np.where(((timeline.memories.owner < 0) | per_block)[memory], rows.start[row], 0)
     # An instruction that works in place reads before it writes.
     return chosen[np.lexsort((rank[row] * np.int64(2) + is_write(accesses.mode[chosen]), time, memory))]
 

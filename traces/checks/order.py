@@ -41,7 +41,8 @@ class SyncGraph(NamedTuple):
     @classmethod
     def of(cls, timeline: Timeline) -> "SyncGraph":
         rows, pipes = timeline.rows, timeline.hardware.pipes
-        return cls(rows.thread, rows.pipe, rows.kind, *timeline.releases, [p.ordered for p in pipes], pipes[0].posted)
+        lane = np.array([0 if pipe.inline else number for number, pipe in enumerate(pipes)], np.uint8)[rows.pipe]
+        return cls(rows.thread, lane, rows.kind, *timeline.releases, [p.ordered for p in pipes], pipes[0].posted)
 
     def without(self, removed: Array) -> "SyncGraph":
         kept = ~(removed[self.waits] | removed[self.sets])
