@@ -157,7 +157,11 @@ def _choose(document: Document, sections: list[Section], options: Mapping[str, o
         after_sync = [n for n, each in enumerate(usable) if each.when == "After" and each.pass_flag in _SYNC_PASSES]
         if after_sync:
             return usable[after_sync[0] :]
-        return [section for section in usable if section.is_synchronised(document)] or usable[-1:]
+        if synchronised := [section for section in usable if section.is_synchronised(document)]:
+            return synchronised
+        # Every race of such a dump would be laid at the door of a pass that has nothing to do with sync.
+        cause = f"no dump is synchronised: the log ends {usable[-1].title}, before any sync pass"
+        raise InputError(f"{cause}. To check that dump all the same, leave out --all-dumps", Site(document.path))
     return usable[-1:]
 
 

@@ -106,3 +106,12 @@ def test_a_baseline_survives_edits_and_lets_new_faults_through(cli, saved_by):
     assert cli("check missing_flag.mlir --baseline known.json").status == 0
     Path("missing_flag.mlir").write_text(re.sub(r".*<PIPE_V>, <PIPE_MTE3>.*", "", edited))
     assert cli("check missing_flag.mlir --baseline known.json").status == 1
+
+
+def test_a_log_that_ends_before_the_sync_pass_blames_no_pass(cli, tmp_path):
+    banner = "// -----// IR Dump After CSE (cse) //----- //\n"
+    (tmp_path / "crash.log").write_text(2 * (banner + "func.func @k() {\n  return\n}\n"))
+    status, _, err = cli("check crash.log --all-dumps")
+    assert status == 2
+    assert "no dump is synchronised" in err
+    assert cli("check crash.log").status == 0

@@ -107,11 +107,12 @@ def _note(evidence: Evidence, rows: Array) -> Finding:
     flags = dict.fromkeys(timeline.form(row).flag for row in examples)
     drain = evidence.rows.kind[rows[0]] == Kind.DRAIN
     what = f"the barrier on {'all pipes' if drain else timeline.pipe_name(rows[0])}" if None in flags else listed(flags)
+    verb = "orders" if None in flags or len(flags) == 1 else "order"
     waits = rows[evidence.rows.kind[rows] != Kind.SET]
     return Finding(
         "redundant-sync",
         "note",
-        f"{what} ({lines(map(evidence.line, examples))}) orders nothing new on the path that ran",
+        f"{what} ({lines(map(evidence.line, examples))}) {verb} nothing new on the path that ran",
         [Label(timeline.form(row).site, "can be removed", row) for row in examples],
         count=len(waits),
         details={"stalled_cycles": int((evidence.rows.end[waits] - evidence.rows.start[waits]).sum())},
