@@ -6,6 +6,7 @@ the mask, and tiles only for the part that is neither. The index tiles that noth
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from tiletick.sim.program import Block, Op, Region, TileType, Value
 from tiletick.sim.tiles.addresses.arithmetic import Code, Index
@@ -180,10 +181,10 @@ def _without_steps(access: BlockAccess, code: Code) -> tuple[BlockAccess, Index]
             continue
         jumps = {s.divisor: s.jump for s in steps if s.start == 0 and isinstance(s.divisor, int) and s.divisor > 1}
         places = sorted({size, 1, *jumps}, reverse=True)
-        if len(jumps) < len(steps) or places[0] != size or any(a % b for a, b in zip(places, places[1:])):
+        if len(jumps) < len(steps) or places[0] != size or any(a % b for a, b in pairwise(places)):
             return None
         jumps[1] = access.strides[axis]
-        for outer, place in zip(places, places[1:]):
+        for outer, place in pairwise(places):
             stride = code.weighted(0, [place // divisor for divisor in jumps], list(jumps.values()))
             axes.append((outer // place, stride, 0, outer // place))
         spoilt.append(code.compare("ne", code.subtract(access.upper[axis], access.lower[axis]), size))

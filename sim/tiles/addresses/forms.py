@@ -307,7 +307,7 @@ def _axis_map(op: Op) -> dict[int, int] | None:
 def _regrouped(
     lane: Lane, source: tuple[int, ...], target: tuple[int, ...]
 ) -> list[tuple[dict[Lane | Value, Index], int]] | None:
-    """A lane's index after a reshape. Both are digits of the flat index, so it is a sum of the digits that overlap it."""
+    """A lane's index after a reshape. Both are digits of the flat index, so it is a sum of those that overlap it."""
     if lane.start != 0 or not isinstance(lane.divisor, int) or lane.divisor < 1 or source[lane.axis] % lane.divisor:
         return None
     unit = row_major(source)[lane.axis]

@@ -1,6 +1,6 @@
 """Integer tiles that control flow only adds scalars to, as in `offsets += step`, travel as that scalar instead.
 
-Inside the loop and after it the tile is written again as `initial + shift`, which shows its addresses for what they are.
+Inside the loop and after it the tile is written again as `initial + shift`, which shows what its addresses are.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tiletick.hw.ascend.isa.chip import CUBE
 from tiletick.hw.ascend.isa.fractal import SIDE
 from tiletick.hw.ascend.isa.operands import ceil_div
-from tiletick.hw.ascend.lowering.selection.pieces import Piece, for_each_piece
+from tiletick.hw.ascend.lowering.selection.pieces import Piece, load_pieces
 from tiletick.hw.ascend.lowering.selection.selector import Selector, has_atomic_store
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, per_block
 from tiletick.sim.dtypes import F16, F32, I1, I8, I32, DType
@@ -123,7 +123,6 @@ class CubeSelector(Selector[Value]):
         turned = _is_column_major(access)
         order = _swapped if turned else tuple
         buffer = self._in_l1(self.name_of(result), result.dtype, order(access.shape), **self.hints(result))
-        self.when(access.is_partial(self), lambda: self._fill(buffer))
 
         def transfer(piece: Piece) -> None:
             source = self.pointed(access.pointer, piece.offset, order(piece.sizes), order(access.strides))
@@ -131,7 +130,7 @@ class CubeSelector(Selector[Value]):
             target = self._batches(buffer, piece.origin[:-2], piece.sizes[:-2])
             self.instruct("nd2nz", {"src": source, "dst": target, "corner": corner})
 
-        for_each_piece(self, access, transfer)
+        load_pieces(self, access, lambda: self._fill(buffer), transfer)
         self._matrices[result] = Matrix(buffer, turned)
 
     def _batches(self, buffer: Value, first: Sequence[Index], count: Sequence[Index]) -> Value:

@@ -12,8 +12,16 @@ from tiletick.sim.scalars import SCALAR_OPS
 Instruction = tuple[str, dict[str, Any]]
 
 _FLOAT = {
-    "addf": "vadd", "subf": "vsub", "mulf": "vmul", "divf": "vdiv", "maximumf": "vmax", "minimumf": "vmin",
-    "absf": "vabs", "exp": "vexp", "log": "vln", "sqrt": "vsqrt",
+    "addf": "vadd",
+    "subf": "vsub",
+    "mulf": "vmul",
+    "divf": "vdiv",
+    "maximumf": "vmax",
+    "minimumf": "vmin",
+    "absf": "vabs",
+    "exp": "vexp",
+    "log": "vln",
+    "sqrt": "vsqrt",
 }
 _BITWISE = {"andi": "vand", "ori": "vor", "xori": "vxor"}
 _MODULAR = {"addi": "vadd", "subi": "vsub", "muli": "vmul"}

@@ -1,6 +1,7 @@
 """Cuts a block access into boxes whose addresses are plain strides, one transfer each."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I64
@@ -14,6 +15,26 @@ class Piece(NamedTuple):
     origin: Sequence[Index]
     """Its first lane, within the tile."""
     sizes: Sequence[Index]
+
+
+def load_pieces(code: Code, access: BlockAccess, fill: Callable[[], None], transfer: Callable[[Piece], None]) -> None:
+    """A tile that the bounds cut short is filled first. Whole ones take a branch without the sync that this needs."""
+    partial = access.is_partial(code)
+    whole = replace(access, lower=(0,) * len(access.shape), upper=access.shape)
+
+    def load(is_partial: bool) -> None:
+        if is_partial:
+            fill()
+        for_each_piece(code, access if is_partial else whole, transfer)
+
+    if isinstance(partial, int):
+        return load(bool(partial))
+    arms = []
+    for is_partial in (True, False):
+        with code.region() as arm:
+            load(is_partial)
+        arms.append(arm)
+    return code.control("if", [partial], (), *arms)
 
 
 def for_each_piece(code: Code, access: BlockAccess, transfer: Callable[[Piece], None]) -> None:

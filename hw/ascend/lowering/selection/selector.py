@@ -17,7 +17,7 @@ from tiletick.sim.tiles.program import SHARED
 Home = TypeVar("Home")
 """Where a tile lies while control flow passes it on."""
 
-_UNCHANGED = {*SCALAR_OPS, "pointer", "offset", "resolve", "sub_index", "sub_count"}
+_UNCHANGED = {*SCALAR_OPS, "pointer", "offset", "resolve", "program_id", "num_programs", "sub_index", "sub_count"}
 _GPU_ONLY = {"partitions": "warp specialisation"} | dict.fromkeys(
     ("pipe", "pipe_acquire", "pipe_commit", "pipe_close", "pipe_wait", "pipe_release"), "a pipe between warps"
 )
@@ -43,7 +43,6 @@ class Selector(Code, ABC, Generic[Home]):
         self.wanted: dict[Value, Home] = {}
         """Where a tile will have to be, so that it may as well be made there."""
         self._grid = [Value(I32, f"grid_{axis}") for axis in "xyz"]
-        self._block: Value | None = None
         atomics = [op for op in body.walk() if op.name in ("atomic", "block_atomic")]
         self.atomics_order = any(map(self.is_used, atomics)) or any(map(_polls, body.walk()))
         """Whether a block can tell that another's atomic has happened, and so may rely on what came before it."""
@@ -66,10 +65,6 @@ class Selector(Code, ABC, Generic[Home]):
 
     def select(self) -> Region:
         with self.region([*self.body.entry.arguments, *self._grid]) as body:
-            asking = next((op for op in self.body.walk() if op.name == "program_id"), None)
-            if asking:
-                self.site = asking.site
-                self._block = self.emit("block_index", (), I64)
             self._ops(self.body)
         _move_into_ub(body)
         return body
@@ -95,7 +90,8 @@ class Selector(Code, ABC, Generic[Home]):
     def hints(self, value: Value) -> dict[str, Any]:
         """The attributes that the user asks the value's buffer to have."""
         asked = [op.attributes for op in self.lifetimes.users.get(value, ()) if op.name == "hint"]
-        return {"slots": int(hint["value"]) for hint in asked if "multi" in hint["name"] and hint.get("value")}
+        slots = [int(hint["value"]) for hint in asked if "multi" in hint["name"] and hint.get("value")]
+        return {"slots": max(slots)} if slots else {}
 
     def window(
         self, buffer: Value, offset: Index, sizes: Sequence[Index], strides: Sequence[Index], dtype: DType | None = None
@@ -209,17 +205,6 @@ class Selector(Code, ABC, Generic[Home]):
     def name_last(self, result: Value) -> None:
         """The op just emitted is the one that gives a value of the tile program."""
         self.ops[-1].results = [result]
-
-    def _select_num_programs(self, op: Op) -> None:
-        self.ops.append(Op("index_cast", op.site, [self._grid[op.attributes["axis"]]], op.results))
-
-    def _select_program_id(self, op: Op) -> None:
-        """Blocks are numbered with z varying fastest, as the vendor's are."""
-        assert self._block is not None
-        axis, number = op.attributes["axis"], self._block
-        for size in reversed(self._grid[axis + 1 :]):
-            number = self.emit("divsi", [number, size], I64)
-        self.ops.append(Op("remsi", op.site, [number, self._grid[axis]], op.results))
 
     def _select_advance(self, op: Op) -> None:
         self.pointed(op.operands[0], op.operands[1], (), ())

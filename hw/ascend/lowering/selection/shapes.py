@@ -1,6 +1,7 @@
 """Ops that make, rearrange or combine the lanes of tiles. Most changes of shape are only another view."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -11,8 +12,15 @@ from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.addresses.forms import squeezed
 
 _REDUCTIONS = {
-    "sum": "sum", "prod": "prod", "max": "max", "min": "min", "and": "andi", "or": "ori", "xor": "xori",
-    "argmax": "max_with_index_left", "argmin": "min_with_index_left",
+    "sum": "sum",
+    "prod": "prod",
+    "max": "max",
+    "min": "min",
+    "and": "andi",
+    "or": "ori",
+    "xor": "xori",
+    "argmax": "max_with_index_left",
+    "argmin": "min_with_index_left",
 }
 
 
@@ -53,7 +61,7 @@ def _reshape(selector: VectorSelector, op: Op) -> None:
 
 def _rows_evenly_apart(tile: Tile) -> bool:
     outer = tile.axes[:-1]
-    return bool(outer) and all(a == size * b for (_, a), (size, b) in zip(outer, outer[1:]))
+    return bool(outer) and all(a == size * b for (_, a), (size, b) in pairwise(outer))
 
 
 def _transpose(selector: VectorSelector, op: Op) -> None:
@@ -131,7 +139,7 @@ def _reduce(selector: VectorSelector, op: Op) -> None:
             selector.bind(result, targets[-1])
         else:
             targets.append(selector.fresh(selector.name_of(result), result.dtype, (1,)))
-    attributes = {"arith": _REDUCTIONS[kind], "reduce_dims": (axis,)}
+    attributes: dict[str, Any] = {"arith": _REDUCTIONS[kind], "reduce_dims": (axis,)}
     if kind.endswith(("max", "min")) and source.dtype.kind == "float":
         attributes["skips_nan"] = True
     selector.compute("vreduce", [source], *(target.with_unit_axes(kept) for target in targets), **attributes)

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from tiletick.hw.ascend.isa.operands import BLOCK
-from tiletick.hw.ascend.lowering.selection.pieces import Piece, for_each_piece
+from tiletick.hw.ascend.lowering.selection.pieces import Piece, for_each_piece, load_pieces
 from tiletick.hw.ascend.lowering.selection.selector import has_atomic_store
 from tiletick.hw.ascend.lowering.selection.tiles import Storage, Tile, last_axis, per_block
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
@@ -88,7 +88,7 @@ def _load(selector: VectorSelector, op: Op) -> None:
         # A transfer pads its rows with one value, so the lanes come in beside a tile of others and are copied over.
         zero = selector.tile(selector.constant(0, result.dtype), access.shape)
         landing = selector.fresh(selector.name_of(result), result.dtype, access.shape)
-        _load_boxes(selector, access, landing, zero, fill=False)
+        _load_boxes(selector, access, landing, zero)
         selector.copy(other, target)
         sizes = list(map(selector.subtract, access.upper, access.lower))
         source, box = (selector.part(tile, access.lower, sizes) for tile in (landing, target))
@@ -96,7 +96,7 @@ def _load(selector: VectorSelector, op: Op) -> None:
     selector.bind(result, target.stretched(result.shape))
 
 
-def _load_boxes(selector: VectorSelector, access: BlockAccess, target: Tile, other: Tile, fill: bool = True) -> None:
+def _load_boxes(selector: VectorSelector, access: BlockAccess, target: Tile, other: Tile) -> None:
     assert isinstance(target.source, Storage)
     spread = _spread(selector, access, target.dtype, target.source.buffer.name)
     landing = _first_lanes(spread) if spread else target
@@ -112,9 +112,7 @@ def _load_boxes(selector: VectorSelector, access: BlockAccess, target: Tile, oth
         else:
             selector.instruct("copy", operands, storage_aligned=True)
 
-    if fill:
-        selector.when(access.is_partial(selector), prefill)
-    for_each_piece(selector, access, transfer)
+    load_pieces(selector, access, prefill, transfer)
     selector.copy(landing, target)
 
 
