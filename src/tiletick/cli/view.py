@@ -10,8 +10,14 @@ from tiletick.traces.file import load_recording
 from tiletick.traces.text import printable
 from tiletick.traces.viewer import write_report
 
+EXAMPLES = """examples:
+  tiletick view out/timeline.npz
+  tiletick view out -o kernel.html --no-open
+"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
     parser.add_argument("timeline", type=Path, help="a timeline.npz, or the folder that `run -o` wrote it to")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: report.html beside the timeline")
     parser.add_argument("--no-open", action="store_true", help="only write the report")
