@@ -90,6 +90,9 @@ def position(op: Op) -> Callable[..., Any]:
     """Ops that ask where the thread is. `resolve(pointer, *sizes)` finds the global buffer that a pointer is in."""
 
     def resolve(thread: Thread, pointer: int, *sizes: int) -> View:
+        for buffer in thread.run.launch.buffers:
+            if buffer.host_address is not None and 0 <= pointer - buffer.host_address < buffer.memory.size:
+                return View(buffer.allocation, pointer - buffer.host_address, 0, layout(op.results[0].dtype, sizes))
         number = ((pointer + (1 << POINTER_SHIFT - 1)) >> POINTER_SHIFT) - 1
         for buffer in thread.run.launch.buffers:
             if buffer.number == number:

@@ -51,7 +51,8 @@ def to_hivm(text: str, origin: Site, chip: str | None, flags: Sequence[str]) -> 
     # The back end is not in the wheel, so the exit status is never 0: a dump is the sign of success.
     if dumps := _DUMP.findall(log):
         return Hivm(dumps[-1] + "\n", list(dict.fromkeys(_RETRY.findall(log + done.output))))
-    complaint = next((line for line in log.split("\n") if "error:" in line or "Unknown command" in line), "")
+    complaints = [line for line in log.split("\n") if "error:" in line or "Unknown command" in line]
+    complaint = min(complaints, key=lambda line: "Failed to run" in line, default="")
     places = [Site(quoted or bare, int(line)) for quoted, bare, line in _PLACE.findall(complaint)]
     cause = complaint.split("error:", 1)[-1].strip()[:500] or done.cause
     raise InputError(f"{COMPILE} failed: {cause}", next((p for p in places if p.file == origin.file), origin))

@@ -153,16 +153,19 @@ def _scalar_type(name: str, value: float) -> str:
 class Storage:
     """A launch's buffers. Arrays whose bytes overlap share one, so that the kernel and the checks see the aliasing."""
 
-    def __init__(self, leaves: Sequence[Leaf], site: Site, *, private: bool = False) -> None:
-        """With `private`, the kernel works on copies."""
+    def __init__(
+        self, leaves: Sequence[Leaf], site: Site, *, also: Sequence[HostArray] = (), private: bool = False
+    ) -> None:
+        """The kernel may reach the arrays in `also` by their addresses. With `private`, it works on copies."""
         self.buffers: list[Buffer] = []
-        self.values: list[Any] = list(leaves)
+        self.values: list[Any] = [*leaves, *also]
         """For each leaf, a number or a view of rank 0."""
         self.shared: list[Array] = []
         """The caller's bytes behind each buffer that has any."""
         self._read_only: list[tuple[Buffer, Array]] = []
-        for group in _overlapping({n: leaf for n, leaf in enumerate(leaves) if isinstance(leaf, HostArray)}):
+        for group in _overlapping({n: leaf for n, leaf in enumerate(self.values) if isinstance(leaf, HostArray)}):
             self._share(group, site, private)
+        del self.values[len(leaves) :]
         for number, leaf in enumerate(leaves):
             if isinstance(leaf, Unbacked) and (spec := leaf.spec):
                 output = spec.role != "in"
@@ -175,10 +178,11 @@ class Storage:
         low, high = min(array.low for array in arrays), max(array.high for array in arrays)
         data = np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low) if high > low else b"", np.uint8)
         writable = high > low and any(array.writable for array in arrays)
-        name = "/".join(array.name for array in arrays)
+        name = "/".join(dict.fromkeys(array.name for array in arrays))
         fill = partial(np.asarray if writable and not private else np.array, data)
         buffer = Buffer(len(self.buffers), name, high - low, site, output=True, fill=fill)
         self.buffers.append(buffer)
+        buffer.host_address = low
         self.shared.append(data)
         if not writable:
             self._read_only.append((buffer, data))

@@ -12,7 +12,8 @@ import numpy as np
 from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify, dtype_of
 from tiletick.frontends.triton.host.device import shared_memory_bytes
 from tiletick.frontends.triton.jit import JITFunction
-from tiletick.frontends.triton.routes import Grid
+from tiletick.frontends.triton.pointer_tables import pointed_to
+from tiletick.frontends.triton.routes import Compiled, Grid
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.sim.source import InputError
 from tiletick.sim.timeline import Timeline
@@ -58,15 +59,13 @@ def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mappin
     kwargs = dict(kwargs)
     warmup = kwargs.pop("warmup", False)
     call = Call.bound(function, args, kwargs)
-    for hook in getattr(function, "pre_run_hooks", ()):
-        hook(*args, **kwargs)
     if warmup:
         call.named = {p.name: _mocked(p, call.named[p.name]) for p in function.params}
     session, arguments = current(), call.arguments()
     with _refusals_noted(function):
         compiled = session.compile(function, arguments, call.options)
         if not warmup and 0 not in (sizes := call.grid(grid)):
-            session.launch(compiled, sizes, Storage(arguments.leaves, site_of(function)))
+            session.launch(compiled, sizes, _storage(function, arguments, compiled))
     return CompiledKernel(call, arguments)
 
 
@@ -77,7 +76,12 @@ def trial(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping
     compiled = session.compile(function, arguments, call.options)
     if 0 in (sizes := call.grid(grid)):
         return None
-    return session.simulate(compiled, sizes, Storage(arguments.leaves, site_of(function), private=True), trial=True)
+    return session.simulate(compiled, sizes, _storage(function, arguments, compiled, private=True), trial=True)
+
+
+def _storage(function: JITFunction, arguments: Arguments, compiled: Compiled, *, private: bool = False) -> Storage:
+    also = pointed_to(arguments.leaves) if compiled.follows_addresses else ()
+    return Storage(arguments.leaves, site_of(function), also=also, private=private)
 
 
 @contextmanager

@@ -27,6 +27,10 @@ class Compiled(Protocol):
         """Equal for kernels that do the same."""
 
     @property
+    def follows_addresses(self) -> bool:
+        """Whether it makes pointers from integers."""
+
+    @property
     def files(self) -> Mapping[str, str]:
         """What is worth saving of the compilation, by file name."""
 
@@ -55,6 +59,10 @@ class TileKernel(NamedTuple):
     @property
     def identity(self) -> Hashable:
         return self.program, repr(self.options)
+
+    @property
+    def follows_addresses(self) -> bool:
+        return any(op.name == "resolve" for op in self.program.body.walk())
 
     @property
     def files(self) -> Mapping[str, str]:

@@ -39,7 +39,9 @@ class Session:
 
     def launch(self, compiled: Compiled, grid: Grid, storage: Storage) -> Timeline:
         with self._lock:
-            key = self._replays.key((compiled.identity, grid, self.consumed), storage)
+            # Equal addresses in a table need not mean the same arrays again.
+            identity = compiled.identity, grid, self.consumed
+            key = None if compiled.follows_addresses else self._replays.key(identity, storage)
             timeline = self._replays.replay(key, storage) if key else None
             if timeline is not None:
                 self.runner.repeat(timeline)
