@@ -42,6 +42,12 @@ class Timing(NamedTuple):
     l1_cycles: int = 0
 
 
+def _covered(touched: Access, unit: int) -> int:
+    """About how many aligned pieces of `unit` bytes an access falls in."""
+    run, _, starts = touched.pattern
+    return max(len({(touched.address + start) // unit for start in starts}), len(starts) * run // unit)
+
+
 class GlobalMemory:
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
@@ -125,10 +131,9 @@ class GlobalMemory:
         address = figures["scalar.ub_load"] + figures["scalar.multiply"] + figures["scalar.loop"]
         missing = self._miss_latency - self._hit_latency
         if near is None and mode == Mode.READ:
-            lines = len({(touched.address + start) // self._scalar_line for start in pattern.starts})
-            lines = max(lines, pattern.runs * pattern.run // self._scalar_line)
+            lines, sectors = (_covered(touched, unit) for unit in (self._scalar_line, SECTOR))
             busy = rows * (address + self._scalar_hit + figures["scalar.ub_store"]) + lines * self._hit_latency
-            on_miss, slots = busy + lines * missing, lines * LINE
+            on_miss, slots = busy + sectors * missing, lines * LINE
         else:
             key = "indexed", row.layout, near and near.layout, mode
             if key not in self._timings:

@@ -9,19 +9,20 @@ from collections.abc import Callable
 from tiletick.hw.ascend.isa.chip import CUBE
 from tiletick.hw.ascend.lowering.selection import lanewise, local, shapes, transfers
 from tiletick.hw.ascend.lowering.selection.cube import CubeSelector, fits_cube
+from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
 from tiletick.sim.program import Op, Region
 from tiletick.sim.tiles.addresses import block_accesses, recognise
 from tiletick.sim.tiles.program import TileProgram
 
-__all__ = ["on_cube", "select"]
+__all__ = ["on_cube", "select", "without_staging"]
 
 _VECTOR_RULES = {**lanewise.RULES, **shapes.RULES, **transfers.RULES, **local.RULES}
 
 
 def select(program: TileProgram, core: str, *, tight: bool = False) -> Region:
     """Its arguments are the program's, then the grid. `tight` saves UB where that may cost some overlap."""
-    body = block_accesses(program).body
+    body = block_accesses(without_staging(program)).body
     return (CubeSelector(body) if core == CUBE else VectorSelector(body, _VECTOR_RULES, tight)).select()
 
 

@@ -155,6 +155,8 @@ class CubeSelector(Selector[Value]):
 
     def _on_dot(self, op: Op) -> None:
         [result], (a, b, *start) = op.results, op.operands
+        if a.dtype.bits > 32:
+            raise self.refuse(f"a product of {a.dtype} matrices")
         (left, a_turned), (right, b_turned) = self._factor(a), self._factor(b)
         before = self._matrices[start[0]] if start else Matrix(None)
         if before.buffer is None:

@@ -25,7 +25,7 @@ def _spread(selector: VectorSelector, access: BlockAccess, dtype: DType, name: s
     axis, shape = last_axis(access.shape), access.shape
     stride = access.strides[axis]
     apart = access.pointer.space == GLOBAL and shape[axis] > 1 and isinstance(stride, int) and stride != 1
-    if not apart or prod(shape) * BLOCK > _MOST_SPREAD_BYTES:
+    if not apart or selector.tight or prod(shape) * BLOCK > _MOST_SPREAD_BYTES:
         return None
     return selector.fresh(name, dtype, (*shape, per_block(dtype)), (*shape, per_block(dtype)))
 

@@ -10,7 +10,6 @@ from tiletick.sim.dtypes import DType
 from tiletick.sim.layout import GLOBAL, row_major
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.tiles.addresses import Index
-from tiletick.sim.tiles.program import SHARED
 
 Rule = Callable[["VectorSelector", Op], None]
 
@@ -20,7 +19,7 @@ class VectorSelector(Selector[Tile]):
 
     def __init__(self, body: Region, rules: Mapping[str, Rule], tight: bool) -> None:
         super().__init__(body)
-        self._rules, self._tight = rules, tight
+        self._rules, self.tight = rules, tight
         self._tiles: dict[Value, Tile] = {}
         self._layouts = Layouts(body)
         self._looping = {inner for op in body.walk() if op.name == "for" for inner in op.regions[0].walk()}
@@ -28,11 +27,6 @@ class VectorSelector(Selector[Tile]):
         """Of the user's own buffers and their subviews, where they are known."""
         self.straight_to: dict[Value, Callable[[], Tile]] = {}
         """The user's buffer that a tile is only made for."""
-        for op in body.walk():
-            for value in (*op.results, *(x for region in op.regions for x in region.entry.arguments)):
-                if isinstance(value.type, BufferType) and value.space not in (GLOBAL, "UB", SHARED):
-                    self.site = op.site
-                    raise self.refuse(f"a buffer of the kernel's own in {value.space}")
 
     def tile_op(self, op: Op) -> None:
         if op.name not in self._rules:
@@ -90,7 +84,7 @@ class VectorSelector(Selector[Tile]):
     def _joins_transfers(self, source: Tile, result: Value) -> bool:
         """A loop whose load and store share a buffer cannot start the one until the other is through."""
         loaded = isinstance(source.source, Storage) and source.source.loaded
-        return loaded and not self._tight and self.op in self._looping and self._is_stored(result)
+        return loaded and not self.tight and self.op in self._looping and self._is_stored(result)
 
     def _is_stored(self, value: Value) -> bool:
         return any(
