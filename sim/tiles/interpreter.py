@@ -41,7 +41,7 @@ class _Pointer(NamedTuple):
         width = self.dtype.numpy.itemsize
         first, shift = divmod(self.byte, width)
         elements = self.data[shift : shift + (len(self.data) - shift) // width * width].view(self.dtype.numpy)
-        places = offsets[mask].astype(np.int64)
+        places: Any = offsets[mask].astype(np.int64)
         if self.shape and self.strides != row_major(self.shape):
             places = sum(at * stride for at, stride in zip(np.unravel_index(places, self.shape), self.strides))
         places = places + first

@@ -33,19 +33,41 @@ _SAME_BITS: dict[str, Function] = {
 }
 _BITWISE: dict[str, Function] = {"andi": np.bitwise_and, "ori": np.bitwise_or, "xori": np.bitwise_xor}
 _SIGNED: dict[str, Function] = {
-    **{"divsi": _quotient, "remsi": np.fmod, "floordivsi": np.floor_divide, "mod": np.mod, "absi": np.abs},
-    **{"maxsi": np.maximum, "minsi": np.minimum, "shrsi": _shift(np.right_shift)},
+    "divsi": _quotient,
+    "remsi": np.fmod,
+    "floordivsi": np.floor_divide,
+    "mod": np.mod,
+    "absi": np.abs,
+    "maxsi": np.maximum,
+    "minsi": np.minimum,
+    "shrsi": _shift(np.right_shift),
     **dict.fromkeys(("extsi", "trunci", "index_cast", "sitofp"), np.asarray),
 }
 _UNSIGNED: dict[str, Function] = {
-    **{"divui": np.floor_divide, "remui": np.mod, "maxui": np.maximum, "minui": np.minimum},
-    **{"shrui": _shift(np.right_shift), "ctpop": np.bitwise_count},
+    "divui": np.floor_divide,
+    "remui": np.mod,
+    "maxui": np.maximum,
+    "minui": np.minimum,
+    "shrui": _shift(np.right_shift),
+    "ctpop": np.bitwise_count,
     **dict.fromkeys(("extui", "index_castui", "uitofp"), np.asarray),
 }
 _FLOAT: dict[str, Function] = {
-    **{"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide, "remf": np.fmod, "powf": np.power},
-    **{"maximumf": np.maximum, "minimumf": np.minimum, "maxnumf": np.fmax, "minnumf": np.fmin},
-    **{"negf": np.negative, "absf": np.abs, "roundeven": np.rint, "extf": np.asarray, "truncf": np.asarray},
+    "addf": np.add,
+    "subf": np.subtract,
+    "mulf": np.multiply,
+    "divf": np.divide,
+    "remf": np.fmod,
+    "powf": np.power,
+    "maximumf": np.maximum,
+    "minimumf": np.minimum,
+    "maxnumf": np.fmax,
+    "minnumf": np.fmin,
+    "negf": np.negative,
+    "absf": np.abs,
+    "roundeven": np.rint,
+    "extf": np.asarray,
+    "truncf": np.asarray,
     "fma": lambda a, b, c: a.astype(np.float64) * b + c,
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "round": lambda a: np.copysign(np.floor(np.abs(a.astype(np.float64)) + 0.5), a),
@@ -71,8 +93,14 @@ _ORDERINGS = {
     "ge": np.greater_equal,
 }
 COMBINE: dict[str, np.ufunc] = {
-    **{"sum": np.add, "add": np.add, "prod": np.multiply, "max": np.fmax, "min": np.fmin},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    "sum": np.add,
+    "add": np.add,
+    "prod": np.multiply,
+    "max": np.fmax,
+    "min": np.fmin,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
 }
 """For reductions, scans and atomics. max and min pass over NaN."""
 

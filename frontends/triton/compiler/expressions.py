@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
 from tiletick.frontends.triton.compiler.source import MISSING, Source
 from tiletick.frontends.triton.language import arithmetic, directives, elementary
 from tiletick.frontends.triton.language.errors import unsupported
+from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
 from tiletick.frontends.triton.language.types import bare
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
 from tiletick.sim.program import Block

@@ -6,6 +6,10 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tiletick.frontends.triton.compiler.expressions import OPERATORS, Expressions
+from tiletick.frontends.triton.compiler.source import assigned_names, has_return
+from tiletick.frontends.triton.language import directives, types
+from tiletick.frontends.triton.language.arithmetic import integer_type, truth
+from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import (
     Mismatch,
     christen,
@@ -15,10 +19,6 @@ from tiletick.frontends.triton.language.merging import (
     rebuild,
     types_of,
 )
-from tiletick.frontends.triton.compiler.source import assigned_names, has_return
-from tiletick.frontends.triton.language import directives, types
-from tiletick.frontends.triton.language.arithmetic import integer_type, truth
-from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
 from tiletick.sim.program import Block
 from tiletick.sim.tiles.builder import Expr, Type
@@ -58,7 +58,8 @@ class Statements(Expressions):
         pass
 
     def _Expr(self, node: ast.Expr) -> None:
-        self.visit(node.value)
+        if isinstance(self.visit(node.value), directives.Scope):
+            raise RuntimeError(f"`{ast.unparse(node)}` can be used only in a `with` statement")
 
     def _Return(self, node: ast.Return) -> Returned:
         return Returned(node.value and self.visit(node.value))

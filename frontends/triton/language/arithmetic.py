@@ -118,8 +118,12 @@ def _compare(ordering: str, x: Any, y: Any) -> Any:
     if not all(isinstance(value, tensor) or is_number(value) for value in (x, y)):
         return NotImplemented
     x, y = (tensor(value.addresses()) if isinstance(value, tensor) else value for value in (x, y))
-    if is_number(y) and x.dtype.is_int() and not x.dtype.get_int_min_value() <= y <= x.dtype.get_int_max_value():
-        y = to_tensor(y)
+    if (
+        isinstance(y, int)
+        and x.dtype.is_int()
+        and max(y, ~y if x.dtype.is_int_signed() else 0) > x.dtype.get_int_max_value()
+    ):
+        y = to_tensor(y)  # it would wrap around in the tensor's type
     return tensor(builder().compare(ordering, *promoted(x, y)))
 
 

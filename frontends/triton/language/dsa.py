@@ -6,15 +6,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from tiletick.frontends.triton.language import arithmetic, buffers, memory
-from tiletick.frontends.triton.language.ascend import (
-    along,
-    extract_slice,
-    get_element,
-    insert_slice,
-    parallel,
-    slice_of,
-)
+from tiletick.frontends.triton.language import arithmetic, ascend, buffers, memory
+from tiletick.frontends.triton.language.ascend import along, extract_slice, slice_of
 from tiletick.frontends.triton.language.buffers import buffered_tensor
 from tiletick.frontends.triton.language.context import ACTIVE, part_of
 from tiletick.frontends.triton.language.directives import Scope, range_
@@ -29,7 +22,8 @@ __all__ = [
 
 Space = Enum("Space", ["UB", "L1", "L0A", "L0B", "L0C"])
 
-buffer, pipeline, extract_element = buffered_tensor, range_, get_element
+buffer, pipeline, parallel = buffered_tensor, range_, ascend.parallel
+extract_element, insert_slice = ascend.get_element, ascend.insert_slice
 
 
 def alloc(shape: Any, dtype: Any, mem_addr_space: Any) -> buffered_tensor:

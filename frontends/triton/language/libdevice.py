@@ -30,11 +30,19 @@ _OPS = {
     **{name: name for name in ("log10", "log1p", "expm1", "cbrt", "erfc", "round", "trunc", "isnan", "isinf")},
     **{f"fast_{name}f": name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10")},
     **dict.fromkeys(("finitef", "isfinited", "isfinite"), "isfinite"),
-    **{"rint": "roundeven", "nearbyint": "roundeven", "rsqrt_rn": "rsqrt"},
+    "rint": "roundeven",
+    "nearbyint": "roundeven",
+    "rsqrt_rn": "rsqrt",
 }
 _BINARY_OPS = {
-    **{"atan2": "atan2", "copysign": "copysign", "fmod": "remf", "fast_dividef": "divf", "fast_powf": "powf"},
-    **{"add_rn": "addf", "sub_rn": "subf", "mul_rn": "mulf"},
+    "atan2": "atan2",
+    "copysign": "copysign",
+    "fmod": "remf",
+    "fast_dividef": "divf",
+    "fast_powf": "powf",
+    "add_rn": "addf",
+    "sub_rn": "subf",
+    "mul_rn": "mulf",
 }
 # Functions of floats, with the number of their operands. Narrow floats are computed in f32.
 _EXPANDED: dict[str, tuple[int, Function]] = {
@@ -72,8 +80,12 @@ _ROUNDINGS = {"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}
 _INTEGERS = {"int": I32, "uint": U32, "ll": I64, "ull": U64}
 _FLOATS = {"float": types.float32, "double": types.float64}
 _BITCASTS = {
-    **{"float_as_int": types.int32, "float_as_uint": types.uint32, "double_as_longlong": types.int64},
-    **{"int_as_float": types.float32, "uint_as_float": types.float32, "longlong_as_double": types.float64},
+    "float_as_int": types.int32,
+    "float_as_uint": types.uint32,
+    "double_as_longlong": types.int64,
+    "int_as_float": types.float32,
+    "uint_as_float": types.float32,
+    "longlong_as_double": types.float64,
 }
 _DIRECTED = ("add", "sub", "mul", "div", "fma", "rcp", "sqrt", "double2float", "int2float", "uint2float")
 _REFUSED = (
