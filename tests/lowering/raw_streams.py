@@ -56,6 +56,11 @@ class Raw:
         self.op("load", [self.row(matrix, index), tile], roles=["src", "dst"])
         return tile
 
+    def masked_load(self, matrix, index, is_partial):
+        tile, zero = self.alloc(), self.op("constant", (), [F32], value=0.0)[0]
+        self.branch(is_partial, lambda: self.vector("vbrc", zero, into=tile) and None)
+        return self.load(matrix, index, tile)
+
     def store(self, tile, matrix, index):
         self.op("store", [tile, self.row(matrix, index)], roles=["src", "dst"])
 
@@ -127,7 +132,9 @@ def random_stream(rng):
         for _ in range(rng.randint(2, 5)):
             matrix, a, b = rng.choice([k.x, k.x, k.y, k.z]), rng.choice(tiles[-4:]), rng.choice(tiles)
             match rng.randrange(13 if depth < 3 else 8):
-                case 0 | 1:
+                case 0:
+                    tiles.append(k.vector("vmax", k.masked_load(matrix, number(ROWS), number(2)), a))
+                case 1:
                     tiles.append(k.vector("vmax", k.load(matrix, number(ROWS)), a))
                 case 2:
                     tiles.append(k.vector("vsub", a, b))

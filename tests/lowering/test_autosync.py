@@ -71,3 +71,24 @@ def test_more_buffers_than_ids_still_overlap():
 def test_a_bad_option_is_named(options):
     with pytest.raises(InputError, match=f"the option `{next(iter(options))}`"):
         axpy().run(ROOMY, 1, **options)
+
+
+def test_padding_that_is_skipped_holds_up_no_load():
+    def cycles(load):
+        k = Raw()
+        k.loop(k.n, lambda i: k.store(k.vector("vexp", load(k, i)), k.z, i))
+        timeline, _ = k.run(ROOMY, 16)
+        assert not faults(timeline)
+        return timeline.cycles
+
+    plain = cycles(lambda k, i: k.load(k.x, i))
+    assert cycles(lambda k, i: k.masked_load(k.x, i, k.scalar("divsi", i, 15))) < 1.1 * plain
+
+
+def test_a_promise_that_iterations_do_not_alias_is_used_and_checked():
+    (careful, _), (trusting, _) = (axpy().run(ROOMY, 8, True, inter_no_alias=on) for on in (False, True))
+    assert not faults(trusting)
+    assert trusting.cycles < careful.cycles
+    k = Raw()
+    k.loop(k.n, lambda i: k.store(k.vector("vabs", k.load(k.x, 0)), k.x, 0))
+    assert {finding.kind for finding in faults(k.run(ROOMY, 2, inter_no_alias=True)[0])} == {"race"}

@@ -9,7 +9,7 @@ from tiletick.hw.ascend.isa.chip import VECTOR
 from tiletick.hw.ascend.lowering.mapping import block_count
 from tiletick.hw.ascend.lowering.options import Options, read_options
 from tiletick.hw.ascend.lowering.planning import Plan
-from tiletick.hw.ascend.lowering.selection import select
+from tiletick.hw.ascend.lowering.selection import select, without_staging
 from tiletick.hw.ascend.lowering.split import Split, split
 from tiletick.hw.ascend.lowering.split.channels import Channel
 from tiletick.hw.ascend.lowering.storage import Place
@@ -57,7 +57,7 @@ class Lowering:
         return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
 
     def _first_that_fits(self, program: TileProgram, options: Options, places: Places) -> _Lowered:
-        for lowered in self._attempts(block_accesses(program), options, places):
+        for lowered in self._attempts(block_accesses(without_staging(program)), options, places):
             if lowered.fits:
                 break
         return lowered
@@ -80,7 +80,11 @@ class Lowering:
             return self._complete(Stream(core, body, parts.vector_cores if core == VECTOR else 1), places, options)
 
         stream, plan = attempt(False)
-        return attempt(True) if core == VECTOR and not plan.fits else (stream, plan)
+        if core != VECTOR or (plan.fits and not plan.notes):
+            return stream, plan
+        tight_stream, tight_plan = attempt(True)
+        helped = not plan.fits or (tight_plan.fits and not tight_plan.notes)
+        return (tight_stream, tight_plan) if helped else (stream, plan)
 
     def _complete(self, stream: Stream, places: Places, options: Options) -> tuple[Stream, Plan]:
         return complete_stream(stream, places, self._figures, self._hardware, options)

@@ -36,7 +36,7 @@ def synchronise(body: Block, memories: Memories, counters: Counters, hardware: H
                 sync.barrier(sync.before(op), "ALL")
     else:
         handshake = options.unit_flag and _enable_unit_flags(sync.outline)
-        finder = EdgeFinder(memories, "L0C" if handshake else None)
+        finder = EdgeFinder(memories, "L0C" if handshake else None, options.inter_no_alias)
         finder.visit(body)
         sync.order(finder.edges, hardware)
         if options.multibuffer:

@@ -9,10 +9,12 @@ An edge may reach back to an earlier run of its block: one run back, or as many 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from tiletick.hw.ascend.lowering.editing import LOOPS, blocks_of
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
+from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op
 
 _PIPES = ("S", "MTE2", "MTE1", "M", "V", "FIX", "MTE3")
@@ -30,6 +32,8 @@ class Step(NamedTuple):
     """A product is three steps, "a", "b" and "c", since it can wait and set between them."""
     branches: Sequence[Sequence[Touch]] = ()
     drains: bool = False
+    leaves_trace: bool = True
+    """If not, whatever must wait for this step waits for the next one anyway."""
 
 
 @dataclass(eq=False)
@@ -43,6 +47,8 @@ class Edge:
     before: Step
     distance: int
     """How many runs of the block the set comes before the wait."""
+    adjacent: bool = False
+    """The set comes right before the wait."""
 
 
 class _Latest:
@@ -58,15 +64,19 @@ class _Latest:
 
 
 class EdgeFinder:
-    def __init__(self, memories: Memories, ignored_space: str | None = None) -> None:
+    def __init__(self, memories: Memories, ignored_space: str | None, inter_no_alias: bool) -> None:
+        """In `ignored_space` the pipes order themselves. `inter_no_alias` is the option of that name."""
+        self._inter_no_alias = inter_no_alias
         self.edges: list[Edge] = []
         self._memories, self._ignored = memories, ignored_space
         self._hosts = [storage for storage in memories.storages if storage.host in (None, storage)]
+        self._opening_barriers: dict[Block, list[str]] = {}
         self._neighbours: dict[Storage, list[Storage]] = {}
 
     def visit(self, block: Block, repeats: bool = False, above: Sequence[Block] = ()) -> list[Touch]:
         """`above` are the blocks round this one, as far as the nearest loop. Returns all that the block touches."""
         steps = [step for op in block.ops for step in self._steps(op, block, repeats, above)]
+        steps = [self._padding(*pair) for pair in pairwise(steps)] + steps[-1:]
         needs: list[dict[tuple[str, str], int]] = [{} for _ in steps]
         latest = _Latest()
 
@@ -76,13 +86,20 @@ class EdgeFinder:
         for index, step in enumerate(steps):
             for pipes, earlier, _ in self._conflicts(step.touches, latest):
                 need(index, pipes, earlier)
-            latest.add(step.touches, index)
+            latest.add(step.touches if step.leaves_trace else (), index)
         for index, step in enumerate(steps if repeats else ()):
             for pipes, later, rotating in self._repeated_conflicts(block, step, index, latest):
                 if rotating is None or rotating.home not in above:  # else its home orders it, slots apart
                     distance = rotating.slots if rotating and rotating.home is block else 1
                     need(index, pipes, later - distance * len(steps))
-        self.edges += _fewest_edges(block, steps, needs)
+        for step, wanted in zip(steps, needs):
+            for pipe in self._opening_barriers.get(blocks_of(step.op)[-1], ()) if step.op.name in LOOPS else ():
+                wanted.pop((pipe, pipe), None)  # so a loop that does not run costs nothing
+        edges = _fewest_edges(block, steps, needs)
+        first_use = {touch.pipe: step for step in reversed(steps) for touch in step.touches}
+        barriers = [edge for edge in edges if edge.source == edge.target]
+        self._opening_barriers[block] = [edge.target for edge in barriers if edge.before is first_use[edge.target]]
+        self.edges += edges
         return list(dict.fromkeys(touch for step in steps for touch in step.touches))
 
     def _steps(self, op: Op, block: Block, repeats: bool, above: Sequence[Block]) -> list[Step]:
@@ -97,6 +114,24 @@ class EdgeFinder:
             return [Step(op, self._memories.touches(op, [part]), part) for part in "abc"]
         touches = self._memories.touches(op)
         return [Step(op, touches)] if touches else []
+
+    def _padding(self, step: Step, following: Step) -> Step:
+        """A branch that fills a buffer before a masked load is ordered inside itself, as a part of that load.
+
+        Ordered from outside, it would hold up every load, and most tiles are whole and skip it.
+        """
+        pipes = {touch.pipe for touch in step.touches}
+        as_load = [Touch(storage, "MTE2", True) for storage, _, _ in step.touches]
+        if len(step.branches) != 1 or len(pipes) != 1 or not all(touch.writes for touch in step.touches):
+            return step
+        if not set(as_load) <= set(following.touches):
+            return step
+        (pipe,), (inside,) = pipes, blocks_of(step.op)
+        first, last = Step(inside.ops[0], ()), Step(inside.ops[-1], ())
+        self.edges.append(Edge(inside, pipe, "MTE2", last, last, 0, adjacent=True))
+        if pipe != "MTE2":
+            self.edges.append(Edge(inside, "MTE2", pipe, first, first, 0, adjacent=True))
+        return Step(step.op, as_load, leaves_trace=False)
 
     def _conflicts(
         self, touches: Iterable[Touch], latest: _Latest
@@ -116,12 +151,16 @@ class EdgeFinder:
         self, block: Block, step: Step, index: int, latest: _Latest
     ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
         """Those with an earlier run of the block. A loop or a branch has ordered most of those with itself."""
-        for conflict in self._conflicts(step.touches, latest):
+
+        def repeated(touches: Sequence[Touch]) -> list[Touch]:
+            return [touch for touch in touches if not (self._inter_no_alias and touch.storage.space == GLOBAL)]
+
+        for conflict in self._conflicts(repeated(step.touches), latest):
             if conflict[1] > index or (conflict[1] == index and not step.op.regions):
                 yield conflict
         for one in step.branches:
             for other in step.branches:
-                for conflict in self._conflicts(one, _Latest().add(other, index)):
+                for conflict in self._conflicts(repeated(one), _Latest().add(other, index)):
                     if one is not other or (conflict[2] and conflict[2].home is block):
                         yield conflict
 

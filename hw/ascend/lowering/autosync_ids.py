@@ -49,7 +49,9 @@ def _colour(
         ),
     ):
         loop = outline.loops(edge.block)[level] if edge.distance and level is not None else None
-        if not edge.distance:
+        if edge.adjacent:
+            start = end = outline.start[edge.before.op]
+        elif not edge.distance:
             start, end = outline.end[edge.after.op], outline.start[edge.before.op]
         else:
             start, end = (outline.start[loop], outline.end[loop]) if loop else (0, 2 * len(outline.start))
@@ -61,7 +63,7 @@ def _colour(
             continue
         for number in range(first, first + width):
             held[number].append((start, end))
-        assignments.append(Assignment(edge, first, loop))
+        assignments.append(Assignment(edge, first, loop, edge.adjacent))
     return assignments, failed
 
 

@@ -18,6 +18,8 @@ class Options(NamedTuple):
     sub_tiling: bool = True
     pipeline_depth: int = 4
     """How many iterations one kind of core may run ahead of the other."""
+    inter_no_alias: bool = False
+    """The author's promise that the iterations of a loop write no global bytes that others use."""
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
@@ -34,6 +36,7 @@ def read_options(given: Mapping[str, Any]) -> Options:
         autosync,
         _switch(given, "enable_auto_bind_sub_block", True),
         max(_count(given, "set_workspace_multibuffer", 4), 1) if multibuffer else 1,
+        _switch(given, "inter_no_alias", False),
     )
 
 

@@ -94,11 +94,40 @@ def _resident(uses: Uses) -> set[Value]:
 
     def stays(value: Value) -> bool:
         fed = all(uses.is_zero(source) or handed_on(source) for source in sources[value])
-        return fed and (value in uses.maker or handed_on(value))
+        return fed and (value in uses.maker or handed_on(value)) and _has_one_home(value, uses)
 
     while dropped := {value for value in resident if not stays(value)}:
         resident -= dropped
     return resident
+
+
+def _has_one_home(value: Value, uses: Uses) -> bool:
+    """L0C cannot be copied, so all paths through a loop or a branch must add to the same sum, or start afresh."""
+    if not (op := uses.made_by(value, "for", "if")):
+        return True
+    position = op.results.index(value)
+    starts = {start for block in blocks_of(op) for start in _starts(block.ops[-1].operands[position], block, uses)}
+    if op.name == "for":
+        return starts <= {blocks_of(op)[0].arguments[1 + position]}
+    return len(starts) <= 1 and not any(uses.home[start] in blocks_of(op) for start in starts)
+
+
+def _starts(value: Value, block: Block, uses: Uses) -> list[Value]:
+    """What the block takes in and adds to, to make the value. A sum that an inner loop or branch starts is its own."""
+    op = uses.maker.get(value)
+    if uses.is_zero(value):
+        return []
+    if op is None or uses.home[value] is not block or op.name not in ("dot", "for", "if"):
+        return [value]
+    if op.name == "dot":
+        return [start for operand in op.operands[_ACCUMULATOR:] for start in _starts(operand, block, uses)]
+    position = op.results.index(value)
+    if op.name == "for":
+        taken = [op.operands[3 + position]]
+    else:
+        taken = [start for arm in blocks_of(op) for start in _starts(arm.ops[-1].operands[position], arm, uses)]
+    outer = [inner for inner in taken if uses.home[inner] not in blocks_of(op)]
+    return [start for inner in outer for start in _starts(inner, block, uses)] or [value]
 
 
 def _dies_there(value: Value, uses: Uses) -> bool:

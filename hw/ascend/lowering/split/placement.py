@@ -101,10 +101,13 @@ class Placement:
         for names in (("truncf",), ("maxnumf", "maximumf", "maxsi")):
             op = self._uses.made_by(value, *names)
             if op and len(self._uses.of[value]) == 1 and op.attributes.get("core") != VECTOR:
-                if (op.name == "truncf" and value.dtype.bits == 16 and "rounding" not in op.attributes) or (op.name != "truncf" and self._uses.is_zero(op.operands[1]) and op.operands[0].shape == value.shape):
-                    value = op.operands[0]
+                if op.name == "truncf":
+                    fits = value.dtype.bits == 16 and "rounding" not in op.attributes
                 else:
+                    fits = self._uses.is_zero(op.operands[1]) and op.operands[0].shape == value.shape
+                if not fits:
                     return None
+                value = op.operands[0]
                 chain.append(op)
         return chain if value in self.on_cube else None
 
