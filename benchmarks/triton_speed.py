@@ -39,7 +39,7 @@ CASES = {
 ENDING = """
 began = time.process_time()
 launch()
-torch.testing.assert_close(out, expected, rtol=2e-3, atol=1e-3)
+assert torch.allclose(out, expected, rtol=2e-3, atol=1e-3)
 print(began, time.process_time())
 """
 OURS = """

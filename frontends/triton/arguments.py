@@ -4,7 +4,6 @@ import ctypes
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +52,7 @@ def host_array(name: str, value: Any) -> HostArray | None:
         return base and base._replace(dtype=_element_type(name, value.dtype))
     if isinstance(value, np.ndarray):
         address, size, strides, writable = value.ctypes.data, value.itemsize, value.strides, value.flags.writeable
-    elif isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    elif _is_tensor(value):
         address, size, writable = value.data_ptr(), value.element_size(), True
         strides = tuple(stride * size for stride in value.stride())
         if value.is_meta:
@@ -65,6 +64,10 @@ def host_array(name: str, value: Any) -> HostArray | None:
     if 0 in value.shape:
         low = high = address
     return HostArray(name, _element_type(name, value.dtype), address, low, high, writable, value)
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _element_type(name: str, named: object) -> DType:
@@ -176,10 +179,10 @@ class Storage:
     def _share(self, group: Mapping[int, HostArray], site: Site, private: bool) -> None:
         arrays = group.values()
         low, high = min(array.low for array in arrays), max(array.high for array in arrays)
-        data = np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low) if high > low else b"", np.uint8)
+        data = np.frombuffer(memoryview((ctypes.c_uint8 * (high - low)).from_address(low)), np.uint8)
         writable = high > low and any(array.writable for array in arrays)
         name = "/".join(dict.fromkeys(array.name for array in arrays))
-        fill = partial(np.asarray if writable and not private else np.array, data)
+        fill = data.view if writable and not private else data.copy
         buffer = Buffer(len(self.buffers), name, high - low, site, output=True, fill=fill)
         self.buffers.append(buffer)
         buffer.host_address = low

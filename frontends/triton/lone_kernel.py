@@ -1,7 +1,6 @@
 """One kernel of a file, run alone on the buffers that a launch file describes."""
 
 import ast
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.frontends.triton.arguments import Storage, Unbacked, dtype_of, tl
+from tiletick.frontends.triton.arguments import Storage, Unbacked, tl
 from tiletick.frontends.triton.definitions import define, kernel_names
 from tiletick.frontends.triton.failures import failure, refusal
 from tiletick.frontends.triton.host.autotune import Wrapper
@@ -20,7 +19,7 @@ from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.script import read_python
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session, site_of
-from tiletick.sim.dtypes import I1, Array
+from tiletick.sim.dtypes import Array
 from tiletick.sim.launch import Buffer
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.protocols import Request, Runner

@@ -55,10 +55,10 @@ class Script:
                 raise
             except BaseException as error:
                 self._judge(error, session)
-        for error in session.refusals:
-            runner.leave_unchecked(f"a launch was refused, and the script went on: {error}")
+        for swallowed in session.refusals:
+            runner.leave_unchecked(f"a launch was refused, and the script went on: {swallowed}")
         if not session.launches:
-            runner.leave_unchecked(f"{request.name} launched no kernel, so nothing was; --launch runs one alone")
+            runner.leave_unchecked(f"{request.name} launched no kernel; --launch runs one alone")
         return {}
 
     def _judge(self, error: BaseException, session: Session) -> None:

@@ -41,7 +41,7 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
     wrapping = _take(descriptors, "TensorWrapper reinterpret")
     errors = _take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")
     errors["OutOfResources"] = autotune.OutOfResources
-    runtime = {**compiling, **tuning, **wrapping, "KernelInterface": jit.JITFunction | autotune.Wrapper}
+    runtime = {**compiling, **tuning, **wrapping, "KernelInterface": autotune.KernelInterface}
     helpers = {"cdiv": cdiv, "next_power_of_2": next_power_of_2, "set_allocator": set_allocator}
     driver = device.Driver()
     return {

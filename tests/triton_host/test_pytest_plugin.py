@@ -33,7 +33,7 @@ def test_unused_it_loads_nothing_and_an_unknown_target_is_named(tmp_path):
 
 
 def test_a_script_may_start_pytest(tmp_path):
-    main = "if __name__ == '__main__':\n    import pytest\n    raise SystemExit(pytest.main([__file__, '-k', 'not overrun']))"
+    main = "if __name__ == '__main__':\n    import pytest\n    exit(pytest.main([__file__, '-k', 'not overrun']))"
     write(tmp_path, TESTS + main)
     done = command("run", "script.py", "--json", folder=tmp_path)
     assert done.returncode == 0

@@ -127,7 +127,8 @@ def test_json_has_standard_output_to_itself(tmp_path):
 
 @pytest.mark.parametrize("tool", [tiletick.simulate, tiletick.check])
 def test_a_script_runs_once(tmp_path, tool):
-    body = "with open(__file__ + '.runs', 'a') as log: log.write('ran')\nadd[(2,)](x, y, out, 100, 64, autosync='barrier_all')"
+    body = "with open(__file__ + '.runs', 'a') as log: log.write('ran')\n"
+    body += "add[(2,)](x, y, out, 100, 64, autosync='barrier_all')"
     assert tool(write(tmp_path, body), measure_sync=True).ok
     assert (tmp_path / "script.py.runs").read_text() == "ran"
 

@@ -35,6 +35,10 @@ def test_tensors_behave_as_on_a_device(tmp_path, device):
         layer(a).sum().backward()
         torch.optim.Adam(layer.parameters()).step()
         print(a, layer.weight.grad)
+        assert isinstance(a.device, torch.device) and torch.accelerator.is_available()
+        with torch.device(kind), torch.autocast(kind):
+            assert torch.zeros(1).is_{device} and layer(a).dtype == torch.float16
+        assert torch.zeros(1).is_cpu
         torch.set_default_device(kind)
         assert torch.zeros(1).is_{device}
     """

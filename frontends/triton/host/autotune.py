@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import GenericAlias
 from typing import Any
 
 from tiletick.frontends.triton import launching
@@ -49,7 +50,17 @@ class Config:
         return hash(tuple(sorted(self.kwargs)))
 
 
-class Wrapper:
+class KernelInterface:
+    """Whatever has `run` can be launched on a grid. Projects derive decorators of their own from it."""
+
+    run: Callable[..., Any]
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+
+
+class Wrapper(KernelInterface):
     """A kernel under a decorator that supplies some of its arguments."""
 
     def __init__(self, fn: Any) -> None:
@@ -60,9 +71,6 @@ class Wrapper:
         self.base_fn = self.kernel.fn
         self.arg_names = self.kernel.arg_names
         self.__name__ = self.base_fn.__name__
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.run(*args, grid=grid, **kwargs)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         return self.fn.run(*args, grid=grid, warmup=warmup, **self.supply(grid, args, kwargs, warmup))

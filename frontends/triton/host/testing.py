@@ -1,10 +1,10 @@
 """`triton.testing`. Times are simulated, and runs repeat exactly, so a benchmark calls its function once."""
 
 import csv
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from importlib import import_module
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -108,8 +108,7 @@ class Mark:
                 with open(Path(save_path, f"{benchmark.plot_name}.csv"), "w", newline="") as file:
                     csv.writer(file).writerows([header, *cells])
             if return_df:
-                __import__("pandas")
-                tables.append(sys.modules["pandas"].DataFrame(rows, columns=header))
+                tables.append(import_module("pandas").DataFrame(rows, columns=header))
         return (tables[0] if isinstance(self.benchmarks, Benchmark) else tables) if return_df else None
 
     def _measure(self, benchmark: Benchmark, kwargs: Mapping[str, Any]) -> list[list[Any]]:

@@ -20,12 +20,27 @@ _MISSING = object()
 class NpuDevice(str):
     """Stands for `torch.device("npu")`. Teaching torch the name could not be undone."""
 
-    __slots__ = ()
     type = "npu"
+    devices: "_Devices"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What `isinstance` falls back on."""
+        return self.devices.torch.device
+
+    def __enter__(self) -> "NpuDevice":
+        self._outer, self.devices.default = self.devices.default, self.type
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.devices.default = self._outer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
     @property
-    def index(self) -> int | None:  # type: ignore[override]
-        return int(self[4:]) if ":" in self else None
+    def index(self) -> int:  # type: ignore[override]
+        return 0
 
     def __eq__(self, other: object) -> bool:
         return str(other).startswith(_KINDS)  # there is only one device
@@ -37,7 +52,7 @@ class NpuDevice(str):
         return hash(self.type)
 
     def __repr__(self) -> str:
-        return f"device(type='npu', index={self.index or 0})"
+        return "device(type='npu', index=0)"
 
 
 def asked_by_torch(depth: int = 2) -> bool:
@@ -62,8 +77,12 @@ class _Devices:
         return kind
 
     def device(self) -> Any:
+        if self.kind == "npu":
+            device = NpuDevice("npu:0")
+            device.devices = self
+            return device
         with self.torch._C.DisableTorchFunction():
-            return NpuDevice("npu:0") if self.kind == "npu" else self.torch.device("cuda", 0)
+            return self.torch.device("cuda", 0)
 
     def _storage(self, tensor: Any) -> Any:
         with self.torch._C.DisableTorchFunction():
@@ -89,9 +108,7 @@ class _Devices:
         torch, name = self.torch, getattr(function, "__name__", "")
         if function is torch.device:
             kind = self.kind_of(args[0] if args else kwargs.get("type"))
-            if kind == "npu":
-                return NpuDevice("npu:0")
-            return function(*args, **kwargs)
+            return self.device() if kind == "npu" else function(*args, **kwargs)
         if name in ("__get__", "__set__"):
             return function(*args, **kwargs)
         inputs = list(self._tensors([*args, *kwargs.values()]))
@@ -146,7 +163,19 @@ def adapt(torch: Any, undo: ExitStack) -> None:
         return run
 
     patch(torch.autograd, "_engine_run_backward", with_mode(torch.autograd._engine_run_backward))
-    generator, from_numpy = torch.Generator, torch.from_numpy
+    generator, from_numpy, load, autocast = torch.Generator, torch.from_numpy, torch.load, torch.autocast.__init__
+
+    def load_on_host(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return load(file, "cpu", *args, **kwargs)
+
+    def autocast_on_host(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        on_device = device_type in _KINDS
+        autocast(
+            self, "cpu" if on_device else device_type, dtype or (torch.half if on_device else None), *args, **kwargs
+        )
+
+    patch(torch, "load", load_on_host)
+    patch(torch.autocast, "__init__", autocast_on_host)
     patch(torch, "from_numpy", lambda array: devices.mark(from_numpy(array)))
     patch(torch, "set_default_device", lambda device: setattr(devices, "default", devices.kind_of(device) or "cpu"))
     patch(torch, "get_default_device", lambda: _default_device(devices, asked_by_torch()))

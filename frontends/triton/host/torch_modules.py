@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tiletick.frontends.triton.host.device import properties
+from tiletick.frontends.triton.host.device import Driver, properties
 from tiletick.frontends.triton.session import current
 
 # Nominal: scripts compare these with thresholds. 8.0 keeps them off the paths that only one maker's newest chips have.
@@ -121,13 +121,20 @@ def adapt(
         return made
 
     functions, classes = _functions(torch), {"Event": Event, "Stream": Stream, "device": Stream}
-    for name, function in functions.items():
-        if hasattr(torch.cuda, name):
-            patch(torch.cuda, name, for_scripts(function, getattr(torch.cuda, name)))
+    marks = dict.fromkeys(("range_push", "range_pop", "mark"), functions["init"])
+    accelerator = {"current_accelerator": lambda check_available=False: Driver().get_active_torch_device()}
+    for owner, table in (
+        (torch.cuda, functions),
+        (torch.accelerator, functions | accelerator),
+        (torch.cuda.nvtx, marks),
+    ):
+        for name, function in table.items():
+            if hasattr(owner, name):
+                patch(owner, name, for_scripts(function, getattr(owner, name)))
     for name, replacement in classes.items():
         patch(torch.cuda, name, type(name, (replacement,), {}))
     settings = SimpleNamespace
-    options = {"config": settings(), "matmul": settings(), "conv": settings()}
+    options = {"config": settings(), "matmul": settings(), "conv": settings(), "utils": settings(**functions)}
     npu = module("torch.npu", **functions, **classes, **options, set_compile_mode=functions["init"])
     patch(torch, "npu", npu)
     contrib = module("torch_npu.contrib", transfer_to_npu=module("torch_npu.contrib.transfer_to_npu"))

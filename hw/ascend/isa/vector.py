@@ -24,17 +24,26 @@ def vector_op(define: Definition) -> Implementation:
                 raise InputError(f"`{op.name}` works in UB, but {value.name} is in {value.space}")
         scalars = [i for i in op.positions("src") + op.positions("pad_value") if op.operands[i].space is None]
 
+        # A scalar operand changes the values, but not what the instruction touches or costs.
+        instructions: dict[tuple[Any, ...], Instruction] = {}
+
         def make(*values: Any) -> Plan:
             typed = [element(v, op.operands[i].dtype) if i in scalars else v for i, v in enumerate(values)]
             operands = Operands(op, typed)
             effect = define(operands)
+            key = tuple(value for i, value in enumerate(values) if i not in scalars)
+            if (instruction := instructions.get(key)) is None:
+                instruction = instructions[key] = describe(operands, effect)
+            empty = not (effect.inputs[0] if op.name == "vreduce" else effect.outputs[0]).layout.size
+            return Plan([instruction], [] if empty else [effect])
+
+        def describe(operands: Operands, effect: Effect) -> Instruction:
             accesses = [_lanes(op, view, Mode.READ) for view in effect.inputs if isinstance(view, View)]
             accesses += [_lanes(op, view, Mode.WRITE) for view in effect.outputs]
             accesses += [access(view, Mode.SCRATCH) for view in operands.all("temp_buffer") if view.layout.size]
             sources = [v if isinstance(v, View) else None for v in operands.all("src") + operands.all("indices")]
             cost = context.costs.vector(op.name, sources, effect.outputs, op.attributes)
-            empty = not (effect.inputs[0] if op.name == "vreduce" else effect.outputs[0]).layout.size
-            return Plan([Instruction(op.name, op.site, "V", cost, accesses)], [] if empty else [effect])
+            return Instruction(op.name, op.site, "V", cost, accesses)
 
         return planned(op, make)
 
