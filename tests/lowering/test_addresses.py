@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from lowering.tile_programs import Kernel
+
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Value
 from tiletick.sim.tiles.addresses import BlockAccess, block_accesses

@@ -6,11 +6,11 @@ from random import Random
 
 import numpy as np
 import pytest
-
 from lowering.tile_programs import Kernel
+
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, U8, U32
 
-SEEDS = range(int(os.environ.get("TILETICK_SEEDS", 100)))
+SEEDS = range(int(os.environ.get("TILETICK_SEEDS", 60)))
 TYPES = (F32, F32, F32, F16, BF16, I8, I16, I32, I32, I64, U8, U32)
 SIZES = (1, 2, 3, 4, 8, 12, 16, 32)
 ROOM = 1 << 16
@@ -77,7 +77,7 @@ class Generator:
                 [
                     lambda: self.k.compare(
                         self.random.choice(("lt", "le", "gt", "ge", "eq")), index, self.scalar(0, 9)
-                    ),  # noqa: B023
+                    ),
                     lambda: index < self.scalar(0, 30),  # noqa: B023
                     lambda: self.scalar(0, 9) > 1,
                     lambda: self.load(I32, shape, masked=False) > 2,

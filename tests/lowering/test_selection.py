@@ -4,9 +4,9 @@ import ast
 
 import numpy as np
 import pytest
+from lowering.tile_programs import Kernel
 
 import tiletick
-from lowering.tile_programs import Kernel
 from tiletick.sim.dtypes import BF16, DTYPES, F16, F32, I1, I8, I32
 from tiletick.sim.scalars import _FLOAT
 from tiletick.sim.source import InputError

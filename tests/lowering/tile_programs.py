@@ -3,8 +3,8 @@
 from itertools import count
 
 import numpy as np
-
 from lowering.raw_streams import ascend, faults
+
 from tiletick.hw.ascend.lowering.selection import select
 from tiletick.sim.dtypes import dtype_named
 from tiletick.sim.launch import Buffer

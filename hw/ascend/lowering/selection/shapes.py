@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import prod
 from typing import Any
 
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Tile
@@ -173,7 +172,7 @@ def _gather(selector: VectorSelector, op: Op) -> None:
 
 
 def _histogram(selector: VectorSelector, op: Op) -> None:
-    shape = op.operands[0].shape or (prod(op.operands[0].shape),)
+    shape = op.operands[0].shape
     _one_instruction(selector, op, "vhistogram", [selector.solid(value, shape) for value in op.operands])
 
 
