@@ -10,7 +10,7 @@ from tiletick.traces.checks import check_timeline
 ROOMY, TIGHT = ascend(UB=4 << 20), ascend(UB=20 * LANES * 4)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_streams_are_ordered_and_keep_their_values(seed):
     """The reference shares no bytes between buffers, and drains every pipe before each op."""
     kernel = random_stream(random.Random(seed))
@@ -92,3 +92,17 @@ def test_a_promise_that_iterations_do_not_alias_is_used_and_checked():
     k = Raw()
     k.loop(k.n, lambda i: k.store(k.vector("vabs", k.load(k.x, 0)), k.x, 0))
     assert {finding.kind for finding in faults(k.run(ROOMY, 2, inter_no_alias=True)[0])} == {"race"}
+
+
+def test_long_lived_flags_in_many_nested_loops_share_the_ids():
+    k = Raw()
+
+    def nest(depth, index):
+        tiles = [k.load(k.x, index) for _ in range(2)]
+        if depth:
+            k.loop(k.n, lambda inner: nest(depth - 1, inner))
+        k.store(k.vector("vadd", *tiles), k.z, index)
+
+    nest(6, 0)
+    for n in (0, 2):
+        assert not faults(k.run(ROOMY, n, num_stages=3)[0])

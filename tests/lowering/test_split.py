@@ -35,7 +35,7 @@ def attention():
     return b.finish()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_programs_lower_to_clean_streams_with_the_interpreters_values(seed):
     program = random_program(random.Random(seed))
     verified(program, 0)

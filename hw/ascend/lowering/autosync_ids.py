@@ -1,5 +1,7 @@
 """Fits the edges between one pair of pipes into that pair's flag ids."""
 
+from bisect import bisect, insort
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -24,7 +26,8 @@ def assign_ids(edges: Sequence[Edge], free: Sequence[int], outline: Outline) -> 
     """Priming early lets one loop overlap the next, but holds ids for longer. So it is the first thing given up."""
     edges = list(edges)
     while True:
-        for level in (None, 0, -1):
+        widths = Counter(edge.block for edge in edges for _ in range(edge.distance))
+        for level in (None, 0, -1) if max(widths.values(), default=0) <= len(free) else ():
             assignments, failed = _colour(edges, free, outline, level)
             if not failed:
                 return assignments
@@ -55,16 +58,22 @@ def _colour(
             start, end = outline.end[edge.after.op], outline.start[edge.before.op]
         else:
             start, end = (outline.start[loop], outline.end[loop]) if loop else (0, 2 * len(outline.start))
-        idle = {n for n in free if not any(low <= end and start <= high for low, high in reversed(held[n]))}
+        idle = {n for n in free if not _is_held(held[n], start, end)}
         width = max(edge.distance, 1)
         first = next((n for n in free if idle.issuperset(range(n, n + width))), None)
         if first is None:
             failed.append(edge)
             continue
         for number in range(first, first + width):
-            held[number].append((start, end))
+            insort(held[number], (start, end))
         assignments.append(Assignment(edge, first, loop, edge.adjacent))
     return assignments, failed
+
+
+def _is_held(spans: Sequence[tuple[int, int]], start: int, end: int) -> bool:
+    """The spans are disjoint and in order."""
+    earlier = bisect(spans, (end + 1, 0))
+    return earlier > 0 and spans[earlier - 1][1] >= start
 
 
 def _merge_two(edges: list[Edge], outline: Outline) -> bool:

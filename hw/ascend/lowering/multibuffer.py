@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tiletick.hw.ascend.lowering.editing import walk
 from tiletick.hw.ascend.lowering.liveness import Life
 from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
 from tiletick.sim.findings import Finding, Label
@@ -10,6 +11,7 @@ Slots = dict[Life, int]
 
 _TRANSFER_PIPES = {"MTE2", "MTE3", "FIX"}
 _MAX_STEPS = 8
+_MAX_LISTED = 6
 
 
 def wanted_slots(life: Life, options: Options) -> int:
@@ -32,16 +34,13 @@ def fallbacks(wanted: Slots) -> Iterator[Slots]:
     if slots != wanted:
         yield slots
     rotating = [life for life, count in slots.items() if count > 1]
-    nested = {life.loop for life in rotating if any(_encloses(life, other) for other in rotating)}
-    rotating.sort(key=lambda life: (life.loop not in nested, "MTE2" in life.writers, -life.storage.size))
+    loops = {life.loop for life in rotating if life.loop}
+    outer = {loop for loop in loops if len(loops.intersection(walk(loop))) > 1}
+    rotating.sort(key=lambda life: (life.loop not in outer, "MTE2" in life.writers, -life.storage.size))
     stride = -(-len(rotating) // _MAX_STEPS)
     for start in range(0, len(rotating), stride or 1):
         slots = slots | dict.fromkeys(rotating[start : start + stride], 1)
         yield slots
-
-
-def _encloses(outer: Life, inner: Life) -> bool:
-    return outer.loop is not None and any(op is inner.loop for region in outer.loop.regions for op in region.walk())
 
 
 def note_lost_slots(space: str, capacity: int, wanted: Slots, given: Slots) -> Sequence[Finding]:
@@ -53,7 +52,7 @@ def note_lost_slots(space: str, capacity: int, wanted: Slots, given: Slots) -> S
         Label(
             life.alloc.site, f"{life.alloc.results[0].name or 'this buffer'} has one slot of {life.storage.size} bytes"
         )
-        for life in lost
+        for life in lost[:_MAX_LISTED]
     ]
     message = (
         f"multi-buffering does not fit in the {capacity} bytes of {space}: {len(lost)} of "
