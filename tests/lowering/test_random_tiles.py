@@ -75,10 +75,10 @@ class Generator:
             index = self.lanes(shape, axis) * self.random.choice((1, 1, 2, -1)) + self.scalar(-3, 3)
             clause = self.random.choice(
                 [
-                    lambda: self.k.compare(
+                    lambda index=index: self.k.compare(
                         self.random.choice(("lt", "le", "gt", "ge", "eq")), index, self.scalar(0, 9)
                     ),
-                    lambda: index < self.scalar(0, 30),  # noqa: B023
+                    lambda index=index: index < self.scalar(0, 30),
                     lambda: self.scalar(0, 9) > 1,
                     lambda: self.load(I32, shape, masked=False) > 2,
                 ]

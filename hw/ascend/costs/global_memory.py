@@ -143,7 +143,7 @@ class GlobalMemory:
             waits = address + one.scalar + one.latency + (self._hit_latency if mode == Mode.ATOMIC else 0)
             busy, on_miss = rows * (one.busy + waits), rows * (one.busy_on_miss + waits + missing)
             slots = rows * one.slots
-        note = "scalar loop" if near is None else "row by row" if rows > 2 else ""
+        note = "" if rows <= 2 else "scalar loop" if near is None else "row by row"
         timing = Timing(rows * row.layout.nbytes, slots, ceil(busy), ceil(on_miss), 0, 1, note)
         serve = {Mode.READ: self._read, Mode.ATOMIC: self._update}.get(mode, self._write)
         book = partial(serve, timing, touched.allocation.memory, touched.address, pattern)
