@@ -8,7 +8,7 @@ import numpy as np
 import triton
 import triton.language as tl
 from kernels_common import Case, floats, integers
-from triton.language.extra import libdevice
+from triton.language.extra import libdevice  # noqa: F401  (the expressions use it)
 
 f, g = floats(8, 16), floats(8, 16, seed=1)
 p = np.abs(f) + np.float32(0.25)

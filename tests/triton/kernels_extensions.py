@@ -71,6 +71,14 @@ def indexed_stores(out, x):
     al.scatter_ub_to_out(out + 128, v, 15 - grid_of(8, 16) % 16, 16, 1, (16, 1), (8, 16), (0, 0))
 
 
+@case(M, N, expected=np.take_along_axis(M[:, :8], N.reshape(8, 8), 0)[::-1])
+@triton.jit
+def indexing_as_release_3_2_spells_it(out, x, indices):
+    library = tl.extra.ascend.libdevice
+    picked = library.gather_out_to_ub(x, tl.load(indices + grid_of(8, 8)), 8, 0, (16, 1), (8, 8), (0, 0))
+    library.index_put(out, 7 - tl.arange(0, 8), picked, 0, (8, 8), (0, 0))
+
+
 @case(X, Y, 50, expected=np.where(np.arange(64) < 50, X + Y, 0), grid=(2,))
 @triton.jit
 def dsa_add_with_a_tail(out, x, y, n):

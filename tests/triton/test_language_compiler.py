@@ -62,6 +62,7 @@ def run(lines, n=3):
         ("for i in range(n): v = v.to(tl.float16)", TypeError, "Loop-carried variable v"),
         ("for i in range(n): break", CompilationError, "`break`"),
         ("for i in range(n): return", CompilationError, "`return` inside"),
+        ("for i in (0, 1): n = range(float(n))", ValueError, "constexpr"),
         ("tle.gpu.alloc(8, tl.float32)", ValueError, "tuple or a list"),
         ("tle.gpu.alloc([8], 'float32')", ValueError, "tl.dtype"),
         ("tle.gpu.alloc([8], tl.float32, scope=tle.gpu.tmem)", ValueError, "tensor memory"),
@@ -155,6 +156,16 @@ def test_aggregates_comprehensions_and_constexpr_functions():
     lines = "c = Counter(v, twice(2))\nfor i in range(n): c = c.bumped()\nparts = [c.total * k for k in (1, 2)]"
     x, _ = run(lines + "\ntl.store(x + at, parts[0] + parts[1])")
     assert x.tolist() == [(k + 12) * 3 for k in range(8)]
+
+
+def test_item_assigned_in_a_loop_is_carried():
+    x, _ = run("pair = (v, v)\nfor i in range(n): pair[1] = pair[1] + i\ntl.store(x + at, pair[0] + pair[1])")
+    assert x.tolist() == [2 * k + 3 for k in range(8)]
+
+
+def test_return_that_cannot_leave_a_with_statement_is_refused():
+    with pytest.raises(CompilationError, match="`return` inside"):
+        compiled("with dsa.hint():\n if n > 5: return\ntl.store(x, 1)")
 
 
 def test_prints(capsys):

@@ -4,14 +4,15 @@ import ast
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from types import ModuleType
 from typing import Any
 
 from tiletick.frontends.triton.compiler.source import MISSING, Source
 from tiletick.frontends.triton.language import arithmetic, directives, elementary
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
-from tiletick.frontends.triton.language.types import bare
-from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
+from tiletick.frontends.triton.language.types import bare, constexpr
+from tiletick.frontends.triton.language.values import Compound, is_number, static, tensor, to_tensor
 from tiletick.sim.program import Block
 from tiletick.sim.tiles.builder import Builder, Expr
 
@@ -50,8 +51,6 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     min: lambda *values, **named: reduce(lambda a, b: arithmetic.minimum(a, b, **named), values),
     max: lambda *values, **named: reduce(lambda a, b: arithmetic.maximum(a, b, **named), values),
     abs: elementary.abs_,
-    int: lambda x: int(static(x, "the argument of `int`")),
-    float: lambda x: float(static(x, "the argument of `float`")),
 }
 
 
@@ -132,12 +131,7 @@ class Expressions:
             if not clauses:
                 yield self.visit(node.elt)
                 return
-            over = self.visit(clauses[0].iter)
-            for item in (
-                directives.static_range(over.start, over.end, over.step)
-                if isinstance(over, directives.range_)
-                else over
-            ):
+            for item in self.visit(clauses[0].iter):
                 self.bind(clauses[0].target, bare(item))
                 if all(self.visit(test) for test in clauses[0].ifs):
                     yield from items(clauses[1:])
@@ -153,7 +147,8 @@ class Expressions:
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         value = self.visit(node.value)
-        return bare((to_tensor(value) if is_number(value) else value)[self.visit(node.slice)])
+        indexed: Any = to_tensor(value) if is_number(value) else value
+        return bare(indexed[self.visit(node.slice)])
 
     def _Attribute(self, node: ast.Attribute) -> Any:
         value = self.visit(node.value)
@@ -162,7 +157,7 @@ class Expressions:
                 return static(value, "what `.value` is taken from")
             if is_number(value):
                 value = to_tensor(value)
-            elif isinstance(value, type(ast)):
+            elif isinstance(value, ModuleType):
                 raise unsupported(f"`{ast.unparse(node)}`", f"{value.__name__} has no such name")
         return bare(getattr(value, node.attr))
 
@@ -233,6 +228,8 @@ class Expressions:
             function = directives.range_
         elif function is print:
             function = directives.device_print
+        elif function is isinstance and args[1:] == (constexpr,):
+            return not isinstance(args[0], tensor | Compound)
         elif any(function is builtin for builtin in _ON_TENSORS) and any(isinstance(x, tensor) for x in args):
             function = _ON_TENSORS[function]
         return bare(function(*args, **kwargs))

@@ -45,7 +45,7 @@ def compile_kernel(function: Function, signature: Mapping[str, Any], constexprs:
     return known.program
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     """Tells 1 from 1.0 and True, and follows changes to an object such as a layout."""
     value = types.bare(value)
     if isinstance(value, tuple | list):

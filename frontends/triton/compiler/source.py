@@ -62,8 +62,15 @@ def _nodes(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def assigned_names(statements: Iterable[ast.AST]) -> list[str]:
-    stored = (node.id for node in _nodes(statements) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    return list(dict.fromkeys(stored))
+    """Assigning to an item of a tuple gives its name a new tuple."""
+    names = {}
+    for node in _nodes(statements):
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            while isinstance(node, ast.Subscript):
+                node = node.value
+            if isinstance(node, ast.Name):
+                names[node.id] = True
+    return list(names)
 
 
 def has_return(statement: ast.stmt) -> bool:

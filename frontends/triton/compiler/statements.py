@@ -75,7 +75,9 @@ class Statements(Expressions):
             changed = list(items)
             changed[self.visit(target.slice)] = value
             self._assign(target.value, tuple(changed))
-        elif isinstance(target, ast.Attribute) and getattr(owner := self.visit(target.value), "under_construction", 0):
+        elif isinstance(target, ast.Attribute) and getattr(
+            owner := self.visit(target.value), "under_construction", False
+        ):
             setattr(owner, target.attr, value)
         else:
             for part, item in self.unpacked(target, value):
@@ -153,7 +155,7 @@ class Statements(Expressions):
             raise unsupported("`with` on anything but a scope or a hint")
         attributes = {name: value for scope in scopes for name, value in scope.attributes.items()}
         if not attributes:
-            return self.run(node.body)
+            return self._run_enclosed(node.body)
         with self.builder.inside(block := Block()):
             self._run_to_end(node.body)
         names = [name for name in assigned_names(node.body) if name in self.variables]

@@ -204,3 +204,28 @@ def index_select_simd(src: tensor, dim: int, index: tensor, src_shape: Any, src_
         strides = [prod(src_shape[axis + 1 :]) for axis in range(len(shape))]
         ends = [None if axis == dim else size for axis, size in enumerate(src_shape)]
         return memory.load(*_indexed(src, shape, dim, along(index, dim, len(shape)), strides, src_offset, ends))
+
+
+def _gather_in_3_2(
+    src: tensor,
+    index_tile: Any,
+    index_boundary: Any,
+    dim: int,
+    src_stride: Any,
+    index_shape: Any,
+    offsets: Any,
+    other: Any = None,
+) -> tensor:
+    with part_of("gather_out_to_ub"):
+        pointers, mask = _indexed(src, index_tile.shape, dim, index_tile, src_stride, offsets, index_shape)
+        return memory.load(pointers, mask & (index_tile >= 0) & (index_tile < index_boundary), other)
+
+
+def _put_in_3_2(ptr: tensor, index: tensor, value: tensor, dim: int, dst_shape: Any, dst_offset: Any) -> None:
+    strides = [prod(dst_shape[axis + 1 :]) for axis in range(len(dst_shape))]
+    ends = [None if axis == dim else size for axis, size in enumerate(dst_shape)]
+    index_put(ptr, index, value, dim, dst_shape[dim], ends, dst_offset, strides)
+
+
+IN_LIBDEVICE = {"gather_out_to_ub": _gather_in_3_2, "index_put": _put_in_3_2, "index_select_simd": index_select_simd}
+"""Release 3.2.0 keeps these in its libdevice, two of them with other parameters."""

@@ -38,21 +38,21 @@ class range_:
         warp_specialize: bool = False,
         disable_licm: bool = False,
     ) -> None:
-        self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.start: Any = 0 if arg2 is None else arg1
+        self.end: Any = arg1 if arg2 is None else arg2
         self.step = 1 if step is None else step
         hints = {"num_stages": num_stages, "unroll": loop_unroll_factor}
         self.hints = {name: static(hint, name) for name, hint in hints.items() if hint is not None}
 
-
-class static_range:
-    """A loop that is unrolled."""
-
-    def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
-        bounds = range_(arg1, arg2, step)
-        self.indices = range(*static_ints((bounds.start, bounds.end, bounds.step), "each bound of a static_range"))
-
     def __iter__(self) -> Iterator[int]:
-        return iter(self.indices)
+        """For a comprehension, or a call such as `zip`."""
+        return iter(static_range(self.start, self.end, self.step))
+
+
+def static_range(arg1: Any, arg2: Any = None, step: Any = None) -> range:
+    """A loop over anything but a `range_` is unrolled."""
+    bounds = range_(arg1, arg2, step)
+    return range(*static_ints((bounds.start, bounds.end, bounds.step), "each bound of a static_range"))
 
 
 class Scope:

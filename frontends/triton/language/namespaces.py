@@ -71,7 +71,7 @@ _METHODS = {
     "item": lambda x: shapes.reshape(x, ()),
     "to": arithmetic.cast,
 }
-_LIBDEVICE = libdevice.FUNCTIONS | _take(ascend, "gather_out_to_ub index_put index_select_simd") | _take(shapes, "flip")
+_LIBDEVICE = libdevice.FUNCTIONS | ascend.IN_LIBDEVICE | _take(shapes, "flip")
 _CUDA = {
     **_refused("tl.extra.cuda", "globaltimer smid num_threads num_warps"),
     # Launches never overlap, so one has nothing to wait for.

@@ -120,7 +120,7 @@ def copy(src: Any, dst: Any, shape: Any, offsets: Any = None) -> None:
         if isinstance(far, tensor_descriptor):
             if not isinstance(offsets, tuple | list):
                 raise ValueError("a copy through a descriptor needs one offset for each axis")
-            (far, mask), other = far.block(offsets), far.padding
+            other, (far, mask) = far.padding, far.block(offsets)
         if to_pointer(far, "copy").numel != prod(buffer.shape):
             raise RuntimeError(f"pointers of shape {list(far.shape)} do not cover {buffer}")
         if inward:
@@ -144,7 +144,8 @@ def warp_specialize(functions_and_args: Any, worker_num_warps: Any, worker_num_r
     warps, workers = static_ints(worker_num_warps, "worker_num_warps"), len(functions_and_args) - 1
     if len(warps) != workers or len(worker_num_regs) != workers:
         raise ValueError(f"worker_num_warps and worker_num_regs must each have {workers} entries, one for each worker")
-    b, blocks, forms = builder(), [], []
+    b, forms = builder(), []
+    blocks: list[Block] = []
     for entry in functions_and_args:
         if not isinstance(entry, tuple | list) or len(entry) != 2 or not isinstance(entry[1], tuple | list):
             raise ValueError("each partition must be a pair of a jit function and a tuple of its arguments")

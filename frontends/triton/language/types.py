@@ -106,7 +106,8 @@ class dtype:
     KIND = Enum("KIND", {"BOOLEAN": 0, "INTEGRAL": 1, "FLOATING": 2})
 
     def __init__(self, name: str) -> None:
-        self.name = name = bare(name)
+        name = bare(name)
+        self.name: str = name
         if not self.is_dtype(name):
             raise ValueError(f"there is no type {name}")
         self.primitive_bitwidth = _ELEMENTS[name].bits if name in _ELEMENTS else 0 if name == "void" else 8

@@ -74,7 +74,13 @@ class tensor:
         return bool(static(self, "a condition here"))
 
     def __index__(self) -> int:
-        return int(static(self, "an index or a size"))
+        return static_ints([self], "an index or a size")[0]
+
+    def __int__(self) -> int:
+        return int(static(self, "what Python takes as an int"))
+
+    def __float__(self) -> float:
+        return float(static(self, "what Python takes as a float"))
 
     def __iter__(self) -> Any:
         raise TypeError("a tensor cannot be unpacked or iterated over")
@@ -104,7 +110,7 @@ def literal_type(number: Any) -> types.dtype:
     if isinstance(number, bool | np.bool_):
         return types.int1
     if isinstance(number, float | np.floating):
-        fits = not math.isfinite(number) or number == 0 or float(_F32.tiny) <= abs(number) <= float(_F32.max)
+        fits = not math.isfinite(number) or number == 0 or float(_F32.tiny) <= abs(float(number)) <= float(_F32.max)
         return types.float32 if fits else types.float64
     for kind in (types.int32, types.uint32, types.int64, types.uint64):
         if kind.get_int_min_value() <= number <= kind.get_int_max_value():
