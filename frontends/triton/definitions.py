@@ -22,7 +22,7 @@ def kernel_names(tree: ast.Module) -> list[str]:
 
 
 def define(tree: ast.Module, path: str, wanted: Iterable[str], namespace: dict[str, Any]) -> None:
-    statements = [part for statement in tree.body for part in _split(statement)]
+    statements = [part for statement in tree.body if not _is_main_part(statement) for part in _split(statement)]
     bound = [_bound(statement) for statement in statements]
     needed, chosen = {*wanted, "*"}, set[int]()
     while more := {number for number, names in enumerate(bound) if names & needed} - chosen:
@@ -32,6 +32,10 @@ def define(tree: ast.Module, path: str, wanted: Iterable[str], namespace: dict[s
     flags = __future__.annotations.compiler_flag if lazy else 0
     module = ast.Module([statements[number] for number in sorted(chosen)], [])
     exec(compile(module, path, "exec", flags, dont_inherit=True), namespace)
+
+
+def _is_main_part(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
 
 
 def _split(statement: ast.stmt) -> Iterator[ast.stmt]:

@@ -34,11 +34,13 @@ def as_module(name: str, path: str, text: str, arguments: Sequence[str]) -> Iter
         raise SystemExit(status)
 
     os._exit = exit_at_once
+    # The command line words its own warnings differently.
+    wording, warnings.formatwarning = warnings.formatwarning, vars(warnings)["_formatwarning_orig"]
     try:
         with warnings.catch_warnings():
             yield vars(module)
     finally:
-        os._exit = leave
+        os._exit, warnings.formatwarning = leave, wording
         for stream in (sys.stdout, sys.stderr):
             if not getattr(stream, "closed", True):
                 stream.flush()
@@ -87,11 +89,8 @@ def execute(code: CodeType, namespace: dict[str, Any]) -> None:
         atexit.register = register
         for thread in set(threading.enumerate()) - threads:
             # A pool's idle workers end only when the interpreter does.
-            if (
-                not thread.daemon
-                and not thread.name.startswith("ThreadPoolExecutor")
-                and type(thread) is threading.Thread
-            ):
+            is_pool = thread.name.startswith("ThreadPoolExecutor") or type(thread).__module__.startswith("concurrent.")
+            if not (thread.daemon or is_pool):
                 thread.join()
         for function, args, kwargs in reversed(handlers):
             function(*args, **kwargs)

@@ -12,6 +12,8 @@ BROKEN_MAIN = """
 import no_such_package, math
 SCALE = tl.constexpr(math.sqrt(9))
 raise RuntimeError("the main part")
+if __name__ == "__main__":
+    SCALE = no_such_package.scale
 
 @triton.jit
 def scaled(value):
