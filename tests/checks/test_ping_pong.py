@@ -179,3 +179,13 @@ def test_a_consumer_that_waits_for_its_data_is_not_what_is_blamed():
     text = streaming(ids=1, freed=0, guard=0).replace("\n".join(USE), "\n".join(USE * 30))
     (group,) = tiletick.check(text=text).ping_pong
     assert group["limited_by_line"] == line_of(text, wait_flag("V", "MTE2"))
+
+
+def test_a_tile_that_is_all_padding_is_not_stale():
+    empty = "%r = arith.remsi %i, %c3 : index\n%real = arith.cmpi ne, %r, %c2 : index"
+    refill = "\n".join([empty, fill("fill"), barrier("ALL"), when("%real", load("fill", "in"))])
+    assert not faults(
+        streaming()
+        .replace(load("fill", "in"), barrier("ALL") + "\n" + refill)
+        .replace("%r = arith.remsi %i, %c3 : index\n%of3 = arith.index_cast %r : index to i64", "")
+    )

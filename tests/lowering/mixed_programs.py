@@ -74,7 +74,7 @@ def verified(program, n, target=TARGET, **options):
     lowered = target.lower(launch)
     timeline = target.simulate(lowered, Settings())
     # Random programs load tiles that they never use, and tiles that are all padding, which look like stale slots.
-    messages = [finding.message for finding in faults(timeline) if finding.kind != "ping-pong"]
+    messages = [finding.message for finding in faults(timeline) if finding.details.get("fault") != "unread load"]
     assert not messages, messages
     for got, wanted in zip(values, expected):
         np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-3)

@@ -190,7 +190,7 @@ def test_only_a_loaded_link_is_blamed():
 def test_one_buffer_is_serialised_by_its_refill_and_two_are_not():
     timeline = demo("single_buffer")
     bound = Analysis(timeline).bound
-    assert (bound.kind, timeline.form(bound.row).flag[2:]) == ("serialised", ("MTE3", "MTE2"))
+    assert (bound.kind, timeline.form(bound.row).flag[2:4]) == ("serialised", ("MTE3", "MTE2"))
     bound = Analysis(demo("ping_pong")).bound
     assert bound.resource == "MTE2"
     assert bound.kind != "serialised"

@@ -91,4 +91,4 @@ def describe_wait(timeline: Timeline, cause: Cause, row: int) -> str:
     if cause == Cause.BLOCKING:
         return f"{form.name}{place}, which holds the dispatcher"
     what = f"the wait for {form.flag}" if form.flag else "the barrier"
-    return f"{what} inside the op{place}" if form.hidden else f"{what}{place}"
+    return f"{what}, implicit in the op{place}" if form.hidden else f"{what}{place}"

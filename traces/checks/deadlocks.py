@@ -93,7 +93,7 @@ class _Blocked:
             message = f"{self._name(first)} waits for ever for {timeline.form(first).flag}: {self._tally(first)}"
         finding = Finding("deadlock", "error", message, details={"flags": [str(timeline.form(r).flag) for r in knot]})
         for row in knot:
-            inside = ", inside this op," if timeline.form(row).hidden else ""
+            inside = ", at an implicit wait," if timeline.form(row).hidden else ""
             text = f"{timeline.pipe_name(row)}{inside} is stuck waiting for {timeline.form(row).flag}"
             finding.labels.append(evidence.label(row, text))
             if len(knot) > 1:

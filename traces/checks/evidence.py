@@ -89,7 +89,7 @@ class Evidence:
 
     def where(self, row: int) -> str:
         """Such as "line 61 (iteration 2 of line 44)"."""
-        inside = ", inside the op" if self.timeline.form(row).hidden else ""
+        inside = ", implicit" if self.timeline.form(row).hidden else ""
         return f"line {self.line(row)} ({self.when(row) or 'outside any loop'}{inside})"
 
     def tally(self, rows: Sequence[int], noun: str) -> str:

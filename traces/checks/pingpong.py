@@ -86,10 +86,12 @@ def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: 
     loads = writes[source_of(evidence, writes) >= 0]
     fills = loads if len(loads) else fills
     reads = reads[rows.pipe[accesses.row[reads]] != rows.pipe[accesses.row[fills[0]]]]
-    slot, tile = group.slot_of(accesses.address[reads]), np.full(len(reads), -1)
-    for number in range(len(group.slots)):
-        here = np.flatnonzero(group.slot_of(accesses.address[fills]) == number)
-        tile[slot == number] = np.r_[-1, here][np.searchsorted(fills[here], reads[slot == number])]
+    # A tile that is all padding is set to a constant and never loaded. It is neither old data nor new.
+    in_place = np.isin(accesses.row[writes], accesses.row[group.accesses[accesses.mode[group.accesses] == Mode.READ]])
+    starts = writes[~in_place | np.isin(writes, fills)]
+    latest = _latest_in_slot(evidence, group, starts, reads)
+    reads = reads[(latest < 0) | np.isin(starts[latest], fills)]
+    tile = _latest_in_slot(evidence, group, fills, reads)
     filled = np.searchsorted(fills, reads)
     unread = np.r_[0, np.cumsum(~read[fills])]
     for members in groups(evidence.site[accesses.row[reads]]):
@@ -104,6 +106,16 @@ def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: 
             yield _stale(
                 evidence, group, int(reads[stale[0]]), int(tile[stale[0]]), fills[: filled[stale[0]]], len(stale)
             )
+
+
+def _latest_in_slot(evidence: Evidence, group: BufferGroup, writes: Array, reads: Array) -> Array:
+    """For each read, the position in `writes` of the last one before it in its slot, or -1."""
+    written, read = (group.slot_of(evidence.accesses.address[side]) for side in (writes, reads))
+    latest = np.full(len(reads), -1)
+    for slot in range(len(group.slots)):
+        here = np.flatnonzero(written == slot)
+        latest[read == slot] = np.r_[-1, here][np.searchsorted(writes[here], reads[read == slot])]
+    return latest
 
 
 def _once_a_fill(filled: Array) -> bool:

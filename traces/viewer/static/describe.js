@@ -47,7 +47,7 @@ export function describeRow(launch, row) {
   for (const access of accesses.slice(0, LISTED_ACCESSES)) add(...describeAccess(launch, access));
   if (accesses.length > LISTED_ACCESSES) add("and", `${accesses.length - LISTED_ACCESSES} more accesses`);
   add("from", form.origin);
-  return { title: mention(launch, row) + (form.hidden ? " (inside the op)" : ""), facts };
+  return { title: mention(launch, row) + (form.hidden ? " (implicit)" : ""), facts };
 }
 
 function describeAccess({ accesses, allocations, patterns }, access) {
