@@ -189,3 +189,8 @@ def test_a_tile_that_is_all_padding_is_not_stale():
         .replace(load("fill", "in"), barrier("ALL") + "\n" + refill)
         .replace("%r = arith.remsi %i, %c3 : index\n%of3 = arith.index_cast %r : index to i64", "")
     )
+
+
+def test_two_tiles_loaded_once_may_be_read_in_turn():
+    loads = [tile_of("first", "x"), tile_of("second", "x", "%c1"), load("ping", "first"), load("pong", "second")]
+    assert not faults(function(BUFFERS, loads, pair("MTE2", "V"), loop("%c2", slot("use", "%i", 1), *USE)))

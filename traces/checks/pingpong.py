@@ -102,6 +102,8 @@ def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: 
         passed_over = unread[filled[steps]] > unread[np.minimum(now + 1, filled[steps])]
         never_filled = (now < 0) & (filled[steps] > 0) & (producer[reads[steps]] < 0)
         stale = steps[((now >= 0) & ((now < before) | ((now == before) & passed_over))) | never_filled]
+        # Tiles that are loaded once and then swapped round a loop are not a stream, and cannot go stale.
+        stale = stale[rows.iteration[accesses.row[fills[filled[stale] - 1]]] >= 0]
         if len(stale):
             yield _stale(
                 evidence, group, int(reads[stale[0]]), int(tile[stale[0]]), fills[: filled[stale[0]]], len(stale)
