@@ -69,10 +69,13 @@ class Runner(Protocol):
     target: Target
     settings: Settings
 
-    def launch(self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False) -> Timeline:
+    def launch(
+        self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
+    ) -> Timeline:
         """Simulate a launch. A trial is timed, but neither checked nor counted in the result.
 
         `consumed` says that the caller will read the buffers, so values are computed unless the user forbade it.
+        `timing_only` says that they hold nothing, so values are never computed.
         """
 
     def repeat(self, timeline: Timeline) -> None:

@@ -2,24 +2,41 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from tiletick.frontends.library import shortcut
+from tiletick.frontends.library.shortcut import Loop, Trips
 from tiletick.frontends.library.tensor import Quantised, Tensor, stored_bytes
+from tiletick.frontends.library.tiling import Resources
+from tiletick.frontends.triton.jit import JITFunction, compile_kernel
+from tiletick.frontends.triton.language.types import constexpr
 from tiletick.sim.dtypes import Array, DType, dtype_named
-from tiletick.sim.launch import Buffer
+from tiletick.sim.launch import Buffer, Launch
+from tiletick.sim.layout import View, layout
 from tiletick.sim.protocols import Runner
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+
+# No iteration of a kernel's loops touches what another writes, even when the op works in place.
+_OPTIONS = {"inter_no_alias": True, "unit_flag": True}
+_NOWHERE = Site("")
+_OPS_IN_A_SAMPLE = 12
+"""A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
 
 
 class Device:
-    def __init__(self, runner: Runner, *, values: bool = True, site: Site = Site("")) -> None:
+    def __init__(self, runner: Runner, *, values: bool = True, site: Site = _NOWHERE) -> None:
         """Without `values` nothing is computed or stored, and a launch like an earlier one reuses its timeline.
 
         Row and expert numbers are then not read either: they are taken to be evenly spread.
         """
         self.runner, self.values, self.site = runner, values, site
+        self.resources = Resources.of(runner.target.hardware)
         self.launched: list[Timeline] = []
         self._buffers = 0
         self._known: dict[Hashable, Timeline] = {}
@@ -57,3 +74,69 @@ class Device:
         start, timelines = len(self.launched), list[Timeline]()
         yield timelines
         timelines += self.launched[start:]
+
+    def launch(self, name: str, kernel: JITFunction, arguments: Sequence[Any], loops: Sequence[Loop]) -> None:
+        """The kernel takes `arguments`, in which each tensor is a pointer, and then the trip count of each loop."""
+        tensors: list[Tensor] = []
+        signature = dict(
+            zip(kernel.arg_names, [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)], strict=True)
+        )
+        buffers = list(dict.fromkeys(tensor.buffer for tensor in tensors))
+        key = name, kernel, *signature.values(), *loops, *(_placement(tensor, buffers) for tensor in tensors)
+        if not self.values and key in self._known:
+            self.runner.repeat(self._known[key])
+            return self.launched.append(self._known[key])
+        program = compile_kernel(kernel, signature, {})
+        pointers = [View(x.buffer.allocation, x.offset, 0, layout(x.element, ())) for x in tensors]
+        grid = min(loops[0].trips, loops[0].wave), 1, 1
+
+        def lowered(trips: Trips) -> Launch:
+            launch = self.runner.target.lower(TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS))
+            return replace(launch, kernel=replace(launch.kernel, name=name), library=True)
+
+        full = tuple(loop.trips for loop in loops)
+        if self.values or self.runner.settings.exact or shortcut.is_short(loops):
+            timeline = self.runner.launch(lowered(full), consumed=self.values, timing_only=not self.values)
+        else:
+            timeline = self._shortened(lowered, loops)
+        if not self.values:
+            self._known[key] = timeline
+        return self.launched.append(timeline)
+
+    def _shortened(self, lowered: Callable[[Trips], Launch], loops: Sequence[Loop]) -> Timeline:
+        @cache
+        def trial(trips: Trips) -> tuple[int, int]:
+            timeline = self.runner.launch(lowered(trips), trial=True)
+            return timeline.total_cycles, len(timeline)
+
+        _, instructions = trial(tuple(loop.least for loop in loops))
+        longer = shortcut.affordable(loops, self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE / instructions)
+        timeline = self.runner.launch(lowered(longer), timing_only=True)
+        if longer != tuple(loop.trips for loop in loops):
+            ran = timeline.total_cycles
+            left_out = max(shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t)[0]) - ran, 0)
+            timeline.skipped_cycles += left_out
+            timeline.time_us += left_out / timeline.hardware.clock_mhz
+            timeline.exact = False
+            timeline.unchecked.append(
+                "of the long loops of library kernels, the first iterations were simulated and checked, and the time "
+                "of the others is extrapolated; --exact simulates them all"
+            )
+        return timeline
+
+
+def _typed(value: Any, tensors: list[Tensor]) -> Any:
+    """The value as part of a Triton signature. Its tensors are added to the list."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        dtype = value.element
+        return "*" + ("fp" + dtype.name[1:] if dtype.name.startswith("f") else dtype.name)
+    if isinstance(value, tuple):
+        items = [_typed(item, tensors) for item in value]
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+    return constexpr(value) if isinstance(value, str) else value
+
+
+def _placement(tensor: Tensor, buffers: Sequence[Buffer]) -> Hashable:
+    """What a tensor's address means for time: where it lies in a line, what it aliases, and whether it is cached."""
+    return tensor.offset % 512, buffers.index(tensor.buffer), tensor.buffer.cached and tensor.buffer.memory.size

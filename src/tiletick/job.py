@@ -62,12 +62,14 @@ class Simulation:
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
-    def launch(self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False) -> Timeline:
+    def launch(
+        self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
+    ) -> Timeline:
         if isinstance(launch, TileLaunch):
             launch = self.target.lower(launch)
         settings = self.settings
         small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
-        if trial:
+        if trial or timing_only:
             settings = replace(settings, values=False)
         elif self.values_optional and (small or consumed):
             settings = replace(settings, values=True)

@@ -1,0 +1,96 @@
+"""Matrix products and attention."""
+
+from tiletick.frontends.library.kernels import jit, tl
+from tiletick.frontends.library.kernels.addressing import along, corner, offset, read, window, write
+from tiletick.frontends.library.kernels.formulas import nibbles
+
+BAND = 4
+"""Tiles that run together lie in a band this many tiles across, so that they share operands in the cache."""
+LOWEST = -1e30
+
+
+@jit
+def _place(number, shape, rows, columns):
+    down, across = tl.cdiv(shape[-2], rows), tl.cdiv(shape[-1], columns)
+    *batch, i, j = corner(number, (*shape[:-2], down, across), [1 for _ in shape])
+    if min(tl.cdiv(shape[-2], rows), tl.cdiv(shape[-1], columns)) > 1:
+        i, j = tl.swizzle2d(i, j, down, across, BAND)
+    return batch, i * rows, j * columns
+
+
+@jit
+def _read_nz(w, start, rows, depth, width):
+    row, column = along(0, (rows, depth)), along(1, (rows, depth))
+    panel = tl.cdiv(w.shape[-2], 16) * 16 * width
+    first = offset(w, (*start[:-2], 0, 0)) + start[-2] * width + tl.cast(start[-1] // width, tl.int64) * panel
+    offsets = row * width + column // width * panel + column % width
+    if w.shape[-2] % rows or w.shape[-1] % depth:
+        inside = (row < w.shape[-2] - start[-2]) & (column < w.shape[-1] - start[-1])
+        return tl.load(w.pointer + first + offsets, inside, 0)
+    return tl.load(w.pointer + first + offsets)
+
+
+@jit
+def _read_quantised(w, scales, start, rows, depth, group, packed):
+    *outer, k = start
+    if packed:
+        integers = nibbles(read(w, (*outer, k // 2), (rows, depth // 2)))
+    else:
+        integers = read(w, start, (rows, depth)).to(tl.float16)
+    factors = read(scales, (*outer, k // group), (rows, depth // group))
+    return tl.reshape(tl.reshape(integers, (rows, depth // group, group)) * factors[:, :, None], (rows, depth))
+
+
+@jit
+def matmul(out, x, w, scales, storage, epilogue, block, precision, tiles, steps):
+    """`epilogue` is the scales of the columns and of the rows, and the bias."""
+    for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        batch, m, n = _place(number, out.shape, block.rows, block.columns)
+        total = tl.zeros(block[:2], tl.int32 if x.pointer.dtype.element_ty.is_int() else tl.float32)
+        for step in range(steps):
+            k = step * block.depth
+            pointers, mask = window(x, (*batch, m, k), (block.rows, block.depth))
+            a = tl.load(pointers, mask, None if mask is None else 0)
+            if scales is not None:
+                b = _read_quantised(
+                    w, scales, (*batch, n, k), block.columns, block.depth, storage.group, storage.packed
+                )
+            elif storage.panel:
+                b = _read_nz(w, (*batch, n, k), block.columns, block.depth, storage.panel)
+            else:
+                b = read(w, (*batch, n, k), (block.columns, block.depth))
+            total = tl.dot(a, b.T, total, input_precision=precision)
+        result = total
+        for factor in epilogue[:2]:
+            if factor is not None:
+                result = result.to(tl.float32) * read(factor, (*batch, m, n), block[:2]).to(tl.float32)
+        if epilogue[2] is not None:
+            result += read(epilogue[2], (*batch, m, n), block[:2]).to(result.dtype)
+        write(out, (*batch, m, n), block[:2], result)
+
+
+@jit
+def flash_attention(out, q, k, v, mask, slopes, scale, softcap, rows, keys, tiles, steps):
+    for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        *batch, row = corner(number, out.shape[:-1], (*[1 for _ in out.shape[2:]], rows))
+        query = read(q, (*batch, row, 0), (rows, q.shape[-1]))
+        peak = tl.full((rows, 1), LOWEST, tl.float32)
+        weight = tl.zeros((rows, 1), tl.float32)
+        total = tl.zeros((rows, v.shape[-1]), tl.float32)
+        for step in range(steps):
+            key = step * keys
+            scores = tl.dot(query, read(k, (*batch, key, 0), (keys, k.shape[-1])).T) * scale
+            if softcap:
+                scores = softcap - 2 * softcap / (1 + tl.exp(scores * (2 / softcap)))
+            if mask is not None:
+                bias = read(mask, (*batch, row, key), (rows, keys), float("-inf")).to(tl.float32)
+                scores += bias if slopes is None else bias * read(slopes, (*batch, row, 0), (rows, 1), 1)
+            elif k.shape[-2] % keys:
+                scores += tl.where(along(1, (rows, keys)).to(tl.float32) < k.shape[-2] - key, 0.0, float("-inf"))
+            higher = tl.maximum(peak, tl.max(scores, 1, keep_dims=True))
+            powers, fade = tl.exp(scores - higher), tl.exp(peak - higher)
+            values = read(v, (*batch, key, 0), (keys, v.shape[-1]))
+            total = total * fade + tl.dot(powers.to(values.dtype), values)
+            weight = weight * fade + tl.sum(powers, 1, keep_dims=True)
+            peak = higher
+        write(out, (*batch, row, 0), (rows, v.shape[-1]), total / tl.maximum(weight, 1e-30))

@@ -1,0 +1,128 @@
+"""Planning and launching the kernels that apply a formula to tiles of elements or of rows."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from tiletick.frontends.library.device import Device
+from tiletick.frontends.library.kernels import sweeps
+from tiletick.frontends.library.operands import Operand, merged, spread
+from tiletick.frontends.library.shortcut import Loop
+from tiletick.frontends.library.tensor import Shape, Tensor
+from tiletick.frontends.library.tiling import BLOCK, round_up, sweep_block, tile_count
+from tiletick.sim.source import InputError
+
+Given = Sequence[Tensor | Operand | None]
+
+_LEAST_FLAT, _LEAST_STRIDED = 1024, 128
+"""Elements below which work is not spread over one more core."""
+_TURNED_SIDE = 64
+_LONE_ELEMENT_BYTES = 32
+"""On chip, for an element that arrives in a burst of its own."""
+_MOST_LONE_ELEMENTS = 2048
+_MOST_SWEEPS = 8
+
+
+class Sweep(NamedTuple):
+    formula: Any
+    outputs: tuple[Operand | None, ...]
+    inputs: tuple[Operand | None, ...]
+    parameters: tuple[Any, ...]
+    shape: Shape
+    block: Shape
+    tiles: int
+    widen: bool = True
+    """Whether floats reach the formula as f32."""
+
+
+class Formula(NamedTuple):
+    """A function of `kernels.formulas`, and what it is applied to. The first output has the whole shape."""
+
+    function: Any
+    outputs: Given
+    inputs: Given = ()
+    parameters: tuple[Any, ...] = ()
+    temporaries: int = 1
+    """How many tiles of f32 it needs beside its inputs."""
+    widen: bool = True
+    leader: int | None = 0
+    """Which of the outputs and inputs decides the order of the axes. With None the last axis stays last."""
+
+
+def map_tiles(device: Device, name: str, *formulas: Formula) -> None:
+    """One launch for all the formulas, which must not depend on each other."""
+    planned = [_plan_tiles(device, each) for each in formulas if prod(_first(each.outputs).shape)]
+    for start in range(0, len(planned), _MOST_SWEEPS):
+        group = tuple(planned[start : start + _MOST_SWEEPS])
+        tiles = sum(sweep.tiles for sweep in group)
+        device.launch(name, sweeps.map_tiles, [group, tiles], [Loop("tiles", tiles, device.resources.programs)])
+
+
+def map_rows(device: Device, name: str, formula: Formula, reductions: Sequence[str], shape: Shape) -> None:
+    """An output may have rows of one element."""
+    if not prod(shape):
+        return
+    given = [*formula.outputs, *formula.inputs]
+    if any(x and x.shape[-1] not in (1, shape[-1]) for x in given):
+        raise InputError(f"the operands of {name} must have rows of {shape[-1]}")
+    operands = merged(spread(shape, given), keep=1)
+    shape = _first(operands).shape
+    room = _room(device, operands, formula)
+    limits = shape if round_up(shape[-1], BLOCK) <= room else (*(1 for _ in shape[1:]), room * 2 // 3)
+    block = sweep_block(shape, limits, device.resources.programs, room, 1, rows=True)
+    tiles, count = tile_count(shape[:-1], block[:-1]), len(formula.outputs)
+    outputs, inputs = tuple(operands[:count]), tuple(operands[count:])
+    sweep = Sweep(formula.function, outputs, inputs, formula.parameters, shape, block, tiles)
+    kernel = sweeps.map_rows if block[-1] == shape[-1] else sweeps.map_long_rows
+    device.launch(name, kernel, [sweep, tuple(reductions)], [Loop("tiles", tiles, device.resources.programs)])
+
+
+def _first(operands: Sequence[Any]) -> Any:
+    return next(x for x in operands if x)
+
+
+def _plan_tiles(device: Device, formula: Formula) -> Sweep:
+    operands = spread(_first(formula.outputs).shape or (1,), [*formula.outputs, *formula.inputs])
+    if formula.leader is not None:
+        strides = _first(operands[formula.leader :]).strides
+        order = sorted(range(len(strides)), key=lambda axis: (strides[axis] != 0, -abs(strides[axis])))
+        operands = [x and x.picked(order) for x in operands]
+    operands = _with_turns(merged(operands))
+    shape = _first(operands).shape
+    limits = list(shape)
+    for x in filter(None, operands):
+        if x.lookup:
+            limits = [1 if stride else limit for limit, stride in zip(limits, x.lookup.strides)]
+        if x.turned:
+            limits[-1] = min(limits[-1], _TURNED_SIDE)
+    least = _LEAST_FLAT if len(shape) == 1 else _LEAST_STRIDED
+    block = sweep_block(shape, tuple(limits), device.resources.programs, _room(device, operands, formula), least)
+    count = len(formula.outputs)
+    outputs, inputs = tuple(operands[:count]), tuple(operands[count:])
+    tiles = tile_count(shape, block)
+    return Sweep(formula.function, outputs, inputs, formula.parameters, shape, block, tiles, formula.widen)
+
+
+def _lies_apart(x: Operand) -> bool:
+    return bool(x.pointer) and not x.turned and x.strides[-1] not in (0, 1)
+
+
+def _with_turns(operands: list[Operand | None]) -> list[Operand | None]:
+    """If an operand's elements lie together along another axis than the last, that axis comes next to last."""
+    apart = [x for x in operands if x and _lies_apart(x) and 1 in x.strides and not x.lookup]
+    if not apart:
+        return operands
+    axis, last = apart[0].strides.index(1), len(apart[0].shape) - 1
+    order = [*(each for each in range(last) if each != axis), axis, last]
+    return [x and x._replace(turned=x in apart and x.strides[axis] == 1).picked(order) for x in operands]
+
+
+def _room(device: Device, operands: Sequence[Operand | None], formula: Formula) -> int:
+    """How many elements a tile can have, with two slots for everything that is loaded or stored."""
+    present = [x for x in operands if x]
+    each = 4 * formula.temporaries
+    for x in present:
+        wide = 4 if formula.widen and x.width < 4 else 0
+        each += 2 * x.width + wide + 2 * _LONE_ELEMENT_BYTES * _lies_apart(x) + 2 * x.width * x.turned
+    room = device.resources.tile_bytes // each
+    return min(room, _MOST_LONE_ELEMENTS) if any(map(_lies_apart, present)) else room

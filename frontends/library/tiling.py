@@ -1,0 +1,114 @@
+"""Tile sizes, from the shape and from what the target has."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from tiletick.frontends.library.tensor import FRACTAL_ROWS, Shape
+from tiletick.sim.hardware import Hardware
+
+BURST = 128
+"""Rows are cut at multiples of this many elements, so that transfers are whole sectors."""
+BLOCK = 16
+"""On chip a row takes a multiple of this many elements."""
+_TILED_AXES = 3
+_LONGEST_SIDE = 256
+_FETCH_RATE = 64
+"""Bytes that a core fetches in the time of one fractal product, when it shares HBM with few others."""
+
+
+class Resources(NamedTuple):
+    programs: int
+    """How many programs of an op without products run at once."""
+    matrix_programs: int
+    tile_bytes: int
+    """For the tiles of elementwise work."""
+    factor_bytes: int
+    """For the factors of products."""
+    sum_bytes: int
+
+    @classmethod
+    def of(cls, hardware: Hardware) -> "Resources":
+        cores = hardware.core_counts
+        room = {space.name: space.capacity for space in hardware.spaces if space.capacity}
+        if "cube" in cores:
+            return cls(cores["vector"], cores["cube"], room["UB"], room["L1"], room["L0C"])
+        # One memory holds everything. Two programs share a core, to hide each other's latency.
+        share = min(max(room.values()) // 2, 128 << 10)
+        return cls(2 * max(cores.values()), max(cores.values()), share, share, share)
+
+
+class MatrixBlock(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+def tile_count(shape: Sequence[int], block: Sequence[int]) -> int:
+    return prod(map(ceil_div, shape, block))
+
+
+def even_piece(size: int, most: int, unit: int = 1) -> int:
+    """The whole, or else the smallest multiple of `unit` that takes as few pieces as the largest does."""
+    if size <= most:
+        return size
+    return min(round_up(ceil_div(size, ceil_div(size, max(most // unit, 1) * unit)), unit), size)
+
+
+def sweep_block(shape: Shape, limits: Shape, programs: int, room: int, least: int, *, rows: bool = False) -> Shape:
+    """A block of at most `room` elements that gives each program the same work, and at least `least` elements.
+
+    `limits` bounds each axis. With `rows`, the last axis is cut only if it does not fit.
+    """
+    room, size = max(room // BLOCK, 1) * BLOCK, prod(shape)
+    wanted = max(ceil_div(size, programs * ceil_div(size, programs * room)), least)
+    length = shape[-1]
+    if not rows and length >= 2 * wanted:
+        length = min(round_up(wanted, BURST), length)
+    block = [even_piece(shape[-1], min(length, room, limits[-1]), BURST if min(room, limits[-1]) >= BURST else BLOCK)]
+    taken = round_up(block[0], BLOCK)
+    for axis in range(len(shape) - 2, -1, -1):
+        most = min(ceil_div(wanted, prod(block)), room // taken, limits[axis])
+        block.insert(0, even_piece(shape[axis], max(most, 1)) if len(block) < _TILED_AXES else 1)
+        taken *= block[0]
+    return tuple(block)
+
+
+def matrix_block(
+    shape: Shape, depth: int, width: int, resources: Resources, *, sums: int, factors: int, unit: int
+) -> MatrixBlock:
+    """For products of `shape`, with elements of `width` bytes: the block whose waves end soonest.
+
+    It holds at most `sums` results, and `factors` elements of the second operand. Its depth is a multiple of `unit`.
+    """
+    *batch, m, n = shape
+
+    def sides(size: int) -> list[int]:
+        return sorted({min(side, size) for side in range(FRACTAL_ROWS, _LONGEST_SIDE + 1, FRACTAL_ROWS)})
+
+    def padded(side: int) -> int:
+        return round_up(side, FRACTAL_ROWS)
+
+    def time(pair: tuple[int, int]) -> tuple[float, int]:
+        rows, columns = map(padded, pair)
+        tiles = prod(batch) * tile_count((m, n), pair)
+        multiplying = rows * columns * width / 2 / FRACTAL_ROWS**3
+        fetching = sum(pair) * width / _FETCH_RATE
+        return ceil_div(tiles, resources.matrix_programs) * (multiplying + fetching), -tiles
+
+    pairs = [(rows, columns) for rows in sides(m) for columns in sides(n)]
+    rows, columns = min([pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1], key=time)
+    # Each factor has two slots, so that one is filled while the other is used.
+    most = min(resources.factor_bytes // (2 * width * (padded(rows) + padded(columns))), factors // padded(columns))
+    most = min(most, max(ceil_div(depth, 4), 4 * unit))
+    deepest = max(most // unit, 1) * unit
+    exact = next((each for each in range(deepest, deepest // 2, -unit) if depth % each == 0), None)
+    return MatrixBlock(rows, columns, exact or even_piece(depth, deepest, unit))
