@@ -1,0 +1,1 @@
+"""Iluvatar CoreX GPUs: a SIMT machine that runs tile programs."""

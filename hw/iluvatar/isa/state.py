@@ -1,0 +1,142 @@
+"""The changing state of a launch, of each place for a resident block, and of each partition."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.iluvatar.chip import LSU, SMEM, Chip
+from tiletick.hw.iluvatar.costs.addresses import Footprint
+from tiletick.hw.iluvatar.costs.spread import Warps
+from tiletick.hw.iluvatar.costs.units import SM, Device
+from tiletick.hw.iluvatar.lowering import BlockKernel
+from tiletick.hw.iluvatar.remarks import Tallies
+from tiletick.sim.instruction import Cost, Instruction, Kind, Transfer
+from tiletick.sim.layout import Allocation
+from tiletick.sim.source import Site
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.thread import Run, Thread
+
+_MAX_KEY_BYTES = 64 << 20
+
+
+class Residence:
+    """The place of one block on an SM. Its partitions share it."""
+
+    def __init__(self, sm: SM, shared_bytes: int) -> None:
+        self.sm = sm
+        self.data = np.zeros(shared_bytes, np.uint8)
+        self.origins = np.zeros(shared_bytes, np.uint8)
+        """For each byte, why it is undefined, or 0."""
+        self.rings: list[Any] = []
+        self.workers: list[Worker] = []
+
+
+class Worker:
+    def __init__(self, thread: int, leader: int) -> None:
+        self.jobs: deque[tuple[int, tuple[Any, ...]]] = deque()
+        self.start, self.finish = Semaphore(thread, [leader]), Semaphore(leader, [thread])
+
+
+class Partition:
+    """One thread's own. It is `thread.state[Partition]`."""
+
+    def __init__(self, residence: Residence) -> None:
+        self.residence, self.sm = residence, residence.sm
+        self.written: set[Allocation] = set()
+        self.read: set[Allocation] = set()
+        """The shared buffers that its warps have touched since their last barrier."""
+        self.copies: dict[int, deque[str | None]] = defaultdict(deque)
+        """For each group, the pipe of each pending copy. None for one that was not asynchronous after all."""
+        self.polled: tuple[bytes | None, bytes | None] = None, None
+        """What its last poll found, and what that was compared with."""
+
+
+class Context:
+    """One launch."""
+
+    def __init__(self, run: Run, chip: Chip, kernel: BlockKernel, device: Device) -> None:
+        self.run, self.chip, self.kernel, self.device = run, chip, kernel, device
+        self.residences: dict[int, Residence] = {}
+        """By core. The one under -1 serves the blocks that are not timed."""
+        self.layouts: dict[Allocation, tuple[Any, tuple[int, ...]]] = {}
+        """Each shared buffer's swizzle and shape."""
+        self.tallies = Tallies()
+        self.words: dict[Hashable, Any] = {}
+        """The words that atomics have signalled through."""
+        self.sleepers: dict[Hashable, Any] = {}
+        """Those of them that some thread is spinning on."""
+        self._footprints: dict[Hashable, Footprint] = {}
+        self._key_bytes = 0
+
+    def footprint(self, key: Hashable) -> Footprint | None:
+        return self._footprints.get(key)
+
+    def remember(self, key: Hashable, size: int, footprint: Footprint) -> Footprint:
+        self._key_bytes += size
+        if self._key_bytes > _MAX_KEY_BYTES:
+            self._footprints.clear()
+            self._key_bytes = size
+        self._footprints[key] = footprint
+        return footprint
+
+
+class Stream:
+    """What the ops of one stream are built from."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self.context, self.chip, self.number = context, context.chip, number
+        self.warps = Warps(context.kernel.warps[number], context.chip.sm_lanes)
+        self._barriers: dict[Site, list[Instruction]] = {}
+
+    def issuing(self, instructions: float) -> int:
+        """The cycles that the warps need to issue so many instructions between them, with the SM to themselves."""
+        return ceil(ceil(instructions / self.warps.count) * self.chip.issue_interval)
+
+    def on_unit(self, unit: str, instructions: float, cycles: float, busy: int, latency: int = 0) -> Transfer:
+        def transfer(thread: Thread, start: int) -> tuple[int, int]:
+            sm = thread.state[Partition].sm
+            end = max(sm.run(getattr(sm, unit), start, instructions, cycles), start + busy)
+            return end, end + latency
+
+        return transfer
+
+    def shared_cost(
+        self, instructions: float, cycles: float, *, waiting: int = 0, latency: int = 0, note: str = ""
+    ) -> Cost:
+        """`waiting` is time in which the warps stand still, but hold no unit."""
+        busy = max(self.issuing(instructions) + waiting, ceil(cycles))
+        return Cost(busy, latency, 0, 0, self.on_unit("memory", instructions, cycles, busy, latency), note, True)
+
+    @property
+    def barrier_cycles(self) -> int:
+        """A partition has no barrier of its own in hardware: each warp takes a ticket, and polls for the rest."""
+        chip, warps = self.chip, self.warps.count
+        if warps == 1:
+            return 0
+        if len(self.context.kernel.warps) == 1:
+            return chip.barrier_cycles
+        return ceil(2 * (chip.shared_latency + warps * chip.shared_atomic_cycles))
+
+    def barrier(self, thread: Thread, site: Site) -> None:
+        """Of the partition's warps. It also waits for their stores to global memory."""
+        if site not in self._barriers:
+            cost = Cost(self.barrier_cycles, scalar=0, blocking=True)
+            self._barriers[site] = [Instruction("barrier", site, LSU, cost, kind=Kind.BARRIER, hidden=True)]
+            if len(self.context.kernel.warps) > 1 and self.warps.count > 1:
+                tickets = 2 * self.warps.count
+                cost = self.shared_cost(tickets, tickets * self.chip.shared_atomic_cycles)
+                self._barriers[site].insert(0, Instruction("barrier", site, SMEM, cost, hidden=True))
+        thread.batch += self._barriers[site]
+        own = thread.state[Partition]
+        own.written.clear()
+        own.read.clear()
+
+    def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str) -> None:
+        """The barrier that the compiler puts between accesses of different warps to one shared buffer."""
+        own = thread.state[Partition]
+        if buffer in (own.written if kind == "load" else own.read):
+            self.barrier(thread, site)
+        (own.read if kind == "load" else own.written).add(buffer)

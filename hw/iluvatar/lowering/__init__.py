@@ -1,0 +1,130 @@
+"""Lowers a tile program as the Triton backend for this chip does. The passes run in the order of `_compile`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from tiletick.hw.iluvatar.chip import Chip
+from tiletick.hw.iluvatar.lowering.copies import lower_async_loads
+from tiletick.hw.iluvatar.lowering.motion import await_loads, hoist_invariants, stage_dot_operands
+from tiletick.hw.iluvatar.lowering.partitions import split_partitions
+from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, plan_shared, tile_registers
+from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops
+from tiletick.hw.iluvatar.lowering.rewriting import cloned, users_of
+from tiletick.hw.iluvatar.lowering.selection import Selection, signals
+from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.launch import Launch
+from tiletick.sim.layout import View
+from tiletick.sim.program import Kernel, Op, Stream
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.tidy import tidy
+
+DEFAULT_WARPS, DEFAULT_STAGES = 4, 2
+_WARP_GROUP = 4
+
+
+@dataclass(eq=False, kw_only=True)
+class BlockKernel(Kernel):
+    warps: Sequence[int]
+    """For each stream."""
+    grid: Sequence[int]
+    occupancy: Occupancy
+    shared_bytes: int
+    """That its buffers reach. `occupancy` also counts what ops borrow."""
+    needs_values: bool
+    listens: bool
+    """Whether it reads what an atomic or a volatile load finds, so that atomics may order its threads."""
+    coupled: bool
+    """Whether a block may wait for another."""
+
+
+def lower(launch: TileLaunch, chip: Chip) -> Launch:
+    warps = _option(launch.options, "num_warps", DEFAULT_WARPS)
+    if warps < 1 or warps & (warps - 1) or warps > chip.sm_warps:
+        raise InputError(f"num_warps must be a power of two, at most {chip.sm_warps}, not {warps}")
+    kernel = _compile(launch, chip, warps, _option(launch.options, "num_stages", DEFAULT_STAGES))
+    if kernel.shared_bytes > chip.shared_bytes and "num_stages" not in launch.options:
+        kernel = _compile(launch, chip, warps, 1)
+    return Launch(kernel, prod(launch.grid), launch.arguments, launch.buffers)
+
+
+def _option(options: Mapping[str, Any], name: str, default: int) -> int:
+    value = options.get(name, default)
+    if not hasattr(value, "__index__") or value < 0:
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    return int(value)
+
+
+def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKernel:
+    program = launch.program
+    site = next((op.site for op in program.body.walk()), Site(next(iter(program.sources), "")))
+    (body,) = cloned(Op("scope", site, regions=[program.body]), {}).regions
+    pointers = zip(body.entry.arguments, launch.arguments)
+    prefetch_loops(body, stages, {value: at.allocation.memory for value, at in pointers if isinstance(at, View)})
+    lower_async_loads(body)
+    stage_dot_operands(body)
+    hoist_invariants(tidy(body))
+
+    forks = [op for op in body.walk() if op.name == "partitions"]
+    notes = [note for op in forks for note in _check_partitions(op, warps, chip)]
+    counts = [warps, *_worker_warps(forks)]
+    addresses = plan_shared(body)
+    shared_bytes = max((address + buffer_bytes(buffer) for buffer, address in addresses.items()), default=0)
+    registers = chip.sm_base_registers + tile_registers(body, warps * chip.sm_lanes)
+    registers = min(registers, _option(launch.options, "maxnreg", registers))
+    await_loads(body)
+
+    selection = Selection(body, chip, launch.grid, addresses)
+    machine = selection.run(body, warps)
+    machine.entry.ops.insert(0, Op("begin", site))
+    workers = [Stream(f"worker {number}", stream) for number, stream in enumerate(split_partitions(machine))]
+    users = users_of(body)
+    borrowed = max(min(shared_bytes + selection.scratch_bytes, chip.shared_bytes), shared_bytes)
+    return BlockKernel(
+        program.name,
+        [Stream("block", machine), *workers],
+        program.sources,
+        notes,
+        warps=counts,
+        grid=launch.grid,
+        occupancy=occupancy(chip, sum(counts), registers, borrowed),
+        shared_bytes=shared_bytes,
+        needs_values=selection.needs_values,
+        listens=any(signals(op) and op.results[0] in users for op in body.walk()),
+        coupled=any(map(_waits_for_blocks, body.walk())),
+    )
+
+
+def _waits_for_blocks(op: Op) -> bool:
+    if op.name == "while":
+        return any(signals(inner) for region in op.regions for inner in region.walk())
+    return op.name == "core_barrier"
+
+
+def _worker_warps(forks: Sequence[Op]) -> list[int]:
+    """A worker's warps are set aside for the whole block, so the most that any job wants."""
+    workers = max((len(op.attributes["warps"]) for op in forks), default=0)
+    return [max(count for op in forks for count in op.attributes["warps"][n : n + 1]) for n in range(workers)]
+
+
+def _check_partitions(op: Op, warps: int, chip: Chip) -> Iterator[Finding]:
+    workers = op.attributes["warps"]
+    if warps % _WARP_GROUP:
+        raise InputError(f"`warp_specialize` needs num_warps to be a multiple of {_WARP_GROUP}, not {warps}", op.site)
+    if len(workers) > chip.sm_workers:
+        raise InputError(f"at most {chip.sm_workers} workers fit in a block, not {len(workers)}", op.site)
+    if min(workers, default=1) < 1 or warps + sum(workers) > chip.sm_warps:
+        raise InputError(f"each worker needs a warp, and an SM holds {chip.sm_warps} in all", op.site)
+    for number, (count, region) in enumerate(zip(workers, op.regions[1:])):
+        if count != warps and any(value.shape for inner in region.walk() for value in inner.results):
+            yield Finding(
+                "portability",
+                "warning",
+                f"worker {number} uses block values on {count} of its own warps; the chip's compiler needs such a "
+                f"worker to have as many as the default partition, {warps}",
+                [Label(op.site)],
+                fix=f"give the worker {warps} warps",
+            )

@@ -1,0 +1,71 @@
+"""`partitions` as streams. The default partition stays in the block's own stream, and each worker gets another.
+
+fork(*values) {job, workers}    hands the first `workers` their next job, with the values that it captures
+join {workers}                  waits until they have done it
+idle, then job -> i32           a worker waits for a job, and learns its number; -1 ends the worker
+captured {job} -> values        job_done
+"""
+
+from tiletick.hw.iluvatar.lowering.rewriting import blocks_of, cloned, defined_in
+from tiletick.sim.dtypes import I1, I32
+from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.source import InputError
+
+
+def split_partitions(body: Region) -> list[Region]:
+    """Changes a machine program in place, and returns the workers' streams."""
+    forks = [op for op in body.walk() if op.name == "partitions"]
+    for op in forks:
+        if any(inner.name == "partitions" for region in op.regions for inner in region.walk()):
+            raise InputError("`warp_specialize` cannot be used inside a partition", op.site)
+    captures = [_captured(op) for op in forks]
+    for block in blocks_of(body):
+        for op in [op for op in block.ops if op in forks]:
+            job, place = forks.index(op), block.ops.index(op)
+            attributes = {"job": job, "workers": len(op.regions) - 1}
+            block.ops[place : place + 1] = [
+                Op("fork", op.site, captures[job], (), attributes, ["src"] * len(captures[job])),
+                Op("scope", op.site, _passed(op, op.regions[0]), op.results, regions=op.regions[:1]),
+                Op("join", op.site, attributes=attributes),
+            ]
+    workers = max((len(op.regions) - 1 for op in forks), default=0)
+    if workers:
+        place = len(body.entry.ops) - (body.entry.ops[-1].name == "yield")
+        body.entry.ops.insert(place, Op("fork", forks[-1].site, attributes={"job": -1, "workers": workers}))
+    return [_worker(number, forks, captures) for number in range(1, workers + 1)]
+
+
+def _passed(op: Op, region: Region) -> list[Value]:
+    return list(op.operands[: len(region.entry.arguments)])
+
+
+def _captured(op: Op) -> list[Value]:
+    values = list(op.operands)
+    for region in op.regions[1:]:
+        own = defined_in(region)
+        values += [value for inner in region.walk() for value in inner.operands if value not in own]
+    return list(dict.fromkeys(values))
+
+
+def _worker(number: int, forks: list[Op], captures: list[list[Value]]) -> Region:
+    """It goes round by branches, which unlike a loop leave no iterations in the user's findings."""
+    site, job = forks[0].site, Value(I32)
+    head = test = Block((), [Op("idle", site), Op("job", site, (), [job])])
+    blocks = [Block((), [Op("begin", site), Op("branch", site, successors=[head])]), head]
+    for index, (op, captured) in enumerate(zip(forks, captures)):
+        if number >= len(op.regions):
+            continue
+        copies = {value: Value(value.type, value.name) for value in captured}
+        receive = Op("captured", op.site, (), list(copies.values()))
+        region = op.regions[number]
+        work = cloned(Op("scope", op.site, _passed(op, region), regions=[region]), copies)
+        work.regions[0].entry.ops = [inner for inner in work.regions[0].entry.ops if inner.name != "yield"]
+        chosen = Block((), [receive, work, Op("job_done", op.site), Op("branch", site, successors=[head])])
+        wanted, equal, other = Value(I32), Value(I1), Block()
+        test.ops += [
+            Op("constant", site, (), [wanted], {"value": index}),
+            Op("cmpi", site, [job, wanted], [equal], {"predicate": "eq"}),
+            Op("cond_branch", site, [equal], roles=["condition"], successors=[chosen, other]),
+        ]
+        blocks += [chosen, test := other]
+    return Region(blocks)

@@ -1,0 +1,95 @@
+"""Addresses in shared memory, and an estimate of the registers, both from how long values live."""
+
+from itertools import accumulate
+from math import prod
+
+from tiletick.hw.iluvatar.chip import WORD
+from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, sources_of, upstream
+from tiletick.sim.program import BufferType, Region, Value
+from tiletick.sim.tiles.program import SHARED
+
+_ALIGNMENT = 16
+
+
+class Lives:
+    """The first and last position of each value, in the order that the program is written."""
+
+    def __init__(self, body: Region) -> None:
+        self.spans: dict[Value, list[int]] = {value: [0, 0] for value in body.entry.arguments}
+        self.end = 0
+        self._region(body)
+
+    def _region(self, region: Region) -> set[Value]:
+        touched: set[Value] = set()
+        for op in region.entry.ops:
+            self.end = start = self.end + 1
+            used: set[Value] = set()
+            for value in op.operands:
+                self.spans[value][1] = start
+            for inner in op.regions:
+                self.spans.update({value: [self.end + 1] * 2 for value in inner.entry.arguments})
+                used |= self._region(inner)
+            for value in used:
+                span = self.spans[value]
+                if op.name == "partitions" and value.space:  # they run together, in whatever order they are written
+                    span[:] = min(span[0], start), self.end
+                elif op.name in ("for", "while") and span[0] < start:
+                    span[1] = self.end
+            self.spans.update({value: [self.end, self.end] for value in op.results})
+            touched.update(used, op.operands)
+        return touched
+
+
+def buffer_bytes(buffer: Value) -> int:
+    assert isinstance(buffer.type, BufferType)
+    return prod(size or 0 for size in buffer.type.shape) * buffer.dtype.numpy.itemsize
+
+
+def plan_shared(body: Region) -> dict[Value, int]:
+    """The address of each `alloc`: the lowest that is free for as long as any view of it lives."""
+    lives, sources = Lives(body), sources_of(body)
+    spans = {op.results[0]: lives.spans[op.results[0]] for op in body.walk() if op.name == "alloc"}
+    for view, (first, last) in lives.spans.items():
+        for buffer in upstream([view], sources, lambda value: value.space) if view.space == SHARED else ():
+            if buffer in spans:
+                spans[buffer] = [min(spans[buffer][0], first), max(spans[buffer][1], last)]
+    for op in body.walk():
+        if op.name in ("for", "while") and any(value.space == SHARED for value in op.results):
+            carried = upstream((value for value in op.results if value.space), sources, lambda value: value.space)
+            spans.update({buffer: [0, lives.end] for buffer in carried if buffer in spans})
+    addresses: dict[Value, int] = {}
+    for buffer, (first, last) in spans.items():
+        taken = sorted(
+            (address, address + buffer_bytes(other))
+            for other, address in addresses.items()
+            if spans[other][0] <= last and first <= spans[other][1]
+        )
+        address = 0
+        for begin, end in taken:
+            if address + buffer_bytes(buffer) <= begin:
+                break
+            address = max(address, -(-end // _ALIGNMENT) * _ALIGNMENT)
+        addresses[buffer] = address
+    return addresses
+
+
+def tile_registers(body: Region, threads: int) -> int:
+    """The most registers that a thread's share of the live tiles takes.
+
+    Masks live in the scalar file, and what follows from constants alone is made again where it is needed.
+    """
+    lives = Lives(body)
+    constant: set[Value] = set()
+    change = [0.0] * (lives.end + 2)
+    for op in body.walk():
+        if op.name in ("constant", "arange") or (op.operands and not op.regions and constant.issuperset(op.operands)):
+            constant.update(op.results)
+            continue
+        made = [*op.results, *(value for region in op.regions for value in region.entry.arguments)]
+        for value in made if op.name not in VIEWS else ():
+            if value.shape and value.dtype.bits > 1:
+                first, last = lives.spans[value]
+                registers = -(-prod(value.shape) // threads) * value.dtype.bits / (8 * WORD)
+                change[first] += registers
+                change[last] -= registers
+    return round(max(accumulate(change)))

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from tiletick.sim.figures import Figures
+from tiletick.sim.protocols import Machine, Target, hookimpl
+
+
+def _build(figures: Figures) -> Target:
+    from tiletick.hw.iluvatar.target import Iluvatar
+
+    return Iluvatar(figures)
+
+
+@hookimpl
+def tiletick_targets() -> list[Machine]:
+    return [Machine("iluvatar", Path(__file__).with_name("targets"), _build)]
