@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tiletick.sim.timeline import Timeline
+
 
 class Entry(NamedTuple):
     """One of the result's `launches`. It has no time if it was not modelled."""
@@ -29,6 +31,32 @@ class Table(NamedTuple):
     """How many the terminal shows. With 0 the table is only in the report."""
 
 
+class Link(NamedTuple):
+    """A table's cell that opens a launch in the report."""
+
+    text: str
+    timeline: Timeline | None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Span(NamedTuple):
+    label: str
+    """Spans of one label have one colour."""
+    description: str
+    start_us: float
+    end_us: float
+    timeline: Timeline | None = None
+
+
+class Chart(NamedTuple):
+    """Lanes on one axis of time, for the report."""
+
+    title: str
+    lanes: Mapping[str, Sequence[Span]]
+
+
 @dataclass(frozen=True)
 class Account:
     launches: Sequence[Entry]
@@ -38,3 +66,4 @@ class Account:
     tables: Sequence[Table] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further keys for the JSON."""
+    charts: Sequence[Chart] = ()

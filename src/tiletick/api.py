@@ -23,6 +23,8 @@ def simulate(
 
     `values` says whether to compute them. By default they are for small launches, and always under `exact`.
     """
+    if values is False:
+        options.pop("weights", None)
     job = Job(path, options)
     if job.request.data.startswith(_ZIP):
         return _recheck(job)

@@ -1,5 +1,6 @@
 """An input that has been read and is ready to run, once or many times."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,11 @@ from tiletick.verdicts import Outcome, judge
 
 SMALL_LAUNCH_BYTES = 64 << 20
 """Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
-_FRONTEND_OPTIONS = ("entry", "dump", "compiler", "compiler_flags")
+_MODEL_OPTIONS = ("weights", "prefill", "prompt", "generate", "llama_cpp", "backend", "compare_rewrites")
+_FRONTEND_OPTIONS = ("entry", "dump", "compiler", "compiler_flags", *_MODEL_OPTIONS)
+_GGUF = b"GGUF"
+_BUNDLED = re.compile(r"[a-z]{2,}:[\w.-]*")
+"""An input that a frontend brings along, such as ggml:llama3-8b."""
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +41,13 @@ class Options(TypedDict, total=False):
     script_arguments: Sequence[str]
     compiler: str | None
     compiler_flags: Sequence[str]
+    weights: str | Path | None
+    prefill: str | Path | None
+    prompt: int | None
+    generate: int | None
+    llama_cpp: str | Path | None
+    backend: Mapping[str, str | float | bool]
+    compare_rewrites: bool
     ignore: Iterable[str]
     baseline: str | Path | None
     notes: bool
@@ -166,9 +178,22 @@ def _read(path: str | Path | None, text: str | None) -> tuple[str, bytes]:
         return str(path or "<text>"), text.encode(errors="replace")
     if path is None:
         raise TypeError("give a path, or the input itself as `text`")
+    if _BUNDLED.fullmatch(str(path)) and not Path(path).exists():
+        return str(path), b""
     if path != "-":
-        return str(path), read_bytes(path)
+        return str(path), _GGUF if _is_model(path) else read_bytes(path)
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", Site("<stdin>"))
     return "<stdin>", data
+
+
+def _is_model(path: str | Path) -> bool:
+    """A GGUF file is gigabytes of weights, so its frontend is handed only the first bytes."""
+    try:
+        if not Path(path).is_file():  # a pipe can be read only once
+            return False
+        with open(path, "rb") as file:
+            return file.read(len(_GGUF)) == _GGUF
+    except OSError:
+        return False

@@ -65,6 +65,7 @@ class Result:
                 [line for account in accounts for line in account.headline],
                 [table for account in accounts for table in account.tables],
                 {key: value for account in accounts for key, value in account.details.items()},
+                [chart for account in accounts for chart in account.charts],
             )
         return whole
 
@@ -142,7 +143,7 @@ class Result:
                 self.timelines,
                 self.findings,
                 draft / "report.html",
-                sections=account_sections(self.account),
+                sections=account_sections(self.account, self.timelines),
                 sources=self.sources,
                 unchecked=self.unchecked,
             )

@@ -39,7 +39,15 @@ def write_trace(timelines: Sequence[Timeline], path: str | Path) -> None:
 def _events(timelines: Sequence[Timeline]) -> Iterator[str]:
     tracks = _Tracks()
     origin = flows = 0
+    drawn: set[Timeline] = set()
     for timeline in timelines:
+        if timeline in drawn:  # a model repeats its kernels thousands of times
+            place, name = tracks.thread(_OVERVIEW, "launches", 0), json.dumps(timeline.name)
+            times = f'"ts":{_time(origin)},"dur":{_time(timeline.cycles)}'
+            yield f'{{"ph":"X",{place},"name":{name},"cat":"launch",{times},"args":{{"drawn":"at its first launch"}}}}'
+            origin += timeline.cycles
+            continue
+        drawn.add(timeline)
         launch = _Launch(Analysis(timeline), tracks, origin)
         yield from launch.overview()
         yield from launch.instructions()

@@ -29,6 +29,18 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("models: ggml graphs, GGUF files, and ggml:NAME").add_argument
+    add("--prompt", metavar="N", type=int, help="tokens to prefill, as in llama-bench; default 512")
+    add("--generate", metavar="N", type=int, help="tokens to decode, as in llama-bench; default 128")
+    add("--llama-cpp", metavar="PREFIX", help="where llama.cpp 9222 is installed; by default found on the PATH")
+    add("--weights", metavar="GGUF", help="compute a graph's values with these weights")
+    add("--prefill", metavar="DUMP", help="the graph that fills a decode graph's cache; by default the one beside it")
+    help = "such as pr21204=before, cumsum=on, acl_graph=off, fusion=on or host_gflops=400"
+    add("--backend", metavar="NAME=VALUE[,...]", type=_settings, action="extend", default=[], help=help)
+    add("--compare-rewrites", action="store_true", help="switch each rewrite of llama.cpp's PR 21204 alone")
+
+
 def add_finding_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("findings").add_argument
     add("--ignore", metavar="KIND[,KIND]", action="append", default=[], help="suppress findings of these kinds")
@@ -57,6 +69,11 @@ def options_of(arguments: argparse.Namespace) -> Options:
         max_instructions=arguments.max_instructions,
         max_blocks=arguments.max_blocks,
     )
+    if "backend" in arguments:
+        options["prompt"], options["generate"] = arguments.prompt, arguments.generate
+        options["weights"], options["prefill"] = arguments.weights, arguments.prefill
+        options["llama_cpp"], options["backend"] = arguments.llama_cpp, dict(arguments.backend)
+        options["compare_rewrites"] = arguments.compare_rewrites
     if "ignore" in arguments:
         options["ignore"] = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
         options["baseline"] = arguments.baseline
@@ -81,6 +98,13 @@ def _figure(text: str) -> tuple[str, float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not like capacity.UB=393216") from None
     return key.strip(), int(number) if number.is_integer() else number
+
+
+def _settings(text: str) -> list[tuple[str, str]]:
+    pairs = [each.partition("=") for each in text.split(",")]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like pr21204=before,cumsum=on")
+    return [(name, value) for name, _, value in pairs]
 
 
 def _varied(text: str) -> tuple[str, range | list[int]]:

@@ -1,15 +1,18 @@
 import argparse
 
 from tiletick.api import simulate
-from tiletick.cli.options import add_finding_options, add_input_options, options_of
+from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_result
 from tiletick.cli.streams import output_to_stderr
+from tiletick.sim.source import InputError
 
 EXAMPLES = """examples:
   tiletick run kernel.mlir --launch launch.json
   tiletick run kernel.mlir --launch launch.json --target Ascend910B3 -o out --save-outputs out
   tiletick run script.py --target Ascend910B3 -- --its --own arguments
+  tiletick run model.gguf --prompt 512 --generate 128
+  tiletick run ggml:qwen3.5-0.8b --backend pr21204=before
 """
 
 
@@ -22,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     values.add_argument("--save-outputs", metavar="DIR", help="write each output buffer here as <key>.npy")
     values.add_argument("--no-values", action="store_true", help="compute only what addresses and branches need")
     add_input_options(parser)
+    add_model_options(parser)
     add_finding_options(parser)
 
 
@@ -31,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as options["progress"], output_to_stderr(arguments.json):
         result = simulate(arguments.input, exact=arguments.exact, values=values, **options)
     if arguments.save_outputs:
+        if result.account and not result.outputs:
+            raise InputError("nothing was computed to save: that needs a graph dump with its inputs, and --weights")
         result.save_outputs(arguments.save_outputs)
     if arguments.output:
         result.save(arguments.output)

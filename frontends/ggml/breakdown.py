@@ -1,0 +1,140 @@
+"""Where a test's time goes: by cause, by op and by layer."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tiletick.frontends.ggml.graph import Graph, Node
+from tiletick.frontends.ggml.stream import CPU, KERNELS, TRANSFERS, Pass, Step
+from tiletick.sim.timeline import Timeline
+
+_LAYER = re.compile(r"^blk\.(\d{1,4})\.|-(\d{1,4})(?: |$)|^cache_[a-z]+_l(\d{1,4})")
+
+
+def layers_of(graph: Graph) -> dict[Node, str]:
+    """llama.cpp numbers only some nodes, and the weights. The others belong to the layer that was named last."""
+    layers, layer, highest = {}, "input", -1
+    for node in graph.nodes:
+        if node.works:
+            names = [node.name, *(source.name for source in node.operands if source.leaf == "weight")]
+            numbers = [int(found[found.lastindex or 0]) for found in map(_LAYER.search, names) if found]
+            if max(numbers, default=-1) > highest:
+                layer = str(highest := max(numbers))
+            elif node.name == "norm" or node.name.startswith("result_"):
+                layer = "output"
+        layers[node] = layer
+    return layers
+
+
+def op_of(step: Step) -> str:
+    return step.node.op if step.kind == KERNELS else f"{step.node.op} (CPU)" if step.kind == CPU else step.kind
+
+
+@dataclass
+class Share:
+    count: int = 0
+    kernels: int = 0
+    time_us: float = 0.0
+    kernel_us: float = 0.0
+    longest: Timeline | None = None
+    calls: dict[str, None] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        times = {"time_us": round(self.time_us, 3), "kernel_us": round(self.kernel_us, 3)}
+        return {"count": self.count, "kernels": self.kernels, **times}
+
+
+@dataclass
+class Test:
+    """One of llama-bench's tests. Counts and times are over all of its graphs' calls."""
+
+    name: str
+    passes: Sequence[Pass]
+
+    @property
+    def tokens(self) -> int:
+        return sum(each.count * each.execution.graph.tokens for each in self.passes)
+
+    @property
+    def calls(self) -> int:
+        return sum(each.count for each in self.passes)
+
+    @property
+    def time_us(self) -> float:
+        return sum(each.count * each.time_us for each in self.passes)
+
+    @property
+    def tokens_per_s(self) -> float:
+        return self.tokens / self.time_us * 1e6 if self.time_us else 0.0
+
+    @property
+    def decodes(self) -> bool:
+        return self.name.startswith("tg")
+
+    @property
+    def typical(self) -> Pass:
+        return max(self.passes, key=lambda each: each.count)
+
+    @cached_property
+    def cpu_ops(self) -> Counter[str]:
+        """In one call."""
+        return Counter(step.node.op for step in self.typical.steps if step.kind == CPU)
+
+    @cached_property
+    def layers(self) -> dict[Node, str]:
+        return {node: layer for each in self.passes for node, layer in layers_of(each.execution.graph).items()}
+
+    @cached_property
+    def by_cause(self) -> dict[str, float]:
+        causes: defaultdict[str, float] = defaultdict(float)
+        for each in self.passes:
+            for cause, time in each.causes.items():
+                causes[cause] += each.count * time
+        return dict(sorted(causes.items(), key=lambda pair: -pair[1]))
+
+    @cached_property
+    def by_op(self) -> dict[str, Share]:
+        return dict(sorted(self._shares(op_of).items(), key=lambda pair: -pair[1].time_us))
+
+    @cached_property
+    def by_layer(self) -> dict[str, Share]:
+        return self._shares(self.layer_of)
+
+    def layer_of(self, step: Step) -> str:
+        return "input" if step.kind == TRANSFERS and step.node.leaf == "input" else self.layers[step.node]
+
+    def steps(self) -> Iterator[tuple[Step, int]]:
+        return ((step, each.count) for each in self.passes for step in each.steps)
+
+    def _shares(self, key: Callable[[Step], Hashable]) -> dict[Any, Share]:
+        shares: defaultdict[Hashable, Share] = defaultdict(Share)
+        for step, count in self.steps():
+            share = shares[key(step)]
+            share.count += count
+            share.time_us += count * step.time_us
+            for kernel, _ in step.kernels or ():
+                share.kernels += count
+                share.kernel_us += count * kernel.timeline.time_us
+                share.calls[kernel.call] = None
+                if share.longest is None or kernel.timeline.time_us > share.longest.time_us:
+                    share.longest = kernel.timeline
+        return dict(shares)
+
+    def to_json(self) -> dict[str, Any]:
+        typical = self.typical
+        return {
+            "test": self.name,
+            "tokens": self.tokens,
+            "time_us": round(self.time_us, 3),
+            "tokens_per_s": round(self.tokens_per_s, 4),
+            "cpu_nodes": self.cpu_ops.total(),
+            "cpu_ops": dict(self.cpu_ops),
+            "copies": sum(len(split.copies) for split in typical.execution.splits),
+            "splits": {"cpu": sum(split.on_host for split in typical.execution.splits), **typical.modes},
+            "time_by_cause": {cause: round(time, 3) for cause, time in self.by_cause.items()},
+            "time_by_op": {op: {**share.to_json(), "calls": list(share.calls)} for op, share in self.by_op.items()},
+            "time_by_layer": {layer: share.to_json() for layer, share in self.by_layer.items()},
+        }
