@@ -5,13 +5,14 @@ when it is blocked, or must book a shared link in time order. That is exact, bec
 another process (an instruction, a free slot, a token) arrives in order and says when it is there.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
 
 from simpy import Event, Timeout
 
 from tiletick.sim.hardware import PipeSpec
-from tiletick.sim.instruction import Instruction, Kind
+from tiletick.sim.instruction import Flag, Instruction, Kind
 from tiletick.sim.recorder import ROW_BITS, pack2, pack3, pack5
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.thread import Run, Thread
@@ -39,6 +40,9 @@ class Pipe:
         """What wakes it, while it has nothing to do."""
         self.stalled: tuple[int, int, int, Semaphore | None] | None = None
         """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
+        self.flights: deque[_Flight] = deque()
+        """Transfers that do not know yet when they land, and the sets behind them."""
+        self._landed: Event | None = None
         env, recorder = core.run.env, core.run.recorder
         self._locals = core, self.queue, self.slots, env, recorder.times.frombytes, recorder.releases.frombytes
 
@@ -70,9 +74,18 @@ class Pipe:
                     if (ahead := start - env.now) > 0:
                         yield Timeout(env, ahead)
                     end, done = transfer(thread, start)
+                    if isinstance(done, Event):
+                        self._fly(_Flight(instruction, row, issue, start, end, done))
+                        continue
                 if done > self.drained:
                     self.drained = done
             elif kind is SET:
+                if transfer or self.flights:
+                    if transfer and start > env.now:
+                        yield Timeout(env, start - env.now)
+                    end, arrival = transfer(thread, start) if transfer else (end, None)
+                    self._fly(_Flight(instruction, row, issue, start, end, arrival))
+                    continue
                 done = (end if end > self.drained else self.drained) + latency
                 (instruction.port or thread.flags[instruction.flag]).post(done, (row,))  # type: ignore[index]
             elif kind is WAIT:
@@ -88,6 +101,7 @@ class Pipe:
                 if time > start:
                     end = done = time + busy
             elif kind is BARRIER:
+                yield from self.landing()
                 if self.drained > start:
                     end = done = self.drained + busy
             else:
@@ -97,6 +111,42 @@ class Pipe:
                 end = done = max(start, core.quiet_at()) + busy
             self.free = end
             record(pack5(row, issue, start, end, done))
+
+    def landing(self) -> Process:
+        while self.flights:
+            self._landed = self._landed or Event(self.core.run.env)
+            yield self._landed
+
+    def _fly(self, flight: "_Flight") -> None:
+        self.free = flight.end
+        self.flights.append(flight)
+        if flight.arrival:
+            flight.arrival.callbacks.append(self._land)
+
+    def _land(self, _: Event) -> None:
+        """Flights are retired in order, so that a set follows all that went before it."""
+        flights, run = self.flights, self.core.run
+        while flights and (flights[0].arrival is None or flights[0].arrival.triggered):
+            instruction, row, issue, start, end, arrival = flights.popleft()
+            done = max(end, arrival.value) if arrival else end  # type: ignore[type-var]
+            if instruction.kind is WORK:
+                self.drained = max(self.drained, done)
+            else:
+                done = max(done, self.drained) + instruction.cost.latency
+                (instruction.port or self.core.thread.flags[instruction.flag]).post(done, (row,))  # type: ignore[index]
+            run.recorder.times.frombytes(pack5(row, issue, start, end, done))
+        if self._landed and not flights:
+            self._landed.succeed()
+            self._landed = None
+
+
+class _Flight(NamedTuple):
+    instruction: Instruction
+    row: int
+    issue: int
+    start: int
+    end: int
+    arrival: Event | None
 
 
 class Core:
@@ -110,6 +160,7 @@ class Core:
         self.held_by: Pipe | None = None
         """The pipe that the dispatcher is waiting on."""
         self._resume: Event
+        self._flags: dict[Flag, Semaphore] = defaultdict(Semaphore)
         for pipe in self.others:
             pipe.idle = Event(run.env)
             if not pipe.inline:
@@ -117,7 +168,7 @@ class Core:
 
     def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
-        self.thread = thread
+        self.thread, thread.flags = thread, self._flags
         recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
         log = recorder.begin(thread.index, self.index, now)
         issued, note_batch = log.issued.append, log.batches.frombytes
@@ -140,7 +191,7 @@ class Core:
                 if pipe is scalar:
                     yield from scalar.work()
                     scalar.slots.clear()
-                    now = max(scalar.free, scalar.drained)
+                    now = scalar.free if scalar.free > scalar.drained else scalar.drained
                     continue
                 if pipe.inline:
                     yield from pipe.work()
@@ -158,13 +209,17 @@ class Core:
         yield from self.drain()
         log.end = max(now, self.quiet_at())
         for semaphore in thread.flags.values():
-            recorder.leftover(semaphore, thread.index)
+            if semaphore.tokens:
+                recorder.leftover(semaphore, thread.index)
+                semaphore.tokens.clear()
         return log.end
 
     def drain(self) -> Process:
         for pipe in self.others:
             while not pipe.idle:
                 yield self._hold(pipe)
+            if pipe.flights:
+                yield from pipe.landing()
 
     def quiet_at(self) -> int:
         return max(max(pipe.free, pipe.drained) for pipe in self.pipes.values())

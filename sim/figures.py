@@ -9,7 +9,6 @@ latency = 300               # a bare value overrides the figure that is inherite
 """
 
 import difflib
-import math
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +24,8 @@ MAX_EXTENDS = 16
 
 
 class Figure(NamedTuple):
-    value: float
+    value: Any
+    """A number, a word, or a list of such values."""
     unit: str = ""
     basis: str = "given"
     source: str = ""
@@ -39,6 +39,13 @@ class Figures:
     """By dotted key, such as `hbm.bandwidth`."""
 
     def __getitem__(self, key: str) -> float:
+        value = self.value(key)
+        if not isinstance(value, int | float):
+            raise InputError(f"the figure `{key}` must be a number, and not negative")
+        return value
+
+    def value(self, key: str) -> Any:
+        """For a figure that may be a word or a list."""
         if key not in self.table:
             raise InputError(f"the target {self.name} has no figure `{key}`")
         return self.table[key].value
@@ -96,13 +103,20 @@ def _figure(key: str, entry: Any, inherited: Mapping[str, Figure], sources: Mapp
         raise InputError(f"there is no figure `{key}`" + (f"; did you mean `{near[0]}`?" if near else ""))
     entry = entry if isinstance(entry, dict) else {"value": entry}
     value, basis, source = entry["value"], entry.get("basis", "given"), str(entry.get("source", ""))
-    if not isinstance(value, int | float) or not 0 <= value < 1 << 62 or math.isnan(value):
+    numeric = key in inherited and isinstance(inherited[key].value, int | float)
+    if not _well_formed(value, words=not numeric):
         raise InputError(f"the figure `{key}` must be a number, and not negative")
     if basis not in BASES:
         raise InputError(f"the basis of `{key}` must be one of {', '.join(BASES)}")
     unit = str(entry.get("unit", inherited[key].unit if inherited else ""))
     short, colon, rest = source.partition(":")
     return Figure(value, unit, basis, f"{sources.get(short, short)}{colon}{rest}")
+
+
+def _well_formed(value: Any, words: bool) -> bool:
+    if isinstance(value, list):
+        return all(_well_formed(item, words) for item in value)
+    return words if isinstance(value, str) else isinstance(value, int | float) and 0 <= value < 1 << 62
 
 
 def _site(path: Path, text: str, key: str) -> Site:

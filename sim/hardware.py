@@ -58,3 +58,5 @@ class Hardware:
     flag_rules: Sequence[FlagRule]
     paths: Mapping[str, float] = field(default_factory=dict)
     """The most bytes a cycle that one core moves between two spaces, keyed like "GM->UB"."""
+    floor: Sequence[str] = ()
+    """For an array of routers, a letter for each, row by row: C has a core, D has DRAM, and "." neither."""

@@ -61,8 +61,12 @@ class Flag(NamedTuple):
         return f"{self.family} {self.source}->{self.target} id {self.id}" if self.source else f"{self.family} {self.id}"
 
 
-Transfer = Callable[[Any, int], tuple[int, int]]
-"""Books shared links for a thread's instruction that starts now. Returns when the pipe is free, and when it is done."""
+Transfer = Callable[[Any, int], tuple[int, Any]]
+"""Books shared links for a thread's instruction that starts now. Returns when the pipe is free, and when it is done.
+
+If traffic that is yet to come decides the second, it is an event whose value is the cycle, triggered no later than
+that cycle. A set may travel in this way too.
+"""
 
 
 class Cost(NamedTuple):

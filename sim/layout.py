@@ -106,7 +106,10 @@ class Allocation:
     name: str
     space: str
     memory: str
-    """Its key in a thread's memories: the space itself on chip, one key for each global buffer."""
+    """Its key in a thread's memories: the space itself on chip, one key for each global buffer.
+
+    For a space that is `per_block`, "L1:5" is the L1 of block 5, as another block reaches it.
+    """
     address: int
     size: int | None
     """Bytes, or None for a global buffer that is as large as its use."""

@@ -206,13 +206,21 @@ class Recorder:
         mode, allocation, address, pattern, alignment = _columns(self._accesses, 5)
         row, picked = ranges((np.cumsum(counts) - counts)[issued], counts[issued])
         keys: Numbering[str] = Numbering()
-        key = np.array([keys[a.memory] for a in self._allocations], np.int64)[allocation][picked]
+        key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int64)
+        key = key[allocation][picked]
         spaces = [space.name for space in self.hardware.spaces]
         space = np.array([spaces.index(name.partition(":")[0]) for name in keys], np.uint8)
         leader: dict[int, int] = {}
         leaders = np.array([leader.setdefault(log.block, number) for number, log in enumerate(self.threads)], np.int64)
         per_block = np.array([space.per_block for space in self.hardware.spaces])[space[key]]
         owner = np.where(per_block, leaders[thread[row]], thread[row])
+        host = [
+            -1 if a.space in (GLOBAL, a.memory) else leader[int(a.memory[len(a.space) + 1 :])]
+            for a in self._allocations
+        ]
+        if max(host, default=-1) >= 0:
+            remote = np.array(host)[allocation][picked]
+            owner = np.where(remote >= 0, remote, owner)
         owner = np.where(space[key] == spaces.index(GLOBAL), -1, owner).astype(np.int64)
         width = max(len(keys), 1)
         distinct, memory = np.unique((owner + 1) * width + key, return_inverse=True)
@@ -220,12 +228,19 @@ class Recorder:
             row.astype(np.int32),
             mode.astype(np.uint8)[picked],
             memory.astype(np.int32),
-            allocation.astype(np.int32)[picked],
+            self._same_allocations()[allocation][picked],
             address[picked],
             pattern.astype(np.int32)[picked],
             alignment.astype(np.uint16)[picked],
         )
         return accesses, Memories(space[distinct % width], (distinct // width - 1).astype(np.int32))
+
+    def _same_allocations(self) -> Array:
+        """In a memory that threads share, each names a buffer for itself. The first of them stands for all."""
+        shared = {space.name for space in self.hardware.spaces if space.per_block}
+        first: dict[object, int] = {}
+        keys = ((a.name, a.space, a.address, a.size) if a.space in shared else a for a in self._allocations)
+        return np.array([first.setdefault(key, number) for number, key in enumerate(keys)], np.int32)
 
 
 def _columns(flat: Any, width: int) -> Array:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
@@ -121,12 +122,23 @@ class AllocationInfo(NamedTuple):
     given: bool
 
 
+class Place(NamedTuple):
+    """Where a link lies on `Hardware.floor`."""
+
+    network: str
+    x: int
+    y: int
+    way: str
+    """Where it leads from that router: "+x", "-x", "+y" or "-y"; "in" to its core or "out" of it; or "dram"."""
+
+
 class LinkLoad(NamedTuple):
     name: str
     rate: float
     carried: int
     unit: str = "bytes"
     """What `rate` and `carried` count."""
+    place: Place | None = None
 
 
 class Remark(NamedTuple):
@@ -176,6 +188,8 @@ class Timeline:
     printed: list[str] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     """Within a topic, the weightiest first."""
+    advice: list[Advice] | None = None
+    """The greatest gain first. None unless `advise` studied this launch."""
     exact: bool = True
     skipped_cycles: int = 0
     """What the blocks that a shortcut left out would add to `cycles`. `time_us` includes it."""

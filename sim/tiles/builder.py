@@ -117,6 +117,9 @@ class Loop:
 
 
 class Builder:
+    modules: tuple[str, ...] = (__name__, "contextlib")
+    """Their frames are passed over in finding the line that asked for an op."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.site: Site | None = None
@@ -137,7 +140,7 @@ class Builder:
             return self.site
         frame = inspect.currentframe()
         assert frame is not None
-        while frame.f_back and frame.f_globals.get("__name__") in (__name__, "contextlib"):
+        while frame.f_back and frame.f_globals.get("__name__") in self.modules:
             frame = frame.f_back
         file = frame.f_code.co_filename
         if file not in self.sources:

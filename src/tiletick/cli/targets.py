@@ -1,5 +1,6 @@
 import argparse
 import json
+import textwrap
 
 from tiletick.plugins import Plugins
 from tiletick.traces.text import printable
@@ -21,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.target:
         figures = plugins.target(arguments.target).figures
         data = {"target": figures.name, "figures": {key: figure._asdict() for key, figure in figures.table.items()}}
-        rows = [(key, f"{f.value:g} {f.unit}", f.basis, f.source) for key, f in figures.table.items()]
+        rows = [(key, f"{_shown(f.value)} {f.unit}", f.basis, f.source) for key, f in figures.table.items()]
     else:
         chips = [plugins.target(name).hardware for name in plugins.target_files]
         data = {"targets": [{"name": c.target, "clock_mhz": c.clock_mhz, "cores": c.core_counts} for c in chips]}
@@ -36,3 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     for row in rows:
         print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()))
     return 0
+
+
+def _shown(value: object) -> str:
+    """A list is cut short here, and whole in the JSON."""
+    return f"{value:g}" if isinstance(value, int | float) else textwrap.shorten(str(value), 32, placeholder=" ...")
