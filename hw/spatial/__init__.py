@@ -1,0 +1,1 @@
+"""A spatial dataflow machine: an array of cores with their own SRAM, joined by networks on chip."""

@@ -1,0 +1,119 @@
+"""Tile ops on L1 views, and single elements for a stream's own use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, Implementation, by_role
+from tiletick.hw.spatial.isa.transfers import paged
+from tiletick.hw.spatial.pages import pieces_of
+from tiletick.hw.spatial.units import Units
+from tiletick.sim.effects import Effect, Plan, Spread, apply, everywhere, lanewise, planned
+from tiletick.sim.instruction import Instruction, Mode, access
+from tiletick.sim.layout import View
+from tiletick.sim.program import Op
+from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
+
+_REARRANGING = frozenset({"broadcast", "reshape", "transpose", "flip", "concat"})
+
+
+def _function(tile_op: Op | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
+    """From the operands as they lie in L1 to what is stored, and where undefined elements go."""
+    if tile_op is None:
+        return lambda x: x, lanewise
+    function, operands = tile_function(tile_op), tile_op.operands
+
+    def compute(*values: Any) -> Any:
+        results = function(
+            *(_fitted(np.asarray(x).astype(v.dtype.numpy, copy=False), v.shape) for x, v in zip(values, operands))
+        )
+        if isinstance(results, tuple):
+            return tuple(_fitted(result, target.shape) for result, target in zip(results, targets))
+        return _fitted(results, targets[0].shape)
+
+    def spread(origins: Any, values: Any) -> Any:
+        origins = [_fitted(origin, value.shape) for origin, value in zip(origins, operands)]
+        return _fitted(_spread(tile_op, function, origins, values), targets[0].shape)
+
+    return compute, spread
+
+
+def _spread(op: Op, function: Callable[..., Any], origins: Any, values: Any) -> Any:
+    if op.name == "select":
+        return np.maximum(origins[0], np.where(_fitted(values[0], op.operands[0].shape), origins[1], origins[2]))
+    if op.name in SCALAR_OPS:
+        return lanewise(origins, values)
+    if op.name in _REARRANGING:
+        return function(*origins)
+    if op.name == "reduce":
+        return origins[0].max(op.attributes["axis"])
+    if op.name == "dot":
+        return lanewise([origins[0].max(-1, keepdims=True), origins[1].max(-2, keepdims=True), *origins[2:]], values)
+    return everywhere(origins, values)
+
+
+def _fitted(array: Any, shape: tuple[int, ...]) -> Any:
+    array = np.asarray(array)
+    if array.shape == shape:
+        return array
+    return array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape)
+
+
+def _compute(op: Op, context: Context) -> Behaviour:
+    tile_op: Op | None = op.attributes.get("op")
+    name, inputs, outputs = tile_op.name if tile_op else "copy", op.positions("src"), op.positions("dst")
+    if tile_op and name not in VALUE_OPS:
+        raise InputError(f"`{name}` is not an op on tiles")
+    if (len(inputs), len(outputs)) != ((len(tile_op.operands), len(tile_op.results)) if tile_op else (1, 1)):
+        raise InputError(f"`{name}` cannot take {len(inputs)} sources and give {len(outputs)} results")
+
+    def on(units: Units) -> Behaviour:
+        def make(*operands: Any) -> Plan:
+            sources, targets = [operands[n] for n in inputs], [operands[n] for n in outputs]
+            views = [source for source in sources if type(source) is View]
+            if any(view.space != L1 for view in (*views, *targets)):
+                raise InputError(f"`{name}` works only on L1")
+            layouts = [view.layout for view in views], [view.layout for view in targets]
+            pipe, cost = units.cost(name, *layouts, op.attributes.get("fidelity"))
+            accesses = [*(access(view, Mode.READ) for view in views), *(access(view, Mode.WRITE) for view in targets)]
+            effect = Effect(sources, targets, *_function(tile_op, targets))
+            return Plan([Instruction(name, op.site, pipe, cost, accesses)], [effect])
+
+        return planned(op, make)
+
+    by_kind, kinds = [on(units) for units in context.units], context.chip.kinds
+    if len(by_kind) == 1:
+        return by_kind[0]
+    return by_kind[0]._replace(run=lambda thread, *operands: by_kind[kinds[thread.block]].run(thread, *operands))
+
+
+def _element(op: Op, context: Context) -> Behaviour:
+    """One in DRAM takes a packet, and the stream waits for it."""
+    loads, network_of, page = op.name == "scalar_load", context.network(op), context.chip.count("dram.page")
+    pipe, pick = READ if loads else WRITE, by_role(op, "value", "memref")
+    barrier = context.barrier(op.name, op.site, pipe, hidden=True)
+
+    def run(thread: Thread, *operands: Any) -> Any:
+        value, view = (None, operands[0]) if loads else pick(operands)
+        if view.layout.size != 1:
+            raise InputError(f"`{op.name}` takes a view of one element, not {view.layout.text}")
+        accesses = [access(view, Mode.READ if loads else Mode.WRITE)]
+        if view.space == L1:
+            thread.batch.append(Instruction(op.name, op.site, CONTROL, context.sync, accesses))
+        else:
+            cost = paged(context, thread, network_of(thread), *pieces_of(view, page, 0), pipe)
+            thread.batch += [Instruction(op.name, op.site, pipe, cost, accesses), *barrier]
+        if loads:
+            return thread.load(view, op.site)
+        if thread.values:
+            apply(Effect([value], [view], lambda x: np.asarray(x).astype(view.dtype.numpy)), thread, op.site)
+        return None
+
+    return Behaviour(run, suspends=loads)
+
+
+OPS: dict[str, Implementation] = {"compute": _compute, "scalar_load": _element, "scalar_store": _element}

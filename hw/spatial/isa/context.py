@@ -1,0 +1,123 @@
+"""What the instructions of one launch share."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+from tiletick.hw.spatial.chip import Chip, Network, Router
+from tiletick.hw.spatial.noc import Noc, Route
+from tiletick.hw.spatial.units import Units
+from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
+from tiletick.sim.layout import Allocation, View
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.thread import Behaviour, Run, Thread
+
+READER, COMPUTE, WRITER = STREAMS = ("reader", "compute", "writer")
+L1 = "L1"
+CONTROL, READ, WRITE, SEND, SIGNAL = "S", "READ", "WRITE", "SEND", "SIGNAL"
+"""The stream's processor; its reads, its writes to DRAM, those to other cores, and signals that follow no write."""
+PUSHED, POPPED, SEMAPHORE, LANDED = "pushed", "popped", "semaphore", "landed"
+"""The families of flags."""
+
+MAX_PACKETS = 1 << 22
+
+
+class Context:
+    def __init__(self, run: Run, chip: Chip, units: Sequence[Units], routers: Sequence[Router]) -> None:
+        """`units` are by kind of core, and `routers` say where each block sits."""
+        self.run, self.chip, self.units, self.routers = run, chip, units, routers
+        self.noc = Noc(chip, run.env)
+        self.streams = [stream.core for stream in run.launch.kernel.streams]
+        self.sync = Cost(int(chip.figures["scalar.sync"]), scalar=1)
+        self.poll = Cost(1, scalar=0)
+        self._remote: dict[tuple[Allocation, int], Allocation] = {}
+
+    def network(self, op: Op) -> Callable[[Thread], Network]:
+        if (number := op.attributes.get("noc")) is not None:
+            named = self.chip.network(number)
+            return lambda thread: named
+        by_stream = [self.chip.networks[0 if name == READER else -1] for name in self.streams]
+        return lambda thread: by_stream[thread.index % len(by_stream)]
+
+    def block_at(self, x: int, y: int) -> int:
+        chip = self.chip
+        if not (0 <= x < chip.columns and 0 <= y < chip.rows):
+            raise InputError(f"there is no core ({x}, {y}) in an array of {chip.columns} x {chip.rows}")
+        if (block := y * chip.columns + x) >= len(self.routers):
+            raise InputError(f"the core ({x}, {y}) is not among the {len(self.routers)} of this launch")
+        return block
+
+    def rectangle(self, thread: Thread, corners: Sequence[int], loopback: bool) -> tuple[int, ...]:
+        x, y, x_end, y_end = corners
+        if self.block_at(x, y) > self.block_at(x_end, y_end) or x > x_end:
+            raise InputError(f"the rectangle from ({x}, {y}) to ({x_end}, {y_end}) ends before it begins")
+        columns = self.chip.columns
+        blocks = (row * columns + column for row in range(y, y_end + 1) for column in range(x, x_end + 1))
+        return tuple(block for block in blocks if loopback or block != thread.block)
+
+    def tree(self, network: Network, thread: Thread, blocks: Sequence[int], *, acknowledged: bool = True) -> Route:
+        targets = tuple(self.routers[block] for block in blocks)
+        across, down = zip(*targets)
+        corner = network.entry((min(across), min(down)), (max(across), max(down)))
+        return self.noc.multicast(network, self.routers[thread.block], targets, corner, acknowledged=acknowledged)
+
+    def on_block(self, view: View, block: int) -> View:
+        """The same addresses in another core's L1."""
+        own = view.allocation
+        if own.space != L1:
+            raise InputError(f"{own.name} is in {own.space}, and only L1 belongs to a core")
+        if (own, block) not in self._remote:
+            self._remote[own, block] = Allocation(
+                own.name, L1, f"{L1}:{block}", own.address, own.size, own.site, own.given
+            )
+        return View(self._remote[own, block], *view[1:])
+
+    def semaphore(self, block: int, flag: Flag) -> Semaphore:
+        key = (block, flag.family, flag.id)
+        if key not in self.run.shared:
+            self.run.shared[key] = Semaphore(block * len(self.streams))
+        found: Semaphore = self.run.shared[key]
+        return found
+
+    def transfer(self, packets: Sequence[tuple[Route, int]], gap: float, *, linked: bool = True) -> Cost:
+        """The stream's processor issues each packet, and then goes on while they travel."""
+        if not packets:
+            return Cost(1, scalar=0, blocking=True)
+        busy, send = ceil(len(packets) * gap), self.noc.send
+        return Cost(
+            busy,
+            scalar=0,
+            transfer=lambda thread, start: (start + busy, send(packets, start, gap, linked=linked)),
+            blocking=True,
+        )
+
+    @cached_property
+    def gaps(self) -> dict[str, float]:
+        """Cycles from one packet's issue to the next."""
+        return {name: self.chip.figures[f"issue.{name}"] for name in ("read", "write", "page")}
+
+    def barrier(self, name: str, site: Site, pipe: str, *, hidden: bool = False) -> list[Instruction]:
+        flag = Flag(LANDED, 0, pipe, CONTROL, f"the {pipe} transfers")
+        return [
+            Instruction(name, site, pipe, Cost(scalar=0), kind=Kind.SET, flag=flag, hidden=hidden),
+            Instruction(name, site, CONTROL, Cost(scalar=0), kind=Kind.WAIT, flag=flag, hidden=hidden),
+        ]
+
+
+Implementation = Callable[[Op, Context], Behaviour]
+
+
+def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, int]]:
+    whole, rest = divmod(size, network.packet)
+    if whole > MAX_PACKETS:
+        raise InputError(f"a transfer of {size} bytes is past the limit of {MAX_PACKETS} packets")
+    return [(route, network.packet)] * whole + [(route, rest)] * bool(rest)
+
+
+def by_role(op: Op, *roles: str) -> Callable[[Sequence[Any]], list[Any]]:
+    """Picks operands by role; None for one that the op lacks."""
+    positions = [next(iter(op.positions(role)), None) for role in roles]
+    return lambda operands: [None if position is None else operands[position] for position in positions]

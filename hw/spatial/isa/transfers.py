@@ -1,0 +1,175 @@
+"""Reads, writes and multicasts. Their values move at issue, and their packets take their time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.spatial.chip import Network
+from tiletick.hw.spatial.isa.context import L1, READ, SEND, WRITE, Context, Implementation, by_role, in_packets
+from tiletick.hw.spatial.noc import Route
+from tiletick.hw.spatial.pages import Piece, pieces_of, scattered
+from tiletick.sim.effects import Effect, apply
+from tiletick.sim.instruction import Access, Cost, Instruction, Mode, access
+from tiletick.sim.layout import GLOBAL, Pattern, View
+from tiletick.sim.program import Op
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.tiles.semantics import update
+
+
+def issue(thread: Thread, instruction: Instruction) -> None:
+    thread.batch.append(instruction)
+    thread.state[instruction.pipe] = True
+
+
+def paged(context: Context, thread: Thread, network: Network, first: int, pieces: Sequence[Piece], pipe: str) -> Cost:
+    """The cost of moving pieces of a global buffer, counted from its page `first`."""
+    key = (network.name, pipe)
+    if key not in thread.state:
+        way, core = context.noc.read if pipe == READ else context.noc.write, context.routers[thread.block]
+        thread.state[key] = [way(network, core, bank) for bank in range(len(network.banks))]
+    routes: list[Route] = thread.state[key]
+    packets = [(routes[(first + page) % len(routes)], size) for page, size in pieces]
+    if any(size > network.packet for _, size in pieces):
+        packets = [packet for route, size in packets for packet in in_packets(route, size, network)]
+    return context.transfer(packets, context.gaps["page"])
+
+
+def _copy(thread: Thread, source: View, target: View, site: Site) -> None:
+    shape = target.shape
+
+    def spread(origins: Sequence[Any], values: Sequence[Any]) -> Any:
+        return origins[0].reshape(shape)
+
+    apply(Effect([source], [target], lambda values: values.reshape(shape), spread), thread, site)
+
+
+def _require_alike(source: View, target: View) -> None:
+    if source.layout.size != target.layout.size or source.dtype.bits != target.dtype.bits:
+        raise InputError(f"a transfer cannot make {target.layout.text} of {source.layout.text}")
+
+
+def _unicast(op: Op, context: Context) -> Behaviour:
+    pick, network_of, reads = by_role(op, "src", "dst", "x", "y"), context.network(op), op.name == "read"
+    page = context.chip.count("dram.page")
+    tile = int(context.chip.figures["dram.tile"]) * op.attributes.get("tiled", True)
+
+    def run(thread: Thread, *operands: Any) -> None:
+        source, target, x, y = pick(operands)
+        _require_alike(source, target)
+        near, far = (target, source) if reads else (source, target)
+        if near.space != L1 or (far.space == GLOBAL) != (x is None):
+            raise InputError(f"`{op.name}` joins the core's L1 with global memory, or with the L1 of the core at x, y")
+        network, pipe = network_of(thread), READ if reads else WRITE if x is None else SEND
+        if x is None:
+            cost = paged(context, thread, network, *pieces_of(far, page, tile), pipe)
+        else:
+            block = context.block_at(x, y)
+            far, way = context.on_block(far, block), context.noc.read if reads else context.noc.write
+            route = way(network, context.routers[thread.block], context.routers[block])
+            cost = context.transfer(in_packets(route, far.layout.nbytes, network), context.gaps[op.name])
+            if not reads:
+                thread.state.setdefault("ways", set()).add((network.name, (block,)))
+        source, target = (far, near) if reads else (near, far)
+        issue(
+            thread, Instruction(op.name, op.site, pipe, cost, [access(source, Mode.READ), access(target, Mode.WRITE)])
+        )
+        if thread.values:
+            _copy(thread, source, target, op.site)
+
+    return Behaviour(run)
+
+
+def _multicast(op: Op, context: Context) -> Behaviour:
+    pick, network_of = by_role(op, "src", "dst", "x", "y", "x_end", "y_end"), context.network(op)
+    loopback, linked = op.attributes.get("loopback", False), op.attributes.get("linked", True)
+    plans: dict[tuple[Any, ...], tuple[Instruction, tuple[int, ...], list[View]]] = {}
+
+    def plan(thread: Thread, source: View, target: View, *corners: int) -> tuple[Instruction, Any, list[View]]:
+        _require_alike(source, target)
+        if source.space != L1:
+            raise InputError("a multicast is sent from L1")
+        blocks, network = context.rectangle(thread, corners, loopback), network_of(thread)
+        packets = in_packets(context.tree(network, thread, blocks), source.layout.nbytes, network) if blocks else []
+        targets = [context.on_block(target, block) for block in blocks]
+        accesses = [access(source, Mode.READ), *(access(view, Mode.WRITE) for view in targets)]
+        cost = context.transfer(packets, context.gaps["write"], linked=linked)
+        return Instruction(op.name, op.site, SEND, cost, accesses), (network.name, blocks), targets
+
+    def run(thread: Thread, *operands: Any) -> None:
+        if (key := (thread.index, *operands)) not in plans:
+            plans[key] = plan(thread, *pick(operands))
+        instruction, way, targets = plans[key]
+        issue(thread, instruction)
+        thread.state.setdefault("ways", set()).add(way)
+        for target in targets if thread.values else ():
+            _copy(thread, pick(operands)[0], target, op.site)
+
+    return Behaviour(run)
+
+
+def _indexed(op: Op, context: Context) -> Behaviour:
+    gathers, kind = op.name == "gather", op.attributes.get("kind")
+    pick = by_role(op, "pointer", "offsets", "mask", "dst" if gathers else "src", "compare", "old")
+    network_of, page = context.network(op), context.chip.count("dram.page")
+
+    def run(thread: Thread, *operands: Any) -> None:
+        pointer, offsets, mask, data, compare, old = pick(operands)
+        if not thread.values or pointer.space != GLOBAL or data.dtype.bits < 8:
+            raise InputError(f"`{op.name}` needs the attribute `indirect`, global memory and elements of whole bytes")
+        own, memory, width = thread.memories[L1], thread.memories[pointer.allocation.memory], data.dtype.bits // 8
+        live = np.broadcast_to(own.read(mask) != 0 if mask else True, data.shape)
+        places = np.broadcast_to(own.read(offsets), data.shape)[live].astype(np.int64)
+        addresses = pointer.address + places * width
+        mode = Mode.READ if gathers else Mode.ATOMIC if kind else Mode.WRITE
+        accesses = [access(view, Mode.READ) for view in (offsets, mask, compare) if view]
+        accesses += [access(data, Mode.WRITE if gathers else Mode.READ), *([access(old, Mode.WRITE)] if old else [])]
+        if len(places):
+            starts = tuple((np.unique(addresses) - addresses.min()).tolist())
+            accesses.append(Access(pointer.allocation, int(addresses.min()), Pattern(width, (), starts), mode))
+        pipe = READ if gathers or old else WRITE
+        cost = paged(context, thread, network_of(thread), 0, scattered(addresses, width, page), pipe)
+        issue(thread, Instruction(op.name, op.site, pipe, cost, accesses))
+
+        # Lanes outside the buffer read 0 and write nothing. The checker reports them.
+        size = pointer.allocation.size or int(addresses.max(initial=0)) + width
+        whole = View(pointer.allocation, pointer.address % width, 0, data.window((size // width,)).layout)
+        inside = (addresses >= 0) & (addresses + width <= size)
+        elements, at = memory.read(whole), addresses[inside] // width
+        lanes = np.array(live)
+        lanes[live] = inside
+        if gathers:
+            found = elements[at]
+        elif kind:
+            found = update(kind, elements, at, own.read(data)[lanes], own.read(compare)[lanes] if compare else None)
+        else:
+            elements[at] = own.read(data)[lanes]
+        if result := data if gathers else old:
+            merged = np.array(own.read(result))
+            merged[lanes] = found
+            own.write(result, merged)
+
+    return Behaviour(run)
+
+
+def _barrier(op: Op, context: Context) -> Behaviour:
+    pipes = [READ] if op.name == "read_barrier" else [WRITE, SEND]
+    steps = {pipe: context.barrier(op.name, op.site, pipe) for pipe in pipes}
+
+    def run(thread: Thread) -> None:
+        for pipe in pipes:
+            if thread.state.pop(pipe, False):
+                thread.batch += steps[pipe]
+        if SEND in pipes:
+            thread.state.pop("ways", None)
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {
+    **dict.fromkeys(("read", "write"), _unicast),
+    "multicast": _multicast,
+    **dict.fromkeys(("gather", "scatter"), _indexed),
+    **dict.fromkeys(("read_barrier", "write_barrier"), _barrier),
+}

@@ -1,0 +1,121 @@
+"""A spatial chip: each core of the array runs one block, as up to three streams that share its L1."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tiletick.hw.spatial.chip import Chip, Router
+from tiletick.hw.spatial.isa import SpatialInstructions
+from tiletick.hw.spatial.isa import context as names
+from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context
+from tiletick.hw.spatial.units import MATRIX, SCALAR, VECTOR, Units
+from tiletick.sim.engine import Core
+from tiletick.sim.executor import Executable
+from tiletick.sim.figures import Figures
+from tiletick.sim.grid import Grid, Group, Seat
+from tiletick.sim.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.launch import Launch
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.memory import Memory
+from tiletick.sim.program import Region
+from tiletick.sim.protocols import Settings
+from tiletick.sim.source import InputError
+from tiletick.sim.thread import Run, Thread
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.timeline import Timeline
+
+# A plan that overflows L1 still computes its values, up to here. The checker reports the overflow.
+_OVERFLOW_BYTES = 16 << 20
+
+
+class Spatial:
+    def __init__(self, figures: Figures) -> None:
+        self.figures = figures
+        self.chip = Chip(figures)
+        self.units = [Units(self.chip, kind) for kind in range(max(self.chip.kinds) + 1)]
+        """By kind of core."""
+        self.hardware = _describe(self.chip, self.units)
+
+    def lower(self, launch: TileLaunch) -> Launch:
+        raise InputError(f"tile programs cannot be lowered to {self.figures.name}")
+
+    def simulate(self, launch: Launch, settings: Settings) -> Timeline:
+        run, routers = Run(launch, settings, self.hardware), self._routers(launch)
+        context = Context(run, self.chip, self.units, routers)
+        limit = max(_OVERFLOW_BYTES, self.chip.l1)
+        memories = {f"{L1}:{block}": Memory(self.chip.l1, limit=limit, defined=False) for block in range(launch.blocks)}
+        streams, instructions = launch.kernel.streams, SpatialInstructions(context)
+        grid = Grid(run, [_CoreProgram(stream.body, instructions, run, memories) for stream in streams])
+        for argument in launch.arguments if run.values else ():
+            if isinstance(argument, View) and argument.space == L1:
+                for memory in memories.values():
+                    memory.write(argument, 0)
+        groups = [
+            Group([Seat(Core(run, f"{stream.core}[{x},{y}]", self.hardware.pipes), {}) for stream in streams])
+            for x, y in routers
+        ]
+        timeline = grid.simulate(groups, (), block_cycles=0, launch_us=self.figures["launch_us"])
+        timeline.links = context.noc.loads()
+        return timeline
+
+    def _routers(self, launch: Launch) -> Sequence[Router]:
+        kernel, name = launch.kernel, self.figures.name
+        kinds = [stream.core for stream in kernel.streams]
+        if len(set(kinds) & set(STREAMS)) < len(kinds) or any(stream.copies != 1 for stream in kernel.streams):
+            raise InputError(
+                f"{kernel.name} is not a program for {name}, whose cores run one each of {', '.join(STREAMS)}"
+            )
+        routers = self.chip.cores
+        for op in (op for stream in kernel.streams for op in stream.body.entry.ops if op.name == "place"):
+            routers = [(x, y) for x, y in op.attributes["routers"]]
+            if stray := [router for router in routers if router not in self.chip.workers]:
+                raise InputError(f"{name} has no core at the router {stray[0]}", op.site)
+        if launch.blocks > len(routers):
+            raise InputError(f"{kernel.name} has {launch.blocks} blocks, and {name} a core for only {len(routers)}")
+        return routers[: launch.blocks]
+
+
+class _CoreProgram(Executable):
+    """Its threads reach every core's L1, which outlives them."""
+
+    def __init__(self, body: Region, instructions: SpatialInstructions, run: Run, memories: Mapping[str, Memory]):
+        super().__init__(body, instructions, run)
+        self._memories = memories
+
+    def stream(self, thread: Thread, arguments: Sequence[Any]) -> Iterator[None]:
+        thread.memories = {**thread.memories, **self._memories, L1: self._memories[f"{L1}:{thread.block}"]}
+        return super().stream(thread, arguments)
+
+
+def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
+    pipes = [
+        PipeSpec(CONTROL, "scalar", ordered=True),
+        *(PipeSpec(name, "transfer") for name in (names.READ, names.SEND, names.SIGNAL)),
+        *(
+            PipeSpec(name, "compute", ordered=True, peak=max(kind.peaks.get(name, 0) for kind in units), inline=True)
+            for name in (MATRIX, VECTOR, SCALAR)
+        ),
+        PipeSpec(names.WRITE, "transfer"),
+    ]
+    buffers = chip.count("l1.circular_buffers")
+    rules = [
+        FlagRule(names.LANDED),
+        FlagRule(names.PUSHED, buffers, balanced=False),
+        FlagRule(names.POPPED, balanced=False),
+        FlagRule(names.SEMAPHORE, chip.count("l1.semaphores")),
+    ]
+    flit, enabled = max(network.flit for network in chip.networks), set(chip.cores)
+    floor = [
+        "".join("C" if (x, y) in enabled else "D" if (x, y) in chip.bank_at else "." for x in range(chip.size[0]))
+        for y in range(chip.size[1])
+    ]
+    return Hardware(
+        chip.figures.name,
+        chip.count("clock_mhz"),
+        pipes,
+        dict.fromkeys(STREAMS, tuple(pipe.name for pipe in pipes)),
+        dict.fromkeys(STREAMS, len(chip.cores)),
+        [SpaceSpec(GLOBAL), SpaceSpec(L1, chip.l1, chip.count("l1.alignment"), per_block=True)],
+        rules,
+        dict.fromkeys((f"{GLOBAL}->{L1}", f"{L1}->{GLOBAL}", f"{L1}->{L1}"), flit),
+        floor=floor,
+    )
