@@ -4,9 +4,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline import Remark, Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.analysis.bound import Bound
 from tiletick.traces.text import counted, printable
@@ -15,6 +16,8 @@ BAR_WIDTH = 30
 TEXT_WIDTH = 100
 LISTED_KERNELS = 8
 LISTED_LINKS = 3
+LISTED_REMARKS = 3
+"""Of each topic."""
 
 
 @dataclass
@@ -23,7 +26,8 @@ class KernelTime:
 
     name: str
     bound: Bound
-    """Of the longest launch."""
+    remarks: Sequence[Remark]
+    """Both of the longest launch."""
     launches: int = 0
     cycles: int = 0
     time_us: float = 0
@@ -83,7 +87,12 @@ class Summary:
             "links": {name: round(share, 4) for name, share in self.links.items()},
             "critical_path": dict(self.critical),
             "kernels": [
-                {**vars(kernel), "time_us": round(kernel.time_us, 6), "bound": _bound_json(kernel.bound)}
+                {
+                    **vars(kernel),
+                    "time_us": round(kernel.time_us, 6),
+                    "bound": _bound_json(kernel.bound),
+                    "remarks": [_remark_json(remark) for remark in kernel.remarks],
+                }
                 for kernel in self.kernels
             ],
         }
@@ -116,7 +125,20 @@ class Summary:
             lines += [f"    {printable(name, 24):<{width}}  {bar(share)}" for name, share in links]
         subject = f"{self.kernels[0].name}: " if len(self.kernels) > 1 else ""
         verdict = textwrap.fill(printable(subject + self.bound.sentence), TEXT_WIDTH, break_on_hyphens=False)
-        return "\n".join([*lines, "", verdict])
+        return "\n".join([*lines, *self._remark_lines(), "", verdict])
+
+    def _remark_lines(self) -> list[str]:
+        lines = []
+        for kernel in (kernel for kernel in self.kernels[:LISTED_KERNELS] if kernel.remarks):
+            lines += ["", *[f"  {printable(kernel.name, 60)}"] * (len(self.kernels) > 1)]
+            for topic, group in groupby(kernel.remarks, key=lambda remark: remark.topic):
+                texts = [f"line {r.site.line}: {r.text}" if r.site else r.text for r in group]
+                if len(texts) > LISTED_REMARKS + 1:
+                    texts[LISTED_REMARKS:] = [f"and {len(texts) - LISTED_REMARKS} more lines, which --json lists"]
+                for number, text in enumerate(texts):
+                    lead = f"    {'' if number else printable(topic, 18):<19}"
+                    lines += textwrap.wrap(printable(text), TEXT_WIDTH, initial_indent=lead, subsequent_indent=" " * 23)
+        return lines
 
     def _headline(self) -> str:
         launches = sum(kernel.launches for kernel in self.kernels)
@@ -151,7 +173,7 @@ def summarise(timelines: Sequence[Timeline]) -> Summary:
     for timeline, repeats in sorted(Counter(timelines).items(), key=lambda pair: -pair[0].total_cycles):
         analysis = Analysis(timeline)
         if timeline.name not in kernels:
-            kernels[timeline.name] = KernelTime(timeline.name, analysis.bound)
+            kernels[timeline.name] = KernelTime(timeline.name, analysis.bound, timeline.remarks)
         kernels[timeline.name].launches += repeats
         for total in (summary, kernels[timeline.name]):
             total.cycles += repeats * timeline.total_cycles
@@ -182,3 +204,8 @@ def _add_cores(cores: dict[str, CoreUse], analysis: Analysis, repeats: int) -> N
 
 def _bound_json(bound: Bound) -> dict[str, str]:
     return {"kind": bound.kind, "resource": bound.resource, "sentence": bound.sentence}
+
+
+def _remark_json(remark: Remark) -> dict[str, Any]:
+    place = {"file": remark.site.file, "line": remark.site.line} if remark.site else {}
+    return {"topic": remark.topic, "text": remark.text, **place, **remark.figures}

@@ -87,6 +87,9 @@ class _Judge:
         if load >= SATURATED or (load >= SATURATED / 2 and contention >= 2 * NOTABLE):
             sentence = f"{name}-bound: it carries {load:.0%} of what it could over the whole launch"
             queueing = f", and waiting for bandwidth is {contention:.0%} of the critical path" * (contention >= 0.01)
+            if any(link.name == name and link.unit == "cycles" for link in self.timeline.links):
+                sentence = f"{name}-bound: that unit is busy for {load:.0%} of the whole launch"
+                queueing = self.most(self.active).replace("of that", "of the critical path")
             return Bound("link", name, f"{sentence}{queueing}.", self.heaviest(reason == Reason.LINK))
         if start >= 0.5:
             sentence = (
@@ -136,6 +139,8 @@ class _Judge:
 
     def holdup(self) -> _Holdup | None:
         """Each gap between the top pipe's turns is blamed on one of the stalls that the path passes in it."""
+        if any(pipe.inline for pipe in self.timeline.hardware.pipes):
+            return None  # a warp's steps always take turns; what overlaps them is other warps
         time, cause, row = self.handoffs
         left, back = self.segments.end[self.own][:-1], self.segments.start[self.own][1:]
         last = np.searchsorted(time, back, "right") - 1

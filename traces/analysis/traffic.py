@@ -116,7 +116,7 @@ def roofline(timeline: Timeline, paths: Sequence[PathUse]) -> list[Roofline]:
     in_global = _is_global(timeline)[timeline.memories.space[timeline.accesses.memory]]
     moved = float(access_sizes(timeline)[in_global].sum())
     loads = [use.rate / use.peak for use in paths if use.peak and GLOBAL in use.name.split("->")]
-    tightest = max([*loads, *(use.share for use in link_use(timeline))], default=0)
+    tightest = max([*loads, *(k.carried / k.rate / cycles for k in timeline.links if k.unit == "bytes")], default=0)
     bandwidth = moved / cycles / tightest if moved and tightest > 0 else None
     points = []
     for number, pipe in enumerate(timeline.hardware.pipes):

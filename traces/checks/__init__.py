@@ -13,6 +13,7 @@ from tiletick.traces.checks.pingpong import find_slot_faults
 from tiletick.traces.checks.pipelining import measure_overlaps, note_lost_overlap
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
+from tiletick.traces.checks.rings import Rings
 
 
 class Verdict(NamedTuple):
@@ -28,10 +29,15 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)
     deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
+    rings = Rings(evidence)
+    races = list(find_races(evidence, buffer_groups, [fault for fault in memory_faults if fault.kind == "overlap"]))
+    for race in races:
+        rings.explain(race)
     findings = [
         *deadlocks,
         *find_flag_misuse(evidence, explained={finding.details.get("stray") for finding in deadlocks}),
-        *find_races(evidence, buffer_groups, [finding for finding in memory_faults if finding.kind == "overlap"]),
+        *rings.lapped_phases(),
+        *races,
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
         *timeline.observed,
@@ -40,4 +46,8 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
         return Verdict(findings, [])
     overlaps = measure_overlaps(evidence, buffer_groups)
     findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
-    return Verdict(findings, [overlap.to_json(evidence) for overlap in overlaps])
+    reports = [overlap.to_json(evidence) for overlap in overlaps]
+    for report, note in rings.overlaps():
+        reports.append(report)
+        findings += [note] if note else []
+    return Verdict(findings, reports)

@@ -65,6 +65,10 @@ class _Blocked:
         keys = ((thread, int(self._evidence.flag[wait])) for thread in self._setters(wait))
         return next((self._queued_set[key] for key in keys if key in self._queued_set), None)
 
+    def _phased(self, wait: int) -> bool:
+        flag, rules = self._timeline.form(wait).flag, self._timeline.hardware.flag_rules
+        return flag is not None and any(rule.phased and rule.family == flag.family for rule in rules)
+
     def _cause(self, wait: int) -> int | None:
         rows, threads = self._evidence.rows, self._timeline.threads
         if (pending := self._pending(wait)) is not None:
@@ -77,6 +81,8 @@ class _Blocked:
         # The set may be further on in a program whose dispatcher is held.
         for thread in setters:
             head = self._head.get((thread, max(int(threads.held_by[thread]), 0)))
+            if head is not None and self._phased(wait) and self._timeline.form(head).hidden:
+                return None  # that partition has finished, and is waiting for the others
             if head is not None and rows.kind[head] == Kind.WAIT:
                 return head
             if thread != rows.thread[wait]:
@@ -152,7 +158,7 @@ class _Blocked:
     def _stray_set(self, wait: int) -> int | None:
         """A set that was probably meant for this wait: nothing waits for it, and its flag is nearly the same."""
         evidence, rows, flag = self._evidence, self._evidence.rows, self._timeline.form(wait).flag
-        if flag is None or self._pending(wait) is not None:
+        if flag is None or flag.name or self._pending(wait) is not None:
             return None
         waiter = evidence.thread_rows(int(rows.thread[wait]))
         awaited = evidence.flag[waiter][rows.kind[waiter] == Kind.WAIT]
@@ -172,6 +178,8 @@ class _Blocked:
         absent, flag = self._absent.get(wait, []), timeline.form(wait).flag
         if any(threads.core[thread] < 0 for thread in absent):
             return "launch no more blocks than there are cores"
+        if any(map(self._phased, knot)):
+            return "follow each `acquire` with a `commit` and each `wait` with a `release`, as often on both sides"
         if (stray := self._stray_set(wait)) is not None:
             named = f"the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)}"
             return f"make {named} name one flag"

@@ -8,7 +8,7 @@ from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis, Reason
 from tiletick.traces.analysis.intervals import totals
 from tiletick.traces.viewer.launch import Files
-from tiletick.traces.viewer.markup import Markup, Section, element, meter, percent, table
+from tiletick.traces.viewer.markup import Markup, Section, bullets, element, meter, percent, table
 from tiletick.traces.viewer.roofline import draw_roofline
 
 PIPE_COLOURS = 7
@@ -23,7 +23,7 @@ def launch_sections(analysis: Analysis, files: Files) -> list[Section]:
     if not len(analysis.timeline):
         return []
     sections = [_pipes(analysis), _critical_path(analysis, files), _traffic(analysis), _roofline(analysis)]
-    return [section for section in sections if section]
+    return [section for section in (*sections, _remarks(analysis.timeline, files)) if section]
 
 
 def time_by_kernel(timelines: Sequence[Timeline]) -> Section:
@@ -102,14 +102,28 @@ def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:
     return element("div", *pieces, class_="stack")
 
 
+def _remarks(timeline: Timeline, files: Files) -> Section | None:
+    items = []
+    for topic, text, site, _ in timeline.remarks:
+        lead: list[object] = [f"{topic}: "]
+        if site:
+            file = files.place(site, timeline)["file"]
+            lead += [element("button", f"line {site.line}", data_file=file, data_line=site.line), " "]
+        items.append(element("span", *lead, text))
+    return Section("On this machine", bullets(items), wide=True) if items else None
+
+
 def _traffic(analysis: Analysis) -> Section | None:
     rows: list[tuple[str, str, str]] = []
     for path in analysis.paths:
         title = f"{path.rate:,.1f} bytes a cycle on each core that used it, and {path.active_rate:,.1f} while active"
         load = meter(path.rate / path.peak, title=f"{title}; the peak is {path.peak:,.0f}") if path.peak else "no peak"
         rows.append((path.name.replace("->", " → "), _size(path.bytes), load))
-    for link in analysis.links[:LISTED_LINKS]:
-        if link.bytes:
+    units = {link.name for link in analysis.timeline.links if link.unit != "bytes"}
+    for link in analysis.links[: LISTED_LINKS + len(units)]:
+        if link.bytes and link.name in units:
+            rows.append((f"{link.name} unit (shared)", "", meter(link.share)))
+        elif link.bytes:
             load = meter(link.share, title=f"the peak is {link.peak:,.0f} bytes a cycle, for all cores")
             rows.append((f"{link.name} (shared)", _size(link.bytes), load))
     return Section("Bytes moved", table(["", "bytes", "of peak"], rows)) if rows else None
