@@ -1,6 +1,7 @@
 """Tensors as kernels see them, and the rearranging of axes that keeps their loops few and their rows long."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -62,10 +63,10 @@ def spread(shape: Shape, given: Sequence[Tensor | Operand | None], *, shared: bo
     for axis, size in enumerate(shape):
         own = {each.shape[axis] for x in operands if x for each in (x, x.lookup) if each}
         steps = sorted({1, size, *own})
-        if steps[-1] != size or any(larger % smaller for smaller, larger in zip(steps, steps[1:])):
+        if steps[-1] != size or any(larger % smaller for smaller, larger in pairwise(steps)):
             shapes = " and ".join(str(list(x.shape)) for x in given if x)
             raise InputError(f"the shapes {shapes} do not broadcast to {list(shape)}")
-        parts = tuple(larger // smaller for smaller, larger in zip(steps, steps[1:])) or (1,)
+        parts = tuple(larger // smaller for smaller, larger in pairwise(steps)) or (1,)
         sizes.append(parts if shared else parts[::-1])
 
     def split(x: Operand) -> Operand:

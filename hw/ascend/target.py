@@ -50,6 +50,8 @@ class Ascend:
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         run, costs, streams = Run(launch, settings, self.hardware), Costs(self.figures), launch.kernel.streams
+        if launch.library:
+            costs.join_stream(launch)
         instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())

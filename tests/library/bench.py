@@ -45,14 +45,15 @@ class Bench:
         got = out.numpy().astype(np.float64)
         assert got.shape == np.shape(wanted)
         error = ((got - wanted) ** 2).sum() / max(np.square(wanted).sum(), 1e-30)
-        assert error <= (TOLERANCE[out.dtype.bits // 8] if tolerance is None else tolerance)
+        assert error <= (TOLERANCE[out.dtype.bits // 8] if tolerance is None else tolerance), error
         whole = out.buffer.memory.data.view(out.dtype.numpy)
         assert (whole != 77).sum() == (got != 77).sum()
         self.expect_clean()
 
     def expect_clean(self):
         findings = self.run.judged(notes=False).findings
-        assert [f"{f.kind}: {f.message}" for f in findings if f.severity != "note"] == []
+        faults = [f"{f.kind}: {f.message}" for f in findings if f.severity != "note"]
+        assert not faults, faults
         self.run.timelines.clear()
 
 

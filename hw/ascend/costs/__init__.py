@@ -10,11 +10,13 @@ from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
+from tiletick.hw.ascend.costs.starting import library_start
 from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import DType
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Access, Cost
+from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.links import Link
 from tiletick.sim.program import Op
@@ -48,8 +50,17 @@ class Costs:
         self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
         self.block_cycles = round(figures["launch.block_cycles"])
         self.launch_us = figures["launch.overhead"]
+        self._interval: float | None = None
         self.load_l0 = lru_cache(MOST_REMEMBERED)(self._load_l0)
         self.mmad = lru_cache(MOST_REMEMBERED)(self._mmad)
+
+    def join_stream(self, launch: Launch) -> None:
+        """The launch is one of a model's library kernels: its code is cold, and L2 is full."""
+        self.block_cycles, self._interval = library_start(self._figures, launch)
+        most = self._figures["l2.capacity"] * (1 if self._figures["l2.warm"] else self._figures["library.cached_share"])
+        # A lowering's workspace, which nothing has defined, is the same memory in every launch.
+        held = [b for b in launch.buffers if (b.cached and b.memory.size <= most) or not b.allocation.given]
+        self._memory.cache.fill_up({buffer.allocation.memory for buffer in held})
 
     def vector(
         self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
@@ -123,7 +134,7 @@ class Costs:
 
     def start_cycle(self, group: int, core: str) -> int:
         """The task scheduler starts cores one after another."""
-        return round(group * self._figures[f"launch.{core}_interval"])
+        return round(group * (self._figures[f"launch.{core}_interval"] if self._interval is None else self._interval))
 
 
 def peaks(figures: Figures) -> dict[str, float]:

@@ -6,6 +6,7 @@ tile is looked up and stamped at once by translating its stamps, so no Python lo
 """
 
 from collections import defaultdict, deque
+from collections.abc import Set
 from functools import lru_cache
 
 import numpy as np
@@ -36,7 +37,16 @@ class L2Cache:
         self._evicted_dirty_share = 0.0
         self._all_allocated = self._all_dirtied = 0
         self._least_dirty_share = 0.0
+        self._held: Set[str] = frozenset()
+        self._full = False
         self._make_tables()
+
+    def fill_up(self, held: Set[str]) -> None:
+        """Start as in a long stream of kernels. The `held` buffers stay in the cache throughout.
+
+        Every other sector that is written must leave some time, so it pays for one write-back as it comes in.
+        """
+        self._held, self._full = held, True
 
     def fast_forward(self, factor: float) -> None:
         """Traffic has been left out. If it would have filled the cache, new sectors now cost write-backs."""
@@ -45,6 +55,8 @@ class L2Cache:
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
+        if buffer in self._held:
+            return 0.0, 0, 0
         if self._warm_left > 0:
             self._find_warm(buffer, start, footprint)
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
@@ -54,11 +66,14 @@ class L2Cache:
 
     def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
         """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
+        if buffer in self._held:
+            return False, 0
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
         self._all_dirtied += dirtied
         self._warm_left -= dirtied
-        return dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
+        allocated, written_back = dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
+        return allocated, dirtied * SECTOR * allocated if self._full else written_back
 
     def _find_warm(self, buffer: str, start: int, footprint: Pattern) -> None:
         found, _ = self._touch(buffer, start, footprint, _IS_NEW, bytes([self._generation]) + _UNCHANGED[1:])
@@ -101,7 +116,7 @@ class L2Cache:
                 self._close_generation(dirty)
             self._dirty = 0
             self._make_tables()
-        return written_back
+        return 0 if self._full else written_back
 
     def _close_generation(self, dirty: int) -> None:
         self._closed.append(dirty)

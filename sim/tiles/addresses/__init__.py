@@ -85,6 +85,9 @@ class _Rewriter:
     def _access(self, op: Op) -> None:
         code, name = self._code, f"block_{op.name}"
         access = self._describe(op)
+        if op.name == "load" and access.is_panelled:
+            self.accesses[self._originals[op]] = access
+            return code.ops.append(access.op(name, op.site, op.results, **op.attributes))
         pieces = _without_steps(access, code)
         if access.steps and (op.name == "atomic" or not access.is_regular or _jumps_often(access)):
             lookups = (Lookup(op.group("offsets")[0], 1),)

@@ -55,6 +55,14 @@ class BlockAccess:
         """Whether the lanes that it touches follow from scalars alone."""
         return not self.lookups and not self.masks
 
+    @property
+    def is_panelled(self) -> bool:
+        """Whether it is the top left of a matrix that lies in panels of 32-byte rows, as weights in NZ layout do."""
+        width = 256 // self.pointer.dtype.bits
+        if len(self.shape) != 2 or [step[:3] for step in self.steps] != [(1, 0, width)]:
+            return False
+        return self.is_regular and self.lower == (0, 0) and self.strides == (width if self.shape[0] > 1 else 0, 1)
+
     def is_bounded(self, axis: int) -> bool:
         return self.lower[axis] != 0 or self.upper[axis] != self.shape[axis]
 

@@ -130,8 +130,28 @@ class CubeSelector(Selector[Value]):
             target = self._batches(buffer, piece.origin[:-2], piece.sizes[:-2])
             self.instruct("nd2nz", {"src": source, "dst": target, "corner": corner})
 
-        load_pieces(self, access, lambda: self._fill(buffer), transfer)
+        if access.is_panelled:
+            self._load_panels(access, buffer)
+        else:
+            load_pieces(self, access, lambda: self._fill(buffer), transfer)
         self._matrices[result] = Matrix(buffer, turned)
+
+    def _load_panels(self, access: BlockAccess, buffer: Value) -> None:
+        """The matrix is fractal already, so a plain transfer takes its panels, each in one burst."""
+        (rows, columns), width = access.upper, per_block(buffer.dtype)
+        pitch, strip = self.add(access.steps[0].jump, width), ceil_div(access.shape[0], SIDE) * SIDE * width
+        whole = self.divide(columns, width)
+
+        def transfer(first: Index, *sizes: Index) -> None:
+            start = self.weighted(access.base, [first], [pitch])
+            source = self.pointed(access.pointer, start, sizes, [pitch, width, 1])
+            target = self.window(buffer, self.multiply(first, strip), sizes, [strip, width, 1])
+            self.instruct("load", {"src": source, "dst": target})
+
+        self.when(access.is_partial(self), lambda: self._fill(buffer))
+        transfer(0, whole, rows, width)
+        rest = self.subtract(columns, self.multiply(whole, width))
+        self.when(self.compare("ne", rest, 0), lambda: transfer(whole, 1, rows, rest))
 
     def _batches(self, buffer: Value, first: Sequence[Index], count: Sequence[Index]) -> Value:
         assert isinstance(buffer.type, BufferType)

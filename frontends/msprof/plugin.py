@@ -1,0 +1,28 @@
+"""Registers the profile frontend. The operator library is imported only when a file is loaded."""
+
+from collections.abc import Sequence
+
+from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+from tiletick.sim.source import encoding_of
+
+
+class ProfileFrontend:
+    name = "msprof"
+
+    def accepts(self, request: Request) -> bool:
+        name = request.name.lower()
+        if name.endswith((".csv", ".tsv")):
+            return True
+        head = request.data[:4096].decode(encoding_of(request.data), errors="replace").lower()
+        return not name.endswith((".py", ".mlir", ".hivm")) and "input shapes" in head and "input data types" in head
+
+    def load(self, request: Request) -> Sequence[Workload]:
+        from tiletick.frontends.msprof.prediction import Profile
+        from tiletick.frontends.msprof.table import read_rows
+
+        return [Profile(request.name, read_rows(request.name, request.data))]
+
+
+@hookimpl
+def tiletick_frontends() -> list[Frontend]:
+    return [ProfileFrontend()]
