@@ -34,7 +34,7 @@ Arithmetic is done before the stream goes on.
     scalar_load(memref) -> value, scalar_store(value:, memref:)     of a view with one element, in L1 or global memory
 
 Traffic without data, for traces and microbenchmarks, names routers and not cores.
-    place {routers}                             block n sits at the n-th router, wherever the op stands
+    place {routers}                             block n sits at the n-th router, and scalar ops are free
     noc_read {router, bytes, count, noc}, noc_write {router, end?, bytes, count, noc, loopback, linked}
                                                 `router` may be a list, whose routers take turns; `end` is the far
                                                 corner of a multicast. With {gap}, packets are that far apart
@@ -53,7 +53,7 @@ OPS = {**transfers.OPS, **buffers.OPS, **semaphores.OPS, **compute.OPS, **traffi
 class SpatialInstructions:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._scalar = int(context.chip.figures["scalar.op"])
+        self._scalar = 0 if context.placed else int(context.chip.figures["scalar.op"])
 
     def behaviour(self, op: Op) -> Behaviour:
         if op.name not in OPS:

@@ -31,6 +31,7 @@ class Context:
         self.run, self.chip, self.units, self.routers = run, chip, units, routers
         self.noc = Noc(chip, run.env)
         self.streams = [stream.core for stream in run.launch.kernel.streams]
+        self.placed = any(op.name == "place" for stream in run.launch.kernel.streams for op in stream.body.entry.ops)
         self.sync = Cost(int(chip.figures["scalar.sync"]), scalar=1)
         self.poll = Cost(1, scalar=0)
         self._remote: dict[tuple[Allocation, int], Allocation] = {}

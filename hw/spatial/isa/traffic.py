@@ -42,6 +42,11 @@ def _traffic(op: Op, context: Context) -> Behaviour:
     way = context.noc.read if name == "read" else context.noc.write
     pipe = READ if name == "read" else WRITE if isinstance(ends[0], int) else SEND
 
+    if "end" not in attributes and any(not isinstance(end, int) and end not in context.chip.workers for end in ends):
+        context.run.unchecked["traffic with a router that has neither a core nor a DRAM bank is timed as a core's"] = (
+            None
+        )
+
     def run(thread: Thread) -> None:
         network, core = network_of(thread), context.routers[thread.block]
         routes = [_tree(context, network, core, op)] if "end" in attributes else [way(network, core, e) for e in ends]

@@ -1,0 +1,1 @@
+"""Tenstorrent's NoC traces, replayed on a spatial target."""

@@ -1,0 +1,111 @@
+"""Reads a trace: one JSON array of events, each made by one processor of one core (tt-npe, noc_trace_format.md)."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from tiletick.sim.source import InputError, Site
+
+Router = tuple[int, int]
+
+MAX_EVENTS = 2_000_000
+MAX_CYCLES = 1 << 31
+_OPENING = re.compile(r"\[\s*(?=\{)")
+_SEPARATOR = re.compile(r"\s*([,\]]?)\s*")
+
+
+class Event(NamedTuple):
+    fields: Mapping[str, Any]
+    site: Site
+
+    @property
+    def type(self) -> str:
+        """Empty for a marker."""
+        return self.text("type") if "type" in self.fields else ""
+
+    @property
+    def time(self) -> int:
+        return self.number("timestamp")
+
+    def number(self, key: str) -> int:
+        value = self._field(key)
+        if type(value) is float and value.is_integer():
+            value = int(value)
+        if type(value) is not int or not 0 <= value < 1 << 63:
+            raise InputError(f"`{key}` must be a whole number, and not negative; it is {value!r:.40}", self.site)
+        return value
+
+    def text(self, key: str) -> str:
+        if type(value := self._field(key)) is not str:
+            raise InputError(f"`{key}` must be a string; it is {value!r:.40}", self.site)
+        return value
+
+    def router(self, x: str, y: str) -> Router:
+        return self.number(x), self.number(y)
+
+    def _field(self, key: str) -> Any:
+        if key not in self.fields:
+            raise InputError(f"this event has no `{key}`", self.site)
+        return self.fields[key]
+
+
+def read_trace(text: str, file: str) -> dict[tuple[Router, str], list[Event]]:
+    """The events of each core's processors, in the order in which they happened."""
+    streams: dict[tuple[Router, str], list[Event]] = defaultdict(list)
+    markers, devices = set(), set()
+    for event in _events(text, file):
+        # A flush of the profiler adds an event of no processor, and repeats the kernel's marker with its old time.
+        if not event.text("proc"):
+            continue
+        key = event.router("sx", "sy"), event.text("proc")
+        devices.add(str(event.fields.get("src_device_id", 0)))
+        if len(devices) > 1:
+            raise InputError("the trace holds events of several chips, and only one is modelled", event.site)
+        if not event.type:
+            if (marker := (key, event.text("zone"), str(event.fields.get("zone_phase")), event.time)) in markers:
+                continue
+            markers.add(marker)
+        streams[key].append(event)
+    if not streams:
+        raise InputError("the trace has no event of any processor", Site(file))
+    first = min(event.time for events in streams.values() for event in events)
+    for events in streams.values():
+        if late := [event for event in events if event.time - first >= MAX_CYCLES]:
+            raise InputError(
+                f"this event comes more than the limit of {MAX_CYCLES} cycles after the first", late[0].site
+            )
+        # When a barrier ended is for the simulation to say, so those times do not decide the order.
+        if any(a.time > b.time for a, b in pairwise(event for event in events if not event.type.endswith("_END"))):
+            events.sort(key=lambda event: event.time)
+    return streams
+
+
+def _events(text: str, file: str) -> Iterator[Event]:
+    """The array is taken apart by hand, so that each event knows its line and log lines may surround the whole."""
+    if not (opening := _OPENING.search(text)):
+        raise InputError("a NoC trace is a JSON array of events, and this file holds none", Site(file))
+    decoder, position = json.JSONDecoder(), opening.end()
+    counted, line, line_start = 0, 1, 0
+    for _ in range(MAX_EVENTS):
+        if breaks := text.count("\n", counted, position):
+            line, line_start = line + breaks, text.rindex("\n", counted, position) + 1
+        site, counted = Site(file, line, position - line_start + 1), position
+        try:
+            fields, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise InputError(f"not valid JSON: {error.msg}", Site(file, error.lineno, error.colno)) from None
+        except (ValueError, RecursionError):
+            raise InputError("not valid JSON: a value is too long, or nested too deeply", site) from None
+        if not isinstance(fields, dict):
+            raise InputError("an event must be a JSON object", site)
+        yield Event(fields, site)
+        separator = _SEPARATOR.match(text, position)
+        if separator and separator[1] == "]":
+            return
+        if not separator or not separator[1]:
+            raise InputError("neither `,` nor `]` follows this event; is the file cut short?", site)
+        position = separator.end()
+    raise InputError(f"the trace is past the limit of {MAX_EVENTS} events", Site(file))

@@ -1,0 +1,129 @@
+"""Turns a trace into a program of transfers, barriers and delays for a spatial target.
+
+The gaps between a processor's events are its own work, and are replayed. How long a barrier lasts is not taken from
+the trace: the simulation says when its transfers land.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from tiletick.frontends.noc_trace.events import Event, Router, read_trace
+from tiletick.sim.dtypes import I1, I64, Array
+from tiletick.sim.launch import Launch
+from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
+from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.source import InputError, Site, decode
+
+_STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
+_READS = {"READ", "READ_WITH_STATE", "READ_WITH_STATE_AND_TRID", "READ_DRAM_SHARDED_WITH_STATE"}
+_WRITES = {"WRITE", "WRITE_", "WRITE_WITH_TRID", "WRITE_WITH_STATE", "WRITE_WITH_TRID_WITH_STATE", "WRITE_MULTICAST"}
+_WORDS = {"WRITE_INLINE", "SEMAPHORE_INC"}
+"""They write four bytes."""
+_STATES = {"READ_SET_STATE", "READ_DRAM_SHARDED_SET_STATE", "WRITE_SET_STATE", "WRITE_WITH_TRID_SET_STATE"}
+_BARRIERS = {"READ_BARRIER": "read_barrier", "WRITE_BARRIER": "write_barrier"}
+_LOCAL = {"READ_SET_TRID", "WRITE_SET_TRID", "SEMAPHORE_SET"}
+_UNPAIRED = {
+    *("SEMAPHORE_WAIT", "ATOMIC_BARRIER", "FULL_BARRIER", "WRITE_FLUSH"),
+    *("READ_BARRIER_WITH_TRID", "WRITE_BARRIER_WITH_TRID"),
+}
+"""Waits of which the trace does not say what they wait for, or when they end."""
+_WORD_BYTES = 4
+_MAX_BYTES = 1 << 24
+
+
+class Replay:
+    target: str | None = "wormhole"
+    steering: Sequence[str] = ()
+    repeatable = False
+
+    def __init__(self, request: Request) -> None:
+        text = decode(request.data)
+        self.label = PurePath(request.name).stem
+        self._site, self._unmodelled = Site(request.name), dict[str, Site]()
+        recorded = read_trace(text, request.name)
+        origin = min(events[0].time for events in recorded.values())
+        programs: dict[str, dict[Router, list[Event]]] = {stream: {} for stream in _STREAMS.values()}
+        for (router, processor), events in recorded.items():
+            programs[self._stream(processor, events)].setdefault(router, []).extend(events)
+        for events in programs["compute"].values():
+            events.sort(key=lambda event: event.time)
+        self._routers = sorted({router for router, _ in recorded}, key=lambda router: router[::-1])
+        streams = [
+            Stream(name, self._body({router: list(self._ops(events, origin)) for router, events in cores.items()}))
+            for name, cores in programs.items()
+            if cores
+        ]
+        self._kernel = Kernel(self.label, streams, {request.name: text})
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        if not runner.target.hardware.floor:
+            name = runner.target.figures.name
+            raise InputError(f"a NoC trace needs an array of cores, such as wormhole, and {name} is none", self._site)
+        runner.launch(Launch(self._kernel, len(self._routers), (), ()))
+        runner.leave_unchecked("a NoC trace holds no addresses, so races and bounds are not checked")
+        for what, site in self._unmodelled.items():
+            runner.leave_unchecked(f"{site}: {what}")
+        return {}
+
+    def _stream(self, processor: str, events: Sequence[Event]) -> str:
+        if (kind := re.sub(r"_?\d$", "", processor)) not in _STREAMS:
+            raise InputError(f"the processor {processor!r:.40} is not one of {', '.join(_STREAMS)}", events[0].site)
+        if kind == "TRISC":
+            self._unmodelled.setdefault("the markers of TRISC keep their recorded times", events[0].site)
+        return _STREAMS[kind]
+
+    def _body(self, by_router: Mapping[Router, list[Op]]) -> Region:
+        site, block = self._site, Value(I64)
+        ops = [Op("place", site, attributes={"routers": self._routers}), Op("block_index", site, (), [block])]
+        for number, router in enumerate(self._routers):
+            if router in by_router:
+                own, here = Value(I64), Value(I1)
+                ops += [
+                    Op("constant", site, (), [own], {"value": number}),
+                    Op("cmpi", site, [block, own], [here], {"predicate": "eq"}),
+                    Op("if", site, [here], regions=[Region([Block((), by_router[router])])]),
+                ]
+        return Region([Block((), ops)])
+
+    def _ops(self, events: Sequence[Event], origin: int) -> Iterator[Op]:
+        states: dict[str, Event] = {}
+        previous, name = origin, "start"
+        for event in events:
+            kind, site = event.type, event.site
+            barrier, _, phase = kind.rpartition("_")
+            if barrier in _BARRIERS and phase == "END":
+                yield Op(_BARRIERS[barrier], site)
+            elif event.time > previous:
+                yield Op("delay", site, attributes={"cycles": event.time - previous, "name": name})
+            previous, name = event.time, "kernel code"
+            if kind in _READS | _WRITES | _WORDS:
+                yield _transfer(event, states.get(kind[0]) if "WITH_STATE" in kind else None)
+            elif kind in _STATES:
+                states[kind[0]] = event
+            elif kind in _UNPAIRED:
+                self._unmodelled.setdefault(f"{kind} is not predicted: it lasts as long as it did when traced", site)
+            elif kind and kind not in _LOCAL and not (barrier in _BARRIERS and phase in ("START", "END")):
+                raise InputError(f"an event of the type {kind!r:.60} is not modelled", site)
+
+
+def _transfer(event: Event, state: Event | None) -> Op:
+    """An event WITH_STATE takes what it leaves out from the last one that set the state."""
+    if state:
+        unset = {key for key in ("dx", "dy") if event.fields.get(key, -1) == -1}
+        unset |= set() if event.fields.get("num_bytes") else {"num_bytes"}
+        event = event._replace(fields={**event.fields, **{key: state.fields.get(key) for key in unset}})
+    if not (network := re.fullmatch(r"NOC_?([0-9]{1,3})", event.text("noc"))):
+        raise InputError(f"`noc` must be like NOC_0, not {event.text('noc')!r:.40}", event.site)
+    size = _WORD_BYTES if event.type in _WORDS else event.number("num_bytes")
+    if size > _MAX_BYTES:
+        raise InputError(f"a transfer of {size} bytes is past the limit of {_MAX_BYTES}", event.site)
+    # Issuing it is part of the gap to the next event.
+    attributes: dict[str, Any] = {"noc": int(network[1]), "bytes": size, "gap": 0}
+    if event.type == "WRITE_MULTICAST":
+        attributes["router"] = event.router("mcast_start_x", "mcast_start_y")
+        attributes["end"] = event.router("mcast_end_x", "mcast_end_y")
+    else:
+        attributes["router"] = event.router("dx", "dy")
+    return Op("noc_read" if event.type in _READS else "noc_write", event.site, attributes=attributes)
