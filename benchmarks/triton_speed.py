@@ -3,7 +3,7 @@
 python benchmarks/triton_speed.py UPSTREAM_PYTHON
 
 UPSTREAM_PYTHON is an interpreter that has `triton` and `torch`. Both sides run the same script, and are timed in CPU
-seconds from its launch on, without their imports. Ours includes compiling, timing and the checks.
+seconds from its launch on, the better of two runs. Ours includes compiling, timing and the checks.
 """
 
 import argparse
@@ -52,6 +52,7 @@ print(time.process_time())
 
 def seconds(command: list[str]) -> float:
     environment = {**os.environ, "TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     times = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     return float(times[-1]) - float(times[0])
 
@@ -64,7 +65,8 @@ def main() -> None:
         script = Path(folder, "case.py")
         for name, case in CASES.items():
             script.write_text(PRELUDE + case + ENDING)
-            theirs, ours = seconds([upstream, str(script)]), seconds([sys.executable, "-c", OURS, str(script)])
+            commands = [upstream, str(script)], [sys.executable, "-c", OURS, str(script)]
+            theirs, ours = map(min, zip(*([seconds(command) for command in commands] for _ in range(2))))
             print(f"{name}: upstream {theirs:.2f} s, tiletick {ours:.2f} s, {theirs / ours:.1f} times", flush=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from tiletick.sim import steps
 from tiletick.sim.dataflow import CONTROL_OPS, POSITION_OPS, Dataflow, data_operands, is_target_op
+from tiletick.sim.instruction import Instruction
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.scalars import converter, scalar_function
 from tiletick.sim.source import InputError, Site
@@ -34,6 +35,8 @@ class BasicBlock:
     sites: list[Site] = field(default_factory=list)
     """Of its instructions."""
     ran: bool = False
+    fixed: list[Instruction] | None = None
+    """What the last step issues, if it does nothing else."""
 
 
 Exit = Callable[[Op | None], None]
@@ -100,6 +103,7 @@ class Executable:
 
     def _add(self, op: Op, step: Step) -> None:
         self._current.steps.append(step)
+        self._current.fixed = None
         self._ops[step] = op
 
     def _region(self, region: Region, leave: Exit) -> None:
@@ -137,7 +141,8 @@ class Executable:
             self._pure(op)
         elif op.site not in self._run.settings.without:
             self._current.sites.append(op.site)
-            self._call(op, self._instructions.behaviour(op))
+            behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
+            self._call(op, behaviour.repriced(price) if price else behaviour)
 
     def _constant(self, value: Value, constant: Any) -> None:
         key = (value.type, repr(constant) if isinstance(constant, float) else constant)
@@ -171,7 +176,14 @@ class Executable:
         sources = [
             self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
         ]
-        self._add(op, steps.call(behaviour.run, sources, self._all(op.results)))
+        block = self._current
+        if behaviour.always is None:
+            self._add(op, steps.call(behaviour.run, sources, self._all(op.results)))
+        elif block.fixed:
+            block.fixed.append(behaviour.always)
+        else:
+            self._add(op, steps.issue(fixed := [behaviour.always]))
+            block.fixed = fixed
         if behaviour.suspends:
             self._current = self._jump(self._new_block())
 

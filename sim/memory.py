@@ -36,6 +36,7 @@ class Memory:
         self._undefined: bytearray | None = None  # a bit for each bit; None while everything is defined
         self._origins: Array | None = None  # for each byte that holds a value made from undefined bytes
         self._windows: dict[View, _Window] = {}
+        self._reached = 0  # no byte from here on has been written
 
     @property
     def data(self) -> Array:
@@ -44,10 +45,20 @@ class Memory:
             self.forget()
         return self._data
 
+    def copy(self, *, now: bool = False) -> "Memory":
+        """Another memory that starts with these bytes. Unless `now`, bytes not yet made are left to `fill`."""
+        fill = self.data.copy().copy if now or self._data is not None else self._fill
+        return Memory(self.size, limit=self.limit, defined=self._starts_defined, fill=fill)
+
     def forget(self) -> None:
         """Return every byte to its first state, defined or not, as when a new block takes the core."""
         self._origins = None
-        self._undefined = None if self._starts_defined or self._data is None else bytearray(b"\xff") * self.size
+        if self._starts_defined or self._data is None:
+            self._undefined = None
+        elif self._undefined is None:
+            self._undefined = bytearray(b"\xff") * self.size
+        else:
+            self._undefined[: self._reached] = b"\xff" * self._reached
 
     def read(self, view: View) -> Array:
         """The view's elements. The array may share the memory's bytes."""
@@ -87,6 +98,7 @@ class Memory:
             if len(self._windows) >= _MAX_WINDOWS:
                 self._windows.clear()
             self._windows[view] = window
+            self._reached = max(self._reached, end)
         return window
 
     def origins(self, view: View) -> Array | None:
@@ -132,7 +144,9 @@ class Memory:
             raise InputError(f"an operand of {view.layout.text} is past the limit of {MAX_VIEW_ELEMENTS} elements")
         data = self.data
         start, pattern = view.footprint()
-        if not self.size < start + pattern.extent <= self.limit:
+        grows = self.size < start + pattern.extent <= self.limit
+        self._reached = max(self._reached, min(start + pattern.extent, self.limit if grows else self.size))
+        if not grows:
             return
         more = min(max(start + pattern.extent, 2 * self.size), self.limit) - self.size
         self._data = np.zeros(self.size + more, np.uint8)

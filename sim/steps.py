@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Instruction
 from tiletick.sim.layout import View, layout
 from tiletick.sim.program import Op
 from tiletick.sim.recorder import Recorder
@@ -78,12 +79,23 @@ def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]
     def without_results(registers: Registers, thread: Thread) -> None:
         run(thread, *operands(registers))
 
+    def with_result(registers: Registers, thread: Thread) -> None:
+        registers[targets[0]] = run(thread, *operands(registers))
+
     def with_results(registers: Registers, thread: Thread) -> None:
-        results = run(thread, *operands(registers))
-        for target, result in zip(targets, results if len(targets) > 1 else (results,)):
+        for target, result in zip(targets, run(thread, *operands(registers))):
             registers[target] = result
 
-    return with_results if targets else {0: bare, 1: unary, 2: binary}.get(len(sources), without_results)
+    if targets:
+        return with_results if len(targets) > 1 else with_result
+    return {0: bare, 1: unary, 2: binary}.get(len(sources), without_results)
+
+
+def issue(instructions: Sequence[Instruction]) -> Step:
+    def step(registers: Registers, thread: Thread) -> None:
+        thread.batch += instructions
+
+    return step
 
 
 def position(op: Op) -> Callable[..., Any]:

@@ -1,14 +1,14 @@
 """The changing state of a launch, and of each run of a stream within it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import simpy
 
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
-from tiletick.sim.instruction import Flag, Instruction
+from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
 from tiletick.sim.memory import Memory
@@ -81,7 +81,8 @@ class Thread:
         self.scalar_cycles = 0
         """Scalar work that the dispatcher has yet to spend."""
         self.iteration = -1
-        self.flags: dict[Flag, Semaphore] = defaultdict(Semaphore)
+        self.flags: dict[Flag, Semaphore] = {}
+        """Its core's, all clear when it starts."""
         self.state: dict[Any, Any] = {}
         """The target's own: control registers, caches."""
 
@@ -110,3 +111,25 @@ class Behaviour(NamedTuple):
     """Later ops may see what other threads have done, so they must wait until this one's instructions are issued."""
     takes_undefined: bool = False
     """Its data operands may arrive as `Undefined`. Any other undefined operand is reported as an address."""
+
+    def repriced(self, price: Callable[[Instruction], Cost]) -> "Behaviour":
+        """The same, but each instruction that does work costs what `price` says."""
+        copies: dict[Instruction, Instruction] = {}
+
+        def run(thread: Thread, *operands: Any) -> Any:
+            first = len(thread.batch)
+            result = self.run(thread, *operands)
+            for position, instruction in enumerate(thread.batch[first:], first):
+                if instruction.kind is Kind.WORK:
+                    if instruction not in copies:
+                        copies[instruction] = replace(instruction, cost=price(instruction), index=-1)
+                    thread.batch[position] = copies[instruction]
+            return result
+
+        return self._replace(run=run)
+    always: Instruction | None = None
+    """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
+
+    @classmethod
+    def issuing(cls, instruction: Instruction, *, suspends: bool = False) -> "Behaviour":
+        return cls(lambda thread, *operands: thread.batch.append(instruction), suspends, always=instruction)

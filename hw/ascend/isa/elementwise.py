@@ -162,8 +162,8 @@ def _wide_product(*, signed: bool, high_first: bool) -> Definition:
 
 
 OPS: dict[str, Implementation] = {
-    **{name: vector_op(_plain(name)) for name in _FUNCTIONS},
-    "vcmp": vector_op(_compare),
+    **{name: vector_op(_plain(name), lanewise=True) for name in _FUNCTIONS},
+    "vcmp": vector_op(_compare, lanewise=True),
     "vcast": vector_op(_cast),
     "vmulext": vector_op(_wide_product(signed=True, high_first=False)),
     "vmulextui": vector_op(_wide_product(signed=False, high_first=False)),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import DType
+from tiletick.sim.dtypes import F32, DType
 from tiletick.sim.effects import Spread
 from tiletick.sim.instruction import Access, Mode
 from tiletick.sim.layout import View
@@ -54,6 +54,8 @@ def touch(op: Op, view: View, mode: Mode) -> Access:
 
 def element(value: float, dtype: DType) -> Any:
     """A scalar operand as numpy holds it. Integers are signless in the IR, so they wrap."""
+    if dtype is F32:
+        return np.float32(value)
     return np.array(value).astype(dtype.numpy)[()]
 
 

@@ -54,7 +54,7 @@ def _store(op: Op, context: Context) -> Behaviour:
 def control(op: Op, context: Context) -> Behaviour:
     """An op that takes a moment of the scalar unit, and changes nothing that is modelled."""
     instruction = Instruction(op.name, op.site, "S", context.costs.sync("control"))
-    return Behaviour(lambda thread, *operands: thread.batch.append(instruction))
+    return Behaviour.issuing(instruction)
 
 
 def _set_control_bit(op: Op, context: Context) -> Behaviour:

@@ -15,6 +15,7 @@ WITHIN_BLOCK = "INTRA_BLOCK_SYNCHRONIZATION"
 BETWEEN_SUB_BLOCKS = "INTER_SUBBLOCK_SYNCHRONIZATION"
 BETWEEN_BLOCKS = "INTER_BLOCK_SYNCHRONIZATION"
 
+_HOLDING = (Kind.WAIT, Kind.DRAIN)
 _STORE_PIPE = {CUBE: "FIX", VECTOR: "MTE3"}
 # The ids that the compiler's expansion of `sync_block` uses (HIVMDecomposeOp.cpp).
 _OWN_KIND_ID = {CUBE: 15, VECTOR: 14}
@@ -30,7 +31,8 @@ def pipe_named(name: str, *, allow_all: bool = False) -> str:
 
 
 def _fixed(instruction: Instruction) -> Behaviour:
-    return Behaviour(lambda thread, *operands: thread.batch.append(instruction), instruction.pipe == "S")
+    # Scalar work that follows a wait on the dispatcher must not be charged before it.
+    return Behaviour.issuing(instruction, suspends=instruction.pipe == "S" and instruction.kind in _HOLDING)
 
 
 def _hidden(op: Op) -> bool:
@@ -44,7 +46,9 @@ def _flag_op(op: Op, context: Context) -> Behaviour:
     with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
     if not op.operands:
         return _fixed(with_id(int(str(op.attributes["static_event_id"]).removeprefix("EVENT_ID"))))
-    return Behaviour(lambda thread, number: thread.batch.append(with_id(number)), "S" in (source, target))
+    return Behaviour(
+        lambda thread, number: thread.batch.append(with_id(number)), (op.name, target) == ("wait_flag", "S")
+    )
 
 
 def _control(op: Op, context: Context) -> Behaviour:

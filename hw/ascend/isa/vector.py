@@ -1,6 +1,7 @@
 """Turns the definition of a vector op, which is an Effect, into an instruction on pipe V."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 from tiletick.hw.ascend.isa.chip import Context, Implementation
@@ -15,8 +16,11 @@ from tiletick.sim.thread import Behaviour
 Definition = Callable[[Operands], Effect]
 
 
-def vector_op(define: Definition) -> Implementation:
-    """The op reads the effect's input views, writes its outputs, and scribbles on its `temp_buffer`."""
+def vector_op(define: Definition, *, lanewise: bool = False) -> Implementation:
+    """The op reads the effect's input views, writes its outputs, and scribbles on its `temp_buffer`.
+
+    A `lanewise` op's inputs are its sources, in order, and it is the same for any value of a scalar among them.
+    """
 
     def implement(op: Op, context: Context) -> Behaviour:
         for value in op.operands:
@@ -45,7 +49,23 @@ def vector_op(define: Definition) -> Implementation:
             cost = context.costs.vector(op.name, sources, effect.outputs, op.attributes)
             return Instruction(op.name, op.site, "V", cost, accesses)
 
-        return planned(op, make)
+        if not (lanewise and scalars):
+            return planned(op, make)
+        templates: dict[tuple[Any, ...], Plan] = {}
+        others = itemgetter(*(i for i in range(len(op.operands)) if i not in scalars))
+        places = [(op.positions("src").index(i), i, op.operands[i].dtype) for i in scalars]
+
+        def remake(*values: Any) -> Plan:
+            template = templates.get(key := others(values)) or templates.setdefault(key, make(*values))
+            if not template.effects:
+                return template
+            given, outputs, compute, spread = template.effects[0]
+            inputs = list(given)
+            for place, position, dtype in places:
+                inputs[place] = element(values[position], dtype)
+            return Plan(template.instructions, [Effect(inputs, outputs, compute, spread)])
+
+        return planned(op, remake)
 
     return implement
 
