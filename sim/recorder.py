@@ -15,7 +15,7 @@ import numpy as np
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.hardware import Hardware
-from tiletick.sim.instruction import Instruction
+from tiletick.sim.instruction import Instruction, Kind
 from tiletick.sim.layout import GLOBAL, Allocation, Pattern
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.sync import Semaphore
@@ -138,12 +138,18 @@ class Recorder:
             rows, threads = _columns(listed, 2)
             return Pairs(final(rows), threads.astype(np.int32))
 
+        # Each log is let go as soon as it has been read, since a long run's peak memory is here.
         issued = _joined([log.issued for log in self.threads], np.int32)
+        state, issue, start, end, done, cycles = self._times(final, len(issued))
+        del self.times[:]
         thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         form, pipe, kind, busy, scalar, work, access_counts = _columns(self._instructions, 7)
+        accesses, memories = self._expand_accesses(issued, access_counts, thread)
+        del self._accesses[:]
         iteration, lead = self._batches(firsts, len(issued))
-        state, issue, start, end, done, cycles = self._times(final, len(issued))
-        contention = np.where(kind.astype(np.uint8)[issued] == 0, np.maximum(end - start - busy[issued], 0), 0)
+        lead += scalar[issued]
+        contention = end - start
+        contention -= np.where(kind == Kind.WORK, busy, _FARTHEST)[issued]
         rows = Rows(
             thread,
             pipe.astype(np.uint8)[issued],
@@ -151,14 +157,18 @@ class Recorder:
             state,
             form.astype(np.int32)[issued],
             iteration,
-            np.minimum(lead + scalar[issued], np.iinfo(np.int32).max).astype(np.int32),
+            _saturated(lead),
             *(issue, start, end, done),
-            contention.astype(np.int32),
+            _saturated(contention),
             work.astype(np.float32)[issued],
         )
-        accesses, memories = self._expand_accesses(issued, access_counts, thread)
+        del lead, contention
         waits, sets = (final(column) for column in _columns(self.releases, 2))
         order = np.lexsort((sets, waits))
+        self._instructions = array("q")
+        del self.releases[:]
+        for log in self.threads:
+            del log.issued[:], log.batches[:]
         return Timeline(
             name,
             self.hardware,
@@ -204,9 +214,11 @@ class Recorder:
 
     def _expand_accesses(self, issued: Array, counts: Array, thread: Array) -> tuple[Accesses, Memories]:
         mode, allocation, address, pattern, alignment = _columns(self._accesses, 5)
-        row, picked = ranges((np.cumsum(counts) - counts)[issued], counts[issued])
+        touching = np.flatnonzero((counts > 0)[issued])
+        row, picked = ranges((np.cumsum(counts) - counts)[issued[touching]], counts[issued[touching]])
+        row, picked = touching[row].astype(np.int32), picked.astype(np.int32)
         keys: Numbering[str] = Numbering()
-        key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int64)
+        key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int32)
         key = key[allocation][picked]
         spaces = [space.name for space in self.hardware.spaces]
         space = np.array([spaces.index(name.partition(":")[0]) for name in keys], np.uint8)
@@ -225,7 +237,7 @@ class Recorder:
         width = max(len(keys), 1)
         distinct, memory = np.unique((owner + 1) * width + key, return_inverse=True)
         accesses = Accesses(
-            row.astype(np.int32),
+            row,
             mode.astype(np.uint8)[picked],
             memory.astype(np.int32),
             self._same_allocations()[allocation][picked],
@@ -245,6 +257,10 @@ class Recorder:
 
 def _columns(flat: Any, width: int) -> Array:
     return np.asarray(flat, np.int64).reshape(-1, width).T
+
+
+def _saturated(cycles: Array) -> Array:
+    return np.asarray(cycles.clip(0, np.iinfo(np.int32).max, out=cycles).astype(np.int32))
 
 
 def _joined(parts: Sequence["array[int]"], dtype: type[np.integer[Any]]) -> Array:
