@@ -13,8 +13,9 @@ POSITION_OPS = frozenset({"block_index", "block_count", "sub_index", "sub_count"
 
 
 class Steering(NamedTuple):
-    """What helps to choose values for a scalar argument that bounds a loop or guards a branch."""
+    """A scalar argument that bounds a loop or guards a branch, and what helps to choose values for it."""
 
+    name: str
     spellings: Sequence[str] = ()
     """The other names by which a user may mean it."""
     boolean: bool = False

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple, Protocol
 import pluggy
 
 from tiletick.sim.account import Account
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
+from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import View
-from tiletick.sim.source import Site
+from tiletick.sim.source import Site, decode
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
@@ -31,6 +33,17 @@ class CustomOp(NamedTuple):
     """From the inputs (views and scalars) and the outputs. Views have `shape`, `strides`, `dtype` and `space`."""
 
 
+class Exporter(NamedTuple):
+    """A format of `tiletick export`."""
+
+    name: str
+    description: str
+    write: Callable[[Sequence[Timeline], Path], object]
+    """Writes a run's launches into an empty folder."""
+    applies: Callable[[Timeline], bool] = lambda timeline: True
+    """If it does to every launch, the format is written when the user names none."""
+
+
 @dataclass(frozen=True)
 class Settings:
     values: bool = True
@@ -42,6 +55,8 @@ class Settings:
     max_blocks: int = 1 << 20
     without: frozenset[Site] = frozenset()
     """Ops to leave out, to measure what they cost."""
+    repriced: Mapping[Site, Callable[[Instruction], Cost]] = field(default_factory=dict)
+    """Ops whose work is given another cost, to bound what improving them would gain."""
     custom_op: Callable[[str], CustomOp | None] = lambda name: None
     progress: Callable[[int, int, int], None] | None = None
     """Called now and then with the threads finished, all threads, and the instructions issued."""
@@ -105,6 +120,11 @@ class Request:
     """The command line's choices for frontends: `dump`, `all_dumps`, `entry`, `compiler`, `compiler_flags`, `chip`."""
     script_arguments: Sequence[str] = ()
 
+    @property
+    def text(self) -> str:
+        """Without any byte order mark, and with every line ending as a line feed."""
+        return decode(self.data)
+
 
 class Workload(Protocol):
     """One thing to run. A file can hold several.
@@ -121,7 +141,7 @@ class Workload(Protocol):
         """The target that the input names."""
 
     @property
-    def steering(self) -> Sequence[str]:
+    def steering(self) -> Sequence[Steering]:
         """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:

@@ -16,6 +16,7 @@ from tiletick.frontends.ggml.inputs import graphs_before, read_input
 from tiletick.frontends.ggml.placement import device_bytes
 from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import DTYPES, Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.protocols import Request, Runner
@@ -31,7 +32,7 @@ class ModelWorkload:
     made: str | None = None
     """The dump, if llama.cpp has just made it."""
     target: str | None = None
-    steering: Sequence[str] = ()
+    steering: Sequence[Steering] = ()
     repeatable = False
 
     @classmethod

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tiletick.frontends.hivm import workloads
 from tiletick.frontends.hivm.vendor import COMPILE, find_tool, run_tool
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch_file import LaunchFile
@@ -73,7 +74,7 @@ class Compiled(NamedTuple):
 
     label: str
     target: str | None
-    steering: Sequence[str]
+    steering: Sequence[Steering]
     inner: Workload
     name: str
     hivm: Hivm

@@ -38,16 +38,12 @@ class KernelWorkload:
         return Uses(self.translation.kernel)
 
     @cached_property
-    def steering_hints(self) -> dict[str, Steering]:
-        return {
-            parameter.name: Steering(parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
+    def steering(self) -> list[Steering]:
+        return [
+            Steering(parameter.name, parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
             for parameter, value in zip(self._signature.parameters, self.translation.parameters)
             if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
-        }
-
-    @property
-    def steering(self) -> list[str]:
-        return list(self.steering_hints)
+        ]
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         parameters, given = self._signature.parameters, dict(self._given)
@@ -78,7 +74,7 @@ class Unusable(NamedTuple):
     label: str
     error: InputError
     target: str | None = None
-    steering: Sequence[str] = ()
+    steering: Sequence[Steering] = ()
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         raise self.error

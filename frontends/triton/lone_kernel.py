@@ -19,6 +19,7 @@ from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.script import read_python
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session, site_of
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch import Buffer
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
@@ -31,7 +32,7 @@ _IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", "grid_x", "gri
 
 class LoneKernel:
     target = None
-    steering: Sequence[str] = ()
+    steering: Sequence[Steering] = ()
     repeatable = False
 
     def __init__(self, request: Request, launch: LaunchFile) -> None:
@@ -110,7 +111,7 @@ class LoneKernel:
 
     def _constexprs(self, function: JITFunction) -> dict[str, Any]:
         """A launch file written for the HIVM has none, so they may come from a `LAUNCH` dict beside the kernel."""
-        table = self._table("constexpr") if "constexpr" in self._file.extra else _declared_constexprs(self._tree)
+        table = self._table("constexpr") if "constexpr" in self._file.extra else declared_constexprs(self._tree)
         for name in table:
             if name not in function.arg_names and not name.islower():
                 raise InputError(self._unknown(function, name), self._file.site(name))
@@ -146,7 +147,7 @@ class LoneKernel:
         return f"{self.label} has no parameter {name!r}; it has {', '.join(function.arg_names) or 'none'}"
 
 
-def _declared_constexprs(tree: ast.Module) -> Mapping[str, Any]:
+def declared_constexprs(tree: ast.Module) -> Mapping[str, Any]:
     for statement in tree.body:
         if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "LAUNCH":
             with suppress(ValueError, TypeError, AttributeError):

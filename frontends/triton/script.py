@@ -10,6 +10,7 @@ from tiletick.frontends.triton.process import as_module, execute
 from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError, Site, decode
@@ -35,7 +36,7 @@ def read_python(request: Request) -> tuple[str, ast.Module]:
 
 class Script:
     target = None
-    steering: Sequence[str] = ()
+    steering: Sequence[Steering] = ()
     repeatable = False
 
     def __init__(self, request: Request) -> None:

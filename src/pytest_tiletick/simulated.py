@@ -17,14 +17,14 @@ from tiletick.traces.diagnostics import Diagnostics
 
 class SimulatedTests:
     def __init__(self, config: pytest.Config, target: str, compiler: str) -> None:
-        plugins = Plugins()
+        self._plugins = plugins = Plugins()
         try:
             self._target = plugins.target(target)
             route = route_for({"compiler": compiler})
         except InputError as error:
             raise pytest.UsageError(f"--tiletick: {error}") from None
         self._settings = Settings(custom_op=plugins.custom_op)
-        self._simulation = Simulation(self._target, self._settings)
+        self._simulation = Simulation(self._target, self._settings, plugins)
         self._session = Session(self._simulation, route)
         self._warnings: dict[str, None] = {}
         self._unchecked: dict[str, None] = {}
@@ -36,7 +36,7 @@ class SimulatedTests:
     def _errors(self) -> str:
         """Those of the launches since the last call. Their timelines are let go."""
         simulation = self._simulation
-        self._session.runner = self._simulation = Simulation(self._target, self._settings)
+        self._session.runner = self._simulation = Simulation(self._target, self._settings, self._plugins)
         outcome = simulation.judged(notes=False)
         for timeline in outcome.timelines:
             for text in timeline.printed:

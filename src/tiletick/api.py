@@ -1,4 +1,4 @@
-"""`simulate` and `check`: what the commands `run` and `check` do."""
+"""`simulate`, `advise` and `check`: what the commands `run`, `advise` and `check` do."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +23,17 @@ def simulate(
 
     `values` says whether to compute them. By default they are for small launches, and always under `exact`.
     """
+    return _run(path, exact, values, options, advised=False)
+
+
+def advise(
+    path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
+) -> Result:
+    """As `simulate`, and `Result.advice` says what would make each kernel faster."""
+    return _run(path, exact, values, options, advised=True)
+
+
+def _run(path: str | Path | None, exact: bool, values: bool | None, options: Options, *, advised: bool) -> Result:
     if values is False:
         options.pop("weights", None)
     job = Job(path, options)
@@ -30,9 +41,17 @@ def simulate(
         return _recheck(job)
     parts = []
     for workload in job.workloads():
-        simulation = job.run(workload, {}, values=exact or None if values is None else values, exact=exact)
+        adviser = None
+        if advised:
+            from tiletick.advice.adviser import Adviser
+
+            adviser = Adviser(job.plugins)
+        wanted, watch = exact or None if values is None else values, adviser.watch if adviser else None
+        simulation = job.run(workload, {}, values=wanted, exact=exact, watch=watch)
         outcome = simulation.judged(notes=options.get("notes", True))
         measure_savings(job, workload, {}, outcome)
+        if adviser:
+            outcome.unchecked += adviser.advise(simulation, outcome.findings)
         outputs = simulation.outputs if simulation.has_values else {}
         parts.append(
             _result(job, simulation.target.figures.name, outcome, account=simulation.account, _outputs=outputs)
@@ -95,7 +114,7 @@ def _recheck(job: Job) -> Result:
     from tiletick.traces.file import load_recording
 
     recording = load_recording(job.request.name)
-    outcome = judge(recording.timelines, notes=job.options.get("notes", True))
+    outcome = judge(recording.timelines, job.plugins, notes=job.options.get("notes", True))
     # What only the run could know: a script's failure, what removing a barrier saved, and what other values showed.
     stored = {finding.identity: finding for finding in recording.findings}
     kept = {key: f for key, f in stored.items() if f.kind == "script" or "values" in f.details}

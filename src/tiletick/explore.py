@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.job import Job
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, Site
@@ -49,10 +48,8 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
     asked = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
     if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
         raise InputError(f"--vary must give between 1 and {MAX_TRIALS} combinations of values")
-    hints: Mapping[str, Steering] = getattr(workload, "steering_hints", {})
     given = {name.removeprefix("%") for name in asked}
-    steering = {name: hints.get(name, Steering()) for name in workload.steering}
-    guessed = {name: hint for name, hint in steering.items() if given.isdisjoint([name, *hint.spellings])}
+    guessed = {hint.name: hint for hint in workload.steering if given.isdisjoint([hint.name, *hint.spellings])}
     choices = [range(2) if hint.boolean else DEFAULT_VALUES for hint in guessed.values()]
     explorer = _Explorer(job, workload, guessing=bool(guessed))
     for chosen in product(*asked.values()):

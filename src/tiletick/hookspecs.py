@@ -2,9 +2,19 @@
 
 # mypy: disable-error-code="empty-body"
 
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import pluggy
 
-from tiletick.sim.protocols import CustomOp, Frontend, Machine
+from tiletick.sim.advice import Advice
+from tiletick.sim.findings import Finding
+from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Machine
+from tiletick.sim.timeline import Timeline
+
+if TYPE_CHECKING:
+    from tiletick.advice.study import Study
 
 hookspec = pluggy.HookspecMarker("tiletick")
 
@@ -15,10 +25,25 @@ def tiletick_frontends() -> list[Frontend]:
 
 
 @hookspec
-def tiletick_targets() -> list[Machine]:
-    """Machines, each with its folder of target files."""
+def tiletick_targets() -> list[Path | Machine]:
+    """Target files, or folders of them. Our own plugins give whole machines."""
 
 
 @hookspec(firstresult=True)
 def tiletick_custom_op(name: str) -> CustomOp | None:
     """The values and the cost of a custom op, or None if it is not this plugin's."""
+
+
+@hookspec
+def tiletick_check(timeline: Timeline, notes: bool) -> Iterable[Finding]:
+    """What is wrong with a launch. Without `notes`, only errors and warnings are wanted."""
+
+
+@hookspec
+def tiletick_exporters() -> list[Exporter]:
+    """Formats for `tiletick export`."""
+
+
+@hookspec
+def tiletick_advice(study: "Study") -> list[Advice]:
+    """What would make the launch under study faster."""

@@ -27,6 +27,9 @@ _GGUF = b"GGUF"
 _BUNDLED = re.compile(r"[a-z]{2,}:[\w.-]*")
 """An input that a frontend brings along, such as ggml:llama3-8b."""
 
+Watch = Callable[[Launch | TileLaunch], Callable[[Timeline], None] | None]
+"""Is shown each launch before it runs, and may return something to give its timeline to."""
+
 
 class Options(TypedDict, total=False):
     """The keyword arguments that `simulate` and `check` share."""
@@ -64,6 +67,7 @@ class Simulation:
 
     target: Target
     settings: Settings
+    plugins: Plugins = field(default_factory=Plugins)
     values_optional: bool = False
     timelines: list[Timeline] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -73,10 +77,12 @@ class Simulation:
     account: Account | None = None
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+    watch: Watch | None = None
 
     def launch(
         self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
     ) -> Timeline:
+        finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
         if isinstance(launch, TileLaunch):
             launch = self.target.lower(launch)
         settings = self.settings
@@ -86,6 +92,8 @@ class Simulation:
         elif self.values_optional and (small or consumed):
             settings = replace(settings, values=True)
         timeline = self.target.simulate(launch, settings)
+        if finished:
+            finished(timeline)
         if not trial:
             self.timelines.append(timeline)
             self.has_values &= settings.values
@@ -107,7 +115,7 @@ class Simulation:
         self.files[name] = text
 
     def judged(self, *, notes: bool = True) -> Outcome:
-        outcome = judge(self.timelines, self.findings, notes=notes)
+        outcome = judge(self.timelines, self.plugins, self.findings, notes=notes)
         outcome.unchecked = list(dict.fromkeys([*self.unchecked, *outcome.unchecked]))
         return outcome
 
@@ -136,7 +144,7 @@ class Job:
         )
 
     def workloads(self) -> Sequence[Workload]:
-        return self.plugins.frontend(self.request, self.options.get("frontend")).load(self.request)
+        return self.plugins.workloads(self.request, self.options.get("frontend"))
 
     def target(self, workload: Workload) -> Target:
         name = self.options.get("target") or workload.target or DEFAULT_TARGET
@@ -152,6 +160,7 @@ class Job:
         values: bool | None = True,
         exact: bool = True,
         without: frozenset[Site] = frozenset(),
+        watch: Watch | None = None,
     ) -> Simulation:
         """With `values` None, they are computed only for small launches and those whose results are read."""
         options = self.options
@@ -164,7 +173,9 @@ class Job:
             custom_op=self.plugins.custom_op,
             progress=options.get("progress"),
         )
-        simulation = Simulation(self.target(workload), settings, values_optional=values is None)
+        simulation = Simulation(
+            self.target(workload), settings, self.plugins, values_optional=values is None, watch=watch
+        )
         try:
             simulation.outputs = workload.run(simulation, scalars)
         except InputError as error:

@@ -1,61 +1,107 @@
-"""Loads the plugins, and finds a frontend or a target among them."""
+"""What the plugins offer: frontends, targets, custom ops, checks and exporters."""
 
+import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import pluggy
+import numpy as np
 
-from tiletick import hookspecs
+from tiletick.guarded import GuardedWorkload, checked_finding, require_methods, require_name
+from tiletick.registry import ContractError, Plugin, PluginError, Registry, listed
+from tiletick.sim.advice import Advice
 from tiletick.sim.figures import read_figures
-from tiletick.sim.protocols import CustomOp, Frontend, Machine, Request, Target
+from tiletick.sim.findings import Finding
+from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Machine, Request, Target, Workload
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.timeline import Timeline
+from tiletick.traces.checks import Verdict
 
 DEFAULT_TARGET = "Ascend910B1"
 
+T = TypeVar("T")
 
-class Plugins:
-    def __init__(self, extra: Iterable[object] = ()) -> None:
-        """The installed plugins, ours among them, and any `extra` objects or modules with hooks."""
-        self._manager = pluggy.PluginManager("tiletick")
-        self._manager.add_hookspecs(hookspecs)
-        for entry in entry_points(group="tiletick"):
-            try:
-                self._manager.register(entry.load(), entry.name)
-            except Exception as error:  # somebody else's code must not take the rest down
-                warnings.warn(f"the plugin {entry.name} ({entry.value}) is skipped: {error!r}", stacklevel=1)
-        for plugin in extra:
-            self._manager.register(plugin)
+
+class Offer(NamedTuple, Generic[T]):
+    plugin: Plugin
+    item: T
+
+
+class Plugins(Registry):
+    # Frontends
 
     @cached_property
-    def frontends(self) -> list[Frontend]:
-        return [frontend for offered in self._manager.hook.tiletick_frontends() for frontend in offered]
+    def frontends(self) -> dict[str, Offer[Frontend]]:
+        def named(frontend: Any) -> str:
+            require_methods(frontend, "a frontend", "accepts", "load")
+            if isinstance(frontend, type):
+                raise ContractError(f"it gave the class {frontend.__name__}, not an instance of it")
+            return require_name(getattr(frontend, "name", None), "a frontend")
 
-    @cached_property
-    def machines(self) -> dict[str, Machine]:
-        return {machine.name: machine for offered in self._manager.hook.tiletick_targets() for machine in offered}
-
-    @cached_property
-    def target_files(self) -> dict[str, Path]:
-        """By name. Files that start with an underscore are only there to be extended."""
-        files = (file for machine in self.machines.values() for file in sorted(machine.folder.glob("[!_]*.toml")))
-        return {file.stem: file for file in files}
-
-    def custom_op(self, name: str) -> CustomOp | None:
-        found: CustomOp | None = self._manager.hook.tiletick_custom_op(name=name)
-        return found
+        return self._by_name("tiletick_frontends", self.collect("tiletick_frontends"), named)
 
     def frontend(self, request: Request, name: str | None = None) -> Frontend:
-        for frontend in self.frontends:
-            if frontend.name == name.lower() if name else frontend.accepts(request):
-                return frontend
-        known = ", ".join(sorted(frontend.name for frontend in self.frontends))
+        return next(self._readers(request, name)).item
+
+    def workloads(self, request: Request, name: str | None = None) -> Sequence[Workload]:
+        """From the first frontend that takes the input and does not break on it."""
+        failures: list[PluginError] = []
+        readers = self._readers(request, name)
+        while True:
+            try:
+                plugin, frontend = next(readers)
+            except (InputError, StopIteration):
+                if failures:
+                    raise failures[0].at(Site(request.name)) from failures[0].__cause__
+                raise
+            for failure in failures[-1:]:
+                warnings.warn(f"{failure}; the frontend {frontend.name} reads the input instead", stacklevel=1)
+            try:
+                return _load(plugin, frontend, request)
+            except PluginError as error:
+                failures.append(error)
+
+    def _readers(self, request: Request, name: str | None) -> Iterator[Offer[Frontend]]:
+        """Ours are asked last, so that a plugin can claim its own kind of .json or .py. Raises after the last."""
+        known = ", ".join(sorted(self.frontends))
         if name:
+            if name.lower() in self.frontends:
+                yield self.frontends[name.lower()]
             raise InputError(f"there is no frontend `{name}`; there are: {known}")
+        for offer in reversed(self.frontends.values()):
+            if _accepts(*offer, request):
+                yield offer
         cause = "no frontend recognises this input" if request.data.strip() else "is empty"
         raise InputError(f"{cause}; choose one with --frontend ({known})", Site(request.name))
+
+    # Targets
+
+    @cached_property
+    def _target_sources(self) -> list[tuple[Plugin, Machine | Path]]:
+        return self.collect("tiletick_targets", Machine, Path)
+
+    @cached_property
+    def machines(self) -> dict[str, Offer[Machine]]:
+        offered = [(plugin, item) for plugin, item in self._target_sources if isinstance(item, Machine)]
+        return self._by_name("tiletick_targets", offered, lambda machine: require_name(machine.name, "a machine"))
+
+    @cached_property
+    def targets(self) -> dict[str, Offer[Path]]:
+        """Their files, by name in lower case. Files that start with an underscore are only there to be extended."""
+        offered: list[tuple[Plugin, Path]] = []
+        for plugin, source in self._target_sources:
+            with plugin.excused("tiletick_targets"):
+                path = Path(source.folder) if isinstance(source, Machine) else source
+                if not path.exists():
+                    raise ContractError(f"{path} does not exist")
+                offered += [(plugin, file) for file in (sorted(path.glob("[!_]*.toml")) if path.is_dir() else [path])]
+        return self._by_name("tiletick_targets", offered, lambda file: file.stem.lower())
+
+    @property
+    def target_files(self) -> dict[str, Path]:
+        return {file.stem: file for _, file in self.targets.values()}
 
     def target(self, name: str | Path, figures: Mapping[str, float] | None = None) -> Target:
         """A target by its name, in any letter case, or from a file. `figures` override its own."""
@@ -66,10 +112,95 @@ class Plugins:
         if table.machine not in self.machines:
             known = ", ".join(self.machines)
             raise InputError(f"a target file needs `extends`, or a `machine` that is one of {known}", Site(str(file)))
+        plugin, machine = self.machines[table.machine]
         try:
-            return self.machines[table.machine].build(table)
+            with plugin.blamed(f"building {table.name}"):
+                target = machine.build(table)
+                require_methods(target, "a target", "simulate", "lower")
+                return target
         except InputError as error:
             raise error.at(Site(str(name))) from None
 
+    def usable_targets(self) -> dict[str, Target]:
+        usable = {}
+        for plugin, file in self.targets.values():
+            with plugin.excused(f"the target {file.stem}"):
+                usable[file.stem] = self.target(file.stem)
+        return usable
+
     def _target_file(self, name: str) -> Path | None:
-        return next((file for known, file in self.target_files.items() if known.lower() == name.lower()), None)
+        return offer.item if (offer := self.targets.get(name.lower())) else None
+
+    # The rest
+
+    def custom_op(self, name: str) -> CustomOp | None:
+        for plugin, call in reversed(list(self.implementations("tiletick_custom_op", name=name))):
+            with plugin.excused("tiletick_custom_op"):
+                if (found := call()) is not None:
+                    if not isinstance(found, CustomOp) or not all(map(callable, found)):
+                        raise ContractError(f"it gave {type(found).__name__}, not a CustomOp of two functions")
+                    return found
+        return None
+
+    def check(self, timeline: Timeline, *, notes: bool) -> tuple[Verdict, list[str]]:
+        """What all the checks find, and a line for each that did not run to its end."""
+        whole = Verdict([], [])
+        unfinished = [p for p in self.all if not p.hooks and hasattr(p.code, "tiletick_check")]
+        for plugin, call in self.implementations("tiletick_check", timeline=timeline, notes=notes):
+            unfinished.append(plugin)
+            with plugin.excused("tiletick_check"):
+                found = call()
+                if not (plugin.is_ours and isinstance(found, Verdict)):
+                    findings = [checked_finding(finding, timeline) for finding in listed(found, Finding)]
+                    found = Verdict([finding for finding in findings if notes or finding.severity != "note"], [])
+                whole.findings.extend(found.findings)
+                whole.ping_pong.extend(found.ping_pong)
+                unfinished.pop()
+        return whole, [f"the check of the plugin {p.name}, which failed in {p.failures[-1]}" for p in unfinished]
+
+    @cached_property
+    def exporters(self) -> dict[str, Offer[Exporter]]:
+        def named(exporter: Exporter) -> str:
+            require_methods(exporter, "an exporter", "write", "applies")
+            return require_name(exporter.name, "a format")
+
+        return self._by_name("tiletick_exporters", self.collect("tiletick_exporters", Exporter), named)
+
+    @property
+    def advisors(self) -> dict[str, Callable[..., Iterable[Advice] | None]]:
+        """By plugin. They are called one by one, so that a broken one can be skipped."""
+        names = {id(plugin.code): plugin.name for plugin in self.all}
+        return {names[id(way.plugin)]: way.function for way in self._manager.hook.tiletick_advice.get_hookimpls()}
+
+    def _by_name(self, hook: str, offered: Iterable[tuple[Plugin, T]], name: Callable[[T], str]) -> dict[str, Offer[T]]:
+        """Installing a plugin never changes what a name means. One that is passed to the API may."""
+        found: dict[str, Offer[T]] = {}
+        for plugin, item in offered:
+            with plugin.excused(hook):
+                if (key := name(item)) in found and plugin.entry:
+                    raise ContractError(f"the name {key} is taken by the plugin {found[key].plugin.name}")
+                found.pop(key, None)
+                found[key] = Offer(plugin, item)
+        return found
+
+
+def _accepts(plugin: Plugin, frontend: Frontend, request: Request) -> bool:
+    with plugin.excused(f"{frontend.name}.accepts"):
+        answer: object = frontend.accepts(request)
+        if not isinstance(answer, bool | np.bool_ | re.Match | None):
+            raise ContractError(f"it gave {type(answer).__name__}, not True or False")
+        return bool(answer)
+    return False
+
+
+def _load(plugin: Plugin, frontend: Frontend, request: Request) -> Sequence[Workload]:
+    if plugin.is_ours:
+        return frontend.load(request)
+    try:
+        with plugin.blamed(f"{frontend.name}.load"):
+            workloads = [GuardedWorkload(plugin, each) for each in listed(frontend.load(request))]
+            if not workloads:
+                raise ContractError("it gave no workload")
+            return workloads
+    except InputError as error:
+        raise error.at(Site(request.name)) from error.__cause__

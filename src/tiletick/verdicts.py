@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tiletick.plugins import Plugins
 from tiletick.sim.findings import Finding
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.checks import check_timeline
 
 _SEVERITIES = ("error", "warning", "note")
 
@@ -21,9 +21,13 @@ class Outcome:
     ping_pong: list[dict[str, Any]] = field(default_factory=list)
 
 
-def judge(timelines: Sequence[Timeline], reported: Iterable[Finding] = (), *, notes: bool = True) -> Outcome:
+def judge(
+    timelines: Sequence[Timeline], plugins: Plugins, reported: Iterable[Finding] = (), *, notes: bool = True
+) -> Outcome:
     distinct = list(dict.fromkeys(timelines))
-    verdicts = [check_timeline(timeline, notes=notes) for timeline in distinct]
+    checked = [plugins.check(timeline, notes=notes) for timeline in distinct]
+    verdicts = [verdict for verdict, _ in checked]
+    unchecked = [*(timeline.unchecked for timeline in distinct), *(failures for _, failures in checked)]
     for timeline, verdict in zip(distinct, verdicts):
         for finding in verdict.findings:
             finding.details.update(kernel=timeline.name, launch=timelines.index(timeline))
@@ -31,7 +35,7 @@ def judge(timelines: Sequence[Timeline], reported: Iterable[Finding] = (), *, no
     return Outcome(
         timelines,
         merged([*reported, *(finding for verdict in verdicts for finding in verdict.findings)]),
-        list(dict.fromkeys(text for timeline in distinct for text in timeline.unchecked)),
+        list(dict.fromkeys(text for texts in unchecked for text in texts)),
         {site for timeline in distinct for site in timeline.unreached} - ran,
         list({repr(group["lines"]): group for verdict in verdicts for group in verdict.ping_pong}.values()),
     )

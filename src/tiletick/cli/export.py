@@ -1,67 +1,79 @@
 import argparse
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from tiletick.plugins import Offer, Plugins
+from tiletick.registry import ContractError
 from tiletick.sim.output import whole_folder
+from tiletick.sim.protocols import Exporter
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.exports.chrome import write_trace
-from tiletick.traces.exports.insight import write_insight
-from tiletick.traces.exports.msprof import is_ascend, write_op_summary, write_pipe_utilization
-from tiletick.traces.figures import FORMATS as FIGURES
-from tiletick.traces.figures import write_figure
+from tiletick.traces.exports.plugin import longest
 from tiletick.traces.file import load_recording
 from tiletick.traces.text import counted, printable
 
-ASCEND_FORMATS = ("insight", "msprof")
-FORMATS = ("trace", *ASCEND_FORMATS, *FIGURES)
-EXAMPLES = """formats:
-  trace          trace.json, for Perfetto
-  insight        simulator/, for MindStudio Insight
-  msprof         op_summary.csv and PipeUtilization.csv
-  png, svg, pdf  timeline.png, and so on
-
-examples:
+EXAMPLES = """examples:
   tiletick export out/timeline.npz
   tiletick export out/timeline.npz --format svg --format msprof -o paper
 """
+_ONE_LAUNCH = {"insight", "msprof", "png", "svg", "pdf"}
+_RUN_FILES = ("timeline.npz", "result.json", "report.html")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = EXAMPLES
-    parser.add_argument("timeline", metavar="TIMELINE", help="a timeline.npz, or the folder that holds it")
-    parser.add_argument("-o", "--output", metavar="DIR", help="where to write (default: beside the timeline)")
-    parser.add_argument("-f", "--format", action="append", choices=FORMATS, help="repeatable (default: all that apply)")
-    parser.add_argument("--launch", type=int, metavar="N", help="export only this launch, counting from 1")
+    exporters = Plugins().exporters
+    formats = "".join(printable(f"  {name:9} {offer.item.description}") + "\n" for name, offer in exporters.items())
+    parser.epilog = f"formats:\n{formats}\n{EXAMPLES}".replace("%(prog)", "%%(prog)")
+    parser.set_defaults(exporters=exporters)
+    add = parser.add_argument
+    add("timeline", metavar="TIMELINE", help="a timeline.npz, or the folder that holds it")
+    add("-o", "--output", metavar="DIR", help="where to write (default: beside the timeline)")
+    add("-f", "--format", action="append", choices=list(exporters), help="repeatable (default: all that apply)")
+    add("--launch", type=int, metavar="N", help="export only this launch, counting from 1")
 
 
 def run(arguments: argparse.Namespace) -> int:
     source = Path(arguments.timeline)
     timelines = load_launches(arguments.timeline, arguments.launch)
-    ascend = all(map(is_ascend, timelines))
-    formats = arguments.format or [name for name in FORMATS if ascend or name not in ASCEND_FORMATS]
     folder = Path(arguments.output or (source if source.is_dir() else source.parent))
-    longest = max(timelines, key=lambda timeline: timeline.total_cycles)
+    formats = []
     with whole_folder(folder) as draft:
-        for name in dict.fromkeys(formats):
-            if name == "trace":
-                write_trace(timelines, draft / "trace.json")
-            elif name == "insight":
-                write_insight(longest, draft / "simulator")
-            elif name == "msprof":
-                write_op_summary(timelines, draft / "op_summary.csv")
-                write_pipe_utilization(longest, draft / "PipeUtilization.csv")
-            else:
-                write_figure(timelines, draft / f"timeline.{name}")
+        for name in dict.fromkeys(arguments.format or arguments.exporters):
+            offer: Offer[Exporter] = arguments.exporters[name]
+            guard = offer.plugin.blamed if arguments.format else offer.plugin.excused
+            with guard(f"the format {name}"):
+                if arguments.format or all(map(offer.item.applies, timelines)):
+                    _write(offer.item, timelines, draft)
+                    formats.append(name)
         written = sorted(path.name for path in draft.iterdir())
         if "insight" in formats:
             _remove_earlier_insight(folder / "simulator")
+        for path in list(draft.iterdir()):
+            if path.is_dir() and (folder / path.name).is_dir() and path.name != "simulator":
+                shutil.copytree(path, folder / path.name, dirs_exist_ok=True)  # a folder cannot replace a full one
+                shutil.rmtree(path)
     for name in written:
         print(printable(str(folder / name)))
-    if len(timelines) > 1 and set(formats) != {"trace"}:
-        number = timelines.index(longest) + 1
-        print(f"what shows one launch shows the longest, {number} ({printable(longest.name)}); --launch picks another")
+    if len(timelines) > 1 and _ONE_LAUNCH.intersection(formats):
+        shown = longest(timelines)
+        number = timelines.index(shown) + 1
+        print(f"what shows one launch shows the longest, {number} ({printable(shown.name)}); --launch picks another")
     return 0
+
+
+def _write(exporter: Exporter, timelines: Sequence[Timeline], draft: Path) -> None:
+    """Through a folder of its own, so that a format that fails leaves nothing behind."""
+    with TemporaryDirectory(prefix=".part-", dir=draft.parent) as scratch:
+        exporter.write(timelines, Path(scratch))
+        files = sorted(Path(scratch).iterdir())
+        if not files:
+            raise ContractError("it wrote no file")
+        if taken := [file.name for file in files if (draft / file.name).exists() or file.name in _RUN_FILES]:
+            raise ContractError(f"the name {taken[0]} is taken")
+        for file in files:
+            file.replace(draft / file.name)
 
 
 def load_launches(path: str, number: int | None) -> Sequence[Timeline]:

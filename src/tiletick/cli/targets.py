@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         data = {"target": figures.name, "figures": {key: figure._asdict() for key, figure in figures.table.items()}}
         rows = [(key, f"{_shown(f.value)} {f.unit}", f.basis, f.source) for key, f in figures.table.items()]
     else:
-        chips = [plugins.target(name).hardware for name in plugins.target_files]
+        chips = [target.hardware for target in plugins.usable_targets().values()]
         data = {"targets": [{"name": c.target, "clock_mhz": c.clock_mhz, "cores": c.core_counts} for c in chips]}
         rows = [
             (c.target, f"{c.clock_mhz:g} MHz", ", ".join(f"{n} {kind}" for kind, n in c.core_counts.items()), "")

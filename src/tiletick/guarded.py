@@ -1,0 +1,75 @@
+"""Holds what a plugin hands over to its contract, at the point where the plugin can still be named."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
+
+from tiletick.registry import ContractError, Plugin
+from tiletick.sim.dataflow import Steering
+from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding, Label, Severity
+from tiletick.sim.protocols import Runner
+from tiletick.sim.source import Site
+from tiletick.sim.timeline import Timeline
+
+
+def require_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name):
+        raise ContractError(f"the name of {what} is lower-case letters, digits, `_`, `.` and `-`, not {name!r}")
+    return name
+
+
+def require_methods(thing: object, what: str, *names: str) -> None:
+    for name in names:
+        if not callable(getattr(thing, name, None)):
+            raise ContractError(f"it gave {type(thing).__name__}, which is not {what}: it has no method `{name}`")
+
+
+def is_site(site: object) -> bool:
+    return isinstance(site, Site) and list(map(type, site)) == [str, int, int, str] and min(site[1:3]) >= 0
+
+
+def checked_finding(finding: Finding, timeline: Timeline) -> Finding:
+    """A copy, as it would come back from a saved timeline."""
+    if finding.severity not in get_args(Severity):
+        raise ContractError(f"a severity is one of {', '.join(get_args(Severity))}, not {finding.severity!r}")
+    texts = [finding.kind, finding.message, finding.fix, *finding.notes]
+    if not all(isinstance(text, str) for text in texts) or not isinstance(finding.notes, list):
+        raise ContractError("a finding's kind, message and fix are strings, and its notes are a list of them")
+    if not isinstance(finding.count, int) or not isinstance(finding.details, dict):
+        raise ContractError("a finding's count is an int, and its details are a dict")
+    for label in finding.labels:
+        if not (isinstance(label, Label) and is_site(label.site) and isinstance(label.text, str)):
+            raise ContractError(f"a finding's labels are like Label(Site(file, line), text), not {label!r}")
+        if label.row not in range(-1, len(timeline)):
+            raise ContractError(f"a label names row {label.row!r} of a timeline that has {len(timeline)}")
+    copy = Finding.from_json(json.loads(json.dumps(finding.to_json(), allow_nan=False, default=_plain)))
+    hash(copy.identity)
+    return copy
+
+
+def _plain(value: Any) -> Any:
+    """Checks work on numpy's columns, so its numbers are let through."""
+    if not hasattr(value, "tolist"):
+        raise ContractError(f"a finding's details must be plain JSON, not {type(value).__name__}")
+    return value.tolist()
+
+
+class GuardedWorkload:
+    def __init__(self, plugin: Plugin, workload: Any) -> None:
+        require_methods(workload, "a workload", "run")
+        self._plugin, self._inner = plugin, workload
+        self.label = str(workload.label)
+        self.target = None if workload.target is None else str(workload.target)
+        self.steering = list(workload.steering)
+        self.repeatable = bool(getattr(workload, "repeatable", True))
+        if not all(isinstance(each, Steering) for each in self.steering):
+            raise ContractError("a workload's `steering` is a list of Steering")
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        with self._plugin.blamed(f"running {self.label}"):
+            outputs = self._inner.run(runner, scalars)
+            if not isinstance(outputs, Mapping) or not all(map(callable, outputs.values())):
+                raise ContractError("`run` must return a dict of functions, which give the outputs")
+            return outputs
