@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tiletick.sim.source import InputError
@@ -95,7 +95,7 @@ def _switch(key: str, value: Any) -> bool:
 
 
 def _setting(key: str, value: Any) -> Any:
-    kinds = {field.name: type(field.default) for field in fields(Backend) if field.name != "rewrites"}
+    kinds = {name: type(default) for name, default in vars(Backend()).items() if name != "rewrites"}
     if key not in kinds:
         known = ["pr21204", *kinds, *REWRITES]
         near = difflib.get_close_matches(key, known, 1)

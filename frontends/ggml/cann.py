@@ -21,11 +21,29 @@ _HEAD_MULTIPLE = 16
 
 ONE_CALL = {
     **{op: op.title().replace("_", "") for op in UNARY},
-    "ADD": "Add", "ADD1": "Add", "SUB": "Sub", "MUL": "Mul", "DIV": "Div", "SCALE": "Muls", "CLAMP": "Clamp",
-    "SQR": "Mul", "SGN": "Sign", "STEP": "GtScalar", "LEAKY_RELU": "LeakyRelu", "NORM": "LayerNorm",
-    "SUM": "ReduceSum", "SUM_ROWS": "ReduceSum", "MEAN": "Mean", "ARGMAX": "ArgMax", "CUMSUM": "Cumsum",
-    "REPEAT": "Repeat", "CONCAT": "Cat", "PAD": "ConstantPadNd", "FILL": "InplaceFillScalar",
-    "SOLVE_TRI": "TriangularSolve", "SSM_CONV": "Convolution",
+    "ADD": "Add",
+    "ADD1": "Add",
+    "SUB": "Sub",
+    "MUL": "Mul",
+    "DIV": "Div",
+    "SCALE": "Muls",
+    "CLAMP": "Clamp",
+    "SQR": "Mul",
+    "SGN": "Sign",
+    "STEP": "GtScalar",
+    "LEAKY_RELU": "LeakyRelu",
+    "NORM": "LayerNorm",
+    "SUM": "ReduceSum",
+    "SUM_ROWS": "ReduceSum",
+    "MEAN": "Mean",
+    "ARGMAX": "ArgMax",
+    "CUMSUM": "Cumsum",
+    "REPEAT": "Repeat",
+    "CONCAT": "Cat",
+    "PAD": "ConstantPadNd",
+    "FILL": "InplaceFillScalar",
+    "SOLVE_TRI": "TriangularSolve",
+    "SSM_CONV": "Convolution",
 }
 
 
@@ -138,13 +156,12 @@ def rope_tables(call: Calls, positions: Tensor, factors: Tensor | None = None) -
         call("Div", library.binary, "div", frequencies, frequencies, flat(factors).narrow(0, 0, frequencies.size))
     if positions.size > call.node.ne[2]:
         call("IndexSelect", library.copy, angles, values)
-    tables: tuple[Tensor, Tensor]
-    tables = call("Mul", library.rope_tables, flat(positions), rotation, factors and flat(factors))
+    cos, sin = call("Mul", library.rope_tables, flat(positions), rotation, factors and flat(factors))
     repeat = "RepeatInterleaveIntWithDim" if rotation.mode == "normal" else "Repeat"
     for function in ("sin", "cos"):
         call(function.title(), library.unary, function, values, angles)
         call(repeat, library.repeat, call.scratch(F32, (call.node.ne[2], rotation.dimensions)), values)
-    return tables
+    return cos, sin
 
 
 def _rope(call: Calls, out: Tensor, x: Tensor, cos: Tensor, sin: Tensor) -> None:

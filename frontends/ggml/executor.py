@@ -34,7 +34,7 @@ class Execution:
 
 
 class _Relay:
-    """The runner and target as the library sees them. A launch is simulated and counted, only timed, or only computed."""
+    """The runner and target as the library sees them. A launch is counted, only timed, or only computed."""
 
     def __init__(self, runner: Runner, counted: bool) -> None:
         self._runner, self.counted, self.interpreting = runner, counted, False
@@ -58,7 +58,7 @@ class _Relay:
 
 
 class Executor:
-    """Caches carry over from one graph to the next. Each distinct node is simulated once, and later ones interpreted."""
+    """Each distinct node is simulated once, and its repeats are interpreted. KV caches last from graph to graph."""
 
     def __init__(
         self, runner: Runner, backend: Backend, *, values: bool, weights: Weights | None = None, counted: bool = True
@@ -102,7 +102,7 @@ class Executor:
         return cann_takes(node, self._backend) if self._backend.cann else node.op in OPS and library_reads(node)
 
     def _tensors(self, node: Node) -> list[Tensor | None]:
-        return [each and self.storage.tensor(each) for each in (node, *node.sources)]
+        return [self.storage.tensor(each) if each else None for each in (node, *node.sources)]
 
     @contextmanager
     def _interpreting(self, on: bool = True) -> Iterator[None]:

@@ -29,6 +29,8 @@ def read_input(request: Request) -> tuple[list[Graph], str | None]:
         return read_graphs("graph.jsonl", made), made.decode()
     if name.lower().endswith(".gguf"):
         raise InputError("is not a GGUF file: it does not begin with `GGUF`. Is the download complete?", Site(name))
+    if not _backend(options).flash_attention:
+        raise InputError("flash_attention=off changes the graph, so it needs the model's GGUF file", Site(name))
     if name.startswith(BUNDLED) and not request.data:
         _refuse(request, "weights", "prefill", cause="a graph dump with its inputs; a bundled model is only timed")
         return _bundled(name, options), None
@@ -70,8 +72,13 @@ def _batches(options: Mapping[str, Any]) -> list[driver.Batch]:
     return driver.plan_batches(PROMPT if prompt is None else prompt, GENERATE if generate is None else generate)
 
 
+def _backend(options: Mapping[str, Any]) -> Backend:
+    """The one that llama.cpp builds its graph for, whatever the target."""
+    return Backend.chosen("ascend", "cann", options.get("backend") or {})
+
+
 def _dump_model(path: str, options: Mapping[str, Any]) -> bytes:
-    batches, backend = _batches(options), Backend.chosen("ascend", "cann", options.get("backend") or {})
+    batches, backend = _batches(options), _backend(options)
     if not Path(path).is_file():
         raise InputError("llama.cpp needs the model as a file", Site(path))
     prefix = driver.find_prefix(options.get("llama_cpp"))

@@ -11,7 +11,7 @@ from tiletick.frontends.ggml.account import Comparison, account_of, size_text
 from tiletick.frontends.ggml.backend import REWRITES, Backend
 from tiletick.frontends.ggml.breakdown import Test
 from tiletick.frontends.ggml.executor import Execution, Executor
-from tiletick.frontends.ggml.graph import Graph
+from tiletick.frontends.ggml.graph import Graph, Node
 from tiletick.frontends.ggml.inputs import graphs_before, read_input
 from tiletick.frontends.ggml.placement import device_bytes
 from tiletick.frontends.ggml.stream import run_test
@@ -105,7 +105,7 @@ def _name_kernels(executions: Sequence[Execution]) -> None:
 
 
 def _left_out(executions: Sequence[Execution]) -> Iterator[str]:
-    missing = {}
+    missing: dict[str, Node] = {}
     for execution in reversed(executions):
         missing |= {node.op: node for node, kernels in reversed(execution.kernels.items()) if kernels is None}
     for op, node in missing.items():

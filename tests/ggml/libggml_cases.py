@@ -329,4 +329,4 @@ if __name__ == "__main__":
     for case in CASES:
         print(case, file=sys.stderr, flush=True)  # so that a failed assertion names its case
         results[case] = [compute(library, case, int(seed)) for seed in sys.argv[2:]]
-    json.dump(results, sys.stdout)
+    print(json.dumps(results))

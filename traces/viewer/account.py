@@ -26,7 +26,7 @@ def account_sections(account: Account | None, timelines: Sequence[Timeline] = ()
 
 
 def _cell(cell: object, first: Mapping[Timeline, int]) -> object:
-    if isinstance(cell, Link) and cell.timeline in first:
+    if isinstance(cell, Link) and cell.timeline is not None and cell.timeline in first:
         return element("button", cell.text, data_launch=first[cell.timeline], title=cell.timeline.name)
     return cell
 

@@ -28,15 +28,17 @@ _ERROR_LEVEL = 4
 _FLASH_AUTO, _FLASH_OFF = -1, 0
 
 
-@ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)
 def _log(level: int, text: bytes, _: int) -> None:
     if level == _ERROR_LEVEL:
         sys.stderr.write(text.decode(errors="replace"))
 
 
+_LOG = ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)(_log)
+
+
 def dump(order: Order) -> Iterator[dict[str, Any]]:
     llama = Llama(Path(order.prefix))
-    llama.function("llama_log_set", None, c_void_p, c_void_p)(_log, None)
+    llama.function("llama_log_set", None, c_void_p, c_void_p)(_LOG, None)
     llama.function("llama_backend_init", None)()
     takes = partial(cann_takes, backend=Backend.chosen("ascend", order.device, {}))
     stand_in = StandIn(llama, takes)
