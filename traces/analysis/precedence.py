@@ -49,11 +49,12 @@ def find_precedence(timeline: Timeline) -> Precedence:
         earlier[order] = np.where((places >= 0) & (lane[reached] == lane), order[reached], -1)
         return earlier
 
-    place = np.arange(len(order))
-    depth = np.array([pipe.queue for pipe in timeline.hardware.pipes])[rows.pipe[order]]
+    place = np.arange(len(order), dtype=np.int32)
+    depth = np.array([pipe.queue for pipe in timeline.hardware.pipes], np.int32)[rows.pipe[order]]
     ahead = earlier_on_pipe(place - depth)
     ahead[(rows.issue <= ready + rows.scalar) | (rows.start[ahead] != rows.issue)] = -1
 
+    del depth
     is_work = rows.kind == Kind.WORK
     blocker = earlier_on_pipe(latest_so_far(lane, np.where(is_work, rows.done, -1)[order]))
     blocker[is_work | ~is_work[blocker] | (rows.kind == Kind.WAIT)] = -1

@@ -13,6 +13,8 @@ from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis.intervals import Intervals, totals, union
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence
 
+_CHUNK = 1 << 20
+
 
 class Unit(NamedTuple):
     core: str
@@ -81,7 +83,14 @@ def busy_spans(timeline: Timeline, precedence: Precedence) -> tuple[Array, Array
 def find_busy(timeline: Timeline, precedence: Precedence) -> Intervals:
     """When each lane was busy."""
     thread, pipe, start, end = busy_spans(timeline, precedence)
-    return union(lanes(timeline, thread, pipe), start, end)
+    lane = lanes(timeline, thread, pipe).astype(np.int32)
+    del thread, pipe
+    # A few lanes at a time, since this is where a long run's analysis needs most memory.
+    counts = np.bincount(lane, minlength=1)
+    share = (np.cumsum(counts) // _CHUNK).astype(np.int16)
+    chosen = ((share == number)[lane] for number in np.unique(share))
+    parts = [union(lane[part].astype(np.int64), start[part], end[part]) for part in chosen]
+    return Intervals(*map(np.concatenate, zip(*parts)))
 
 
 def pipe_use(timeline: Timeline, units: Units, busy: Intervals) -> list[PipeUse]:
