@@ -1,6 +1,7 @@
 """A kernel with its arguments, ready to run."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from tiletick.sim.dtypes import Array, DType
@@ -37,8 +38,16 @@ class Buffer:
         self.cached = cached
         self.host_address: int | None = None
         """Where a script has these bytes. A kernel may be given such addresses as integers."""
+        self.is_snapshot = False
         self.allocation = Allocation(name, GLOBAL, f"{GLOBAL}:{number}", 0, size, site, given=defined)
         self.memory = Memory(size or 0, limit=MAX_UNSIZED_BYTES if size is None else size, defined=defined, fill=fill)
+
+    def snapshot(self) -> "Buffer":
+        """The buffer as it is now, in bytes of its own. Views of this buffer serve for that one too."""
+        twin = copy(self)
+        twin.memory = self.memory.copy(now=self.host_address is not None and not self.is_snapshot)
+        twin.is_snapshot = True
+        return twin
 
     def view(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> View:
         return View(self.allocation, 0, 0, layout(dtype, shape, strides))
@@ -51,5 +60,7 @@ class Launch:
     arguments: Sequence[View | int | float]
     """A view of an on-chip space stands for the same addresses in every core."""
     buffers: Sequence[Buffer]
+    fits: bool = True
+    """Whether the lowering that made it found room on chip. If not, running it shows where it overflows."""
     library: bool = False
     """It is one of a model's stream of library kernels: its code is cold, and the caches are full of others' data."""

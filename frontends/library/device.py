@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,15 @@ _OPTIONS = {"inter_no_alias": True, "unit_flag": True}
 _NOWHERE = Site("")
 _OPS_IN_A_SAMPLE = 12
 """A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
+_MOST_ATTEMPTS = 12
+
+
+class Plan(NamedTuple):
+    kernel: JITFunction
+    arguments: Sequence[Any]
+    """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
+    loops: Sequence[Loop]
+    """The first is shared out among the programs."""
 
 
 class Device:
@@ -39,7 +48,8 @@ class Device:
         self.resources = Resources.of(runner.target.hardware)
         self.launched: list[Timeline] = []
         self._buffers = 0
-        self._known: dict[Hashable, Timeline] = {}
+        self._known: dict[Hashable, Timeline | None] = {}
+        """None for a plan that does not fit."""
 
     def buffer(self, name: str, size: int, *, fill: Callable[[], Array] | None = None, cached: bool = False) -> Buffer:
         """`size` bytes: what `fill` returns, or zeros. They are made only when values need them.
@@ -75,18 +85,26 @@ class Device:
         yield timelines
         timelines += self.launched[start:]
 
-    def launch(self, name: str, kernel: JITFunction, arguments: Sequence[Any], loops: Sequence[Loop]) -> None:
-        """The kernel takes `arguments`, in which each tensor is a pointer, and then the trip count of each loop."""
+    def launch(self, name: str, plan: Callable[[Resources], Plan]) -> None:
+        """`plan` tiles the op for the room that it is given. If the result does not fit, it is given less."""
+        resources = self.resources
+        for _ in range(_MOST_ATTEMPTS):
+            if timeline := self._attempt(name, plan(resources)):
+                return self.launched.append(timeline)
+            resources = resources.reduced()
+        raise InputError(f"no tiling of {name} fits on {self.runner.target.figures.name}")
+
+    def _attempt(self, name: str, plan: Plan) -> Timeline | None:
+        kernel, arguments, loops = plan
         tensors: list[Tensor] = []
-        signature = dict(
-            zip(kernel.arg_names, [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)], strict=True)
-        )
+        types = [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)]
         buffers = list(dict.fromkeys(tensor.buffer for tensor in tensors))
-        key = name, kernel, *signature.values(), *loops, *(_placement(tensor, buffers) for tensor in tensors)
-        if not self.values and key in self._known:
-            self.runner.repeat(self._known[key])
-            return self.launched.append(self._known[key])
-        program = compile_kernel(kernel, signature, {})
+        key = name, kernel, *types, *loops, *(_placement(tensor, buffers) for tensor in tensors)
+        if key in self._known:
+            if known := self._known[key]:
+                self.runner.repeat(known)
+            return known
+        program = compile_kernel(kernel, dict(zip(kernel.arg_names, types, strict=True)), {})
         pointers = [View(x.buffer.allocation, x.offset, 0, layout(x.element, ())) for x in tensors]
         grid = min(loops[0].trips, loops[0].wave), 1, 1
 
@@ -94,14 +112,16 @@ class Device:
             launch = self.runner.target.lower(TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS))
             return replace(launch, kernel=replace(launch.kernel, name=name), library=True)
 
-        full = tuple(loop.trips for loop in loops)
-        if self.values or self.runner.settings.exact or shortcut.is_short(loops):
-            timeline = self.runner.launch(lowered(full), consumed=self.values, timing_only=not self.values)
+        whole = lowered(tuple(loop.trips for loop in loops))
+        if whole.fits and self.values:
+            return self.runner.launch(whole, consumed=True)
+        if not whole.fits:
+            self._known[key] = None
+        elif self.runner.settings.exact or shortcut.is_short(loops):
+            self._known[key] = self.runner.launch(whole, timing_only=True)
         else:
-            timeline = self._shortened(lowered, loops)
-        if not self.values:
-            self._known[key] = timeline
-        return self.launched.append(timeline)
+            self._known[key] = self._shortened(lowered, loops)
+        return self._known[key]
 
     def _shortened(self, lowered: Callable[[Trips], Launch], loops: Sequence[Loop]) -> Timeline:
         @cache

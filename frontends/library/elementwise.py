@@ -34,7 +34,7 @@ def binary(device: Device, name: str, out: Tensor, a: Tensor, b: Tensor) -> None
 def glu(device: Device, name: str, out: Tensor, gate: Tensor, up: Tensor) -> None:
     """out = unary `name` of gate, times up. For a packed input, pass its halves (`narrow`)."""
     _require_unary(name, 0)
-    map_tiles(device, f"{name}_glu", Formula(formulas.gate, [out], [gate, up], (name,), temporaries=2))
+    map_tiles(device, f"{name}_glu", Formula(formulas.gate, [out], [gate, up], (name,), temporaries=2, least=4096))
 
 
 def where(device: Device, out: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from tiletick.frontends.library.device import Device
+from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import formulas, products, sequential
 from tiletick.frontends.library.movement import by_number, copy, densely, fill, quantised_parts
 from tiletick.frontends.library.operands import Operand, merged, operand, spread
@@ -12,7 +12,7 @@ from tiletick.frontends.library.rows import alibi_slopes
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, GROUP, Quantised, Tensor
-from tiletick.frontends.library.tiling import BLOCK, ceil_div, even_piece, matrix_block, round_up, tile_count
+from tiletick.frontends.library.tiling import BLOCK, Resources, ceil_div, even_piece, matrix_block, round_up, tile_count
 from tiletick.sim.dtypes import BF16, F16, F32, I8, DType
 from tiletick.sim.source import InputError
 
@@ -76,7 +76,7 @@ def _multiply(
 ) -> None:
     if min(out.rank, x.rank, weights.rank) < 2 or (*out.shape[-2:], x.shape[-1]) != (x.shape[-2], *weights.shape[-2:]):
         raise InputError(f"{list(x.shape)} times {list(weights.shape)}, transposed, does not give {list(out.shape)}")
-    quantised, depth, resources = isinstance(weights.dtype, Quantised), x.shape[-1], device.resources
+    quantised, depth = isinstance(weights.dtype, Quantised), x.shape[-1]
     dtype = F16 if isinstance(weights.dtype, Quantised) else weights.dtype
     if dtype not in (F16, BF16, F32, I8) or (dtype is I8) != (x.dtype is I8):
         raise InputError(f"there is no product of {x.dtype} and {weights.dtype}")
@@ -96,16 +96,25 @@ def _multiply(
     extras = [each and each.broadcast(out.shape) for each in epilogue]
     target, left, *extras, right, scales = _batched(out, _as_factor(device, x, dtype), *extras, *[*factors, None][:2])
     assert target
-    # Whatever is not a plain product passes through the vector units' memory.
-    sums = resources.sum_bytes // 4
-    if any(epilogue) or (dtype is I8 and out.element.bits != 32):
-        sums = min(sums, resources.tile_bytes // 6)
-    room = resources.tile_bytes // (8 if storage.packed else 6) if quantised else resources.factor_bytes
-    block = matrix_block(target.shape, depth, width, resources, sums=sums, factors=room, unit=_ROW_BYTES // width)
-    tiles = prod(target.shape[:-2]) * tile_count(target.shape[-2:], block[:2])
-    loops = [Loop("tiles", tiles, resources.matrix_programs, settling=1), Loop("steps", ceil_div(depth, block.depth))]
-    arguments = [target, left, right, scales, storage, tuple(extras), block, "hf32" if hf32 else "ieee"]
-    return device.launch(name, products.matmul, arguments, loops)
+
+    def plan(resources: Resources) -> Plan:
+        # Whatever is not a plain product passes through the vector units' memory.
+        sums = resources.sum_bytes // 4
+        if any(epilogue):
+            sums = min(sums, resources.tile_bytes // 6)
+        unit, skinny = _ROW_BYTES // width, x.shape[-2] <= BLOCK
+        room, least = (
+            (resources.tile_bytes // 4, unit * (8 if skinny else 2)) if quantised else (resources.factor_bytes, unit)
+        )
+        block = matrix_block(
+            target.shape, depth, width, resources, sums=sums, factors=room, unit=unit, shallowest=least
+        )
+        tiles = prod(target.shape[:-2]) * tile_count(target.shape[-2:], block[:2])
+        loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", ceil_div(depth, block.depth))]
+        arguments = [target, left, right, scales, storage, tuple(extras), block, "hf32" if hf32 else "ieee"]
+        return Plan(products.matmul, arguments, loops)
+
+    return device.launch(name, plan)
 
 
 def _joined(x: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -177,15 +186,19 @@ def flash_attention(
         # The heads that share their keys become the rows of one product.
         out, q = (_heads_as_rows(x, groups) for x in (out, q))
         mask, slopes = (x and _heads_as_rows(x, groups) for x in (mask, slopes))
-    operands, resources = _batched(out, q, k, v, mask, slopes), device.resources
+    operands = _batched(out, q, k, v, mask, slopes)
     stacks, widest = prod(out.shape[:2]), round_up(max(size, v.shape[-1]), BLOCK)
-    most = min(_MOST_QUERIES, resources.tile_bytes // 12 // widest)
-    rows = even_piece(out.shape[2], min(most, ceil_div(stacks * out.shape[2], resources.matrix_programs)), BLOCK)
-    room = resources.tile_bytes // 12 // round_up(rows, BLOCK)
-    keys = even_piece(length, min(_MOST_KEYS, room, resources.factor_bytes // (widest * dtype.bits)), 4 * BLOCK)
-    tiles = Loop("tiles", stacks * ceil_div(out.shape[2], rows), resources.matrix_programs, settling=1)
-    loops = [tiles, Loop("steps", ceil_div(length, keys), settling=4)]
-    device.launch("flash_attention", products.flash_attention, [*operands, scale, softcap, rows, keys], loops)
+
+    def plan(resources: Resources) -> Plan:
+        most = min(_MOST_QUERIES, resources.tile_bytes // 12 // widest)
+        rows = even_piece(out.shape[2], min(most, ceil_div(stacks * out.shape[2], resources.matrix_programs)), BLOCK)
+        room = min(resources.tile_bytes // 12, resources.sum_bytes // 4) // round_up(rows, BLOCK)
+        keys = even_piece(length, min(_MOST_KEYS, room, resources.factor_bytes // (widest * dtype.bits)), 4 * BLOCK)
+        tiles = Loop("tiles", stacks * ceil_div(out.shape[2], rows), resources.matrix_programs, settling=1)
+        loops = [tiles, Loop("steps", ceil_div(length, keys), settling=4)]
+        return Plan(products.flash_attention, [*operands, scale, softcap, rows, keys], loops)
+
+    device.launch("flash_attention", plan)
 
 
 def _heads_as_rows(x: Tensor, groups: int) -> Tensor:
@@ -203,14 +216,15 @@ def ssm_conv(device: Device, out: Tensor, x: Tensor, weights: Tensor) -> None:
 
 def solve_triangular(device: Device, out: Tensor, a: Tensor, b: Tensor) -> None:
     """a[..., n, n] times out[..., n, k] = b. Only the lower triangle of `a` is used."""
-    (n, k), resources = out.shape[-2:], device.resources
+    n, k = out.shape[-2:]
     if a.shape[-2:] != (n, n) or b.shape[-2:] != (n, k):
         raise InputError(f"{list(a.shape)} and {list(b.shape)} are not a triangular system")
     if not out.size:
         return
-    if (room := resources.tile_bytes // 24 // n) < BLOCK // 2:
-        raise InputError(f"a triangular system of {n} rows does not fit on chip")
-    columns = even_piece(k, room, BLOCK // 2)
-    tiles = Loop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, settling=1)
-    arguments = [*_batched(out, a, b), columns]
-    device.launch("solve_triangular", sequential.solve_triangular, arguments, [tiles, Loop("steps", n)])
+
+    def plan(resources: Resources) -> Plan:
+        columns = even_piece(k, resources.tile_bytes // 24 // n, BLOCK // 2)
+        tiles = Loop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, settling=1)
+        return Plan(sequential.solve_triangular, [*_batched(out, a, b), columns], [tiles, Loop("steps", n)])
+
+    device.launch("solve_triangular", plan)

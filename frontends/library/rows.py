@@ -4,13 +4,13 @@ from math import prod
 
 import numpy as np
 
-from tiletick.frontends.library.device import Device
+from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import formulas, sequential
 from tiletick.frontends.library.operands import merged, operand, ramp, spread
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_rows
 from tiletick.frontends.library.tensor import Tensor
-from tiletick.frontends.library.tiling import BLOCK, ceil_div, even_piece, sweep_block, tile_count
+from tiletick.frontends.library.tiling import BLOCK, Resources, ceil_div, even_piece, sweep_block, tile_count
 from tiletick.sim.dtypes import F32, I32
 from tiletick.sim.source import InputError
 
@@ -125,22 +125,29 @@ def cumsum(device: Device, out: Tensor, x: Tensor) -> None:
     if not x.size:
         return
     target, source = filter(None, merged(spread(out.shape, [out, x]), keep=1))
-    shape, resources = source.shape, device.resources
-    room = resources.tile_bytes // (32 if target.strides[-1] == source.strides[-1] == 1 else 160)
-    block = sweep_block(shape, shape, resources.programs, room, 1, rows=True)
-    loop = Loop("tiles", tile_count(shape[:-1], block[:-1]), resources.programs)
-    device.launch("cumsum", sequential.cumsum, [target, source, block], [loop])
+
+    def plan(resources: Resources) -> Plan:
+        room = resources.tile_bytes // (32 if target.strides[-1] == source.strides[-1] == 1 else 160)
+        block = sweep_block(source.shape, source.shape, resources.programs, room, 1, rows=True)
+        tiles = Loop("tiles", tile_count(source.shape[:-1], block[:-1]), resources.programs)
+        return Plan(sequential.cumsum, [target, source, block], [tiles])
+
+    device.launch("cumsum", plan)
 
 
 def argsort(device: Device, out: Tensor, x: Tensor, *, descending: bool = False) -> None:
     """If the rows of `out` are shorter, they get the first of the order (top-k)."""
     if not out.size:
         return
-    length, resources = x.shape[-1], device.resources
+    length = x.shape[-1]
     if out.shape[:-1] != x.shape[:-1] or out.shape[-1] > length or x.element.kind != "float":
         raise InputError(f"{x.dtype} of {list(x.shape)} cannot be sorted into {list(out.shape)}")
-    own = even_piece(length, _SORTED_AT_ONCE, BLOCK)
-    others = even_piece(length, resources.tile_bytes // 32 // _SORTED_AT_ONCE, BLOCK)
-    tiles = Loop("tiles", prod(x.shape[:-1]) * ceil_div(length, own), resources.programs)
-    arguments = [operand(out), operand(x), descending, own, others]
-    device.launch("argsort", sequential.argsort, arguments, [tiles, Loop("steps", ceil_div(length, others))])
+
+    def plan(resources: Resources) -> Plan:
+        own = even_piece(length, _SORTED_AT_ONCE, BLOCK)
+        others = even_piece(length, resources.tile_bytes // 20 // _SORTED_AT_ONCE, BLOCK)
+        tiles = Loop("tiles", prod(x.shape[:-1]) * ceil_div(length, own), resources.programs)
+        arguments = [operand(out), operand(x), descending, own, others]
+        return Plan(sequential.argsort, arguments, [tiles, Loop("steps", ceil_div(length, others))])
+
+    device.launch("argsort", plan)

@@ -1,15 +1,16 @@
 """Planning and launching the kernels that apply a formula to tiles of elements or of rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from tiletick.frontends.library.device import Device
+from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import sweeps
 from tiletick.frontends.library.operands import Operand, merged, spread
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import Shape, Tensor
-from tiletick.frontends.library.tiling import BLOCK, round_up, sweep_block, tile_count
+from tiletick.frontends.library.tiling import BLOCK, Resources, round_up, sweep_block, tile_count
 from tiletick.sim.source import InputError
 
 Given = Sequence[Tensor | Operand | None]
@@ -21,6 +22,8 @@ _LONE_ELEMENT_BYTES = 32
 """On chip, for an element that arrives in a burst of its own."""
 _MOST_LONE_ELEMENTS = 2048
 _MOST_SWEEPS = 8
+_LONG_ROW = 1024
+"""Rows of this many elements are taken two at a time at most: CANN's norms pay a like cost for each row."""
 
 
 class Sweep(NamedTuple):
@@ -44,6 +47,8 @@ class Formula(NamedTuple):
     parameters: tuple[Any, ...] = ()
     temporaries: int = 1
     """How many tiles of f32 it needs beside its inputs."""
+    least: int = 0
+    """Elements below which work is not spread over one more core, if that is not the usual number."""
     widen: bool = True
     leader: int | None = 0
     """Which of the outputs and inputs decides the order of the axes. With None the last axis stays last."""
@@ -51,11 +56,9 @@ class Formula(NamedTuple):
 
 def map_tiles(device: Device, name: str, *formulas: Formula) -> None:
     """One launch for all the formulas, which must not depend on each other."""
-    planned = [_plan_tiles(device, each) for each in formulas if prod(_first(each.outputs).shape)]
-    for start in range(0, len(planned), _MOST_SWEEPS):
-        group = tuple(planned[start : start + _MOST_SWEEPS])
-        tiles = sum(sweep.tiles for sweep in group)
-        device.launch(name, sweeps.map_tiles, [group, tiles], [Loop("tiles", tiles, device.resources.programs)])
+    wanted = [each for each in formulas if prod(_first(each.outputs).shape)]
+    for start in range(0, len(wanted), _MOST_SWEEPS):
+        device.launch(name, partial(_plan_tiles, wanted[start : start + _MOST_SWEEPS]))
 
 
 def map_rows(device: Device, name: str, formula: Formula, reductions: Sequence[str], shape: Shape) -> None:
@@ -65,23 +68,40 @@ def map_rows(device: Device, name: str, formula: Formula, reductions: Sequence[s
     given = [*formula.outputs, *formula.inputs]
     if any(x and x.shape[-1] not in (1, shape[-1]) for x in given):
         raise InputError(f"the operands of {name} must have rows of {shape[-1]}")
-    operands = merged(spread(shape, given), keep=1)
-    shape = _first(operands).shape
-    room = _room(device, operands, formula)
-    limits = shape if round_up(shape[-1], BLOCK) <= room else (*(1 for _ in shape[1:]), room * 2 // 3)
-    block = sweep_block(shape, limits, device.resources.programs, room, 1, rows=True)
-    tiles, count = tile_count(shape[:-1], block[:-1]), len(formula.outputs)
-    outputs, inputs = tuple(operands[:count]), tuple(operands[count:])
-    sweep = Sweep(formula.function, outputs, inputs, formula.parameters, shape, block, tiles)
+    device.launch(name, partial(_plan_rows, formula, merged(spread(shape, given), keep=1), tuple(reductions)))
+
+
+def _plan_rows(
+    formula: Formula, operands: list[Operand | None], reductions: tuple[str, ...], resources: Resources
+) -> Plan:
+    shape, room = _first(operands).shape, _room(resources, operands, formula)
+    # A row that stays on chip is read once, which is worth giving up second slots for.
+    if shape[-1] <= (room if any(x and _lies_apart(x) for x in operands) else 2 * room):
+        room = max(room, round_up(shape[-1], BLOCK))
+    limits = shape if shape[-1] < _LONG_ROW else (*(1 for _ in shape[2:]), 2, room)[-len(shape) :]
+    block = sweep_block(shape, limits, resources.programs, room, 1, rows=True)
+    sweep = _sweep(formula, operands, block, tile_count(shape[:-1], block[:-1]))
     kernel = sweeps.map_rows if block[-1] == shape[-1] else sweeps.map_long_rows
-    device.launch(name, kernel, [sweep, tuple(reductions)], [Loop("tiles", tiles, device.resources.programs)])
+    return Plan(kernel, [sweep, reductions], [Loop("tiles", sweep.tiles, resources.programs)])
+
+
+def _plan_tiles(formulas: Sequence[Formula], resources: Resources) -> Plan:
+    planned = tuple(_tiled(formula, resources) for formula in formulas)
+    tiles = sum(sweep.tiles for sweep in planned)
+    return Plan(sweeps.map_tiles, [planned, tiles], [Loop("tiles", tiles, resources.programs)])
+
+
+def _sweep(formula: Formula, operands: Sequence[Operand | None], block: Shape, tiles: int) -> Sweep:
+    count, shape = len(formula.outputs), _first(operands).shape
+    outputs, inputs = tuple(operands[:count]), tuple(operands[count:])
+    return Sweep(formula.function, outputs, inputs, formula.parameters, shape, block, tiles, formula.widen)
 
 
 def _first(operands: Sequence[Any]) -> Any:
     return next(x for x in operands if x)
 
 
-def _plan_tiles(device: Device, formula: Formula) -> Sweep:
+def _tiled(formula: Formula, resources: Resources) -> Sweep:
     operands = spread(_first(formula.outputs).shape or (1,), [*formula.outputs, *formula.inputs])
     if formula.leader is not None:
         strides = _first(operands[formula.leader :]).strides
@@ -95,12 +115,9 @@ def _plan_tiles(device: Device, formula: Formula) -> Sweep:
             limits = [1 if stride else limit for limit, stride in zip(limits, x.lookup.strides)]
         if x.turned:
             limits[-1] = min(limits[-1], _TURNED_SIDE)
-    least = _LEAST_FLAT if len(shape) == 1 else _LEAST_STRIDED
-    block = sweep_block(shape, tuple(limits), device.resources.programs, _room(device, operands, formula), least)
-    count = len(formula.outputs)
-    outputs, inputs = tuple(operands[:count]), tuple(operands[count:])
-    tiles = tile_count(shape, block)
-    return Sweep(formula.function, outputs, inputs, formula.parameters, shape, block, tiles, formula.widen)
+    least = formula.least or (_LEAST_FLAT if len(shape) == 1 else _LEAST_STRIDED)
+    block = sweep_block(shape, tuple(limits), resources.programs, _room(resources, operands, formula), least)
+    return _sweep(formula, operands, block, tile_count(shape, block))
 
 
 def _lies_apart(x: Operand) -> bool:
@@ -117,12 +134,12 @@ def _with_turns(operands: list[Operand | None]) -> list[Operand | None]:
     return [x and x._replace(turned=x in apart and x.strides[axis] == 1).picked(order) for x in operands]
 
 
-def _room(device: Device, operands: Sequence[Operand | None], formula: Formula) -> int:
+def _room(resources: Resources, operands: Sequence[Operand | None], formula: Formula) -> int:
     """How many elements a tile can have, with two slots for everything that is loaded or stored."""
     present = [x for x in operands if x]
     each = 4 * formula.temporaries
     for x in present:
         wide = 4 if formula.widen and x.width < 4 else 0
         each += 2 * x.width + wide + 2 * _LONE_ELEMENT_BYTES * _lies_apart(x) + 2 * x.width * x.turned
-    room = device.resources.tile_bytes // each
+    room = resources.tile_bytes // each
     return min(room, _MOST_LONE_ELEMENTS) if any(map(_lies_apart, present)) else room

@@ -13,6 +13,7 @@ BLOCK = 16
 """On chip a row takes a multiple of this many elements."""
 _TILED_AXES = 3
 _LONGEST_SIDE = 256
+_RAGGED_COST = 1.1
 _FETCH_RATE = 64
 """Bytes that a core fetches in the time of one fractal product, when it shares HBM with few others."""
 
@@ -36,6 +37,9 @@ class Resources(NamedTuple):
         # One memory holds everything. Two programs share a core, to hide each other's latency.
         share = min(max(room.values()) // 2, 128 << 10)
         return cls(2 * max(cores.values()), max(cores.values()), share, share, share)
+
+    def reduced(self) -> "Resources":
+        return Resources(*self[:2], *(size * 2 // 3 for size in self[2:]))
 
 
 class MatrixBlock(NamedTuple):
@@ -83,11 +87,12 @@ def sweep_block(shape: Shape, limits: Shape, programs: int, room: int, least: in
 
 
 def matrix_block(
-    shape: Shape, depth: int, width: int, resources: Resources, *, sums: int, factors: int, unit: int
+    shape: Shape, depth: int, width: int, resources: Resources, *, sums: int, factors: int, unit: int, shallowest: int
 ) -> MatrixBlock:
     """For products of `shape`, with elements of `width` bytes: the block whose waves end soonest.
 
-    It holds at most `sums` results, and `factors` elements of the second operand. Its depth is a multiple of `unit`.
+    It holds at most `sums` results, and `factors` elements of the second operand. Its depth is a multiple of `unit`,
+    and if possible at least `shallowest`.
     """
     *batch, m, n = shape
 
@@ -102,9 +107,11 @@ def matrix_block(
         tiles = prod(batch) * tile_count((m, n), pair)
         multiplying = rows * columns * width / 2 / FRACTAL_ROWS**3
         fetching = sum(pair) * width / _FETCH_RATE
-        return ceil_div(tiles, resources.matrix_programs) * (multiplying + fetching), -tiles
+        ragged = _RAGGED_COST if rows > FRACTAL_ROWS and columns < n and columns % BURST else 1
+        return ceil_div(tiles, resources.matrix_programs) * (multiplying + fetching) * ragged, -tiles
 
     pairs = [(rows, columns) for rows in sides(m) for columns in sides(n)]
+    pairs = [pair for pair in pairs if padded(pair[1]) * min(shallowest, depth) <= factors] or pairs[:1]
     rows, columns = min([pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1], key=time)
     # Each factor has two slots, so that one is filled while the other is used.
     most = min(resources.factor_bytes // (2 * width * (padded(rows) + padded(columns))), factors // padded(columns))

@@ -69,7 +69,9 @@ class Call:
     def output(self, shape: Sequence[int], usual: DType, position: int = 0) -> Tensor:
         """Of the type that the row gives, if it gives one."""
         name = self._output_types[position] if position < len(self._output_types) else ""
-        return self.empty(usual if name in _ABSENT else Argument((), name).dtype, shape, f"output {position + 1}")
+        return self.empty(
+            usual if name in _ABSENT else Argument((), name).dtype, shape, f"output {position + 1}", cached=False
+        )
 
     def empty(self, dtype: DType, shape: Sequence[int], name: str, *, cached: bool = True, nz: bool = False) -> Tensor:
         if prod(shape) > MAX_ELEMENTS:

@@ -75,7 +75,13 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
 
     rings: dict[tuple[int, tuple[int, ...]], list[Array]] = defaultdict(list)
     loads: dict[tuple[int, ...], list[Array]] = defaultdict(list)
-    for members in groups(rows.form[row[looped]], operand[looped]):
+    # A function that is called twice in an iteration issues its instructions twice, on different buffers.
+    call = np.zeros(len(looped), np.int64)
+    keys = rows.form[row[looped]], operand[looped], rows.iteration[row[looped]]
+    order = np.lexsort(keys)
+    fresh = changes(*(key[order] for key in keys))
+    call[order] = np.arange(len(order)) - np.flatnonzero(fresh)[np.cumsum(fresh) - 1]
+    for members in groups(*keys[:2], call):
         used = every[looped[members]]
         slots = np.unique(accesses.address[used])
         memory = int(accesses.memory[used[0]])

@@ -93,7 +93,7 @@ def choose(condition, a, b):
 
 @jit
 def to_int8(x):
-    return tl.clamp(libdevice.rint(x), -128.0, 127.0)
+    return tl.clamp(libdevice.rint(x).to(tl.float16), -128.0, 127.0)
 
 
 @jit
@@ -105,7 +105,7 @@ def quantise(x, scale, zero):
 def nibbles(packed):
     """The signed halves of each byte, the low one first."""
     wide = packed.to(tl.int16)
-    return tl.interleave(((wide << 12) >> 12).to(tl.float16), (wide >> 4).to(tl.float16))
+    return (wide << 12) >> 12, wide >> 4
 
 
 @jit
@@ -115,8 +115,7 @@ def dequantise(integers, scales):
 
 @jit
 def dequantise_pairs(packed, scales):
-    wide = packed.to(tl.int16)
-    return ((wide << 12) >> 12).to(tl.float32) * scales, (wide >> 4).to(tl.float32) * scales
+    return [dequantise(half, scales) for half in nibbles(packed)]
 
 
 @jit
@@ -150,8 +149,8 @@ def rotate_halves(low, high, cos, sin):
 
 @jit
 def rotate_pairs(x, cos, signed_sin):
-    even, odd = tl.split(tl.reshape(x, (*x.shape[:-1], x.shape[-1] // 2, 2)))
-    return x * cos + tl.interleave(odd, even) * signed_sin
+    partners = tl.gather(tl.ravel(x), tl.arange(0, x.numel) ^ 1, 0)
+    return x * cos + tl.reshape(partners, x.shape) * signed_sin
 
 
 # Formulas of rows

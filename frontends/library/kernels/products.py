@@ -6,6 +6,8 @@ from tiletick.frontends.library.kernels.formulas import nibbles
 
 BAND = 4
 """Tiles that run together lie in a band this many tiles across, so that they share operands in the cache."""
+FEW_ROWS = 16
+"""Up to here, parting the activations' even and odd columns costs less than interleaving 4-bit weights."""
 LOWEST = -1e30
 
 
@@ -31,14 +33,23 @@ def _read_nz(w, start, rows, depth, width):
 
 
 @jit
-def _read_quantised(w, scales, start, rows, depth, group, packed):
+def _scaled(integers, factors):
+    groups = tl.reshape(integers.to(tl.float16), (*factors.shape, integers.shape[1] // factors.shape[1]))
+    return tl.reshape(groups * factors[:, :, None], integers.shape)
+
+
+@jit
+def _add_quantised(total, a, w, scales, storage, start, columns):
     *outer, k = start
-    if packed:
-        integers = nibbles(read(w, (*outer, k // 2), (rows, depth // 2)))
-    else:
-        integers = read(w, start, (rows, depth)).to(tl.float16)
-    factors = read(scales, (*outer, k // group), (rows, depth // group))
-    return tl.reshape(tl.reshape(integers, (rows, depth // group, group)) * factors[:, :, None], (rows, depth))
+    rows, depth = a.shape
+    factors = read(scales, (*outer, k // storage.group), (columns, depth // storage.group))
+    if not storage.packed:
+        return tl.dot(a, _scaled(read(w, start, (columns, depth)), factors).T, total)
+    low, high = nibbles(read(w, (*outer, k // 2), (columns, depth // 2)))
+    if rows > FEW_ROWS:
+        return tl.dot(a, _scaled(tl.interleave(low, high), factors).T, total)
+    even, odd = tl.split(tl.reshape(a, (rows, depth // 2, 2)))
+    return tl.dot(odd, _scaled(high, factors).T, tl.dot(even, _scaled(low, factors).T, total))
 
 
 @jit
@@ -52,14 +63,13 @@ def matmul(out, x, w, scales, storage, epilogue, block, precision, tiles, steps)
             pointers, mask = window(x, (*batch, m, k), (block.rows, block.depth))
             a = tl.load(pointers, mask, None if mask is None else 0)
             if scales is not None:
-                b = _read_quantised(
-                    w, scales, (*batch, n, k), block.columns, block.depth, storage.group, storage.packed
-                )
-            elif storage.panel:
-                b = _read_nz(w, (*batch, n, k), block.columns, block.depth, storage.panel)
+                total = _add_quantised(total, a, w, scales, storage, (*batch, n, k), block.columns)
             else:
-                b = read(w, (*batch, n, k), (block.columns, block.depth))
-            total = tl.dot(a, b.T, total, input_precision=precision)
+                if storage.panel:
+                    b = _read_nz(w, (*batch, n, k), block.columns, block.depth, storage.panel)
+                else:
+                    b = read(w, (*batch, n, k), (block.columns, block.depth))
+                total = tl.dot(a, b.T, total, input_precision=precision)
         result = total
         for factor in epilogue[:2]:
             if factor is not None:

@@ -115,7 +115,7 @@ def gather_mask(routine: Routine, call: Call) -> None:
 
 def interleave(routine: Routine, call: Call) -> None:
     """Each input is spread to a block an element, and the wanted lanes are packed again."""
-    target = call.target
+    [target] = flatten([call.target])
     if target.bits == 64 or not target.aligned:
         return routine.scalar_loop(target.size)
     return routine.chain(target.bits, ceil_div(call.source.size, 8), "vbrcb", "vbrcb", "vreduce")
@@ -123,7 +123,8 @@ def interleave(routine: Routine, call: Call) -> None:
 
 def deinterleave(routine: Routine, call: Call) -> None:
     source = call.source
-    if source.bits == 64 or source.address % BLOCK:
+    group = max(source.strides[-1], 1) * source.bits // 8  # a view of one channel starts within the first group
+    if source.bits == 64 or source.address % BLOCK >= max(group, 1):
         return routine.scalar_loop(sum(output.size for output in call.outputs))
     return routine.issue("vreduce", source.bits, repeats(source), times=len(call.outputs))
 

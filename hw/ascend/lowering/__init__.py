@@ -42,14 +42,16 @@ class Lowering:
         variants = self._cache.setdefault(launch.program, {})
         if key not in variants:
             variants[key] = self._first_that_fits(launch.program, *key)
-        kernel, channels, _ = variants[key]
+        kernel, channels, fits = variants[key]
         first = 1 + max((buffer.number for buffer in launch.buffers), default=-1)
         workspaces = [
             Buffer(first + i, f"workspace of {c.name or 'a tile'}", blocks * c.bytes_per_block, c.site, defined=False)
             for i, c in enumerate(channels)
         ]
         pointers = [buffer.view(channel.tile.dtype, ()) for buffer, channel in zip(workspaces, channels)]
-        return Launch(kernel, blocks, [*launch.arguments, *pointers, *launch.grid], [*launch.buffers, *workspaces])
+        return Launch(
+            kernel, blocks, [*launch.arguments, *pointers, *launch.grid], [*launch.buffers, *workspaces], fits=fits
+        )
 
     def synchronise(self, launch: Launch, options: Mapping[str, Any]) -> Launch:
         chosen, places = read_options(options), places_of(launch.arguments)

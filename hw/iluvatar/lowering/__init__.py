@@ -48,7 +48,9 @@ def lower(launch: TileLaunch, chip: Chip) -> Launch:
     kernel = _compile(launch, chip, warps, _option(launch.options, "num_stages", DEFAULT_STAGES))
     if kernel.shared_bytes > chip.shared_bytes and "num_stages" not in launch.options:
         kernel = _compile(launch, chip, warps, 1)
-    return Launch(kernel, prod(launch.grid), launch.arguments, launch.buffers)
+    return Launch(
+        kernel, prod(launch.grid), launch.arguments, launch.buffers, fits=kernel.shared_bytes <= chip.shared_bytes
+    )
 
 
 def _option(options: Mapping[str, Any], name: str, default: int) -> int:
