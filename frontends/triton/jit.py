@@ -46,6 +46,8 @@ class JITFunction:
             for number, each in enumerate(self.signature.parameters.values())
         ]
         self.constexprs = [each.num for each in self.params if each.is_constexpr]
+        self.tuned: set[str] = set()
+        """The parameters among whose values an autotuner chooses."""
         self.compiled: dict[Hashable, Compiled] = {}
 
     @property

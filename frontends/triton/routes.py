@@ -1,7 +1,9 @@
 """The two ways from a kernel to something that a target can run: our own compiler, or the vendor's."""
 
+import inspect
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +17,7 @@ from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.protocols import Runner
 from tiletick.sim.scalars import converter
 from tiletick.sim.source import Site
-from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.tiles.program import Recipe, TileLaunch, TileProgram
 from tiletick.sim.tiles.tidy import tidy
 
 Grid = tuple[int, int, int]
@@ -55,6 +57,7 @@ def route_for(choices: Mapping[str, Any]) -> Route:
 class TileKernel(NamedTuple):
     program: TileProgram
     options: Mapping[str, Any]
+    recipe: Recipe | None = None
 
     @property
     def identity(self) -> Hashable:
@@ -70,7 +73,7 @@ class TileKernel(NamedTuple):
 
     def bind(self, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch:
         values = list(map(fitted, storage.values, self.program.body.entry.arguments))
-        return TileLaunch(self.program, grid, values, storage.buffers, self.options)
+        return TileLaunch(self.program, grid, values, storage.buffers, self.options, self.recipe)
 
 
 class OwnRoute:
@@ -80,11 +83,30 @@ class OwnRoute:
     def __call__(
         self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
     ) -> TileKernel:
-        program = compile_kernel(function, arguments.signature, arguments.constexprs)
+        source, parameters = function.source, function.source.tree.args
+        recipe = Recipe(
+            {name: value for name, value in arguments.constexprs.items() if type(value) is int},
+            partial(self._program, function, replace(arguments, leaves=[])),
+            {node.arg: source.site(node) for node in (*parameters.posonlyargs, *parameters.args)},
+            function.tuned,
+            _caller(source.file),
+        )
+        return TileKernel(recipe.compile({}), options, recipe)
+
+    def _program(self, function: JITFunction, arguments: Arguments, changes: Mapping[str, int]) -> TileProgram:
+        program = compile_kernel(function, arguments.signature, {**arguments.constexprs, **changes})
         if arguments.ones:
             key = program, frozenset(arguments.ones)
             program = self._programs[key] = self._programs.get(key) or _with_ones(*key)
-        return TileKernel(program, options)
+        return program
+
+
+def _caller(file: str) -> Site | None:
+    """The line of the kernel's own file that is launching it."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename != file:
+        frame = frame.f_back
+    return Site(file, frame.f_lineno) if frame else None
 
 
 def _with_ones(program: TileProgram, ones: frozenset[int]) -> TileProgram:

@@ -1,7 +1,7 @@
 """Running a tile program for its values alone, one block after another. This is the reference for lowerings."""
 
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
@@ -64,12 +64,14 @@ class _Pipe:
     released: Counter[int] = field(default_factory=Counter)
 
 
-def interpret(launch: TileLaunch) -> list[str]:
+def interpret(launch: TileLaunch, watch: Callable[[Op, Sequence[Any]], None] | None = None) -> list[str]:
     """Writes the launch's buffers, and returns the lines printed. Undefined lanes read as 0.
 
-    An access out of bounds, a failed assertion and a deadlock raise InputError.
+    An access out of bounds, a failed assertion and a deadlock raise InputError. `watch` is shown each op without
+    regions, and its operands.
     """
     interpreter = _Interpreter(launch)
+    interpreter.watch = watch
     with np.errstate(all="ignore"):
         for z, y, x in product(*map(range, launch.grid[::-1])):
             interpreter.run_block((x, y, z))
@@ -85,6 +87,7 @@ class _Interpreter:
         self.pipes: list[_Pipe] = []
         self.block = (0, 0, 0)
         self.steps = 0
+        self.watch: Callable[[Op, Sequence[Any]], None] | None = None
 
     def run_block(self, block: tuple[int, int, int]) -> None:
         self.block, self.pipes, body = block, [], self.launch.program.body
@@ -113,6 +116,8 @@ class _Interpreter:
             elif op.name.startswith("pipe_"):
                 results = yield from self._endpoint(op, self.pipes[operands[0]], int(operands[1]))
             else:
+                if self.watch:
+                    self.watch(op, operands)
                 results = self._plain(op, operands)
             values.update(zip(op.results, results))
         return ()

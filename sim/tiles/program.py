@@ -47,13 +47,14 @@ Others
 Any op may have the attribute `from`, the source-level call that it is part of ("extract_tile", "cumsum", "rand").
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import View
 from tiletick.sim.program import Region
+from tiletick.sim.source import Site
 
 SHARED = "shared"
 
@@ -65,6 +66,19 @@ class TileProgram:
     sources: Mapping[str, str]
 
 
+class Recipe(NamedTuple):
+    """How a frontend made a launch, so that it can be made again with other compile-time constants."""
+
+    constants: Mapping[str, int]
+    compile: Callable[[Mapping[str, int]], TileProgram]
+    """With some of the constants changed. The program takes the same arguments. It may raise InputError."""
+    parameters: Mapping[str, Site]
+    """Where each constant and each argument is declared."""
+    tuned: Collection[str] = ()
+    """The constants that an autotuner chose."""
+    launched_at: Site | None = None
+
+
 @dataclass(eq=False)
 class TileLaunch:
     program: TileProgram
@@ -74,3 +88,4 @@ class TileLaunch:
     buffers: Sequence[Buffer]
     options: Mapping[str, Any] = field(default_factory=dict)
     """Such as num_warps, num_stages, multibuffer and unit_flag. A target takes those that it knows."""
+    recipe: Recipe | None = None

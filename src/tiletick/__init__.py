@@ -1,9 +1,10 @@
 """tiletick: a cycle-level simulator of AI accelerators. docs/api.md lists what is public."""
 
-from tiletick.api import check, simulate
+from tiletick.api import advise, check, simulate
 from tiletick.result import Result
+from tiletick.sim.advice import Advice
 from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import CustomOp, hookimpl
 from tiletick.sim.source import InputError
 
-__all__ = ["CustomOp", "Finding", "InputError", "Result", "check", "hookimpl", "simulate"]
+__all__ = ["Advice", "CustomOp", "Finding", "InputError", "Result", "advise", "check", "hookimpl", "simulate"]

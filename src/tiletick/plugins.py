@@ -1,4 +1,4 @@
-"""What the plugins offer: frontends, targets, custom ops, checks and exporters."""
+"""What the plugins offer: frontends, targets, custom ops, checks, exporters and advice."""
 
 import re
 import warnings
@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tiletick.guarded import GuardedWorkload, checked_finding, require_methods, require_name
+from tiletick.guarded import GuardedWorkload, checked_advice, checked_finding, require_methods, require_name
 from tiletick.registry import ContractError, Plugin, PluginError, Registry, listed
 from tiletick.sim.advice import Advice
 from tiletick.sim.figures import read_figures
@@ -166,11 +166,16 @@ class Plugins(Registry):
 
         return self._by_name("tiletick_exporters", self.collect("tiletick_exporters", Exporter), named)
 
-    @property
-    def advisors(self) -> dict[str, Callable[..., Iterable[Advice] | None]]:
-        """By plugin. They are called one by one, so that a broken one can be skipped."""
-        names = {id(plugin.code): plugin.name for plugin in self.all}
-        return {names[id(way.plugin)]: way.function for way in self._manager.hook.tiletick_advice.get_hookimpls()}
+    def advice(self, study: object) -> tuple[list[Advice], list[str]]:
+        """What all the advisors say, and the names of those that failed."""
+        found: list[Advice] = []
+        failed = []
+        for plugin, call in self.implementations("tiletick_advice", study=study):
+            failed.append(plugin.name)
+            with plugin.excused("tiletick_advice"):
+                found += [checked_advice(advice) for advice in listed(call(), Advice)]
+                failed.pop()
+        return found, failed
 
     def _by_name(self, hook: str, offered: Iterable[tuple[Plugin, T]], name: Callable[[T], str]) -> dict[str, Offer[T]]:
         """Installing a plugin never changes what a name means. One that is passed to the API may."""

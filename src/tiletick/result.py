@@ -1,6 +1,7 @@
 """What a run or a check found."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.account import Account, Entry
+from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.output import whole_folder
@@ -96,6 +98,19 @@ class Result:
         """Whether every kernel could be checked, and no finding is an error."""
         return not self.unusable and all(finding.severity != "error" for finding in self.findings)
 
+    @property
+    def advice(self) -> list[Advice]:
+        """What `advise` found for all kernels, the greatest gain for the whole run first."""
+        return [advice for _, advice in self.advice_by_launch]
+
+    @property
+    def advice_by_launch(self) -> list[tuple[Timeline, Advice]]:
+        time_us: dict[str, float] = defaultdict(float)
+        for timeline in self.timelines:
+            time_us[timeline.name] += timeline.time_us
+        found = [(timeline, advice) for timeline in dict.fromkeys(self.timelines) for advice in timeline.advice or ()]
+        return sorted(found, key=lambda pair: time_us[pair[0].name] * (1 / pair[1].speedup - 1))
+
     @cached_property
     def outputs(self) -> dict[str, Array]:
         """The `out` and `inout` buffers, keyed as in the launch file. Empty if values were not computed."""
@@ -104,6 +119,10 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         from tiletick.traces.summary import summarise
 
+        advice = [
+            {**advice.to_json(), "kernel": timeline.name, "launch": self.timelines.index(timeline)}
+            for timeline, advice in self.advice_by_launch
+        ]
         return {
             "target": self.target,
             "cycles": self.cycles,
@@ -121,14 +140,16 @@ class Result:
             "printed": [text for timeline in self.timelines for text in timeline.printed],
             **({"summary": summarise(self.timelines).to_json()} if self.timelines and not self.account else {}),
             **(self.account.details if self.account else {}),
+            **({"advice": advice} if any(timeline.advice is not None for timeline in self.timelines) else {}),
             **self.details,
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write result.json, timeline.npz, trace.json, timeline.png and report.html."""
+        """Write result.json, timeline.npz, trace.json, timeline.png and report.html; for an array, links.png."""
         from tiletick.traces.exports.chrome import write_trace
         from tiletick.traces.figures import write_figure
         from tiletick.traces.file import Recording, save_recording
+        from tiletick.traces.heatmap import busiest, heat_map
         from tiletick.traces.viewer import write_report
         from tiletick.traces.viewer.account import account_sections
 
@@ -139,6 +160,8 @@ class Result:
             save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")
+            if on_array := busiest(self.timelines):
+                (draft / "links.png").write_bytes(heat_map(on_array))
             write_report(
                 self.timelines,
                 self.findings,

@@ -14,9 +14,11 @@ from tiletick.sim.findings import Finding, Label
 from tiletick.sim.output import whole_file
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.heatmap import busiest, heat_map
 from tiletick.traces.text import printable
+from tiletick.traces.viewer.advice import advice_sections
 from tiletick.traces.viewer.launch import Files, launch_facts, launch_tables
-from tiletick.traces.viewer.markup import Section, bullets, element
+from tiletick.traces.viewer.markup import Section, bullets, element, picture
 from tiletick.traces.viewer.packing import pack
 from tiletick.traces.viewer.sections import launch_sections, time_by_kernel
 
@@ -36,6 +38,9 @@ def write_report(
     numbers = {timeline: number for number, timeline in enumerate(dict.fromkeys(timelines))}
     files = Files({name: text for t in reversed(numbers) for name, text in t.sources.items()} | dict(sources or {}))
     shared = [time_by_kernel(timelines)] if len(timelines) > 1 else []
+    if on_array := busiest(timelines):
+        drawing = picture(heat_map(on_array, "svg").decode(), "A heat map of the load on each link of the array")
+        shared.append(Section("Link load", drawing, numbers[on_array], wide=True))
     if left_out := _left_out(list(numbers), unchecked):
         shared.append(Section("Not checked", bullets(left_out)))
     head, _, tail = _template(timelines).partition("<!-- data -->")
@@ -52,7 +57,7 @@ def write_report(
             ],
             "order": [numbers[timeline] for timeline in timelines],
             "findings": [_finding(finding, timelines, files) for finding in findings],
-            "sections": [_section(section) for section in (*shared, *sections)],
+            "sections": [_section(section) for section in (*advice_sections(timelines), *shared, *sections)],
             "partial": bool(left_out),
         }
         index["files"] = [{"name": name, "text": text} for name, text in files.numbers]

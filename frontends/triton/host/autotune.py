@@ -121,6 +121,7 @@ class Autotuner(Wrapper):
         """Trials run on copies, so there is nothing to restore; and one trial is exact, so `measuring` is unused."""
         super().__init__(fn)
         self.configs = list(configs) or [Config({})]
+        self.kernel.tuned |= self.supplied() if len(self.configs) > 1 else set()
         self.keys = list(key.values() if isinstance(key, Mapping) else key)
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
         self.pre_hook, self.post_hook = pre_hook, post_hook

@@ -1,10 +1,12 @@
 import argparse
+from collections.abc import Callable
 
 from tiletick.api import simulate
 from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_result
 from tiletick.cli.streams import output_to_stderr
+from tiletick.result import Result
 from tiletick.sim.source import InputError
 
 EXAMPLES = """examples:
@@ -30,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    return print_result(simulated(arguments, simulate), as_json=arguments.json, timing=True)
+
+
+def simulated(arguments: argparse.Namespace, simulate: Callable[..., Result]) -> Result:
+    """Runs the input, and saves what the arguments ask for."""
     values = True if arguments.save_outputs else False if arguments.no_values else None
     options = options_of(arguments)
     with progress_bar() as options["progress"], output_to_stderr(arguments.json):
@@ -40,4 +47,4 @@ def run(arguments: argparse.Namespace) -> int:
         result.save_outputs(arguments.save_outputs)
     if arguments.output:
         result.save(arguments.output)
-    return print_result(result, as_json=arguments.json, timing=True)
+    return result

@@ -1,0 +1,75 @@
+"""Keeps each kernel's longest launch while the input runs, and afterwards has the advisors study it."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tiletick.advice.study import Study, snapshot
+from tiletick.job import Simulation
+from tiletick.plugins import Plugins
+from tiletick.sim.advice import LEAST_GAIN, Advice
+from tiletick.sim.findings import Finding
+from tiletick.sim.launch import Launch
+from tiletick.sim.layout import View
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.timeline import Timeline
+
+MAX_KERNELS = 32
+MAX_KEPT_BYTES = 2 << 30
+
+
+@dataclass
+class _Kept:
+    launch: Launch | TileLaunch
+    """With its buffers as they were before it ran."""
+    timeline: Timeline
+    varying: set[int] = field(default_factory=set)
+
+
+class Adviser:
+    def __init__(self, plugins: Plugins) -> None:
+        self._plugins = plugins
+        self._kept: dict[Hashable, _Kept] = {}
+        self._left_out: dict[str, str] = {}
+
+    def watch(self, launch: Launch | TileLaunch) -> Callable[[Timeline], None] | None:
+        key = launch.program if isinstance(launch, TileLaunch) else launch.kernel
+        others = [kept.launch for other, kept in self._kept.items() if other is not key]
+        if sum(buffer.memory.size for each in (launch, *others) for buffer in each.buffers) > MAX_KEPT_BYTES:
+            self._left_out[key.name] = f"copies of its buffers would pass the limit of {MAX_KEPT_BYTES >> 30} GiB"
+            return None
+        before = snapshot(launch)
+
+        def finished(timeline: Timeline) -> None:
+            kept = self._kept.setdefault(key, _Kept(before, timeline))
+            pairs = enumerate(zip(kept.launch.arguments, launch.arguments))
+            kept.varying.update(n for n, (old, new) in pairs if not isinstance(new, View) and old != new)
+            if timeline.time_us > kept.timeline.time_us:
+                kept.launch, kept.timeline = before, timeline
+
+        return finished
+
+    def advise(self, simulation: Simulation, findings: Sequence[Finding]) -> list[str]:
+        """Gives the timelines their `advice`. Returns what could not be advised on."""
+        for timeline in simulation.timelines[:1]:
+            timeline.advice = None if self._kept and not simulation.account else []
+        if simulation.account:
+            return ["no advice: this input runs the operator library's kernels, which are not yours to change"]
+        faulty = {finding.details.get("kernel") for finding in findings if finding.severity == "error"}
+        for number, kept in enumerate(sorted(self._kept.values(), key=lambda kept: -kept.timeline.time_us)):
+            timeline = kept.timeline
+            timeline.advice = []
+            if timeline.name in faulty:
+                self._left_out[timeline.name] = "it has errors, which come first"
+            elif number >= MAX_KERNELS:
+                self._left_out[timeline.name] = f"only the {MAX_KERNELS} longest kernels are studied"
+            elif len(timeline):
+                settings = replace(simulation.settings, values=False)
+                study = Study(kept.launch, timeline, simulation.target, settings, kept.varying)
+                timeline.advice = self._ask(study)
+                self._left_out.update((timeline.name, reason) for reason in study.gaps)
+        return [f"no advice, or not all, on {name}: {reason}" for name, reason in self._left_out.items()]
+
+    def _ask(self, study: Study) -> list[Advice]:
+        found, failed = self._plugins.advice(study)
+        study.gaps += [f"the plugin {name} failed" for name in failed]
+        return sorted((advice for advice in found if advice.speedup >= LEAST_GAIN), key=lambda advice: -advice.speedup)

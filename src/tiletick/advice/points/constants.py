@@ -1,0 +1,43 @@
+"""Point 1: sizes and strides that are passed at run time, though they never change."""
+
+from collections.abc import Iterator
+
+from tiletick.advice.rewriting.draft import with_constant_arguments
+from tiletick.advice.study import Study, Trial
+from tiletick.advice.wording import lines, named
+from tiletick.sim.advice import Advice
+
+
+def integer_arguments(study: Study) -> list[int]:
+    """The positions of those that the kernel uses."""
+    pairs = enumerate(study.structure.arguments.items())
+    return [n for n, (value, given) in pairs if isinstance(given, int) and study.structure.users[value]]
+
+
+def constexpr_arguments(study: Study) -> Iterator[Advice]:
+    fixed = [n for n in integer_arguments(study) if n not in study.varying] if study.is_tiled else []
+    if not fixed or not (trial := study.best(with_constant_arguments(study.tiled, fixed))):
+        return
+    structure, recipe = study.structure, study.tiled.recipe
+    arguments = [structure.body.entry.arguments[position] for position in fixed]
+    uses = sorted({op.site for value in arguments for op in structure.users[value]})
+    declared = (
+        [site for name, site in recipe.parameters.items() if name in {x.name for x in arguments}] if recipe else []
+    )
+    values = ", ".join(f"{value.name} = {structure.arguments[value]}" for value in arguments)
+    yield Advice(
+        1,
+        [*declared, *uses],
+        f"The kernel learns {values} only at run time, and uses that on {lines(uses)}. {_effect(study, trial)}",
+        f"Declare {named(value.name for value in arguments)} as `tl.constexpr`; each new value then costs a compilation.",
+        trial.speedup,
+    )
+
+
+def _effect(study: Study, trial: Trial) -> str:
+    before, after = study.timeline, trial.timeline
+    slow, still_slow = ({form.site for form in each.forms if form.note == "scalar loop"} for each in (before, after))
+    if cured := slow - still_slow:
+        return f"So the work on {lines(cured)} is done one element at a time."
+    old, new = (int(each.rows.scalar.sum()) // len(each.threads.block) - each.block_cycles for each in (before, after))
+    return f"A program spends {old:,} cycles on scalar work and issue, against {new:,} with the values known."

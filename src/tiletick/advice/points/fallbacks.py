@@ -1,0 +1,112 @@
+"""Point 6: tile ops that the vector unit has no instruction for, and that run as a scalar loop."""
+
+from collections.abc import Collection, Iterator
+
+from tiletick.advice.rewriting.draft import Draft
+from tiletick.advice.rewriting.structure import ACCESSES
+from tiletick.advice.study import Study
+from tiletick.advice.wording import listed
+from tiletick.sim.advice import Advice
+from tiletick.sim.dtypes import F32, F64, I32, I64
+from tiletick.sim.program import Op, TileType, Value
+from tiletick.sim.source import Site
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.timeline import Timeline
+
+_NARROWER = {I64: I32, F64: F32}
+_CASTS = ("extsi", "trunci", "extf", "truncf", "extui")
+# What is slow, and what to write instead.
+_WIDE = "64-bit arithmetic", "compute in 32 bits where the values allow it"
+_COMPARISON = "an integer comparison", "compare as float32, which is exact up to 2**24"
+_REMAINDER = "an integer remainder", "write `a % b` as `a - a // b * b`"
+_SCAN = "a scan along the last axis", "lay the tile out so that the scan runs along another axis"
+_LOCATION = "an argmax or argmin", "search a float32 tile of at most two axes"
+_REMEDIES = {
+    **dict.fromkeys(("cmpi", "vcmp"), _COMPARISON),
+    **dict.fromkeys(("remsi", "remui", "vmod"), _REMAINDER),
+    **dict.fromkeys(("scan", "vcumsum", "vcumprod"), _SCAN),
+    **dict.fromkeys(("argmax", "argmin"), _LOCATION),
+}
+
+
+def _on_scalar_unit(timeline: Timeline) -> dict[Site, str]:
+    """The name of each such instruction. Transfers that fall back belong to other points."""
+    forms = set(timeline.rows.form[timeline.rows.pipe == [p.name for p in timeline.hardware.pipes].index("V")].tolist())
+    return {form.site: form.name for n, form in enumerate(timeline.forms) if form.note == "scalar loop" and n in forms}
+
+
+def _is_wide(op: Op) -> bool:
+    return any(value.shape and value.dtype in _NARROWER for value in (*op.operands, *op.results))
+
+
+def scalar_fallbacks(study: Study) -> Iterator[Advice]:
+    slow = _on_scalar_unit(study.timeline)
+    if not slow:
+        return
+    causes = {}
+    for site, name in slow.items():
+        ops = [op for op in study.structure.ops if op.site == site and op.name != "constant"] if study.is_tiled else []
+        names = [*(op.attributes.get("kind") if op.name == "reduce" else op.name for op in ops), name]
+        other = f"`{ops[-1].name if ops else name}` on these operands", "use another type, axis or alignment"
+        causes[site] = (
+            _WIDE if any(map(_is_wide, ops)) else next((_REMEDIES[n] for n in names if n in _REMEDIES), other)
+        )
+    sites = sorted(slow)
+    what = listed(f"{causes[site][0]} (line {site.line})" for site in sites)
+    evidence = (
+        f"The vector unit has no instruction for {what}, so a scalar loop does it: {study.evidence.cost_of(sites)}."
+    )
+    change = "; ".join(dict.fromkeys(causes[site][1] for site in sites)) + "."
+    change = change[0].upper() + change[1:]
+    trial = study.attempt(_on_vector_unit(study.tiled, slow)) if study.is_tiled else None
+    if trial and not _on_scalar_unit(trial.timeline) and study.is_sound(trial):
+        yield Advice(6, sites, evidence, change, trial.speedup)
+    else:
+        yield Advice(6, sites, evidence, f"{change} The bound is that of its taking no time.", study.bound(sites), True)
+
+
+def _on_vector_unit(launch: TileLaunch, sites: Collection[Site]) -> TileLaunch:
+    draft = Draft(launch)
+    if any(op.site in sites and _is_wide(op) for op in draft.ops):
+        _narrow(draft)
+    for op in draft.named("cmpi", "remsi"):
+        if op.site in sites and op.results[0].shape:
+            x, y = map(draft.expr, op.operands)
+            with draft.before(op) as b:
+                if op.name == "remsi":
+                    result = x - x // y * y
+                else:
+                    result = b.compare(op.attributes["predicate"][-2:], x.to(F32), y.to(F32))
+            draft.supersede(op, result)
+    return draft.finish()
+
+
+def _narrow(draft: Draft) -> None:
+    """Tiles of 64 bits become tiles of 32. Memory and scalars keep their types."""
+    wide = [op for op in draft.ops if _is_wide(op)]
+    draft.retype(lambda tile: tile._replace(dtype=_NARROWER.get(tile.dtype, tile.dtype)))
+    for op in wide:
+        with draft.before(op) as b:
+            if op.name in ACCESSES:
+                stored = [role in ("value", "other", "compare") for role in op.roles]
+                types = [op.operands[0].dtype if is_data else x.dtype for x, is_data in zip(op.operands, stored)]
+            else:
+                types = [x.dtype if x.space or op.regions else _NARROWER.get(x.dtype, x.dtype) for x in op.operands]
+            if op.name != "yield":
+                op.operands = [b.cast(draft.expr(x), dtype).value for x, dtype in zip(op.operands, types)]
+            converted = draft.expr(op.operands[0]).to(op.results[0].dtype) if op.name in _CASTS else None
+        if converted is not None:
+            draft.supersede(op, converted)
+        elif op.results and not op.regions:
+            _convert_result(draft, op)
+    draft.refresh()
+
+
+def _convert_result(draft: Draft, op: Op) -> None:
+    """A load still gives 64 bits, and a reduction to a scalar is still taken for them."""
+    result, *others = op.results
+    given = op.operands[0].dtype if op.name in (*ACCESSES, "reduce", "extract_element") else result.dtype
+    if given is not result.dtype:
+        op.results = [Value(TileType(given, result.shape) if result.shape else given, result.name), *others]
+        with draft.before(op, 1):
+            draft.substitute({result: draft.expr(op.results[0]).to(result.dtype).value})

@@ -1,0 +1,110 @@
+"""Point 8: loops whose short transfers follow one another in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from math import prod
+
+from tiletick.advice.evidence import Traffic
+from tiletick.advice.points.sizes import Search
+from tiletick.advice.rewriting.draft import Draft, Unsupported
+from tiletick.advice.rewriting.flattening import Nest, flattened
+from tiletick.advice.rewriting.structure import inside, shape_of
+from tiletick.advice.rewriting.widening import widen
+from tiletick.advice.study import Study
+from tiletick.advice.wording import lines, named
+from tiletick.sim.advice import Advice
+from tiletick.sim.program import Op
+from tiletick.sim.source import Site
+from tiletick.sim.tiles.program import TileLaunch
+
+_SHORT_BYTES = 2048
+_MERGED_BYTES = 16384
+
+
+def adjacent_depth(traffic: Sequence[Traffic]) -> int:
+    """How many of their innermost loops take all of these accesses through one stretch each."""
+    depth = 0
+    while depth < len(traffic[0].loops) and all(each.stretches(depth + 1) for each in traffic):
+        depth += 1
+    return depth
+
+
+def nest_of(study: Study, traffic: Sequence[Traffic], depth: int) -> Nest:
+    accesses = {op.site: op for op in study.structure.accesses}
+    if any(each.site not in accesses for each in traffic):
+        raise Unsupported("an access that the lowering made")
+    widths = {each: accesses[each.site].operands[0].dtype.numpy.itemsize for each in traffic}
+    lengths = {size // width for each, width in widths.items() for size in each.stretches(depth)}
+    if len(lengths) != 1:
+        raise Unsupported("the stretches differ in length")
+    return Nest(study.structure.loops_around(accesses[traffic[0].site])[:depth], lengths.pop())
+
+
+def short_adjacent_transfers(study: Study) -> Iterator[Advice]:
+    evidence = study.evidence
+    by_loop: dict[Site, list[Traffic]] = {}
+    for each in evidence.traffic:
+        if each.near == "UB" and each.loops and each.size.max() > 8 and each.form.name in ("load", "store"):
+            by_loop.setdefault(each.loops[-1], []).append(each)
+    nests: list[tuple[list[Traffic], int]] = []
+    for traffic in by_loop.values():
+        walking = [each for each in traffic if each.stretches(1)]
+        depth = adjacent_depth(walking) if walking else 0
+        trips = prod(evidence.trips[loop] for loop in traffic[0].loops[::-1][:depth])
+        is_short = trips >= 4 and max(each.size.max() for each in walking) <= _SHORT_BYTES
+        if is_short and (depth > 1 or (study.is_tiled and not Search.of(study).lengthens(walking[0].site))):
+            nests.append((walking, depth))
+    if nests:
+        yield from _advice(study, nests)
+
+
+def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterator[Advice]:
+    traffic = [each for walking, _ in nests for each in walking]
+    loops = [loop for walking, depth in nests for loop in walking[0].loops[-depth:]]
+    sites, size = [*loops, *(each.site for each in traffic)], max(int(each.size.max()) for each in traffic)
+    stretch = max(max(walking[0].stretches(depth)) for walking, depth in nests)
+    evidence = (
+        f"The iterations on {lines(loops)} move {named(each.buffer for each in traffic)} {size:,} bytes at a time, "
+        f"though they follow each other through {stretch:,} adjacent bytes."
+    )
+    if not study.is_tiled:
+        change = "Merge the loops into one, with larger tiles. The bound is that of the loops taking no time."
+        share = study.evidence.share(study.evidence.rows_within(set(loops)))
+        yield Advice(8, sites, evidence, change, study.speedup_at(study.timeline.total_cycles * (1 - share)), True)
+        return
+    accesses = [op for op in study.structure.accesses if op.site in {each.site for each in traffic}]
+    lanes = min(stretch, _MERGED_BYTES) // max(op.operands[0].dtype.numpy.itemsize for op in accesses)
+    for width in (lanes, lanes // 4):
+        if trial := study.best(_flattened(study, nests, width)):
+            change = f"Treat them as one flat axis, in tiles of {width:,} elements."
+            yield Advice(8, sites, evidence, change, trial.speedup)
+            return
+    merged = [op for op in study.structure.named("for") if op.site in loops]
+    outermost = [op for op in merged if not set(merged) & set(study.structure.around(op))]
+    trips = max((study.evidence.trips[loop.site] for loop in outermost), default=0)
+    rows = min(trips, lanes // max(prod(shape_of(op)) for op in accesses))
+    for count in (count for count in (rows, rows // 4) if count > 1):
+        if trial := study.best(_stacked(study.tiled, outermost, count)):
+            change = f"Take {count} iterations of {lines(op.site for op in outermost)} at once, as rows of one tile."
+            # Rows that are reduced one by one are an axis that cannot be flattened away.
+            by_row = study.structure.feeding((x for op in accesses for x in op.group("value")), "reduce", "scan")
+            point = None if any(op in by_row for loop in outermost for op in inside(loop)) else 8
+            yield Advice(point, sites, evidence, change, trial.speedup, topic="several rows in a tile")
+            return
+
+
+def _flattened(study: Study, nests: Sequence[tuple[list[Traffic], int]], width: int) -> TileLaunch | None:
+    with suppress(Unsupported):
+        launch = flattened(study.tiled, [nest_of(study, *nest) for nest in nests], width).finish()
+        return launch if study.reference.agrees(launch) else None
+    return None
+
+
+def _stacked(launch: TileLaunch, loops: Sequence[Op], count: int) -> TileLaunch | None:
+    draft = Draft(launch)
+    with suppress(Unsupported):
+        for loop in loops:
+            widen(draft, draft.twins[loop], count)
+            draft.refresh()
+        return draft.finish()
+    return None

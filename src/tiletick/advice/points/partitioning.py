@@ -1,0 +1,109 @@
+"""Point 3: a grid far from the number of cores, and loops whose transfers do not overlap their compute."""
+
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+
+from tiletick.advice.points.sizes import Search
+from tiletick.advice.rewriting.grids import dealt_out, looped
+from tiletick.advice.study import Study
+from tiletick.advice.wording import counted, lines, named
+from tiletick.sim.advice import Advice
+from tiletick.sim.source import Site
+
+_FAR = 2
+"""How many times more or fewer programs than cores are worth a word."""
+
+
+def _grid_sites(study: Study) -> list[Site]:
+    if not study.is_tiled:
+        return [study.timeline.form(0).site, *(traffic.site for traffic in study.evidence.traffic)]
+    recipe, structure = study.tiled.recipe, study.structure
+    sites = [op.site for op in structure.named("program_id", "num_programs")]
+    if recipe:
+        sites += [*list(recipe.parameters.values())[:1], *filter(None, [recipe.launched_at])]
+    return sites or [structure.ops[0].site]
+
+
+def too_many_programs(study: Study) -> Iterator[Advice]:
+    blocks, seats = study.evidence.blocks, study.evidence.seats
+    if blocks <= _FAR * seats:
+        return
+    evidence = (
+        f"{blocks:,} programs queue for {seats} cores. Each pays {study.timeline.block_cycles:,} cycles to start, "
+        "and overlaps nothing with the one before."
+    )
+    if not study.is_tiled:
+        change = f"Launch {seats} blocks, each with a loop. The bound is that of the busiest pipe never waiting."
+        speedup = study.speedup_at(study.evidence.busiest_pipe_cycles)
+        yield Advice(3, _grid_sites(study), evidence, change, speedup, bound=True)
+    elif trial := study.best(looped(study.tiled, seats)):
+        change = f"Launch {seats} programs, and loop in each: `for i in range(tl.program_id(0), {blocks}, {seats})`."
+        if trial.launch.options != study.tiled.options and study.structure.written & study.structure.read:
+            change += " Pass `inter_no_alias=True`, since it works in place."
+        yield Advice(3, _grid_sites(study), evidence, change, trial.speedup)
+
+
+def too_few_programs(study: Study) -> Iterator[Advice]:
+    blocks, seats, trips = study.evidence.blocks, study.evidence.seats, study.evidence.trips
+    if blocks * _FAR > seats:
+        return
+    evidence = f"A grid of {counted(blocks, 'program')} leaves {seats - blocks} of {seats} cores idle."
+    sites, ways = _grid_sites(study), seats // blocks
+    if not study.is_tiled:
+        if loops := [site for site, count in trips.items() if count > 1]:
+            start, ways = study.timeline.block_cycles, min(ways, prod(trips[site] for site in loops))
+            change = f"Share the loop on {lines(loops)} among more blocks. The bound is that of a perfect split."
+            speedup = study.speedup_at(start + (study.timeline.total_cycles - start) / ways)
+            yield Advice(3, [*loops, *sites], evidence, change, speedup, bound=True)
+        return
+    structure, grid = study.structure, study.tiled.grid
+    loops = [op for op in structure.named("for") if not structure.loops_around(op) and trips[op.site] > 1]
+    loop = max(loops, key=lambda op: study.evidence.rows_within({op.site}).sum(), default=None)
+    changes = {}
+    for axis in {op.attributes["axis"] for op in structure.named("num_programs")}:
+        wider = [size * (ways if number == axis else 1) for number, size in enumerate(grid)]
+        changes[study.changed(grid=tuple(wider))] = f"Launch {prod(wider)} programs."
+    split = dealt_out(study.tiled, loop, min(ways, trips[loop.site])) if loop and grid[2] == 1 else None
+    if loop and split and not changes:
+        changes[split] = f"Share the iterations of the loop on line {loop.site.line} among {prod(split.grid)} programs."
+    sites += [loop.site] if loop else []
+    if trial := study.best(*changes):
+        yield Advice(3, sites, evidence, changes[trial.launch], trial.speedup)
+    elif (smaller := Search.of(study).best_with_more_programs()) is not None:
+        trial, settings = smaller
+        yield Advice(3, sites, evidence, f"Set {settings}, on a grid of {prod(trial.launch.grid)}.", trial.speedup)
+    elif loop and loop.results and (trial := study.attempt(split)):
+        change = (
+            f"Share the loop on line {loop.site.line} among {prod(trial.launch.grid)} programs, and combine their "
+            "partial results by atomics or a second kernel. The bound leaves that step out."
+        )
+        yield Advice(3, sites, evidence, change, trial.speedup, bound=True)
+
+
+def single_buffers(study: Study) -> Iterator[Advice]:
+    trips = study.evidence.trips
+    single = [
+        traffic
+        for traffic in study.evidence.traffic
+        if traffic.reads and traffic.near and traffic.loops and max(map(trips.__getitem__, traffic.loops)) > 2
+        if np.ptp(traffic.near_address) < traffic.size.max()
+    ]
+    if not single:
+        return
+    sites = [*(traffic.site for traffic in single), *(traffic.loops[-1] for traffic in single)]
+    evidence = (
+        f"The loop loads {named(traffic.buffer for traffic in single)} into the same bytes each time, so a load "
+        "waits until the last tile has been used."
+    )
+    if not study.is_tiled:
+        needed = sum(int(traffic.size.max()) for traffic in single if traffic.near == single[0].near)
+        used = max(
+            each.address + (each.size or 0) for each in study.timeline.allocations if each.space == single[0].near
+        )
+        if used + needed <= study.evidence.capacity(single[0].near):
+            change = "Give each buffer two slots, used in turn. The bound is that of the busiest pipe never waiting."
+            yield Advice(3, sites, evidence, change, study.speedup_at(study.evidence.busiest_pipe_cycles), bound=True)
+    elif study.tiled.options.get("multibuffer") is False and (trial := study.best(study.changed(multibuffer=True))):
+        yield Advice(3, [*sites, *_grid_sites(study)], evidence, "Launch with `multibuffer=True`.", trial.speedup)

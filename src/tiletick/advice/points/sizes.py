@@ -1,0 +1,222 @@
+"""Points 12 and 13: tile sizes. A constant is one if the kernel gives the same values with twice or half of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, prod
+from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
+
+from tiletick.advice.rewriting.draft import Draft
+from tiletick.advice.rewriting.structure import Structure, shape_of
+from tiletick.advice.study import Study, Trial
+from tiletick.advice.wording import listed
+from tiletick.sim.advice import LEAST_GAIN, Advice
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.timeline import Timeline
+
+_LARGEST = 65536
+_SMALL_BYTES = 16384
+"""A transfer of this size has little fixed cost left to save."""
+_MOST_KNOBS = 4
+
+
+@dataclass(eq=False)
+class Knob:
+    name: str | None
+    """Of a compile-time parameter. None for a size that is written into the kernel."""
+    value: int
+    reshaped: Sequence[Site] = ()
+    """The ops whose tiles it shapes."""
+    axis: int | None = None
+    """The axis of the grid that shrinks as it grows."""
+
+    def __str__(self) -> str:
+        return self.name or f"the size {self.value}"
+
+
+Setting = Mapping[Knob, int]
+
+
+def _spelt(setting: Setting) -> str:
+    return listed(f"{knob} to {value}" for knob, value in setting.items() if value != knob.value)
+
+
+class Search:
+    _searches: WeakKeyDictionary[Study, "Search"] = WeakKeyDictionary()
+
+    def __init__(self, study: Study) -> None:
+        self._study: Study = proxy(study)
+        self._trials: dict[frozenset[tuple[Knob, int]], Trial | None] = {}
+
+    @classmethod
+    def of(cls, study: Study) -> "Search":
+        """Several advisors share the trials."""
+        return cls._searches.setdefault(study, cls(study))
+
+    @cached_property
+    def knobs(self) -> list[Knob]:
+        recipe, found = self._study.tiled.recipe, []
+        constants = recipe.constants if recipe else {}
+        candidates = [Knob(name, value) for name, value in constants.items() if 0 < value <= _LARGEST]
+        sizes = {op.results[0].shape[0] for op in self._study.structure.named("arange")}
+        candidates += [Knob(None, size) for size in sorted(sizes) if size > 2]
+        explained: set[Site] = set()
+        for knob in candidates:
+            if len(found) < _MOST_KNOBS and self._is_free(knob, explained):
+                found.append(knob)
+            explained.update(knob.reshaped)
+        return found
+
+    def _is_free(self, knob: Knob, explained: set[Site]) -> bool:
+        before = self._study.structure
+        for value in (knob.value * 2, knob.value // 2):
+            if not value or (program := self._program({knob: value})) is None:
+                continue
+            after = Structure(program.body, self._study.tiled.arguments)
+            shapes = {(op.site, op.name, x.shape) for op in after.ops for x in op.results}
+            changed = (
+                op for op in before.named("arange", "load") if (op.site, op.name, op.results[0].shape) not in shapes
+            )
+            knob.reshaped = [op.site for op in changed]
+            if knob.name is None and explained.issuperset(knob.reshaped):
+                return False
+            axes = [axis for axis in range(3) if _strides(before, axis) != _strides(after, axis)]
+            if not knob.reshaped and not (axes and before.named("for")):
+                return False
+            for knob.axis in [*axes, None]:
+                launch = self._launch({knob: value})
+                if launch and self._study.reference.agrees(launch):
+                    return True
+        return False
+
+    def _program(self, setting: Setting) -> TileProgram | None:
+        launch = self._study.tiled
+        try:
+            named = {knob.name: value for knob, value in setting.items() if knob.name}
+            program = launch.recipe.compile(named) if named and launch.recipe else launch.program
+        except InputError:
+            return None
+        sizes = {knob.value: value for knob, value in setting.items() if not knob.name}
+        if not sizes:
+            return program
+        draft, numbers = (
+            Draft(self._study.changed(program)),
+            {**{old - 1: new - 1 for old, new in sizes.items()}, **sizes},
+        )
+        draft.retype(lambda tile: tile._replace(shape=tuple(sizes.get(size, size) for size in tile.shape)))
+        for op in draft.named("constant"):
+            if op.results[0].dtype.kind != "float" and op.attributes["value"] in numbers:
+                op.attributes = {"value": numbers[op.attributes["value"]]}
+        return draft.finish().program
+
+    def _launch(self, setting: Setting) -> TileLaunch | None:
+        grid = list(self._study.tiled.grid)
+        for knob, value in setting.items():
+            if knob.axis is not None:
+                grid[knob.axis] = ceil(grid[knob.axis] * knob.value / value)
+        program = self._program(setting)
+        return self._study.changed(program, tuple(grid)) if program else None
+
+    def trial(self, setting: Setting) -> Trial | None:
+        key = frozenset((knob, value) for knob, value in setting.items() if value != knob.value)
+        if key not in self._trials:
+            self._trials[key] = self._study.attempt(self._launch(dict(key)))
+        return self._trials[key]
+
+    def walk(self, knob: Knob, factor: float, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
+        """Scales one size for as long as that fits and does not get slower."""
+        steps, value = [], knob.value
+        while 1 <= (value := int(value * factor)) <= _LARGEST:
+            setting = {**start, knob: value}
+            trial = self.trial(setting)
+            if trial is None or trial.speedup <= reached:
+                break
+            steps.append((trial, setting))
+            reached = trial.speedup
+        return steps
+
+    def scale(self, knob: Knob, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
+        return self.walk(knob, 2, start, reached) or self.walk(knob, 0.5, start, reached)
+
+    def pick(self, steps: Sequence[tuple[Trial, Setting]]) -> tuple[Trial, Setting] | None:
+        best = self._study.best(*(trial for trial, _ in steps))
+        return next((step for step in steps if step[0] is best), None)
+
+    def lengthens(self, site: Site) -> bool:
+        """Whether a larger tile size alone would make this access longer."""
+        longest = max(each.size.max() for each in self._study.evidence.traffic_at({site}))
+        access = next(op for op in self._study.structure.accesses if op.site == site)
+        is_full = longest == prod(shape_of(access)) * access.operands[0].dtype.numpy.itemsize
+        loop = self._study.structure.loops_around(access)[0]
+        for knob in self.knobs if is_full else ():
+            trial = self.trial({knob: knob.value * 2}) if knob.reshaped else None
+            if trial and _iterations(trial.timeline, loop.site) < _iterations(self._study.timeline, loop.site):
+                return True
+        return False
+
+    def best_with_more_programs(self) -> tuple[Trial, str] | None:
+        steps = [step for knob in self.knobs if knob.axis is not None for step in self.walk(knob, 0.5, {})]
+        best = self.pick(steps)
+        return (best[0], _spelt(best[1])) if best else None
+
+
+def _iterations(timeline: Timeline, loop: Site) -> float:
+    own = [number for number, site in enumerate(timeline.loops) if site == loop]
+    return float(np.isin(timeline.iterations.loop, own).sum() * timeline.total_cycles / timeline.cycles)
+
+
+def _strides(structure: Structure, axis: int) -> set[tuple[Site, int]]:
+    """The constants by which a program's number along an axis is scaled, unless a loop deals the work out."""
+    if any(op.attributes["axis"] == axis for op in structure.named("num_programs")):
+        return set()
+    ids = {op.results[0] for op in structure.named("program_id") if op.attributes["axis"] == axis}
+    scaling = [op for op in structure.named("muli") if not ids.isdisjoint(structure.sources(op.operands))]
+    return {(op.site, n) for op in scaling for n in map(structure.number, op.operands) if n is not None}
+
+
+def tile_sizes(study: Study) -> Iterator[Advice]:
+    if not study.is_tiled or not study.evidence.traffic:
+        return
+    search, recipe = Search.of(study), study.tiled.recipe
+    knobs = [knob for knob in search.knobs if knob.reshaped]
+    alone = {knob: steps for knob in knobs if (steps := search.scale(knob, {})) and steps[-1][0].speedup >= LEAST_GAIN}
+    growing = [knob for knob, steps in alone.items() if steps[0][1][knob] > knob.value]
+    longest = max(int(traffic.size.max()) for traffic in study.evidence.traffic)
+    if len(growing) == 1 and longest < _SMALL_BYTES and (best := search.pick(alone[growing[0]])):
+        [knob], (trial, setting) = growing, best
+        tried = ", ".join(f"{each[knob]} takes {step.timeline.time_us:.1f} us" for step, each in alone[knob])
+        evidence = (
+            f"With {knob} at {knob.value}, no transfer is longer than {longest:,} bytes, so the fixed costs of "
+            f"programs, transfers and instructions weigh most. Against {study.timeline.time_us:.1f} us, {tried}."
+        )
+        yield Advice(13, _sites(study, [knob]), evidence, f"Set {_spelt(setting)}{_grid(study, trial)}.", trial.speedup)
+    if not alone or (recipe and recipe.tuned):
+        return
+    first, *others = sorted(alone, key=lambda knob: -alone[knob][-1][0].speedup)
+    steps = list(alone[first])
+    for knob in others:
+        steps += search.scale(knob, steps[-1][1], steps[-1][0].speedup)
+    if best := search.pick(steps):
+        trial, setting = best
+        fixed = listed(f"{knob} at {knob.value}" if knob.name else knob for knob in knobs)
+        evidence = f"The kernel fixes {fixed} by hand, and other sizes suit this shape better."
+        change = f"Put it under `@triton.autotune`, with a config that sets {_spelt(setting)}{_grid(study, trial)}."
+        yield Advice(12, _sites(study, list(setting)), evidence, change, trial.speedup)
+
+
+def _grid(study: Study, trial: Trial) -> str:
+    grid = list(trial.launch.grid)
+    while len(grid) > 1 and grid[-1] == 1:
+        grid.pop()
+    return "" if trial.launch.grid == study.tiled.grid else f", on a grid of {' x '.join(map(str, grid))}"
+
+
+def _sites(study: Study, knobs: Sequence[Knob]) -> list[Site]:
+    recipe, sites = study.tiled.recipe, [site for knob in knobs for site in knob.reshaped]
+    if not recipe:
+        return sites
+    declared = [recipe.parameters[knob.name] for knob in knobs if knob.name in recipe.parameters]
+    return [*declared, *sites, *filter(None, [recipe.launched_at])]

@@ -1,0 +1,141 @@
+"""One launch under study: what it did, and the means to try changes on copies of its memory."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from tiletick.advice.evidence import Evidence
+from tiletick.advice.reference import Reference
+from tiletick.advice.rewriting.structure import Structure
+from tiletick.sim.advice import LEAST_GAIN
+from tiletick.sim.instruction import Cost, Instruction
+from tiletick.sim.launch import Launch
+from tiletick.sim.protocols import Settings, Target
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.timeline import State, Timeline
+from tiletick.traces.checks import check_timeline
+
+AnyLaunch = TypeVar("AnyLaunch", bound=Launch | TileLaunch)
+
+_MOST_GROWTH = 40
+"""A change that runs this many times the instructions is given up, as it may never end."""
+
+
+def snapshot(launch: AnyLaunch) -> AnyLaunch:
+    return replace(launch, buffers=[buffer.snapshot() for buffer in launch.buffers])  # type: ignore[return-value]
+
+
+def free(instruction: Instruction) -> Cost:
+    return Cost(scalar=0)
+
+
+class Trial(NamedTuple):
+    launch: TileLaunch
+    timeline: Timeline
+    speedup: float
+
+
+class Study:
+    def __init__(
+        self,
+        launch: Launch | TileLaunch,
+        timeline: Timeline,
+        target: Target,
+        settings: Settings,
+        varying: Collection[int] = (),
+    ) -> None:
+        self.launch = launch
+        """Its buffers hold what they did before it ran."""
+        self.timeline = timeline
+        self.target = target
+        self.varying = varying
+        """The positions of the scalar arguments that differ between the kernel's launches."""
+        self.gaps: list[str] = []
+        """Why some advice could not be looked for. They are reported under `unchecked`."""
+        self.evidence = Evidence(timeline)
+        self._limit = int(_MOST_GROWTH * self.evidence.instructions) + 200_000
+        self._settings = replace(settings, max_instructions=min(settings.max_instructions, self._limit))
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether there is a tile program to rewrite. HIVM has none."""
+        return isinstance(self.launch, TileLaunch)
+
+    @property
+    def tiled(self) -> TileLaunch:
+        assert isinstance(self.launch, TileLaunch)
+        return self.launch
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure(self.tiled.program.body, self.tiled.arguments)
+
+    @cached_property
+    def reference(self) -> Reference:
+        reference = Reference(self.tiled, self.structure, self._limit)
+        if reference.failure:
+            self.gaps.append(f"the values of a changed kernel cannot be compared ({reference.failure})")
+        return reference
+
+    def changed(self, program: TileProgram | None = None, grid: Any = None, **options: Any) -> TileLaunch:
+        launch = self.tiled
+        options = {**launch.options, **options}
+        return replace(launch, program=program or launch.program, grid=grid or launch.grid, options=options)
+
+    def time(self, launch: Launch | TileLaunch, **settings: Any) -> Timeline | None:
+        """Simulates a launch on copies of its buffers. None if the target refuses it, or it overflows or hangs."""
+        try:
+            launch = snapshot(launch)
+            lowered = self.target.lower(launch) if isinstance(launch, TileLaunch) else launch
+            if any(note.severity == "error" for note in lowered.kernel.notes):
+                return None
+            timeline = self.target.simulate(lowered, replace(self._settings, **settings))
+        except InputError:
+            return None
+        return timeline if _fits(timeline) else None
+
+    def attempt(self, launch: TileLaunch | None) -> Trial | None:
+        """Times a change. Whether it is right is for `is_sound` to say."""
+        timeline = self.time(launch) if launch else None
+        return Trial(launch, timeline, self.speedup(timeline)) if launch and timeline is not None else None
+
+    def is_sound(self, trial: Trial) -> bool:
+        """Whether the change gives the same values, and the checks find no error in it."""
+        if not self.reference.agrees(trial.launch):
+            return False
+        return all(finding.severity != "error" for finding in check_timeline(trial.timeline, notes=False).findings)
+
+    def best(self, *changes: TileLaunch | Trial | None) -> Trial | None:
+        """The fastest of the changes that are sound and gain enough."""
+        trials = [change if isinstance(change, Trial) else self.attempt(change) for change in changes]
+        gaining = [trial for trial in trials if trial and trial.speedup >= LEAST_GAIN]
+        return next(filter(self.is_sound, sorted(gaining, key=lambda trial: -trial.speedup)), None)
+
+    def speedup(self, timeline: Timeline) -> float:
+        return (self.timeline.time_us if timeline.exact else self._sampled_us) / timeline.time_us
+
+    @cached_property
+    def _sampled_us(self) -> float:
+        """A time that is extrapolated is compared with another such, so that their errors cancel."""
+        again = self.time(self.launch) if self.timeline.exact else None
+        return (self.timeline if again is None else again).time_us
+
+    def bound(self, sites: Iterable[Site], price: Callable[[Instruction], Cost] = free) -> float:
+        """The speedup if the instructions of these ops cost what `price` says, by default nothing."""
+        timeline = self.time(self.launch, repriced=dict.fromkeys(sites, price))
+        return 1 if timeline is None else min(self.speedup(timeline), self.speedup_at(0))
+
+    def speedup_at(self, cycles: float) -> float:
+        """The speedup if the launch took so many cycles, or as few as reading its input allows."""
+        timeline = self.timeline
+        saved = timeline.total_cycles - max(cycles, self.evidence.least_cycles, 1)
+        return timeline.time_us / (timeline.time_us - saved / timeline.hardware.clock_mhz)
+
+
+def _fits(timeline: Timeline) -> bool:
+    capacities = {space.name: space.capacity for space in timeline.hardware.spaces if space.capacity}
+    on_chip = (allocation for allocation in timeline.allocations if allocation.space in capacities)
+    within = all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
+    return within and bool((timeline.rows.state == State.DONE).all())
