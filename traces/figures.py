@@ -55,7 +55,7 @@ def write_figure(timelines: Sequence[Timeline], path: str | Path) -> None:
 
 
 def figure_png(timelines: Sequence[Timeline]) -> bytes:
-    return _render("png", lambda: _run_figure(timelines))
+    return render("png", lambda: _run_figure(timelines))
 
 
 def write_comparison(runs: Sequence[tuple[str, Timeline]], path: str | Path) -> None:
@@ -70,12 +70,12 @@ def figure_format(path: str | Path) -> str:
 
 
 def _write(path: str | Path, build: Callable[[], "Figure"]) -> None:
-    data = _render(figure_format(path), build)
+    data = render(figure_format(path), build)
     with whole_file(path) as file:
         file.write(data)
 
 
-def _render(kind: str, build: Callable[[], "Figure"]) -> bytes:
+def render(kind: str, build: Callable[[], "Figure"]) -> bytes:
     import matplotlib.style
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), io.BytesIO() as data:

@@ -25,7 +25,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--block-dim=8")
     for limit in ("max_instructions", "max_blocks"):
         default = getattr(Settings, limit)
-        add(f"--{limit.replace('_', '-')}", metavar="N", type=_count, default=default, help=f"default {default}")
+        add(f"--{limit.replace('_', '-')}", metavar="N", type=count, default=default, help=f"default {default}")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
 
 
@@ -82,10 +82,10 @@ def options_of(arguments: argparse.Namespace) -> Options:
     return options
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     try:
-        if (count := int(float(text))) >= 1:
-            return count
+        if (number := int(float(text))) >= 1:
+            return number
     except (ValueError, OverflowError):
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")

@@ -1,0 +1,14 @@
+"""A vector addition whose block size is worth tuning.
+
+tiletick sweep examples/sweep/add.py --launch examples/sweep/add.json --scale-block
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add(x, y, out, n, BLOCK: tl.constexpr):
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = places < n
+    tl.store(out + places, tl.load(x + places, mask=inside) + tl.load(y + places, mask=inside), mask=inside)

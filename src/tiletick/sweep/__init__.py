@@ -1,0 +1,1 @@
+"""`tiletick sweep`: one input, run at many points. See docs/sweep.md."""

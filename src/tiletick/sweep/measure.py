@@ -1,0 +1,87 @@
+"""The worker process: reads a case from each line of its input, simulates it, and answers with a line of JSON."""
+
+import json
+import os
+import site
+import sys
+from contextlib import suppress
+from importlib.util import source_from_cache
+from typing import Any
+
+from tiletick.job import Job
+from tiletick.sim.source import InputError
+from tiletick.sweep.journal import own_folders
+from tiletick.sweep.work import work_of
+from tiletick.traces.summary import summarise
+
+_STATUSES = {"capacity": "overflow", "bounds": "out of bounds"}
+
+
+def measure(case: dict[str, Any]) -> dict[str, Any]:
+    job = Job(case["input"], case["options"])
+    values = (case["exact"] or None) if case["values"] is None else case["values"]
+    runs = [job.run(workload, case["scalars"], values=values, exact=case["exact"]) for workload in job.workloads()]
+    outcomes = [run.judged(notes=False) for run in runs]
+    timelines = [timeline for run in runs for timeline in run.timelines]
+    launches = [(entry.cycles, entry.time_us) for run in runs if run.account for entry in run.account.launches]
+    launches += [(each.total_cycles, each.time_us) for run in runs if not run.account for each in run.timelines]
+    errors = [finding for outcome in outcomes for finding in outcome.findings if finding.severity == "error"]
+    # An overflow garbles what follows it, so it is named first.
+    fault = min(errors, key=lambda finding: finding.kind != "capacity", default=None)
+    if not launches:
+        raise InputError(fault.message if fault else "nothing was launched")
+    # A model's or a profile's launches are the library's, which chooses its own tiles and buffers.
+    own = [run for run in runs if not run.account]
+    outputs = {key: read() for run in own if run.has_values for key, read in run.outputs.items()}
+    bound = summarise(timelines).bound if own else None
+    return {
+        "status": _STATUSES.get(fault.kind, fault.kind) if fault else "ok",
+        "why": fault.message if fault else "",
+        "time_us": round(sum(time or 0 for _, time in launches), 6),
+        "cycles": sum(cycles or 0 for cycles, _ in launches),
+        "bound": bound.resource or bound.kind if bound else "",
+        "exact": all(timeline.exact for timeline in timelines),
+        "unchecked": [text for outcome in outcomes for text in outcome.unchecked],
+        "work": work_of((timeline for run in own for timeline in run.timelines), outputs),
+    }
+
+
+class OpenedFiles:
+    """The user's files that this process has read: the input, and whatever it imports, extends or loads."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
+        self._foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *own_folders(), "/proc", "/sys"))
+        sys.addaudithook(self._note)
+
+    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int):
+            path = os.path.abspath(os.fsdecode(arguments[0]))
+            with suppress(ValueError):
+                path = source_from_cache(path) if path.endswith(".pyc") else path
+            (self._written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else self._read).add(path)
+
+    def paths(self) -> list[str]:
+        paths = (path for path in self._read - self._written if not path.startswith(self._foreign))
+        return sorted(path for path in paths if os.path.isfile(path) and ".egg-info" not in path)
+
+
+def serve() -> None:
+    cases, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    for descriptor in (0, 1):  # a script may print, or read
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    opened = OpenedFiles()
+    for line in cases:
+        try:
+            answer = measure(json.loads(line))
+        except InputError as error:
+            answer = {"status": "cannot run", "why": str(error)}
+        except Exception as error:  # one point's failure must not end the sweep
+            answer = {"status": "cannot run", "why": f"internal error: {error!r}"}
+        print(json.dumps(answer | {"files": opened.paths()}), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
