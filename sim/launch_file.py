@@ -54,6 +54,7 @@ class LaunchFile:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """The other keys, for frontends: `entry`, `names`, `kernel`, `constexpr`."""
     text: str = ""
+    has_grid: bool = False
 
     def site(self, key: str) -> Site:
         """Where a key is written, looking among the arguments first."""
@@ -90,7 +91,8 @@ def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text:
         raise InputError('"args" must be an object keyed by position or name', blank.site("args"))
     arguments = {str(key): _argument(str(key), value, blank.site(str(key)), folder) for key, value in given.items()}
     x, y, z = (*grid, 1, 1)[:3]
-    return LaunchFile(name, (x, y, z), arguments, {k: v for k, v in data.items() if k not in ("grid", "args")}, text)
+    extra = {key: value for key, value in data.items() if key not in ("grid", "args")}
+    return LaunchFile(name, (x, y, z), arguments, extra, text, "grid" in data)
 
 
 def _integers(value: Any) -> tuple[int, ...] | None:

@@ -1,11 +1,13 @@
 """Holds what a plugin hands over to its contract, at the point where the plugin can still be named."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
 from tiletick.registry import ContractError, Plugin
+from tiletick.sim.advice import Advice
 from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label, Severity
@@ -47,6 +49,16 @@ def checked_finding(finding: Finding, timeline: Timeline) -> Finding:
     copy = Finding.from_json(json.loads(json.dumps(finding.to_json(), allow_nan=False, default=_plain)))
     hash(copy.identity)
     return copy
+
+
+def checked_advice(advice: Advice) -> Advice:
+    if not all(isinstance(text, str) for text in (advice.evidence, advice.change, advice.topic)):
+        raise ContractError("the evidence, the change and the topic of advice are strings")
+    if not all(map(is_site, sites := list(advice.sites))) or not isinstance(advice.point, int | None):
+        raise ContractError("advice has a number or None for its point, and a list of Site for its sites")
+    if not math.isfinite(advice.speedup):
+        raise ContractError(f"a speedup of {advice.speedup} means nothing")
+    return advice._replace(sites=sites, speedup=float(advice.speedup), bound=bool(advice.bound))
 
 
 def _plain(value: Any) -> Any:

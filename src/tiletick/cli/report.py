@@ -34,11 +34,11 @@ def print_result(result: Result, *, as_json: bool, timing: bool) -> int:
     if as_json:
         print(json.dumps(result.to_json(), indent=1))
     else:
-        print("\n".join(_lines(result, timing)))
+        print("\n".join(result_lines(result, timing)))
     return 2 if result.unusable else 0 if result.ok else 1
 
 
-def _lines(result: Result, timing: bool) -> Iterator[str]:
+def result_lines(result: Result, timing: bool) -> Iterator[str]:
     diagnostics = Diagnostics(result.sources, color=use_color())
     notes = [finding for finding in result.findings if finding.severity == "note"]
     yield from (diagnostics.format(finding) + "\n" for finding in result.findings if finding.severity != "note")

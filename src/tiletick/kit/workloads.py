@@ -1,0 +1,155 @@
+"""From built programs and a launch file to something that tiletick can run, so that a frontend is only a parser."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any, TypeAlias
+
+from tiletick.kit.arguments import Argument, Binding, Given, Signature, from_launch_file, from_python
+from tiletick.kit.streams import StreamProgram
+from tiletick.sim.dataflow import Dataflow, Steering
+from tiletick.sim.dtypes import Array
+from tiletick.sim.launch import Launch
+from tiletick.sim.launch_file import LaunchFile, parse_launch
+from tiletick.sim.program import Region, Value
+from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
+
+Program: TypeAlias = TileProgram | StreamProgram
+
+_TRIPS = 4  # enough to reuse both slots of a ping-pong buffer
+_DIVISIONS = ("divsi", "divui", "remsi", "remui")
+
+
+def workload(
+    program: Program | Sequence[Program],
+    request: Request,
+    *,
+    grid: int | Sequence[int] = 1,
+    arguments: Mapping[str, Argument] | None = None,
+    options: Mapping[str, Any] | None = None,
+    target: str | None = None,
+) -> Workload:
+    """The user's launch file and `--target` override the keywords. Several programs run in turn, sharing buffers."""
+    site = Site(request.name)
+    own = parse_launch({"grid": grid if isinstance(grid, int) else list(grid)}, request.name)
+    launch = request.launch or own
+    chosen = launch.extra.get("options") or {}
+    if not isinstance(chosen, Mapping):
+        raise InputError('"options" must be an object keyed by name', launch.site("options"))
+    launch = replace(launch, grid=launch.grid if launch.has_grid else own.grid)
+    programs = [_with_source(each, request) for each in programs_of(program)]
+    return _Built(programs, launch, from_python(arguments or {}, site), {**(options or {}), **chosen}, target, site)
+
+
+def programs_of(program: Program | Sequence[Program]) -> Sequence[Program]:
+    programs = program if isinstance(program, Sequence) else [program]
+    if not programs or not all(isinstance(each, TileProgram | StreamProgram) for each in programs):
+        raise TypeError("expected what a builder's `finish` returns, or a list of those")
+    return programs
+
+
+class _Built:
+    def __init__(
+        self,
+        programs: Sequence[Program],
+        launch: LaunchFile,
+        own: Sequence[Given],
+        options: Mapping[str, Any],
+        target: str | None,
+        site: Site,
+    ) -> None:
+        self.label, self.target = ", ".join(dict.fromkeys(program.name for program in programs)), target
+        self._programs, self._launch, self._options, self._site = programs, launch, options, site
+        bodies = [body for program in programs for body in _bodies(program)]
+        for body in bodies:
+            _require_scopes(body, set())
+        self._signature = Signature(self.label, [value for body in bodies for value in body.entry.arguments], site)
+        self._given = self._signature.match([*own, *from_launch_file(launch)])
+        parameters = self._signature.parameters
+        self._open = [name for name, value in parameters.items() if not value.space and name not in self._given]
+        self.steering = [
+            Steering(name, [str(position)], value.dtype.bits == 1, _thresholds(name, bodies))
+            for position, (name, value) in enumerate(parameters.items())
+            if name in self._open and not launch.arguments and value.dtype.kind != "float" and _steers(name, bodies)
+        ]
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        given = self._given | self._signature.match([Given(*pair, self._site) for pair in scalars.items()])
+        missing = [name for name in self._open if name not in given]
+        if missing and self._launch.arguments:
+            raise InputError(f"{self.label} also needs {', '.join(missing)}", self._launch.site("args"))
+        defaults = dict.fromkeys(missing, 1) | {each.name: _TRIPS for each in self.steering if not each.boolean}
+        binding = Binding(self._signature, given, defaults, self._site)
+        for program in self._programs:
+            values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]
+            if isinstance(program, TileProgram):
+                runner.launch(TileLaunch(program, self._launch.grid, values, binding.buffers, self._options))
+            else:
+                launch = Launch(program.kernel, prod(self._launch.grid), values, binding.buffers)
+                runner.launch(self._synchronised(launch, runner, program.autosync))
+        return binding.outputs
+
+    def _synchronised(self, launch: Launch, runner: Runner, autosync: bool) -> Launch:
+        target: Any = runner.target
+        if not hasattr(target, "synchronise"):
+            cause = f"{launch.kernel.name} is made of Ascend's instructions, which {target.figures.name} cannot run"
+            raise InputError(f"{cause}; a tile program runs on every machine", self._site)
+        return target.synchronise(launch, **self._options) if autosync else launch
+
+
+def _bodies(program: Program) -> list[Region]:
+    return [program.body] if isinstance(program, TileProgram) else [stream.body for stream in program.kernel.streams]
+
+
+def _with_source(program: Program, request: Request) -> Program:
+    """Findings and the report show the input's lines."""
+    if not any(op.site.file == request.name for body in _bodies(program) for op in body.walk()):
+        return program
+    sources = {**program.sources, request.name: request.text}
+    if isinstance(program, TileProgram):
+        return replace(program, sources=sources)
+    return replace(program, kernel=replace(program.kernel, sources=sources))
+
+
+def _require_scopes(region: Region, known: set[Value]) -> None:
+    """Python's variables outlive a `with` block, and the program's values do not."""
+    made = list(region.entry.arguments)
+    known.update(made)
+    for op in region.entry.ops:
+        if not known.issuperset(op.operands):
+            cause = "a value is used outside the loop, the branch, the stream or the builder that made it"
+            raise InputError(f"{cause}; a loop hands values on through `carried`", op.site)
+        for inner in op.regions:
+            _require_scopes(inner, known)
+        known.update(op.results)
+        made += op.results
+    known.difference_update(made)
+
+
+def _derived(name: str, body: Region) -> tuple[Dataflow, set[Value]]:
+    flow = Dataflow(body)
+    return flow, flow.downstream(value for value in body.entry.arguments if value.name == name)
+
+
+def _steers(name: str, bodies: Sequence[Region]) -> bool:
+    """Whether the scalar bounds a loop or guards a branch, and 0 is a value that it can have."""
+    steers = False
+    for body in bodies:
+        flow, derived = _derived(name, body)
+        divisors = (op.operands[2 if op.name == "for" else 1] for op in body.walk() if op.name in ("for", *_DIVISIONS))
+        if not derived.isdisjoint(divisors):
+            return False
+        steers |= not derived.isdisjoint(flow.branching)
+    return steers
+
+
+def _thresholds(name: str, bodies: Sequence[Region]) -> list[int]:
+    limits: set[int] = set()
+    for body in bodies:
+        _, derived = _derived(name, body)
+        constants = {op.results[0]: op.attributes["value"] for op in body.walk() if op.name == "constant"}
+        tests = (op for op in body.walk() if op.name == "cmpi" and not derived.isdisjoint(op.operands))
+        limits.update(int(constants[value]) for op in tests for value in op.operands if value in constants)
+    return sorted(limits)
