@@ -119,7 +119,8 @@ class Dataflow:
     def _plain(self, op: Op) -> None:
         scalars = [value for value in op.operands if not isinstance(value.type, BufferType)]
         if is_target_op(op):
-            self.loaded += [value for value in op.results if not isinstance(value.type, BufferType)]
+            if not op.attributes.get("given"):  # by the host, so they are known without values
+                self.loaded += [value for value in op.results if not isinstance(value.type, BufferType)]
             data = data_operands(op)
             self.addressing.update(value for value in scalars if value.dtype.kind != "float" and value not in data)
         elif any(isinstance(value.type, BufferType) for value in op.results):

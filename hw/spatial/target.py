@@ -7,6 +7,7 @@ from tiletick.hw.spatial.chip import Chip, Router
 from tiletick.hw.spatial.isa import SpatialInstructions
 from tiletick.hw.spatial.isa import context as names
 from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context
+from tiletick.hw.spatial.lowering import Lowering, MappedLaunch
 from tiletick.hw.spatial.units import MATRIX, SCALAR, VECTOR, Units
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
@@ -34,11 +35,17 @@ class Spatial:
         self.units = [Units(self.chip, kind) for kind in range(max(self.chip.kinds) + 1)]
         """By kind of core."""
         self.hardware = _describe(self.chip, self.units)
+        self.lowering = Lowering(self.chip, self.units)
 
     def lower(self, launch: TileLaunch) -> Launch:
-        raise InputError(f"tile programs cannot be lowered to {self.figures.name}")
+        return self.lowering.lower(launch)
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
+        if isinstance(launch, MappedLaunch):
+            return launch.simulate(settings, self._simulate)
+        return self._simulate(launch, settings)
+
+    def _simulate(self, launch: Launch, settings: Settings) -> Timeline:
         run, routers = Run(launch, settings, self.hardware), self._routers(launch)
         context = Context(run, self.chip, self.units, routers)
         limit = max(_OVERFLOW_BYTES, self.chip.l1)
@@ -99,8 +106,9 @@ def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
     buffers = chip.count("l1.circular_buffers")
     rules = [
         FlagRule(names.LANDED),
-        FlagRule(names.PUSHED, buffers, balanced=False),
-        FlagRule(names.POPPED, balanced=False),
+        FlagRule(names.ATOMIC, balanced=False),
+        FlagRule(names.PUSHED, buffers, balanced=False, circular=True),
+        FlagRule(names.POPPED, balanced=False, circular=True),
         FlagRule(names.SEMAPHORE, chip.count("l1.semaphores")),
     ]
     flit, enabled = max(network.flit for network in chip.networks), set(chip.cores)
@@ -112,7 +120,7 @@ def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
         chip.figures.name,
         chip.count("clock_mhz"),
         pipes,
-        dict.fromkeys(STREAMS, tuple(pipe.name for pipe in pipes)),
+        dict(zip(STREAMS, [(names.READ,), (MATRIX, VECTOR), (names.WRITE,)])),
         dict.fromkeys(STREAMS, len(chip.cores)),
         [SpaceSpec(GLOBAL), SpaceSpec(L1, chip.l1, chip.count("l1.alignment"), per_block=True)],
         rules,

@@ -12,7 +12,7 @@ from tiletick.traces.checks import check_timeline
 CASES = all_cases()
 
 # For each target, the beginnings of the names of the kernels that it has no hardware for.
-TARGETS = {"Ascend910B3": ("gpu_",), "ivcore11": ()}
+TARGETS = {"wormhole": ("gpu_pipe",), "Ascend910B3": ("gpu_",), "ivcore11": ()}
 
 
 @cache

@@ -33,6 +33,12 @@ Arithmetic is done before the stream goes on.
                                                 Sources are L1 views or scalars; results are cast to the views' types
     scalar_load(memref) -> value, scalar_store(value:, memref:)     of a view with one element, in L1 or global memory
 
+For lowered tile programs:
+    block_load, block_store, block_atomic (..., dst:?) {indirect, sharded, orders}      as in `sim.tiles.addresses`,
+                                                with L1 views for tiles, and `dst` for the result
+    arguments(row) {table, given} -> numbers    this core's run-time arguments: table[row, block]
+    print, assert (program:..., src:...)        as in tile programs
+
 Traffic without data, for traces and microbenchmarks, names routers and not cores.
     place {routers}                             block n sits at the n-th router, and scalar ops are free
     noc_read {router, bytes, count, noc}, noc_write {router, end?, bytes, count, noc, loopback, linked}
@@ -41,13 +47,13 @@ Traffic without data, for traces and microbenchmarks, names routers and not core
     delay {cycles, name}
 """
 
-from tiletick.hw.spatial.isa import buffers, compute, semaphores, traffic, transfers
+from tiletick.hw.spatial.isa import blocks, buffers, compute, host, semaphores, traffic, transfers
 from tiletick.hw.spatial.isa.context import Context
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour
 
-OPS = {**transfers.OPS, **buffers.OPS, **semaphores.OPS, **compute.OPS, **traffic.OPS}
+OPS = {**transfers.OPS, **buffers.OPS, **semaphores.OPS, **compute.OPS, **blocks.OPS, **host.OPS, **traffic.OPS}
 
 
 class SpatialInstructions:

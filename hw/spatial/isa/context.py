@@ -19,7 +19,7 @@ READER, COMPUTE, WRITER = STREAMS = ("reader", "compute", "writer")
 L1 = "L1"
 CONTROL, READ, WRITE, SEND, SIGNAL = "S", "READ", "WRITE", "SEND", "SIGNAL"
 """The stream's processor; its reads, its writes to DRAM, those to other cores, and signals that follow no write."""
-PUSHED, POPPED, SEMAPHORE, LANDED = "pushed", "popped", "semaphore", "landed"
+PUSHED, POPPED, SEMAPHORE, LANDED, ATOMIC = "pushed", "popped", "semaphore", "landed", "atomic"
 """The families of flags."""
 
 MAX_PACKETS = 1 << 22
@@ -83,6 +83,15 @@ class Context:
         found: Semaphore = self.run.shared[key]
         return found
 
+    def threads_that(self, block: int, name: str, buffer: str) -> list[int]:
+        """The threads of a block whose programs apply an op to a buffer."""
+        return [block * len(self.streams) + n for n, uses in enumerate(self._buffer_uses) if (name, buffer) in uses]
+
+    @cached_property
+    def _buffer_uses(self) -> list[set[tuple[str, str]]]:
+        bodies = (stream.body for stream in self.run.launch.kernel.streams)
+        return [{(op.name, op.operands[0].name) for op in body.walk() if op.operands} for body in bodies]
+
     def transfer(self, packets: Sequence[tuple[Route, int]], gap: float, *, linked: bool = True) -> Cost:
         """The stream's processor issues each packet, and then goes on while they travel."""
         if not packets:
@@ -101,7 +110,7 @@ class Context:
         return {name: self.chip.figures[f"issue.{name}"] for name in ("read", "write", "page")}
 
     def barrier(self, name: str, site: Site, pipe: str, *, hidden: bool = False) -> list[Instruction]:
-        flag = Flag(LANDED, 0, pipe, CONTROL, f"the {pipe} transfers")
+        flag = Flag(LANDED, 0, target=pipe, name=f"its {pipe} transfers")
         return [
             Instruction(name, site, pipe, Cost(scalar=0), kind=Kind.SET, flag=flag, hidden=hidden),
             Instruction(name, site, CONTROL, Cost(scalar=0), kind=Kind.WAIT, flag=flag, hidden=hidden),

@@ -1,0 +1,198 @@
+"""The accesses of tile programs (`sim.tiles.addresses.blocks`), with their tiles in L1.
+
+A regular access to global memory is one strided read or write, or one for each stretch between its steps. Any other
+goes lane by lane. A load fills the lanes that it leaves out with `other`, or with 0.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from operator import mul, sub
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiletick.hw.spatial.isa import compute, transfers
+from tiletick.hw.spatial.isa.context import ATOMIC, CONTROL, L1, READ, WRITE, Context, Implementation, by_role
+from tiletick.hw.spatial.pages import scattered
+from tiletick.sim.dtypes import Array
+from tiletick.sim.effects import Effect, apply
+from tiletick.sim.instruction import Access, Flag, Instruction, Kind, Mode, access
+from tiletick.sim.layout import GLOBAL, Pattern, View, layout
+from tiletick.sim.program import Op
+from tiletick.sim.sync import Semaphore
+from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.tiles.addresses import BLOCK_OPS
+from tiletick.sim.tiles.semantics import update
+
+
+class _Indices(NamedTuple):
+    base: int
+    strides: tuple[int, ...]
+    lower: tuple[int, ...]
+    upper: tuple[int, ...]
+    steps: Sequence[tuple[int, ...]]
+    scales: tuple[int, ...]
+
+    def jumps(self, axis: int) -> Array:
+        """What the steps add to each lane within the bounds."""
+        lanes = np.arange(self.lower[axis], self.upper[axis])
+        total = np.zeros_like(lanes)
+        for along, start, divisor, jump in self.steps:
+            if along == axis and divisor:
+                total += (start + lanes - np.fmod(start + lanes, divisor)) // divisor * jump
+        return total
+
+    def boxes(self) -> Iterator[tuple[tuple[int, ...], tuple[int, ...], int]]:
+        """The first lane of each, its sizes, and what the steps add to it."""
+        stretches = [[(low, high - low, 0)] for low, high in zip(self.lower, self.upper)]
+        for axis in {step[0] for step in self.steps}:
+            jumps, low = self.jumps(axis), self.lower[axis]
+            edges = [0, *(np.flatnonzero(jumps[1:] != jumps[:-1]) + 1).tolist(), len(jumps)]
+            stretches[axis] = [(low + a, b - a, int(jumps[a])) for a, b in pairwise(edges)]
+        for box in product(*stretches):
+            first, sizes, shifts = zip(*box)
+            yield first, sizes, sum(shifts)
+
+
+class _BlockOp:
+    def __init__(self, op: Op, context: Context) -> None:
+        self._op, self._context, self._shape = op, context, tuple(op.attributes["shape"])
+        self._pick = by_role(op, "pointer", "dst", "value", "other", "compare")
+        self._loads = op.name == "block_load"
+        operands = iter(op.positions("index"))
+        self._indices = [(next(operands) if n is None else None, n) for n in op.attributes["indices"]]
+        self._strided = not op.attributes["indirect"] and op.name != "block_atomic"
+        name = "read" if self._loads else "write"
+        self._move = transfers.OPS[name](Op(name, op.site, roles=("src", "dst")), context).run
+        self._copy = compute.OPS["compute"](Op("compute", op.site, roles=("src", "dst")), context).run
+
+    def run(self, thread: Thread, *operands: Any) -> None:
+        numbers, rank = tuple(n if at is None else operands[at] for at, n in self._indices), len(self._shape)
+        first, end = 1 + 3 * rank, 1 + 3 * rank + 4 * self._op.attributes["steps"]
+        axes = numbers[1 : 1 + rank], numbers[1 + rank : 1 + 2 * rank], numbers[1 + 2 * rank : first]
+        indices = _Indices(numbers[0], *axes, [numbers[n : n + 4] for n in range(first, end, 4)], numbers[end:])
+        pointer, result, value, other, _ = self._pick(operands)
+        sizes = tuple(map(sub, indices.upper, indices.lower))
+        if result and (sizes != self._shape or "mask" in self._op.roles):
+            self._copy(thread, 0 if other is None else other, result)
+        if min(sizes) <= 0:
+            return
+        if not self._strided or pointer.space != GLOBAL:
+            self._by_lanes(thread, indices, operands)
+            return
+        tile = result or value
+        for corner, sizes, shift in indices.boxes():
+            far = pointer.window(sizes, indices.strides, indices.base + shift + sum(map(mul, corner, indices.strides)))
+            near = (
+                tile if sizes == self._shape else tile.window(sizes, tile.strides, sum(map(mul, corner, tile.strides)))
+            )
+            (self._in_shard if self._op.attributes.get("sharded") else self._move)(
+                thread, *((far, near) if self._loads else (near, far))
+            )
+
+    def _in_shard(self, thread: Thread, source: View, target: View) -> None:
+        """The buffer lies in this core's L1 already, so no packet is sent."""
+        accesses = [access(source, Mode.READ), access(target, Mode.WRITE)]
+        thread.batch.append(Instruction("shard", self._op.site, CONTROL, self._context.sync, accesses))
+        if thread.values:
+            apply(Effect([source], [target], lambda values: values), thread, self._op.site)
+
+    def _lanes(self, thread: Thread, indices: _Indices, operands: Sequence[Any]) -> tuple[Array, Array]:
+        """Which lanes are accessed, and how many elements past the pointer each of them is."""
+        op, shape, own = self._op, self._shape, thread.memories[L1]
+        box = tuple(map(slice, indices.lower, indices.upper))
+        live, offsets = np.zeros(shape, bool), np.full(shape, indices.base, np.int64)
+        live[box] = True
+        for axis, stride in enumerate(indices.strides):
+            along = np.arange(indices.lower[axis], indices.upper[axis]) * stride + indices.jumps(axis)
+            offsets[box] += along.reshape(-1, *[1] * (len(shape) - axis - 1))
+        for position in op.positions("mask"):
+            live &= own.read(operands[position]) != 0
+        for position, scale in zip(op.positions("offsets"), indices.scales):
+            offsets += own.read(operands[position]).astype(np.int64) * scale
+        places, pointer = offsets[live], operands[0]
+        if not pointer.layout.contiguous:  # an on-chip buffer, whose offsets count row-major
+            places = pointer.layout.element_offsets().take(places, mode="clip")
+        return live, places
+
+    def _by_lanes(self, thread: Thread, indices: _Indices, operands: Sequence[Any]) -> None:
+        op, context = self._op, self._context
+        pointer, result, *_ = self._pick(operands)
+        live, places = self._lanes(thread, indices, operands)
+        if not len(places):
+            return
+        width = max(pointer.dtype.bits // 8, 1)
+        addresses = pointer.address + places * width
+        mode = {"block_load": Mode.READ, "block_store": Mode.WRITE, "block_atomic": Mode.ATOMIC}[op.name]
+        tiles = [x for x, role in zip(operands[1:], op.roles[1:]) if type(x) is View and role not in ("dst", "other")]
+        accesses = [Access(pointer.allocation, int(addresses.min()), _pattern(addresses, width), mode)]
+        accesses += [*(access(tile, Mode.READ) for tile in tiles), *([access(result, Mode.WRITE)] if result else [])]
+        name = {Mode.READ: "gather", Mode.WRITE: "scatter", Mode.ATOMIC: "atomic"}[mode]
+        if pointer.space == GLOBAL:
+            if mode is Mode.ATOMIC and op.attributes["orders"] and op.attributes.get("semantics") != "relaxed":
+                self._order(thread, pointer.allocation)
+            pieces, pipe = scattered(addresses, width, context.chip.count("dram.page")), READ if result else WRITE
+            cost = transfers.paged(context, thread, context.network(op)(thread), 0, pieces, pipe)
+            transfers.issue(thread, Instruction(name, op.site, pipe, cost, accesses))
+        else:
+            form = layout(pointer.dtype, self._shape)
+            units = context.units[context.chip.kinds[thread.block]]
+            pipe, cost = units.cost("copy" if self._strided else "gather", [form], [form])
+            thread.batch.append(Instruction(name, op.site, pipe, cost, accesses))
+        if thread.values:
+            self._exchange(thread, operands, live, addresses, width)
+
+    def _order(self, thread: Thread, buffer: object) -> None:
+        """An atomic acquires what came before the last one on its buffer, and releases what came before itself."""
+        latest, site = self._context.run.shared.setdefault("atomics", {}), self._op.site
+        flag, cost = Flag(ATOMIC, 0, name="the last atomic"), self._context.poll
+        if buffer in latest:
+            thread.batch.append(Instruction("acquire", site, CONTROL, cost, (), Kind.WAIT, flag, True, latest[buffer]))
+        latest[buffer] = Semaphore()
+        thread.batch.append(Instruction("release", site, CONTROL, cost, (), Kind.SET, flag, True, latest[buffer]))
+
+    def _exchange(self, thread: Thread, operands: Sequence[Any], live: Array, addresses: Array, width: int) -> None:
+        """Lanes outside the buffer read nothing and write nothing. The checker reports them."""
+        pointer, result, value, _, compare = self._pick(operands)
+        own, memory = thread.memories[L1], thread.memories[pointer.allocation.memory]
+        inside = (addresses >= 0) & (addresses + width <= memory.limit)
+        if not inside.any():
+            return
+        live[live], low = inside, int(addresses[inside].min())
+        at = (addresses[inside] - low) // width
+        span = View(pointer.allocation, low, 0, layout(pointer.dtype, (int(at.max()) + 1,)))
+        elements, undefined = memory.read(span), memory.origins(span)
+
+        def given(tile: Any) -> Array:
+            whole = np.broadcast_to(own.read(tile) if type(tile) is View else tile, live.shape)
+            return np.asarray(whole[live].astype(elements.dtype))
+
+        if self._op.name == "block_atomic":
+            kind = self._op.attributes["kind"]
+            found = update(kind, elements, at, given(value), None if compare is None else given(compare))
+        elif self._loads:
+            found = elements[at]
+        else:
+            elements[at] = given(value)
+            if undefined is not None:
+                undefined[at] = 0
+                memory.write(span, elements)
+                memory.taint(span, undefined)
+        if result:
+            merged, origins = np.array(own.read(result)), np.zeros(live.shape, np.uint16)
+            merged[live] = found
+            own.write(result, merged)
+            if undefined is not None and undefined[at].any():
+                origins[live] = thread.run.undefined.attribute(undefined, span, self._op.site)[at]
+                thread.taint(result, origins, self._op.site)
+
+
+def _pattern(addresses: Array, width: int) -> Pattern:
+    """Whole rows that are looked up make a run each."""
+    starts = np.unique(addresses) - addresses.min()
+    edges = np.flatnonzero(np.r_[True, np.diff(starts) != width, True])
+    run = int(np.gcd.reduce(np.diff(edges)))
+    return Pattern(run * width, (), tuple(starts[::run].tolist()))
+
+
+OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Behaviour(_BlockOp(op, context).run))

@@ -1,0 +1,48 @@
+"""What passes between a core and the host: run-time arguments, prints and assertions."""
+
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.spatial.isa.context import CONTROL, L1, Context, Implementation
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Instruction, Mode, access
+from tiletick.sim.layout import View
+from tiletick.sim.program import Op
+from tiletick.sim.thread import Behaviour, Thread
+
+
+def _arguments(op: Op, context: Context) -> Behaviour:
+    table, count = op.attributes["table"], len(op.results)
+
+    def run(thread: Thread, row: int) -> Any:
+        thread.scalar_cycles += count
+        numbers = table[row, thread.block].tolist()
+        return numbers if count > 1 else numbers[0]
+
+    return Behaviour(run)
+
+
+def _debug(op: Op, context: Context) -> Behaviour:
+    def run(thread: Thread, *operands: Any) -> None:
+        program, given = operands[:3], operands[3:]
+        accesses = [access(view, Mode.READ) for view in given if type(view) is View]
+        thread.batch.append(Instruction(op.name, op.site, CONTROL, context.sync, accesses))
+        if not thread.values:
+            thread.run.unmodelled(f"a device {op.name}, since this run computes no values", op.site)
+            return
+        own = thread.memories[L1]
+        values = [
+            own.read(x) if type(x) is View else np.array(x, v.dtype.numpy) for x, v in zip(given, op.operands[3:])
+        ]
+        if op.name == "print":
+            shown = [np.vectorize(hex)(x.view(f"u{x.itemsize}")) if op.attributes.get("hex") else x for x in values]
+            thread.run.print(" ".join([f"pid {program}", op.attributes["prefix"], *map(str, shown)]))
+        elif not values[0].all():
+            message = f"device assertion failed in program {program}: {op.attributes['message']}"
+            thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {"arguments": _arguments, "print": _debug, "assert": _debug}

@@ -1,0 +1,80 @@
+"""From a tile program to each core's reader, compute and writer streams. docs/mapping.md describes the steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from tiletick.hw.spatial.chip import Chip
+from tiletick.hw.spatial.lowering.assembly import Assembled
+from tiletick.hw.spatial.lowering.mapping import Mapping
+from tiletick.hw.spatial.lowering.outline import Outline
+from tiletick.hw.spatial.lowering.problem import Problem
+from tiletick.hw.spatial.lowering.schedule import waves_of
+from tiletick.hw.spatial.lowering.shortcut import sample_waves, skipped_cycles
+from tiletick.hw.spatial.lowering.space import Space
+from tiletick.hw.spatial.lowering.wording import describe
+from tiletick.hw.spatial.units import Units
+from tiletick.sim.dataflow import Dataflow
+from tiletick.sim.launch import Launch
+from tiletick.sim.protocols import Settings
+from tiletick.sim.source import InputError
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.timeline import Remark, Timeline
+
+TOPIC = "mapping"
+_QUICK_PLACEMENTS = 6
+
+
+@dataclass(eq=False, kw_only=True)
+class MappedLaunch(Launch):
+    space: Space
+    mapping: Mapping
+    l1_bytes: int
+
+    def simulate(self, settings: Settings, run: Callable[[Launch, Settings], Timeline]) -> Timeline:
+        """`run` simulates all of a launch. This may hand it only some of the waves."""
+        space, mapping, name = self.space, self.mapping, self.kernel.name
+        if (programs := space.problem.survey.programs) > settings.max_blocks:
+            raise InputError(
+                f"a grid of {programs} blocks is past the limit of {settings.max_blocks}; raise --max-blocks"
+            )
+        waves, sample, scale = waves_of(space.problem, mapping.placement), None, 1.0
+        if not (settings.values or settings.exact or any(Dataflow(s.body).needs_values for s in self.kernel.streams)):
+            sample = sample_waves(space, mapping, len(waves.programs), settings.sample_instructions)
+        if sample is None:
+            timeline = run(self, settings)
+        else:
+            kernel, cores, *_ = space.assemble(mapping, waves.only(sample))
+            timeline = run(Launch(kernel, cores, self.arguments, self.buffers, self.library), settings)
+            timeline.exact, timeline.skipped_cycles = False, skipped_cycles(space, waves, sample, timeline)
+            timeline.time_us += timeline.skipped_cycles / timeline.hardware.clock_mhz
+            timeline.unchecked.append(
+                f"{name}: {len(sample)} of {len(waves.programs)} waves were simulated and checked, and the time and "
+                "the traffic of the others are extrapolated; --exact simulates them all"
+            )
+            scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, waves.only(sample)), 1)
+        moved = sum(link.carried for link in timeline.links if link.place and link.place.way == "dram")
+        figures = {"dram_bytes": round(moved * scale), "l1_bytes": self.l1_bytes, "waves": len(waves.programs)}
+        timeline.remarks.insert(0, Remark(TOPIC, describe(space.problem, mapping), None, figures))
+        return timeline
+
+
+class Lowering:
+    def __init__(self, chip: Chip, units: Sequence[Units]) -> None:
+        self._chip, self._units = chip, units
+        self._outlines: WeakKeyDictionary[TileProgram, Outline] = WeakKeyDictionary()
+
+    def space(self, launch: TileLaunch) -> Space:
+        if launch.program not in self._outlines:
+            self._outlines[launch.program] = Outline(launch.program)
+        return Space(Problem(self._outlines[launch.program], launch, self._chip, self._units))
+
+    def lower(self, launch: TileLaunch) -> MappedLaunch:
+        """With the mapping that the estimate likes best."""
+        space = self.space(launch)
+        return mapped(space, next(iter(space.ranked(_QUICK_PLACEMENTS)), space.baseline))
+
+
+def mapped(space: Space, mapping: Mapping) -> MappedLaunch:
+    launch, (kernel, cores, used, _) = space.problem.launch, space.assemble(mapping)
+    return MappedLaunch(kernel, cores, launch.arguments, launch.buffers, space=space, mapping=mapping, l1_bytes=used)

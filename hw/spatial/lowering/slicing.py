@@ -1,0 +1,86 @@
+"""Which stream does what.
+
+Transfers belong to the reader or the writer, and tiles to the compute stream. Each stream repeats the scalar
+arithmetic and the control flow that it needs. A scalar that comes out of a tile is mailed to the streams that need it.
+Both ends of every hand-over stand at the same point of the program, so the streams cannot deadlock.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
+from tiletick.hw.spatial.lowering.outline import steering
+from tiletick.hw.spatial.lowering.problem import Problem
+from tiletick.sim.program import Op, Value
+from tiletick.sim.tiles.tidy import PURE
+
+
+def handed_over(op: Op) -> list[int]:
+    """The positions of the operands that the compute stream gives a transfer in L1."""
+    pairs = enumerate(zip(op.operands, op.roles))
+    return [position for position, (value, role) in pairs if value.shape or role in ("value", "compare")]
+
+
+class Slices:
+    def __init__(self, problem: Problem, home: Callable[[Op], str], only: Iterable[Op] | None = None) -> None:
+        """With `only`, they take those loads and do nothing else, as an idle core does."""
+        self._outline, self._usages, self._home = problem.outline, problem.survey.usages, home
+        self.ops: dict[str, set[Op]] = {stream: set() for stream in STREAMS}
+        self.values: dict[str, set[Value]] = {stream: set() for stream in STREAMS}
+        self.mail: dict[Value, list[str]] = defaultdict(list)
+        """The streams that the compute stream sends each scalar to."""
+        self.transfers: set[Op] = set()
+        """Those that go through circular buffers."""
+        self._work: list[tuple[Value, str]] = []
+        for op in self._outline.around if only is None else only:
+            if op in self._usages and not self.is_private(op):
+                self._transfer(op)
+            elif op.name in ("block_store", "block_atomic", "write", "print", "assert") or not self._is_known(op):
+                self._op(op, COMPUTE, op.operands)
+        while self._work:
+            self._value(*self._work.pop())
+
+    def is_private(self, op: Op) -> bool:
+        """Whether it loads a scalar that nothing changes, which the reader and the writer may fetch for themselves."""
+        usage = self._usages.get(op)
+        return usage is not None and op.name == "block_load" and not op.results[0].shape and not usage.written
+
+    def _is_known(self, op: Op) -> bool:
+        """Any other op is kept, for the instruction set to refuse."""
+        return op.name in PURE or op.name in ("for", "if", "while", "yield", "condition", "alloc", "read", "block_load")
+
+    def _transfer(self, op: Op) -> None:
+        self.transfers.add(op)
+        given = handed_over(op)
+        self._op(op, COMPUTE, [op.operands[position] for position in given])
+        self._op(op, self._home(op), [value for position, value in enumerate(op.operands) if position not in given])
+
+    def _op(self, op: Op, stream: str, operands: Iterable[Value]) -> None:
+        self._work += [(value, stream) for value in operands]
+        self.ops[stream].add(op)
+        for outer in self._outline.around[op]:
+            if outer not in self.ops[stream]:
+                self._op(outer, stream, steering(outer))
+
+    def _value(self, value: Value, stream: str) -> None:
+        outline = self._outline
+        value = outline.variables.get(value, value)
+        if value in self.values[stream] or value not in outline.makers:
+            return
+        self.values[stream].add(value)
+        maker = outline.makers[value]
+        if maker.regions:
+            self._op(maker, stream, [*steering(maker), *outline.assigned.get(value, ())])
+        elif stream == COMPUTE and maker in self._usages:
+            self._transfer(maker)
+        elif stream == COMPUTE or self.is_private(maker) or is_scalar(maker):
+            self._op(maker, stream, maker.operands)
+        else:
+            self.mail[value].append(stream)
+            self._op(maker, stream, ())
+            self._work.append((value, COMPUTE))
+
+
+def is_scalar(op: Op) -> bool:
+    """Whether any stream's processor can do it."""
+    return op.name in PURE and not any(value.shape for value in (*op.operands, *op.results))

@@ -1,0 +1,107 @@
+"""A core's L1: the circular buffers between its streams, and the compute stream's own tiles."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from tiletick.hw.spatial.isa.context import L1
+from tiletick.sim.dtypes import I1, U8, DType
+from tiletick.sim.program import BufferType, Op, Value
+from tiletick.sim.source import Site
+from tiletick.sim.tiles.addresses import Code
+
+FOR_EVER = 1 << 60
+
+
+def stored(value: Value, shape: Sequence[int] = ()) -> BufferType:
+    """How a value lies in L1. A boolean takes a byte, and a scalar is a tile of one."""
+    return BufferType(U8 if value.dtype is I1 else value.dtype, tuple(shape or value.shape or (1,)), L1)
+
+
+def bytes_of(dtype: DType, shape: Sequence[int | None]) -> int:
+    return (prod(size or 0 for size in shape) * dtype.bits + 7) // 8
+
+
+@dataclass(eq=False)
+class Area:
+    name: str
+    site: Site
+    type: BufferType
+    born: int = 0
+    dies: int = FOR_EVER
+    address: int = 0
+    views: dict[str, Value] = field(default_factory=dict)
+    """What each stream that uses it calls it."""
+
+    @property
+    def size(self) -> int:
+        return bytes_of(self.type.dtype, self.type.shape)
+
+    def view(self, stream: str) -> Value:
+        return self.views.setdefault(stream, Value(self.type, self.name))
+
+
+class Storage:
+    def __init__(self, alignment: int) -> None:
+        self._alignment = alignment
+        self.areas: list[Area] = []
+        self.rings: dict[Hashable, Area] = {}
+        self._clock = 0
+        self._loops: list[tuple[int, list[Area]]] = []
+
+    def aligned(self, size: int) -> int:
+        return -(-size // self._alignment) * self._alignment
+
+    def ring(self, key: Hashable, name: str, site: Site, slots: int, size: int) -> Area:
+        """A circular buffer, whose slots grow to hold the largest thing that is passed through it."""
+        if key not in self.rings:
+            self.rings[key] = self.lasting(name, site, BufferType(U8, (slots, 0), L1))
+        area = self.rings[key]
+        area.type = area.type._replace(shape=(slots, max(area.type.shape[1] or 0, self.aligned(size))))
+        return area
+
+    def lasting(self, name: str, site: Site, kind: BufferType) -> Area:
+        self.areas.append(Area(name, site, kind))
+        return self.areas[-1]
+
+    def temporary(self, name: str, site: Site, kind: BufferType) -> Area:
+        """It lives from now to its last use."""
+        self.areas.append(Area(name, site, kind, self._clock, self._clock))
+        return self.areas[-1]
+
+    def use(self, area: Area) -> None:
+        area.dies = max(area.dies, self._clock)
+        # What was made before a loop must outlive it.
+        next((waiting for start, waiting in self._loops if area.born < start), []).append(area)
+
+    def tick(self) -> None:
+        self._clock += 1
+
+    def enter_loop(self) -> None:
+        self.tick()
+        self._loops.append((self._clock, []))
+
+    def leave_loop(self) -> None:
+        for area in self._loops.pop()[1]:
+            area.dies = max(area.dies, self._clock)
+        self.tick()
+
+    def plan(self) -> int:
+        """Gives each area the lowest address that is free for all its life, and returns the bytes used."""
+        placed: list[Area] = []
+        for area in sorted(self.areas, key=lambda area: (area.dies != FOR_EVER, -area.size)):
+            area.address = 0
+            for other in sorted(placed, key=lambda other: other.address):
+                meets = other.born <= area.dies and area.born <= other.dies
+                if meets and other.address < area.address + area.size:
+                    area.address = max(area.address, self.aligned(other.address + other.size))
+            placed.append(area)
+        return max((area.address + area.size for area in placed), default=0)
+
+    def declarations(self, stream: str) -> list[Op]:
+        code = Code()
+        for area in (area for area in self.areas if stream in area.views):
+            code.site = area.site
+            numbers = [code.value(number or 0) for number in (area.address, *area.type.shape)]
+            code.control("allocate", numbers, [area.views[stream]])
+        return code.ops
