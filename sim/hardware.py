@@ -43,6 +43,8 @@ class FlagRule(NamedTuple):
     """Whether every set must be waited for."""
     phased: bool = False
     """It is a barrier whose waits compare only the parity of its phase, so a waiter must not be lapped."""
+    circular: bool = False
+    """It counts the slots of circular buffers: the first such rule their pushes, and the second their pops."""
 
 
 @dataclass(frozen=True)

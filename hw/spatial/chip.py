@@ -12,6 +12,13 @@ Hop = tuple[Router, str]
 """A link: the router that it leaves, and its direction, such as "+x"."""
 
 MAX_ROUTERS = 1 << 14
+# These are first used during a launch, and a fault in them should not wait that long.
+_RATES = ("dram.page", "dram.read_rate", "dram.write_rate", "l1.read_rate", "l1.write_rate")
+_AMOUNTS = (
+    *("noc.read_latency", "noc.write_latency", "noc.reserve", "issue.read", "issue.write", "issue.page"),
+    *("dram.tile", "dram.read_latency", "dram.write_latency", "dram.read_least", "dram.write_atom"),
+    *("dram.partial_write", "dram.write_buffer", "scalar.op", "scalar.sync", "launch_us"),
+)
 _ROUTING = re.compile(r"([+-]?)([xy])([+-]?)(?!\2)([xy])")
 
 
@@ -71,6 +78,10 @@ class Chip:
         self.networks = self._networks()
         self.bank_at = self._banks_by_router()
         self.l1 = self.count("l1.capacity")
+        for key in _RATES:
+            self.rate(key)
+        for key in _AMOUNTS:
+            self.positive(key, figures[key], 0)
 
     def count(self, key: str) -> int:
         return int(self.positive(key, self.figures[key], 1))

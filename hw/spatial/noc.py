@@ -92,15 +92,15 @@ class _Port:
             if reserves:
                 wire += route.setup
                 tail += route.setup
-            if route.replies:
-                head = max(head, *[free[link] for link in route.links])
+            if route.replies:  # the branches of a tree move in step
+                head = max([head, *[free[link] for link in route.links]])
             for link in route.links:
                 if free[link] > head:
                     head = free[link]
                 free[link] = head + wire
             held = landed = max(tail, head + wire)
             if route.bank >= 0:
-                writing = max(size / noc.write_rate, noc.write_least)
+                writing = max(size / noc.write_rate, noc.partial_write * (size < noc.write_atom))
                 free[route.bank] = landed = max(max(head, free[route.bank]) + writing, held)
                 held = max(held, landed - noc.write_slack)
             elif route.replies:
@@ -123,7 +123,8 @@ class Noc:
         self.free: list[float] = []
         """When each link, port and bank next falls free."""
         self._chip, self._figures = chip, chip.figures
-        self.write_rate, self.write_least = chip.rate("dram.write_rate"), chip.figures["dram.write_least"]
+        self.write_rate = chip.rate("dram.write_rate")
+        self.write_atom, self.partial_write = chip.figures["dram.write_atom"], chip.figures["dram.partial_write"]
         self.write_slack = chip.figures["dram.write_buffer"] / self.write_rate
         self._numbers: dict[Place, int] = {}
         self._loads: list[LinkLoad] = []
@@ -161,6 +162,7 @@ class Noc:
         return self._routes[key]
 
     def write(self, network: Network, core: Router, target: End, *, acknowledged: bool = True) -> Route:
+        """A signal is not `acknowledged`. It slips between other packets' flits, and so books no link."""
         key = ("write", network.name, core, target, acknowledged)
         if key not in self._routes:
             router, figures = self._router(network, target), self._figures
@@ -172,7 +174,7 @@ class Noc:
                 route.bank = self._bank(target)
                 route.lag += int(figures["dram.write_latency"])
             else:
-                route.links += (self._link(network, target, "in"),)
+                route.links = (*links, self._link(network, target, "in")) if acknowledged else ()
         return self._routes[key]
 
     def multicast(
@@ -193,7 +195,9 @@ class Noc:
             replies = self._link(network, core, "in"), len(targets) * acknowledged
             setup = round(self._figures["noc.reserve"] * depth)
             port = self._sender(network, core)
-            self._routes[key] = Route(port, tuple(links), network.flit, 0, lag, replies=replies, setup=setup)
+            self._routes[key] = Route(
+                port, tuple(links) * acknowledged, network.flit, 0, lag, replies=replies, setup=setup
+            )
         return self._routes[key]
 
     def loads(self) -> list[LinkLoad]:

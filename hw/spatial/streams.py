@@ -47,7 +47,7 @@ class StreamBuilder(Builder):
     ) -> Expr:
         """A view of a pointer or buffer that begins `offset` elements in. Only a static shape may omit its strides."""
         strides = row_major(tuple(shape)) if strides is None else strides  # type: ignore[arg-type]
-        start = self.op("offset", [source], I64) + self.cast(*self._indices([offset]), I64)
+        start = self.op("offset", [source], I64) + self.cast(self._indices([offset])[0], I64)
         kind = BufferType(
             source.dtype, tuple(n if isinstance(n, int) else None for n in shape), source.value.space or L1
         )

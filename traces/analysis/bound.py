@@ -84,6 +84,14 @@ class _Judge:
         start = self.share(reason == Reason.START)
         contention, links = self.share(reason == Reason.LINK), link_use(self.timeline)
         name, load = (links[0].name, links[0].share) if links else ("", 0)
+        # On an array, packets queue after their instruction has left its pipe.
+        travel = self.share(reason == Reason.LATENCY) if self.timeline.hardware.floor else 0
+        if load >= LEADING and travel >= 0.5:
+            sentence = (
+                f"Link-bound: {name} carries {load:.0%} of what it could over the whole launch, and transfers under "
+                f"way are {travel:.0%} of the critical path."
+            )
+            return Bound("link", name, sentence, self.heaviest(reason == Reason.LATENCY))
         if load >= SATURATED or (load >= SATURATED / 2 and contention >= 2 * NOTABLE):
             sentence = f"{name}-bound: it carries {load:.0%} of what it could over the whole launch"
             queueing = f", and waiting for bandwidth is {contention:.0%} of the critical path" * (contention >= 0.01)
@@ -139,7 +147,7 @@ class _Judge:
 
     def holdup(self) -> _Holdup | None:
         """Each gap between the top pipe's turns is blamed on one of the stalls that the path passes in it."""
-        if any(pipe.inline for pipe in self.timeline.hardware.pipes):
+        if any(pipe.inline for pipe in self.timeline.hardware.pipes) and not self.timeline.hardware.floor:
             return None  # a warp's steps always take turns; what overlaps them is other warps
         time, cause, row = self.handoffs
         left, back = self.segments.end[self.own][:-1], self.segments.start[self.own][1:]

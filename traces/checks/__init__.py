@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from tiletick.sim.findings import Finding
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks.buffering import find_buffer_groups
+from tiletick.traces.checks.dataflow import Dataflow
 from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse
@@ -29,14 +30,18 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)
     deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
-    rings = Rings(evidence)
+    rings, dataflow = Rings(evidence), Dataflow(evidence)
     races = list(find_races(evidence, buffer_groups, [fault for fault in memory_faults if fault.kind == "overlap"]))
     for race in races:
         rings.explain(race)
+    for finding in (*races, *deadlocks):
+        dataflow.explain(finding)
+    buffer_groups = dataflow.others(buffer_groups)
     findings = [
         *deadlocks,
         *find_flag_misuse(evidence, explained={finding.details.get("stray") for finding in deadlocks}),
         *rings.lapped_phases(),
+        *dataflow.overtaken_signals(),
         *races,
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
@@ -47,7 +52,7 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     overlaps = measure_overlaps(evidence, buffer_groups)
     findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
     reports = [overlap.to_json(evidence) for overlap in overlaps]
-    for report, note in rings.overlaps():
+    for report, note in (*rings.overlaps(), *dataflow.overlaps()):
         reports.append(report)
         findings += [note] if note else []
     return Verdict(findings, reports)

@@ -160,6 +160,8 @@ class _Blocked:
         evidence, rows, flag = self._evidence, self._evidence.rows, self._timeline.form(wait).flag
         if flag is None or flag.name or self._pending(wait) is not None:
             return None
+        if any(rule.circular and rule.family == flag.family for rule in self._timeline.hardware.flag_rules):
+            return None  # a buffer's last pops are never waited for
         waiter = evidence.thread_rows(int(rows.thread[wait]))
         awaited = evidence.flag[waiter][rows.kind[waiter] == Kind.WAIT]
         for thread in self._setters(wait)[:1]:

@@ -6,7 +6,7 @@ exact. Order between threads is a second, much smaller graph: the waits that ano
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from typing import NamedTuple
@@ -21,6 +21,8 @@ from tiletick.sim.timeline import Timeline
 
 # A clock is one Python integer with a 32-bit field for each entry: a few operations then join all entries at once.
 _BITS = 32
+_DENSE_THREADS = 512
+"""Up to so many threads, what is known of them all is kept in one array."""
 _NOTHING = 255
 """The kind of a sync op that is being left out."""
 
@@ -168,10 +170,12 @@ class HappensBefore:
         gates = {row: [g for g in known if g >= 0] for row, known in zip(rows.tolist(), self._gates(rows).tolist())}
         table = self._clocks[self._slot[rows] + rows]
         table[np.arange(len(rows)), graph.pipe[rows]] = rows - self._first[rows] + 1  # a set follows all of its pipe
+        fired = graph.kind[rows] == Kind.SET
         facts = {
-            row: (thread, int.from_bytes(clock.astype("<i4").tobytes(), "little"))
-            for row, thread, clock in zip(rows.tolist(), graph.thread[rows].tolist(), table)
-            if graph.kind[row] == Kind.SET
+            row: (thread, int.from_bytes(clock.tobytes(), "little"))
+            for row, thread, clock in zip(
+                rows[fired].tolist(), graph.thread[rows[fired]].tolist(), table[fired].astype("<i4")
+            )
         }
         for wait, setter in zip(waits.tolist(), sets.tolist()):
             gates[wait].append(setter)
@@ -188,14 +192,48 @@ class HappensBefore:
         pair, entry = np.nonzero(gates >= 0)
         gate, thread, pipe = gates[pair, entry], graph.thread[earlier[pair]], self._entry[earlier[pair]]
         firsts, question = distinct(gate, thread, pipe)
+        places = np.array([position[row] for row in gate[firsts].tolist()], np.int64)
+        few = len(np.unique(thread)) <= _DENSE_THREADS
+        answers = (self._answer_densely if few else self._answer_sparsely)(nodes, places, thread[firsts], pipe[firsts])
+        ordered = np.zeros(len(earlier), bool)
+        ordered[pair[answers[question] > earlier[pair] - self._first[earlier[pair]]]] = True
+        return ordered
+
+    def _answer_densely(self, nodes: list["_Node"], places: Array, threads: Array, lanes: Array) -> Array:
+        """What each place knows of a thread's lane. Where cores talk all the time, each soon knows of all."""
+        about, slot = np.unique(threads, return_inverse=True)
+        first_column = dict(zip(about.tolist(), range(0, len(about) * self._width, self._width)))
+        asked: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for number, (place, column) in enumerate(zip(places.tolist(), (slot * self._width + lanes).tolist())):
+            asked[place].append((number, column))
+        nodes = nodes[: max(asked, default=-1) + 1]
+        last_child = {parent: place for place, node in enumerate(nodes) for parent in node.parents}
+        answers, nothing = np.zeros(len(places), np.int64), np.zeros(len(about) * self._width, np.int32)
+        knowledge: dict[int, Array] = {}
+        for place, (parents, fact) in enumerate(nodes):
+            clocks = reduce(np.maximum, [knowledge[parent] for parent in parents] or [nothing])
+            if fact and (column := first_column.get(fact[0], -1)) >= 0:
+                clocks = clocks.copy()
+                own = clocks[column : column + self._width]
+                np.maximum(own, np.frombuffer(fact[1].to_bytes(own.nbytes, "little"), "<i4"), out=own)
+            for parent in parents:
+                if last_child[parent] == place:
+                    knowledge.pop(parent, None)
+            if place in last_child:
+                knowledge[place] = clocks
+            for number, column in asked.get(place, ()):
+                answers[number] = clocks[column]
+        return answers
+
+    def _answer_sparsely(self, nodes: list["_Node"], places: Array, threads: Array, lanes: Array) -> Array:
         asked: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         # A thread's clock is carried only until the last question about it, so a long chain of blocks stays linear.
         wanted_until: dict[int, int] = defaultdict(lambda: -1)
-        for number, (row, about, lane) in enumerate(zip(*(column[firsts].tolist() for column in (gate, thread, pipe)))):
-            asked[position[row]].append((number, about, lane))
-            wanted_until[about] = max(wanted_until[about], position[row])
+        for number, (place, about, lane) in enumerate(zip(places.tolist(), threads.tolist(), lanes.tolist())):
+            asked[place].append((number, about, lane))
+            wanted_until[about] = max(wanted_until[about], place)
 
-        answers = np.zeros(len(firsts), np.int64)
+        answers = np.zeros(len(places), np.int64)
         knowledge: list[dict[int, int]] = []
         for place, (parents, fact) in enumerate(nodes[: max(asked, default=-1) + 1]):
             clocks: dict[int, int] = {}
@@ -206,9 +244,7 @@ class HappensBefore:
             knowledge.append(clocks)
             for number, about, lane in asked.get(place, ()):
                 answers[number] = clocks.get(about, 0) >> lane * _BITS & (1 << _BITS) - 1
-        ordered = np.zeros(len(earlier), bool)
-        ordered[pair[answers[question] > earlier[pair] - self._first[earlier[pair]]]] = True
-        return ordered
+        return answers
 
 
 class _Node(NamedTuple):

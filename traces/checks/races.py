@@ -74,7 +74,8 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
     threads = [int(evidence.rows.thread[row]) for row in (earlier, later)]
     pipes = [timeline.pipe_name(row) for row in (earlier, later)]
     blocks = [int(timeline.threads.block[thread]) for thread in threads]
-    scope = " between blocks" if blocks[0] != blocks[1] else " between cores" if threads[0] != threads[1] else ""
+    outer, inner = ("cores", "streams") if timeline.hardware.floor else ("blocks", "cores")
+    scope = f" between {outer}" if blocks[0] != blocks[1] else f" between {inner}" if threads[0] != threads[1] else ""
     other = evidence.mention(earlier)
     if other == evidence.mention(later):
         other = f"the same op in {timeline.thread_name(threads[0])}" if scope else "its own earlier run"

@@ -38,8 +38,8 @@ def _end(context: Context, thread: Thread, buffer: View, produces: bool, site: S
     numbers = shared.setdefault("circular buffers", {})
     number = numbers.setdefault(buffer.address, len(numbers))
     pushed, popped = (
-        Flag(PUSHED, number, name=f"a filled slot of {name}"),
-        Flag(POPPED, number, name=f"a free slot of {name}"),
+        Flag(PUSHED, number, target=name, name=f"a filled slot of {name}"),
+        Flag(POPPED, number, target=name, name=f"a free slot of {name}"),
     )
     flags = (popped, pushed) if produces else (pushed, popped)
     waited, given = (context.semaphore(thread.block, flag) for flag in flags)
@@ -50,6 +50,8 @@ def _end(context: Context, thread: Thread, buffer: View, produces: bool, site: S
         fix = "give each stream a buffer of its own"
         context.run.observe(Finding("flag", "error", f"the circular buffer {name} has two {role}s", labels, fix=fix))
     waited.owner, given.peers = thread.index, [thread.index]
+    if not waited.peers:  # a deadlock may keep the other side from ever reaching the buffer
+        waited.peers = context.threads_that(thread.block, "cb_pop" if produces else "cb_push", name)
     count, *shape = buffer.shape
     slots = [buffer.window(tuple(shape), buffer.strides[1:], slot * buffer.strides[0]) for slot in range(count)]
     end = thread.state[buffer, produces] = _End(slots, flags, (waited, given), count * produces)

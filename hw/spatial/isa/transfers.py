@@ -11,7 +11,7 @@ from tiletick.hw.spatial.noc import Route
 from tiletick.hw.spatial.pages import Piece, pieces_of, scattered
 from tiletick.sim.effects import Effect, apply
 from tiletick.sim.instruction import Access, Cost, Instruction, Mode, access
-from tiletick.sim.layout import GLOBAL, Pattern, View
+from tiletick.sim.layout import GLOBAL, Pattern, View, layout
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.thread import Behaviour, Thread
@@ -42,7 +42,9 @@ def _copy(thread: Thread, source: View, target: View, site: Site) -> None:
     def spread(origins: Sequence[Any], values: Sequence[Any]) -> Any:
         return origins[0].reshape(shape)
 
-    apply(Effect([source], [target], lambda values: values.reshape(shape), spread), thread, site)
+    apply(
+        Effect([source], [target], lambda values: values.reshape(shape).view(target.dtype.numpy), spread), thread, site
+    )
 
 
 def _require_alike(source: View, target: View) -> None:
@@ -134,7 +136,8 @@ def _indexed(op: Op, context: Context) -> Behaviour:
 
         # Lanes outside the buffer read 0 and write nothing. The checker reports them.
         size = pointer.allocation.size or int(addresses.max(initial=0)) + width
-        whole = View(pointer.allocation, pointer.address % width, 0, data.window((size // width,)).layout)
+        skew = pointer.address % width
+        whole = View(pointer.allocation, skew, 0, layout(data.dtype, ((size - skew) // width,)))
         inside = (addresses >= 0) & (addresses + width <= size)
         elements, at = memory.read(whole), addresses[inside] // width
         lanes = np.array(live)
@@ -145,6 +148,8 @@ def _indexed(op: Op, context: Context) -> Behaviour:
             found = update(kind, elements, at, own.read(data)[lanes], own.read(compare)[lanes] if compare else None)
         else:
             elements[at] = own.read(data)[lanes]
+            for place in () if pointer.allocation.given else at.tolist():  # this marks them as defined
+                memory.write(whole.window((), (), place), elements[place])
         if result := data if gathers else old:
             merged = np.array(own.read(result))
             merged[lanes] = found
