@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from tiletick.hw.spatial.chip import Chip
-from tiletick.hw.spatial.lowering.assembly import Assembled
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.problem import Problem

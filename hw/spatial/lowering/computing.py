@@ -191,7 +191,10 @@ class Computer(Emitter):
             else:
                 last = self.both(last, code.compare("eq", trip, loop.trips - 1))
         if not self.needs(result):
-            return code.when(last, lambda: (self.slot("cb_wait", ring), self.release("cb_pop", ring)))
+            with self.when(last):
+                self.slot("cb_wait", ring)
+                self.release("cb_pop", ring)
+            return
         tile = self.field(self.slot("cb_wait", ring, ahead), kind)
         block, position = self.outline.places[op]
         if not result.shape:
@@ -200,12 +203,13 @@ class Computer(Emitter):
             self._compute(None, [tile], [self._target(result)])
         else:
             self.values[result], position = tile, self._last_use(result, block)
-        return self._held.append((block, position, op, last))
+        self._held.append((block, position, op, last))
 
     def _pop_before(self, op: Op, later: int = 0) -> None:
         (block, position), site = self.outline.places[op], self.code.site
         for held in [held for held in self._held if held[0] is block and held[1] < position + later]:
             self._held.remove(held)
             self.code.site, (ring, _) = held[2].site, self.design.reply(held[2])
-            self.code.when(held[3], lambda ring=ring: self.release("cb_pop", ring))  # type: ignore[misc]
+            with self.when(held[3]):
+                self.release("cb_pop", ring)
         self.code.site = site

@@ -1,7 +1,8 @@
 """What the three streams have in common: scalars, control flow, and the two ends of each circular buffer."""
 
+from collections.abc import Iterator, Sequence
 from collections.abc import Mapping as Table
-from collections.abc import Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -160,6 +161,15 @@ class Emitter:
                 index = self.values[loop.which.regions[0].entry.arguments[0]]
                 found.append((loop, code.divide(code.subtract(index, lower), step)))
         return found
+
+    @contextmanager
+    def when(self, condition: Index) -> Iterator[None]:
+        if isinstance(condition, int):
+            yield
+            return
+        with self.code.region() as region:
+            yield
+        self.code.control("if", [condition], (), region)
 
     def both(self, a: Index, b: Index) -> Index:
         return b if a == 1 else a if b == 1 else self.code.emit("andi", (a, b), I1)

@@ -33,7 +33,7 @@ class _Demand(NamedTuple):
     dram: float
     each: float
     """Cycles of its stream, for one tile."""
-    count: float
+    tiles: float
     stream: str
 
 
@@ -63,15 +63,15 @@ class Estimator:
             busy = {op: demand for op, demand in demands.items() if demand.share >= share}
             streams = Counter[str]()
             for demand in busy.values():
-                streams[demand.stream] += ceil(demand.each * demand.count)
-            alone = sum(demand.each * demand.count / depths[op] ** 5 for op, demand in busy.items())
+                streams[demand.stream] += ceil(demand.each * demand.tiles)
+            alone = sum(demand.each * demand.tiles / depths[op] ** 5 for op, demand in busy.items())
             limits = [work + alone, *streams.values(), *self._shared(list(busy.values()))]
             total += (share - passed) * waves * sum(limit**_SHARPNESS for limit in limits) ** (1 / _SHARPNESS)
             passed = share
         # Nothing hides the first tile's journey, nor the last one's.
         for loads in (True, False):
-            some = [demand for op, demand in demands.items() if (op.name == "block_load") == loads and demand.count]
-            tiles = [d._replace(links=d.links / d.count, dram=d.dram / d.count) for d in some]
+            some = [demand for op, demand in demands.items() if (op.name == "block_load") == loads and demand.tiles]
+            tiles = [d._replace(links=d.links / d.tiles, dram=d.dram / d.tiles) for d in some]
             total += max([*self._shared(tiles), *(demand.each for demand in tiles)])
         return total
 

@@ -4,8 +4,7 @@ A broadcast is the usual handshake. Each receiver reserves a slot and signals `r
 for them all, multicasts it into the same slot of each, and signals `valid`.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from tiletick.hw.spatial.lowering.emitter import Emitter
@@ -55,20 +54,11 @@ class Mover(Emitter):
         steps += [(op, self.both(fresh, self._receives(op)), self._receive) for op, fresh in shared]
         for op, condition, step in steps:
             code.site = op.site
-            with self._when(condition):
+            with self.when(condition):
                 step(op)
         if shared:
             code.control("write_barrier", ())
         code.site = site
-
-    @contextmanager
-    def _when(self, condition: Index) -> Iterator[None]:
-        if isinstance(condition, int):
-            yield
-            return
-        with self.code.region() as region:
-            yield
-        self.code.control("if", [condition], (), region)
 
     def _sends(self, op: Op) -> Index:
         return self.arguments.groups[op][0]
@@ -82,12 +72,12 @@ class Mover(Emitter):
             fresh = fresh if loop.used else self.both(fresh, self.code.compare("eq", trip, 0))
         ring, kind = self.design.reply(op)
         shared = self.design.fetch(op).source != OWN
-        with self._when(fresh):
+        with self.when(fresh):
             slot = self.slot("cb_reserve", ring)
-            with self._when(self._sends(op) if shared else 1):
+            with self.when(self._sends(op) if shared else 1):
                 self.access(op, {}, self.field(slot, kind), **self._attributes(op))
             if shared:
-                with self._when(self._receives(op)):
+                with self.when(self._receives(op)):
                     sender = dict(zip(_CORNERS, self.arguments.groups[op][1:3]))
                     self.code.instruct("semaphore_signal", sender, **self._semaphore(op, _READY))
         self._pending += ((op, fresh),)
@@ -99,13 +89,13 @@ class Mover(Emitter):
         code, (ring, kind), design = self.code, self.design.reply(op), self.design
         height, width = design.problem.group(design.mapping.placement, op, design.fetch(op).source)
         tile, corners = self.field(self.slot("cb_back", ring), kind), dict(zip(_CORNERS, self.arguments.groups[op][3:]))
-        code.control("semaphore_wait", [code.value(height * width - 1)], **self._semaphore(op, _READY))
+        code.instruct("semaphore_wait", {"count": height * width - 1}, **self._semaphore(op, _READY))
         code.instruct("multicast", {"src": tile, "dst": tile, **corners})
         code.instruct("semaphore_signal", corners, **self._semaphore(op, _VALID))
         self._push(op)
 
     def _receive(self, op: Op) -> None:
-        self.code.control("semaphore_wait", (), **self._semaphore(op, _VALID))
+        self.code.instruct("semaphore_wait", {}, **self._semaphore(op, _VALID))
         self._push(op)
 
     def _semaphore(self, op: Op, which: int) -> dict[str, Any]:

@@ -20,7 +20,7 @@ _REFUSED = {
 
 
 class Outline:
-    """Scopes are inlined, every block ends in an exit, and every access is a block op; a scalar's has the shape (1,)."""
+    """Scopes are inlined, every block ends in an exit, and every access is a block op, even a scalar's."""
 
     def __init__(self, program: TileProgram) -> None:
         self.name, self.sources = program.name, program.sources

@@ -98,7 +98,7 @@ def steady_loops(outline: Outline, survey: Survey, load: Op) -> tuple[Sequence[t
 
     Each comes with its trips, and whether the load's addresses change with it.
     """
-    usage, loops = survey.usages[load], []
+    usage, loops = survey.usages[load], list[tuple[Op, int, bool]]()
     if not usage.regular or usage.written:
         return (), False
     for op in reversed(outline.around[load]):

@@ -56,4 +56,4 @@ def skipped_cycles(space: Space, waves: Waves, sample: Sequence[int], timeline: 
     np.maximum.at(ends, (later.astype(int), rows.thread[mine]), rows.end[mine])
     # Cores do not keep in step, so it is the slowest one's pace that counts.
     steady = float((ends[1] - ends[0]).max(initial=0))
-    return round(steady * (work.sum() - work[list(sample)].sum()) / max(work[list(sample[1:])].sum(), 1))
+    return round(steady * float(work.sum() - work[list(sample)].sum()) / max(float(work[list(sample[1:])].sum()), 1))

@@ -13,7 +13,7 @@ from tiletick.sim.tiles.addresses import Code
 FOR_EVER = 1 << 60
 
 
-def stored(value: Value, shape: Sequence[int] = ()) -> BufferType:
+def stored(value: Value, shape: Sequence[int | None] = ()) -> BufferType:
     """How a value lies in L1. A boolean takes a byte, and a scalar is a tile of one."""
     return BufferType(U8 if value.dtype is I1 else value.dtype, tuple(shape or value.shape or (1,)), L1)
 

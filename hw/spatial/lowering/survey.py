@@ -92,7 +92,7 @@ class Survey:
                 values[op.results[0]] = None if any(x is None for x in operands) else self._scalar(op, operands)
         return []
 
-    def _scalar(self, op: Op, operands: Sequence[Array]) -> Any:
+    def _scalar(self, op: Op, operands: Sequence[Any]) -> Any:
         if op.name in SCALAR_OPS or op.name == "constant":
             if op not in self._functions:
                 self._functions[op] = tile_function(op)
@@ -119,7 +119,7 @@ class Survey:
         self._left -= most
         even = bool((trips == most).all())
         self.trips[op] = most if even and self.trips.get(op, most) == most else None
-        before, after = dict(self._spans), {}
+        before, after = dict(self._spans), dict(self._spans)
         for trip in range(most):
             if self._launch.options.get("inter_no_alias"):
                 after, self._spans = _joined(after, self._spans), dict(before)
@@ -151,7 +151,9 @@ class Survey:
 
     def _transfer(self, op: Op, active: Array, point: Any) -> None:
         usage, access = self.usages[op], self._outline.accesses[op]
-        known = [self._values.get(value) for value, role in zip(op.operands, op.roles) if role != "value"]
+        low: Any
+        high: Any
+        known: list[Any] = [self._values.get(value) for value, role in zip(op.operands, op.roles) if role != "value"]
         if point is None or any(number is None for number in known):
             usage.regular = False
             size, (low, high) = prod(access.shape) * access.pointer.dtype.bits / 8, self._anywhere(op)
