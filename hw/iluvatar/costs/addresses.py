@@ -28,6 +28,8 @@ class Footprint(NamedTuple):
     """Global: the distinct lines."""
     blocks: int = 0
     """Global: the SME instructions that would move it, or 0 if they cannot."""
+    high: int = 0
+    """Global: just past the last byte."""
 
 
 def pattern_of(addresses: Array, width: int) -> tuple[int, Pattern]:
@@ -89,7 +91,8 @@ def global_footprint(
     queue = int(np.unique(used, return_counts=True)[1].max(initial=0)) if kind == "atomic" else 0
     counts = len(rows) * repeats, turns * repeats, least * repeats
     blocks = _sme_blocks(addresses, width, chip)
-    return Footprint(*pattern_of(used, width), *counts, queue, np.unique(used // line), blocks)
+    low, pattern = pattern_of(used, width)
+    return Footprint(low, pattern, *counts, queue, np.unique(used // line), blocks, low + pattern.extent)
 
 
 def _sme_blocks(addresses: Array, width: int, chip: Chip) -> int:

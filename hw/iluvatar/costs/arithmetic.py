@@ -184,8 +184,7 @@ def _slice(op: Op, warps: Warps, around: Surroundings) -> Work:
     sizes = part.shape or [1] * len(offsets)
     if static and part.shape and all(int(around.known[at]) % size == 0 for at, size in zip(offsets, sizes)):
         return Work(warps.share(_size(part)))
-    work = _through_shared(part, part, warps) + Work(2 * warps.share(_size(whole)))
-    return work
+    return _through_shared(part, part, warps) + Work(2 * warps.share(_size(whole)))
 
 
 def _transpose(op: Op, warps: Warps, around: Surroundings) -> Work:

@@ -1,4 +1,4 @@
-"""How a tile lies on a partition's threads: a few neighbours in each thread, then lanes, then warps, then round again."""
+"""How a tile lies on a partition: a few neighbours in each thread, then lanes, then warps, then round again."""
 
 from typing import NamedTuple
 

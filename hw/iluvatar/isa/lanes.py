@@ -9,7 +9,7 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import ALU, SFU, SMEM, TCU
 from tiletick.hw.iluvatar.costs.addresses import shared_footprint
 from tiletick.hw.iluvatar.costs.arithmetic import Work
-from tiletick.hw.iluvatar.isa.state import Stream
+from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.hw.iluvatar.remarks import BANKS
 from tiletick.sim.dtypes import U8, Array
 from tiletick.sim.findings import Finding, Label
@@ -163,7 +163,13 @@ def issue(op: Op, stream: Stream) -> Behaviour:
             operations = work.operations * (pipe == (TCU if work.matrix else ALU))
             transfer = stream.on_unit(unit, count * warps, count * warps * each, busy)
             instructions.append(Instruction(name, op.site, pipe, Cost(busy, 0, 0, operations, transfer, "", True)))
-    return Behaviour(lambda thread: thread.batch.extend(instructions))
+
+    def run(thread: Thread) -> None:
+        thread.batch += instructions
+        if work.barriers:
+            thread.state[Partition].synchronised()
+
+    return Behaviour(run)
 
 
 def print_(op: Op, stream: Stream) -> Behaviour:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiletick.hw.iluvatar.chip import ISSUE, LSU, PREFETCH, SME, SMEM, WORD
 from tiletick.hw.iluvatar.costs.addresses import Footprint, global_footprint, shared_footprint, swizzled
-from tiletick.hw.iluvatar.isa import signals
+from tiletick.hw.iluvatar.isa import signals, warps
 from tiletick.hw.iluvatar.isa.contents import NEVER_WRITTEN, Lanes
 from tiletick.hw.iluvatar.isa.lanes import as_result, blank, defined
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
@@ -90,6 +90,10 @@ def _global(stream: Stream, lanes: Lanes, kind: str, mode: Mode) -> Instruction:
         queued = found._replace(turns=found.queue, least=min(found.queue, 1))
         stream.context.tallies.add(ATOMICS, lanes.op.site, queued)
     touched = Access(lanes.view.allocation, origin + found.low, found.pattern, mode)
+    if kind == "store":
+        warps.note_store(lanes, touched.address, origin + found.high)
+    elif kind == "load":
+        warps.check_load(stream, lanes, touched.address, origin + found.high)
     cost = _global_cost(stream, lanes, found, origin, kind)
     return Instruction(kind, lanes.op.site, LSU, cost, [touched])
 

@@ -48,10 +48,17 @@ class Partition:
         self.written: set[Allocation] = set()
         self.read: set[Allocation] = set()
         """The shared buffers that its warps have touched since their last barrier."""
+        self.stored: dict[Allocation, list[tuple[Any, int, int]]] = {}
+        """Their latest global stores since then, each with its range of bytes."""
         self.copies: dict[int, deque[str | None]] = defaultdict(deque)
         """For each group, the pipe of each pending copy. None for one that was not asynchronous after all."""
         self.polled: tuple[bytes | None, bytes | None] = None, None
         """What its last poll found, and what that was compared with."""
+
+    def synchronised(self) -> None:
+        self.written.clear()
+        self.read.clear()
+        self.stored.clear()
 
 
 class Context:
@@ -130,9 +137,7 @@ class Stream:
                 cost = self.shared_cost(tickets, tickets * self.chip.shared_atomic_cycles)
                 self._barriers[site].insert(0, Instruction("barrier", site, SMEM, cost, hidden=True))
         thread.batch += self._barriers[site]
-        own = thread.state[Partition]
-        own.written.clear()
-        own.read.clear()
+        thread.state[Partition].synchronised()
 
     def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str) -> None:
         """The barrier that the compiler puts between accesses of different warps to one shared buffer."""
