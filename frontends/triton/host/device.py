@@ -9,8 +9,6 @@ from tiletick.sim.layout import GLOBAL
 from tiletick.sim.protocols import Target
 from tiletick.sim.tiles.program import SHARED
 
-_WARP = 32
-
 
 class GPUTarget(NamedTuple):
     backend: str
@@ -29,8 +27,16 @@ def shared_memory_bytes(target: Target) -> int:
     return capacities.get("UB") or capacities.get(SHARED) or max(capacities.values(), default=0)
 
 
+def _figure(target: Target, key: str, nominal: int) -> int:
+    return int(target.figures[key]) if key in target.figures else nominal
+
+
+def _warp(target: Target) -> int:
+    return _figure(target, "sm.lanes", 32)
+
+
 def properties(target: Target) -> dict[str, Any]:
-    """Under both Triton's and Triton-Ascend's names. Registers and threads are nominal, for occupancy formulas."""
+    """Under both Triton's and Triton-Ascend's names. Registers and threads are nominal on a machine without warps."""
     cores = target.hardware.core_counts
     most = max(cores.values())
     return {
@@ -39,9 +45,9 @@ def properties(target: Target) -> dict[str, Any]:
         "num_aicore": cores.get("cube", most),
         "max_shared_mem": shared_memory_bytes(target),
         "sm_clock_rate": int(target.hardware.clock_mhz * 1000),
-        "max_num_regs": 1 << 16,
-        "max_threads_per_sm": 2048,
-        "warpSize": _WARP,
+        "max_num_regs": _figure(target, "sm.registers", 1 << 16),
+        "max_threads_per_sm": _figure(target, "sm.warps", 64) * _warp(target),
+        "warpSize": _warp(target),
     }
 
 
@@ -68,7 +74,7 @@ class Driver:
 
     def get_current_target(self) -> GPUTarget:
         target = current().runner.target
-        return GPUTarget(device_type(target), target.figures.name, _WARP)
+        return GPUTarget(device_type(target), target.figures.name, _warp(target))
 
     def get_device_properties(self, device: Any = None) -> dict[str, Any]:
         return properties(current().runner.target)

@@ -1,6 +1,7 @@
 """Passing a kernel's values through control flow, which carries only flat lists of typed values."""
 
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from tiletick.frontends.triton.language.arithmetic import converted
@@ -18,12 +19,16 @@ class Mismatch(TypeError):
 def _children(value: Any) -> Sequence[Any] | None:
     if isinstance(value, Compound):
         return [getattr(value, name) for name in value.parts]
+    if isinstance(value, SimpleNamespace):  # a pipe's slot
+        return list(vars(value).values())
     return value if isinstance(value, tuple | list) else None
 
 
 def _with_children(value: Any, children: list[Any]) -> Any:
     if isinstance(value, Compound):
         return value.replaced(**dict(zip(value.parts, children)))
+    if isinstance(value, SimpleNamespace):
+        return SimpleNamespace(**dict(zip(vars(value), children)))
     return value._make(children) if hasattr(value, "_make") else type(value)(children)
 
 
