@@ -46,8 +46,9 @@ class _Relay:
         interpret(launch)
         return Launch(program.Kernel("", [], {}), 0, (), ())
 
-    def launch(self, launch: Launch, *, trial: bool = False, **options: bool) -> Timeline | None:
-        return None if self.interpreting else self._runner.launch(launch, trial=trial or not self.counted, **options)
+    def launch(self, launch: Launch, *, trial: bool = False, **options: bool) -> Timeline | Launch:
+        """Nothing looks at what an interpreted launch returns."""
+        return launch if self.interpreting else self._runner.launch(launch, trial=trial or not self.counted, **options)
 
     def repeat(self, timeline: Timeline) -> None:
         if self.counted and not self.interpreting:

@@ -34,7 +34,7 @@ def expected(llama_prefix):
 def test_an_op_agrees_with_libggml(name, expected):
     limit = next((limit for start, limit in LOOSE.items() if name.startswith(start)), 1e-7)
     for backend, case in zip(BACKENDS if name.split()[0] in REWRITTEN else BACKENDS[:2], expected[name]):
-        result = tiletick.simulate(text=case["dump"], backend=backend, notes=False)
+        result = tiletick.simulate(text=case["dump"], backend=backend)
         assert [finding.message for finding in result.findings] == []
         want, got = np.array(case["values"], np.float64), result.outputs["out"].astype(np.float64).ravel()
         assert ((got - want) ** 2).sum() <= limit * (want**2).sum(), backend

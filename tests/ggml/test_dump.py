@@ -97,7 +97,7 @@ def test_a_damaged_dump_runs_or_is_refused():
         row = rng.choice(rows)
         row[rng.choice([*row, "view", "copy_of", "params", "sub"])] = rng.choice(junk)
         try:
-            tiletick.simulate(text="\n".join(map(json.dumps, rows)), frontend="ggml", notes=False).to_json()
+            tiletick.simulate(text="\n".join(map(json.dumps, rows)), frontend="ggml").to_json()
         except InputError:
             refused += 1
     assert 50 < refused < 150

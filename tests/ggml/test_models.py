@@ -43,7 +43,7 @@ def placed(graph, device):
 @pytest.mark.parametrize("name", TINY)
 def test_a_tiny_graph_gives_llama_cpps_logits(name, phase, shared, model):
     stem = shared / f"ggml/graphs/{name}.{phase}"
-    result = tiletick.simulate(f"{stem}.jsonl", weights=model(name.partition(".")[0]), notes=False)
+    result = tiletick.simulate(f"{stem}.jsonl", weights=model(name.partition(".")[0]))
     want, got = np.fromfile(f"{stem}.logits.f32", np.float32), result.outputs["result_output"]
     assert [finding.message for finding in result.findings] == []
     assert ((got - want) ** 2).sum() < 1e-3 * (want**2).sum()
@@ -54,7 +54,7 @@ def test_a_tiny_graph_gives_llama_cpps_logits(name, phase, shared, model):
 def test_a_real_size_model_runs_without_an_error(name, shared, tmp_path):
     prefill, decode = sorted((shared / "ggml/graphs").glob(f"{name}.*.jsonl.gz"))
     (both := tmp_path / "both.jsonl.gz").write_bytes(prefill.read_bytes() + decode.read_bytes())
-    result = tiletick.simulate(both, notes=False).to_json()
+    result = tiletick.simulate(both).to_json()
     assert [finding["message"] for finding in result["findings"]] == []
     assert all(entry["time_us"] is not None for entry in result["launches"])
     assert [test["cpu_nodes"] for test in result["tests"]] == ([289, 19] if "pre21204" in name else [1, 1])
@@ -96,11 +96,11 @@ def test_graphs_built_without_weights_are_those_that_llama_cpp_runs(name, shared
 @pytest.mark.llama
 def test_a_gguf_file_is_reported_like_llama_bench(model, llama_prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(llama_prefix / "bin"))
-    result = tiletick.simulate(model("tiny-llama-f16"), prompt=20, generate=300, notes=False)
+    result = tiletick.simulate(model("tiny-llama-f16"), prompt=20, generate=300)
     tests = result.to_json()["tests"]
     assert [(test["test"], test["tokens"], test["cpu_nodes"]) for test in tests] == [("pp20", 20, 1), ("tg300", 300, 1)]
     assert result.time_us == pytest.approx(sum(test["time_us"] for test in tests))
-    assert tiletick.simulate(text=result.files["graph.jsonl"], notes=False).to_json()["tests"] == tests
+    assert tiletick.simulate(text=result.files["graph.jsonl"]).to_json()["tests"] == tests
 
     (cut := tmp_path / "cut.gguf").write_bytes(model("tiny-llama-f16").read_bytes()[:50_000])
     with pytest.raises(InputError, match=r"llama.cpp cannot load it: .*corrupted or incomplete"):
