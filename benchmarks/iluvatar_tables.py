@@ -17,7 +17,7 @@ VARIANTS = {
     "topk": {"Triton-RadixSelect": "radix", "Triton-RadixSelect-CoreX": "corex", "Triton-TopK": "triton"},
 }
 HELD_OUT = {("fft", 256), ("topk", 1024)}
-"""The middle size of each table is never fitted to."""
+"""The middle size of each table is not fitted to."""
 
 
 class Row(NamedTuple):

@@ -37,6 +37,7 @@ class Chip:
     issue_interval: float
     issue_scalar: int
     vector_rate: float
+    vector_exchange: float
     special_rate: float
     matrix_cycles: float
     matrix_interval: float
@@ -45,7 +46,7 @@ class Chip:
     shared_banks: int
     shared_cycles: float
     shared_pointer_cycles: float
-    shared_conflict_cycles: float
+    shared_bank_cycles: float
     shared_atomic_cycles: float
     shared_shuffle_cycles: float
     shared_latency: int

@@ -17,7 +17,7 @@ class Footprint(NamedTuple):
     low: int
     pattern: Pattern
     requests: int
-    """Instructions, of all warps together."""
+    """Instructions, of all warps together. A warp with no lane on branches round its own."""
     turns: int
     """Global: the lines of each request, added up. Shared: the turns that each takes at its busiest bank."""
     least: int
@@ -30,6 +30,8 @@ class Footprint(NamedTuple):
     """Global: the SME instructions that would move it, or 0 if they cannot."""
     high: int = 0
     """Global: just past the last byte."""
+    cycles: float = 0
+    """Shared: of the banks, or of the way between them and the lanes, whichever is longer for each request."""
 
 
 def pattern_of(addresses: Array, width: int) -> tuple[int, Pattern]:
@@ -89,7 +91,7 @@ def global_footprint(
     least = int((-(-(_firsts(rows) & on).sum(axis=1) * width // line)).sum())
     repeats = _repeats(len(rows), addresses.size, warps, kind == "load")
     queue = int(np.unique(used, return_counts=True)[1].max(initial=0)) if kind == "atomic" else 0
-    counts = len(rows) * repeats, turns * repeats, least * repeats
+    counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats
     blocks = _sme_blocks(addresses, width, chip)
     low, pattern = pattern_of(used, width)
     return Footprint(low, pattern, *counts, queue, np.unique(used // line), blocks, low + pattern.extent)
@@ -140,4 +142,8 @@ def shared_footprint(
     turns = max(int(load.max(axis=1).sum()), least)
     repeats = _repeats(len(rows), addresses.size, warps, kind == "load")
     used = addresses.ravel() if active is None else addresses[active]
-    return Footprint(*pattern_of(used, width), len(rows) * repeats, turns * repeats, least * repeats, int(load.max()))
+    busiest = load.max(axis=1)
+    at_banks = (busiest - 1) * chip.shared_atomic_cycles + 1 if kind == "atomic" else busiest * chip.shared_bank_cycles
+    on_the_way = on.sum(axis=1) * max(width / WORD, warps.lanes / rows.shape[1]) / warps.lanes * chip.shared_cycles
+    counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats, int(load.max())
+    return Footprint(*pattern_of(used, width), *counts, cycles=float(np.maximum(at_banks, on_the_way).sum()) * repeats)

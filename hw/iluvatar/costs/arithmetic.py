@@ -2,7 +2,7 @@
 what the same algorithms take on other SIMT machines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Work:
     scratch: int = 0
 
     def __add__(self, other: "Work") -> "Work":
-        return Work(*(a + b for a, b in zip(astuple(self), astuple(other))))
+        return Work(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
 
     @property
     def instructions(self) -> float:
@@ -55,8 +55,6 @@ _LANEWISE = {
     **dict.fromkeys(("powf", "fpowi", "ipowi"), (12, 2)),
     **dict.fromkeys(_DIVISIONS, (16, 1)),
 }
-_EXCHANGE = 4
-"""Vector instructions in a compare-and-swap: recover the partner, compare, turn by the direction, select."""
 
 
 def _words(value: Value) -> int:
@@ -125,18 +123,21 @@ def _scan(op: Op, warps: Warps) -> Work:
     return work
 
 
-def _stage(elements: int, bit: int, value: Value, warps: Warps) -> Work:
-    """One step of a sorting network, between the elements whose positions differ in one bit."""
+def _stage(elements: int, bit: int, value: Value, warps: Warps, each: float) -> Work:
+    """One step of a sorting network, between the elements whose positions differ in one bit.
+
+    `each` is the vector instructions for an element.
+    """
     count, owner = warps.share(elements) * _words(value), warps.owners(elements)[bit]
     if owner == REGISTER:
-        return Work(_EXCHANGE * count)
+        return Work(each * count)
     if owner == LANE:
-        return Work(_EXCHANGE * count, shuffles=count, trips=1)
+        return Work(each * count, shuffles=count, trips=1)
     scratch = elements * _words(value) * WORD
-    return Work(_EXCHANGE * count, shared=2 * count, trips=1, barriers=2, scratch=scratch)
+    return Work(each * count, shared=2 * count, trips=1, barriers=2, scratch=scratch)
 
 
-def _sort(op: Op, warps: Warps) -> Work:
+def _sort(op: Op, warps: Warps, chip: Chip) -> Work:
     """A bitonic network. Top-k sorts runs of k, and then halves the tile and merges until one run is left."""
     (source,), (result,) = op.operands, op.results
     total, kept = bits(source.shape[-1]), bits(result.shape[-1])
@@ -146,7 +147,7 @@ def _sort(op: Op, warps: Warps) -> Work:
         stages.append((elements, kept))
         elements //= 2
         stages += [(elements, bit) for bit in range(kept)]
-    return sum((_stage(size, bit, source, warps) for size, bit in stages), Work())
+    return sum((_stage(size, bit, source, warps, chip.vector_exchange) for size, bit in stages), Work())
 
 
 def _dot(op: Op, warps: Warps, chip: Chip) -> Work:
@@ -206,13 +207,12 @@ def _flip(op: Op, warps: Warps) -> Work:
     owners = warps.owners(_size(source))
     inner = bits(prod(source.shape[op.attributes["axis"] + 1 :]))
     turned = range(inner, min(inner + bits(source.shape[op.attributes["axis"]]), len(owners)))
-    return sum((_stage(_size(source), bit, source, warps) for bit in turned if owners[bit] != REGISTER), Work())
+    return sum((_stage(_size(source), bit, source, warps, 2) for bit in turned if owners[bit] != REGISTER), Work())
 
 
 _ACROSS_LANES: dict[str, Callable[[Op, Warps], Work]] = {
     "reduce": _reduce,
     "scan": _scan,
-    "sort": _sort,
     "operand": _operand,
     "histogram": _histogram,
     "flip": _flip,
@@ -224,7 +224,11 @@ _ACROSS_LANES: dict[str, Callable[[Op, Warps], Work]] = {
 def work_of(op: Op, warps: Warps, chip: Chip, around: Surroundings) -> Work:
     if op.attributes.get("from") == "bitonic_merge":  # it arrives as slices, and each `concat` ends a stage
         (result,) = op.results
-        return _stage(_size(result), bits(op.operands[0].shape[-1]), result, warps) if op.name == "concat" else Work()
+        if op.name != "concat":
+            return Work()
+        return _stage(_size(result), bits(op.operands[0].shape[-1]), result, warps, chip.vector_exchange)
+    if op.name == "sort":
+        return _sort(op, warps, chip)
     if op.name in SCALAR_OPS:
         return _lanewise(op, warps, around)
     if op.name == "dot":

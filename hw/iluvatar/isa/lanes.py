@@ -126,9 +126,8 @@ def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
             found = shared_footprint(addresses, addresses, None, width, "load", stream.warps, chip)
             context.remember(key, indices.nbytes, found)
         context.tallies.add(BANKS, op.site, found)
-        cycles = found.least * chip.shared_cycles + (found.turns - found.least) * chip.shared_conflict_cycles
         note = "bank conflict" if found.turns > found.least else ""
-        cost = stream.shared_cost(found.requests, cycles, waiting=chip.shared_latency, note=note)
+        cost = stream.shared_cost(found.requests, found.cycles, waiting=chip.shared_latency, note=note)
         thread.batch.append(Instruction("gather", op.site, SMEM, cost))
 
     return read

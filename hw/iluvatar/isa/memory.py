@@ -137,11 +137,7 @@ def _shared(stream: Stream, lanes: Lanes, kind: str, mode: Mode) -> Instruction:
         found = shared_footprint(elements * width + lanes.start, physical, active, width, kind, stream.warps, chip)
         context.remember(key, elements.nbytes, found)
     context.tallies.add(ATOMICS if kind == "atomic" else BANKS, site, found)
-    cycles, note = found.requests * chip.shared_pointer_cycles, ""
-    if kind == "atomic":
-        cycles += found.turns * chip.shared_atomic_cycles
-    else:
-        cycles += found.least * chip.shared_cycles + (found.turns - found.least) * chip.shared_conflict_cycles
+    cycles, note = found.cycles + found.requests * chip.shared_pointer_cycles, ""
     if found.turns > found.least:
         note = "one address" if kind == "atomic" else "bank conflict"
     latency = chip.shared_latency * (kind != "store")
