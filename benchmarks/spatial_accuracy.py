@@ -55,6 +55,23 @@ def sweep_scores(folder: Path, name: str, *, every: int = 1, packets: int = 20_0
             yield Score(label, group, _is_fitted(row), predict(row, traffic, target) / float(row["cycles"]) - 1)
 
 
+def scheme_scores(folder: Path, name: str) -> Iterator[Score]:
+    """Linked multicasts to a square, from ten places in it and around it (tt-metal, test_multicast_schemes.cpp)."""
+    target = Plugins().target(name)
+    assert isinstance(target, Spatial)
+    for row in _rows(folder / "multicast_schemes.csv"):
+        if row["arch"].startswith(name):
+            side, scheme = int(row["grid_x"]), int(row["scheme"])
+            last, first = side - 1, int(5 <= scheme <= 7)
+            senders = [(last, last), (last, 0), (0, 0), (0, last), (0, 1), (1, 0), (0, 0)]
+            senders += [(side, last), (last, side), (side, side)]
+            places = senders[scheme - 1], (first, first), (first + last, first + last)
+            sender, corner, end = (target.chip.cores[y * target.chip.columns + x] for x, y in places)
+            transfer = {"router": corner, "end": end, "count": int(row["transactions"])}
+            cycles = predict({**row, "test": "One to All"}, {sender: [transfer]}, target)
+            yield Score(f"Scheme {scheme:2}", "multicast schemes", False, cycles / float(row["cycles"]) - 1)
+
+
 def predict(row: Row, traffic: Traffic, target: Spatial) -> float:
     """The sweeps give the last core's time for DRAM, and the median core's for L1."""
     reads = " from " in row["test"]
@@ -146,7 +163,7 @@ def main() -> None:
     _table("Traces", list(trace_scores(arguments.measurements)), arguments.by_test)
     for name in ("wormhole", "blackhole"):
         scores = sweep_scores(arguments.measurements, name, every=arguments.every, packets=arguments.packets)
-        _table(f"Sweeps on {name}", list(scores), arguments.by_test)
+        _table(f"Sweeps on {name}", [*scores, *scheme_scores(arguments.measurements, name)], arguments.by_test)
 
 
 if __name__ == "__main__":

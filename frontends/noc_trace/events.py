@@ -58,7 +58,7 @@ def read_trace(text: str, file: str) -> dict[tuple[Router, str], list[Event]]:
     markers, devices = set(), set()
     for event in _events(text, file):
         # A flush of the profiler adds an event of no processor, and repeats the kernel's marker with its old time.
-        if not event.text("proc"):
+        if not event.text("proc") and not event.type:
             continue
         key = event.router("sx", "sy"), event.text("proc")
         devices.add(str(event.fields.get("src_device_id", 0)))
@@ -104,6 +104,8 @@ def _events(text: str, file: str) -> Iterator[Event]:
         yield Event(fields, site)
         separator = _SEPARATOR.match(text, position)
         if separator and separator[1] == "]":
+            if (second := text.find('"timestamp"', position)) >= 0:
+                raise InputError("more events follow the end of the array", Site(file, text.count("\n", 0, second) + 1))
             return
         if not separator or not separator[1]:
             raise InputError("neither `,` nor `]` follows this event; is the file cut short?", site)

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from tiletick.frontends.noc_trace.events import Event, Router, read_trace
+from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import I1, I64, Array
 from tiletick.sim.launch import Launch
 from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
@@ -35,7 +36,7 @@ _MAX_BYTES = 1 << 24
 
 class Replay:
     target: str | None = "wormhole"
-    steering: Sequence[str] = ()
+    steering: Sequence[Steering] = ()
     repeatable = False
 
     def __init__(self, request: Request) -> None:
@@ -68,7 +69,7 @@ class Replay:
         return {}
 
     def _stream(self, processor: str, events: Sequence[Event]) -> str:
-        if (kind := re.sub(r"_?\d$", "", processor)) not in _STREAMS:
+        if (kind := re.sub(r"^TRISC_?\d$", "TRISC", processor)) not in _STREAMS:
             raise InputError(f"the processor {processor!r:.40} is not one of {', '.join(_STREAMS)}", events[0].site)
         if kind == "TRISC":
             self._unmodelled.setdefault("the markers of TRISC keep their recorded times", events[0].site)

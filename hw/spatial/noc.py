@@ -85,6 +85,8 @@ class _Port:
                     self.wake_by(queue[0][0])
                 yield self._sleep
                 continue
+            if (wait := int(held) - env.now) > 0:
+                yield Timeout(env, wait)
             ready, _, route, size, message, reserves = heappop(queue)
             head = max(ready, held, free[own])
             free[own] = tail = head + max(size / rate, least)
@@ -111,8 +113,6 @@ class _Port:
             message.left -= 1
             if not message.left:
                 message.arrival.succeed(ceil(message.landed))
-            if queue and (wait := int(held) - env.now) > 0:
-                yield Timeout(env, wait)
 
 
 class Noc:

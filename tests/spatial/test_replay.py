@@ -96,6 +96,7 @@ def test_writes_multicasts_and_state(replay):
         ({"timestamp": None}, "`timestamp` must be a whole number"),
         ({"timestamp": 2 * ORIGIN}, "more than the limit"),
         ({"proc": "ERISC"}, "processor 'ERISC'"),
+        ({"proc": ""}, "processor ''"),
         ({"src_device_id": 1}, "several chips"),
     ],
 )
@@ -109,6 +110,8 @@ def test_a_bad_event_is_refused_at_its_line(replay, change, words):
 def test_a_trace_that_is_cut_or_for_another_chip(replay):
     with pytest.raises(InputError, match="not valid JSON"):
         replay(text_of(reads()).encode()[:300])
+    with pytest.raises(InputError, match="more events follow"):
+        replay(text_of(reads()).encode() * 2)
     with pytest.raises(InputError, match=r"blackhole has no core at the router \(1, 1\)"):
         replay(reads(), target="blackhole")
     with pytest.raises(InputError, match="needs an array of cores"):
@@ -144,3 +147,11 @@ def test_measured_sweeps(shared, accuracy, name):
         errors = [abs(score.error) for score in scores if score.group == group]
         assert len(errors) > 50
         assert statistics.median(errors) < 0.15
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["wormhole", "blackhole"])
+def test_measured_multicast_schemes(shared, accuracy, name):
+    errors = [abs(score.error) for score in accuracy.scheme_scores(shared / "spatial" / "measurements", name)]
+    assert len(errors) > 100
+    assert statistics.median(errors) < 0.15
