@@ -104,9 +104,8 @@ def score_tables(examples: list[str]) -> None:
         own = [row for row in rows if row.example == example]
         for held_out in (False, True):
             errors = [abs(times[str(row)] / row.measured_us - 1) for row in own if row.held_out == held_out]
-            print(
-                f"{example}, {'held out' if held_out else 'fitted'}: median {statistics.median(errors):.0%}, worst {max(errors):.0%}"
-            )
+            part = "held out" if held_out else "fitted"
+            print(f"{example}, {part}: median {statistics.median(errors):.0%}, worst {max(errors):.0%}")
         sizes = [list(group) for _, group in groupby(own, key=lambda row: row.sizes)]
         ordered = sum(sorted(g, key=lambda r: r.measured_us) == sorted(g, key=lambda r: times[str(r)]) for g in sizes)
         print(f"{example}: the variants are in the measured order at {ordered} of {len(sizes)} sizes")

@@ -16,10 +16,10 @@ from tiletick.sim.source import Site
 
 @dataclass(eq=False, slots=True)
 class Undefined:
-    """A scalar that was made from undefined bytes."""
+    """A scalar that was made from undefined bytes; or a tile in registers, with an origin for each lane."""
 
     value: Any
-    origin: int
+    origin: Any
 
 
 class Origin(NamedTuple):

@@ -254,8 +254,8 @@ def test_several_readers_run_until_the_pipe_is_closed():
         @jit
         def k(x, out, n):
             p = tle.pipe(capacity=2, readers=("a", "b"), tile=alloc([2, 16, 64], tl.float32))
-            parts = [(consume, (p.reader("a"), out)), (produce, (p.writer(), x, n)), (consume, (p.reader("b"), out + 1))]
-            tl.store(out + 2, tle.gpu.warp_specialize(parts, [4, 4], [64, 64]))
+            jobs = [(consume, (p.reader("a"), out)), (produce, (p.writer(), x, n)), (consume, (p.reader("b"), out + 1))]
+            tl.store(out + 2, tle.gpu.warp_specialize(jobs, [4, 4], [64, 64]))
         k[(1,)](x, out, 7)
         close(out[:3], [x[:7168].sum(), x[:7168].sum(), 7], rtol=1e-4)
     """)

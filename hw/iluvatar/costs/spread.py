@@ -1,6 +1,6 @@
 """How a tile lies on a partition: a few neighbours in each thread, then lanes, then warps, then round again."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 REGISTER, LANE, WARP = range(3)
 _NEIGHBOURS = 4
@@ -10,7 +10,8 @@ def bits(count: int) -> int:
     return max(count - 1, 0).bit_length()
 
 
-class Warps(NamedTuple):
+@dataclass(frozen=True)
+class Warps:
     count: int
     lanes: int
 

@@ -56,7 +56,7 @@ class Lanes:
     def _typed(self, data: Array, dtype: Any) -> Array:
         allocation, start = self.view.allocation, self.start
         end = len(data) if allocation.size is None else min(allocation.address + allocation.size, len(data))
-        return data[start : start + max(end - start, 0) // self.width * self.width].view(dtype)
+        return np.asarray(data[start : start + max(end - start, 0) // self.width * self.width].view(dtype))
 
     def _reach(self) -> tuple[Array, Array | None]:
         """The buffer's elements, and the lanes that are on and inside it, unless all are."""
@@ -105,7 +105,7 @@ class Lanes:
         found = shadow.take(places)
         if not np.count_nonzero(found):
             return None
-        origins = found.reshape(-1, 1).view(np.uint8).max(axis=1).reshape(places.shape)
+        origins: Array = found.reshape(-1, 1).view(np.uint8).max(axis=1).reshape(places.shape)
         if (fresh := origins == NEVER_WRITTEN).any():
             unwritten = np.zeros(len(shadow), np.uint16)
             unwritten[places[fresh]] = UNWRITTEN

@@ -52,7 +52,7 @@ def defined(thread: Thread, operand: Any, op: Op, use: str, active: Any = True) 
 
 def lanes(machine: Op, stream: Stream) -> Behaviour:
     op: Op = machine.attributes["op"]
-    function = (lambda x: x) if op.name == "operand" else tile_function(op)
+    function: Callable[..., Any] = np.asarray if op.name == "operand" else tile_function(op)
     scalars = [(position, value.dtype.numpy) for position, value in enumerate(op.operands) if not value.shape]
     finishers, several = [as_result(value) for value in op.results], len(op.results) > 1
     skipped = tuple(map(blank, op.results)) if several else blank(op.results[0])
