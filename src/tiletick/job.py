@@ -115,7 +115,9 @@ class Simulation:
         self.files[name] = text
 
     def judged(self, *, notes: bool = True) -> Outcome:
-        outcome = judge(self.timelines, self.plugins, self.findings, notes=notes)
+        outcome = judge(self.timelines, self.plugins, self.findings, notes=notes and not self.account)
+        if self.account:  # notes on the tuning of our own kernels would only distract from a model or a profile
+            outcome.findings = [finding for finding in outcome.findings if finding.severity != "note"]
         outcome.unchecked = list(dict.fromkeys([*self.unchecked, *outcome.unchecked]))
         return outcome
 

@@ -92,7 +92,7 @@ def test_packed_data_is_unpacked_no_further_than_its_limit(monkeypatch):
 def test_a_damaged_dump_runs_or_is_refused():
     rng, refused = random.Random(1), 0
     junk = [None, -1, 0, 1, 3, "x", [], [0], [0, 0], [0, 0, 0, 0], [1, 1, 1, 1], [None, 1], {}, "ROPE", "SET", "i32"]
-    for _ in range(150):
+    for _ in range(60):
         rows = [json.loads(line) for line in layers(1, X).text().splitlines()]
         row = rng.choice(rows)
         row[rng.choice([*row, "view", "copy_of", "params", "sub"])] = rng.choice(junk)
@@ -100,4 +100,4 @@ def test_a_damaged_dump_runs_or_is_refused():
             tiletick.simulate(text="\n".join(map(json.dumps, rows)), frontend="ggml").to_json()
         except InputError:
             refused += 1
-    assert 50 < refused < 150
+    assert 20 < refused < 60

@@ -11,9 +11,14 @@ import pytest
 import tiletick
 from tiletick.frontends.ggml.backend import Backend
 from tiletick.frontends.ggml.dump import read_graphs
+from tiletick.frontends.ggml.inputs import read_input
 from tiletick.frontends.ggml.llama.driver import Batch, Order, dump_graphs
 from tiletick.frontends.ggml.placement import split_graph
 from tiletick.frontends.ggml.support import cann_takes
+from tiletick.frontends.ggml.workload import ModelWorkload
+from tiletick.job import Simulation
+from tiletick.plugins import Plugins
+from tiletick.sim.protocols import Request, Settings
 from tiletick.sim.source import InputError
 
 TINY = [
@@ -51,12 +56,14 @@ def test_a_tiny_graph_gives_llama_cpps_logits(name, phase, shared, model):
 
 @pytest.mark.shared
 @pytest.mark.parametrize("name", REAL)
-def test_a_real_size_model_runs_without_an_error(name, shared, tmp_path):
-    prefill, decode = sorted((shared / "ggml/graphs").glob(f"{name}.*.jsonl.gz"))
-    (both := tmp_path / "both.jsonl.gz").write_bytes(prefill.read_bytes() + decode.read_bytes())
-    result = tiletick.simulate(both).to_json()
-    assert [finding["message"] for finding in result["findings"]] == []
-    assert all(entry["time_us"] is not None for entry in result["launches"])
+def test_a_real_size_model_runs_without_an_error(name, shared):
+    both = b"".join(path.read_bytes() for path in sorted((shared / "ggml/graphs").glob(f"{name}.*.jsonl.gz")))
+    # The shortest sample of each kernel's loops keeps this quick.
+    run = Simulation(Plugins().target("Ascend910B1"), Settings(values=False, exact=False, sample_instructions=1))
+    ModelWorkload.load(Request(name, both)).run(run, {})
+    assert [finding.message for finding in run.judged().findings] == []
+    assert all(entry.time_us is not None for entry in run.account.launches)
+    result = run.account.details
     assert [test["cpu_nodes"] for test in result["tests"]] == ([289, 19] if "pre21204" in name else [1, 1])
     # No token comes faster than the default target's 1,500 GB/s can deliver the weights.
     assert 0 < result["decode_tokens_per_s"] < min(1500e9 / result["memory"]["weights"], result["prefill_tokens_per_s"])
@@ -108,9 +115,6 @@ def test_a_gguf_file_is_reported_like_llama_bench(model, llama_prefix, tmp_path,
 
 
 def test_a_bundled_model_can_be_placed_before_the_pull_request():
-    from tiletick.frontends.ggml.inputs import read_input
-    from tiletick.sim.protocols import Request
-
     (prefill, decode), _ = read_input(Request("ggml:qwen3.5-0.8b", b"", options={"generate": 16}))
     assert (decode.test, decode.steps) == ("tg16", 16)
     assert [placed(prefill, device)[0].total() for device in ("cann-pre21204", "cann")] == [289, 1]

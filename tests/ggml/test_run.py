@@ -47,7 +47,7 @@ def test_the_parts_add_up():
 def test_each_distinct_op_is_simulated_once():
     timelines = tiletick.simulate(text=layers(3, X).text()).timelines
     assert [timeline.name.split()[0] for timeline in timelines] == ["Cast", "Mm", "Softplus"] * 3
-    assert len(set(timelines)) == 3
+    assert timelines[1:4] == timelines[4:7]
 
 
 def test_a_fallback_costs_its_transfers_and_the_hosts_time():
@@ -143,7 +143,7 @@ def test_batches_are_those_of_llama_bench():
         ("ggml:llama3-8b --prompt 100", "other lengths need its GGUF file"),
         ("g.jsonl --prompt 8", "--prompt is for a GGUF file"),
         ("g.jsonl --save-outputs out", "--weights"),
-        ("g.jsonl --weights m.gguf", "g.jsonl:6: m.gguf has no tensor `blk.1.ffn_up.weight`"),
+        ("g.jsonl --weights m.gguf", "g.jsonl:6: error: m.gguf has no tensor `blk.1.ffn_up.weight`"),
         ("g.jsonl --weights cut.gguf", "truncated or damaged GGUF"),
         ("g.jsonl --backend fusoin=on", "did you mean `fusion`"),
         ("g.jsonl --backend host_gflops=0", "above 0"),

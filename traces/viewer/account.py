@@ -18,11 +18,12 @@ def account_sections(account: Account | None, timelines: Sequence[Timeline] = ()
         return []
     first = {timeline: number for number, timeline in reversed(list(enumerate(timelines)))}
     sections = [Section("Result", bullets(account.headline), wide=True)] if account.headline else []
-    sections += [Section(chart.title, _chart(chart, first), wide=True) for chart in account.charts]
+    colours = _colours(account.charts)
+    sections += [Section(chart.title, _chart(chart, colours, first), wide=True) for chart in account.charts]
     for title, headings, rows, _ in account.tables:
         cells = ([_cell(cell, first) for cell in row] for row in rows)
         sections.append(Section(title, table(headings, cells), wide=len(headings) > _NARROW_COLUMNS))
-    return sections
+    return [section._replace(leading=True) for section in sections]
 
 
 def _cell(cell: object, first: Mapping[Timeline, int]) -> object:
@@ -31,16 +32,21 @@ def _cell(cell: object, first: Mapping[Timeline, int]) -> object:
     return cell
 
 
-def _chart(chart: Chart, first: Mapping[Timeline, int]) -> Markup:
+def _colours(charts: Sequence[Chart]) -> dict[str, str]:
+    shares: dict[str, float] = {}
+    for chart in charts:
+        spans = [span for lane in chart.lanes.values() for span in lane if span.timeline is not None]
+        total = sum(span.end_us - span.start_us for span in spans) or 1.0
+        for span in spans:
+            shares[span.label] = shares.get(span.label, 0) + (span.end_us - span.start_us) / total
+    longest = sorted(shares, key=lambda label: -shares[label])[:_COLOURS]
+    return {label: f"var(--slot-{number})" for number, label in enumerate(longest)}
+
+
+def _chart(chart: Chart, colours: Mapping[str, str], first: Mapping[Timeline, int]) -> Markup:
     spans = [span for lane in chart.lanes.values() for span in lane]
     start = min((span.start_us for span in spans), default=0.0)
     length = max((span.end_us for span in spans), default=0.0) - start or 1.0
-    times: dict[str, float] = {}
-    for span in spans:
-        if span.timeline is not None:
-            times[span.label] = times.get(span.label, 0) + span.end_us - span.start_us
-    longest = sorted(times, key=lambda label: -times[label])[:_COLOURS]
-    colours = {label: f"var(--slot-{number})" for number, label in enumerate(longest)}
 
     def bar(span: Span) -> Markup:
         time = span.end_us - span.start_us

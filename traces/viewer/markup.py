@@ -16,6 +16,8 @@ class Section(NamedTuple):
     launch: int | None = None
     """Show it only with this launch. By default it is shown with all."""
     wide: bool = False
+    leading: bool = False
+    """Show it before the launch's own sections."""
 
 
 def element(tag: str, *children: object, **attributes: object) -> Markup:

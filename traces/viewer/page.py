@@ -80,7 +80,7 @@ def _data_element(name: str, blob: bytes) -> bytes:
 def _section(section: Section) -> dict[str, Any]:
     body = element("div", section.body, class_="body")
     card = element("section", element("h2", section.title), body, class_="card wide" if section.wide else "card")
-    return {"html": card, "launch": section.launch}
+    return {"html": card, "launch": section.launch, "leading": section.leading}
 
 
 def _finding(finding: Finding, timelines: Sequence[Timeline], files: Files) -> dict[str, Any]:

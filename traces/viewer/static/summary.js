@@ -13,7 +13,8 @@ function showSummary() {
   const { launch, report, position } = state;
   const shared = report.sections.filter((s) => s.launch === null || report.order[s.launch] === report.order[position]);
   // markup.py has escaped all the text in these.
-  byId("summary").innerHTML = [...(launch?.sections ?? []), ...shared].map(({ html }) => html).join("");
+  const sections = [...(launch?.sections ?? []), ...shared].sort((a, b) => b.leading - a.leading);
+  byId("summary").innerHTML = sections.map(({ html }) => html).join("");
   if (!launch) return (byId("name").textContent = "Nothing was launched");
 
   const { name, target, timeUs, exact } = report.launches[report.order[position]];
@@ -74,7 +75,7 @@ export function setUpSummary() {
   );
   byId("summary").onclick = (event) => {
     const { launch, file, line } = event.target.closest("button")?.dataset ?? {};
-    if (launch) openLaunch(Number(launch));
+    if (launch) openLaunch(Number(launch)).then(() => byId("charts").scrollIntoView({ block: "nearest" }));
     else if (line) selectLine({ file: Number(file), line: Number(line) });
   };
 }
