@@ -6,7 +6,7 @@ run raises `InputError`.
 """
 
 from tiletick.frontends.library.device import Device
-from tiletick.frontends.library.elementwise import BINARY, UNARY, binary, glu, quantise, unary, where
+from tiletick.frontends.library.elementwise import BINARY, UNARY, adamw, binary, glu, quantise, unary, where
 from tiletick.frontends.library.movement import (
     concat,
     copy,
@@ -53,6 +53,7 @@ __all__ = [
     "Quantised",
     "Rotation",
     "Tensor",
+    "adamw",
     "argsort",
     "binary",
     "concat",

@@ -118,10 +118,18 @@ class Device:
         if not whole.fits:
             self._known[key] = None
         elif self.runner.settings.exact or shortcut.is_short(loops):
-            self._known[key] = self.runner.launch(whole, timing_only=True)
+            self._known[key] = self._timed(whole)
         else:
             self._known[key] = self._shortened(lowered, loops)
         return self._known[key]
+
+    def _timed(self, launch: Launch) -> Timeline:
+        timeline = self.runner.launch(launch, timing_only=True)
+        # The usual advice, to ask for values, would not help here.
+        timeline.unchecked = [
+            text.partition(";")[0] if text.startswith("values") else text for text in timeline.unchecked
+        ]
+        return timeline
 
     def _shortened(self, lowered: Callable[[Trips], Launch], loops: Sequence[Loop]) -> Timeline:
         @cache
@@ -131,7 +139,7 @@ class Device:
 
         _, instructions = trial(tuple(loop.least for loop in loops))
         longer = shortcut.affordable(loops, self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE / instructions)
-        timeline = self.runner.launch(lowered(longer), timing_only=True)
+        timeline = self._timed(lowered(longer))
         if longer != tuple(loop.trips for loop in loops):
             ran = timeline.total_cycles
             left_out = max(shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t)[0]) - ran, 0)

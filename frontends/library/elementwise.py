@@ -46,6 +46,28 @@ def quantise(device: Device, out: Tensor, x: Tensor, scale: Tensor, zero: Tensor
     map_tiles(device, "quantise", Formula(formulas.quantise, [out], [x, scale, zero]))
 
 
+def adamw(
+    device: Device,
+    weights: Tensor,
+    gradient: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    *,
+    rate: float,
+    step: int,
+    betas: tuple[float, float] = (0.9, 0.999),
+    eps: float = 1e-8,
+    decay: float = 0.0,
+) -> None:
+    """One step of the optimiser, counted from 1. The weights and both moments are updated in place."""
+    parameters = rate, *betas, eps, decay, step
+    map_tiles(
+        device,
+        "adamw",
+        Formula(formulas.adamw, [weights, mean, square], [weights, gradient, mean, square], parameters, 2),
+    )
+
+
 def _require_unary(name: str, parameters: int) -> None:
     if UNARY.get(name) != parameters:
         raise InputError(f"there is no unary op `{name}` with {parameters} parameters")

@@ -65,6 +65,8 @@ def concat(device: Device, out: Tensor, parts: Sequence[Tensor], axis: int) -> N
 
 def pad(device: Device, out: Tensor, x: Tensor, before: Sequence[int] = ()) -> None:
     """`x` starts at `before` (one for each axis; default 0), and the rest of `out` is zeros."""
+    if out.rank != x.rank or len(before) not in (0, x.rank):
+        raise InputError(f"a tensor of {list(x.shape)} cannot be padded to {list(out.shape)}")
     borders = []
     for axis, (start, size) in enumerate(zip(before or [0] * x.rank, x.shape, strict=True)):
         after = out.shape[axis] - start - size

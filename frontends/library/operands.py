@@ -63,7 +63,7 @@ def spread(shape: Shape, given: Sequence[Tensor | Operand | None], *, shared: bo
     for axis, size in enumerate(shape):
         own = {each.shape[axis] for x in operands if x for each in (x, x.lookup) if each}
         steps = sorted({1, size, *own})
-        if steps[-1] != size or any(larger % smaller for smaller, larger in pairwise(steps)):
+        if 0 in own or steps[-1] != size or any(larger % smaller for smaller, larger in pairwise(steps)):
             shapes = " and ".join(str(list(x.shape)) for x in given if x)
             raise InputError(f"the shapes {shapes} do not broadcast to {list(shape)}")
         parts = tuple(larger // smaller for smaller, larger in pairwise(steps)) or (1,)

@@ -225,6 +225,6 @@ def solve_triangular(device: Device, out: Tensor, a: Tensor, b: Tensor) -> None:
     def plan(resources: Resources) -> Plan:
         columns = even_piece(k, resources.tile_bytes // 24 // n, BLOCK // 2)
         tiles = Loop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, settling=1)
-        return Plan(sequential.solve_triangular, [*_batched(out, a, b), columns], [tiles, Loop("steps", n)])
+        return Plan(sequential.solve_triangular, [*_batched(out, a, b), columns], [tiles, Loop("steps", n, settling=8)])
 
     device.launch("solve_triangular", plan)

@@ -79,6 +79,12 @@ def _select(call: Call) -> None:
     library.where(call.device, call.output(broadcast(condition.shape, a.shape, b.shape), a.element), condition, a, b)
 
 
+def _adamw(call: Call) -> None:
+    """The gradient follows seven scalars."""
+    weights, mean, square, gradient = (call.tensor(position, weights=True) for position in (0, 1, 2, 10))
+    library.adamw(call.device, weights, gradient, mean, square, rate=1e-3, step=2, decay=0.1)
+
+
 def _glu(name: str, call: Call) -> None:
     x = call.tensor(0)
     half = x.shape[-1] // 2
@@ -253,6 +259,8 @@ MODELS: dict[str, Model] = {
     **{family: partial(_binary, name) for family, name in (_ARITHMETIC | _PREDICATES).items()},
     **{family: partial(_reduce, name) for family, name in _REDUCTIONS.items()},
     "select": _select,
+    "applyadamw": _adamw,
+    "lpnormupdate": partial(_unary, "sqrt"),
     "swiglu": partial(_glu, "silu"),
     "geglu": partial(_glu, "gelu"),
     "rmsnorm": _rms_norm,

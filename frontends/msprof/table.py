@@ -23,7 +23,9 @@ _COLUMNS = {
     "output_types": ("outputdatatypes",),
 }
 _REQUIRED = {"type": "OP Type (or Type)", "input_shapes": "Input Shapes", "input_types": "Input Data Types"}
-_WRAPPING = " \t\n\xa0\"'\u201c\u201d\ufeff"
+_NO_TASK = ("", "total", "sum", "grand total")
+"""What stands for the type in a row of totals or units."""
+_WRAPPING = " \t\n\xa0\"'\u201c\u201d\ufeff\0"
 
 
 class Task(NamedTuple):
@@ -51,7 +53,8 @@ def read_rows(name: str, data: bytes) -> list[Row]:
     header, rows = _cells(lines[start], delimiter), []
     needed = max(columns[key] for key in _REQUIRED)
     for line, cells in _records(name, lines, start + 1, delimiter):
-        if cells == header or not any(map(_bare, cells)):  # profiles that were joined repeat their header
+        # Profiles that were joined repeat their header, and one that was pasted may end in a code fence.
+        if cells == header or not any(_bare(cell).strip("`") for cell in cells):
             continue
         if len(cells) <= columns["type"] or (len(cells) <= needed and line >= len(lines)):
             raise InputError(f"this row has {len(cells)} cells, and the header {len(header)}", Site(name, line))
@@ -61,6 +64,8 @@ def read_rows(name: str, data: bytes) -> list[Row]:
             raise InputError(f"has more than the limit of {MAX_ROWS} rows", Site(name, line))
         found = {key: _bare(cells[at]) for key, at in columns.items() if at < len(cells)}
         task = Task(*(found.get(key, "") for key in Task._fields))
+        if task.type.lower() in _NO_TASK and not task.input_shapes and not task.core:
+            continue
         rows.append(Row(line, found.get("name") or task.type, task, _duration(found.get("duration", ""), delimiter)))
     if not rows:
         raise InputError("has a header but no rows", Site(name, start + 1))

@@ -48,7 +48,8 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
             adviser = Adviser(job.plugins)
         wanted, watch = exact or None if values is None else values, adviser.watch if adviser else None
         simulation = job.run(workload, {}, values=wanted, exact=exact, watch=watch)
-        outcome = simulation.judged(notes=options.get("notes", True))
+        # Notes on the library's kernels are nothing that the author of a model or a profile can act on.
+        outcome = simulation.judged(notes=options.get("notes", True) and not simulation.account)
         measure_savings(job, workload, {}, outcome)
         if adviser:
             outcome.unchecked += adviser.advise(simulation, outcome.findings)
@@ -118,6 +119,9 @@ def _recheck(job: Job) -> Result:
     # What only the run could know: a script's failure, what removing a barrier saved, and what other values showed.
     stored = {finding.identity: finding for finding in recording.findings}
     kept = {key: f for key, f in stored.items() if f.kind == "script" or "values" in f.details}
+    # A plugin that is not installed here cannot find its own again.
+    absent = {str(f.details.get("plugin", "")) for f in recording.findings} - {"", *(p.name for p in job.plugins.all)}
+    kept |= {key: f for key, f in stored.items() if str(f.details.get("plugin")) in absent}
     found = [stored.get(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
     outcome.findings = merged([*kept.values(), *(finding for finding in found if finding.identity not in kept)])
     target = recording.timelines[0].hardware.target if recording.timelines else ""

@@ -104,6 +104,16 @@ def test_where_and_quantise(bench):
     bench.expect(out, np.clip(np.rint(x * y), -128, 127), 1e-6)
 
 
+def test_adamw(bench):
+    (weights, w), (gradient, g), (mean, m) = (bench.input((5, 70)) for _ in range(3))
+    square = bench.view(np.ones((5, 70), np.float32))
+    library.adamw(bench.device, weights, gradient, mean, square, rate=0.5, step=3, betas=(0.5, 0.75), decay=0.1)
+    m, v = (m + g) / 2, 0.75 + g * g / 4
+    bench.expect(mean, m)
+    bench.expect(square, v)
+    bench.expect(weights, w * 0.95 - 0.5 * (m / (1 - 0.5**3)) / (np.sqrt(v / (1 - 0.75**3)) + 1e-8))
+
+
 def test_an_empty_tensor_launches_nothing(bench):
     x = bench.output((3, 4)).narrow(0, 0, 0)
     library.unary(bench.device, "exp", x, x)

@@ -15,12 +15,14 @@ def _hardsigmoid(x):
 
 @jit
 def activate(x, name, *parameters):
+    if name not in ("abs", "neg", "relu", "sqr"):
+        x = x.to(tl.float32)
     return {
         "abs": lambda: tl.abs(x),
         "sgn": lambda: tl.where(x > 0, 1.0, tl.where(x < 0, -1.0, 0.0)),
         "neg": lambda: -x,
         "step": lambda: tl.where(x > 0, 1.0, 0.0),
-        "not": lambda: tl.where(x.to(tl.float32) == 0, 1.0, 0.0),
+        "not": lambda: tl.where(x == 0, 1.0, 0.0),
         "tanh": lambda: libdevice.tanh(x),
         "elu": lambda: tl.where(x > 0, x, tl.exp(x) - 1),
         "relu": lambda: tl.maximum(x, 0),
@@ -82,6 +84,14 @@ def gate(x, up, name):
 
 
 @jit
+def adamw(weights, gradient, mean, square, rate, beta1, beta2, eps, decay, step):
+    mean = mean * beta1 + gradient * (1 - beta1)
+    square = square * beta2 + gradient * gradient * (1 - beta2)
+    change = mean * (rate / (1 - beta1**step)) / (tl.sqrt(square * (1 / (1 - beta2**step))) + eps)
+    return weights * (1 - rate * decay) - change, mean, square
+
+
+@jit
 def same(x):
     return x
 
@@ -93,7 +103,8 @@ def choose(condition, a, b):
 
 @jit
 def to_int8(x):
-    return tl.clamp(libdevice.rint(x).to(tl.float16), -128.0, 127.0)
+    """Adding 1.5 * 2**23 leaves no bits for a fraction, which rounds to even."""
+    return ((tl.clamp(x, -128.0, 127.0) + 12582912.0) - 12582912.0).to(tl.float16)
 
 
 @jit

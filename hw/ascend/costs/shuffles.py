@@ -123,7 +123,8 @@ def interleave(routine: Routine, call: Call) -> None:
 
 def deinterleave(routine: Routine, call: Call) -> None:
     source = call.source
-    group = max(source.strides[-1], 1) * source.bits // 8  # a view of one channel starts within the first group
+    # A view of one channel starts within the first group of interleaved elements.
+    group = flatten([source])[0].strides[-1] * source.bits // 8
     if source.bits == 64 or source.address % BLOCK >= max(group, 1):
         return routine.scalar_loop(sum(output.size for output in call.outputs))
     return routine.issue("vreduce", source.bits, repeats(source), times=len(call.outputs))
