@@ -3,15 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
+
+import numpy as np
 
 from tiletick.registry import ContractError, Plugin
 from tiletick.sim.advice import Advice
 from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label, Severity
-from tiletick.sim.protocols import Runner
+from tiletick.sim.protocols import CustomOp, Runner
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
 
@@ -66,6 +68,20 @@ def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise ContractError(f"a finding's details must be plain JSON, not {type(value).__name__}")
     return value.tolist()
+
+
+def guarded_op(plugin: Plugin, name: str, op: CustomOp) -> CustomOp:
+    def compute(inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
+        with plugin.blamed(f"computing {name}"):
+            results = list(op.compute(inputs, outputs))
+            fitted = [np.broadcast_to(new, old.shape).astype(old.dtype) for new, old in zip(results, outputs)]
+            return fitted if len(results) == len(outputs) else results
+
+    def cycles(inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
+        with plugin.blamed(f"timing {name}"):
+            return int(op.cycles(inputs, outputs))
+
+    return CustomOp(compute, cycles)
 
 
 class GuardedWorkload:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tiletick.guarded import GuardedWorkload, checked_advice, checked_finding, require_methods, require_name
+from tiletick.guarded import GuardedWorkload, checked_advice, checked_finding, guarded_op, require_methods, require_name
 from tiletick.registry import ContractError, Plugin, PluginError, Registry, listed
 from tiletick.sim.advice import Advice
 from tiletick.sim.figures import read_figures
@@ -139,7 +139,7 @@ class Plugins(Registry):
                 if (found := call()) is not None:
                     if not isinstance(found, CustomOp) or not all(map(callable, found)):
                         raise ContractError(f"it gave {type(found).__name__}, not a CustomOp of two functions")
-                    return found
+                    return guarded_op(plugin, name, found)
         return None
 
     def check(self, timeline: Timeline, *, notes: bool) -> tuple[Verdict, list[str]]:
@@ -152,6 +152,8 @@ class Plugins(Registry):
                 found = call()
                 if not (plugin.is_ours and isinstance(found, Verdict)):
                     findings = [checked_finding(finding, timeline) for finding in listed(found, Finding)]
+                    for finding in findings:
+                        finding.details["plugin"] = plugin.name
                     found = Verdict([finding for finding in findings if notes or finding.severity != "note"], [])
                 whole.findings.extend(found.findings)
                 whole.ping_pong.extend(found.ping_pong)

@@ -25,6 +25,8 @@ def _pipe(op: Op, written: object, what: str) -> str:
 def _ask(name: str, method: Any, *arguments: Any) -> Any:
     try:
         return method(*arguments)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"the plugin for `{name}` raised {type(error).__name__}: {error}") from None
 
