@@ -47,6 +47,7 @@ class Chip:
     shared_cycles: float
     shared_pointer_cycles: float
     shared_bank_cycles: float
+    shared_atomic_lanes: int
     shared_atomic_cycles: float
     shared_shuffle_cycles: float
     shared_latency: int

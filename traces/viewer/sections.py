@@ -108,7 +108,7 @@ def _remarks(timeline: Timeline, files: Files) -> Section | None:
         lead: list[object] = [f"{topic}: "]
         if site:
             file = files.place(site, timeline)["file"]
-            lead += [element("button", f"line {site.line}", data_file=file, data_line=site.line), " "]
+            lead += [element("button", f"line {site.line}", data_file=file, data_line=site.line), ": "]
         items.append(element("span", *lead, text))
     return Section("On this machine", bullets(items), wide=True) if items else None
 

@@ -1,5 +1,6 @@
 """What the real addresses of an access come to: its bytes, the lines that it touches, and its bank conflicts."""
 
+from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,21 +130,30 @@ def swizzled(elements: Array, shape: tuple[int, ...], layout: Any, width: int, c
     return np.asarray(flat - column + ((column // vector ^ phase) * vector + column % vector) % columns)
 
 
+def _bank_load(rows: Array, counted: Array, chip: Chip) -> Array:
+    """For each row of addresses, how many of those that count are in each bank."""
+    banks = rows // WORD % chip.shared_banks + np.arange(len(rows))[:, None] * chip.shared_banks
+    return np.bincount(banks[counted], minlength=len(rows) * chip.shared_banks).reshape(len(rows), -1)
+
+
 def shared_footprint(
     addresses: Array, physical: Array, active: Array | None, width: int, kind: str, warps: Warps, chip: Chip
 ) -> Footprint:
     """Lanes that read or write one word share a turn. Atomics take a turn each."""
-    rows = np.sort(_by_request(physical, active, width, warps.lanes))
+    requests = _by_request(physical, active, width, warps.lanes)
+    rows = np.sort(requests)
     words, on = rows // WORD, rows != _OFF
     counted = on if kind == "atomic" else on & _firsts(words)
-    banks = words % chip.shared_banks + np.arange(len(rows))[:, None] * chip.shared_banks
-    load = np.bincount(banks[counted], minlength=len(rows) * chip.shared_banks).reshape(len(rows), -1)
+    load = _bank_load(rows, counted, chip)
     least = int((-(-load.sum(axis=1) * max(width // WORD, 1) // chip.shared_banks)).sum())
     turns = max(int(load.max(axis=1).sum()), least)
     repeats = _repeats(len(rows), addresses.size, warps, kind == "load")
     used = addresses.ravel() if active is None else addresses[active]
-    busiest = load.max(axis=1)
-    at_banks = (busiest - 1) * chip.shared_atomic_cycles + 1 if kind == "atomic" else busiest * chip.shared_bank_cycles
+    at_banks = load.max(axis=1) * chip.shared_bank_cycles
+    if kind == "atomic":  # a part of the warp at a time, in which each further lane at a bank has to start again
+        parts = requests.reshape(-1, gcd(chip.shared_atomic_lanes, requests.shape[1]))
+        again = np.maximum(_bank_load(parts, parts != _OFF, chip).max(axis=1) - 1, 0)
+        at_banks = again.reshape(len(rows), -1).sum(axis=1) * chip.shared_atomic_cycles
     on_the_way = on.sum(axis=1) * max(width / WORD, warps.lanes / rows.shape[1]) / warps.lanes * chip.shared_cycles
     counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats, int(load.max())
     return Footprint(*pattern_of(used, width), *counts, cycles=float(np.maximum(at_banks, on_the_way).sum()) * repeats)
