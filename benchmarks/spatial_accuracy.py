@@ -2,7 +2,8 @@
 
     python benchmarks/spatial_accuracy.py MEASUREMENTS [--every N] [--packets N] [--by-test]
 
-A row of the sweeps counts as fitted if a figure of the target was read from its series. None is read from a trace.
+A row of the sweeps counts as fitted if a figure of the target was read from its series. None is read from a trace,
+but the traces helped to choose the model.
 """
 
 import argparse
@@ -141,11 +142,14 @@ def _rows(file: Path) -> list[dict[str, str]]:
 
 def _table(title: str, scores: Sequence[Score], by_name: bool) -> None:
     groups: dict[str, list[float]] = defaultdict(list)
+    mixed = {score.group for score in scores if score.fitted}
     for score in scores:
         groups[f"{score.name if by_name else score.group}, {'fitted' if score.fitted else 'held out'}"].append(
             score.error
         )
-    groups["~ all"] = [score.error for score in scores]
+        if score.group in mixed:
+            groups[f"~ {score.group}"].append(score.error)
+    groups["~~ all"] = [score.error for score in scores]
     print(f"\n{title:64} rows  median    mean    bias   worst")
     for label, errors in sorted(groups.items()):
         sizes = list(map(abs, errors))

@@ -85,8 +85,6 @@ class _Port:
                     self.wake_by(queue[0][0])
                 yield self._sleep
                 continue
-            if (wait := int(held) - env.now) > 0:
-                yield Timeout(env, wait)
             ready, _, route, size, message, reserves = heappop(queue)
             head = max(ready, held, free[own])
             free[own] = tail = head + max(size / rate, least)
@@ -113,6 +111,9 @@ class _Port:
             message.left -= 1
             if not message.left:
                 message.arrival.succeed(ceil(message.landed))
+            # A packet that finds the queue empty is at its front, and books its way at once, from `held` on.
+            if queue and (wait := int(held) - env.now) > 0:
+                yield Timeout(env, wait)
 
 
 class Noc:

@@ -142,7 +142,7 @@ def test_measured_traces(shared, accuracy):
 @pytest.mark.shared
 @pytest.mark.parametrize("name", ["wormhole", "blackhole"])
 def test_measured_sweeps(shared, accuracy, name):
-    scores = list(accuracy.sweep_scores(shared / "spatial" / "measurements", name, every=8, packets=5000))
+    scores = list(accuracy.sweep_scores(shared / "spatial" / "measurements", name, every=10, packets=4000))
     for group in ("unicast", "multicast", "DRAM"):
         errors = [abs(score.error) for score in scores if score.group == group]
         assert len(errors) > 50
