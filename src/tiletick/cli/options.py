@@ -12,8 +12,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to simulate")
     add = group.add_argument
     add("--target", metavar="NAME|FILE", help=f"by default the one that the input names, else {DEFAULT_TARGET}")
-    add("--set", metavar="FIGURE=VALUE", type=_figure, action="append", default=[], help="override a target's figure")
+    add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="override a target's figure")
     add("--launch", metavar="FILE", help="the grid and the arguments, as JSON")
+    add("--mapping", metavar="FILE", help="on an array of cores, a mapping that `tiletick map -o` saved")
     add("--frontend", metavar="NAME", help="by default chosen from the input")
     add("--entry", metavar="NAME", help="which kernel of the file")
     add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
@@ -60,6 +61,7 @@ def options_of(arguments: argparse.Namespace) -> Options:
         target=arguments.target,
         figures=dict(arguments.set),
         launch=arguments.launch,
+        mapping=arguments.mapping,
         frontend=arguments.frontend,
         entry=arguments.entry,
         dump=arguments.dump,
@@ -91,7 +93,7 @@ def count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
-def _figure(text: str) -> tuple[str, float]:
+def figure(text: str) -> tuple[str, float]:
     key, _, value = text.partition("=")
     try:
         number = float(value)

@@ -32,3 +32,18 @@ def progress_bar() -> Iterator[Callable[[int, int, int], None] | None]:
 
     with ExitStack() as stack:
         yield update
+
+
+@contextmanager
+def counting_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """For work that is a known number of points or rows."""
+    if not sys.stderr.isatty():
+        yield lambda finished, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda finished, total: bar.update(task, completed=finished, total=total)

@@ -1,11 +1,11 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 from tiletick.cli.options import add_input_options, add_model_options, count, options_of
+from tiletick.cli.progress import counting_bar
 from tiletick.sim.source import InputError
 from tiletick.sweep.axes import read_axis
 from tiletick.sweep.expressions import Expression
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     with (
         closing(_workers(arguments)) as workers,
         closing(Journal(folder, fresh=arguments.fresh)) as journal,
-        _progress_bar() as progress,
+        counting_bar("sweeping") as progress,
     ):
         search = Search(space, workers, journal, progress)
         try:
@@ -96,17 +96,3 @@ def _workers(arguments: argparse.Namespace) -> Workers:
     from tiletick.sweep.cluster import ClusterWorkers
 
     return ClusterWorkers(arguments.scheduler)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda finished, total: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("sweeping", total=None)
-        yield lambda finished, total: bar.update(task, completed=finished, total=total)

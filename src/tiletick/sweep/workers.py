@@ -10,6 +10,8 @@ from contextlib import suppress
 from queue import LifoQueue
 from typing import Any, Protocol
 
+from tiletick.parallel import usable_cores
+
 Answer = dict[str, Any]
 """What `measure` gives, and the `files` that the run read."""
 
@@ -73,7 +75,7 @@ class Worker:
 
 class LocalWorkers:
     def __init__(self, count: int | None = None) -> None:
-        count = count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        count = count or usable_cores()
         self._workers = [Worker() for _ in range(count)]
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:

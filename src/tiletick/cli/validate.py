@@ -1,0 +1,55 @@
+import argparse
+import json
+import sys
+
+from tiletick.accuracy import report
+from tiletick.accuracy.bench import Conditions
+from tiletick.accuracy.validation import validate
+from tiletick.cli.options import count, figure
+from tiletick.cli.progress import counting_bar
+from tiletick.plugins import Plugins
+from tiletick.sim.output import whole_folder
+from tiletick.sim.source import InputError
+from tiletick.traces.text import printable
+
+EXAMPLES = """examples:
+  tiletick validate measurements
+  tiletick validate measurements --only kernels_ascendc --rows
+  tiletick validate measurements --only kernels_library --set hbm.bandwidth=900 --json
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="holds the tables, or folders that do; or one table")
+    add("-o", "--output", metavar="DIR", default="validate-out", help="for the plot and the JSON; default validate-out")
+    add("--only", metavar="TEXT", action="append", default=[], help="only the tables with this in their path")
+    rows = parser.add_mutually_exclusive_group().add_argument
+    rows("--sample", metavar="N", type=count, help="at most so many rows of each table, the same in every run")
+    rows("--all", dest="sample", action="store_const", const=sys.maxsize, help="every row of the longest tables too")
+    add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="in each target that has it")
+    add("--compiler", choices=("own", "vendor"), help="what compiles the Triton kernels for Ascend")
+    add("--rows", action="store_true", help="print every row too")
+    add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
+    add("--json", action="store_true", help="print one JSON object, and nothing else")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    under, plugins = Conditions(dict(arguments.set), arguments.compiler), Plugins()
+    for key in under.figures:
+        if not any(key in plugins.target(name).figures for name in plugins.target_files):
+            raise InputError(f"no target has a figure `{key}`; `tiletick targets NAME` lists them")
+    with counting_bar("predicting") as progress:
+        choices = {name: getattr(arguments, name) for name in ("only", "sample", "jobs")}
+        found = validate(arguments.folder, under=under, progress=progress, **choices)
+    text = json.dumps(found.to_json(), indent=1)
+    if arguments.rows and not arguments.json:
+        print(f"{'measured':>12} {'predicted':>12}", *map(report.row_line, found.scores), "", sep="\n")
+    if not arguments.json:
+        print("\n".join(report.lines(found)))
+    with whole_folder(arguments.output) as draft:
+        (draft / "accuracy.json").write_text(text + "\n")
+        (draft / "accuracy.png").write_bytes(report.plot(found))
+    print(text if arguments.json else printable(f"wrote accuracy.png and accuracy.json in {arguments.output}"))
+    return 0
