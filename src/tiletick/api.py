@@ -13,8 +13,6 @@ from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, decode
 from tiletick.verdicts import Outcome, judge, merged
 
-_ZIP = b"PK"
-
 
 def simulate(
     path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
@@ -37,7 +35,7 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
     if values is False:
         options.pop("weights", None)
     job = Job(path, options)
-    if job.request.data.startswith(_ZIP):
+    if job.is_recording:
         return _recheck(job)
     parts = []
     for workload in job.workloads():
@@ -57,6 +55,10 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
         parts.append(
             _result(job, simulation.target.figures.name, outcome, account=simulation.account, _outputs=outputs)
         )
+        if simulation.longest_mapped and not simulation.account:
+            from tiletick.mapping.following import attach
+
+            attach(parts[-1], simulation.longest_mapped[1])
     return _suppressed(job, Result.joined(parts))
 
 
@@ -72,7 +74,7 @@ def check(
     A kernel that cannot be used is listed in `Result.unusable`; if none can, InputError is raised.
     """
     job = Job(path, options, all_dumps=all_dumps)
-    if job.request.data.startswith(_ZIP):
+    if job.is_recording:
         return _recheck(job)
     vary = {name: values if isinstance(values, range) else list(values) for name, values in (vary or {}).items()}
     workloads = job.workloads()

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from tiletick.plugins import DEFAULT_TARGET, Plugins
 from tiletick.sim.account import Account
@@ -18,6 +18,9 @@ from tiletick.sim.source import MAX_FILE_BYTES, InputError, Site, read_bytes
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 from tiletick.verdicts import Outcome, judge
+
+if TYPE_CHECKING:
+    from tiletick.mapping.following import Chooser
 
 SMALL_LAUNCH_BYTES = 64 << 20
 """Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
@@ -38,6 +41,7 @@ class Options(TypedDict, total=False):
     target: str | Path | None
     figures: Mapping[str, float]
     launch: str | Path | Mapping[str, Any] | None
+    mapping: "str | Path | Mapping[str, Any] | Chooser | None"
     frontend: str | None
     entry: str | None
     dump: str | int | None
@@ -78,6 +82,8 @@ class Simulation:
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
     watch: Watch | None = None
+    longest_mapped: tuple[int, Any] | None = None
+    """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
 
     def launch(
         self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
@@ -97,6 +103,8 @@ class Simulation:
         if not trial:
             self.timelines.append(timeline)
             self.has_values &= settings.values
+            if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
+                self.longest_mapped = timeline.total_cycles, launch
         return timeline
 
     def publish(self, account: Account) -> None:
@@ -136,6 +144,7 @@ class Job:
         """What frontends asked to have saved with the result."""
         self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
+        self._chooser = _chooser(options.get("mapping"))
         launch, target = options.get("launch"), options.get("target")
         chip = self.plugins.target(target).figures.name if target and options.get("compiler") == "vendor" else None
         self.request = Request(
@@ -145,6 +154,13 @@ class Job:
             options.get("script_arguments", ()),
         )
 
+    @property
+    def is_recording(self) -> bool:
+        """Whether the input is a saved timeline. That is a zip file, as a plugin's own format may be."""
+        return self.request.data.startswith(b"PK") and not self.plugins.claims(
+            self.request, self.options.get("frontend")
+        )
+
     def workloads(self) -> Sequence[Workload]:
         return self.plugins.workloads(self.request, self.options.get("frontend"))
 
@@ -152,6 +168,8 @@ class Job:
         name = self.options.get("target") or workload.target or DEFAULT_TARGET
         if name not in self._targets:
             self._targets[name] = self.plugins.target(name, self.options.get("figures"))
+            if self._chooser:
+                self._chooser.steer(self._targets[name])
         return self._targets[name]
 
     def run(
@@ -182,8 +200,18 @@ class Job:
             simulation.outputs = workload.run(simulation, scalars)
         except InputError as error:
             raise error.at(Site(self.request.name)) from None
+        if self._chooser:
+            self._chooser.finish()
         self.files.update(simulation.files)
         return simulation
+
+
+def _chooser(mapping: "str | Path | Mapping[str, Any] | Chooser | None") -> "Chooser | None":
+    if not isinstance(mapping, str | Path | Mapping):
+        return mapping
+    from tiletick.mapping.following import Follower
+
+    return Follower(mapping)
 
 
 def _read(path: str | Path | None, text: str | None) -> tuple[str, bytes]:

@@ -43,6 +43,8 @@ class Result:
     """Further files for `save`, by name: what the vendor's compiler made."""
     account: Account | None = None
     """The frontend's own launches and tables, for a model or a profile."""
+    extras: list[Callable[[Path], Sequence[Any]]] = field(default_factory=list)
+    """Each writes further files into the folder of `save`, and returns sections for the report."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
     @classmethod
@@ -58,6 +60,7 @@ class Result:
                 getattr(whole, name).extend(getattr(part, name))
             whole.sources = {**whole.sources, **part.sources}
             whole.files = {**whole.files, **part.files}
+            whole.extras += part.extras
             whole.suppressed += part.suppressed
             whole.details.update(part.details)
             whole._outputs = {**whole._outputs, **part._outputs}
@@ -162,11 +165,12 @@ class Result:
             write_figure(self.timelines, draft / "timeline.png")
             if on_array := busiest(self.timelines):
                 (draft / "links.png").write_bytes(heat_map(on_array))
+            extras = [section for extra in self.extras for section in extra(draft)]
             write_report(
                 self.timelines,
                 self.findings,
                 draft / "report.html",
-                sections=account_sections(self.account, self.timelines),
+                sections=[*account_sections(self.account, self.timelines), *extras],
                 sources=self.sources,
                 unchecked=self.unchecked,
             )

@@ -30,6 +30,10 @@ class MappedLaunch(Launch):
     mapping: Mapping
     l1_bytes: int
 
+    @property
+    def needs_values(self) -> bool:
+        return any(Dataflow(stream.body).needs_values for stream in self.kernel.streams)
+
     def simulate(self, settings: Settings, run: Callable[[Launch, Settings], Timeline]) -> Timeline:
         """`run` simulates all of a launch. This may hand it only some of the waves."""
         space, mapping, name = self.space, self.mapping, self.kernel.name
@@ -38,7 +42,7 @@ class MappedLaunch(Launch):
                 f"a grid of {programs} blocks is past the limit of {settings.max_blocks}; raise --max-blocks"
             )
         waves, sample, scale = waves_of(space.problem, mapping.placement), None, 1.0
-        if not (settings.values or settings.exact or any(Dataflow(s.body).needs_values for s in self.kernel.streams)):
+        if not (settings.values or settings.exact or self.needs_values):
             sample = sample_waves(space, mapping, len(waves.programs), settings.sample_instructions)
         if sample is None:
             timeline = run(self, settings)
@@ -61,6 +65,8 @@ class MappedLaunch(Launch):
 class Lowering:
     def __init__(self, chip: Chip, units: Sequence[Units]) -> None:
         self._chip, self._units = chip, units
+        self.choose: Callable[[Space], Mapping | None] = lambda space: None
+        """Gives a launch its mapping, or leaves that to the estimate."""
         self._outlines: WeakKeyDictionary[TileProgram, Outline] = WeakKeyDictionary()
 
     def space(self, launch: TileLaunch) -> Space:
@@ -69,9 +75,8 @@ class Lowering:
         return Space(Problem(self._outlines[launch.program], launch, self._chip, self._units))
 
     def lower(self, launch: TileLaunch) -> MappedLaunch:
-        """With the mapping that the estimate likes best."""
         space = self.space(launch)
-        return mapped(space, next(iter(space.ranked(_QUICK_PLACEMENTS)), space.baseline))
+        return mapped(space, self.choose(space) or next(iter(space.ranked(_QUICK_PLACEMENTS)), space.baseline))
 
 
 def mapped(space: Space, mapping: Mapping) -> MappedLaunch:
