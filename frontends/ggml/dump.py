@@ -97,6 +97,8 @@ def _text(row: dict[str, Any], key: str, default: str | None = None, choices: tu
 
 
 def _number(value: Any, what: str, low: int, high: int) -> int:
+    if type(value) is float and value.is_integer():
+        value = int(value)
     if type(value) is not int or not low <= value <= high:
         raise InputError(f"`{what}` must be a whole number from {low} to {high}")
     return value
@@ -140,7 +142,9 @@ class _Reader:
     def add(self, row: dict[str, Any], site: Site) -> None:
         if row.get("id") != len(self.by_id):
             raise InputError(f"`id` must be the tensor's position, {len(self.by_id)}; is a line missing or repeated?")
-        op = _text(row, "op")
+        op, sources = _text(row, "op"), _list(row, "src", 0, 10)
+        while sources and sources[-1] is None:
+            sources.pop()
         node = Node(
             _text(row, "name", ""),
             _text(row, "sub") if op in ("UNARY", "GLU") else op,
@@ -148,7 +152,7 @@ class _Reader:
             tuple(_number(size, "ne", 0, MAX_ELEMENTS) for size in _list(row, "ne", 4, 4)),
             tuple(_number(stride, "nb", 0, 8 * MAX_ELEMENTS) for stride in _list(row, "nb", 4, 4)),
             tuple(_number(word, "params", -(1 << 31), (1 << 31) - 1) for word in _list(row, "params", 0, 16)),
-            tuple(None if source is None else self._earlier(source, "src") for source in _list(row, "src", 0, 10)),
+            tuple(None if source is None else self._earlier(source, "src") for source in sources),
             flags=_number(row.get("flags", 0), "flags", 0, 1 << 31),
             on_host=_text(row, "dev", "NPU", ("NPU", "CPU")) == "CPU",
             site=site,

@@ -52,6 +52,9 @@ def _window(out: Node, x: Node, part: Node) -> bool:
 
 def _rotated(out: Node, x: Node, positions: Node) -> bool:
     width = out.integer(1)
+    factors = out.source(2)
+    if positions.size != positions.ne[0] or (factors and factors.ne[0] < width // 2):
+        return False
     each = 4 if out.integer(2) & 8 else 1
     return out.ne == x.ne and 0 < width <= x.ne[0] and width % 2 == 0 and positions.size == each * x.ne[2]
 
@@ -95,12 +98,15 @@ _RULES: dict[str, Callable[..., bool]] = {
 }
 
 
+_OPTIONAL_SOURCES = {**dict.fromkeys((*GATED, "CPY", "ROPE", "SET_ROWS"), 1), "SOFT_MAX": 2, "FLASH_ATTN_EXT": 2}
+
+
 def check_shapes(node: Node) -> None:
     if not node.works or not (rule := _RULES.get(node.op)):
         return
     needed = rule.__code__.co_argcount - 1
     operands = [node.source(slot) for slot in range(needed)]
-    if not all(operands):
+    if not all(operands) or len(node.sources) > needed + _OPTIONAL_SOURCES.get(node.op, 0):
         raise InputError(f"{node.op} needs {needed} source{'s' * (needed > 1)}")
     if not rule(node, *operands):
         raise InputError(f"{node.op} cannot make {node} from {' and '.join(map(repr, node.operands))}")

@@ -23,7 +23,7 @@ class Weights:
             self._tensors = {tensor.name: tensor for tensor in GGUFReader(path).tensors}
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}", site) from None
-        except (ValueError, LookupError, OverflowError, TypeError):
+        except (ValueError, LookupError, OverflowError, TypeError, RecursionError):
             raise InputError("is a truncated or damaged GGUF file", site) from None
 
     def bytes_of(self, weight: Node) -> Array:

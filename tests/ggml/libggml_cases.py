@@ -269,6 +269,7 @@ CASES = {
     **{op.upper(): lambda g, op=op: getattr(g, op)(g.rows(*g.shape()), 1e-5) for op in ("norm", "rms_norm", "l2_norm")},
     **{op.upper(): lambda g, op=op: getattr(g, op)(g.rows(*g.shape())) for op in ("sum", "sum_rows", "mean", "cumsum")},
     "SET_ROWS one column": set_rows(Type.F16, 1),
+    "GET_ROWS one column": lambda g: g.get_rows(g.dense(1, 30, 3), g.numbers(30, g.size(2, 20), 3)),
     "ROPE F16": rope(2, 64, Type.F16),
     "FLASH_ATTN_EXT": attention(64),
     "FLASH_ATTN_EXT padded head": attention(40),

@@ -40,6 +40,7 @@ def test_a_file_as_people_save_it_reads_the_same(data):
     [
         (2, {"src": [1, 7]}, "earlier tensor"),
         (2, {"src": [1]}, "needs 2 sources"),
+        (2, {"src": [1, 0, 0]}, "needs 2 sources"),
         (2, {"ne": [31, 2, 1, 1]}, "MUL_MAT cannot make"),
         (2, {"ne": [32, 2]}, "`ne` must be a list of 4"),
         (2, {"ne": [1 << 30, 1 << 30, 1, 1]}, "past the limit"),
