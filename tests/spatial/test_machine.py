@@ -1,5 +1,7 @@
 """Values against numpy, and times against what the target's figures say they must be."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from spatial.programs import launch_of, matmul, simulate, target, tile_op
@@ -184,6 +186,17 @@ def test_a_product_is_bound_by_its_fidelity_or_by_its_operands():
     assert 64 <= costs["HiFi4"].busy / 16**3 < 64 / 0.85
     assert costs["LoFi"].busy <= costs["HiFi2"].busy < costs["HiFi4"].busy
     assert (costs["LoFi"].note, costs["HiFi4"].note) == ("operand delivery", "")
+
+
+def test_the_manuals_target_file(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "spatial.md").read_text()
+    (file := tmp_path / "mine.toml").write_text(manual.partition("```toml\n")[2].partition("```")[0])
+    chip = target(file)
+    launch, (a, b, c) = matmul(chip, 4, 2)
+    timeline, verdict = simulate(chip, launch)
+    np.testing.assert_array_equal(c, a @ b)
+    assert verdict.findings == []
+    assert {link.rate for link in timeline.links if "NoC" in link.name} == {32, 64}
 
 
 def test_cores_may_differ():
