@@ -1,6 +1,6 @@
 """Compares the operator library with measured CANN operators, through the profile frontend.
 
-    python benchmarks/library_accuracy.py MEASUREMENTS [--chip CHIP] [--ops OP,...] [--rows] [--fitted] [--set FIGURE=VALUE]
+    python benchmarks/library_accuracy.py MEASUREMENTS [--chip CHIP] [--ops OP,...] [--rows] [--fitted]
 
 Of each chip's rows of each op, every third is held out: no figure or tiling rule was chosen with it in view.
 """

@@ -135,7 +135,7 @@ def by_number(device: Device, table: Tensor, axis: int, numbers: Tensor) -> Oper
         device.runner.leave_unchecked("row and expert numbers were not read, but taken to be evenly spread")
     lookup = operand(numbers) if device.values else ramp(numbers.shape)
     chosen = operand(table.narrow(axis, 0, numbers.shape[axis], 0))
-    return chosen._replace(lookup=lookup, pitch=table.strides[axis], count=max(table.shape[axis], 1))
+    return chosen._replace(lookup=lookup, pitch=table.strides[axis], entries=max(table.shape[axis], 1))
 
 
 def quantised_parts(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,9 +16,9 @@ class Operand(NamedTuple):
     shape: Shape
     strides: Shape
     lookup: "Operand | None" = None
-    """Numbers, below `count`, that move the address on by `pitch` elements each."""
+    """Numbers, below `entries`, that move the address on by `pitch` elements each."""
     pitch: int = 0
-    count: int = 0
+    entries: int = 0
     turned: bool = False
     """It is moved with its last two axes swapped, and transposed on chip."""
 
@@ -58,7 +58,7 @@ def spread(shape: Shape, given: Sequence[Tensor | Operand | None], *, shared: bo
     An axis that an operand only divides is split. The operand repeats along it or, if `shared`, each of its entries
     serves a run of neighbours.
     """
-    operands = [x and _ranked(operand(x), len(shape)) for x in given]
+    operands = [_ranked(operand(x), len(shape)) if x else None for x in given]
     sizes: list[Shape] = []
     for axis, size in enumerate(shape):
         own = {each.shape[axis] for x in operands if x for each in (x, x.lookup) if each}
@@ -81,7 +81,7 @@ def spread(shape: Shape, given: Sequence[Tensor | Operand | None], *, shared: bo
         strides = [stride if part > 1 else 0 for stride, part in zip(strides, whole)]
         return x._replace(shape=whole, strides=tuple(strides), lookup=x.lookup and split(x.lookup))
 
-    return [x and split(x) for x in operands]
+    return [split(x) if x else None for x in operands]
 
 
 def _ranked(x: Operand, rank: int) -> Operand:

@@ -93,8 +93,8 @@ def _multiply(
     else:
         stored = [replace(weights, nz=False) if weights.nz else _as_factor(device, weights, dtype)]
     factors = [by_number(device, each, -3, experts) if experts else operand(each) for each in stored]
-    extras = [each and each.broadcast(out.shape) for each in epilogue]
-    target, left, *extras, right, scales = _batched(out, _as_factor(device, x, dtype), *extras, *[*factors, None][:2])
+    terms = [each and each.broadcast(out.shape) for each in epilogue]
+    target, left, *extras, right, scales = _batched(out, _as_factor(device, x, dtype), *terms, *[*factors, None][:2])
     assert target
 
     def plan(resources: Resources) -> Plan:
@@ -133,7 +133,7 @@ def _as_factor(device: Device, x: Tensor, dtype: DType) -> Tensor:
 
 def _batched(out: Tensor, *others: Tensor | Operand | None) -> list[Operand | None]:
     """Gives stacks of matrices the batch axes of `out`, as few as can be."""
-    operands = [x and operand(x) for x in (out, *others)]
+    operands = [operand(x) if x else None for x in (out, *others)]
 
     def batch(x: Operand) -> Operand:
         return x._replace(shape=x.shape[:-2], strides=x.strides[:-2], lookup=x.lookup and batch(x.lookup))

@@ -35,7 +35,7 @@ class Quantised:
         integers = blocks[:, 2:]
         if self.bits == 4:
             nibbles = np.concatenate([integers & 15, integers >> 4], axis=1) ^ 8
-            integers = nibbles[:, ::2] | nibbles[:, 1::2] << 4
+            integers = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).astype(np.uint8)
         return np.concatenate([integers.reshape(-1), blocks[:, :2].reshape(-1)])
 
     def __repr__(self) -> str:

@@ -77,7 +77,8 @@ def sweep_block(shape: Shape, limits: Shape, programs: int, room: int, least: in
     length = shape[-1]
     if not rows and length >= 2 * wanted:
         length = min(round_up(wanted, BURST), length)
-    block = [even_piece(shape[-1], min(length, room, limits[-1]), BURST if min(room, limits[-1]) >= BURST else BLOCK)]
+    unit = next(unit for unit in (BURST, BLOCK, 1) if unit <= min(room, limits[-1]))
+    block = [even_piece(shape[-1], min(length, room, limits[-1]), unit)]
     taken = round_up(block[0], BLOCK)
     for axis in range(len(shape) - 2, -1, -1):
         most = min(ceil_div(wanted, prod(block)), room // taken, limits[axis])

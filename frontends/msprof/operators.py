@@ -195,7 +195,7 @@ def _slice(call: Call) -> None:
 
 def _transpose(call: Call) -> None:
     x, shape = call.tensor(0), call.needed_shape()
-    left, order = list(range(x.rank)), []
+    left, order = list(range(x.rank)), list[int]()
     if sorted(shape) != sorted(x.shape):
         raise InputError(f"{list(shape)} is not a transpose of {list(x.shape)}")
     for size in reversed(shape):

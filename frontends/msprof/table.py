@@ -50,7 +50,7 @@ class Row(NamedTuple):
 def read_rows(name: str, data: bytes) -> list[Row]:
     lines = decode(data).split("\n")
     start, delimiter, columns = _find_header(name, lines[:_HEADER_LINES])
-    header, rows = _cells(lines[start], delimiter), []
+    header, rows = _cells(lines[start], delimiter), list[Row]()
     needed = max(columns[key] for key in _REQUIRED)
     for line, cells in _records(name, lines, start + 1, delimiter):
         # Profiles that were joined repeat their header, and one that was pasted may end in a code fence.

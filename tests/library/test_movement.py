@@ -89,8 +89,9 @@ def test_get_rows(bench, kind):
     bench.expect(out, np.take_along_axis(values, rows[..., None], 1))
 
 
-def test_set_rows(bench):
-    (table, wanted), (x, values) = bench.input((4, 60, 50), "f16"), bench.input((4, 23, 50))
+@pytest.mark.parametrize("length", [1, 50])
+def test_set_rows(bench, length):
+    (table, wanted), (x, values) = bench.input((4, 60, length), "f16"), bench.input((4, 23, length))
     rows = np.array([bench.random.permutation(60)[:23] for _ in range(2)])
     library.set_rows(bench.device, table, x, bench.view(rows))
     np.put_along_axis(wanted, np.tile(rows, (2, 1))[..., None], values, 1)

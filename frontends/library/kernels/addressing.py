@@ -24,7 +24,7 @@ def offset(x, start):
     if x.lookup is None:
         return total
     if x.lookup.pointer is None:
-        return total + offset(x.lookup, start) % x.count * x.pitch
+        return total + offset(x.lookup, start) % x.entries * x.pitch
     return total + tl.load(x.lookup.pointer + offset(x.lookup, start)).to(tl.int64) * x.pitch
 
 
