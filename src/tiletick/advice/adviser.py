@@ -64,9 +64,10 @@ class Adviser:
                 self._left_out[timeline.name] = f"only the {MAX_KERNELS} longest kernels are studied"
             elif len(timeline):
                 settings = replace(simulation.settings, values=False)
-                study = Study(kept.launch, timeline, simulation.target, settings, kept.varying)
+                _, machine = self._plugins.machines[simulation.target.figures.machine]
+                study = Study(kept.launch, timeline, simulation.target, settings, machine.build, kept.varying)
                 timeline.advice = self._ask(study)
-                self._left_out.update((timeline.name, reason) for reason in study.gaps)
+                self._left_out |= {timeline.name: "; ".join(study.gaps)} if study.gaps else {}
         return [f"no advice, or not all, on {name}: {reason}" for name, reason in self._left_out.items()]
 
     def _ask(self, study: Study) -> list[Advice]:

@@ -40,7 +40,7 @@ class Traffic:
 
     @cached_property
     def form(self) -> Form:
-        return self.timeline.forms[np.bincount(self.timeline.rows.form[self.row]).argmax()]
+        return self.timeline.forms[int(np.bincount(self.timeline.rows.form[self.row]).argmax())]
 
     @cached_property
     def loops(self) -> list[Site]:
@@ -187,18 +187,29 @@ class Evidence:
 
     @cached_property
     def busiest_pipe_cycles(self) -> float:
-        """What the launch would take if a core started once, and its busiest pipe never waited."""
-        timeline, rows = self.timeline, self.timeline.rows
-        lane = timeline.threads.core[rows.thread].astype(np.int64) * len(timeline.hardware.pipes) + rows.pipe
-        busy = np.bincount(lane, (rows.end - rows.start - rows.contention) * (rows.kind == Kind.WORK))
-        return float(timeline.block_cycles + busy.max() * self.scale)
+        """What the launch would take if no pipe waited between its core's first instruction on it and its last."""
+        timeline, rows, pipes = self.timeline, self.timeline.rows, len(self.timeline.hardware.pipes)
+        work = np.flatnonzero(rows.kind == Kind.WORK)
+        core = timeline.threads.core[rows.thread[work]].astype(np.int64)
+        _, first, lane = np.unique(core * pipes + rows.pipe[work], return_index=True, return_inverse=True)
+        busy = np.bincount(lane, (rows.end - rows.start - rows.contention)[work])
+        landing = (rows.done - rows.end)[work[first]]
+        return float((rows.start[work[first]] + busy * self.scale + landing).max())
+
+    @cached_property
+    def first_result_cycle(self) -> int:
+        """When the first iteration of a loop has stored its tile, or else when the first load has landed."""
+        stores = [traffic for traffic in self.traffic if traffic.loops and not traffic.reads]
+        return min((int(self.timeline.rows.done[traffic.row].min()) for traffic in stores or self.traffic), default=0)
 
     @cached_property
     def least_cycles(self) -> float:
         """No kernel is faster than its start-up, and then fetching each byte of its input once."""
         hbm = next((link for link in self.timeline.links if link.name == "HBM"), None)
         fetching = min(sum(self._distinct_bytes_read()), hbm.carried) / hbm.rate if hbm else 0
-        return self.timeline.block_cycles + fetching
+        rows = self.timeline.rows
+        landings = [(rows.done - rows.end)[traffic.row].min() for traffic in self.traffic if traffic.reads]
+        return float(self.timeline.block_cycles + fetching + min(landings, default=0))
 
     def _distinct_bytes_read(self) -> Iterator[int]:
         """At least so many, for each buffer that is not also written."""

@@ -13,4 +13,10 @@ if TYPE_CHECKING:
 def tiletick_advice(study: "Study") -> list[Advice]:
     from tiletick.advice.points import ADVISORS
 
-    return [advice for advisor in ADVISORS.get(study.target.figures.machine, ()) for advice in advisor(study)]
+    found: list[Advice] = []
+    for advisor in ADVISORS.get(study.target.figures.machine, ()):
+        try:
+            found.extend(advisor(study))
+        except Exception as error:  # a kernel that one rewrite cannot handle must not lose the other advice
+            study.gaps.append(f"the search for {advisor.__name__.replace('_', ' ')} failed ({error!r})")
+    return found

@@ -1,6 +1,6 @@
 """What a launch computes, by the interpreter, for changed launches to be compared with."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -19,6 +19,7 @@ Watch = Callable[[Op, Sequence[Any]], None]
 
 _UNWRITTEN = 0x7B
 """Fills what a kernel only writes, so that an element left out shows even if it held the answer already."""
+_LOOKS = (1 << 11, 1 << 15)
 
 
 class Reference:
@@ -39,20 +40,21 @@ class Reference:
         key = launch.program, launch.grid
         if key not in self._verdicts:
             try:
-                self._verdicts[key] = not self.failure and all(
-                    _alike(self._expected[memory], data, self._types.get(memory))
-                    for memory, data in self._run(launch).items()
-                )
+                self._verdicts[key] = not self.failure and self._matches(self._run(launch, early=True))
             except (InputError, ValueError):  # shapes that no longer match are a ValueError
                 self._verdicts[key] = False
         return self._verdicts[key]
+
+    def _matches(self, memories: Mapping[str, Array], *, so_far: bool = False) -> bool:
+        return all(_alike(self._expected[key], data, self._types.get(key), so_far) for key, data in memories.items())
 
     def observe(self, watch: Watch) -> None:
         """Runs the launch again, and shows `watch` each op with its operands."""
         if not self.failure:
             self._run(self._launch, watch)
 
-    def _run(self, launch: TileLaunch, watch: Watch | None = None) -> dict[str, Array]:
+    def _run(self, launch: TileLaunch, watch: Watch | None = None, *, early: bool = False) -> dict[str, Array]:
+        """With `early`, a wrong value ends the run soon after it is stored."""
         buffers = {buffer.allocation.memory: buffer.snapshot() for buffer in launch.buffers}
         for memory, buffer in buffers.items():
             if memory in self._write_only:
@@ -60,7 +62,12 @@ class Reference:
         ops = count()
 
         def counted(op: Op, operands: Sequence[Any]) -> None:
-            if next(ops) > self._most_ops:
+            number = next(ops)
+            if early and number in _LOOKS:
+                stored = {key: each.memory.data for key, each in buffers.items() if key in self._write_only}
+                if not self._matches(stored, so_far=True):
+                    raise InputError("it gives other values")
+            if number > self._most_ops:
                 raise InputError("its programs wait for each other")
             if watch:
                 watch(op, operands)
@@ -69,18 +76,22 @@ class Reference:
         return {memory: each.memory.data for memory, each in buffers.items() if self._written & {memory, None}}
 
 
-def _alike(expected: Array, found: Array, dtype: DType | None) -> bool:
-    if np.array_equal(expected, found):
-        return True
-    if dtype is None or dtype.kind != "float" or len(found) % dtype.numpy.itemsize:
-        return False
-    old, new = expected.view(dtype.numpy), found.view(dtype.numpy)
-    unwritten = np.full(dtype.numpy.itemsize, _UNWRITTEN, np.uint8).view(dtype.numpy)
-    tolerance = 1e-3 if dtype.bits >= 32 else 2e-2
+def _alike(expected: Array, found: Array, dtype: DType | None, so_far: bool) -> bool:
+    """With `so_far`, elements that have not been written pass."""
+    if dtype is None or len(found) % dtype.numpy.itemsize:
+        return so_far or np.array_equal(expected, found)
+    bits = np.dtype(f"u{dtype.numpy.itemsize}")
+    unwritten = np.full(bits.itemsize, _UNWRITTEN, np.uint8).view(bits)
+    old, new = expected.view(bits), found.view(bits)
+    differ = (old != new) & (new != unwritten) if so_far else old != new
+    if dtype.kind != "float" or not differ.any():
+        return not differ.any()
+
+    def numbers(elements: Array) -> Array:
+        return elements.view(dtype.numpy).astype(np.float64)
+
+    tolerance, sample = 1e-3 if dtype.bits >= 32 else 2e-2, old[:: max(len(old) // 4096, 1)]
     with np.errstate(all="ignore"):
-        sample = old[:: max(len(old) // 4096, 1)]
-        sizes = np.abs(sample[sample != unwritten].astype(np.float64))
+        sizes = np.abs(numbers(sample[sample != unwritten]))
         usual = np.median(sizes[np.isfinite(sizes)]) if np.isfinite(sizes).any() else 0
-        differ = old != new
-        old, new = old[differ].astype(np.float64), new[differ].astype(np.float64)
-        return np.allclose(new, old, tolerance, tolerance * usual, equal_nan=True)
+        return np.allclose(numbers(new[differ]), numbers(old[differ]), tolerance, tolerance * usual, equal_nan=True)

@@ -1,6 +1,6 @@
 """One launch under study: what it did, and the means to try changes on copies of its memory."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -9,6 +9,7 @@ from tiletick.advice.evidence import Evidence
 from tiletick.advice.reference import Reference
 from tiletick.advice.rewriting.structure import Structure
 from tiletick.sim.advice import LEAST_GAIN
+from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings, Target
@@ -24,7 +25,7 @@ _MOST_GROWTH = 40
 
 
 def snapshot(launch: AnyLaunch) -> AnyLaunch:
-    return replace(launch, buffers=[buffer.snapshot() for buffer in launch.buffers])  # type: ignore[return-value]
+    return replace(launch, buffers=[buffer.snapshot() for buffer in launch.buffers])
 
 
 def free(instruction: Instruction) -> Cost:
@@ -44,16 +45,20 @@ class Study:
         timeline: Timeline,
         target: Target,
         settings: Settings,
+        build: Callable[[Figures], Target],
         varying: Collection[int] = (),
     ) -> None:
         self.launch = launch
         """Its buffers hold what they did before it ran."""
         self.timeline = timeline
         self.target = target
+        self._build = build
         self.varying = varying
         """The positions of the scalar arguments that differ between the kernel's launches."""
         self.gaps: list[str] = []
         """Why some advice could not be looked for. They are reported under `unchecked`."""
+        self.shared: dict[Any, Any] = {}
+        """For advisors that build on each other's trials."""
         self.evidence = Evidence(timeline)
         self._limit = int(_MOST_GROWTH * self.evidence.instructions) + 200_000
         self._settings = replace(settings, max_instructions=min(settings.max_instructions, self._limit))
@@ -126,6 +131,16 @@ class Study:
         """The speedup if the instructions of these ops cost what `price` says, by default nothing."""
         timeline = self.time(self.launch, repriced=dict.fromkeys(sites, price))
         return 1 if timeline is None else min(self.speedup(timeline), self.speedup_at(0))
+
+    def bound_without(self, loops: Collection[Site]) -> float:
+        """The speedup if these loops took no time. The rest of the critical path would remain."""
+        return self.speedup_at(self.timeline.total_cycles * (1 - self.evidence.share(self.evidence.rows_within(loops))))
+
+    def bound_on(self, figures: Mapping[str, float]) -> float:
+        """The speedup of the same machine program on a chip with other figures, such as links that are never full."""
+        launch = snapshot(self.launch)
+        lowered = self.target.lower(launch) if isinstance(launch, TileLaunch) else launch
+        return self.speedup(self._build(self.target.figures.overridden(figures)).simulate(lowered, self._settings))
 
     def speedup_at(self, cycles: float) -> float:
         """The speedup if the launch took so many cycles, or as few as reading its input allows."""

@@ -6,6 +6,8 @@ from tiletick.advice.points import (
     constants,
     fallbacks,
     functions,
+    gpu,
+    links,
     merging,
     partitioning,
     reuse,
@@ -34,4 +36,6 @@ ADVISORS: dict[str, Sequence[Callable[[Study], Iterable[Advice]]]] = {
         reuse.load_order,
         sizes.tile_sizes,
     ),
+    "iluvatar": (gpu.coalescing, gpu.bank_conflicts, gpu.atomics, gpu.occupancy, gpu.tile_sizes),
+    "spatial": (links.hot_links,),
 }

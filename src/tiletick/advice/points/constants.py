@@ -29,7 +29,7 @@ def constexpr_arguments(study: Study) -> Iterator[Advice]:
         1,
         [*declared, *uses],
         f"The kernel learns {values} only at run time, and uses that on {lines(uses)}. {_effect(study, trial)}",
-        f"Declare {named(value.name for value in arguments)} as `tl.constexpr`; each new value then costs a compilation.",
+        f"Declare {named(value.name for value in arguments)} as `tl.constexpr`; a new value then compiles anew.",
         trial.speedup,
     )
 

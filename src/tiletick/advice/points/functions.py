@@ -1,6 +1,6 @@
 """Point 9: several ops that together compute a function of the library.
 
-They are known by what they compute: each chain of ops on one tile is run on probe values, and compared with each function.
+They are known by what they compute: each chain of ops on one tile is run on probe values.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,10 @@ from tiletick.sim.tiles.semantics import tile_function
 _LIBRARY = {
     **{name: f"libdevice.{name}" for name in ("round", "trunc", "tanh", "sinh", "cosh", "tan", "atan", "asin")},
     **{name: f"libdevice.{name}" for name in ("acos", "asinh", "acosh", "atanh", "log1p", "expm1", "log10", "cbrt")},
-    **{name: f"tl.{name}" for name in ("floor", "ceil", "exp", "exp2", "log", "log2", "sqrt", "rsqrt", "erf")},
-    **{"sin": "tl.sin", "cos": "tl.cos", "absf": "tl.abs", "roundeven": "libdevice.rint"},
+    **{name: f"tl.{name}" for name in ("floor", "ceil", "exp", "exp2", "log", "log2", "sqrt", "rsqrt")},
+    **{name: f"tl.{name}" for name in ("erf", "sin", "cos")},
+    "absf": "tl.abs",
+    "roundeven": "libdevice.rint",
 }
 _SIZES = np.geomspace(0.031, 5.3, 29)
 _TIES = np.array([0.5, 1.5, 2.5, -0.5, -1.5, -2.5])
@@ -71,7 +73,8 @@ def _matches(structure: Structure) -> Iterator[_Match]:
     expected = {name: _evaluate(name, lanewise[0], [probes], [F32, F32]) for name in _LIBRARY}
     found = []
     for argument in dict.fromkeys(x for op in lanewise for x in op.operands if x.shape and x.dtype.kind == "float"):
-        values, chain = {argument: probes.astype(argument.dtype.numpy)}, []
+        values = {argument: probes.astype(argument.dtype.numpy)}
+        chain: list[Op] = []
         for op in lanewise:
             numbers = [None if x in values else structure.number(x) for x in op.operands]
             known = all(x in values or number is not None for x, number in zip(op.operands, numbers))

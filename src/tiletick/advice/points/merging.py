@@ -69,8 +69,7 @@ def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterato
     )
     if not study.is_tiled:
         change = "Merge the loops into one, with larger tiles. The bound is that of the loops taking no time."
-        share = study.evidence.share(study.evidence.rows_within(set(loops)))
-        yield Advice(8, sites, evidence, change, study.speedup_at(study.timeline.total_cycles * (1 - share)), True)
+        yield Advice(8, sites, evidence, change, study.bound_without(loops), bound=True)
         return
     accesses = [op for op in study.structure.accesses if op.site in {each.site for each in traffic}]
     lanes = min(stretch, _MERGED_BYTES) // max(op.operands[0].dtype.numpy.itemsize for op in accesses)

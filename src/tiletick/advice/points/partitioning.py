@@ -7,6 +7,7 @@ import numpy as np
 
 from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.grids import dealt_out, looped
+from tiletick.advice.rewriting.structure import address_of
 from tiletick.advice.study import Study
 from tiletick.advice.wording import counted, lines, named
 from tiletick.sim.advice import Advice
@@ -14,6 +15,8 @@ from tiletick.sim.source import Site
 
 _FAR = 2
 """How many times more or fewer programs than cores are worth a word."""
+_WORTH_COMBINING = 1.2
+"""Below this, combining partial results would take what a split gains."""
 
 
 def _grid_sites(study: Study) -> list[Site]:
@@ -52,11 +55,7 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
     evidence = f"A grid of {counted(blocks, 'program')} leaves {seats - blocks} of {seats} cores idle."
     sites, ways = _grid_sites(study), seats // blocks
     if not study.is_tiled:
-        if loops := [site for site, count in trips.items() if count > 1]:
-            start, ways = study.timeline.block_cycles, min(ways, prod(trips[site] for site in loops))
-            change = f"Share the loop on {lines(loops)} among more blocks. The bound is that of a perfect split."
-            speedup = study.speedup_at(start + (study.timeline.total_cycles - start) / ways)
-            yield Advice(3, [*loops, *sites], evidence, change, speedup, bound=True)
+        yield from _perfect_split(study, evidence, ways)
         return
     structure, grid = study.structure, study.tiled.grid
     loops = [op for op in structure.named("for") if not structure.loops_around(op) and trips[op.site] > 1]
@@ -66,7 +65,10 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
         wider = [size * (ways if number == axis else 1) for number, size in enumerate(grid)]
         changes[study.changed(grid=tuple(wider))] = f"Launch {prod(wider)} programs."
     split = dealt_out(study.tiled, loop, min(ways, trips[loop.site])) if loop and grid[2] == 1 else None
-    if loop and split and not changes:
+    # Stores at loaded addresses could meet on other data.
+    stores = [op for op in structure.accesses if op.name == "store"]
+    scatters = structure.feeding((value for op in stores for value in address_of(op)), "load")
+    if loop and split and not changes and not scatters:
         changes[split] = f"Share the iterations of the loop on line {loop.site.line} among {prod(split.grid)} programs."
     sites += [loop.site] if loop else []
     if trial := study.best(*changes):
@@ -74,12 +76,21 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
     elif (smaller := Search.of(study).best_with_more_programs()) is not None:
         trial, settings = smaller
         yield Advice(3, sites, evidence, f"Set {settings}, on a grid of {prod(trial.launch.grid)}.", trial.speedup)
-    elif loop and loop.results and (trial := study.attempt(split)):
+    elif loop and loop.results and (trial := study.attempt(split)) and trial.speedup >= _WORTH_COMBINING:
         change = (
             f"Share the loop on line {loop.site.line} among {prod(trial.launch.grid)} programs, and combine their "
             "partial results by atomics or a second kernel. The bound leaves that step out."
         )
         yield Advice(3, sites, evidence, change, trial.speedup, bound=True)
+
+
+def _perfect_split(study: Study, evidence: str, ways: int) -> Iterator[Advice]:
+    trips, start = study.evidence.trips, study.timeline.block_cycles
+    if loops := [site for site, count in trips.items() if count > 1]:
+        shared = start + (study.timeline.total_cycles - start) / min(ways, prod(trips[site] for site in loops))
+        speedup = study.speedup_at(max(shared, study.evidence.first_result_cycle))
+        change = f"Share the loop on {lines(loops)} among more blocks. The bound is that of a perfect split."
+        yield Advice(3, loops, evidence, change, speedup, bound=True)
 
 
 def single_buffers(study: Study) -> Iterator[Advice]:

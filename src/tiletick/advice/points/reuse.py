@@ -70,9 +70,7 @@ def repeated_passes(study: Study) -> Iterator[Advice]:
 
 def _without_loops(study: Study, loops: set[Site]) -> float:
     if not study.is_tiled:
-        return study.speedup_at(
-            study.timeline.total_cycles * (1 - study.evidence.share(study.evidence.rows_within(loops)))
-        )
+        return study.bound_without(loops)
     draft = Draft(study.tiled)
     for loop in draft.named("for"):
         if loop.site in loops:

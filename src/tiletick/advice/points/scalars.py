@@ -81,7 +81,7 @@ def _bounded(study: Study, loops: Sequence[Site], others: Sequence[Site]) -> Adv
         "critical path.",
         "Work on tiles, with `tl.where` for branches and a reduction or a scan for what the loop carries. "
         "The bound is that of the loop taking no time.",
-        study.speedup_at(study.timeline.total_cycles * (1 - share)),
+        study.bound_without(loops),
         bound=True,
     )
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, prod
-from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
@@ -18,9 +17,11 @@ from tiletick.sim.tiles.program import TileLaunch, TileProgram
 from tiletick.sim.timeline import Timeline
 
 _LARGEST = 65536
-_SMALL_BYTES = 16384
-"""A transfer of this size has little fixed cost left to save."""
+_SMALL_SIZE, _SMALL_BYTES = 4096, 16384
+"""From this size, or this length of transfer, on, a better size is a matter of tuning."""
 _MOST_KNOBS = 4
+_LEVEL = 1.005
+"""After a step that gains less, further ones are not tried."""
 
 
 @dataclass(eq=False)
@@ -45,20 +46,20 @@ def _spelt(setting: Setting) -> str:
 
 
 class Search:
-    _searches: WeakKeyDictionary[Study, "Search"] = WeakKeyDictionary()
-
     def __init__(self, study: Study) -> None:
-        self._study: Study = proxy(study)
+        self._study = study
         self._trials: dict[frozenset[tuple[Knob, int]], Trial | None] = {}
 
     @classmethod
     def of(cls, study: Study) -> "Search":
         """Several advisors share the trials."""
-        return cls._searches.setdefault(study, cls(study))
+        search: Search = study.shared.setdefault(cls, cls(study))
+        return search
 
     @cached_property
     def knobs(self) -> list[Knob]:
-        recipe, found = self._study.tiled.recipe, []
+        recipe = self._study.tiled.recipe
+        found: list[Knob] = []
         constants = recipe.constants if recipe else {}
         candidates = [Knob(name, value) for name, value in constants.items() if 0 < value <= _LARGEST]
         sizes = {op.results[0].shape[0] for op in self._study.structure.named("arange")}
@@ -69,6 +70,11 @@ class Search:
                 found.append(knob)
             explained.update(knob.reshaped)
         return found
+
+    @property
+    def _leaves_cores_idle(self) -> bool:
+        """Only then does it matter how many rows a program loops over."""
+        return self._study.evidence.blocks < max(self._study.timeline.hardware.core_counts.values())
 
     def _is_free(self, knob: Knob, explained: set[Site]) -> bool:
         before = self._study.structure
@@ -84,7 +90,7 @@ class Search:
             if knob.name is None and explained.issuperset(knob.reshaped):
                 return False
             axes = [axis for axis in range(3) if _strides(before, axis) != _strides(after, axis)]
-            if not knob.reshaped and not (axes and before.named("for")):
+            if not knob.reshaped and not (axes and before.named("for") and self._leaves_cores_idle):
                 return False
             for knob.axis in [*axes, None]:
                 launch = self._launch({knob: value})
@@ -106,10 +112,17 @@ class Search:
             Draft(self._study.changed(program)),
             {**{old - 1: new - 1 for old, new in sizes.items()}, **sizes},
         )
+        steps = {loop: draft.number(loop.operands[2]) for loop in draft.named("for")}
         draft.retype(lambda tile: tile._replace(shape=tuple(sizes.get(size, size) for size in tile.shape)))
         for op in draft.named("constant"):
             if op.results[0].dtype.kind != "float" and op.attributes["value"] in numbers:
                 op.attributes = {"value": numbers[op.attributes["value"]]}
+        for loop in draft.named("for"):  # a step of so many programs' tiles
+            step = steps[loop]
+            if old := next((size for size in sizes if step and step > size and step % size == 0), None):
+                with draft.before(loop) as b:
+                    longer = b.constant(step // old * sizes[old], loop.operands[2].dtype)
+                loop.operands = [*loop.operands[:2], longer.value, *loop.operands[3:]]
         return draft.finish().program
 
     def _launch(self, setting: Setting) -> TileLaunch | None:
@@ -128,13 +141,16 @@ class Search:
 
     def walk(self, knob: Knob, factor: float, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
         """Scales one size for as long as that fits and does not get slower."""
-        steps, value = [], knob.value
+        steps: list[tuple[Trial, Setting]] = []
+        value = knob.value
         while 1 <= (value := int(value * factor)) <= _LARGEST:
             setting = {**start, knob: value}
             trial = self.trial(setting)
             if trial is None or trial.speedup <= reached:
                 break
             steps.append((trial, setting))
+            if trial.speedup < reached * _LEVEL:
+                break
             reached = trial.speedup
         return steps
 
@@ -185,7 +201,8 @@ def tile_sizes(study: Study) -> Iterator[Advice]:
     alone = {knob: steps for knob in knobs if (steps := search.scale(knob, {})) and steps[-1][0].speedup >= LEAST_GAIN}
     growing = [knob for knob, steps in alone.items() if steps[0][1][knob] > knob.value]
     longest = max(int(traffic.size.max()) for traffic in study.evidence.traffic)
-    if len(growing) == 1 and longest < _SMALL_BYTES and (best := search.pick(alone[growing[0]])):
+    is_small = len(growing) == 1 and growing[0].value < _SMALL_SIZE and longest < _SMALL_BYTES
+    if is_small and (best := search.pick(alone[growing[0]])):
         [knob], (trial, setting) = growing, best
         tried = ", ".join(f"{each[knob]} takes {step.timeline.time_us:.1f} us" for step, each in alone[knob])
         evidence = (
@@ -218,5 +235,5 @@ def _sites(study: Study, knobs: Sequence[Knob]) -> list[Site]:
     recipe, sites = study.tiled.recipe, [site for knob in knobs for site in knob.reshaped]
     if not recipe:
         return sites
-    declared = [recipe.parameters[knob.name] for knob in knobs if knob.name in recipe.parameters]
+    declared = [recipe.parameters[knob.name] for knob in knobs if knob.name and knob.name in recipe.parameters]
     return [*declared, *sites, *filter(None, [recipe.launched_at])]

@@ -22,6 +22,7 @@ from tiletick.sim.tiles.addresses import BlockAccess, recognise
 from tiletick.sim.tiles.program import TileLaunch
 
 _BLOCK_BYTES = 32
+_COLUMN_STRIDE = 8
 _DOMINANT = 1.5
 """Where ideal transfers gain this much, the kernel is worth tiling anew, which changes the rest of it too."""
 
@@ -69,7 +70,7 @@ def strided_axis(study: Study) -> Iterator[Advice]:
         return
     sites = [traffic.site for traffic in strided]
     strides = {_last_stride(described[site]) for site in sites if site in described} - {1}
-    apart = f" are {strides.pop()} apart" if len(strides) == 1 and isinstance(min(strides), int) else " lie apart"
+    apart = f" are {min(strides)} apart" if len(strides) == 1 and isinstance(min(strides), int) else " lie apart"
     evidence = (
         f"Along the tile's last axis, the elements of {named(t.buffer for t in strided)}{apart} in memory, so they "
         f"move one short burst at a time: {study.evidence.cost_of(sites)}."
@@ -83,8 +84,9 @@ def strided_axis(study: Study) -> Iterator[Advice]:
                 change = f"On {lines(sites)}, put the contiguous axis last, and turn the tile on chip with `tl.trans`."
             yield Advice(2, sites, evidence, change, trial.speedup)
             return
+    walks_columns = any(not isinstance(stride, int) or abs(stride) >= _COLUMN_STRIDE for stride in strides)
     change = "Make the contiguous axis the tile's last: take whole rows, and split or reduce them on chip."
-    if (speedup := study.bound(sites, in_bulk(study))) >= _DOMINANT and study.is_tiled:
+    if (speedup := study.bound(sites, in_bulk(study))) >= _DOMINANT and walks_columns:
         speedup, basis = study.speedup_at(0), "a kernel that only reads its input once"
     else:
         basis = "these transfers at their best rate"
@@ -135,11 +137,12 @@ def discrete_access(study: Study) -> Iterator[Advice]:
         lookups = [traffic for traffic in lookups if traffic not in cured]
     # A lookup of whole rows is already a transfer for each, and a larger table has no better place.
     if lookups := [traffic for traffic in lookups if traffic.form.note != "row by row"]:
-        change = (
-            "Move adjacent elements in bulk, in pieces that fit in UB, and rearrange them there with `tl.gather`. "
-            "The bound is that of these accesses as bulk transfers."
-        )
-        speedup = study.bound((traffic.site for traffic in lookups), in_bulk(study))
+        change = "Move adjacent elements in bulk, in pieces that fit in UB, and rearrange them there with `tl.gather`."
+        if loops := {traffic.loops[-1] for traffic in lookups if traffic.loops and not traffic.near}:
+            speedup, basis = study.bound_without(loops), "the loop taking no time"
+        else:
+            speedup, basis = study.bound((each.site for each in lookups), in_bulk(study)), "bulk transfers"
+        change += f" The bound is that of {basis}."
         yield Advice(4, _with_indices(study, lookups), _one_by_one(study, lookups), change, speedup, bound=True)
 
 
@@ -153,9 +156,10 @@ def _scalar_lookups(structure: Structure) -> Iterator[Op]:
     addressing = structure.sources(value for op in structure.accesses for value in address_of(op))
     for op in structure.accesses:
         loops = structure.loops_around(op)
-        if op.name != "atomic" and prod(shape_of(op)) == 1 and loops and addressing.isdisjoint(op.results):
-            if any(structure.varies(index.results, loops[0]) for index in structure.feeding(address_of(op), "load")):
-                yield op
+        if op.name == "atomic" or prod(shape_of(op)) > 1 or not loops or not addressing.isdisjoint(op.results):
+            continue
+        if any(structure.varies(index.results, loops[0]) for index in structure.feeding(address_of(op), "load")):
+            yield op
 
 
 def _with_indices(study: Study, traffic: Sequence[Traffic]) -> list[Site]:

@@ -1,0 +1,23 @@
+"""Point 3, core partitioning: a program for each core, with a loop over the rows.
+
+tiletick advise examples/advice/03_partitioning_improved.py
+"""
+
+import numpy as np
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def exponential(x, out, rows, WIDTH: tl.constexpr):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        at = row * WIDTH + tl.arange(0, WIDTH)
+        tl.store(out + at, tl.exp(tl.load(x + at)))
+
+
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    x = random.random((480, 1024), np.float32)
+    out = np.zeros_like(x)
+    exponential[(48,)](x, out, len(x), WIDTH=1024)
+    np.testing.assert_allclose(out, np.exp(x), rtol=1e-6)

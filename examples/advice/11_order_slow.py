@@ -1,0 +1,26 @@
+"""Point 11, load order: the load of `x` is behind one that waits for the last store.
+
+tiletick advise examples/advice/11_order_slow.py
+"""
+
+import numpy as np
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def decay(state, x, steps, WIDTH: tl.constexpr):
+    for step in range(steps):
+        at = (tl.program_id(0) * steps + step) * WIDTH + tl.arange(0, WIDTH)
+        old = tl.load(state + at)
+        new = tl.load(x + at)  # slow
+        tl.store(state + at, old * 0.5 + new)
+
+
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    before = random.random((48 * 8, 2048), np.float32)
+    x = random.random(before.shape, np.float32)
+    state = before.copy()
+    decay[(48,)](state, x, 8, WIDTH=2048)
+    np.testing.assert_array_equal(state, before * 0.5 + x)
