@@ -19,6 +19,8 @@ class Conditions(NamedTuple):
 
     figures: Mapping[str, float] = {}
     compiler: str | None = None
+    whole: bool = False
+    """Simulate even the largest rows, and at their full size."""
 
 
 UNCHANGED = Conditions()
@@ -43,14 +45,15 @@ def simulate(
     target: Target,
     *,
     exact: bool = False,
+    values: bool = False,
     launch: Mapping[str, Any] | None = None,
     arguments: Sequence[str] = (),
     **options: Any,
 ) -> Result:
-    """`options` are for the frontend. Values are computed only where a path or an address needs them."""
+    """`options` are for the frontend. Without `values`, only those that a path or an address needs are computed."""
     data = text.encode() if isinstance(text, str) else text
     request = Request(name, data, parse_launch(launch) if launch else None, options, arguments)
-    simulation = Simulation(target, Settings(values=False, exact=exact))
+    simulation = Simulation(target, Settings(values=values, exact=exact))
     for workload in plugins().workloads(request):
         workload.run(simulation, {})
     if any((timeline.rows.state == State.STUCK).any() for timeline in simulation.timelines):

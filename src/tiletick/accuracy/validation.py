@@ -124,18 +124,18 @@ def validate(
     root, found = Path(path), Validation()
     tasks: list[tuple[Kind, Row]] = []
     files = _files(root)
-    if not (tables := [file for file in files if kind_of(file.absolute())]):
+    if not (tables := [file for file in files if kind_of(file)]):
         known = ", ".join(kind.pattern for kind in KINDS)
         raise InputError(f"holds no table of measurements. These are known: {known}", Site(str(root)))
     for file in files:
         if only and not any(part in file.as_posix() for part in only):
             continue
-        if not (kind := kind_of(file.absolute())):
+        if not (kind := kind_of(file)):
             if any(file.parent == table.parent for table in tables):
                 found.unscored[file.name] = why_unscored(file)
             continue
         rows = list(filter(chosen, read_table(file)))
-        if len(rows) > (limit := sample or kind.sample or len(rows)):
+        if len(rows) > (limit := sample or (not under.whole and kind.sample) or len(rows)):
             found.left_out[_name(file), "not in the sample; --all takes every row"] = len(rows) - limit
             rows = sorted(random.Random(0).sample(rows, limit), key=lambda row: row.line)
         tasks += [(kind, row) for row in rows]

@@ -1,6 +1,5 @@
 import argparse
 import json
-import sys
 
 from tiletick.accuracy import report
 from tiletick.accuracy.bench import Conditions
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--only", metavar="TEXT", action="append", default=[], help="only the tables with this in their path")
     rows = parser.add_mutually_exclusive_group().add_argument
     rows("--sample", metavar="N", type=count, help="at most so many rows of each table, the same in every run")
-    rows("--all", dest="sample", action="store_const", const=sys.maxsize, help="every row of the longest tables too")
+    rows("--all", action="store_true", help="every row of the longest tables too, and each at its full size")
     add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="in each target that has it")
     add("--compiler", choices=("own", "vendor"), help="what compiles the Triton kernels for Ascend")
     add("--rows", action="store_true", help="print every row too")
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    under, plugins = Conditions(dict(arguments.set), arguments.compiler), Plugins()
+    under, plugins = Conditions(dict(arguments.set), arguments.compiler, arguments.all), Plugins()
     for key in under.figures:
         if not any(key in plugins.target(name).figures for name in plugins.target_files):
             raise InputError(f"no target has a figure `{key}`; `tiletick targets NAME` lists them")

@@ -30,6 +30,12 @@ KINDS = (
     Kind("kernels_ascendc*.csv", "ascend_kernels.ladder"),
     Kind("kernels_triton*.csv", "ascend_triton.kernel"),
     Kind("kernels_library*.csv", "ascend_library.operator"),
+    Kind("iluvatar_fft*.csv", "iluvatar.example"),
+    Kind("iluvatar_topk*.csv", "iluvatar.example"),
+    Kind("iluvatar_other*.csv", "iluvatar.rate"),
+    Kind("noc-traces/index.csv", "tenstorrent_noc.trace"),
+    Kind("data_movement_*.csv", "tenstorrent_noc.sweep", sample=400),
+    Kind("multicast_schemes*.csv", "tenstorrent_noc.multicast_scheme"),
 )
 PEER = "peer_tilesim*.csv"
 NOT_MEASUREMENTS = {
@@ -37,12 +43,13 @@ NOT_MEASUREMENTS = {
     "chips.csv": "specifications",
     "model_parameters.csv": "other models' constants",
     "instr_camodel.csv": "from the vendor's simulator",
+    "dram_bandwidth_*.csv": "its rows give no positions of cores, or sizes of transfers",
     "ascend_optimisation_reports.csv": "its rows state no chip or shape",
 }
 
 
 def kind_of(file: Path) -> Kind | None:
-    return next((kind for kind in KINDS if fnmatch(file.as_posix().lower(), f"*/{kind.pattern}")), None)
+    return next((kind for kind in KINDS if Path(str(file.absolute()).lower()).match(kind.pattern)), None)
 
 
 def why_unscored(file: Path) -> str:
