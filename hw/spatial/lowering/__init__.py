@@ -8,7 +8,7 @@ from tiletick.hw.spatial.chip import Chip
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.problem import Problem
-from tiletick.hw.spatial.lowering.schedule import waves_of
+from tiletick.hw.spatial.lowering.schedule import Waves, waves_of
 from tiletick.hw.spatial.lowering.shortcut import sample_waves, skipped_cycles
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.lowering.wording import describe
@@ -47,19 +47,23 @@ class MappedLaunch(Launch):
         if sample is None:
             timeline = run(self, settings)
         else:
-            kernel, cores, *_ = space.assemble(mapping, waves.only(sample))
-            timeline = run(Launch(kernel, cores, self.arguments, self.buffers, self.library), settings)
-            timeline.exact, timeline.skipped_cycles = False, skipped_cycles(space, waves, sample, timeline)
+            timeline, head = (run(self._part(waves.only(sample.waves[:end])), settings) for end in (None, sample.head))
+            timeline.exact = False
+            timeline.skipped_cycles = skipped_cycles(space, waves, sample, timeline.cycles, head.cycles)
             timeline.time_us += timeline.skipped_cycles / timeline.hardware.clock_mhz
             timeline.unchecked.append(
-                f"{name}: {len(sample)} of {len(waves.programs)} waves were simulated and checked, and the time and "
+                f"{name}: {len(sample.waves)} of {len(waves.programs)} waves were simulated and checked, and the time and "
                 "the traffic of the others are extrapolated; --exact simulates them all"
             )
-            scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, waves.only(sample)), 1)
+            scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, waves.only(sample.waves)), 1)
         moved = sum(link.carried for link in timeline.links if link.place and link.place.way == "dram")
         figures = {"dram_bytes": round(moved * scale), "l1_bytes": self.l1_bytes, "waves": len(waves.programs)}
         timeline.remarks.insert(0, Remark(TOPIC, describe(space.problem, mapping), None, figures))
         return timeline
+
+    def _part(self, waves: Waves) -> Launch:
+        kernel, cores, *_ = self.space.assemble(self.mapping, waves)
+        return Launch(kernel, cores, self.arguments, self.buffers, self.library)
 
 
 class Lowering:

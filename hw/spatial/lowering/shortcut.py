@@ -1,19 +1,23 @@
 """The shortcut for launches of many waves: time a few that are spread over the launch, and scale by their work."""
 
-from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.hw.spatial.isa.context import COMPUTE
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed
 from tiletick.hw.spatial.lowering.space import Space
-from tiletick.sim.timeline import Timeline
 
 _LEAST_WAVES = 3
 _WORTHWHILE = 2
 _INSTRUCTIONS_A_TRANSFER = 8
+
+
+class Sample(NamedTuple):
+    waves: list[int]
+    head: int
+    """The first so many are also timed by themselves."""
 
 
 def effort(space: Space) -> float:
@@ -26,7 +30,7 @@ def effort(space: Space) -> float:
     return float(total)
 
 
-def sample_waves(space: Space, mapping: Mapping, count: int, budget: int) -> Sequence[int] | None:
+def sample_waves(space: Space, mapping: Mapping, count: int, budget: int) -> Sample | None:
     """None if all should be timed. Waves that share hoisted tiles are taken or left together."""
     unit = 1
     for load in space.problem.outline.loads:
@@ -40,20 +44,11 @@ def sample_waves(space: Space, mapping: Mapping, count: int, budget: int) -> Seq
     if units < _WORTHWHILE * timed:
         return None
     picks = [0, *(1 + (np.arange(timed - 1) + 0.5) * (units - 1) / (timed - 1)).astype(int).tolist()]
-    return [pick * unit + wave for pick in picks for wave in range(unit)]
+    return Sample([pick * unit + wave for pick in picks for wave in range(unit)], max(timed // 3, 1) * unit)
 
 
-def skipped_cycles(space: Space, waves: Waves, sample: Sequence[int], timeline: Timeline) -> int:
-    """The waves after the first give the pace, since it alone has to fill the pipeline."""
+def skipped_cycles(space: Space, waves: Waves, sample: Sample, cycles: int, head_cycles: int) -> int:
+    """The pace is what the sample takes beyond its head alone, which fills the pipeline and empties it too."""
     work = ((space.estimate.work[waves.programs] + 1) * waves.active).sum((1, 2))
-    rows, iterations = timeline.rows, timeline.iterations
-    wave = np.arange(len(iterations.parent))
-    while (outer := iterations.parent[wave] >= 0).any():
-        wave = np.where(outer, iterations.parent[wave], wave)
-    mine = (timeline.threads.stream[rows.thread] == timeline.streams.index(COMPUTE)) & (rows.iteration >= 0)
-    ends = np.zeros((2, len(timeline.threads.stream)))
-    later = iterations.number[wave[rows.iteration[mine]]] > 0
-    np.maximum.at(ends, (later.astype(int), rows.thread[mine]), rows.end[mine])
-    # Cores do not keep in step, so it is the slowest one's pace that counts.
-    steady = float((ends[1] - ends[0]).max(initial=0))
-    return round(steady * float(work.sum() - work[list(sample)].sum()) / max(float(work[list(sample[1:])].sum()), 1))
+    timed, head = float(work[sample.waves].sum()), float(work[sample.waves[: sample.head]].sum())
+    return round(max(cycles - head_cycles, 0) * (float(work.sum()) - timed) / max(timed - head, 1))

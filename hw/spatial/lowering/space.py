@@ -115,7 +115,7 @@ class Space:
     def placements(self) -> list[Placement]:
         """One of each kind: placements that use the array and share the loads alike count as the same."""
         problem, kinds = self.problem, dict[object, Placement]()
-        found = [self.baseline.placement, *(p for axes in problem.arrangements for p in self._placements(axes))]
+        found = [self.baseline.placement, *(p for axes in problem.arrangements for p in self.placements_of(axes))]
         waves = {placement: prod(problem.wave_counts(placement).values()) for placement in found}
         for placement in (p for p in found if waves[p] <= _SPARE_WAVES * min(waves.values())):
             groups = [problem.group(placement, load, FULL) for load in self._chosen]
@@ -132,7 +132,7 @@ class Space:
 
         return sorted(kinds.values(), key=traffic)[:_MOST_PLACEMENTS]
 
-    def _placements(self, axes: Axes) -> Iterator[Placement]:
+    def placements_of(self, axes: Axes) -> Iterator[Placement]:
         chip = self.problem.chip
         for columns in _factorings(axes.sizes, chip.columns):
             sizes = _left(axes.sizes, columns)

@@ -1,0 +1,91 @@
+"""Whatever the mapping, the values are the interpreter's and the checker finds nothing."""
+
+import random
+
+import numpy as np
+import pytest
+from mapping.reuse_kernels import CASES, floats, launch_and_output, matmul_case
+
+from tiletick.hw.spatial.lowering import mapped
+from tiletick.hw.spatial.lowering.mapping import Fetch, Mapping
+from tiletick.mapping.file import MappingFile
+from tiletick.plugins import Plugins
+from tiletick.sim.protocols import Settings
+from tiletick.sim.tiles.interpreter import interpret
+from tiletick.traces.checks import check_timeline
+
+# Few cores, so that small launches have several waves, and idle cores in the last.
+SMALL = Plugins().target("wormhole", {"cores.columns": 4, "cores.rows": 3})
+
+
+def faults(timeline):
+    return [(f.kind, f.message) for f in check_timeline(timeline, notes=False).findings if f.severity != "note"]
+
+
+def random_mapping(space, rng):
+    problem = space.problem
+    axes = rng.choice(problem.arrangements[:1] * 3 + problem.arrangements)
+    placement = rng.choice(list(space.placements_of(axes)))
+    loads = tuple(
+        Fetch(
+            rng.choice(problem.sources(placement, load)) if number < 8 else "own",
+            rng.randint(0, len(problem.loops(placement, load))) if number < 8 else 0,
+            rng.randint(1, 3),
+            rng.choice(("reader", "writer")),
+        )
+        for number, load in enumerate(problem.outline.loads)
+    )
+    return Mapping(placement, loads, rng.randint(1, 2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", CASES)
+def test_any_mapping_gives_the_right_values_and_no_finding(name, seed):
+    reference, expected = launch_and_output(CASES[name]())
+    interpret(reference)
+    launch, found = launch_and_output(CASES[name]())
+    space = SMALL.lowering.space(launch)
+    mapping = random_mapping(space, random.Random(seed))
+    assert faults(SMALL.simulate(mapped(space, mapping), Settings())) == [], mapping
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=str(mapping))
+
+
+def test_a_grouped_program_id_is_split_into_the_tiles_it_stands_for():
+    problem = SMALL.lowering.space(launch_and_output(matmul_case())[0]).problem
+    axes = problem.arrangements[0]
+    by_size = {size: axis for axis, size in axes.sizes.items()}
+    assert sorted(by_size) == [5, 7]
+    assert [axes.ignored[load] for load in problem.outline.loads] == [{by_size[5]}, {by_size[7]}, {by_size[7]}]
+
+
+def test_dram_traffic_is_what_the_mapping_implies():
+    space = SMALL.lowering.space(launch_and_output(matmul_case(192, 256, 64, 32))[0])
+    loads = {"a": {"source": "row", "hoist": 2}, "b": {"source": "column"}, "bias": {"source": "column"}}
+    given = {"format": 1, "kernel": "", "rows": {"i": 3}, "columns": {"j": 4}, "waves": ["i", "j"], "loads": loads}
+    moved = [
+        SMALL.simulate(mapped(space, mapping), Settings(values=False)).remarks[0].figures["dram_bytes"]
+        for mapping in (space.baseline, MappingFile(given).mapping(space))
+    ]
+    assert moved[0] == 4 * (48 * (2 * 32 * 64 + 32) + 192 * 256)
+    assert moved[1] == 4 * (192 * 64 + 2 * (64 * 256 + 256) + 192 * 256)  # a once; b and bias once for each wave of i
+
+
+def test_a_read_past_the_end_is_a_bounds_finding_at_its_line():
+    kernel, arguments, grid, tile = matmul_case()
+    arguments[2] = floats(39, 70)
+    launch, _ = launch_and_output((kernel, arguments, grid, tile))
+    (finding,) = check_timeline(SMALL.simulate(SMALL.lower(launch), Settings()), notes=False).findings
+    assert finding.kind == "bounds"
+    site = finding.labels[0].site
+    assert "right = tl.load(b" in launch.program.sources[site.file].split("\n")[site.line - 1]
+
+
+def test_the_shortcut_over_waves_is_declared_and_close():
+    launch = SMALL.lower(launch_and_output(matmul_case(768, 512, 64, 32))[0])
+    whole, sampled = (
+        SMALL.simulate(launch, Settings(values=False, exact=exact, sample_instructions=5000)) for exact in (True, False)
+    )
+    assert not sampled.exact and "waves were simulated" in sampled.unchecked[-1] and len(sampled) < len(whole) / 2
+    assert faults(sampled) == []
+    assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.05)
+    assert sampled.remarks[0].figures["dram_bytes"] == pytest.approx(whole.remarks[0].figures["dram_bytes"], rel=0.01)
