@@ -77,6 +77,11 @@ def test_tiletick_frontends_get_the_machine_and_the_checks():
     assert [(finding.kind, finding.lines) for finding in result.findings] == [("redundant-sync", [n]) for n in (1, 2)]
 
 
+def test_a_frontend_may_read_what_begins_like_a_saved_timeline():
+    with pytest.raises(kit.InputError, match="no pipe 'PK'"):
+        tiletick.simulate("k.json", text="PK", plugins=[Streams()])
+
+
 def test_tiletick_targets_bring_their_own_files():
     program = one_op(60_000, lambda b, tile: None)
     assert [finding.kind for finding in kit.simulate(program, target="Ascend910B3").findings] == ["capacity"]

@@ -87,7 +87,7 @@ def guarded_op(plugin: Plugin, name: str, op: CustomOp) -> CustomOp:
 class GuardedWorkload:
     def __init__(self, plugin: Plugin, workload: Any) -> None:
         require_methods(workload, "a workload", "run")
-        self._plugin, self._inner = plugin, workload
+        self._plugin, self.inner = plugin, workload
         self.label = str(workload.label)
         self.target = None if workload.target is None else str(workload.target)
         self.steering = list(workload.steering)
@@ -97,7 +97,7 @@ class GuardedWorkload:
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         with self._plugin.blamed(f"running {self.label}"):
-            outputs = self._inner.run(runner, scalars)
+            outputs = self.inner.run(runner, scalars)
             if not isinstance(outputs, Mapping) or not all(map(callable, outputs.values())):
                 raise ContractError("`run` must return a dict of functions, which give the outputs")
             return outputs

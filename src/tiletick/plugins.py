@@ -45,6 +45,13 @@ class Plugins(Registry):
     def frontend(self, request: Request, name: str | None = None) -> Frontend:
         return next(self._readers(request, name)).item
 
+    def claims(self, request: Request, name: str | None = None) -> bool:
+        """Whether somebody else's frontend takes the input."""
+        theirs = {key: offer for key, offer in self.frontends.items() if not offer.plugin.is_ours}
+        if name:
+            return name.lower() in theirs
+        return not request.name.lower().endswith(".npz") and any(_accepts(*offer, request) for offer in theirs.values())
+
     def workloads(self, request: Request, name: str | None = None) -> Sequence[Workload]:
         """From the first frontend that takes the input and does not break on it."""
         failures: list[PluginError] = []

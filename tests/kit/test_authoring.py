@@ -1,5 +1,6 @@
 """The template, the tutorial, and what the docs promise."""
 
+import csv
 import json
 import os
 import re
@@ -29,6 +30,11 @@ def test_a_new_plugin_passes_its_tests(cli, install_project, tmp_path):
     assert (listed["package"], listed["frontends"]) == ("tiletick-my_lang", ["my_lang"])
     assert listed["file"] == str(tmp_path / "My_Lang/src/tiletick_my_lang/__init__.py")
     pytest_in(tmp_path / "My_Lang")
+    varied = ("--vary", "grid=1,8", "--vary", "multibuffer=false,true")
+    assert cli("sweep", "My_Lang/examples/example.my_lang", *varied, "-j", "1", "-o", "swept")[0] == 0
+    with open("swept/sweep.csv", newline="") as table:
+        times = {(row["grid"], row["multibuffer"].lower()): float(row["time_us"]) for row in csv.DictReader(table)}
+    assert times["1", "false"] > times["1", "true"] > times["8", "true"]
 
 
 @pytest.mark.parametrize(

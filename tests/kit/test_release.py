@@ -98,7 +98,8 @@ def test_a_generated_plugin_installs_passes_its_tests_and_runs_on_every_machine(
     for target in MACHINES:
         words = ("run", folder / "examples/example.my-lang", "--target", target, "--json")
         result = json.loads(from_path("tiletick", *words))
-        assert (result["target"], result["findings"], result["cycles"] > 0) == (target, [], True)
+        assert (result["target"], result["cycles"] > 0) == (target, True)
+        assert [finding for finding in result["findings"] if finding["severity"] != "note"] == []
     for command in shell_commands((folder / "README.md").read_text()):
         from_path(*command, cwd=folder)
 

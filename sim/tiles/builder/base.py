@@ -172,10 +172,13 @@ class BaseBuilder:
         return self.lanewise(chosen, x, y)
 
     def maximum(self, a: Operand, b: Operand) -> Expr:
-        return self.binary("max", a, b)
+        """As in numpy, a NaN is passed on."""
+        x, y = self._alike(a, b)
+        return self.lanewise("maximumf", x, y) if x.dtype.kind == "float" else self.binary("max", x, y)
 
     def minimum(self, a: Operand, b: Operand) -> Expr:
-        return self.binary("min", a, b)
+        x, y = self._alike(a, b)
+        return self.lanewise("minimumf", x, y) if x.dtype.kind == "float" else self.binary("min", x, y)
 
     def compare(self, ordering: str, a: Operand, b: Operand) -> Expr:
         x, y = self._alike(a, b)

@@ -10,7 +10,7 @@ from tiletick.kit.streams import StreamProgram
 from tiletick.sim.dataflow import Dataflow, Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch import Launch
-from tiletick.sim.launch_file import LaunchFile, parse_launch
+from tiletick.sim.launch_file import BufferSpec, LaunchFile, parse_launch
 from tiletick.sim.program import Region, Value
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.source import InputError, Site
@@ -40,7 +40,9 @@ def workload(
         raise InputError('"options" must be an object keyed by name', launch.site("options"))
     launch = replace(launch, grid=launch.grid if launch.has_grid else own.grid)
     programs = [_with_source(each, request) for each in programs_of(program)]
-    return _Built(programs, launch, from_python(arguments or {}, site), {**(options or {}), **chosen}, target, site)
+    return BuiltWorkload(
+        programs, launch, from_python(arguments or {}, site), {**(options or {}), **chosen}, target, site
+    )
 
 
 def programs_of(program: Program | Sequence[Program]) -> Sequence[Program]:
@@ -50,7 +52,7 @@ def programs_of(program: Program | Sequence[Program]) -> Sequence[Program]:
     return programs
 
 
-class _Built:
+class BuiltWorkload:
     def __init__(
         self,
         programs: Sequence[Program],
@@ -61,7 +63,8 @@ class _Built:
         site: Site,
     ) -> None:
         self.label, self.target = ", ".join(dict.fromkeys(program.name for program in programs)), target
-        self._programs, self._launch, self._options, self._site = programs, launch, options, site
+        self._programs, self._launch, self._site = programs, launch, site
+        self.grid, self.options = launch.grid, options
         bodies = [body for program in programs for body in _bodies(program)]
         for body in bodies:
             _require_scopes(body, set())
@@ -75,6 +78,11 @@ class _Built:
             if name in self._open and not launch.arguments and value.dtype.kind != "float" and _steers(name, bodies)
         ]
 
+    @property
+    def arguments(self) -> dict[str, BufferSpec | int | float | None]:
+        """By name. None stands for a scalar that is given no value."""
+        return {**dict.fromkeys(self._open), **{name: given.value for name, given in self._given.items()}}
+
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         given = self._given | self._signature.match([Given(*pair, self._site) for pair in scalars.items()])
         missing = [name for name in self._open if name not in given]
@@ -85,9 +93,9 @@ class _Built:
         for program in self._programs:
             values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]
             if isinstance(program, TileProgram):
-                runner.launch(TileLaunch(program, self._launch.grid, values, binding.buffers, self._options))
+                runner.launch(TileLaunch(program, self.grid, values, binding.buffers, self.options))
             else:
-                launch = Launch(program.kernel, prod(self._launch.grid), values, binding.buffers)
+                launch = Launch(program.kernel, prod(self.grid), values, binding.buffers)
                 runner.launch(self._synchronised(launch, runner, program.autosync))
         return binding.outputs
 
@@ -96,7 +104,7 @@ class _Built:
         if not hasattr(target, "synchronise"):
             cause = f"{launch.kernel.name} is made of Ascend's instructions, which {target.figures.name} cannot run"
             raise InputError(f"{cause}; a tile program runs on every machine", self._site)
-        return target.synchronise(launch, **self._options) if autosync else launch
+        return target.synchronise(launch, **self.options) if autosync else launch
 
 
 def _bodies(program: Program) -> list[Region]:

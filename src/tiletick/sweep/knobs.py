@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
@@ -10,6 +11,7 @@ from typing import Any
 
 from tiletick.frontends.hivm.signature import GRID, Signature
 from tiletick.frontends.hivm.workloads import KernelWorkload
+from tiletick.kit.workloads import BuiltWorkload
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.protocols import Request, Workload
 
@@ -33,14 +35,20 @@ class Knobs:
 def knobs_of(request: Request, workload: Workload) -> Knobs:
     file = request.launch
     knobs = Knobs(_launch(file) if file else {}, takes_grid=file is not None)
-    if isinstance(workload, KernelWorkload):
+    arguments: Mapping[str, Any] = file.arguments if file else {}
+    if isinstance(built := getattr(workload, "inner", None), BuiltWorkload):
+        arguments = {name: value for name, value in built.arguments.items() if value is not None}
+        knobs.launch = {"args": {}, **knobs.launch, "grid": list(built.grid), "options": dict(built.options)}
+        knobs.keys = {name: name for name in built.arguments}
+        knobs.takes_grid = knobs.takes_options = True
+    elif isinstance(workload, KernelWorkload):
         _add_hivm(knobs, workload, file)
     elif file and request.name.lower().endswith(".py"):
         _add_triton(knobs, request, file, workload.label)
     elif file:
         knobs.keys = {key: key for key in file.arguments}
     for name, key in knobs.keys.items():
-        value = file.arguments.get(key, ...) if file else ...
+        value = arguments.get(key, ...)
         if isinstance(value, BufferSpec):
             knobs.shapes[f"{name}.size"] = prod(value.shape)
             knobs.shapes |= {f"{name}.shape[{axis}]": size for axis, size in enumerate(value.shape)}
