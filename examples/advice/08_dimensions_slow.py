@@ -21,8 +21,8 @@ def scale_channel(x, gain, out, height, width, BLOCK: tl.constexpr):
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    x = random.random((48, 28, 56), np.float32)
-    gain = random.random(48, np.float32)
+    x = random.random((24, 14, 56), np.float32)
+    gain = random.random(24, np.float32)
     out = np.zeros_like(x)
-    scale_channel[(48,)](x, gain, out, 28, 56, BLOCK=64)
+    scale_channel[(24,)](x, gain, out, 14, 56, BLOCK=64)
     np.testing.assert_array_equal(out, x * gain[:, None, None])

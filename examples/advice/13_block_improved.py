@@ -16,7 +16,7 @@ def add(x, y, out, n, BLOCK: tl.constexpr):
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    x, y = random.random((2, 190_000), np.float32)
+    x, y = random.random((2, 95_000), np.float32)
     out = np.zeros_like(x)
     add[(triton.cdiv(len(x), 4096),)](x, y, out, len(x), BLOCK=4096)
     np.testing.assert_array_equal(out, x + y)

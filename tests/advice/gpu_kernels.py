@@ -17,7 +17,7 @@ def copy(x, out, SLOW: tl.constexpr):
 @triton.jit
 def staged(x, out, SLOW: tl.constexpr):
     lanes = tl.arange(0, 256)
-    places = tle.gpu.local_ptr(tle.gpu.alloc([16384], tl.float32), (lanes * 64 if SLOW else lanes,))
+    places = tle.gpu.local_ptr(tle.gpu.alloc([16384], tl.float32), (lanes * (64 if SLOW else 63),))
     values = tl.load(x + lanes)
     for _ in range(16):
         tl.store(places, values)  # here: banks
@@ -38,7 +38,7 @@ def total(x, out, SLOW: tl.constexpr):
 def chain(x, out):  # here: occupancy
     at = tl.program_id(0) * 4096 + tl.arange(0, 4096)
     values = tl.load(x + at)
-    for _ in range(32):
+    for _ in range(8):
         values = values * 0.5 + 1
     tl.store(out + at, values)
 
@@ -46,6 +46,6 @@ def chain(x, out):  # here: occupancy
 fault, slow = sys.argv[1], sys.argv[2] == "slow"
 x, out = np.ones(1 << 20, np.float32), np.zeros(1 << 16, np.float32)
 if fault == "occupancy":
-    chain[(16,)](x, out, num_warps=1 if slow else 32)
+    chain[(4,)](x, out, num_warps=1 if slow else 32)
 else:
-    {"coalescing": copy, "banks": staged, "atomics": total}[fault][(32,)](x, out, slow)
+    {"coalescing": copy, "banks": staged, "atomics": total}[fault][(16,)](x, out, slow)

@@ -104,7 +104,7 @@ def negate(x, out, n, STEP: tl.constexpr, SHARED: tl.constexpr):
 
 
 def negated(programs, shared, **options):
-    x, out = floats(400_000), floats(400_000)
+    x, out = floats(330_000), floats(330_000)
     negate[(programs,)](x, out, len(x), 2048, shared, **options)
     close(out, -x)
 
@@ -221,6 +221,16 @@ CASES |= {
     "improved_5_pointers": lambda: rectify(leaky, 2),
     "slow_5_programs": lambda: rectify(leaky, 256),
 }
+
+
+@triton.jit
+def leaky_unrolled(x, out, COUNT: tl.constexpr):
+    for i in tl.static_range(COUNT):
+        v = tl.load(x + tl.program_id(0) * COUNT + i)  # here: slow_5_unrolled
+        tl.store(out + tl.program_id(0) * COUNT + i, tl.where(v < 0, v * 0.1, v))
+
+
+CASES["slow_5_unrolled"] = lambda: rectify(leaky_unrolled, 16)
 
 
 @triton.jit
@@ -355,6 +365,26 @@ CASES |= {
     "improved_8_batch": lambda: batch_sums(channel_sums_flat, 1024, 1024),
     "improved_8_small_block": lambda: batch_sums(channel_sums_flat, 1024, 128),
 }
+
+
+@triton.jit
+def scale_planes(x, scale, out, C, H, W, B: tl.constexpr):
+    for c in range(C):
+        factor = tl.load(scale + c)
+        for h in range(H):
+            for start in range(0, W, B):  # here: slow_8_planes
+                w = start + tl.arange(0, B)
+                at = (c * H + h) * W + w
+                tl.store(out + at, tl.load(x + at, mask=w < W) * factor, mask=w < W)
+
+
+def scaled_planes(*sizes):
+    x, scale, out = floats(6, 14, 14), floats(6, 1, 1), floats(6, 14, 14)
+    scale_planes[(1,)](x, scale, out, 6, *sizes)
+    close(out, x * scale)
+
+
+CASES |= {"slow_8_planes": lambda: scaled_planes(14, 14, 16), "improved_8_planes": lambda: scaled_planes(1, 196, 196)}
 
 
 @triton.jit

@@ -28,7 +28,10 @@ def marked(path, pattern):
 
 def assert_gain(advice, slow, improved):
     ratio = slow.time_us / improved.time_us
-    assert advice.speedup >= ratio if advice.bound else advice.speedup == pytest.approx(ratio, rel=0.25)
+    if advice.bound:
+        assert advice.speedup >= ratio
+    else:
+        assert advice.speedup == pytest.approx(ratio, rel=0.25)
 
 
 @pytest.mark.parametrize("point", range(1, 14))

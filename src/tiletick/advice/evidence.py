@@ -187,14 +187,17 @@ class Evidence:
 
     @cached_property
     def busiest_pipe_cycles(self) -> float:
-        """What the launch would take if no pipe waited between its core's first instruction on it and its last."""
+        """What the launch would take if no pipe waited any more, once its core's first transfer had landed."""
         timeline, rows, pipes = self.timeline, self.timeline.rows, len(self.timeline.hardware.pipes)
+        cores = timeline.threads.core[rows.thread].astype(np.int64)
+        landed = np.full(len(timeline.cores), timeline.cycles, np.int64)
+        for traffic in self.traffic:
+            np.minimum.at(landed, cores[traffic.row], rows.done[traffic.row])
         work = np.flatnonzero(rows.kind == Kind.WORK)
-        core = timeline.threads.core[rows.thread[work]].astype(np.int64)
-        _, first, lane = np.unique(core * pipes + rows.pipe[work], return_index=True, return_inverse=True)
-        busy = np.bincount(lane, (rows.end - rows.start - rows.contention)[work])
-        landing = (rows.done - rows.end)[work[first]]
-        return float((rows.start[work[first]] + busy * self.scale + landing).max())
+        _, first, lane = np.unique(cores[work] * pipes + rows.pipe[work], return_index=True, return_inverse=True)
+        busy, first = np.bincount(lane, (rows.end - rows.start - rows.contention)[work]), work[first]
+        begins = np.minimum(rows.start[first], landed[cores[first]])
+        return float((begins + busy * self.scale + (rows.done - rows.end)[first]).max())
 
     @cached_property
     def first_result_cycle(self) -> int:

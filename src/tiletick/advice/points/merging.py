@@ -29,6 +29,15 @@ def adjacent_depth(traffic: Sequence[Traffic]) -> int:
     return depth
 
 
+def _mergeable_depth(study: Study, walking: Sequence[Traffic]) -> int:
+    """An outer loop with accesses of its own, such as a load of each channel's scale, has to stay."""
+    depth, loops = adjacent_depth(walking), walking[0].loops
+    for level in range(1, depth):
+        if any(each.loops == loops[:-level] for each in study.evidence.traffic):
+            return level
+    return depth
+
+
 def nest_of(study: Study, traffic: Sequence[Traffic], depth: int) -> Nest:
     accesses = {op.site: op for op in study.structure.accesses}
     if any(each.site not in accesses for each in traffic):
@@ -49,7 +58,7 @@ def short_adjacent_transfers(study: Study) -> Iterator[Advice]:
     nests: list[tuple[list[Traffic], int]] = []
     for traffic in by_loop.values():
         walking = [each for each in traffic if each.stretches(1)]
-        depth = adjacent_depth(walking) if walking else 0
+        depth = _mergeable_depth(study, walking) if walking else 0
         trips = prod(evidence.trips[loop] for loop in traffic[0].loops[::-1][:depth])
         is_short = trips >= 4 and max(each.size.max() for each in walking) <= _SHORT_BYTES
         if is_short and (depth > 1 or (study.is_tiled and not Search.of(study).lengthens(walking[0].site))):
@@ -86,7 +95,9 @@ def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterato
         if trial := study.best(_stacked(study.tiled, outermost, count)):
             change = f"Take {count} iterations of {lines(op.site for op in outermost)} at once, as rows of one tile."
             # Rows that are reduced one by one are an axis that cannot be flattened away.
-            by_row = study.structure.feeding((x for op in accesses for x in op.group("value")), "reduce", "scan")
+            by_row = study.structure.feeding(
+                (x for op in study.structure.accesses for x in op.group("value")), "reduce", "scan"
+            )
             point = None if any(op in by_row for loop in outermost for op in inside(loop)) else 8
             yield Advice(point, sites, evidence, change, trial.speedup, topic="several rows in a tile")
             return

@@ -1,5 +1,6 @@
 """Point 5: work that is done a scalar at a time, while the vector unit idles."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import prod
@@ -47,6 +48,7 @@ def scalar_loops(study: Study) -> Iterator[Advice]:
     loops = dict(_elementwise_loops(study))
     if not loops:
         yield from _scalar_programs(study)
+        yield from _unrolled(study)
         return
     inner = [op.site for loop, walking in loops.items() for op in (*walking, *inside(loop)) if op.name != "constant"]
     width = min(max(evidence.trips[loop.site] for loop in loops), _MOST_LANES)
@@ -100,6 +102,18 @@ def _scalar_programs(study: Study) -> Iterator[Advice]:
         evidence = f"Each of {blocks:,} programs handles single elements, so the vector unit idles."
         change = f"Give each of {seats} programs a tile of {width} elements."
         yield Advice(5, [op.site for op in structure.accesses], evidence, change, trial.speedup)
+
+
+def _unrolled(study: Study) -> Iterator[Advice]:
+    """A loop over elements that the compiler has written out: one line with many accesses."""
+    counts = Counter(op.site for op in study.structure.accesses if prod(shape_of(op)) == 1)
+    if not counts or any(prod(shape_of(op)) > 1 for op in study.structure.accesses):
+        return
+    if sites := [site for site, count in counts.items() if count >= _LEAST_TRIPS]:
+        share = study.evidence.share(study.evidence.rows_at(sites))
+        evidence = f"An unrolled loop makes {max(counts.values())} accesses of one element on {lines(sites)}."
+        change = "Load and store them as one tile. The bound is that of their taking no time."
+        yield Advice(5, sites, evidence, change, study.speedup_at(study.timeline.total_cycles * (1 - share)), True)
 
 
 def scalar_accumulators(study: Study) -> Iterator[Advice]:
