@@ -1,3 +1,4 @@
+import os
 import sys
 import tomllib
 from itertools import count
@@ -18,6 +19,7 @@ def install(tmp_path, monkeypatch):
         (metadata / "entry_points.txt").write_text("[tiletick]\n" + "".join(lines))
         monkeypatch.syspath_prepend(site)
         monkeypatch.syspath_prepend(code)
+        monkeypatch.setenv("PYTHONPATH", f"{site}{os.pathsep}{code}", prepend=os.pathsep)
         packages.extend(entry_points.values())
 
     yield install

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 import subprocess
 import sys
@@ -18,8 +17,7 @@ BUILDERS, PLUGINS = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("bu
 
 
 def pytest_in(folder):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=folder, env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=folder, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
 
 
@@ -31,7 +29,8 @@ def test_a_new_plugin_passes_its_tests(cli, install_project, tmp_path):
     assert listed["file"] == str(tmp_path / "My_Lang/src/tiletick_my_lang/__init__.py")
     pytest_in(tmp_path / "My_Lang")
     varied = ("--vary", "grid=1,8", "--vary", "multibuffer=false,true")
-    assert cli("sweep", "My_Lang/examples/example.my_lang", *varied, "-j", "1", "-o", "swept")[0] == 0
+    status, _, error = cli("sweep", "My_Lang/examples/example.my_lang", *varied, "-j", "1", "-o", "swept")
+    assert status == 0, error
     with open("swept/sweep.csv", newline="") as table:
         times = {(row["grid"], row["multibuffer"].lower()): float(row["time_us"]) for row in csv.DictReader(table)}
     assert times["1", "false"] > times["1", "true"] > times["8", "true"]
