@@ -103,17 +103,12 @@ def _rope(device: Device, node: Node, out: Tensor, x: Tensor, positions: Tensor,
     library.rope(device, out, x, cos, sin, rotation)
 
 
-def _two_wide(rows: Tensor) -> Tensor:
-    """The library drops axes of 1 and would tile across rows of one element, so those broadcast to two."""
-    return rows.broadcast((*rows.shape[:3], 2)) if rows.shape[3] == 1 else rows
-
-
 def _get_rows(device: Device, node: Node, out: Tensor, table: Tensor, rows: Tensor) -> None:
-    library.get_rows(device, _two_wide(out), _two_wide(table), row_numbers(rows))
+    library.get_rows(device, out, table, row_numbers(rows))
 
 
 def _set_rows(device: Device, node: Node, out: Tensor, x: Tensor, rows: Tensor, table: Tensor | None = None) -> None:
-    library.set_rows(device, _two_wide(out), _two_wide(x), row_numbers(rows))
+    library.set_rows(device, out, x, row_numbers(rows))
 
 
 def _set(device: Device, node: Node, out: Tensor, x: Tensor, part: Tensor) -> None:
