@@ -8,16 +8,15 @@ every other row; the rest are held out.
 
 import csv
 import sys
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from tiletick.hw.spatial.lowering import mapped
+from tiletick.hw.spatial.lowering.mapping import COLUMN, ROW, Fetch, Mapping, Placement
 from tiletick.hw.spatial.target import Spatial
 from tiletick.hw.spatial.units import FIDELITIES
-from tiletick.mapping.file import MappingFile
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import BF16, F8E4M3, I4, DType
 from tiletick.sim.launch import Buffer
@@ -58,7 +57,7 @@ CUTS = {
 
 
 class Score(NamedTuple):
-    row: Mapping[str, str]
+    row: dict[str, str]
     held_out: bool
     measured: float
     compute: float
@@ -93,8 +92,8 @@ def _gemm(dtype: DType, k: int, n: int, rows: int, depth: int, columns: int) -> 
     return b.finish()
 
 
-def score(number: int, row: Mapping[str, str], target: Spatial | None = None) -> Score:
-    target, dtype = target or _target(row["arch"].removesuffix("_b0")), TYPES[row["dtype"]]
+def score(number: int, row: dict[str, str]) -> Score:
+    target, dtype = _target(row["arch"].removesuffix("_b0")), TYPES[row["dtype"]]
     m, k, n, width, height = (int(row[key]) for key in ("m", "k", "n", "grid_x", "grid_y"))
     steps, sides = CUTS[row["dtype"]].get((m // height, k // width, n // width), (1, 1))
     program = _gemm(dtype, k, n, m // height // sides, k // width // steps, n // width // sides)
@@ -105,9 +104,9 @@ def score(number: int, row: Mapping[str, str], target: Spatial | None = None) ->
     space = target.lowering.space(
         TileLaunch(program, grid, [each.view(dtype, ()) for each in buffers], buffers, options)
     )
-    loads = {"a": {"source": "row", "stream": "writer"}, "b": {"source": "column"}}
-    chosen = {"format": 1, "kernel": "gemm", "rows": {"x": height}, "columns": {"y": width}, "loads": loads}
-    launch = mapped(space, MappingFile({**chosen, "store_depth": 1}).mapping(space))
+    # L1's capacity is not checked: the vendor's kernel accumulates in its output buffer, where ours has one more.
+    placement = Placement((("x", height),), (("y", width),), ("x", "y"))
+    launch = mapped(space, Mapping(placement, (Fetch(ROW, stream="writer"), Fetch(COLUMN)), store_depth=1))
     timeline = target.simulate(launch, Settings(values=False, exact=False))
     ends = timeline.threads.end[timeline.threads.stream == timeline.streams.index("compute")]
     ideal = m * k * n / 32**3 * 16 * FIDELITIES[row["fidelity"]] / (width * height)

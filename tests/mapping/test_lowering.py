@@ -85,7 +85,9 @@ def test_the_shortcut_over_waves_is_declared_and_close():
     whole, sampled = (
         SMALL.simulate(launch, Settings(values=False, exact=exact, sample_instructions=5000)) for exact in (True, False)
     )
-    assert not sampled.exact and "waves were simulated" in sampled.unchecked[-1] and len(sampled) < len(whole) / 2
+    assert not sampled.exact
+    assert "waves were simulated" in sampled.unchecked[-1]
+    assert len(sampled) < len(whole) / 2
     assert faults(sampled) == []
     assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.05)
     assert sampled.remarks[0].figures["dram_bytes"] == pytest.approx(whole.remarks[0].figures["dram_bytes"], rel=0.01)

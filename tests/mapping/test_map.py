@@ -1,6 +1,9 @@
 """`tiletick map`, and mapping files."""
 
+import base64
 import json
+import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +36,14 @@ def test_the_winner_is_saved_drawn_and_runs_again_in_the_same_time(tmp_path, cap
     assert main(["map", *common, "--trials", "4", "-o", str(tmp_path), "--save-outputs", str(tmp_path)]) == 0
     found = json.loads(capsys.readouterr().out)
     cycles = [each["cycles"] for each in found["mappings"]]
-    assert cycles == sorted(cycles) and cycles[0] == found["cycles"] < found["baseline"]["cycles"]
+    assert cycles == sorted(cycles)
+    assert cycles[0] == found["cycles"] < found["baseline"]["cycles"]
     assert found["baseline"]["dram_bytes"] == 2 * (16 * 2 * 64 * 128 + 256 * 256) > found["mappings"][0]["dram_bytes"]
     a, b, c = (np.load(tmp_path / f"{name}.npy").astype(np.float32) for name in "abc")
     np.testing.assert_allclose(c, a @ b, atol=0.02)
     assert (tmp_path / "mapping.png").read_bytes().startswith(b"\x89PNG")
-    assert "Why this mapping" in (tmp_path / "report.html").read_text()
+    blobs = re.findall(r">\s*(e[A-Za-z0-9+/=]{200,})\s*<", (tmp_path / "report.html").read_text())
+    assert b"Why this mapping" in b"".join(zlib.decompress(base64.b64decode(blob)) for blob in blobs)
     assert main(["run", *common, "--mapping", str(tmp_path / "mapping.json")]) == 0
     assert json.loads(capsys.readouterr().out)["cycles"] == found["cycles"]
 
@@ -73,7 +78,8 @@ def test_a_bad_edit_is_refused_with_its_line(tmp_path, changes, cause):
     path.write_text("\ufeff" + json.dumps(mapping(**changes), indent=1).replace("\n", "\r\n"))
     with pytest.raises(tiletick.InputError, match=cause) as raised:
         tiletick.simulate(MATMUL, launch=matmul_launch(256, 512, 64, 64), target="wormhole", mapping=path)
-    assert raised.value.site.file == str(path) and raised.value.site.line
+    assert raised.value.site.file == str(path)
+    assert raised.value.site.line
 
 
 def test_a_target_that_is_no_array_is_refused():
@@ -103,11 +109,11 @@ def test_irregular_addresses_fall_back_to_the_baseline_and_trials_leave_no_trace
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize("shape", [(128, 128, 128, 64), (256, 128, 64, 64)])
-def test_pruning_loses_under_three_percent(shape):
-    options = {"launch": matmul_launch(*shape), "figures": TWO_BY_TWO, "values": False}
+@pytest.mark.parametrize(("shape", "figures"), [((256, 128, 64, 64), TWO_BY_TWO), ((256, 256, 128, 64), {})])
+def test_pruning_loses_under_three_percent(shape, figures):
+    options = {"launch": matmul_launch(*shape), "figures": figures, "values": False}
     pruned, whole = (map_kernel(MATMUL, exhaustive=exhaustive, **options)[0] for exhaustive in (False, True))
-    assert len(pruned.details["mappings"]) < len(whole.details["mappings"])
+    assert len(pruned.details["mappings"]) < len(whole.details["mappings"]) / 2
     assert pruned.cycles <= 1.03 * whole.cycles
 
 
@@ -118,7 +124,8 @@ def test_the_examples_move_under_a_third_of_the_baselines_bytes(name):
     launch["args"] = {key: {**x, "role": "inout"} if isinstance(x, dict) else x for key, x in launch["args"].items()}
     result, _ = map_kernel(EXAMPLES / f"{name}.py", launch=launch, values=True, trials=1)
     best, baseline = result.details["mappings"][0], result.details["baseline"]
-    assert best["dram_bytes"] <= 0.3 * baseline["dram_bytes"] and best["cycles"] < baseline["cycles"]
+    assert best["dram_bytes"] <= 0.3 * baseline["dram_bytes"]
+    assert best["cycles"] < baseline["cycles"]
     assert [finding.message for finding in result.findings if finding.severity != "note"] == []
     *given, found = (array.astype(np.float32) for array in result.outputs.values())
     if name == "attention":

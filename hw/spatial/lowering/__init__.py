@@ -52,8 +52,8 @@ class MappedLaunch(Launch):
             timeline.skipped_cycles = skipped_cycles(space, waves, sample, timeline.cycles, head.cycles)
             timeline.time_us += timeline.skipped_cycles / timeline.hardware.clock_mhz
             timeline.unchecked.append(
-                f"{name}: {len(sample.waves)} of {len(waves.programs)} waves were simulated and checked, and the time and "
-                "the traffic of the others are extrapolated; --exact simulates them all"
+                f"{name}: {len(sample.waves)} of {len(waves.programs)} waves were simulated and checked, and the "
+                "time and the traffic of the others are extrapolated; --exact simulates them all"
             )
             scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, waves.only(sample.waves)), 1)
         moved = sum(link.carried for link in timeline.links if link.place and link.place.way == "dram")

@@ -59,12 +59,12 @@ class Space:
         return reused or regular or any(not loop.used for loop in loops)
 
     def assemble(self, mapping: Mapping, waves: Waves | None = None) -> Assembled:
-        """Transfers have circular buffers of their own, unless there are too many for the core."""
+        """Transfers have circular buffers of their own, unless they are too many, or too large for any mapping."""
         problem, chip = self.problem, self.problem.chip
         waves = waves or waves_of(problem, mapping.placement)
         apart = assemble(problem, mapping, waves, pooled=False)
         enough = apart.circular_buffers <= chip.count("l1.circular_buffers")
-        if enough and apart.l1_bytes <= chip.l1:
+        if enough and (apart.l1_bytes <= chip.l1 or self.fits(self.baseline)):
             return apart
         pooled = assemble(problem, mapping, waves, pooled=True)
         return pooled if not enough or pooled.l1_bytes <= chip.l1 else apart

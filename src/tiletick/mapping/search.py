@@ -15,7 +15,7 @@ from tiletick.sim.source import InputError
 MAX_EXHAUSTIVE = 20_000
 _EFFORT = 600_000
 """About how many instructions and packets a search may simulate. A small launch gets more trials for them."""
-_FEWEST_TRIALS, _MOST_TRIALS = 6, 96
+_FEWEST_TRIALS, _MOST_TRIALS = 6, 40
 
 
 class Trial(NamedTuple):
