@@ -162,9 +162,14 @@ class Space:
         return next(filter(self.fits, (mapping._replace(store_depth=depth) for depth in (2, 1))), None)
 
     def neighbours(self, mapping: Mapping, number: int) -> list[Mapping]:
-        """Those that differ in one load's fetch at most."""
+        """Those that differ in one load's fetch at most, and the one in which reader and writer change places."""
         fetches = self.fetches(mapping.placement, self.problem.outline.loads[number])
-        return list(filter(None, (self._fitting(mapping.with_fetch(number, fetch)) for fetch in fetches)))
+        near = list(filter(None, (self._fitting(mapping.with_fetch(number, fetch)) for fetch in fetches)))
+        for other, (load, fetch) in enumerate(zip(self.problem.outline.loads, mapping.loads)):
+            swapped = fetch._replace(stream=WRITER if fetch.stream == READER else READER)
+            if swapped in self.fetches(mapping.placement, load):
+                mapping = mapping.with_fetch(other, swapped)
+        return [*near, mapping]
 
     def ranked(self, placements: int | None = None) -> dict[Mapping, float]:
         """All that it met while improving each placement's fetches one load at a time, by estimate, the best first."""

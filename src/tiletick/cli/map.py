@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     run_command.add_arguments(parser)
     parser.epilog = EXAMPLES
     add = parser.add_argument_group("the search").add_mutually_exclusive_group().add_argument
-    add("--trials", metavar="N", type=count, help="simulate so many mappings; by default 6 to 40, by their size")
+    add("--trials", metavar="N", type=count, help="simulate so many mappings; by default 3 to 48, by their size")
     add("--exhaustive", action="store_true", help="simulate every mapping, and prune none by estimate")
 
 

@@ -101,7 +101,9 @@ def _draw_load(
     name = printable(problem.outline.names[load][:30])
     axes.set_title(textwrap.fill(f"{name} (line {load.site.line}): {describe_fetch(problem, mapping, load)}", 52))
     senders = sorted({problem.sender(placement, load, fetch, *core) for core in programs})
-    axes.scatter(*zip(*senders), s=14 if fetch.source == OWN else 45, color=_INK, zorder=3)
+    axes.scatter(
+        [x for x, _ in senders], [y for _, y in senders], s=14 if fetch.source == OWN else 45, color=_INK, zorder=3
+    )
     height, width = problem.group(placement, load, fetch.source)
     for x, y in senders:
         left, top = x - x % width, y - y % height

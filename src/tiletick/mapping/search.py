@@ -1,7 +1,11 @@
 """The search: the estimate puts mappings in order, and the simulator decides among the best."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
+from math import sqrt
+from operator import itemgetter
 from typing import NamedTuple
 
 from tiletick.advice.study import snapshot
@@ -13,9 +17,12 @@ from tiletick.sim.protocols import Settings, Target
 from tiletick.sim.source import InputError
 
 MAX_EXHAUSTIVE = 20_000
-_EFFORT = 600_000
+_EFFORT = 1_500_000
 """About how many instructions and packets a search may simulate. A small launch gets more trials for them."""
-_FEWEST_TRIALS, _MOST_TRIALS = 6, 40
+_FEWEST_TRIALS, _MOST_TRIALS = 3, 48
+_MOST_CHANGED = 12
+_DISCOURAGEMENT = 1.02
+"""Each change that is tried on a mapping makes the next less promising, so that the runners-up get a turn."""
 
 
 class Trial(NamedTuple):
@@ -30,6 +37,7 @@ class Search:
     def __init__(self, target: Target, space: Space, settings: Settings, trials: int | None, exhaustive: bool) -> None:
         self._target, self.space, self._settings = target, space, settings
         self._trials: dict[Mapping, Trial] = {}
+        self._estimate, self._neighbours = cache(lambda mapping: space.estimate(mapping) + 1), cache(space.neighbours)
         self.estimated = 0
         """How many mappings the estimate was asked about."""
         self.baseline = self._try(space.baseline)
@@ -57,20 +65,32 @@ class Search:
         return mappings
 
     def _promising(self, count: int | None) -> Iterator[Mapping]:
-        """Half are the best of different designs. The rest are one change away from those that did best."""
-        ranked = self.space.ranked()
+        """First the best of different designs, by estimate. Then those one change away from the ones that did well."""
+        space = self.space
+        ranked = space.ranked()
         self.estimated = len(ranked)
-        count = count or min(max(int(_EFFORT / max(effort(self.space), 1)), _FEWEST_TRIALS), _MOST_TRIALS)
+        count = count or min(max(int(_EFFORT / max(effort(space), 1)), _FEWEST_TRIALS), _MOST_TRIALS)
         designs: dict[object, Mapping] = {}
         for mapping in ranked:
             designs.setdefault((mapping.placement, *(fetch[:2] for fetch in mapping.loads)), mapping)
         yield from islice(designs.values(), -(-count // 2))
+        changes = Counter[Mapping]()
         while ranked and len(self._trials) <= count:
-            untried = next(filter(None, (self._untried(trial.mapping) for trial in self.trials)), None)
-            if not untried:
+            hopes = [
+                (self._hope(trial, other) * _DISCOURAGEMENT ** changes[trial.mapping], trial.mapping, other)
+                for trial in self.trials[:_MOST_CHANGED]
+                for other in self._untried(trial.mapping)
+            ]
+            if not hopes:
                 return
-            yield min(untried, key=self.space.estimate)
+            _, changed, other = min(hopes, key=itemgetter(0))
+            changes[changed] += 1
+            yield other
+
+    def _hope(self, trial: Trial, other: Mapping) -> float:
+        """The estimate is trusted for half of the difference that it sees, and the simulation for the rest."""
+        return trial.cycles * sqrt(self._estimate(other) / self._estimate(trial.mapping))
 
     def _untried(self, mapping: Mapping) -> list[Mapping]:
-        near = (other for number in range(len(mapping.loads)) for other in self.space.neighbours(mapping, number))
+        near = (other for number in range(len(mapping.loads)) for other in self._neighbours(mapping, number))
         return [other for other in near if other not in self._trials]
