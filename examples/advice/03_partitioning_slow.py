@@ -17,7 +17,7 @@ def exponential(x, out, WIDTH: tl.constexpr):
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    x = random.random((480, 1024), np.float32)
+    x = random.random((288, 1024), np.float32)
     out = np.zeros_like(x)
     exponential[(len(x),)](x, out, WIDTH=1024)
     np.testing.assert_allclose(out, np.exp(x), rtol=1e-6)

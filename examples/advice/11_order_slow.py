@@ -19,8 +19,8 @@ def decay(state, x, steps, WIDTH: tl.constexpr):
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    before = random.random((48 * 8, 2048), np.float32)
+    before = random.random((48 * 6, 2048), np.float32)
     x = random.random(before.shape, np.float32)
     state = before.copy()
-    decay[(48,)](state, x, 8, WIDTH=2048)
+    decay[(48,)](state, x, 6, WIDTH=2048)
     np.testing.assert_array_equal(state, before * 0.5 + x)

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 
-@triton.autotune([triton.Config({"HEIGHT": h, "WIDTH": w}) for h in (16, 64) for w in (32, 128, 256)], key=["rows"])
+@triton.autotune([triton.Config({"HEIGHT": h, "WIDTH": w}) for h in (16, 64) for w in (128, 256)], key=["rows"])
 @triton.jit
 def double(x, out, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):
     row = tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT)[:, None]
@@ -20,7 +20,7 @@ def double(x, out, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    x = random.random((384, 512), np.float32)
+    x = random.random((192, 512), np.float32)
     out = np.zeros_like(x)
-    double[lambda tile: (triton.cdiv(384, tile["HEIGHT"]), triton.cdiv(512, tile["WIDTH"]))](x, out, *x.shape)
+    double[lambda tile: (triton.cdiv(192, tile["HEIGHT"]), triton.cdiv(512, tile["WIDTH"]))](x, out, *x.shape)
     np.testing.assert_array_equal(out, x * 2)

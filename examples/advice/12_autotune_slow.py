@@ -19,7 +19,7 @@ def double(x, out, rows, columns, HEIGHT: tl.constexpr, WIDTH: tl.constexpr):  #
 
 if __name__ == "__main__":
     random = np.random.default_rng(0)
-    x = random.random((384, 512), np.float32)
+    x = random.random((192, 512), np.float32)
     out = np.zeros_like(x)
-    double[(24, 16)](x, out, *x.shape, HEIGHT=16, WIDTH=32)
+    double[(12, 16)](x, out, *x.shape, HEIGHT=16, WIDTH=32)
     np.testing.assert_array_equal(out, x * 2)

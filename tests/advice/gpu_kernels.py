@@ -48,4 +48,4 @@ x, out = np.ones(1 << 20, np.float32), np.zeros(1 << 16, np.float32)
 if fault == "occupancy":
     chain[(4,)](x, out, num_warps=1 if slow else 32)
 else:
-    {"coalescing": copy, "banks": staged, "atomics": total}[fault][(16,)](x, out, slow)
+    {"coalescing": copy, "banks": staged, "atomics": total}[fault][(8,)](x, out, slow)

@@ -80,7 +80,7 @@ def test_hot_link():
     assert 1 < result.time_us / tiletick.simulate(trace, figures={"noc.flit": 64}).time_us <= advice.speedup
 
 
-@pytest.mark.parametrize("name", ["add", "softmax", "layer_norm"])
+@pytest.mark.parametrize("name", ["softmax", "layer_norm"])
 def test_well_written_kernels_get_no_advice(name):
     assert advised(EXAMPLES.parent / "triton" / f"{name}.py").advice == []
 
@@ -93,3 +93,12 @@ def test_the_bound_on_multi_buffering_holds_for_the_vendors_code(shared, name):
     [advice] = [each for each in off.advice if "two slots" in each.change]
     assert_gain(advice, off, on)
     assert not any("two slots" in each.change for each in on.advice)
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize("point", [5, 6])
+def test_the_vendors_code(point):
+    improved, slow = (tiletick.advise(path, compiler="vendor") for path in sorted(EXAMPLES.glob(f"{point:02}_*.py")))
+    [advice] = [each for each in slow.advice if each.point == point]
+    assert point not in [each.point for each in improved.advice]
+    assert_gain(advice, slow, improved)

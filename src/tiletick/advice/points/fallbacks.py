@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.structure import ACCESSES
 from tiletick.advice.study import Study
-from tiletick.advice.wording import listed
+from tiletick.advice.wording import lines, listed
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import F32, F64, I32, I64
 from tiletick.sim.program import Op, TileType, Value
@@ -13,6 +15,7 @@ from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
+_LEAST_TRIPS = 16
 _NARROWER = {I64: I32, F64: F32}
 _CASTS = ("extsi", "trunci", "extf", "truncf", "extui")
 # What is slow, and what to write instead.
@@ -40,6 +43,8 @@ def _is_wide(op: Op) -> bool:
 
 
 def scalar_fallbacks(study: Study) -> Iterator[Advice]:
+    if not study.is_tiled:
+        yield from _expanded_loops(study)
     slow = _on_scalar_unit(study.timeline)
     if not slow:
         return
@@ -63,6 +68,27 @@ def scalar_fallbacks(study: Study) -> Iterator[Advice]:
         yield Advice(6, sites, evidence, change, trial.speedup)
     else:
         yield Advice(6, sites, evidence, f"{change} The bound is that of its taking no time.", study.bound(sites), True)
+
+
+def _expanded_loops(study: Study) -> Iterator[Advice]:
+    """The vendor's compiler writes some fallbacks out, as a loop of scalar loads and stores in UB."""
+    timeline, evidence = study.timeline, study.evidence
+    rows = np.unique(timeline.accesses.row)
+    rows = rows[timeline.rows.iteration[rows] >= 0]
+    innermost, on_scalar_unit = timeline.iterations.loop[timeline.rows.iteration[rows]], timeline.rows.pipe[rows] == 0
+    found = {timeline.loops[number] for number in np.setdiff1d(innermost[on_scalar_unit], innermost[~on_scalar_unit])}
+    found -= {loop for traffic in evidence.traffic for loop in traffic.loops[-1:]}
+    if loops := sorted(loop for loop in found if evidence.trips[loop] >= _LEAST_TRIPS):
+        inside = evidence.rows_within(loops)
+        yield Advice(
+            6,
+            [*loops, *evidence.sites_of(inside)],
+            f"The loop on {lines(loops)} works through a tile in UB one element at a time: "
+            f"{evidence.share(inside):.0%} of the critical path.",
+            "Use a type or an axis that the vector unit has an instruction for. The bound is that of no loop at all.",
+            study.bound_without(loops),
+            bound=True,
+        )
 
 
 def _on_vector_unit(launch: TileLaunch, sites: Collection[Site]) -> TileLaunch:
