@@ -85,6 +85,8 @@ def _panel(own: Prediction) -> str:
 
 
 def _draw(axes: "Axes", title: str, unit: str, scores: Sequence[Score]) -> None:
+    from matplotlib.ticker import EngFormatter, NullFormatter
+
     own = [score.prediction for score in scores]
     values = [value for each in own for value in (each.measured, each.predicted) if value > 0]
     ends = [min(values) / 2, max(values) * 2]
@@ -101,6 +103,9 @@ def _draw(axes: "Axes", title: str, unit: str, scores: Sequence[Score]) -> None:
             axes.plot(*points, "o", color=f"C{number}", mfc=face, ms=3.5, mew=0.7, label="" if fitted else label)
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
     axes.set(xlabel=f"measured, {unit}", ylabel=f"predicted, {unit}")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+    axes.tick_params(left=True)
     axes.spines["left"].set_visible(True)
     axes.set_title(title, loc="left")
     axes.legend(loc="upper left", frameon=False, fontsize=7.5)

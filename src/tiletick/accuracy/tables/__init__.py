@@ -36,6 +36,8 @@ KINDS = (
     Kind("noc-traces/index.csv", "tenstorrent_noc.trace"),
     Kind("data_movement_*.csv", "tenstorrent_noc.sweep", sample=400),
     Kind("multicast_schemes*.csv", "tenstorrent_noc.multicast_scheme"),
+    Kind("gemm_tuned*.csv", "tenstorrent_gemm.gemm"),
+    Kind("llama-cpp-cann*.csv", "llama_cpp.speed"),
 )
 PEER = "peer_tilesim*.csv"
 NOT_MEASUREMENTS = {
