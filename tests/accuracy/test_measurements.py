@@ -40,3 +40,67 @@ def test_tuning_ladders_keep_their_order(shared, op):
     assert len(steps) >= 6
     assert max(medians(found).values()) < 0.12
     assert all(a.predicted < b.predicted for a in steps for b in steps if a.measured * 1.05 < b.measured)
+
+
+def test_library_operators_on_the_910b4_1(shared):
+    main = ("MatMulV2", "MatMulV3", "BatchMatMulV2", "Add", "Mul", "RmsNorm", "AddRmsNorm", "LayerNormV3")
+    found = validate(
+        shared / "ascend/measurements/kernels_library.csv",
+        chosen=lambda row: row["chip"] == "910B4-1" and row["op"] in main,
+        jobs=1,
+    )
+    rows = [score.prediction for score in found.scores]
+    assert (len(rows), sum(row.fitted for row in rows), found.left_out.total()) == (85, 60, 0)
+    assert Errors.of(row.error for row in rows).median < 0.20
+    assert Errors.of(row.error for row in rows if row.measured >= 20).median < 0.15
+    shared_rows, _ = found.against_tilesim
+    assert shared_rows.on_tilesim_rows.median < shared_rows.tilesim.median
+
+
+@pytest.mark.parametrize("table", ["fft", "topk"])
+def test_iluvatar_variants_keep_their_order(shared, table):
+    found = validate(shared / f"triton/measurements/iluvatar_{table}.csv", jobs=1)
+    rows = [score.prediction for score in found.scores]
+    assert len(rows) == 9
+    assert max(medians(found).values()) < 0.2
+    for size in (rows[:3], rows[3:6], rows[6:]):
+        assert sorted(size, key=lambda row: row.measured) == sorted(size, key=lambda row: row.predicted)
+
+
+def test_iluvatar_copy_matrix_and_sme_rates(shared):
+    found = validate(shared / "triton/measurements/iluvatar_other.csv", jobs=1)
+    errors = [abs(score.prediction.error) for score in found.scores if score.prediction.fitted]
+    assert len(errors) == 8
+    assert max(errors) < 0.15
+
+
+def test_noc_traces(shared):
+    errors = [abs(score.prediction.error) for score in validate(shared / "spatial/measurements/noc-traces").scores]
+    assert len(errors) == 47
+    assert sum(errors) / len(errors) < 0.05
+    assert max(errors) < 0.15
+
+
+@pytest.mark.parametrize("table", ["data_movement_wormhole", "data_movement_blackhole", "multicast_schemes"])
+def test_noc_sweeps(shared, table):
+    found = validate(shared / f"spatial/measurements/{table}.csv", jobs=1)
+    errors = {}
+    for _, _, own, _ in found.scores:
+        errors.setdefault((own.chip, own.family), []).append(own.error)
+    assert len(errors) >= 2
+    assert all(len(each) > 50 and Errors.of(each).median < 0.15 for each in errors.values())
+
+
+def test_held_out_gemms(shared):
+    """Those that are quick to simulate."""
+    table = shared / "spatial/measurements/gemm_tuned.csv"
+    groups = validate(table, chosen=lambda row: row.turn % 2 == 0 and row.number("m") < 2600, jobs=1).groups
+    assert [group.chip for group in groups] == ["blackhole", "wormhole"]
+    assert all(group.unfitted.rows > 10 and group.unfitted.median < 0.12 for group in groups)
+
+
+def test_llama_cpp_decode(shared):
+    found = validate(shared / "ggml/measurements", chosen=lambda row: row["quant"] == "F16", jobs=1)
+    [score] = found.scores
+    assert abs(score.prediction.error) < 0.3
+    assert any("needs llama.cpp" in reason for _, reason in found.left_out)

@@ -89,6 +89,7 @@ def _draw(axes: "Axes", title: str, unit: str, scores: Sequence[Score]) -> None:
 
     own = [score.prediction for score in scores]
     values = [value for each in own for value in (each.measured, each.predicted) if value > 0]
+    values += [score.peer for score in scores if score.peer]
     ends = [min(values) / 2, max(values) * 2]
     axes.fill_between(ends, [end * (2 - _BAND) for end in ends], [end * _BAND for end in ends], color="0.92", lw=0)
     axes.plot(ends, ends, color="0.6", lw=0.6)

@@ -19,6 +19,8 @@ def target_of(row: Row) -> str:
         raise NotModelled(f"there is no target for the {row['chip'].removesuffix('PR')}")
     if "do not score" in row["note"] or "skip" in row["note"]:
         raise NotModelled("the table marks it as implausible")
+    if "label doubtful" in row["note"]:
+        raise NotModelled("the table doubts its chip")
     return f"Ascend{chip}"
 
 

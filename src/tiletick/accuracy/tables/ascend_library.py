@@ -32,7 +32,9 @@ FITTED = frozenset(
 
 
 def operator(row: Row) -> Prediction:
-    target = "Ascend910_9391" if target_of(row) and row["chip"] == "A3" else target_of(row)
+    target = target_of(row)
+    if row["chip"] == "A3":
+        target = "Ascend910_9391"
     profile = io.StringIO()
     headings = "OP Type", "Input Shapes", "Input Data Types", "Output Shapes"
     csv.writer(profile).writerows([headings, [row["op"], row["shapes"], row["dtype"], row.cells.get("out_shapes", "")]])
