@@ -319,6 +319,26 @@ CASES |= {
 
 
 @triton.jit
+def unit_rows(x, out, n, R: tl.constexpr, C: tl.constexpr):
+    at, scale = tl.arange(0, R)[:, None] * n + tl.arange(0, C)[None, :], tl.zeros([R], tl.float32)
+    for start in range(0, n, C):
+        tile = tl.load(x + at + start)
+        scale += tl.sum(tile * tile, 1) / n  # here: slow_5_scaled
+    for start in range(0, n, C):
+        tile = tl.load(x + at + start)  # here: slow_7_rows
+        tl.store(out + at + start, tile * tl.rsqrt(scale)[:, None])
+
+
+def unit():
+    x, out = floats(4, 2048), floats(4, 2048)
+    unit_rows[(1,)](x, out, 2048, 4, 256)
+    close(out, x / np.sqrt((x * x).mean(1, keepdims=True)))
+
+
+CASES |= {"slow_5_scaled": unit, "slow_7_rows": unit}
+
+
+@triton.jit
 def triple(x, out, R: tl.constexpr, C: tl.constexpr, AGAIN: tl.constexpr):
     at = (tl.program_id(0) * R + tl.arange(0, R))[:, None] * C + tl.arange(0, C)[None, :]
     tile = tl.load(x + at)

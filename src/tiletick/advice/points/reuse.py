@@ -8,6 +8,7 @@ import numpy as np
 
 from tiletick.advice.evidence import Traffic, length
 from tiletick.advice.points.merging import adjacent_depth, nest_of
+from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.draft import Draft, Unsupported
 from tiletick.advice.rewriting.flattening import flattened, share_loads
 from tiletick.advice.rewriting.structure import inside
@@ -51,7 +52,7 @@ def repeated_passes(study: Study) -> Iterator[Advice]:
         f"{max(map(len, groups))} times, on {lines(each.site for each in traffic)}."
     )
     fits = row * _ROOM <= study.evidence.capacity("UB")
-    if study.is_tiled and (held := _held_in_ub(study, traffic, outer)) and study.reference.agrees(held):
+    if study.is_tiled and (held := next(filter(study.reference.agrees, _held_in_ub(study, traffic, outer)), None)):
         trial = study.attempt(held)
         if trial and study.is_sound(trial):
             yield Advice(7, sites, evidence, "Load them once, as one tile, and keep it in UB.", trial.speedup)
@@ -96,16 +97,25 @@ def _can_merge(study: Study, group: Sequence[Traffic], later: Traffic) -> bool:
     return all(op.site != group[0].site for op in structure.feeding(stored, "load"))
 
 
-def _held_in_ub(study: Study, traffic: Sequence[Traffic], outer: int) -> TileLaunch | None:
-    loops = {each.loops[-1]: each for each in traffic if len(each.loops) > outer}.values()
+def _held_in_ub(study: Study, traffic: Sequence[Traffic], outer: int) -> Iterator[TileLaunch]:
+    """Ways to make each pass a single tile, and to load that once: by flattening, or by a larger tile size."""
+    loops = {each.loops[-1]: each for each in traffic if len(each.loops) > outer}
+    if max(_row_bytes(each, outer) for each in traffic) >= study.evidence.capacity("UB"):
+        return
     with suppress(Unsupported):
-        nests = [nest_of(study, [each], min(adjacent_depth([each]), len(each.loops) - outer) or 1) for each in loops]
-        width = max((nest.length for nest in nests), default=0)
-        if width * _ROOM > study.evidence.capacity("UB"):
-            return None
-        draft = flattened(study.tiled, nests, width) if nests else Draft(study.tiled)
-        return draft.finish() if share_loads(draft) else None
-    return None
+        depths = {each: min(adjacent_depth([each]), len(each.loops) - outer) or 1 for each in loops.values()}
+        nests = [nest_of(study, [each], depth) for each, depth in depths.items()]
+        draft = flattened(study.tiled, nests, max(nest.length for nest in nests)) if nests else Draft(study.tiled)
+        if share_loads(draft):
+            yield draft.finish()
+    search = Search.of(study)
+    for knob in search.knobs if loops else ():
+        if launch := search.launch({knob: knob.value * max(study.evidence.trips[loop] for loop in loops)}):
+            draft = Draft(launch)
+            for loop in (op for op in draft.named("for") if op.site in loops):
+                draft.run_once(loop)
+            if share_loads(draft):
+                yield draft.finish()
 
 
 def invariant_loads(study: Study) -> Iterator[Advice]:

@@ -138,25 +138,28 @@ def scalar_accumulators(study: Study) -> Iterator[Advice]:
 
 
 def _running_reduction(structure: Structure, loop: Op, position: int) -> list[Op] | None:
-    """The `reduce` and the update, where the loop does nothing with a value but `value += reduce(tile)`."""
+    """The `reduce`, any scaling and the update, where all that a loop does with a value is `+= reduce(tile)`."""
     carried, following = loop.regions[0].entry.arguments[1 + position], yielded(loop)[position]
     update = structure.makers.get(following)
     if not update or structure.users[carried] != [update] or len(structure.users[following]) > 1:
         return None
     if update.name not in REDUCTIONS or update.name.startswith("sub") or len(update.operands) != 2:
         return None
-    part: Value = update.operands[update.operands[0] is carried]
-    reduce = structure.makers.get(part)
-    while reduce and reduce.name in ("extf", "reshape", "broadcast") and len(structure.users[reduce.results[0]]) == 1:
-        reduce = structure.makers.get(reduce.operands[0])
-    if not reduce or reduce.name != "reduce" or reduce.attributes["kind"] != REDUCTIONS[update.name]:
-        return None
-    alone = len(structure.users[reduce.results[0]]) == 1 and prod(reduce.results[0].shape) == prod(carried.shape)
-    return [reduce, update] if alone and structure.blocks[reduce] is structure.blocks[update] else None
+    chain, part = [update], update.operands[update.operands[0] is carried]
+    while (op := structure.makers.get(part)) and len(structure.users[part]) == 1:
+        if op.name == "reduce":
+            fits = op.attributes["kind"] == REDUCTIONS[update.name] and prod(part.shape) == prod(carried.shape)
+            return [op, *chain] if fits and structure.blocks[op] is structure.blocks[update] else None
+        if op.name in ("mulf", "divf") and not op.operands[1].shape and update.name == "addf":
+            chain.insert(0, op)
+        elif op.name not in ("extf", "reshape", "broadcast"):
+            break
+        part = op.operands[0]
+    return None
 
 
 def _reduce_afterwards(draft: Draft, loop: Op, position: int, chain: Sequence[Op]) -> None:
-    reduce, update = chain
+    reduce, *scalings, update = chain
     kind, tile = reduce.attributes["kind"], draft.expr(reduce.operands[0])
     carried, result = loop.regions[0].entry.arguments[1 + position], loop.results[position]
     first, shape = draft.expr(loop.operands[3 + position]), carried.shape
@@ -168,6 +171,8 @@ def _reduce_afterwards(draft: Draft, loop: Op, position: int, chain: Sequence[Op
     loop.operands = [start.value if n == 3 + position else value for n, value in enumerate(loop.operands)]
     loop.results = [lanes if value is result else value for value in loop.results]
     with draft.before(update) as b:
+        for op in scalings:
+            tile = b.lanewise(op.name, tile.to(dtype), draft.expr(op.operands[1]).to(dtype))
         updated = b.lanewise(update.name, draft.expr(carried), tile.to(dtype))
     draft.supersede(update, updated)
     with draft.before(loop, 1) as b:

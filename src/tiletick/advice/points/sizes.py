@@ -93,7 +93,7 @@ class Search:
             if not knob.reshaped and not (axes and before.named("for") and self._leaves_cores_idle):
                 return False
             for knob.axis in [*axes, None]:
-                launch = self._launch({knob: value})
+                launch = self.launch({knob: value})
                 if launch and self._study.reference.agrees(launch):
                     return True
         return False
@@ -125,7 +125,7 @@ class Search:
                 loop.operands = [*loop.operands[:2], longer.value, *loop.operands[3:]]
         return draft.finish().program
 
-    def _launch(self, setting: Setting) -> TileLaunch | None:
+    def launch(self, setting: Setting) -> TileLaunch | None:
         grid = list(self._study.tiled.grid)
         for knob, value in setting.items():
             if knob.axis is not None:
@@ -136,7 +136,7 @@ class Search:
     def trial(self, setting: Setting) -> Trial | None:
         key = frozenset((knob, value) for knob, value in setting.items() if value != knob.value)
         if key not in self._trials:
-            self._trials[key] = self._study.attempt(self._launch(dict(key)))
+            self._trials[key] = self._study.attempt(self.launch(dict(key)))
         return self._trials[key]
 
     def walk(self, knob: Knob, factor: float, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
