@@ -151,6 +151,8 @@ def _running_reduction(structure: Structure, loop: Op, position: int) -> list[Op
             fits = op.attributes["kind"] == REDUCTIONS[update.name] and prod(part.shape) == prod(carried.shape)
             return [op, *chain] if fits and structure.blocks[op] is structure.blocks[update] else None
         if op.name in ("mulf", "divf") and not op.operands[1].shape and update.name == "addf":
+            if structure.varies(op.operands[1:], loop):
+                break
             chain.insert(0, op)
         elif op.name not in ("extf", "reshape", "broadcast"):
             break
@@ -160,6 +162,9 @@ def _running_reduction(structure: Structure, loop: Op, position: int) -> list[Op
 
 def _reduce_afterwards(draft: Draft, loop: Op, position: int, chain: Sequence[Op]) -> None:
     reduce, *scalings, update = chain
+    for maker in (draft.makers.get(op.operands[1]) for op in scalings):
+        if maker and loop in draft.around(maker) and not draft.move_before(maker, loop):
+            return
     kind, tile = reduce.attributes["kind"], draft.expr(reduce.operands[0])
     carried, result = loop.regions[0].entry.arguments[1 + position], loop.results[position]
     first, shape = draft.expr(loop.operands[3 + position]), carried.shape
@@ -171,11 +176,11 @@ def _reduce_afterwards(draft: Draft, loop: Op, position: int, chain: Sequence[Op
     loop.operands = [start.value if n == 3 + position else value for n, value in enumerate(loop.operands)]
     loop.results = [lanes if value is result else value for value in loop.results]
     with draft.before(update) as b:
-        for op in scalings:
-            tile = b.lanewise(op.name, tile.to(dtype), draft.expr(op.operands[1]).to(dtype))
         updated = b.lanewise(update.name, draft.expr(carried), tile.to(dtype))
     draft.supersede(update, updated)
     with draft.before(loop, 1) as b:
         total = b.reshape(b.reduce(draft.expr(lanes), kind, reduce.attributes["axis"]), shape).to(first.dtype)
+        for op in scalings:
+            total = b.lanewise(op.name, total, draft.expr(op.operands[1]).to(total.dtype))
         draft.substitute({result: b.binary(COMBINERS[kind], first, total).value})
     draft.refresh()
