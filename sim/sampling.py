@@ -4,6 +4,7 @@ The first waves, which find the caches cold, and the last, which holds the edges
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 _LEAST_WAVES = 4
@@ -29,7 +30,7 @@ def sample_blocks(blocks: int, wave: int, instructions_a_block: int, budget: int
     length = (timed - head - 1) // strata
     picks = [Pick(block, 1) for block in range(head * wave)]
     edges = [head + (waves - 1 - head) * number // strata for number in range(strata + 1)]
-    for low, high in zip(edges, edges[1:]):
+    for low, high in pairwise(edges):
         first = (low + high - length) // 2
         picks += [Pick(block, (high - low) / length) for block in range(first * wave, (first + length) * wave)]
     return picks + [Pick(block, 1) for block in range((waves - 1) * wave, blocks)]

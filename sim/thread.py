@@ -127,6 +127,7 @@ class Behaviour(NamedTuple):
             return result
 
         return self._replace(run=run)
+
     always: Instruction | None = None
     """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
 

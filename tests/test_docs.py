@@ -49,7 +49,7 @@ def test_every_key_of_the_json_is_listed():
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text())
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(), flags=re.S))
     assert [target for target in targets if not (path.parent / target).exists()] == []
     assert path.name == "README.md" or f"docs/{path.name}" in PAGES[0].read_text()
 

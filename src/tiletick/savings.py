@@ -21,7 +21,8 @@ def measure_savings(job: Job, workload: Workload, scalars: Mapping[str, int], ou
             note.message += "; --measure-sync simulates what removing it saves"
             continue
         without = frozenset(label.site for label in note.labels)
-        saved = cycles - sum(t.total_cycles for t in job.run(workload, scalars, values=False, without=without).timelines)
+        rerun = job.run(workload, scalars, values=False, without=without)
+        saved = cycles - sum(timeline.total_cycles for timeline in rerun.timelines)
         note.details["cycles_saved"] = saved
         note.message += (
             f"; removing it saves {saved} cycles ({saved / max(cycles, 1):.1%})"
