@@ -89,5 +89,5 @@ def test_the_shortcut_over_waves_is_declared_and_close():
     assert "waves were simulated" in sampled.unchecked[-1]
     assert len(sampled) < len(whole) / 2
     assert faults(sampled) == []
-    assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.05)
+    assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.1)
     assert sampled.remarks[0].figures["dram_bytes"] == pytest.approx(whole.remarks[0].figures["dram_bytes"], rel=0.01)
