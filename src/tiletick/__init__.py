@@ -1,10 +1,34 @@
 """tiletick: a cycle-level simulator of AI accelerators. docs/api.md lists what is public."""
 
-from tiletick.api import advise, check, simulate
-from tiletick.result import Result
-from tiletick.sim.advice import Advice
-from tiletick.sim.findings import Finding
-from tiletick.sim.protocols import CustomOp, hookimpl
-from tiletick.sim.source import InputError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tiletick.api import advise, check, simulate
+    from tiletick.result import Result
+    from tiletick.sim.advice import Advice
+    from tiletick.sim.findings import Finding
+    from tiletick.sim.protocols import CustomOp, hookimpl
+    from tiletick.sim.source import InputError
 
 __all__ = ["Advice", "CustomOp", "Finding", "InputError", "Result", "advise", "check", "hookimpl", "simulate"]
+
+# Imported on first use, so that the command line can configure numpy before it loads.
+_HOMES = {
+    **dict.fromkeys(("advise", "check", "simulate"), "api"),
+    **dict.fromkeys(("CustomOp", "hookimpl"), "sim.protocols"),
+    "Advice": "sim.advice",
+    "Finding": "sim.findings",
+    "InputError": "sim.source",
+    "Result": "result",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tiletick' has no attribute {name!r}")
+        return getattr(import_module(f"tiletick.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
