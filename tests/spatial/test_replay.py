@@ -1,7 +1,4 @@
 import json
-import statistics
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -121,37 +118,3 @@ def test_a_trace_that_is_cut_or_for_another_chip(replay):
 def test_the_heat_map_is_saved(replay, tmp_path):
     replay(reads()).save(tmp_path / "out")
     assert (tmp_path / "out" / "links.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.fixture
-def accuracy(monkeypatch):
-    monkeypatch.setattr(sys, "path", [str(Path(__file__).parents[2] / "benchmarks"), *sys.path])
-    import spatial_accuracy
-
-    return spatial_accuracy
-
-
-@pytest.mark.shared
-def test_measured_traces(shared, accuracy):
-    errors = [abs(score.error) for score in accuracy.trace_scores(shared / "spatial" / "measurements")]
-    assert len(errors) == 47
-    assert statistics.mean(errors) < 0.05
-    assert max(errors) < 0.15
-
-
-@pytest.mark.shared
-@pytest.mark.parametrize("name", ["wormhole", "blackhole"])
-def test_measured_sweeps(shared, accuracy, name):
-    scores = list(accuracy.sweep_scores(shared / "spatial" / "measurements", name, every=10, packets=4000))
-    for group in ("unicast", "multicast", "DRAM"):
-        errors = [abs(score.error) for score in scores if score.group == group]
-        assert len(errors) > 50
-        assert statistics.median(errors) < 0.15
-
-
-@pytest.mark.shared
-@pytest.mark.parametrize("name", ["wormhole", "blackhole"])
-def test_measured_multicast_schemes(shared, accuracy, name):
-    errors = [abs(score.error) for score in accuracy.scheme_scores(shared / "spatial" / "measurements", name)]
-    assert len(errors) > 100
-    assert statistics.median(errors) < 0.15
