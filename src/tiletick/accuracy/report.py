@@ -66,7 +66,7 @@ def _figure(found: Validation) -> "Figure":
     panels: dict[tuple[str, str], list[Score]] = {}
     for score in found.scores:
         own = score.prediction
-        unit = {"us": "µs", "cycles": "cycles"}.get(own.unit, "each row's own unit")
+        unit = {"us": "µs", "cycles": "cycles", "tokens/s": "tokens/s"}.get(own.unit, "each row's own unit")
         panels.setdefault((_panel(own), unit), []).append(score)
     columns = min(len(panels), 3) or 1
     down = -(-len(panels) // columns) or 1
@@ -105,7 +105,8 @@ def _draw(axes: "Axes", title: str, unit: str, scores: Sequence[Score]) -> None:
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
     axes.set(xlabel=f"measured, {unit}", ylabel=f"predicted, {unit}")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+        axis.set_major_formatter(lambda value, _: f"{value:g}" if value < 1 else EngFormatter(sep="")(value))
+        axis.set_minor_formatter(NullFormatter())
     axes.tick_params(left=True)
     axes.spines["left"].set_visible(True)
     axes.set_title(title, loc="left")
