@@ -13,6 +13,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from tiletick.sim.source import InputError, Site, decode, read_bytes
 FORMAT = 1
 BASES = ("specified", "measured", "fitted", "guessed", "given")
 MAX_EXTENDS = 16
+
+_parse = lru_cache(maxsize=32)(tomllib.loads)  # parsing a target takes longer than simulating a small kernel
 
 
 class Figure(NamedTuple):
@@ -64,7 +67,7 @@ def read_figures(path: Path, find: Callable[[str], Path | None], depth: int = 0)
     """`find` gives the file of a target that `extends` names."""
     text = decode(read_bytes(path))
     try:
-        data = tomllib.loads(text)
+        data = dict(_parse(text))
     except (ValueError, RecursionError) as error:
         line = re.search(r"line (\d+)", str(error))
         raise InputError(f"not valid TOML: {error}", Site(str(path), int(line[1]) if line else 0)) from None

@@ -17,7 +17,7 @@ from tiletick.sim.source import Site
 from tiletick.sim.tiles.interpreter import interpret
 from tiletick.sim.tiles.program import TileLaunch
 
-FOLDER = Path(__file__).parent / "triton"
+FOLDER = Path(__file__).parent / "triton_language"
 
 
 @cache
