@@ -84,12 +84,15 @@ def test_noc_traces(shared):
 
 @pytest.mark.parametrize("table", ["data_movement_wormhole", "data_movement_blackhole", "multicast_schemes"])
 def test_noc_sweeps(shared, table):
-    found = validate(shared / f"spatial/measurements/{table}.csv", sample=120, jobs=1)
+    def is_quick(row):
+        return row.number("transactions") * int(row.cells.get("cores", 1)) <= 2000
+
+    found = validate(shared / f"spatial/measurements/{table}.csv", chosen=is_quick, jobs=1)
     errors = {}
     for _, _, own, _ in found.scores:
         errors.setdefault((own.chip, own.family), []).append(own.error)
     assert len(errors) >= 2
-    assert all(len(each) > 10 and Errors.of(each).median < 0.15 for each in errors.values())
+    assert all(len(each) > 30 and Errors.of(each).median < 0.15 for each in errors.values())
 
 
 def test_held_out_gemms(shared):
