@@ -85,7 +85,7 @@ def test_noc_traces(shared):
 @pytest.mark.parametrize("table", ["data_movement_wormhole", "data_movement_blackhole", "multicast_schemes"])
 def test_noc_sweeps(shared, table):
     def is_quick(row):
-        return row.number("transactions") * int(row.cells.get("cores", 1)) <= 2000
+        return row.number("transactions") * int(row.cells.get("cores") or 1) <= 2000
 
     found = validate(shared / f"spatial/measurements/{table}.csv", chosen=is_quick, jobs=1)
     errors = {}
