@@ -49,7 +49,7 @@ class Plan(NamedTuple):
 def apply(effect: Effect, thread: Thread, site: Site) -> None:
     inputs, outputs, compute, spread = effect
     memories = thread.memories
-    values = []
+    values: list[Any] = []
     undefined: dict[int, Array] = {}
     for operand in inputs:
         if type(operand) is View:

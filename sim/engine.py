@@ -7,7 +7,7 @@ another process (an instruction, a free slot, a token) arrives in order and says
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from simpy import Event, Timeout
 
@@ -128,7 +128,7 @@ class Pipe:
         flights, run = self.flights, self.core.run
         while flights and (flights[0].arrival is None or flights[0].arrival.triggered):
             instruction, row, issue, start, end, arrival = flights.popleft()
-            done = max(end, arrival.value) if arrival else end  # type: ignore[type-var]
+            done = max(end, cast(int, arrival.value)) if arrival else end
             if instruction.kind is WORK:
                 self.drained = max(self.drained, done)
             else:

@@ -5,6 +5,8 @@ Operands and results are arrays of their type's `numpy` dtype, a scalar having n
 """
 
 from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -245,10 +247,10 @@ _TILE_OPS: dict[str, Callable[[Op], Function]] = {
     "arange": lambda op: _fixed(
         _narrowed(np.arange(*op.results[0].shape) + op.attributes["start"], op.results[0].dtype)
     ),
-    "broadcast": lambda op: lambda x: np.broadcast_to(x, op.results[0].shape),
-    "reshape": lambda op: lambda x: x.reshape(op.results[0].shape),
-    "transpose": lambda op: lambda x: x.transpose(op.attributes["permutation"]),
-    "flip": lambda op: lambda x: np.flip(x, op.attributes["axis"]),
+    "broadcast": lambda op: partial(np.broadcast_to, shape=op.results[0].shape),
+    "reshape": lambda op: methodcaller("reshape", op.results[0].shape),
+    "transpose": lambda op: methodcaller("transpose", op.attributes["permutation"]),
+    "flip": lambda op: partial(np.flip, axis=op.attributes["axis"]),
     "concat": lambda op: lambda *tiles: np.concatenate(tiles, op.attributes["axis"]),
     "extract_slice": lambda op: lambda x, *at: x[_window(at, op.results[0].shape, op.attributes["steps"], x.shape)],
     "insert_slice": _insert_slice,

@@ -230,7 +230,7 @@ class BaseBuilder:
         if prod(shape) != prod(x.shape):
             raise self.error(f"cannot reshape {list(x.shape)} to {list(shape)}")
         if not shape:
-            return self.element(x, [0] * len(x.shape))
+            return self.op("extract_element", [x, *(self.constant(0, I32) for _ in x.shape)], x.dtype)
         return self.op("reshape" if x.shape else "broadcast", [x], shaped(x.dtype, shape))
 
     # Control flow

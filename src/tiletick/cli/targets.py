@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     plugins = Plugins()
+    data: dict[str, object]
     if arguments.target:
         figures = plugins.target(arguments.target).figures
         data = {"target": figures.name, "figures": {key: figure._asdict() for key, figure in figures.table.items()}}
