@@ -266,7 +266,7 @@ class Executable:
         before, body = op.regions
         state, last_carried = self._scratch(), self._scratch()
         self._move(op, op.operands, before.entry.arguments)
-        self._add(op, steps.enter_while(state))
+        self._add(op, steps.enter_while(state, op.site))
         self._add(op, steps.move([self._scratch()], [last_carried]))
         head, test, again, after = (self._new_block() for _ in range(4))
         self._jump(head)

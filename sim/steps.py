@@ -1,7 +1,6 @@
 """The closures that the executor strings together. They are the innermost loop, hence the cases by operand count."""
 
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -18,6 +17,10 @@ from tiletick.sim.views import POINTER_SHIFT
 Registers = list[Any]
 Step = Callable[[Registers, Thread], None]
 T = TypeVar("T")
+
+# A `while` gets only a share of the launch's limit, so that a hang is refused in seconds.
+_WHILE_SHARE = 500
+_LEAST_WHILE_ITERATIONS = 10_000
 
 _DIVISIONS = frozenset({"divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod"})
 
@@ -148,6 +151,10 @@ def enter_for(lower: int, upper: int, stride: int, state: int) -> Step:
         first, last, by = registers[lower], registers[upper], registers[stride]
         if by <= 0 and first < last:
             raise InputError(f"the loop's step is {by}, so it would never end")
+        if last - first > max(by, 1) * (limit := thread.run.settings.max_instructions):
+            raise InputError(
+                f"the loop makes more than {limit} iterations; if it is meant to, raise --max-instructions"
+            )
         registers[state] = thread.iteration, enumerate(range(first, last, max(by, 1)))
 
     return step
@@ -163,9 +170,14 @@ def require_progress(carried: Sequence[int], last: int) -> Step:
     return step
 
 
-def enter_while(state: int) -> Step:
+def enter_while(state: int, site: Site) -> Step:
+    def indices(limit: int) -> Iterator[int]:
+        yield from range(limit)
+        raise InputError(f"stopped after {limit} iterations; if that is not a hang, raise --max-instructions", site)
+
     def step(registers: Registers, thread: Thread) -> None:
-        registers[state] = thread.iteration, enumerate(count())
+        limit = max(thread.run.settings.max_instructions // _WHILE_SHARE, _LEAST_WHILE_ITERATIONS)
+        registers[state] = thread.iteration, enumerate(indices(limit))
 
     return step
 

@@ -133,3 +133,28 @@ def test_checking_imports_nothing_heavy(cli):
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "simpy" in modules
     assert not {"matplotlib", "rich", "torch", "ml_dtypes"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "scf.for %i = %c0 to %many step %c1 {\n}",
+        """%r = scf.while (%i = %c0) : (index) -> index {
+        %go = arith.cmpi sge, %i, %c0 : index
+        scf.condition(%go) %i : index
+        } do {
+        ^bb0(%j: index):
+        %next = arith.addi %j, %c1 : index
+        scf.yield %next : index
+        }""",
+    ],
+    ids=["for", "while"],
+)
+def test_an_endless_loop_is_refused_long_before_the_launch_limit(cli, loop):
+    constants = [f"%{name} = arith.constant {n} : index" for name, n in (("c0", 0), ("c1", 1), ("many", 1 << 40))]
+    Path("k.mlir").write_text("\n".join(["func.func @k() {", *constants, loop, "return", "}"]))
+    status, _, err = cli("run k.mlir")
+    assert status == 2
+    assert err.startswith("k.mlir:5:")
+    assert "iterations" in err
+    assert "--max-instructions" in err
