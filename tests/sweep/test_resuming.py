@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,12 +73,14 @@ def test_a_killed_worker_is_replaced(sweep):
 
 def test_ctrl_c_keeps_finished_points_and_leaves_no_worker(here):
     command = [sys.executable, "-m", "tiletick", "sweep", "-j1", "--json", *host("a", "b", "hang", "c")]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as child:
+    # A shell's background jobs inherit an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed) as child:
         journal = Path("sweep-out/points.jsonl")
         while child.poll() is None and not (list(Path().glob("hanging/*")) and journal.read_text().count("\n") == 2):
             time.sleep(0.02)
         child.send_signal(signal.SIGINT)
-        assert b"Traceback" not in child.communicate()[1]
+        assert b"Traceback" not in child.communicate(timeout=120)[1]
     assert child.returncode == 130
     assert [pid for pid in os.listdir("hanging") if Path("/proc", pid).exists()] == []
     assert os.listdir("sweep-out") == ["points.jsonl"]
