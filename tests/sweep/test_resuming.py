@@ -7,8 +7,8 @@ import signal
 import subprocess
 import sys
 import time
-from importlib.metadata import version
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
