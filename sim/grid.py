@@ -155,7 +155,7 @@ class Grid:
         ran, not_run = (set().union(*(e.sites(ran) for e in self._executables)) for ran in (True, False))
         unchecked = list(run.unchecked)
         if not run.values:
-            unchecked.append("values were not computed, so undefined bytes were not tracked; --exact computes them")
+            unchecked.append("values were not computed, so undefined bytes were not tracked; `check` does both")
         timed = len(self._sample or self._blocks)
         if timed < run.launch.blocks:
             values = " (their values are computed)" if self._completes else ""

@@ -33,7 +33,8 @@ class Selector(Code, ABC, Generic[Home]):
         super().__init__()
         for op in body.walk():
             if op.name in _GPU_ONLY:
-                raise InputError(f"{_GPU_ONLY[op.name]} is a GPU feature, which an Ascend does not have", op.site)
+                cause = f"{_GPU_ONLY[op.name]} is a GPU feature, which an Ascend does not have"
+                raise InputError(f"{cause}; try --target ivcore11", op.site)
             if any(len(region.blocks) > 1 for region in op.regions):
                 raise InputError(f"`{op.name}` with unstructured branches cannot be lowered to an Ascend", op.site)
         self.body = body
