@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -79,24 +80,23 @@ class HappensBefore:
         inside = graph.waits[~self._crossing]
         source[inside] = graph.sets[~self._crossing] - self._first[inside]
 
-        self.rank = np.arange(count, dtype=np.int32)
-        """Within a thread, an order that agrees with happens-before: program order, unless a wait precedes its set."""
-        self._slot = np.zeros(count, np.int32)
-        tables: list[Array] = [np.zeros((0, self._width), np.int32)]
-        seen: dict[bytes, tuple[int, Array]] = {}
-        size = 0
-        for start, stop in zip(starts.tolist(), [*starts[1:].tolist(), count]):
-            columns = [column[start:stop] for column in (graph.pipe, graph.kind, source, gate)]
-            key = b"".join([column.tobytes() for column in columns])
-            if key not in seen:  # most blocks of a launch synchronise alike
-                clocks, rank = self._sweep(*columns)
-                seen[key] = size, rank
+        # Most blocks of a launch synchronise alike, and share their clocks.
+        columns = graph.pipe, graph.kind, source, gate
+        packed = (((source.astype(np.int64) << 8 | gate) << 8 | graph.kind) << 8 | graph.pipe).data
+        tables, ranks = [np.zeros((0, self._width), np.int32)], [np.zeros(0, np.int32)]
+        seen: dict[bytes, int] = {}
+        offsets, size = [], 0
+        for start, stop in pairwise([*starts.tolist(), count]):
+            offsets.append(seen.setdefault(bytes(packed[start:stop]), size))
+            if offsets[-1] == size:
+                clocks, rank = self._sweep(*(column[start:stop] for column in columns))
                 tables.append(clocks)
-                size += len(clocks)
-            offset, rank = seen[key]
-            self._slot[start:stop] = offset - start
-            self.rank[start:stop] = rank + start
+                ranks.append(rank)
+                size += stop - start
         self._clocks = np.concatenate(tables)
+        self._slot = np.repeat((np.array(offsets, np.int64) - starts).astype(np.int32), np.diff(starts, append=count))
+        self.rank = np.concatenate(ranks)[self._slot + np.arange(count, dtype=np.int32)] + self._first
+        """Within a thread, an order that agrees with happens-before: program order, unless a wait precedes its set."""
 
     def known(self, rows: Array, entries: Array | int) -> Array:
         """The last row of a pipe of the same thread that is done before each row starts, or a row before the thread."""
@@ -119,41 +119,53 @@ class HappensBefore:
 
     def _sweep(self, pipe: Array, kind: Array, source: Array, gate: Array) -> tuple[Array, Array]:
         """One thread's clocks. An entry is the number of the thread's rows up to the pipe's last one known done."""
-        count = len(pipe)
-        places = np.arange(count, dtype=np.int32)
-        previous = previous_in_group(pipe)
-        # What the dispatcher knows reaches every instruction that it issues afterwards.
-        scalar = np.r_[-1, np.maximum.accumulate(np.where(pipe == 0, places, -1))[:-1]]
+        places = np.arange(len(pipe), dtype=np.int32)
+        ordered = np.array([not self._graph.posted, *self._graph.ordered[1:]])[pipe]
+        # Only these rows add to what their pipe knows, so only they are visited. Each has a number in `leaving`.
+        closes = ordered | (kind == Kind.BARRIER)
+        holds = closes | (kind == Kind.WAIT) | (kind == Kind.DRAIN)
+        number = np.where(holds, np.cumsum(holds, dtype=np.int32), 0)
         drains = np.flatnonzero(kind == Kind.DRAIN)
-        lasts = [np.maximum.accumulate(np.where(pipe == p, places, -1))[drains] for p in np.unique(pipe[pipe > 0])]
-        drained = {row: [int(last[i]) for last in lasts if last[i] >= 0] for i, row in enumerate(drains.tolist())}
-        columns = (places, pipe, kind, previous, np.where(scalar > previous, scalar, -1), source, gate)
-        rank = places
-        if (source > places).any():
-            order = _topological(previous, scalar, source, drained)
-            columns = tuple(column[order] for column in columns)  # type: ignore[assignment]
-            rank = np.argsort(order).astype(np.int32)
+        drained: dict[int, list[tuple[int, int]]] = {row: [] for row in drains.tolist()}
+        own = np.zeros(len(pipe), np.int32)
+        for lane in np.flatnonzero(np.bincount(pipe)).tolist():
+            rows = np.flatnonzero(pipe == lane)
+            so_far = np.maximum.accumulate(number[rows])
+            own[rows[1:]] = so_far[:-1]
+            for drain, last in zip(drains.tolist(), (np.searchsorted(rows, drains) - 1).tolist()) if lane else ():
+                drained[drain] += [(int(so_far[last]), int(rows[last]))] if last >= 0 else []
+        # What the dispatcher knows reaches every instruction that it issues afterwards.
+        scalar = np.r_[0, np.maximum.accumulate(np.where(pipe == 0, number, 0))[:-1]]
+        scalar[scalar <= own] = 0
 
-        join, shifts = self._join, (pipe.astype(np.int64) * _BITS).tolist()
-        ordered = [not self._graph.posted, *self._graph.ordered[1:]]
-        wait, barrier = int(Kind.WAIT), int(Kind.BARRIER)
-        starting, leaving = [0] * count, [0] * (count + 1)
-        for row, lane, what, last, dispatcher, setter, entry in zip(*(column.tolist() for column in columns)):
-            clock = leaving[last] if dispatcher < 0 else join(leaving[last], leaving[dispatcher])
-            starting[row] = clock
-            if what == wait:
-                if setter >= 0:
-                    clock = join(join(clock, starting[setter]), setter + 1 << shifts[setter])
-                if entry:
-                    clock = join(clock, row + 1 << entry * _BITS)
+        visits, rank = np.flatnonzero(holds), places
+        if (source > places).any():
+            order = _topological(pipe, source, {row: [last for _, last in lasts] for row, lasts in drained.items()})
+            visits, rank = order[holds[order]], np.argsort(order).astype(np.int32)
+        shift, setter = pipe.astype(np.int64) * _BITS, np.where(kind == Kind.WAIT, source, -1)[visits]
+        of_row = (
+            column[visits].tolist() for column in (places, number, own, scalar, np.where(closes, shift, -1), gate)
+        )
+        of_set = (column[setter].tolist() for column in (own, scalar, shift))
+        join, leaving = self._join, [0] * (len(visits) + 1)
+        for row, here, last, dispatcher, closing, entry, fired, set_last, set_dispatcher, set_shift in zip(
+            *of_row, setter.tolist(), *of_set
+        ):
+            clock = join(leaving[last], leaving[dispatcher]) if dispatcher else leaving[last]
+            if fired >= 0:
+                heard = join(leaving[set_last], leaving[set_dispatcher]) if set_dispatcher else leaving[set_last]
+                clock = join(join(clock, heard), fired + 1 << set_shift)
             elif row in drained:
                 clock = join(clock, row + 1)
-                for other in drained[row]:
-                    clock = join(join(clock, leaving[other]), other + 1 << shifts[other])
-            leaving[row] = join(clock, row + 1 << shifts[row]) if what == barrier or ordered[lane] else clock
+                for holder, other in drained[row]:
+                    clock = join(join(clock, leaving[holder]), other + 1 << int(shift[other]))
+            if entry:
+                clock = join(clock, row + 1 << entry * _BITS)
+            leaving[here] = clock if closing < 0 else join(clock, row + 1 << closing)
         size = self._width * _BITS // 8
-        packed = b"".join([clock.to_bytes(size, "little") for clock in starting])
-        return np.frombuffer(packed, "<i4").reshape(count, self._width), rank
+        table = np.frombuffer(b"".join([clock.to_bytes(size, "little") for clock in leaving]), "<i4")
+        table = table.reshape(-1, self._width)
+        return np.maximum(table.take(own, axis=0), table.take(scalar, axis=0)), rank
 
     def _gates(self, rows: Array) -> Array:
         """For each row, the latest waits on other threads that have passed before it starts; -1 for none."""
@@ -253,8 +265,10 @@ class _Node(NamedTuple):
     """For a set: its thread, and that thread's clock as it fires."""
 
 
-def _topological(previous: Array, scalar: Array, source: Array, drained: dict[int, list[int]]) -> Array:
+def _topological(pipe: Array, source: Array, drained: dict[int, list[int]]) -> Array:
     """Program order, with each row put off until all that it follows has been placed."""
+    previous = previous_in_group(pipe)
+    scalar = np.r_[-1, np.maximum.accumulate(np.where(pipe == 0, np.arange(len(pipe)), -1))[:-1]]
     follows: dict[int, Iterable[int]] = {
         row: [other for other in (*others, *drained.get(row, ())) if other >= 0]
         for row, others in enumerate(zip(previous.tolist(), scalar.tolist(), source.tolist()))
