@@ -11,6 +11,7 @@ import numpy as np
 
 from tiletick.sim.program import Block, Op, Region, TileType, Value
 from tiletick.sim.scalars import SCALAR_OPS, scalar_function
+from tiletick.sim.tiles.ssa import blocks_of, sources_of, steering, upstream, yielded
 
 PURE = SCALAR_OPS | {
     *("constant", "program_id", "num_programs", "sub_index", "sub_count", "arange", "broadcast", "reshape"),
@@ -46,11 +47,6 @@ def tidy(body: Region) -> Region:
     return body
 
 
-def _yielded(region: Region) -> Sequence[Value]:
-    ops = region.entry.ops
-    return ops[-1].operands if ops and ops[-1].name == "yield" else ()
-
-
 class _Simplifier:
     def __init__(self) -> None:
         self.same: dict[Value, Value] = {}
@@ -74,16 +70,14 @@ class _Simplifier:
                     # What another partition or core computes cannot be used in place of one's own.
                     self.block(inner, ChainMap() if op.name in ("partitions", "scope") else seen.new_child())
             if op.name == "if" and len(op.regions) == 2:
-                for result, a, b in zip(op.results, *map(_yielded, op.regions)):
+                for result, a, b in zip(op.results, *map(yielded, blocks_of(op))):
                     if a is b:
                         self.same[result] = a
             block.ops.append(op)
 
     def _forward_invariants(self, loop: Op) -> None:
-        body = loop.regions[0]
-        for first, argument, last, result in zip(
-            loop.operands[3:], body.entry.arguments[1:], _yielded(body), loop.results
-        ):
+        body = loop.regions[0].entry
+        for first, argument, last, result in zip(loop.operands[3:], body.arguments[1:], yielded(body), loop.results):
             if last is argument or last is first:
                 self.same[argument] = self.same[result] = first
 
@@ -180,33 +174,14 @@ def _removable(op: Op) -> bool:
 
 def _live(body: Region) -> set[Value]:
     """The values that some effect needs. Each value that a loop or a branch passes on is judged by itself."""
-    needs: dict[Value, Sequence[Value]] = {}
-    pending: list[Value] = []
+    needed: list[Value] = []
     passing: set[Op] = set()
     for op in body.walk():
-        if op in passing:
-            continue
-        used = op.operands
         if op.name in ("for", "if"):
-            used = op.operands[:3]
-            passing.update(region.entry.ops[-1] for region in op.regions if _yielded(region))
-            if op.name == "if":
-                needs.update({r: [*used, *given] for r, *given in zip(op.results, *map(_yielded, op.regions))})
-            else:
-                carried = op.regions[0].entry.arguments[1:]
-                for result, argument, *given in zip(op.results, carried, op.operands[3:], _yielded(op.regions[0])):
-                    needs[result], needs[argument] = [argument], [*used, *given]
-        else:
-            needs.update(dict.fromkeys(op.results, used))
-        if not _removable(op):
-            pending.extend(used)
-    live: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in live:
-            live.add(value)
-            pending.extend(needs.get(value, ()))
-    return live
+            passing.update(block.ops[-1] for block in blocks_of(op) if yielded(block))
+        if op not in passing and not _removable(op):
+            needed += steering(op) if op.name in ("for", "if") else op.operands
+    return upstream(needed, sources_of(body, steered=True))
 
 
 def _sweep(region: Region, live: set[Value]) -> None:

@@ -10,12 +10,13 @@ from tiletick.hw.ascend.isa.cube import L0_BYTES, UNUSED
 from tiletick.hw.ascend.lowering.autosync_edges import Edge, EdgeFinder, Step
 from tiletick.hw.ascend.lowering.autosync_ids import Assignment, assign_ids
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, all_blocks
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, is_fence
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import Nesting, all_blocks
 
 Pair = tuple[str, str]
 
@@ -31,11 +32,11 @@ def synchronise(body: Block, memories: Memories, counters: Counters, hardware: H
         return
     sync = _Sync(body, counters)
     if options.autosync == "barrier_all":
-        for op in sync.outline.block:
+        for op in sync.nesting.block:
             if memories.touches(op):
                 sync.barrier(sync.before(op), "ALL")
     else:
-        handshake = options.unit_flag and _enable_unit_flags(sync.outline)
+        handshake = options.unit_flag and _enable_unit_flags(sync.nesting)
         finder = EdgeFinder(memories, "L0C" if handshake else None, options.inter_no_alias)
         finder.visit(body)
         sync.order(finder.edges, hardware)
@@ -46,7 +47,7 @@ def synchronise(body: Block, memories: Memories, counters: Counters, hardware: H
 
 class _Sync:
     def __init__(self, body: Block, counters: Counters) -> None:
-        self.outline = Outline(body)
+        self.nesting = Nesting(body)
         self._body, self._counters = body, counters
         self._before: dict[Op, list[Op]] = defaultdict(list)
         self._after: dict[Op, list[Op]] = defaultdict(list)
@@ -75,7 +76,7 @@ class _Sync:
             if not (free := self._free_ids(pair, hardware)):
                 message = f"no flag id is left to order {pair[1]} after {pair[0]}; try autosync='barrier_all'"
                 raise InputError(message, members[0].before.op.site)
-            for assignment in assign_ids(members, free, self.outline):
+            for assignment in assign_ids(members, free, self.nesting):
                 self._write(assignment)
 
     def _free_ids(self, pair: Pair, hardware: Hardware) -> list[int]:
@@ -83,7 +84,7 @@ class _Sync:
         taken = {number for *pipes, number in rule.reserved if tuple(pipes) == pair}
         if set(pair) == set(_L0_PAIR):
             taken |= {0, 1}
-        for op in self.outline.block:
+        for op in self.nesting.block:
             if op.name == "set_flag" and pair == tuple(
                 op.attributes[f"{end}_pipe"].removeprefix("PIPE_") for end in ("set", "wait")
             ):
@@ -129,18 +130,18 @@ class _Sync:
 
     def alternate_l0_halves(self) -> None:
         """Left alone, a product drains M before it ends. With shared flags, the next one loads the other half of L0."""
-        users = [op for op in self.outline.block if any(value.space == "L0C" for value in op.group("c"))]
-        if any(op.name.startswith(("Conv", "matmul", "mix_")) for op in self.outline.block):
+        users = [op for op in self.nesting.block if any(value.space == "L0C" for value in op.group("c"))]
+        if any(op.name.startswith(("Conv", "matmul", "mix_")) for op in self.nesting.block):
             return
         if not users or not all(op.name in PRODUCTS and _fits_half(op) for op in users):
             return
         for half in (0, 1):
             self._prime(users[0], _L0_PAIR, half, None)
         for op in users:
-            block, writer = self.outline.block[op], self.before(op)
-            siblings = [other for other in users if self.outline.block[other] is block]
+            block, writer = self.nesting.block[op], self.before(op)
+            siblings = [other for other in users if self.nesting.block[other] is block]
             iteration = writer.constant(siblings.index(op))
-            if len(siblings) % 2 and self.outline.loops(block):
+            if len(siblings) % 2 and self.nesting.loops(block):
                 iteration = writer.binary("addi", self._counters.turn(block, 2), iteration)
             self._inside[op] |= {_ITERATION: iteration, **{p: writer.constant(half) for half, p in enumerate(_HALVES)}}
 
@@ -150,7 +151,7 @@ class _Sync:
                 unused = self.before(op).constant(UNUSED)
                 op.operands = [*op.operands, *(given.get(place, unused) for place in range(7))]
                 op.roles = [*op.roles, *["sync_related_args"] * 7]
-        for op in filter(is_fence, self.outline.block):
+        for op in filter(is_fence, self.nesting.block):
             self.barrier(self.before(op), "ALL")
             self.barrier(self.after(op), "ALL")
         for block in all_blocks(self._body):
@@ -181,9 +182,9 @@ def _fits_half(product: Op) -> bool:
     return True
 
 
-def _enable_unit_flags(outline: Outline) -> bool:
+def _enable_unit_flags(nesting: Nesting) -> bool:
     """Only products and `fixpipe` know the handshake, so any other use of L0C rules it out."""
-    users = [op for op in outline.block if op.roles and any(value.space == "L0C" for value in op.operands)]
+    users = [op for op in nesting.block if op.roles and any(value.space == "L0C" for value in op.operands)]
     if not all(op.name in (*PRODUCTS, "fixpipe") for op in users):
         return False
     for op in users:

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tiletick.hw.ascend.lowering.editing import LOOPS, blocks_of
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op
+from tiletick.sim.tiles.ssa import LOOPS, blocks_of
 
 _PIPES = ("S", "MTE2", "MTE1", "M", "V", "FIX", "MTE3")
 _IN_ORDER = ("S", "M")

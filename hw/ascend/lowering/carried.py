@@ -6,10 +6,11 @@ rely on.
 
 from collections.abc import Sequence
 
-from tiletick.hw.ascend.lowering.editing import LOOPS, Writer, all_blocks, blocks_of, walk
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.storage import Memories, Place
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import LOOPS, all_blocks, blocks_of, walk
 
 
 def house_carried_buffers(body: Block, places: Sequence[Place | None]) -> None:

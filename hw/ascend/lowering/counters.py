@@ -4,9 +4,10 @@ A count is carried through every loop and branch round its block, so it holds fo
 one pass of an outer loop to the next.
 """
 
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, blocks_of
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.sim.dtypes import I32
 from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.tiles.ssa import Nesting, blocks_of
 
 
 class Counters:
@@ -18,11 +19,11 @@ class Counters:
         return self._turns.setdefault(block, {}).setdefault(period, Value(I32, "slot"))
 
     def insert(self, body: Block) -> None:
-        outline = Outline(body)
+        nesting = Nesting(body)
         start = Writer(body.ops[-1].site)
         for block in self._turns:
-            path = outline.around[block]
-            inner = [outline.block[op] for op in path[1:]] + [block]
+            path = nesting.around[block]
+            inner = [nesting.block[op] for op in path[1:]] + [block]
             self._thread(block, list(zip(path, inner)), start.constant(0))
         body.ops[:0] = start.ops
 

@@ -1,16 +1,15 @@
-"""Small edits to structured programs, for tile programs and machine programs alike."""
+"""Writing ops, and the normal form that the passes expect, for tile programs and machine programs alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I1, I32, DType
 from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.ssa import EXITS, Renaming, fresh
 
-LOOPS = ("for", "while")
 Type = DType | TileType | BufferType
-Renaming = dict[Value, Value]
 
 
 class Writer:
@@ -42,40 +41,6 @@ class Writer:
         return Writer(self.site, body.ops)
 
 
-def blocks_of(op: Op) -> list[Block]:
-    return [region.entry for region in op.regions if region.blocks]
-
-
-def all_blocks(block: Block) -> Iterator[Block]:
-    """Inner ones first, so that each may be rewritten as it comes."""
-    for op in block.ops:
-        for inner in blocks_of(op):
-            yield from all_blocks(inner)
-    yield block
-
-
-def walk(op: Op) -> Iterator[Op]:
-    yield op
-    for region in op.regions:
-        yield from region.walk()
-
-
-def fresh(values: Sequence[Value], renaming: Renaming) -> list[Value]:
-    copies = [Value(value.type, value.name) for value in values]
-    renaming.update(zip(values, copies))
-    return copies
-
-
-def clone(op: Op, renaming: Renaming) -> Op:
-    operands = [renaming.get(value, value) for value in op.operands]
-    regions = [Region([clone_block(block, renaming)]) for block in blocks_of(op)]
-    return Op(op.name, op.site, operands, fresh(op.results, renaming), op.attributes, op.roles, regions)
-
-
-def clone_block(block: Block, renaming: Renaming) -> Block:
-    return Block(fresh(block.arguments, renaming), [clone(op, renaming) for op in block.ops])
-
-
 def normalised(body: Region, site: Site) -> Block:
     """A copy in the form that the passes expect.
 
@@ -99,7 +64,7 @@ def _inline(region: Region, given: Sequence[Value], ops: list[Op], renaming: Ren
         operands = [renaming.get(value, value) for value in op.operands]
         if op.successors:
             raise InputError("the lowering needs `for`, `while` and `if`, not branches between blocks", op.site)
-        if op.name in ("yield", "condition"):
+        if op.name in EXITS:
             return operands
         if op.name == "scope":
             inner = op.attributes.get("core", core)
@@ -127,42 +92,3 @@ def _rotate(op: Op, initial: Sequence[Value], ops: list[Op], renaming: Renaming,
     ops.append(
         Op("while", op.site, first, fresh(op.results, renaming), op.attributes, (), [Region([head]), Region([body])])
     )
-
-
-def flows(op: Op) -> Iterator[tuple[Value, Value]]:
-    """Each value that a control op passes on, and the argument or result that takes it."""
-    blocks = blocks_of(op)
-    passed = [block.ops[-1].operands for block in blocks]
-    if op.name == "for":
-        carried = blocks[0].arguments[1:]
-        pairs = [(op.operands[3:], carried), (passed[0], carried), (carried, op.results)]
-    elif op.name == "while":
-        head, body = (block.arguments for block in blocks)
-        pairs = [(op.operands, head), (passed[1], head), (passed[0][1:], body), (passed[0][1:], op.results)]
-    else:
-        pairs = [(values, op.results) for values in passed]
-    for sources, targets in pairs:
-        yield from zip(sources, targets)
-
-
-class Outline:
-    """Where each op is: its span in program order, and the ops round it, outermost first."""
-
-    def __init__(self, body: Block) -> None:
-        self.start: dict[Op, int] = {}
-        self.end: dict[Op, int] = {}
-        self.block: dict[Op, Block] = {}
-        self.around: dict[Block, tuple[Op, ...]] = {}
-        self._visit(body, ())
-
-    def _visit(self, block: Block, around: tuple[Op, ...]) -> None:
-        self.around[block] = around
-        for op in block.ops:
-            self.block[op] = block
-            self.start[op] = len(self.start) + len(self.end)
-            for inner in blocks_of(op):
-                self._visit(inner, (*around, op))
-            self.end[op] = len(self.start) + len(self.end)
-
-    def loops(self, block: Block) -> list[Op]:
-        return [op for op in self.around[block] if op.name in LOOPS]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from tiletick.hw.ascend.lowering.editing import Outline
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
 from tiletick.sim.program import Op
+from tiletick.sim.tiles.ssa import Nesting
 
 
 @dataclass(eq=False)
@@ -25,18 +25,18 @@ class Life:
         return self.writers | self.readers
 
 
-def find_lives(outline: Outline, memories: Memories) -> dict[Storage, Life]:
+def find_lives(nesting: Nesting, memories: Memories) -> dict[Storage, Life]:
     """A buffer lives from its first use to its last, and throughout a loop that uses it but did not make it."""
     lives: dict[Storage, Life] = {}
-    for op, block in outline.block.items():
+    for op, block in nesting.block.items():
         for storage, pipe, writes in memories.touches(op):
             if storage.alloc is None or storage.home is None:
                 continue
-            own = outline.loops(storage.home)
-            span = next((loop for loop in outline.loops(block) if loop not in own), op)
+            own = nesting.loops(storage.home)
+            span = next((loop for loop in nesting.loops(block) if loop not in own), op)
             if storage not in lives:
-                lives[storage] = Life(storage, storage.alloc, own[-1] if own else None, outline.start[span], 0)
+                lives[storage] = Life(storage, storage.alloc, own[-1] if own else None, nesting.start[span], 0)
             life = lives[storage]
-            life.last = max(life.last, outline.end[span])
+            life.last = max(life.last, nesting.end[span])
             (life.writers if writes else life.readers).add(pipe)
     return lives

@@ -2,10 +2,11 @@
 
 from math import prod
 
-from tiletick.hw.ascend.lowering.editing import Writer, all_blocks
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Block, Op
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import all_blocks
 
 MAX_BLOCKS = 65535
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from tiletick.hw.ascend.lowering.editing import walk
 from tiletick.hw.ascend.lowering.liveness import Life
 from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.tiles.ssa import walk
 
 Slots = dict[Life, int]
 

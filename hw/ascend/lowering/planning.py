@@ -10,7 +10,7 @@ from enum import IntEnum
 
 from tiletick.hw.ascend.isa.operands import round_up
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, all_blocks
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.liveness import Life, find_lives
 from tiletick.hw.ascend.lowering.multibuffer import Slots, fallbacks, note_lost_slots, wanted_slots
 from tiletick.hw.ascend.lowering.options import Options
@@ -20,6 +20,7 @@ from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import Nesting, all_blocks
 
 # Each lane of the result depends only on the same lane of the sources.
 _LANEWISE = {
@@ -62,14 +63,14 @@ class Plan:
 
 def plan_memory(body: Block, memories: Memories, counters: Counters, figures: Figures, options: Options) -> Plan:
     """A plan that cannot fit is made all the same, as tightly as it can be, for the checker to explain."""
-    outline, plan = Outline(body), Plan([])
+    nesting, plan = Nesting(body), Plan([])
     by_space: dict[str, list[Life]] = defaultdict(list)
-    for life in find_lives(outline, memories).values():
+    for life in find_lives(nesting, memories).values():
         by_space[life.storage.space].append(life)
     for space, lives in by_space.items():
         if space not in ("UB", "L1", "L0A", "L0B", "L0C"):
             raise InputError(f"there is no on-chip memory {space} to put a buffer in", lives[0].alloc.site)
-        planner = _Planner(space, lives, outline, memories, figures)
+        planner = _Planner(space, lives, nesting, memories, figures)
         wanted = {life: wanted_slots(life, options) for life in lives}
         slots, lots = planner.best(wanted)
         if planner.fits(lots):
@@ -86,15 +87,15 @@ def plan_memory(body: Block, memories: Memories, counters: Counters, figures: Fi
 
 
 class _Planner:
-    def __init__(self, space: str, lives: list[Life], outline: Outline, memories: Memories, figures: Figures) -> None:
+    def __init__(self, space: str, lives: list[Life], nesting: Nesting, memories: Memories, figures: Figures) -> None:
         self.capacity, self._alignment = int(figures[f"capacity.{space}"]), int(figures[f"alignment.{space}"])
-        self._lives, self._outline = lives, outline
+        self._lives, self._nesting = lives, nesting
         fixed = [storage for storage in memories.storages if storage.space == space and not storage.alloc]
         self._floor = round_up(max((storage.end for storage in fixed), default=0), self._alignment)
         if self._floor > self.capacity:
             raise InputError(f"buffers with addresses of their own leave no room in {space}", lives[0].alloc.site)
-        lanewise = [op for op in outline.block if op.name in _LANEWISE and space == "UB"]
-        self._handovers = list(_handovers(lanewise, {life.storage: life for life in lives}, outline, memories))
+        lanewise = [op for op in nesting.block if op.name in _LANEWISE and space == "UB"]
+        self._handovers = list(_handovers(lanewise, {life.storage: life for life in lives}, nesting, memories))
         self._banks = BankPlan(lanewise, memories, figures) if lanewise else None
 
     def best(self, wanted: Slots) -> tuple[Slots, list[_Lot]]:
@@ -129,9 +130,9 @@ class _Planner:
         for lot in lots:
             loop = lot.lives[0].loop
             if reuse == Reuse.NONE or (reuse == Reuse.ONE_PIPE and lot.pipes != {"V"}):
-                lot.first, lot.last = 0, 2 * len(self._outline.start)
+                lot.first, lot.last = 0, 2 * len(self._nesting.start)
             elif loop and (lot.slots > 1 or (reuse == Reuse.OUTSIDE_LOOPS and lot.pipes != {"V"})):
-                lot.first, lot.last = self._outline.start[loop], self._outline.end[loop]
+                lot.first, lot.last = self._nesting.start[loop], self._nesting.end[loop]
         return lots
 
     def _pack(self, lots: list[_Lot], reuse: Reuse, banks: BankPlan | None, by_size: bool = True) -> bool:
@@ -178,7 +179,7 @@ def _may_join(lot: _Lot, taker: _Lot, reuse: Reuse) -> bool:
 
 
 def _handovers(
-    lanewise: Sequence[Op], lives: dict[Storage, Life], outline: Outline, memories: Memories
+    lanewise: Sequence[Op], lives: dict[Storage, Life], nesting: Nesting, memories: Memories
 ) -> Iterator[tuple[Life, Life]]:
     """A source that dies in an op, and the result that is born there and could overwrite it lane by lane."""
 
@@ -190,11 +191,11 @@ def _handovers(
     for op in lanewise:
         result = op.group("dst")[0]
         target = whole(result)
-        if not target or target.first != outline.start[op] or op.attributes.get("transpose"):
+        if not target or target.first != nesting.start[op] or op.attributes.get("transpose"):
             continue
         for operand in op.group("src"):
             source = whole(operand)
-            if not source or source is target or source.last != outline.end[op]:
+            if not source or source is target or source.last != nesting.end[op]:
                 continue
             alone = all(other is operand or source.storage not in memories.of(other) for other in op.operands)
             if alone and _shape(operand) == _shape(result) and 8 <= result.dtype.bits <= operand.dtype.bits:

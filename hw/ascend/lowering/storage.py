@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from tiletick.hw.ascend.lowering.editing import blocks_of, flows
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import blocks_of, flows
 
 PRODUCTS = ("mmadL1", "batchMmadL1")
 _WRITTEN = ("dst", "temp_buffer", "c", "outputs", "temp_buffers")

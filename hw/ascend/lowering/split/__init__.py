@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
-from tiletick.hw.ascend.lowering.editing import Outline, normalised
+from tiletick.hw.ascend.lowering.editing import normalised
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.split.channels import Channel, Channels
 from tiletick.hw.ascend.lowering.split.pipelining import expand_stashes, pipeline_loops
@@ -20,6 +20,7 @@ from tiletick.hw.ascend.lowering.storage import Place
 from tiletick.sim.program import Region
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileProgram
+from tiletick.sim.tiles.ssa import Nesting
 
 
 @dataclass
@@ -47,7 +48,7 @@ def split(program: TileProgram, places: Sequence[Place | None], options: Options
     received = {scalar: channels.add_scalar(scalar) for scalar in placement.scalars_to_cube()}
     channels.expand(options.pipeline_depth if pipelined else min(options.pipeline_depth, 2))
 
-    ops = list(Outline(body).block)
+    ops = list(Nesting(body).block)
     by_hand = any(op.name == "sub_index" for op in ops)
     halved = options.sub_tiling and placement.independent and not by_hand
     programs: dict[str, TileProgram] = {}

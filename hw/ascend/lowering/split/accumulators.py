@@ -3,8 +3,8 @@
 from collections import defaultdict
 from itertools import combinations
 
-from tiletick.hw.ascend.lowering.editing import Outline, all_blocks, blocks_of, flows
 from tiletick.sim.program import Block, Op, Value
+from tiletick.sim.tiles.ssa import Nesting, all_blocks, blocks_of, flows
 
 _ACCUMULATOR = 2
 
@@ -13,13 +13,13 @@ class Uses:
     """Where each value is made and used."""
 
     def __init__(self, body: Block) -> None:
-        self.outline = Outline(body)
+        self.nesting = Nesting(body)
         self.maker: dict[Value, Op] = {}
         self.home: dict[Value, Block] = {
-            argument: block for block in self.outline.around for argument in block.arguments
+            argument: block for block in self.nesting.around for argument in block.arguments
         }
         self.of: dict[Value, list[tuple[Op, int]]] = defaultdict(list)
-        for op, block in self.outline.block.items():
+        for op, block in self.nesting.block.items():
             self.maker.update(dict.fromkeys(op.results, op))
             self.home.update(dict.fromkeys(op.results, block))
             for position, operand in enumerate(op.operands):
@@ -75,7 +75,7 @@ def _resident(uses: Uses) -> set[Value]:
     sources: dict[Value, list[Value]] = defaultdict(list)
     takers: dict[Value, list[Value]] = defaultdict(list)
     products = []
-    for op in uses.outline.block:
+    for op in uses.nesting.block:
         pairs = list(flows(op)) if op.name in ("for", "if") else []
         if op.name == "dot":
             products.append(op.results[0])
@@ -132,18 +132,18 @@ def _starts(value: Value, block: Block, uses: Uses) -> list[Value]:
 
 def _dies_there(value: Value, uses: Uses) -> bool:
     """Whether the value is only ever passed on or accumulated onto, and on any one path only once."""
-    outline, depth = uses.outline, len(uses.outline.loops(uses.home[value]))
+    nesting, depth = uses.nesting, len(uses.nesting.loops(uses.home[value]))
     for op, position in uses.of[value]:
-        block = outline.block[op]
-        passes = op.name == "for" or (op.name == "yield" and outline.around[block][-1].name != "while")
-        if not (passes or (op.name == "dot" and position == _ACCUMULATOR)) or len(outline.loops(block)) > depth:
+        block = nesting.block[op]
+        passes = op.name == "for" or (op.name == "yield" and nesting.around[block][-1].name != "while")
+        if not (passes or (op.name == "dot" and position == _ACCUMULATOR)) or len(nesting.loops(block)) > depth:
             return False
-    return all(_exclusive(one, other, outline) for (one, _), (other, _) in combinations(uses.of[value], 2))
+    return all(_exclusive(one, other, nesting) for (one, _), (other, _) in combinations(uses.of[value], 2))
 
 
-def _exclusive(one: Op, other: Op, outline: Outline) -> bool:
+def _exclusive(one: Op, other: Op, nesting: Nesting) -> bool:
     def branch(op: Op, fork: Op) -> int:
-        return sum(outline.start[block.ops[0]] <= outline.start[op] for block in blocks_of(fork))
+        return sum(nesting.start[block.ops[0]] <= nesting.start[op] for block in blocks_of(fork))
 
-    shared = set(outline.around[outline.block[one]]) & set(outline.around[outline.block[other]])
+    shared = set(nesting.around[nesting.block[one]]) & set(nesting.around[nesting.block[other]])
     return any(fork.name == "if" and branch(one, fork) != branch(other, fork) for fork in shared)

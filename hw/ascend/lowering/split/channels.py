@@ -9,13 +9,14 @@ from math import prod
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, all_blocks
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.accumulators import Uses
 from tiletick.sim.dtypes import I1, I32, I64
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, TileType, Value
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.addresses import BlockAccess
+from tiletick.sim.tiles.ssa import Nesting, all_blocks
 
 _OTHER = {CUBE: VECTOR, VECTOR: CUBE}
 _STORE_PIPE = {CUBE: "FIX", VECTOR: "MTE3"}
@@ -47,7 +48,7 @@ class Channels:
         self._body = body
         self._received: dict[Value, Value] = {}
         taken: set[int] = set()
-        for op in Outline(body).block:
+        for op in Nesting(body).block:
             if op.name in ("core_set", "core_wait", "core_barrier"):
                 taken |= set(range(flag_ids)) if op.operands else {op.attributes["id"]}
                 taken |= set(_IDS_OF_BARRIERS) if op.name == "core_barrier" else set()
@@ -59,7 +60,7 @@ class Channels:
             block, maker = uses.home[value], uses.maker.get(value)
             site = (maker or block.ops[0]).site
             tile = TileType(I32 if value.dtype is I1 else value.dtype, value.shape or (1,))
-            channel = Channel(value.name, site, sender, tile, not value.shape, bool(uses.outline.loops(block)))
+            channel = Channel(value.name, site, sender, tile, not value.shape, bool(uses.nesting.loops(block)))
             received = self._received[value] = Value(value.type, value.name)
             attributes = {"channel": channel, "sender": sender, "receiver": _OTHER[sender]}
             ends = [Op("send", site, [value], (), attributes), Op("receive", site, (), [received], attributes)]

@@ -10,9 +10,10 @@ from math import prod
 
 from tiletick.hw.ascend.isa.operands import BLOCK, round_up
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Renaming, Writer, all_blocks, clone, fresh, walk
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.tiles.ssa import Renaming, all_blocks, clone, fresh, walk
 
 _ANY = -1
 """The stage of what can be computed in every stage."""

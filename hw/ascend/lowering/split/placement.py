@@ -30,7 +30,7 @@ class Placement:
         self.on_cube = keep_in_l0c(self._body)
         """The tiles that only the cube core has."""
         self._uses, self._memories = Uses(self._body), Memories(self._body, places)
-        ops = list(self._uses.outline.block)
+        ops = list(self._uses.nesting.block)
         self._accesses = [op for op in ops if op.name in _LOADS + _STORES]
         self._written = {memory for op in self._accesses if op.name in _STORES for memory in self._reached(op)}
         self._by_hand = any(op.name in ("core_set", "core_wait") for op in ops)
@@ -63,7 +63,7 @@ class Placement:
         return op.name not in PURE or any(operand.shape for operand in op.operands)
 
     def scalars_to_cube(self) -> list[Value]:
-        ops = list(Uses(self._body).outline.block)
+        ops = list(Uses(self._body).nesting.block)
         foreign = {value: Value(value.type) for op in ops if self.makes_vector_scalar(op) for value in op.results}
         if not foreign:
             return []
@@ -151,7 +151,7 @@ class Placement:
     def _passes_sum(self, op: Op, position: int) -> bool:
         if op.name == "for":
             return op.results[position - 3] in self.on_cube
-        around = self._uses.outline.around[self._uses.outline.block[op]]
+        around = self._uses.nesting.around[self._uses.nesting.block[op]]
         if op.name == "yield" and around[-1].name != "while":
             return around[-1].results[position] in self.on_cube
         return op.name == "hint"
@@ -171,7 +171,7 @@ class Placement:
         received = channels.add(source, VECTOR, self._uses)
         self.on_cube.add(received)
         if maker and maker is not origin:  # the cube core transposes for free, on the way into L0
-            ops, swapped = self._uses.outline.block[op].ops, Value(value.type, value.name)
+            ops, swapped = self._uses.nesting.block[op].ops, Value(value.type, value.name)
             ops.insert(ops.index(op), Op("transpose", maker.site, [received], [swapped], maker.attributes))
             received = swapped
             self.on_cube.add(received)

@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, blocks_of, flows
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, Part, halved
 from tiletick.sim.program import Block, Op, Region, Value
-
-_STEERING = {"for": 3, "if": 1, "while": 0}
-"""How many operands of a control op are not values that it carries."""
+from tiletick.sim.tiles.ssa import Nesting, blocks_of, flows, steering
 
 
 class Slice:
@@ -19,13 +17,13 @@ class Slice:
     ) -> None:
         """`instead` gives stand-ins for values that this core cannot compute."""
         self.wanted: dict[Value, dict[Part, None]] = {}
-        self._body, self._instead, self._halves, self._outline = body, instead, halves, Outline(body)
+        self._body, self._instead, self._halves, self._nesting = body, instead, halves, Nesting(body)
         self._parts: dict[Op, dict[Part, None]] = defaultdict(dict)
         self._new: dict[tuple[Value, Part], Value] = {}
         self._maker: dict[Value, Op] = {}
         self._sources: dict[Value, list[Value]] = defaultdict(list)
-        self._stashes = {op.attributes["stash"]: op for op in self._outline.block if op.name == "stash"}
-        for op in self._outline.block:
+        self._stashes = {op.attributes["stash"]: op for op in self._nesting.block if op.name == "stash"}
+        for op in self._nesting.block:
             inner = [argument for block in blocks_of(op) for argument in block.arguments]
             self._maker.update(dict.fromkeys([*op.results, *inner], op))
             for source, target in flows(op) if op.regions else ():
@@ -59,15 +57,12 @@ class Slice:
             return
         self._parts[op][part] = None
         if op.regions:
-            steering = (
-                blocks_of(op)[0].ops[-1].operands[:1] if op.name == "while" else op.operands[: _STEERING[op.name]]
-            )
-            self._work += [(value, None) for value in steering]
+            self._work += [(value, None) for value in steering(op)]
         else:
             self._work += zip(op.operands, self._operand_parts(op, part) or ())
         if op.name == "unstash":
             self._keep(self._stashes[op.attributes["stash"]], part)
-        for outer in self._outline.around[self._outline.block[op]][-1:]:
+        for outer in self._nesting.around[self._nesting.block[op]][-1:]:
             self._keep(outer, None)
 
     def build(self) -> Block:
@@ -119,7 +114,7 @@ class Slice:
         return list(dict.fromkeys(pairs))
 
     def _control(self, op: Op) -> Op:
-        old, steering = blocks_of(op), _STEERING[op.name]
+        old, fixed = blocks_of(op), 0 if op.name == "while" else len(steering(op))
         new = [Block() for _ in old]
         leaving = entering = self._carried(op.results) if op.name == "if" else []
         if op.name == "for":
@@ -133,7 +128,7 @@ class Slice:
         for source, block in zip(old, new):
             tests = source.ops[-1].name == "condition"
             self._fill(source, block, [(0, None), *((i + 1, part) for i, part in leaving)] if tests else entering)
-        operands = [self._get(value, None) for value in op.operands[:steering]]
-        operands += [self._get(op.operands[steering + i], part) for i, part in entering if op.name != "if"]
+        operands = [self._get(value, None) for value in op.operands[:fixed]]
+        operands += [self._get(op.operands[fixed + i], part) for i, part in entering if op.name != "if"]
         results = self._define([(op.results[i], part) for i, part in leaving])
         return Op(op.name, op.site, operands, results, op.attributes, (), [Region([block]) for block in new])

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from tiletick.hw.ascend.lowering.editing import Outline, Writer, all_blocks, flows
+from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Block, Op, TileType, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Index
+from tiletick.sim.tiles.ssa import Nesting, all_blocks, flows
 
 Part = int | None
 """The axis along which a tile is halved, or None for all of it."""
@@ -102,18 +103,18 @@ class Halves:
 
 def leave_to_first_core(body: Block) -> None:
     """An effect that does not depend on `sub_index` would happen twice, so only the first vector core has it."""
-    outline = Outline(body)
-    differs = {op.results[0] for op in outline.block if op.name == "sub_index"}
-    used = {value for op in outline.block for value in op.operands}
+    nesting = Nesting(body)
+    differs = {op.results[0] for op in nesting.block if op.name == "sub_index"}
+    used = {value for op in nesting.block for value in op.operands}
     count = -1
     while count < len(differs):
         count = len(differs)
-        for op in outline.block:
+        for op in nesting.block:
             if not differs.isdisjoint(op.operands[: 3 if op.name == "for" else 1] if op.regions else op.operands):
                 differs.update(op.results, *(region.entry.arguments for region in op.regions))
             differs.update(target for source, target in (flows(op) if op.regions else ()) if source in differs)
     for block in all_blocks(body):
-        if any(not differs.isdisjoint(op.operands[: 3 if op.name == "for" else 1]) for op in outline.around[block]):
+        if any(not differs.isdisjoint(op.operands[: 3 if op.name == "for" else 1]) for op in nesting.around[block]):
             continue
         original, block.ops = block.ops, []
         for op in original:
