@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE
 from tiletick.sim.memory import Memory
 from tiletick.sim.program import Kernel
-from tiletick.sim.source import Site
-
-MAX_UNSIZED_BYTES = 1 << 32
+from tiletick.sim.source import InputError, Site
 
 
 class Buffer:
@@ -33,6 +33,10 @@ class Buffer:
         `fill` makes the contents, only if values are computed. The kernel writes into the array that it returns.
         `cached` says that the launch before has just used the buffer, so a shared cache may still hold it.
         """
+        if (size or 0) > BUFFER_SIZE.value:
+            raise InputError(BUFFER_SIZE.refusal(f"{name}, of {size:,} bytes,"), site)
+        if (size or 0) > COMPUTED_SIZE.value:
+            fill = partial(_refuse, COMPUTED_SIZE.refusal(f"with its values computed, {name}"), site)
         self.number = number
         self.output = output
         self.cached = cached
@@ -40,7 +44,8 @@ class Buffer:
         """Where a script has these bytes. A kernel may be given such addresses as integers."""
         self.is_snapshot = False
         self.allocation = Allocation(name, GLOBAL, f"{GLOBAL}:{number}", 0, size, site, given=defined)
-        self.memory = Memory(size or 0, limit=MAX_UNSIZED_BYTES if size is None else size, defined=defined, fill=fill)
+        limit = COMPUTED_SIZE.value if size is None else size
+        self.memory = Memory(size or 0, limit=limit, defined=defined, fill=fill)
 
     def snapshot(self) -> "Buffer":
         """The buffer as it is now, in bytes of its own. Views of this buffer serve for that one too."""
@@ -51,6 +56,10 @@ class Buffer:
 
     def view(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> View:
         return View(self.allocation, 0, 0, layout(dtype, shape, strides))
+
+
+def _refuse(message: str, site: Site) -> Array:
+    raise InputError(message, site)
 
 
 @dataclass(eq=False)

@@ -1,10 +1,13 @@
-"""Places in the user's files, and the error that points at one."""
+"""The user's files: reading them, places in them, and the error that points at one."""
 
 import codecs
+import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-MAX_FILE_BYTES = 512 << 20
+from tiletick.sim.limits import FILE_SIZE
+
+MAX_FILE_BYTES = FILE_SIZE.default
 
 
 class Site(NamedTuple):
@@ -39,13 +42,23 @@ class InputError(Exception):
 def read_bytes(path: str | Path) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = b"" if Path(path).stat().st_size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
-            too_large = len(data) > MAX_FILE_BYTES or bool(file.read(1))
+            if os.fstat(file.fileno()).st_size > FILE_SIZE.value:
+                raise InputError(FILE_SIZE.refusal("the file"), Site(str(path)))
+            return read_stream(file, str(path))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", Site(str(path))) from None
-    if too_large:
-        raise InputError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", Site(str(path)))
-    return data
+    except ValueError:
+        raise InputError(f"{str(path)!r} is not the name of a file") from None
+
+
+def read_stream(stream: IO[bytes], name: str) -> bytes:
+    """In pieces, since a pipe or an archive may have no end."""
+    pieces, size = [], 0
+    while piece := stream.read(1 << 20):
+        pieces.append(piece)
+        if (size := size + len(piece)) > FILE_SIZE.value:
+            raise InputError(FILE_SIZE.refusal("the file"), Site(name))
+    return b"".join(pieces)
 
 
 def encoding_of(data: bytes) -> str:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from tiletick.plugins import DEFAULT_TARGET, Plugins
+from tiletick.sim import limits
 from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import parse_launch, read_launch_file
 from tiletick.sim.protocols import Request, Settings, Target, Workload
-from tiletick.sim.source import MAX_FILE_BYTES, InputError, Site, read_bytes
+from tiletick.sim.source import InputError, Site, read_bytes, read_stream
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 from tiletick.verdicts import Outcome, judge
@@ -59,8 +60,12 @@ class Options(TypedDict, total=False):
     baseline: str | Path | None
     notes: bool
     measure_sync: bool
-    max_instructions: int
+    max_file_size: int
+    max_nesting: int
+    max_operations: int
+    max_buffer_size: int
     max_blocks: int
+    max_instructions: int
     plugins: Iterable[object]
     progress: Callable[[int, int, int], None] | None
 
@@ -144,15 +149,17 @@ class Job:
         """What frontends asked to have saved with the result."""
         self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
-        self._chooser = _chooser(options.get("mapping"))
         launch, target = options.get("launch"), options.get("target")
-        chip = self.plugins.target(target).figures.name if target and options.get("compiler") == "vendor" else None
-        self.request = Request(
-            *_read(path, options.get("text")),
-            parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
-            {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps, "chip": chip},
-            options.get("script_arguments", ()),
-        )
+        with limits.in_force(options):
+            self._chooser = _chooser(options.get("mapping"))
+            vendor = options.get("compiler") == "vendor"
+            chip = self.plugins.target(target).figures.name if target and vendor else None
+            self.request = Request(
+                *_read(path, options.get("text")),
+                parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
+                {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps, "chip": chip},
+                options.get("script_arguments", ()),
+            )
 
     @property
     def is_recording(self) -> bool:
@@ -162,12 +169,14 @@ class Job:
         )
 
     def workloads(self) -> Sequence[Workload]:
-        return self.plugins.workloads(self.request, self.options.get("frontend"))
+        with limits.in_force(self.options):
+            return self.plugins.workloads(self.request, self.options.get("frontend"))
 
     def target(self, workload: Workload) -> Target:
         name = self.options.get("target") or workload.target or DEFAULT_TARGET
         if name not in self._targets:
-            self._targets[name] = self.plugins.target(name, self.options.get("figures"))
+            with limits.in_force(self.options):
+                self._targets[name] = self.plugins.target(name, self.options.get("figures"))
             if self._chooser:
                 self._chooser.steer(self._targets[name])
         return self._targets[name]
@@ -183,23 +192,21 @@ class Job:
         watch: Watch | None = None,
     ) -> Simulation:
         """With `values` None, they are computed only for small launches and those whose results are read."""
-        options = self.options
-        settings = Settings(
-            values=bool(values),
-            exact=exact,
-            without=without,
-            max_instructions=options.get("max_instructions", Settings().max_instructions),
-            max_blocks=options.get("max_blocks", Settings().max_blocks),
-            custom_op=self.plugins.custom_op,
-            progress=options.get("progress"),
-        )
-        simulation = Simulation(
-            self.target(workload), settings, self.plugins, values_optional=values is None, watch=watch
-        )
-        try:
-            simulation.outputs = workload.run(simulation, scalars)
-        except InputError as error:
-            raise error.at(Site(self.request.name)) from None
+        with limits.in_force(self.options):
+            settings = Settings(
+                values=bool(values),
+                exact=exact,
+                without=without,
+                custom_op=self.plugins.custom_op,
+                progress=self.options.get("progress"),
+            )
+            simulation = Simulation(
+                self.target(workload), settings, self.plugins, values_optional=values is None, watch=watch
+            )
+            try:
+                simulation.outputs = workload.run(simulation, scalars)
+            except InputError as error:
+                raise error.at(Site(self.request.name)) from None
         if self._chooser:
             self._chooser.finish()
         self.files.update(simulation.files)
@@ -223,10 +230,9 @@ def _read(path: str | Path | None, text: str | None) -> tuple[str, bytes]:
         return str(path), b""
     if path != "-":
         return str(path), _GGUF if _is_model(path) else read_bytes(path)
-    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", Site("<stdin>"))
-    return "<stdin>", data
+    if sys.stdin is None:
+        raise InputError("standard input is closed; give a file")
+    return "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
 
 
 def _is_model(path: str | Path) -> bool:

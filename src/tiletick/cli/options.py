@@ -2,10 +2,12 @@
 
 import argparse
 import re
+from functools import partial
+from typing import cast
 
 from tiletick.job import Options
 from tiletick.plugins import DEFAULT_TARGET
-from tiletick.sim.protocols import Settings
+from tiletick.sim.limits import LIMITS, Limit
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +26,16 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="what compiles Triton kernels; vendor also takes linalg and HFusion",
     )
     add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--block-dim=8")
-    for limit in ("max_instructions", "max_blocks"):
-        default = getattr(Settings, limit)
-        add(f"--{limit.replace('_', '-')}", metavar="N", type=count, default=default, help=f"default {default}")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_limit_options(parser)
+
+
+def add_limit_options(parser: argparse.ArgumentParser, *limits: Limit) -> None:
+    """All of them, unless the command can only meet some."""
+    add = parser.add_argument_group("limits, as in 2000000, 2e6 or 2G").add_argument
+    for limit in limits or LIMITS:
+        help = f"{limit.about}; default {limit.spelled(limit.default)}"
+        add(limit.option, metavar="SIZE" if limit.unit == "bytes" else "N", type=partial(_amount, limit), help=help)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +76,9 @@ def options_of(arguments: argparse.Namespace) -> Options:
         script_arguments=arguments.script_arguments,
         compiler=arguments.compiler,
         compiler_flags=arguments.compiler_flag,
-        max_instructions=arguments.max_instructions,
-        max_blocks=arguments.max_blocks,
     )
+    raised = {limit.keyword: value for limit in LIMITS if (value := getattr(arguments, limit.keyword))}
+    options.update(cast(Options, raised))
     if "backend" in arguments:
         options["prompt"], options["generate"] = arguments.prompt, arguments.generate
         options["weights"], options["prefill"] = arguments.weights, arguments.prefill
@@ -91,6 +99,19 @@ def count(text: str) -> int:
     except (ValueError, OverflowError):
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def _amount(limit: Limit, text: str) -> int:
+    """K, M, G and T are powers of 1024 for bytes, and of 1000 for the rest."""
+    suffixed = re.fullmatch(r"(.*?) ?([KMGT])(?:i?B)?", text, re.IGNORECASE)
+    power = "KMGT".index(suffixed[2].upper()) + 1 if suffixed else 0
+    try:
+        number = float(suffixed[1] if suffixed else text) * (1024 if limit.unit == "bytes" else 1000) ** power
+    except ValueError:
+        number = 0
+    if not 1 <= number <= limit.highest:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {limit.highest:.3g}")
+    return int(number)
 
 
 def figure(text: str) -> tuple[str, float]:
