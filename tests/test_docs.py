@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import tiletick
-from tiletick import hookspecs
 from tiletick.cli import COMMANDS, main
 from tiletick.job import Options
+from tiletick.plugins import hookspecs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import tiletick
-from tiletick import hookspecs, kit, registry
+from tiletick import kit
 from tiletick.cli import main
-from tiletick.plugins import Plugins
+from tiletick.plugins import Plugins, hookspecs, registry
 
 ROOT = Path(__file__).parents[1]
 AXPY = ROOT / "examples/hivm/axpy.mlir"

@@ -8,19 +8,19 @@ if TYPE_CHECKING:
     from tiletick.result import Result
     from tiletick.sim.advice import Advice
     from tiletick.sim.findings import Finding
-    from tiletick.sim.protocols import CustomOp, hookimpl
+    from tiletick.sim.protocols import hookimpl
     from tiletick.sim.source import InputError
 
-__all__ = ["Advice", "CustomOp", "Finding", "InputError", "Result", "advise", "check", "hookimpl", "simulate"]
+__all__ = ["Advice", "Finding", "InputError", "Result", "advise", "check", "hookimpl", "simulate"]
 
 # Imported on first use, so that the command line can configure numpy before it loads.
 _HOMES = {
     **dict.fromkeys(("advise", "check", "simulate"), "api"),
-    **dict.fromkeys(("CustomOp", "hookimpl"), "sim.protocols"),
     "Advice": "sim.advice",
     "Finding": "sim.findings",
     "InputError": "sim.source",
     "Result": "result",
+    "hookimpl": "sim.protocols",
 }
 
 if not TYPE_CHECKING:

@@ -9,6 +9,7 @@ from tiletick.explore import describe, explore
 from tiletick.job import Job, Options
 from tiletick.result import Result
 from tiletick.savings import measure_savings
+from tiletick.sim import limits
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, decode
 from tiletick.verdicts import Outcome, judge, merged
@@ -21,14 +22,16 @@ def simulate(
 
     `values` says whether to compute them. By default they are for small launches, and always under `exact`.
     """
-    return _run(path, exact, values, options, advised=False)
+    with limits.in_force(options):
+        return _run(path, exact, values, options, advised=False)
 
 
 def advise(
     path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
 ) -> Result:
     """As `simulate`, and `Result.advice` says what would make each kernel faster."""
-    return _run(path, exact, values, options, advised=True)
+    with limits.in_force(options):
+        return _run(path, exact, values, options, advised=True)
 
 
 def _run(path: str | Path | None, exact: bool, values: bool | None, options: Options, *, advised: bool) -> Result:
@@ -73,10 +76,14 @@ def check(
 
     A kernel that cannot be used is listed in `Result.unusable`; if none can, InputError is raised.
     """
-    job = Job(path, options, all_dumps=all_dumps)
+    with limits.in_force(options):
+        return _check(Job(path, options, all_dumps=all_dumps), vary or {}, all_dumps)
+
+
+def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Result:
     if job.is_recording:
         return _recheck(job)
-    vary = {name: values if isinstance(values, range) else list(values) for name, values in (vary or {}).items()}
+    vary = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
     workloads = job.workloads()
     parts: dict[int, Result] = {}
     unusable: list[InputError] = []

@@ -6,8 +6,10 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from typing import TypeVar
 
+from tiletick.sim import limits
 from tiletick.sim.source import InputError
 
 Item = TypeVar("Item")
@@ -19,6 +21,11 @@ _FEW = 8
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _within(given: dict[str, int], function: Callable[[Item], Answer], item: Item) -> Answer:
+    with limits.in_force(given):
+        return function(item)
 
 
 class Pool:
@@ -36,7 +43,7 @@ class Pool:
             context = multiprocessing.get_context("spawn")
             self._executor = ProcessPoolExecutor(self._jobs, context, initializer=signal.signal, initargs=quiet)
         try:
-            yield from self._executor.map(function, items)
+            yield from self._executor.map(partial(_within, limits.given(), function), items)
         except BrokenProcessPool:
             raise InputError("a worker was killed, perhaps for want of memory; try --jobs 1") from None
 

@@ -13,7 +13,7 @@ import pytest
 
 from tiletick import api
 from tiletick.plugins import Plugins
-from tiletick.registry import PluginError
+from tiletick.plugins.registry import PluginError
 from tiletick.result import Result
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch_file import BufferSpec, parse_launch, read_launch_file

@@ -88,6 +88,7 @@ def test_with_no_other_frontend_the_error_names_the_plugin_and_its_line(load, br
     [
         *(hook("check(timeline)", value) for value in FAULTS.values()),
         hook("check(wrong)", "[]"),
+        "import no_such_module",
         hook("check(timeline)", "[kit.Finding('k', 'fatal', 'm')]"),
         hook("check(timeline)", "[kit.Finding('k', 'error', 'm', [3])]"),
         hook("check(timeline)", "[kit.Finding('k', 'error', 'm', [kit.Label(kit.Site('f', 1), '', 10**6)])]"),
@@ -99,7 +100,7 @@ def test_a_check_that_failed_is_unchecked(code, broken, cli):
     with pytest.warns(UserWarning, match="the plugin culprit"):
         status, out, _ = cli("check", AXPY)
     assert status == 0
-    assert "not checked: the check of the plugin culprit" in out
+    assert "not checked: any check of the plugin culprit" in out
     assert "no errors in what was checked" in out
 
 
@@ -150,7 +151,7 @@ def saved(tmp_path_factory):
 def test_a_format_that_breaks_leaves_no_file(then, broken, cli, saved, tmp_path):
     broken(hook("exporters()", f"[kit.Exporter('bad', '', lambda _, folder: [(folder / 'half').touch(), {then}])]"))
     status, _, error = cli("export", saved, "-f", "trace", "-f", "bad", "-o", "out")
-    assert (status, "the plugin culprit failed" in error, list((tmp_path / "out").iterdir())) == (2, True, [])
+    assert (status, "the plugin culprit failed" in error, list(tmp_path.glob("out/*"))) == (2, True, [])
 
 
 def test_a_format_that_breaks_unasked_is_skipped(broken, cli, saved, tmp_path):

@@ -7,8 +7,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
+from tiletick.sim import limits
 from tiletick.sim.source import InputError
+from tiletick.sim.spelling import nearest
 
 COMMANDS = {
     "demo": "see a ping-pong kernel timed, and a missing flag found",
@@ -27,6 +30,17 @@ COMMANDS = {
     "targets": "list the targets, or show one's figures and their sources",
     "plugins": "list the plugins, or start a new one",
 }
+_OVERVIEW = """commands:
+{}
+
+examples:
+  tiletick demo
+  tiletick check kernel.mlir
+  tiletick run script.py --target Ascend910B3 -o out
+  tiletick run --help
+
+exit status: 0 with no error finding, 1 with one, 2 for unusable input or usage
+"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     warnings.formatwarning = lambda message, *rest, **more: f"tiletick: warning: {message}\n"
     try:
-        status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
+        with limits.in_force(vars(arguments)):
+            status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except InputError as error:
         return _refuse(error, arguments)
@@ -61,25 +76,76 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+class Parser(argparse.ArgumentParser):
+    """Refuses in two lines, where argparse would first list every option."""
+
+    def __init__(self, prog: str, description: str, *, as_json: bool = False) -> None:
+        # An abbreviation that works today would break when an option is added.
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, description=description, formatter_class=formatter, allow_abbrev=False)
+        self._as_json = as_json
+
+    @property
+    def options(self) -> list[str]:
+        return [option for action in self._actions for option in action.option_strings]
+
+    @property
+    def required(self) -> list[str]:
+        """The places, and the options that must be given, as a line of usage shows them."""
+        forms = {"?": "[{}]", "*": "[{} ...]", "+": "{} ..."}
+        return [
+            forms.get(str(each.nargs), "{}").format(
+                " ".join([*each.option_strings[:1], str(each.metavar or each.dest)])
+            )
+            for each in self._actions
+            if each.required or not each.option_strings
+        ]
+
+    def error(self, message: str) -> NoReturn:
+        if self._as_json:
+            print(json.dumps({"error": message}))
+        self.exit(2, f"{self.prog}: error: {message}\n`{self.prog} --help` says what it takes, with examples.\n")
+
+
+def parser_of(command: str, *, as_json: bool = False) -> Parser:
+    parser = Parser(f"tiletick {command}", COMMANDS[command], as_json=as_json)
+    import_module(f"tiletick.cli.{command}").add_arguments(parser)
+    parser.usage = " ".join(["%(prog)s [options]", *parser.required])
+    return parser
+
+
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="tiletick",
-        description="A cycle-level simulator of AI accelerators.",
-        epilog="Start with `tiletick demo`. Exit status: 0 with no error finding, 1 with one, 2 for unusable input.",
-    )
-    if "--version" in words:
+    if not words or words[0] not in COMMANDS:
+        _without_command(words)
+    parser = parser_of(words[0], as_json="--json" in words)
+    arguments, rest = parser.parse_known_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
+    if unknown := [word.partition("=")[0] for word in rest if word.startswith("-")]:
+        near = nearest(unknown[0], [option for option in parser.options if len(unknown[0]) > 4])
+        script = "; a script's own arguments go after `--`" * any(word.endswith(".py") for word in words)
+        parser.error(f"there is no option {unknown[0]}{near or script}")
+    if rest:
+        launch = rest[0].endswith(".json") and "--launch" in parser.options
+        parser.error(f"`{rest[0]}` is one argument too many{'; a launch file goes after --launch' * launch}")
+    return arguments
+
+
+def _without_command(words: Sequence[str]) -> NoReturn:
+    parser = Parser("tiletick", "A cycle-level simulator of AI accelerators.", as_json="--json" in words)
+    parser.usage = "%(prog)s COMMAND [options]"
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.epilog = _OVERVIEW.format("\n".join(f"  {name:10} {purpose}" for name, purpose in COMMANDS.items()))
+    if not words or words[0] in ("-h", "--help", "help"):
+        named = [word for word in words if word in COMMANDS]
+        (parser_of(named[0]) if named else parser).print_help(sys.stdout if words else sys.stderr)
+        parser.exit(0 if words else 2)
+    if words[0] == "--version":
         from importlib.metadata import version
 
-        parser.add_argument("--version", action="version", version=f"tiletick {version('tiletick')}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, purpose in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=purpose, description=purpose, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
-        if words[:1] == [name]:
-            import_module(f"tiletick.cli.{name}").add_arguments(command)
-            return command.parse_intermixed_args(words[1:], argparse.Namespace(command=name))
-    return parser.parse_args(words)
+        print(f"tiletick {version('tiletick')}")
+        parser.exit()
+    if words[0].startswith("-") or os.path.isfile(words[0]):
+        parser.error(f"a command comes first, as in `tiletick run {'INPUT ' * words[0].startswith('-')}{words[0]}`")
+    parser.error(f"there is no command `{words[0]}`{nearest(words[0], COMMANDS)}; there are: {', '.join(COMMANDS)}")
 
 
 def _refuse(error: InputError, arguments: argparse.Namespace) -> int:

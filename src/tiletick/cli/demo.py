@@ -3,6 +3,7 @@ from pathlib import Path
 
 from tiletick.api import simulate
 from tiletick.cli.report import print_result
+from tiletick.plugins import DEFAULT_TARGET
 
 FOLDER = Path(__file__).parents[1] / "demo"
 STEPS = {
@@ -20,7 +21,7 @@ EXAMPLES = """examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel and its results to a folder here")
-    parser.add_argument("--target", metavar="NAME|FILE")
+    parser.add_argument("--target", metavar="NAME|FILE", help=f"an Ascend; by default {DEFAULT_TARGET}")
 
 
 def run(arguments: argparse.Namespace) -> int:

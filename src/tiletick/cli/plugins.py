@@ -12,7 +12,7 @@ from typing import Any
 
 from tiletick.cli.streams import output_to_stderr
 from tiletick.plugins import Plugins
-from tiletick.registry import Plugin
+from tiletick.plugins.registry import Plugin
 from tiletick.sim.source import InputError, Site
 from tiletick.traces.text import printable
 
@@ -38,7 +38,9 @@ _SUFFIXES = ("csv", "gguf", "gz", "json", "jsonl", "log", "mlir", "npy", "npz", 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
-    parser.add_argument("action", choices=["new"], nargs="?", help="write a frontend package to start from")
+    parser.add_argument(
+        "action", choices=["new"], metavar="new", nargs="?", help="write a frontend package to start from"
+    )
     parser.add_argument("name", metavar="NAME", nargs="?", help="of the frontend, its files' suffix and its new folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
 

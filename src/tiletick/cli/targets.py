@@ -9,6 +9,7 @@ EXAMPLES = """examples:
   tiletick targets
   tiletick targets Ascend910B3
 """
+_WIDEST = 34
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +35,14 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(data, indent=1))
         return 0
-    widths = [max(map(len, column)) for column in zip(*rows)]
+    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*rows)]
     for row in rows:
         print(printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()))
+    if not arguments.target:
+        print("\n`tiletick targets NAME` shows each figure with its source, and `--set FIGURE=VALUE` overrides one.")
     return 0
 
 
 def _shown(value: object) -> str:
     """A list is cut short here, and whole in the JSON."""
-    return f"{value:g}" if isinstance(value, int | float) else textwrap.shorten(str(value), 32, placeholder=" ...")
+    return f"{value:.10g}" if isinstance(value, int | float) else textwrap.shorten(str(value), 24, placeholder=" ...")

@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tiletick.sim.source import MAX_FILE_BYTES, InputError, read_bytes
+from tiletick.sim.limits import FILE_SIZE
+from tiletick.sim.source import InputError, read_bytes
 from tiletick.sweep.workers import Answer, Worker, died
 
 CONNECT_SECONDS = 10
@@ -51,8 +52,8 @@ class ClusterWorkers:
         self._client.close()
 
     def _run_remotely(self, cases: Mapping[int, dict[str, Any]]) -> Iterator[tuple[int, Answer]]:
-        if sum(map(len, self._files.values())) > MAX_FILE_BYTES:
-            raise InputError(f"the input's files are past the limit of {MAX_FILE_BYTES >> 20} MiB for a cluster")
+        if sum(map(len, self._files.values())) > FILE_SIZE.value:
+            raise InputError(FILE_SIZE.refusal("what the input's files hold, to be sent to a cluster,"))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As a task, unlike scattered data, the files outlive the worker that holds them.

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tiletick.registry import ContractError, Plugin
+from tiletick.plugins.registry import ContractError, Plugin
 from tiletick.sim.advice import Advice
 from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array

@@ -9,13 +9,21 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tiletick.guarded import GuardedWorkload, checked_advice, checked_finding, guarded_op, require_methods, require_name
-from tiletick.registry import ContractError, Plugin, PluginError, Registry, listed
+from tiletick.plugins.contracts import (
+    GuardedWorkload,
+    checked_advice,
+    checked_finding,
+    guarded_op,
+    require_methods,
+    require_name,
+)
+from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry, listed
 from tiletick.sim.advice import Advice
 from tiletick.sim.figures import read_figures
 from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Machine, Request, Target, Workload
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.spelling import nearest
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks import Verdict
 
@@ -76,10 +84,14 @@ class Plugins(Registry):
         if name:
             if name.lower() in self.frontends:
                 yield self.frontends[name.lower()]
-            raise InputError(f"there is no frontend `{name}`; there are: {known}")
+            raise InputError(f"there is no frontend `{name}`{nearest(name, self.frontends)}; there are: {known}")
         for offer in reversed(self.frontends.values()):
             if _accepts(*offer, request):
                 yield offer
+        if request.name.endswith(".json") and re.search(rb'"(grid|args)"\s*:', request.data):
+            raise InputError(
+                "is a launch file; give the kernel as the input, and this after --launch", Site(request.name)
+            )
         cause = "no frontend recognises this input" if request.data.strip() else "is empty"
         raise InputError(f"{cause}; choose one with --frontend ({known})", Site(request.name))
 
@@ -114,7 +126,8 @@ class Plugins(Registry):
         """A target by its name, in any letter case, or from a file. `figures` override its own."""
         file = self._target_file(str(name)) or Path(name)
         if not file.is_file():
-            raise InputError(f"`{name}` is neither a target nor a file; the targets are {', '.join(self.target_files)}")
+            known, near = ", ".join(self.target_files), nearest(str(name), self.target_files)
+            raise InputError(f"`{name}` is neither a target nor a file{near}; the targets are {known}")
         table = read_figures(file, self._target_file).overridden(figures or {})
         if table.machine not in self.machines:
             known = ", ".join(self.machines)
@@ -152,7 +165,8 @@ class Plugins(Registry):
     def check(self, timeline: Timeline, *, notes: bool) -> tuple[Verdict, list[str]]:
         """What all the checks find, and a line for each that did not run to its end."""
         whole = Verdict([], [])
-        unfinished = [p for p in self.all if not p.hooks and hasattr(p.code, "tiletick_check")]
+        # One that could not even be imported may have had a check.
+        unfinished = [p for p in self.all if not p.hooks and (p.code is None or hasattr(p.code, "tiletick_check"))]
         for plugin, call in self.implementations("tiletick_check", timeline=timeline, notes=notes):
             unfinished.append(plugin)
             with plugin.excused("tiletick_check"):
@@ -165,7 +179,7 @@ class Plugins(Registry):
                 whole.findings.extend(found.findings)
                 whole.ping_pong.extend(found.ping_pong)
                 unfinished.pop()
-        return whole, [f"the check of the plugin {p.name}, which failed in {p.failures[-1]}" for p in unfinished]
+        return whole, [f"any check of the plugin {p.name}, which failed in {p.failures[-1]}" for p in unfinished]
 
     @cached_property
     def exporters(self) -> dict[str, Offer[Exporter]]:
