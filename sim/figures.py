@@ -9,6 +9,7 @@ latency = 300               # a bare value overrides the figure that is inherite
 """
 
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
@@ -17,11 +18,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiletick.sim.limits import FILE_SIZE, NESTING
 from tiletick.sim.source import InputError, Site, decode, read_bytes
+from tiletick.sim.stored import Stored, require_shallow
 
 FORMAT = 1
 BASES = ("specified", "measured", "fitted", "guessed", "given")
-MAX_EXTENDS = 16
+_TARGET_SIZE = FILE_SIZE.part(512)
+_SIZES = ("capacity", "bytes")
+_LARGEST_SIZE, _LARGEST_OTHER = 1 << 44, 1 << 20
+_LEAST_RATE = 1e-3
+_GROWTH = 1024
+"""A size, count or time may be this many times the figure that it replaces. Rates cost no memory, so may be more."""
 
 _parse = lru_cache(maxsize=32)(tomllib.loads)  # parsing a target takes longer than simulating a small kernel
 
@@ -44,7 +52,7 @@ class Figures:
     def __getitem__(self, key: str) -> float:
         value = self.value(key)
         if not isinstance(value, int | float):
-            raise InputError(f"the figure `{key}` must be a number, and not negative")
+            raise InputError(f"the figure `{key}` must be a number")
         return value
 
     def value(self, key: str) -> Any:
@@ -63,24 +71,20 @@ class Figures:
         return replace(self, table=table)
 
 
-def read_figures(path: Path, find: Callable[[str], Path | None], depth: int = 0) -> Figures:
+def read_figures(path: Path, find: Callable[[str], Path | None], extending: tuple[Path, ...] = ()) -> Figures:
     """`find` gives the file of a target that `extends` names."""
-    text = decode(read_bytes(path))
-    try:
-        data = dict(_parse(text))
-    except (ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise InputError(f"not valid TOML: {error}", Site(str(path), int(line[1]) if line else 0)) from None
-    if (version := data.pop("format", FORMAT)) != FORMAT:
-        raise InputError(f"format {version!r} is not known; this release reads {FORMAT}", _site(path, text, "format"))
+    stored = _read(path)
+    stored.require_format(FORMAT)
+    data = {key: value for key, value in stored.data.items() if key != "format"}
     base = Figures("", "", {})
     if (parent := data.pop("extends", None)) is not None:
         beside = path.parent / str(parent)
-        file = beside if beside.is_file() else find(str(parent))
-        if file is None or depth >= MAX_EXTENDS:
-            cause = "is neither a target nor a file" if file is None else "leads back to itself"
-            raise InputError(f"`extends`: {parent!r} {cause}", _site(path, text, "extends"))
-        base = read_figures(file, find, depth + 1)
+        # A file may extend the built-in target that it is named after.
+        file = beside if os.path.isfile(beside) and not beside.samefile(path) else find(str(parent))
+        if file is None or file.resolve() in extending:
+            cause = "is neither a target nor another file" if file is None else "leads back to itself"
+            raise InputError(f"`extends`: {parent!r:.80} {cause}", stored.site("extends"))
+        base = read_figures(file, find, (*extending, file.resolve()))
     name, machine = str(data.pop("name", path.stem)), str(data.pop("machine", base.machine))
     sources = data.pop("sources", {})
     table = dict(base.table)
@@ -88,8 +92,23 @@ def read_figures(path: Path, find: Callable[[str], Path | None], depth: int = 0)
         try:
             table[key] = _figure(key, entry, base.table, sources if isinstance(sources, dict) else {})
         except InputError as error:
-            raise error.at(_site(path, text, key)) from None
+            raise error.at(stored.site(*key.split("."))) from None
     return Figures(name, machine, table)
+
+
+def _read(path: Path) -> Stored:
+    text, site = decode(read_bytes(path)), Site(str(path))
+    if len(text) > _TARGET_SIZE.value:
+        raise InputError(_TARGET_SIZE.refusal("the target file"), site)
+    try:
+        data = _parse(text)
+    except RecursionError:
+        raise InputError(NESTING.refusal("the nesting"), site) from None
+    except ValueError as error:
+        line = re.search(r"line (\d+)", str(error))
+        raise InputError(f"not valid TOML: {error}", Site(site.file, int(line[1]) if line else 0)) from None
+    require_shallow(data, site)
+    return Stored(site.file, data, text)
 
 
 def _entries(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -106,25 +125,32 @@ def _figure(key: str, entry: Any, inherited: Mapping[str, Figure], sources: Mapp
         raise InputError(f"there is no figure `{key}`" + (f"; did you mean `{near[0]}`?" if near else ""))
     entry = entry if isinstance(entry, dict) else {"value": entry}
     value, basis, source = entry["value"], entry.get("basis", "given"), str(entry.get("source", ""))
-    numeric = key in inherited and isinstance(inherited[key].value, int | float)
-    if not _well_formed(value, words=not numeric):
-        raise InputError(f"the figure `{key}` must be a number, and not negative")
+    old = inherited.get(key)
+    unit = str(entry.get("unit", old.unit if old else ""))
+    low, high = _bounds(key, old or Figure(None, unit))
+    for item in _items(value):
+        word = isinstance(item, str) and not (old and _is_number(old.value))
+        if not word and not (_is_number(item) and low <= item <= high):
+            span = f"from {low:g} to {high:,}{f' ({unit})' * bool(unit)}"
+            raise InputError(f"the figure `{key}` must be a number {span}, not {item!r:.30}")
     if basis not in BASES:
         raise InputError(f"the basis of `{key}` must be one of {', '.join(BASES)}")
-    unit = str(entry.get("unit", inherited[key].unit if inherited else ""))
     short, colon, rest = source.partition(":")
     return Figure(value, unit, basis, f"{sources.get(short, short)}{colon}{rest}")
 
 
-def _well_formed(value: Any, words: bool) -> bool:
-    if isinstance(value, list):
-        return all(_well_formed(item, words) for item in value)
-    return words if isinstance(value, str) else isinstance(value, int | float) and 0 <= value < 1 << 62
+def _bounds(key: str, old: Figure) -> tuple[float, int]:
+    """Far beyond any chip, and short of what would exhaust the simulator. A machine may be stricter."""
+    if key.endswith(("rate", "bandwidth", "_mhz")) or "/" in old.unit:
+        return _LEAST_RATE, _LARGEST_SIZE
+    high = _LARGEST_SIZE if old.unit == "B" or key.endswith(_SIZES) else _LARGEST_OTHER
+    return 0, min(high, int(_GROWTH * max(old.value, 64))) if _is_number(old.value) else high
 
 
-def _site(path: Path, text: str, key: str) -> Site:
-    """The line of a dotted key, found part by part."""
-    position = 0
-    for part in key.split("."):
-        position = max(text.find(part, position), position)
-    return Site(str(path), text.count("\n", 0, position) + 1)
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float)
+
+
+def _items(value: Any) -> Iterator[Any]:
+    for each in value if isinstance(value, list) else [value]:
+        yield from _items(each) if isinstance(each, list) else [each]

@@ -1,6 +1,5 @@
 """Launch files: the grid and the arguments of one launch, as JSON."""
 
-import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,11 +10,16 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tiletick.sim.dtypes import DTYPES, Array, DType, dtype_named
-from tiletick.sim.source import InputError, Site, decode, read_bytes
+from tiletick.sim.limits import BUFFER_SIZE
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.stored import Stored, read_json
 
 FORMAT = 1
-MAX_BUFFER_BYTES = 64 << 30
+MAX_BUFFER_BYTES = BUFFER_SIZE.default
 ROLES = ("in", "out", "inout")
+_MAX_ARGUMENTS = 4096
+_PIECE = 1 << 20
+"""Random data is drawn in a wider type, so only this many elements at a time."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,14 @@ class BufferSpec:
         if self.file:
             return np.array(_load_array(self.file, self.site), self.dtype.numpy, order="C").reshape(self.shape)
         random = np.random.default_rng(zlib.crc32(self.key.encode()))
-        if self.range or self.dtype.kind != "float":
-            low, high = self.range or (0, 2 if self.dtype.bits < 8 else 8)
-            return np.asarray(random.integers(low, high, self.shape)).astype(self.dtype.numpy)
-        values = np.asarray(random.random(self.shape, np.float32))
-        values *= 2
-        values -= 1
-        return values.astype(self.dtype.numpy, copy=False)
+        values = np.empty(prod(self.shape), self.dtype.numpy)
+        for start in range(0, values.size, _PIECE):
+            piece = values[start : start + _PIECE]
+            if self.range or self.dtype.kind != "float":
+                piece[:] = random.integers(*self.range or (0, 2 if self.dtype.bits < 8 else 8), piece.size)
+            else:
+                piece[:] = random.random(piece.size, np.float32) * 2 - 1
+        return values.reshape(self.shape)
 
 
 @dataclass(frozen=True)
@@ -58,38 +63,32 @@ class LaunchFile:
 
     def site(self, key: str) -> Site:
         """Where a key is written, looking among the arguments first."""
-        quoted = json.dumps(key, ensure_ascii=False)
-        position = max(self.text.find(quoted, max(self.text.find('"args"'), 0)), -1)
-        position = position if position >= 0 else self.text.find(quoted)
-        return Site(self.name, self.text.count("\n", 0, position) + 1 if position >= 0 else 0)
+        stored = Stored(self.name, None, self.text)
+        return stored.site("args", key) if key in self.arguments else stored.site(key)
 
 
 def read_launch_file(path: str | Path) -> LaunchFile:
-    text = decode(read_bytes(path))
-    try:
-        data = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg}", Site(str(path), error.lineno, error.colno)) from None
-    except (RecursionError, ValueError):
-        raise InputError("not a launch file: nested too deeply, or a number is too long", Site(str(path))) from None
-    return parse_launch(data, str(path), Path(path).parent, text)
+    stored = read_json(path)
+    return parse_launch(stored.data, stored.name, Path(path).parent, stored.text)
 
 
 def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text: str = "") -> LaunchFile:
-    blank = LaunchFile(name, text=text)
+    stored = Stored(name, data, text)
     if not isinstance(data, Mapping):
         raise InputError('a launch file is a JSON object with "grid" and "args"', Site(name, 1))
-    if data.get("format", FORMAT) != FORMAT:
-        raise InputError(f"format {data['format']!r} is not known; this release reads {FORMAT}", blank.site("format"))
+    stored.require_format(FORMAT)
     grid = _integers(data.get("grid", 1))
     if grid is None or not 1 <= len(grid) <= 3 or min(grid) < 1:
-        raise InputError('"grid" must be one to three positive integers', blank.site("grid"))
+        raise InputError('"grid" must be one to three positive integers', stored.site("grid"))
     given = data.get("args", {})
     if isinstance(given, list):
         given = dict(enumerate(given))
     if not isinstance(given, Mapping):
-        raise InputError('"args" must be an object keyed by position or name', blank.site("args"))
-    arguments = {str(key): _argument(str(key), value, blank.site(str(key)), folder) for key, value in given.items()}
+        raise InputError('"args" must be an object keyed by position or name', stored.site("args"))
+    if len(given) > _MAX_ARGUMENTS:
+        raise InputError(f"no kernel has more than {_MAX_ARGUMENTS} arguments", stored.site("args"))
+    named = {str(key): value for key, value in given.items()}
+    arguments = {key: _argument(key, value, stored.site("args", key), folder) for key, value in named.items()}
     x, y, z = (*grid, 1, 1)[:3]
     extra = {key: value for key, value in data.items() if key not in ("grid", "args")}
     return LaunchFile(name, (x, y, z), arguments, extra, text, "grid" in data)
@@ -131,8 +130,8 @@ def _argument(key: str, value: Any, site: Site, folder: Path) -> BufferSpec | in
     if stored is not None and stored.dtype.kind in "Vf" and dtype.kind != "float":
         refuse(f"{file} holds floating-point numbers, not {dtype.numpy_name}")
     spec = BufferSpec(key, dtype, shape, role, site, file, (bounds[0], bounds[1]) if bounds else None)
-    if spec.nbytes > MAX_BUFFER_BYTES:
-        refuse(f"{spec.nbytes} bytes is past the limit of {MAX_BUFFER_BYTES >> 30} GiB for a buffer")
+    if prod(filter(None, shape)) * max(dtype.bits // 8, 1) > BUFFER_SIZE.value:
+        refuse(BUFFER_SIZE.refusal(f"a buffer of {list(shape)}"))
     return spec
 
 

@@ -32,9 +32,9 @@ class Limit(NamedTuple):
     def value(self) -> int:
         return max(int(_GIVEN.get().get(self.keyword, self.default) * self.share), 1)
 
-    def part(self, divisor: int | Fraction, unit: str = "") -> "Limit":
+    def part(self, divisor: float, unit: str = "") -> "Limit":
         """A limit that follows this one, for something that costs more of memory or time."""
-        return self._replace(share=self.share / divisor, unit=unit or self.unit)
+        return self._replace(share=self.share / Fraction(divisor), unit=unit or self.unit)
 
     def spelled(self, amount: int) -> str:
         if self.unit == "bytes":

@@ -1,6 +1,10 @@
-"""Outputs are written whole or not at all."""
+"""Outputs are written whole or not at all: as a draft beside their place, which is then renamed."""
 
+import errno
 import os
+import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,40 +12,95 @@ from typing import BinaryIO
 
 from tiletick.sim.source import InputError, Site
 
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 @contextmanager
 def whole_file(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it has been written without an error."""
-    target = Path(path)
-    if target.exists() and not target.is_file() and not target.is_dir():
-        with target.open("wb") as device:  # such as /dev/stdout, which must not be replaced
-            yield device
-        return
-    target = target.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
+    with _refusing(path):
+        if str(path).startswith(_DESCRIPTORS) or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path, "ab") as device:  # a pipe or a device must not be replaced
+                yield device
+            return
+        target = Path(os.path.realpath(path))
+        with _draft(target.parent) as draft, (draft / target.name).open("wb") as file:
             yield file
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror or error}", Site(str(path))) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 @contextmanager
 def whole_folder(path: str | Path) -> Iterator[Path]:
     """A scratch folder whose files move into `path` together, so that it never mixes two runs' outputs."""
-    from tempfile import TemporaryDirectory
+    with _refusing(path), _draft(Path(path)) as draft:
+        try:
+            yield draft
+        except InputError as error:
+            if error.site and (file := Path(error.site.file)).is_relative_to(draft):
+                raise InputError(error.message, Site(str(path / file.relative_to(draft)))) from None
+            raise
 
-    folder = Path(path)
+
+@contextmanager
+def _refusing(path: str | Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".part-", dir=folder) as scratch:
-            yield Path(scratch)
-            for file in sorted(Path(scratch).iterdir()):
-                file.replace(folder / file.name)
+        yield
+    except BrokenPipeError:
+        raise  # the reader has seen enough, which is no fault
     except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror or error}", Site(str(path))) from None
+        cause = error.strerror or error
+        raise InputError(f"cannot be written: {cause}; any earlier output is as it was", Site(str(path))) from None
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[Path]:
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    draft = folder / f".part-{os.urandom(6).hex()}"
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        moves = list(_moves(draft, folder))
+        with _uninterrupted():
+            for new, old in moves:
+                new.replace(old)
+        made.clear()
+    finally:
+        with _uninterrupted():
+            shutil.rmtree(draft, ignore_errors=True)
+            for each in made:
+                with suppress(OSError):
+                    each.rmdir()
+
+
+def _moves(draft: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Whatever would stop a move is found before the first one is made."""
+    for new in sorted(draft.iterdir()):
+        old = folder / new.name
+        if not old.exists():
+            yield new, old
+        elif new.is_dir() != old.is_dir():
+            raise OSError(errno.EEXIST, f"{old.name} is a {'folder' if old.is_dir() else 'file'}, and is in the way")
+        elif not os.access(old, os.W_OK):
+            raise OSError(errno.EACCES, f"{old.name} is read-only")
+        elif new.is_dir():
+            yield from _moves(new, old)
+        else:
+            with suppress(OSError):  # some file systems have no modes
+                shutil.copymode(old, new)
+            yield new, old
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C and its like take effect afterwards. Only the main thread is ever interrupted."""
+    held: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = [stop for stop in _STOPS if is_main and signal.getsignal(stop) is not None]
+    handlers = {stop: signal.signal(stop, lambda number, frame: held.append(number)) for stop in stops}
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        if held:
+            signal.raise_signal(held[0])

@@ -2,8 +2,9 @@
 
 import codecs
 import os
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from tiletick.sim.limits import FILE_SIZE
 
@@ -51,7 +52,7 @@ def read_bytes(path: str | Path) -> bytes:
         raise InputError(f"{str(path)!r} is not the name of a file") from None
 
 
-def read_stream(stream: IO[bytes], name: str) -> bytes:
+def read_stream(stream: BinaryIO | BufferedIOBase, name: str) -> bytes:
     """In pieces, since a pipe or an archive may have no end."""
     pieces, size = [], 0
     while piece := stream.read(1 << 20):

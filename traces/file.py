@@ -17,8 +17,10 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
+from tiletick.sim.limits import FILE_SIZE
 from tiletick.sim.output import whole_file
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.stored import require_format
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.file_schema import COLUMNS, TABLES, Malformed, check_consistent, decode, encode, field_types
 
@@ -27,7 +29,7 @@ VERSION = 1
 """Raised only by a change that older readers would misread. They ignore fields and columns that they do not know."""
 
 HEADER = "tiletick"
-MAX_HEADER_BYTES = 512 << 20
+_UNPACKED_SIZE = FILE_SIZE.part(1 / 4)
 MAX_EXPANSION = 200
 """A file may unpack to this many times its size, or to `_ALWAYS_UNPACKED` bytes. Past that it is taken for a bomb."""
 _ALWAYS_UNPACKED = 16 << 20
@@ -141,15 +143,17 @@ def _is_bomb(packed: int, unpacked: int) -> bool:
 
 
 def _read(archive: zipfile.ZipFile, size: int) -> Recording:
-    if _is_bomb(size, sum(info.file_size for info in archive.infolist())):
+    unpacked = sum(info.file_size for info in archive.infolist())
+    if _is_bomb(size, unpacked):
         raise Malformed(f"it would unpack to more than {MAX_EXPANSION} times its size")
-    if archive.getinfo(f"{HEADER}.npy").file_size > MAX_HEADER_BYTES:
-        raise Malformed(f"its header is past the limit of {MAX_HEADER_BYTES >> 20} MiB")
+    if size > FILE_SIZE.value:
+        raise InputError(FILE_SIZE.refusal("the file"))
+    if unpacked > _UNPACKED_SIZE.value:
+        raise InputError(_UNPACKED_SIZE.refusal("unpacked, the timeline"))
     header = decode(dict[str, Any], json.loads(_array(archive, HEADER).tobytes()), "the header")
     if header.get("format") != FORMAT:
         raise Malformed("its header does not name the format")
-    if (version := decode(int, header.get("version"), "version")) > VERSION:
-        raise InputError(f"is a timeline of format version {version}, and this tiletick reads {VERSION}; upgrade it")
+    require_format(decode(int, header.get("version"), "version"), VERSION)
 
     described = decode(list[dict[str, Any]], header.get("launches"), "launches")
     types = field_types(Timeline)

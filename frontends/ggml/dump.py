@@ -6,7 +6,6 @@ llama.cpp's copies between devices are dissolved here, so that a graph can be pl
 import base64
 import gzip
 import io
-import json
 import re
 import zlib
 from math import prod
@@ -14,15 +13,17 @@ from typing import Any
 
 from tiletick.frontends.ggml.graph import VIEWS, Graph, Node, block_of
 from tiletick.frontends.ggml.shapes import check_shapes
-from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE, OPERATIONS
+from tiletick.sim.source import InputError, Site, decode, read_stream
+from tiletick.sim.stored import json_at, require_format
 
-FORMAT = "ggml-graph-1"
+_VERSION = 1
+FORMAT = f"ggml-graph-{_VERSION}"
 GZIP = b"\x1f\x8b"
 DEVICES = ("cann", "cann-pre21204", "cann-310p", "cpu")
-MAX_TEXT_BYTES = 128 << 20
-MAX_LINES = 500_000
-MAX_ELEMENTS = 1 << 40
-MAX_INPUT_BYTES = 1 << 30
+_TENSOR_SIZE = BUFFER_SIZE.part(1 / 16)
+"""The scores of attention over a long prompt are larger than any memory, and can still be timed."""
+_INT64 = (1 << 63) - 1
 MAX_STEPS = 1 << 24
 
 _LEAVES = ("weight", "state", "input", "copy")
@@ -31,16 +32,16 @@ _COPY_NAME = re.compile(r"\w+#(.*)#\d+")
 
 def read_graphs(name: str, data: bytes) -> list[Graph]:
     """Dumps that were joined end to end give several graphs. Log lines before and after a graph are passed over."""
-    lines = decode(_unpacked(name, data)).split("\n", MAX_LINES)
-    if len(lines) > MAX_LINES:
-        raise InputError(f"has more than the limit of {MAX_LINES:,} lines", Site(name))
+    lines = decode(_unpacked(name, data)).split("\n", OPERATIONS.value)
+    if len(lines) > OPERATIONS.value:
+        raise InputError(OPERATIONS.refusal("the dump"), Site(name))
     readers: list[_Reader] = []
     for number, line in enumerate(lines, 1):
         line, site = line.strip().lstrip("\ufeff"), Site(name, number)
         if not line or (not line.startswith("{") and (not readers or readers[-1].complete)):
             continue
         try:
-            row = _row(line)
+            row = _row(line, site)
             if "format" in row:
                 readers.append(_Reader(row, site))
             elif readers:
@@ -57,8 +58,8 @@ def read_graphs(name: str, data: bytes) -> list[Graph]:
 def input_bytes(node: Node) -> bytes:
     if node.data is None:
         raise InputError(f"the dump does not hold the input `{node.name}`, so it can be timed but not computed")
-    if node.nbytes > MAX_INPUT_BYTES:
-        raise InputError(f"the input `{node.name}` is larger than the limit of {MAX_INPUT_BYTES >> 20} MiB")
+    if node.nbytes > COMPUTED_SIZE.value:
+        raise InputError(COMPUTED_SIZE.refusal(f"the input `{node.name}`"))
     try:
         data = zlib.decompressobj().decompress(base64.b64decode(node.data), node.nbytes + 1)
     except (ValueError, zlib.error):
@@ -69,23 +70,19 @@ def input_bytes(node: Node) -> bytes:
 
 
 def _unpacked(name: str, data: bytes) -> bytes:
-    if data.startswith(GZIP):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TEXT_BYTES + 1)
-        except (OSError, EOFError, zlib.error):
-            raise InputError("is a truncated or damaged gzip file", Site(name)) from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"holds more than the limit of {MAX_TEXT_BYTES >> 20} MiB of text", Site(name))
-    return data
-
-
-def _row(line: str) -> dict[str, Any]:
+    if not data.startswith(GZIP):
+        return data
     try:
-        row = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not a JSON object: {getattr(error, 'msg', 'past the limits of JSON')}") from None
-    if not isinstance(row, dict):
-        raise InputError("not a JSON object")
+        with gzip.open(io.BytesIO(data)) as file:
+            return read_stream(file, name)
+    except (OSError, EOFError, zlib.error):
+        raise InputError("is a truncated or damaged gzip file", Site(name)) from None
+
+
+def _row(line: str, site: Site) -> dict[str, Any]:
+    row, end = json_at(line, 0, site)
+    if not isinstance(row, dict) or end < len(line):
+        raise InputError("each line must be one JSON object")
     return row
 
 
@@ -113,8 +110,9 @@ def _list(row: dict[str, Any], key: str, least: int, most: int) -> list[Any]:
 
 class _Reader:
     def __init__(self, header: dict[str, Any], site: Site) -> None:
-        if header["format"] != FORMAT:
-            raise InputError(f"the format {str(header['format'])[:40]!r} is not known; this release reads {FORMAT}")
+        if not (version := re.fullmatch(r"ggml-graph-(\d{1,9})", str(header["format"]))):
+            raise InputError(f"the format {header['format']!r:.40} is not known; this release reads {FORMAT}")
+        require_format(int(version[1]), _VERSION)
         self.graph = Graph(
             [],
             site,
@@ -125,7 +123,7 @@ class _Reader:
             _text(header, "test", ""),
             _number(header.get("steps", 1), "steps", 1, MAX_STEPS),
         )
-        self.promised = _number(header.get("n_nodes", 0), "n_nodes", 0, MAX_LINES)
+        self.promised = _number(header.get("n_nodes", 0), "n_nodes", 0, 1 << 31)
         self.found = 0
         self.by_id: list[Node] = []
 
@@ -149,8 +147,8 @@ class _Reader:
             _text(row, "name", ""),
             _text(row, "sub") if op in ("UNARY", "GLU") else op,
             _text(row, "type"),
-            tuple(_number(size, "ne", 0, MAX_ELEMENTS) for size in _list(row, "ne", 4, 4)),
-            tuple(_number(stride, "nb", 0, 8 * MAX_ELEMENTS) for stride in _list(row, "nb", 4, 4)),
+            tuple(_number(size, "ne", 0, _INT64) for size in _list(row, "ne", 4, 4)),
+            tuple(_number(stride, "nb", 0, _INT64) for stride in _list(row, "nb", 4, 4)),
             tuple(_number(word, "params", -(1 << 31), (1 << 31) - 1) for word in _list(row, "params", 0, 16)),
             tuple(None if source is None else self._earlier(source, "src") for source in sources),
             flags=_number(row.get("flags", 0), "flags", 0, 1 << 31),
@@ -178,12 +176,12 @@ class _Reader:
 
     def _place(self, node: Node, row: dict[str, Any]) -> None:
         elements, width = block_of(node.type)
-        if prod(max(size, 1) for size in node.ne) > MAX_ELEMENTS or node.nbytes > 8 * MAX_ELEMENTS:
-            raise InputError(f"{node} is past the limit of {MAX_ELEMENTS:,} elements")
+        if max(prod(filter(None, node.ne)), node.nbytes) > _TENSOR_SIZE.value:
+            raise InputError(_TENSOR_SIZE.refusal(str(node)))
         if "view" in row:
             base, offset = _list(row, "view", 2, 2)
             viewed = self._earlier(base, "view")
-            node.base, node.offset = viewed.root, viewed.offset + _number(offset, "view", 0, 8 * MAX_ELEMENTS)
+            node.base, node.offset = viewed.root, viewed.offset + _number(offset, "view", 0, _INT64)
             if node.size and node.offset + node.nbytes > node.base.nbytes:
                 raise InputError(f"the view {node} at byte {node.offset} runs past the end of {node.base}")
         elif node.op in VIEWS:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import NamedTuple
 
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError, Site, decode
 
-MAX_ROWS = 1_000_000
 _HEADER_LINES = 50
 _COLUMNS = {
     "name": ("opname", "name"),
@@ -51,7 +51,7 @@ def read_rows(name: str, data: bytes) -> list[Row]:
     lines = decode(data).split("\n")
     start, delimiter, columns = _find_header(name, lines[:_HEADER_LINES])
     header, rows = _cells(lines[start], delimiter), list[Row]()
-    needed = max(columns[key] for key in _REQUIRED)
+    needed, most = max(columns[key] for key in _REQUIRED), OPERATIONS.value
     for line, cells in _records(name, lines, start + 1, delimiter):
         # Profiles that were joined repeat their header, and one that was pasted may end in a code fence.
         if cells == header or not any(_bare(cell).strip("`") for cell in cells):
@@ -60,8 +60,8 @@ def read_rows(name: str, data: bytes) -> list[Row]:
             raise InputError(f"this row has {len(cells)} cells, and the header {len(header)}", Site(name, line))
         if any(map(_bare, cells[len(header) :])):
             raise InputError("this row has more cells than the header; is a shape not in quotes?", Site(name, line))
-        if len(rows) == MAX_ROWS:
-            raise InputError(f"has more than the limit of {MAX_ROWS} rows", Site(name, line))
+        if len(rows) == most:
+            raise InputError(OPERATIONS.refusal("the profile"), Site(name, line))
         found = {key: _bare(cells[at]) for key, at in columns.items() if at < len(cells)}
         task = Task(*(found.get(key, "") for key in Task._fields))
         if task.type.lower() in _NO_TASK and not task.input_shapes and not task.core:

@@ -1,18 +1,19 @@
 """Reads a trace: one JSON array of events, each made by one processor of one core (tt-npe, noc_trace_format.md)."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.stored import json_at
 
 Router = tuple[int, int]
 
-MAX_EVENTS = 2_000_000
-MAX_CYCLES = 1 << 31
+_MAX_CYCLES = 1 << 31
+"""What a timeline can hold of one wait."""
 _OPENING = re.compile(r"\[\s*(?=\{)")
 _SEPARATOR = re.compile(r"\s*([,\]]?)\s*")
 
@@ -73,10 +74,9 @@ def read_trace(text: str, file: str) -> dict[tuple[Router, str], list[Event]]:
         raise InputError("the trace has no event of any processor", Site(file))
     first = min(event.time for events in streams.values() for event in events)
     for events in streams.values():
-        if late := [event for event in events if event.time - first >= MAX_CYCLES]:
-            raise InputError(
-                f"this event comes more than the limit of {MAX_CYCLES} cycles after the first", late[0].site
-            )
+        if late := [event for event in events if event.time - first >= _MAX_CYCLES]:
+            cause = f"this event is {_MAX_CYCLES:,} cycles or more after the first; is it of another run?"
+            raise InputError(cause, late[0].site)
         # When a barrier ended is for the simulation to say, so those times do not decide the order.
         if any(a.time > b.time for a, b in pairwise(event for event in events if not event.type.endswith("_END"))):
             events.sort(key=lambda event: event.time)
@@ -87,18 +87,13 @@ def _events(text: str, file: str) -> Iterator[Event]:
     """The array is taken apart by hand, so that each event knows its line and log lines may surround the whole."""
     if not (opening := _OPENING.search(text)):
         raise InputError("a NoC trace is a JSON array of events, and this file holds none", Site(file))
-    decoder, position = json.JSONDecoder(), opening.end()
+    position = opening.end()
     counted, line, line_start = 0, 1, 0
-    for _ in range(MAX_EVENTS):
+    for _ in range(OPERATIONS.value):
         if breaks := text.count("\n", counted, position):
             line, line_start = line + breaks, text.rindex("\n", counted, position) + 1
         site, counted = Site(file, line, position - line_start + 1), position
-        try:
-            fields, position = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise InputError(f"not valid JSON: {error.msg}", Site(file, error.lineno, error.colno)) from None
-        except (ValueError, RecursionError):
-            raise InputError("not valid JSON: a value is too long, or nested too deeply", site) from None
+        fields, position = json_at(text, position, site)
         if not isinstance(fields, dict):
             raise InputError("an event must be a JSON object", site)
         yield Event(fields, site)
@@ -110,4 +105,4 @@ def _events(text: str, file: str) -> Iterator[Event]:
         if not separator or not separator[1]:
             raise InputError("neither `,` nor `]` follows this event; is the file cut short?", site)
         position = separator.end()
-    raise InputError(f"the trace is past the limit of {MAX_EVENTS} events", Site(file))
+    raise InputError(OPERATIONS.refusal("the trace"), Site(file))

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from tiletick.sim.findings import Finding
 from tiletick.sim.output import whole_file
-from tiletick.sim.source import InputError, Site, decode, read_bytes
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.stored import read_json
 
 FORMAT = 1
 _INCIDENTAL = re.compile(r"%[\w.#$-]+|loc\(.*|//.*|\s+")
@@ -48,13 +49,10 @@ def write_baseline(findings: Iterable[Finding], path: str | Path) -> None:
 
 
 def _read(path: str | Path) -> Counter[str]:
-    text = decode(read_bytes(path))
+    stored = read_json(path)
+    if isinstance(stored.data, dict):
+        stored.require_format(FORMAT)
     try:
-        data = json.loads(text)
-        if data.get("format", FORMAT) != FORMAT:
-            raise InputError(f"format {data['format']!r} is not known; this release reads {FORMAT}", Site(str(path)))
-        return Counter(entry["details"]["fingerprint"] for entry in data["findings"])
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg}", Site(str(path), error.lineno, error.colno)) from None
-    except (AttributeError, KeyError, TypeError, RecursionError):
-        raise InputError("not a baseline; make one with --write-baseline", Site(str(path), 1)) from None
+        return Counter(entry["details"]["fingerprint"] for entry in stored.data["findings"])
+    except (KeyError, TypeError):
+        raise InputError("not a baseline; make one with --write-baseline", Site(stored.name, 1)) from None

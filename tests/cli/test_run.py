@@ -86,7 +86,7 @@ def test_figures_can_be_overridden_by_flag_or_file(cli):
             "run ping_pong.mlir --target t.toml",
             "t.toml:3: error: there is no figure",
         ),
-        ({"t.toml": 'extends = "t.toml"'}, "run ping_pong.mlir --target t.toml", "leads back to itself"),
+        ({"t.toml": 'extends = "t.toml"'}, "run ping_pong.mlir --target t.toml", "nor another file"),
         ({}, "run ping_pong.mlir --target Ascend950", "Ascend910B1"),
         ({}, "run ping_pong.mlir --set cores.vector=0", "at least 1"),
         (

@@ -9,6 +9,7 @@ from ggml.dumps import layers
 
 import tiletick
 from tiletick.frontends.ggml import dump as reader
+from tiletick.sim import limits
 from tiletick.sim.source import InputError, Site
 
 X = np.ones((2, 32), np.float32)
@@ -63,13 +64,13 @@ def test_a_bad_tensor_is_refused_at_its_line(row, change, cause):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (TEXT.replace("graph-1", "graph-2").encode(), "'ggml-graph-2' is not known"),
+        (TEXT.replace("graph-1", "graph-2").encode(), "has format 2"),
         (TEXT.partition("\n")[2].encode(), "begins with a header"),
-        (TEXT[:-40].encode(), "g:8: not a JSON object"),
+        (TEXT[:-40].encode(), "g:8:113: not valid JSON"),
         ("\n".join(TEXT.split("\n")[:-2]).encode(), "3 nodes where its header says 4"),
         (gzip.compress(TEXT.encode())[:-20], "damaged gzip"),
-        (b'{"a":' + b"[" * 100_000, "limits of JSON"),
-        (b"\n" * 600_000, "lines"),
+        (b'{"a":' + b"[" * 100_000, "--max-nesting"),
+        (b"\n" * 1_000_000, "--max-operations"),
         (b"", "no ggml graph"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -79,9 +80,8 @@ def test_a_bad_file_is_refused(data, cause):
         reader.read_graphs("g", data)
 
 
-def test_packed_data_is_unpacked_no_further_than_its_limit(monkeypatch):
-    monkeypatch.setattr(reader, "MAX_TEXT_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="limit of 1 MiB"):
+def test_packed_data_is_unpacked_no_further_than_its_limit():
+    with limits.in_force({"max_file_size": 1 << 20}), pytest.raises(InputError, match="limit of 1 MiB"):
         reader.read_graphs("g", gzip.compress(bytes(2 << 20)))
     dump = layers(1, np.zeros((4096, 32), np.float32))
     for row in dump.rows:

@@ -60,7 +60,7 @@ def test_an_edit_is_followed():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "has the format 2"),
+        ({"format": 2}, "has format 2"),
         ({"kernel": "softmax"}, "is for the kernel 'softmax'"),
         ({"rows": {"i": 9}}, "uses 9 rows of cores"),
         ({"rows": {"m": 2}}, "this launch has i, j or else program"),

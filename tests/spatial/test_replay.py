@@ -91,7 +91,7 @@ def test_writes_multicasts_and_state(replay):
         ({"num_bytes": "many"}, "`num_bytes` must be a whole number"),
         ({"num_bytes": 1 << 40}, "past the limit"),
         ({"timestamp": None}, "`timestamp` must be a whole number"),
-        ({"timestamp": 2 * ORIGIN}, "more than the limit"),
+        ({"timestamp": 2 * ORIGIN}, "cycles or more after the first"),
         ({"proc": "ERISC"}, "processor 'ERISC'"),
         ({"proc": ""}, "processor ''"),
         ({"src_device_id": 1}, "several chips"),

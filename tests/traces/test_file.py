@@ -84,7 +84,7 @@ def test_older_and_later_files_of_one_version_open(path, monkeypatch):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda h, c: h.update(version=2), "format version 2"),
+        (lambda h, c: h.update(version=2), "has format 2"),
         (lambda h, c: h.update(order=[1]), "order is out of range"),
         (lambda h, c: h["launches"][0].pop("forms"), "Timeline.forms is missing"),
         (lambda h, c: h["launches"][0].update(cycles="7"), "Timeline.cycles"),

@@ -9,10 +9,10 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 
+from tiletick.sim.limits import FILE_SIZE, NESTING
 from tiletick.sim.source import InputError, Site
 
-MAX_NESTING = 48  # regions, brackets and aliases inside one another
-MAX_CHARACTERS = 16 << 20  # of one module; a log may hold many
+_MODULE_SIZE = FILE_SIZE.part(32)  # a log may hold many
 
 T = TypeVar("T")
 
@@ -65,8 +65,8 @@ class Cursor:
     """The tokens of `text[start:end]`. `token` is the current one, and is empty at the end."""
 
     def __init__(self, document: Document, start: int, end: int) -> None:
-        if end - start > MAX_CHARACTERS:
-            raise document.error(start, f"this module is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
+        if end - start > _MODULE_SIZE.value:
+            raise document.error(start, _MODULE_SIZE.refusal("this module"))
         self.document = document
         self.tokens: list[str] = []
         self.ends: list[int] = []
@@ -78,6 +78,7 @@ class Cursor:
         self.index = 0
         self.token = self.tokens[0]
         self.depth = 0
+        self._deepest = NESTING.value
 
     def offset(self, index: int | None = None) -> int:
         index = self.index if index is None else index
@@ -125,8 +126,8 @@ class Cursor:
 
     def descend(self) -> None:
         self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise self.error(f"nested more than {MAX_NESTING} deep")
+        if self.depth > self._deepest:
+            raise self.error(NESTING.refusal("the nesting"))
 
     def delimited(self, opening: str, item: Callable[[], T], closing: str) -> list[T]:
         """`opening item, item, ... closing`, which may be empty."""

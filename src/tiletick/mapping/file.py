@@ -1,6 +1,5 @@
 """A mapping as JSON, to save, edit and run. docs/mapping.md describes the format."""
 
-import json
 from collections.abc import Iterable
 from collections.abc import Mapping as Table
 from pathlib import Path
@@ -11,7 +10,8 @@ from tiletick.hw.spatial.lowering.mapping import OWN, SOURCES, Factors, Fetch, M
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.sim.program import Op
-from tiletick.sim.source import InputError, Site, decode, read_bytes
+from tiletick.sim.source import InputError
+from tiletick.sim.stored import Stored, read_json, require_format
 
 FORMAT = 1
 MAX_DEPTH = 256
@@ -41,30 +41,18 @@ def to_json(problem: Problem, mapping: Mapping) -> dict[str, Any]:
 class MappingFile:
     def __init__(self, source: str | Path | Table[str, Any]) -> None:
         """A path, or the JSON itself. A result that holds a `mapping` will do too."""
-        self._name, self._text = "<mapping>", ""
-        data: Any = source
-        if not isinstance(source, Table):
-            self._name, self._text = str(source), decode(read_bytes(source))
-            try:
-                data = json.loads(self._text)
-            except json.JSONDecodeError as error:
-                raise InputError(f"not valid JSON: {error.msg}", Site(self._name, error.lineno, error.colno)) from None
-            except (RecursionError, ValueError):
-                self.refuse("not a mapping: nested too deeply, or a number is too long")
+        self._stored = Stored("<mapping>", source) if isinstance(source, Table) else read_json(source)
+        data = self._stored.data
         self._data: Table[str, Any] = data.get("mapping", data) if isinstance(data, Table) else data
         if not isinstance(self._data, Table) or "format" not in self._data or "kernel" not in self._data:
             self.refuse('not a mapping: it needs "format" and "kernel". `tiletick map -o DIR` saves one')
-        if self._data["format"] != FORMAT:
-            self.refuse(f"has the format {self._data['format']!r:.20}, and this version reads {FORMAT}", "format")
+        require_format(self._data["format"], FORMAT, self._stored.site("format"))
         self._require_keys(self._data, _KEYS)
         self.kernel = self._data["kernel"]
 
     def refuse(self, message: str, *path: str) -> NoReturn:
         """`path` is the keys that lead to the fault."""
-        at = -1
-        for key in path:
-            at = max(self._text.find(json.dumps(key), at + 1), at)
-        raise InputError(message, Site(self._name, self._text.count("\n", 0, at) + 1 if at >= 0 else 0))
+        raise InputError(message, self._stored.site(*path))
 
     def mapping(self, space: Space) -> Mapping:
         problem, chip = space.problem, space.problem.chip
