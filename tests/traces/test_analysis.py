@@ -21,7 +21,7 @@ from tiletick.sim.instruction import Kind
 from tiletick.sim.links import Link
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import occupancy
-from tiletick.traces.analysis.intervals import coverage, latest_so_far, union
+from tiletick.traces.intervals import latest_so_far, union
 
 TILE_BYTES, TILES = 32768, 16
 
@@ -128,7 +128,7 @@ def test_intervals_survive_times_too_large_to_pack():
     times = np.array([1 << 61, 5, 7, 3, 1 << 61, 2])
     assert latest_so_far(np.array([0, 0, 1, 1, 2, 2]), times).tolist() == [0, 0, 2, 2, 4, 4]
     merged = union(np.zeros(3, int), np.array([5, 0, 12]), np.array([10, 5, 13]))
-    assert coverage(merged, np.array([0, 8, 16])).tolist() == [1, 3 / 8]
+    assert merged.of(0).coverage(np.array([0, 8, 16])).tolist() == [1, 3 / 8]
 
 
 def test_bytes_lives_and_roofline_of_the_ping_pong_demo():

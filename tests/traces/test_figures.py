@@ -9,7 +9,7 @@ from toy_timelines import pair, simulate, wait_flag, work
 
 from tiletick import InputError
 from tiletick.traces.figures import figure_png, write_figure
-from tiletick.traces.figures_lanes import pipe_color
+from tiletick.traces.figures.lanes import pipe_color
 
 
 def words(timelines, path):

@@ -6,7 +6,6 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis.bound import Bound, find_bound
 from tiletick.traces.analysis.buffers import Lives, find_lives
-from tiletick.traces.analysis.intervals import Intervals, totals
 from tiletick.traces.analysis.lines import LineCost, line_costs
 from tiletick.traces.analysis.path import CriticalPath, Reason, find_critical_path
 from tiletick.traces.analysis.precedence import Precedence, find_precedence
@@ -22,6 +21,7 @@ from tiletick.traces.analysis.traffic import (
     roofline,
 )
 from tiletick.traces.analysis.usage import PipeUse, Unit, Units, find_busy, find_units, lanes, overlap, pipe_use
+from tiletick.traces.intervals import Intervals, totals
 
 __all__ = ["Analysis", "Cause", "Reason"]
 

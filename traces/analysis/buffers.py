@@ -11,7 +11,7 @@ from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import Steps, levels, union
+from tiletick.traces.intervals import Steps, levels, union
 
 
 class Lives(NamedTuple):

@@ -9,9 +9,9 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.recorder import Numbering
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import totals
 from tiletick.traces.analysis.path import Segments
 from tiletick.traces.analysis.stalls import Cause, Stalls
+from tiletick.traces.intervals import totals
 
 
 class LineCost(NamedTuple):

@@ -11,7 +11,7 @@ from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import latest_so_far
+from tiletick.traces.intervals import latest_so_far
 
 SCALAR_PIPE = 0
 

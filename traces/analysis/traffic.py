@@ -10,7 +10,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.analysis.intervals import union
+from tiletick.traces.intervals import union
 
 
 class Transfers(NamedTuple):

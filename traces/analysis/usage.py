@@ -10,8 +10,8 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.analysis.intervals import Intervals, totals, union
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence
+from tiletick.traces.intervals import Intervals, totals, union
 
 _CHUNK = 1 << 20
 

@@ -10,8 +10,9 @@ from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse
 from tiletick.traces.checks.memory import find_memory_faults
+from tiletick.traces.checks.overlap import note_lost_overlap
 from tiletick.traces.checks.pingpong import find_slot_faults
-from tiletick.traces.checks.pipelining import measure_overlaps, note_lost_overlap
+from tiletick.traces.checks.pipelining import measure_overlaps
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
 from tiletick.traces.checks.rings import Rings
@@ -49,10 +50,6 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     ]
     if not notes or any(finding.severity == "error" for finding in findings):
         return Verdict(findings, [])
-    overlaps = measure_overlaps(evidence, buffer_groups)
+    overlaps = [*measure_overlaps(evidence, buffer_groups), *rings.overlaps(), *dataflow.overlaps()]
     findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
-    reports = [overlap.to_json(evidence) for overlap in overlaps]
-    for report, note in (*rings.overlaps(), *dataflow.overlaps()):
-        reports.append(report)
-        findings += [note] if note else []
-    return Verdict(findings, reports)
+    return Verdict(findings, [overlap.to_json(evidence) for overlap in overlaps])

@@ -5,7 +5,6 @@ buffer's name.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,10 @@ from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Kind, Mode
 from tiletick.traces.checks.buffering import BufferGroup
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.spans import Spans
+from tiletick.traces.checks.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share
+from tiletick.traces.intervals import Spans
 
-_POOR_OVERLAP = 0.5
-_FULL_OVERLAP = 0.95
-_WORTH_SAYING = 0.1
+_WORTH_BLAMING = 0.1
 """The share of a buffer's life that a side must spend waiting before it is blamed."""
 
 
@@ -110,8 +108,8 @@ class Dataflow:
                 count=len(members),
             )
 
-    def overlaps(self) -> Iterator[tuple[dict[str, Any], Finding | None]]:
-        """Each buffer on the first core that uses it, as the ping-pong report has it, and a note if overlap is lost."""
+    def overlaps(self) -> Iterator[Overlap]:
+        """Each buffer on the first core that uses it."""
         evidence, rows = self._evidence, self._rows
         block = self._timeline.threads.block[rows.thread] if self._buffers else rows.thread
         for name in self._buffers:
@@ -125,9 +123,7 @@ class Dataflow:
             if len(pushes) > 1 and (report := self._overlap(name, pushes, waits, reserves)):
                 yield report
 
-    def _overlap(
-        self, name: str, pushes: Array, waits: Array, reserves: Array
-    ) -> tuple[dict[str, Any], Finding | None] | None:
+    def _overlap(self, name: str, pushes: Array, waits: Array, reserves: Array) -> Overlap | None:
         evidence, rows, accesses, timeline = self._evidence, self._rows, self._evidence.accesses, self._timeline
         producer, consumer = int(rows.thread[pushes[0]]), int(rows.thread[waits[0]])
         named = np.array([allocation.name == name for allocation in timeline.allocations], bool)[accesses.allocation]
@@ -139,36 +135,17 @@ class Dataflow:
         filled, life = accesses.row[writes], np.arange(waits[0], evidence.thread_rows(consumer).stop)
         used = life[(rows.kind[life] == Kind.WORK) & (rows.pipe[life] != 0)]
         fills, uses = (Spans.of_runs(rows.start[work], rows.done[work]) for work in (filled, used))
-        # The first fill and the last use have nothing to overlap with.
-        possible = min(fills.size, uses.size) * (len(pushes) - 1) / len(pushes)
-        share = min((fills & uses).size / possible, 1.0) if possible else 0.0
+        share = overlap_share(fills, uses, len(pushes))
         cycles = int(rows.done[life].max() - rows.start[filled].min())
         full, empty = (rows.end[side] - rows.start[side] for side in (reserves, waits[1:]))
         # A consumer has to wait for its data. Overlap is lost when the producer waits for a slot as well.
-        limited = share < _FULL_OVERLAP and min(full.sum(), empty.sum()) >= max(_WORTH_SAYING * cycles, 1)
-        limit = int(reserves[full.argmax()]) if limited else None
+        sides = [timeline.streams[timeline.threads.stream[thread]] for thread in (producer, consumer)]
+        holdup = None
+        if share < FULL_OVERLAP and min(full.sum(), empty.sum()) >= max(_WORTH_BLAMING * cycles, 1):
+            holdup = Holdup(int(reserves[full.argmax()]), "reserve", sides[0], int(full.sum()))
         buffer = evidence.allocation(int(writes[0]))
         count = max(len(pushes) - len(reserves), 1)
         size = (buffer.size or 0) // count
-        report: dict[str, Any] = {
-            "buffers": [name],
-            "space": buffer.space,
-            "slots": [buffer.address + slot * size for slot in range(count)],
-            "bytes": size,
-            "pipes": [timeline.streams[timeline.threads.stream[thread]] for thread in (producer, consumer)],
-            "lines": [evidence.line(int(pushes[0])), evidence.line(int(waits[0]))],
-            "overlap": round(share, 3),
-            "limited_by": None if limit is None else f"the reserve on line {evidence.line(limit)}",
-            "limited_by_line": None if limit is None else evidence.line(limit),
-            "paced_by": None,
-            "stalled_cycles": int(full.sum()) if limited else 0,
-            "cycles": cycles,
-        }
-        if limit is None or share >= _POOR_OVERLAP:
-            return report, None
-        message = (
-            f"{name} overlaps its producer with its consumer only {share:.0%} of the time: {report['limited_by']} "
-            f"holds the producer for {report['stalled_cycles']} of {cycles} cycles"
-        )
+        slots, ends = [buffer.address + slot * size for slot in range(count)], (int(pushes[0]), int(waits[0]))
         fix = f"give {name} more slots, or pop each one sooner"
-        return report, Finding("ping-pong", "note", message, [evidence.label(limit, "waits")], fix=fix, details=report)
+        return Overlap(name, [name], buffer.space, slots, size, sides, ends, share, cycles, holdup, fix)

@@ -13,7 +13,7 @@ from tiletick.sim.source import Site
 from tiletick.sim.timeline import AllocationInfo, State, Timeline
 from tiletick.traces.checks.dependences import Dependences, find_dependences
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
-from tiletick.traces.checks.spans import Spans
+from tiletick.traces.intervals import Spans
 from tiletick.traces.text import counted
 
 

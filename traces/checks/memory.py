@@ -11,7 +11,7 @@ from tiletick.sim.instruction import Mode
 from tiletick.traces.checks.buffering import BufferGroup
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.spans import Spans
+from tiletick.traces.intervals import Spans
 
 _UNBOUNDED = 1 << 62
 _MAX_LISTED = 12

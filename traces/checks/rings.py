@@ -7,7 +7,6 @@ such rule is the side on which the writer commits.
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,8 @@ from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Kind, Mode
 from tiletick.sim.timeline import State
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.spans import Spans
-
-_POOR_OVERLAP = 0.5
-_FULL_OVERLAP = 0.95
-_WORTH_SAYING = 0.03
+from tiletick.traces.checks.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
+from tiletick.traces.intervals import Spans
 
 
 class Rings:
@@ -117,8 +113,8 @@ class Rings:
             race.details["slot_used"] = fault
             return
 
-    def overlaps(self) -> Iterator[tuple[dict[str, Any], Finding | None]]:
-        """Each ring of the first block that has one, as the ping-pong report has it, and a note if overlap is lost."""
+    def overlaps(self) -> Iterator[Overlap]:
+        """Each ring of the first block that has one."""
         rows, ops, timeline = self._rows, self._ops, self._timeline
         blocks = timeline.threads.block[rows.thread[ops]]
         by_ring: dict[str, list[int]] = defaultdict(list)
@@ -130,9 +126,7 @@ class Rings:
             if commits and waits and (report := self._overlap(name, np.array(own), commits, waits[0])):
                 yield report
 
-    def _overlap(
-        self, name: str, ops: Array, commits: list[int], wait: int
-    ) -> tuple[dict[str, Any], Finding | None] | None:
+    def _overlap(self, name: str, ops: Array, commits: list[int], wait: int) -> Overlap | None:
         evidence, rows, accesses, timeline = self._evidence, self._rows, self._evidence.accesses, self._timeline
         threads = [int(rows.thread[row]) for row in (commits[0], wait)]
         spans = [np.arange(own[0], own[-1] + 1) for own in (ops[rows.thread[ops] == thread] for thread in threads)]
@@ -152,37 +146,29 @@ class Rings:
 
         work = [span[~np.isin(span, self._ops)] for span in spans]
         busy = [Spans.of_runs(rows.start[own], rows.end[own]) for own in work]
-        possible = min(each.size for each in busy) * max(len(commits) - 1, 1) / max(len(commits), 2)
-        share = min((busy[0] & busy[1]).size / possible, 1.0) if possible and threads[0] != threads[1] else 0.0
+        share = overlap_share(busy[0], busy[1], len(commits)) if threads[0] != threads[1] else 0.0
         cycles = int(rows.end[ops].max() - rows.start[ops].min())
         # A reader has to wait for its data. What loses overlap is a writer that waits for a slot.
         acquires = np.array(
             [row for row in ops.tolist() if rows.kind[row] == Kind.WAIT and not self._on_full(row)], int
         )
         stalls = rows.end[acquires] - rows.start[acquires]
-        limited = share < _FULL_OVERLAP and stalls.sum() >= max(_WORTH_SAYING * cycles, 1)
-        limit = int(acquires[stalls.argmax()]) if limited else None
-        report: dict[str, Any] = {
-            "buffers": [field.name for field in fields],
-            "space": fields[0].space,
-            "slots": slots[:: max(len(slots) // count, 1)][:count].tolist(),
-            "bytes": int(sum(timeline.patterns[p].run * timeline.patterns[p].runs for p in accesses.pattern[writes]))
-            // max(len(np.unique(np.searchsorted(commits, accesses.row[writes]))), 1),
-            "pipes": [timeline.streams[timeline.threads.stream[thread]] for thread in threads],
-            "lines": [evidence.line(commits[0]), evidence.line(wait)],
-            "overlap": round(share, 3),
-            "limited_by": None if limit is None else f"the acquire on line {evidence.line(limit)}",
-            "limited_by_line": None if limit is None else evidence.line(limit),
-            "paced_by": None,
-            "stalled_cycles": int(stalls.sum()) if limited else 0,
-            "cycles": cycles,
-            "ring": name,
-        }
-        if limit is None or share >= _POOR_OVERLAP:
-            return report, None
-        message = (
-            f"{name} overlaps its writer with its reader only {share:.0%} of the time: {report['limited_by']} holds "
-            f"the writer for {report['stalled_cycles']} of {cycles} cycles"
+        sides = [timeline.streams[timeline.threads.stream[thread]] for thread in threads]
+        holdup = None
+        if share < FULL_OVERLAP and stalls.sum() >= max(WORTH_BLAMING * cycles, 1):
+            holdup = Holdup(int(acquires[stalls.argmax()]), "acquire", sides[0], int(stalls.sum()))
+        written = sum(timeline.patterns[p].run * timeline.patterns[p].runs for p in accesses.pattern[writes])
+        return Overlap(
+            name,
+            [field.name for field in fields],
+            fields[0].space,
+            slots[:: max(len(slots) // count, 1)][:count].tolist(),
+            int(written) // len(np.unique(np.searchsorted(commits, accesses.row[writes]))),
+            sides,
+            (commits[0], wait),
+            share,
+            cycles,
+            holdup,
+            "give the pipe more slots, or release each one sooner",
+            ring=True,
         )
-        fix = "give the pipe more slots, or release each one sooner"
-        return report, Finding("ping-pong", "note", message, [evidence.label(limit, "waits")], fix=fix, details=report)

@@ -17,9 +17,9 @@ from tiletick.sim.recorder import Numbering
 from tiletick.sim.timeline import Form, State, Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import Lives, occupancy
-from tiletick.traces.analysis.intervals import Steps, levels, union
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, last_sets
 from tiletick.traces.exports.events import event, records, write_events
+from tiletick.traces.intervals import Steps, levels, union
 
 MAX_COUNTER_POINTS = 2000
 """Past this a counter shows the highest level of each stretch."""

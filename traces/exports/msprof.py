@@ -10,9 +10,9 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.source import InputError
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
-from tiletick.traces.analysis.intervals import union
 from tiletick.traces.analysis.usage import busy_spans
 from tiletick.traces.exports.tables import Cell, write_csv
+from tiletick.traces.intervals import union
 
 CUBE, VECTOR = "cube", "vector"
 _PREFIXES = {CUBE: "aic", VECTOR: "aiv"}

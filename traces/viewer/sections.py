@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis, Reason
-from tiletick.traces.analysis.intervals import totals
+from tiletick.traces.intervals import totals
 from tiletick.traces.viewer.launch import Files
 from tiletick.traces.viewer.markup import Markup, Section, bullets, element, meter, percent, table
 from tiletick.traces.viewer.roofline import draw_roofline

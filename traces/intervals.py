@@ -1,23 +1,64 @@
-"""Sets of half-open intervals of time, many at once."""
+"""Sets of half-open intervals, such as the bytes of a region or the cycles in which a pipe works."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import changes
+from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
 
 
+class Spans(NamedTuple):
+    """One set. Its intervals are sorted and disjoint."""
+
+    begin: Array
+    end: Array
+
+    @classmethod
+    def of_runs(cls, begin: Array, end: Array) -> "Spans":
+        order = np.argsort(begin)
+        begin, reach = begin[order], np.maximum.accumulate(end[order])
+        gap = np.flatnonzero(begin[1:] > reach[:-1])
+        return cls(np.r_[begin[:1], begin[gap + 1]], np.r_[reach[gap], reach[-1:]])
+
+    def __and__(self, other: "Spans") -> "Spans":
+        first = np.searchsorted(other.end, self.begin, "right")
+        own, met = ranges(first, np.maximum(np.searchsorted(other.begin, self.end) - first, 0))
+        return Spans(np.maximum(self.begin[own], other.begin[met]), np.minimum(self.end[own], other.end[met]))
+
+    def below(self, numbers: Array) -> Array:
+        """How many of the set lie below each number."""
+        whole = np.searchsorted(self.end, numbers, "right")
+        begun = np.minimum(np.r_[self.begin, np.iinfo(np.int64).max][whole], numbers)
+        return np.asarray(np.r_[0, np.cumsum(self.end - self.begin)][whole] + numbers - begun)
+
+    def coverage(self, edges: Array) -> Array:
+        """The share of each bin between `edges` that the set covers."""
+        return np.asarray(np.clip(np.diff(self.below(edges)) / np.diff(edges), 0, 1))
+
+    @property
+    def size(self) -> int:
+        return int((self.end - self.begin).sum())
+
+    @property
+    def span(self) -> list[int]:
+        return [int(self.begin[0]), int(self.end[-1])]
+
+    def as_bytes(self) -> str:
+        span = f"{self.begin[0]}..{self.end[-1] - 1}"
+        return f"bytes {span}" if len(self.begin) == 1 else f"{self.size} bytes within {span}"
+
+
 class Intervals(NamedTuple):
-    """Sorted by group and then by time. Those of one group neither touch nor overlap."""
+    """Many sets, sorted by group and then by time. Those of one group neither touch nor overlap."""
 
     group: Array
     start: Array
     end: Array
 
-    def of(self, group: int) -> "Intervals":
+    def of(self, group: int) -> Spans:
         first, last = np.searchsorted(self.group, [group, group + 1])
-        return Intervals(*(column[first:last] for column in self))
+        return Spans(self.start[first:last], self.end[first:last])
 
     def lengths(self, groups: int) -> Array:
         """The time that each group covers."""
@@ -69,13 +110,3 @@ def levels(start: Array, end: Array, weight: Array | int = 1) -> Steps:
     time, position = np.unique(np.concatenate([start, end]), return_inverse=True)
     change = totals(position, np.concatenate([weights, -weights]), len(time))
     return Steps(time[change != 0], np.cumsum(change)[change != 0])
-
-
-def coverage(intervals: Intervals, edges: Array) -> Array:
-    """The share of each bin between `edges` that the intervals of one group cover."""
-    if not len(intervals.start):
-        return np.zeros(len(edges) - 1)
-    covered = np.cumsum(intervals.end - intervals.start)
-    times = np.column_stack([intervals.start, intervals.end]).ravel()
-    so_far = np.column_stack([np.r_[0, covered[:-1]], covered]).ravel()
-    return np.asarray(np.clip(np.diff(np.interp(edges, times, so_far)) / np.diff(edges), 0, 1))

@@ -15,9 +15,9 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis, Cause
-from tiletick.traces.analysis.intervals import coverage, union
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.usage import lane_count, lanes
+from tiletick.traces.intervals import union
 from tiletick.traces.text import printable
 
 # Okabe and Ito's palette for colour-blind readers. Their vermilion is kept for what is wrong.
@@ -92,11 +92,11 @@ class LanePanel:
             color, busy = pipe_color(lane % self.pipes), self.analysis.busy.of(lane)
             axes.axhspan(y - 0.46, y + 0.46, color=LANE, linewidth=0, zorder=0)
             if lane % self.pipes == SCALAR_PIPE:
-                self.band(y, _WORK, busy.start, busy.end, color)
+                self.band(y, _WORK, *busy, color)
             else:
                 work = np.flatnonzero((row_lane == lane) & (rows.kind == Kind.WORK))
                 binned = self.in_view(rows.start[work], rows.end[work]).sum() > MAX_SHAPES
-                self.band(y, _WORK, busy.start, busy.end, tint(color), binned=binned)
+                self.band(y, _WORK, *busy, tint(color), binned=binned)
                 self.band(y, _WORK, rows.start[work], rows.end[work] - rows.contention[work], color, apart=True)
             own = (stall_lane == lane) & (stalls.cause != Cause.CORE) & (stalls.start <= cycles)
             waiting, shared = (
@@ -121,15 +121,15 @@ class LanePanel:
         top, bottom = y + band[0], y + band[1]
         seen = self.in_view(start, end)
         start, end = start[seen], end[seen]
-        merged = union(np.zeros(len(start), np.int64), start, end)
-        if not len(merged.start):
+        merged = union(np.zeros(len(start), np.int64), start, end).of(0)
+        if not merged.size:
             return
         if label:
             self.legend[label] = Line2D([], [], color=color, linewidth=2 if color == INK else 4, solid_capstyle="butt")
         if not how.get("apart"):
-            start, end = merged.start, merged.end
+            start, end = merged
         if len(start) > MAX_SHAPES or how.get("binned"):
-            level = bottom - (bottom - top) * coverage(merged, self.edges)
+            level = bottom - (bottom - top) * merged.coverage(self.edges)
             self.axes.stairs(level, self.edges, baseline=bottom, fill=True, color=color, linewidth=0)
             return
         corners = [
@@ -211,7 +211,7 @@ def draw_core_map(axes: Axes, analysis: Analysis, cycles: int) -> None:
         middles.append(len(lines) + len(own) / 2)
         for lane in own:
             ink = 1 - np.array(to_rgb(pipe_color(lane % pipes)))
-            lines.append(1 - coverage(analysis.busy.of(lane), edges)[:, None] * ink)
+            lines.append(1 - analysis.busy.of(lane).coverage(edges)[:, None] * ink)
         lines.append(np.ones((BINS, 3)))
     axes.imshow(np.array(lines), extent=(0, cycles, len(lines), 0), aspect="auto", interpolation="nearest")
     named = np.unique(np.linspace(0, len(cores) - 1, min(len(cores), 7)).round().astype(np.int64))

@@ -1,93 +1,45 @@
-"""Figures of a run, and of two runs on one axis. matplotlib is imported only when one is drawn."""
+"""The figure of a run, and of two runs on one axis."""
 
-import io
 import textwrap
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from tiletick.sim.output import whole_file
-from tiletick.sim.source import InputError, Site
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.figures.lanes import (
+    FAINT,
+    INK,
+    LANE,
+    SCALAR,
+    LanePanel,
+    draw_core_map,
+    legend_entries,
+    mapped_cores,
+)
 from tiletick.traces.text import counted, printable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-FORMATS = ("png", "svg", "pdf")
 WIDTH = 10.0
 """Inches, as are all lengths here."""
 _LEFT, _RIGHT, _LANE, _TEXT_LINE, _AXIS, _LEGEND = 0.85, 0.55, 0.27, 0.16, 0.5, 0.3
-_DPI = 160
 _WRAP = 140
-_STYLE: dict[str, Any] = {
-    "font.size": 8.5,
-    "text.parse_math": False,  # a kernel's name may hold dollar signs
-    "svg.fonttype": "none",
-    "svg.hashsalt": "tiletick",
-    "pdf.fonttype": 42,
-    "hatch.linewidth": 0.5,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5,
-    "ytick.left": False,
-    **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
-}
-_UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class _Panel(NamedTuple):
     title: str
     caption: str
     height: float
-    draw: Callable[["Axes"], None]
+    draw: Callable[[Axes], None]
     extent: float
     unit: str = "cycles"
     origin: float = 0
 
 
-def write_figure(timelines: Sequence[Timeline], path: str | Path) -> None:
-    """The suffix chooses PNG, SVG or PDF."""
-    _write(path, lambda: _run_figure(timelines))
-
-
-def figure_png(timelines: Sequence[Timeline]) -> bytes:
-    return render("png", lambda: _run_figure(timelines))
-
-
-def write_comparison(runs: Sequence[tuple[str, Timeline]], path: str | Path) -> None:
-    """Launches, each with a name for it, one above the other on one axis of time."""
-    _write(path, lambda: _comparison_figure(runs))
-
-
-def figure_format(path: str | Path) -> str:
-    if (suffix := Path(path).suffix.lower()[1:]) not in FORMATS:
-        raise InputError("a figure's name must end in .png, .svg or .pdf", Site(str(path)))
-    return suffix
-
-
-def _write(path: str | Path, build: Callable[[], "Figure"]) -> None:
-    data = render(figure_format(path), build)
-    with whole_file(path) as file:
-        file.write(data)
-
-
-def render(kind: str, build: Callable[[], "Figure"]) -> bytes:
-    import matplotlib.style
-
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), io.BytesIO() as data:
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
-        build().savefig(data, format=kind, dpi=_DPI, metadata=_UNDATED[kind])
-        return data.getvalue()
-
-
-def _run_figure(timelines: Sequence[Timeline]) -> "Figure":
-    from tiletick.traces.figures_lanes import LanePanel, draw_core_map, legend_entries, mapped_cores
-
+def run_figure(timelines: Sequence[Timeline]) -> Figure:
     if not timelines:
         return _stack([_Panel("Nothing was launched", "", 0.3, lambda axes: axes.set_axis_off(), 1)])
     timeline = max(timelines, key=lambda timeline: timeline.total_cycles)
@@ -110,9 +62,7 @@ def _run_figure(timelines: Sequence[Timeline]) -> "Figure":
     return _stack(panels, lambda: legend_entries([lanes]))
 
 
-def _comparison_figure(runs: Sequence[tuple[str, Timeline]]) -> "Figure":
-    from tiletick.traces.figures_lanes import LanePanel, legend_entries
-
+def comparison_figure(runs: Sequence[tuple[str, Timeline]]) -> Figure:
     cycles = max(_extent(timeline) for _, timeline in runs)
     drawn = [LanePanel(Analysis(timeline)) for _, timeline in runs]
     panels = [
@@ -147,8 +97,6 @@ def _headline(timeline: Timeline) -> str:
 
 def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     """A row for each of the kernels with the most time, and one for the rest."""
-    from tiletick.traces.figures_lanes import FAINT, INK, LANE, SCALAR
-
     spans: dict[str, list[tuple[float, float]]] = {}
     total = 0.0
     for timeline in timelines:
@@ -158,7 +106,7 @@ def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     if len(rows) > 8:
         rows[7:] = [("others", [span for _, own in rows[7:] for span in own])]
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         beside = axes.get_yaxis_transform()
         for y, (name, own) in enumerate(rows):
             axes.axhspan(y, y + 0.42, color=LANE, linewidth=0, zorder=0)
@@ -173,13 +121,8 @@ def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     return _Panel(title, "", 0.3 * len(rows), draw, max(total, 1e-3), "µs")
 
 
-def _stack(panels: Sequence[_Panel], legend: Callable[[], dict[str, Any]] = dict) -> "Figure":
+def _stack(panels: Sequence[_Panel], legend: Callable[[], dict[str, Any]] = dict) -> Figure:
     """Places are worked out in inches, so that a lane is as high in every figure. `legend` is asked after drawing."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter
-
-    from tiletick.traces.figures_lanes import FAINT, INK
-
     captions = [textwrap.wrap(printable(panel.caption, 3 * _WRAP), _WRAP) for panel in panels]
     heads = [0.24 * bool(panel.title) + _TEXT_LINE * len(lines) + 0.1 for panel, lines in zip(panels, captions)]
     height = 0.12 + sum(heads) + sum(panel.height + _AXIS for panel in panels) + _LEGEND
