@@ -101,7 +101,7 @@ class Arguments:
 def classify(function: JITFunction, named: Mapping[str, Any], general: Collection[str] = ()) -> Arguments:
     """The parameters in `general` are not specialised on their values."""
     arguments = Arguments()
-    for position, parameter in enumerate(function.params):
+    for parameter in function.params:
         name, value, first = parameter.name, named[parameter.name], len(arguments.leaves)
         kind = tl.constexpr(value) if parameter.is_constexpr else _flatten(name, value, arguments.leaves)
         if isinstance(kind, tl.constexpr):
@@ -112,7 +112,7 @@ def classify(function: JITFunction, named: Mapping[str, Any], general: Collectio
             kind = type_name(declared)
             arguments.leaves[first] = float(value) if declared.kind == "float" else int(value)
         arguments.signature[name] = kind
-        if name not in general and {name, position}.isdisjoint(function.options.get("do_not_specialize") or ()):
+        if name not in general and not parameter.do_not_specialize:
             leaves = enumerate(arguments.leaves[first:], first)
             arguments.ones.update(number for number, leaf in leaves if type(leaf) is int and leaf == 1)
     return arguments

@@ -12,7 +12,7 @@ from tiletick.frontends.triton.language.context import ACTIVE
 from tiletick.frontends.triton.language.errors import CompilationError
 from tiletick.frontends.triton.language.types import constexpr, constexpr_function
 
-__all__ = ["CompilationError", "JITFunction", "compile_kernel", "constexpr_function", "jit"]
+__all__ = ["CompilationError", "JITFunction", "compile_kernel", "constexpr_function", "jit", "kernel_under"]
 
 
 class Parameter(NamedTuple):
@@ -21,6 +21,7 @@ class Parameter(NamedTuple):
     annotation: Any
     """As written, or None."""
     default: Any
+    do_not_specialize: bool
 
     @property
     def has_default(self) -> bool:
@@ -41,9 +42,16 @@ class JITFunction:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.options, self.source, self.signature = fn, options, Source(fn), inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
+        general = options.get("do_not_specialize") or ()
         self.params = [
-            Parameter(number, each.name, None if each.annotation is each.empty else each.annotation, each.default)
-            for number, each in enumerate(self.signature.parameters.values())
+            Parameter(
+                number,
+                name,
+                None if each.annotation is each.empty else each.annotation,
+                each.default,
+                name in general or number in general,
+            )
+            for number, (name, each) in enumerate(self.signature.parameters.items())
         ]
         self.constexprs = [each.num for each in self.params if each.is_constexpr]
         self.tuned: set[str] = set()
@@ -53,6 +61,11 @@ class JITFunction:
     @property
     def src(self) -> str:
         return self.source.text
+
+    @property
+    def cache_key(self) -> str:
+        """Libraries file their tuning results under it, so it must never equal a real Triton's."""
+        return "tiletick" + import_module("hashlib").sha256(self.src.encode()).hexdigest()
 
     def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self[grid](*args, **kwargs)
@@ -75,6 +88,13 @@ class JITFunction:
 
     def __repr__(self) -> str:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
+
+
+def kernel_under(wrapper: Any) -> JITFunction | None:
+    """Decorators of kernels, a project's own too, keep what they wrap in `fn`."""
+    while not isinstance(wrapper, JITFunction | None):
+        wrapper = vars(wrapper).get("fn") if hasattr(wrapper, "run") else None
+    return wrapper
 
 
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:

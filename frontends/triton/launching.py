@@ -1,8 +1,8 @@
 """`kernel[grid](*args)`: binds the arguments, compiles, and runs the kernel on the caller's arrays."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -13,10 +13,10 @@ from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, cl
 from tiletick.frontends.triton.host.device import shared_memory_bytes
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.pointer_tables import pointed_to
-from tiletick.frontends.triton.routes import Compiled, Grid
+from tiletick.frontends.triton.routes import Grid
 from tiletick.frontends.triton.session import current, site_of
+from tiletick.frontends.triton.trials import UNDER_WAY
 from tiletick.sim.source import InputError
-from tiletick.sim.timeline import Timeline
 
 DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 2, "num_ctas": 1}
 
@@ -39,6 +39,8 @@ class Call:
         except TypeError as error:
             raise TypeError(f"{function.fn.__name__}(): {error}") from None
         bound.apply_defaults()
+        if os.environ.get("TRITON_ALL_BLOCKS_PARALLEL", "").lower() in ("1", "true"):
+            options.setdefault("all_blocks_parallel", True)
         return cls(function, dict(bound.arguments), {key: value for key, value in options.items() if value is not None})
 
     def arguments(self) -> Arguments:
@@ -61,37 +63,19 @@ def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mappin
     call = Call.bound(function, args, kwargs)
     if warmup:
         call.named = {p.name: _mocked(p, call.named[p.name]) for p in function.params}
-    session, arguments = current(), call.arguments()
-    with _refusals_noted(function):
+    session, arguments, trials = current(), call.arguments(), UNDER_WAY.get()
+    try:
         compiled = session.compile(function, arguments, call.options)
         if not warmup and 0 not in (sizes := call.grid(grid)):
-            session.launch(compiled, sizes, _storage(function, arguments, compiled))
-    return CompiledKernel(call, arguments)
-
-
-def trial(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timeline | None:
-    """Times a launch on copies of its arrays. An empty grid gives None."""
-    call = Call.bound(function, args, kwargs)
-    session, arguments = current(), call.arguments()
-    compiled = session.compile(function, arguments, call.options)
-    if 0 in (sizes := call.grid(grid)):
-        return None
-    return session.simulate(compiled, sizes, _storage(function, arguments, compiled, private=True), trial=True)
-
-
-def _storage(function: JITFunction, arguments: Arguments, compiled: Compiled, *, private: bool = False) -> Storage:
-    also = pointed_to(arguments.leaves) if compiled.follows_addresses else ()
-    return Storage(arguments.leaves, site_of(function), also=also, private=private)
-
-
-@contextmanager
-def _refusals_noted(function: JITFunction) -> Iterator[None]:
-    try:
-        yield
+            also = pointed_to(arguments.leaves) if compiled.follows_addresses else ()
+            storage = Storage(arguments.leaves, site_of(function), also=also, private=trials is not None)
+            (trials or session).launch(compiled, sizes, storage)
     except InputError as error:
         error.site = error.site or site_of(function)
-        current().refusals.append(error)
+        if not trials:
+            session.refusals.append(error)
         raise
+    return CompiledKernel(call, arguments)
 
 
 def _mocked(parameter: Any, value: Any) -> Any:
@@ -123,6 +107,10 @@ class CompiledKernel:
         raise InputError(
             "`.asm` is not supported: no TTIR, PTX or binary is made. `--compiler vendor -o DIR` saves HIVM"
         )
+
+    @property
+    def hash(self) -> str:
+        return self._function.cache_key
 
     def _init_handles(self) -> None:
         pass

@@ -12,7 +12,7 @@ from tiletick.frontends.triton.arguments import Storage, Unbacked, tl
 from tiletick.frontends.triton.definitions import define, kernel_names
 from tiletick.frontends.triton.failures import failure, refusal
 from tiletick.frontends.triton.host.autotune import Wrapper
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.jit import JITFunction, kernel_under
 from tiletick.frontends.triton.launching import Call
 from tiletick.frontends.triton.process import as_module
 from tiletick.frontends.triton.routes import route_for
@@ -65,21 +65,20 @@ class LoneKernel:
                 finding = failure(error, name)
                 raise refusal(error, name) or InputError(finding.message, finding.labels[0].site) from None
 
-    def _kernel(self, namespace: dict[str, Any]) -> JITFunction | Wrapper:
+    def _kernel(self, namespace: dict[str, Any]) -> Any:
         named = [value for value in self._table("constexpr").values() if isinstance(value, str)]
         define(self._tree, self._request.name, [self.label, *named], namespace)
         self._namespace = namespace
         kernel = namespace.get(self.label)
-        if not isinstance(kernel, JITFunction | Wrapper):
+        if not kernel_under(kernel):
             known = ", ".join(kernel_names(self._tree)) or "none"
             cause = f"there is no kernel `{self.label}` in {self._request.name}; it has {known}"
             raise InputError(cause, self._file.site("kernel"))
         return kernel
 
-    def _launch(
-        self, session: Session, kernel: JITFunction | Wrapper, scalars: Mapping[str, int]
-    ) -> Mapping[str, Callable[[], Array]]:
-        function = kernel.kernel if isinstance(kernel, Wrapper) else kernel
+    def _launch(self, session: Session, kernel: Any, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        function = kernel_under(kernel)
+        assert function is not None
         named = {**self._table("options"), **self._constexprs(function)}
         for key, value in self._file.arguments.items():
             if name := self._parameter(function, key):
@@ -89,8 +88,8 @@ class LoneKernel:
             raise InputError(f"`{buffers[0]}` is a buffer, so it cannot be varied")
         named.update(varied)
         session.general = frozenset(varied)
-        while isinstance(kernel, Wrapper):
-            if not kernel.supplied() <= named.keys():  # otherwise the launch file has chosen
+        while kernel is not function:
+            if isinstance(kernel, Wrapper) and not kernel.supplied() <= named.keys():  # or the launch file has chosen
                 named = {**kernel.supply(self._file.grid, (), named), **named}
             kernel = kernel.fn
         parameters = function.signature.parameters.values()

@@ -1,6 +1,5 @@
 """Remembers launches, so that one repeated on the same bytes is not simulated again."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -26,7 +25,9 @@ class Replays:
         """Equal only for launches that must do exactly the same. None for one that is too large to remember."""
         if not 0 < sum(map(len, storage.shared)) <= MAX_BYTES or len(storage.shared) != len(storage.buffers):
             return None
-        return launch, placement(storage), *(hashlib.sha256(data.data).digest() for data in storage.shared)
+        from hashlib import sha256  # slow to import, and a kernel run alone never needs it
+
+        return launch, placement(storage), *(sha256(data.data).digest() for data in storage.shared)
 
     def replay(self, key: Hashable, storage: Storage) -> Timeline | None:
         """Leaves the buffers as the earlier launch did."""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tiletick.frontends.triton import jit
@@ -12,11 +12,13 @@ from tiletick.frontends.triton.host import autotune, descriptors, device, testin
 from tiletick.frontends.triton.host.torch_hook import torch_on_the_simulator
 from tiletick.frontends.triton.language import MODULES
 from tiletick.frontends.triton.language import errors as language_errors
+from tiletick.frontends.triton.language.context import take
 from tiletick.frontends.triton.launching import CompiledKernel
 from tiletick.frontends.triton.session import Session, active
 
 VERSION = "3.5.0"
 """The Triton release whose interface is served."""
+_NO_COMPILER = "Triton's own compiler, caches and profiler are not here"
 
 
 def cdiv(x: int, y: int) -> int:
@@ -31,37 +33,59 @@ def set_allocator(allocator: Any) -> None:
     """Descriptors need no scratch memory here."""
 
 
-def _take(module: ModuleType, names: str) -> dict[str, Any]:
-    return {name: getattr(module, name) for name in names.split()}
+def _compiler_internals() -> dict[str, Mapping[str, Any]]:
+    """Test suites import these at the top of files whose other tests can run."""
+    names = "_C _C.libtriton _C.libtriton.ascend backends.ascend.compiler compiler.code_generator profiler"
+    names += " profiler.viewer runtime.cache"
+    modules = [f"triton.{name}" for name in names.split()]
+    return {name: {"__getattr__": language_errors.refusing(name, _NO_COMPILER)} for name in modules}
+
+
+def _knobs() -> dict[str, Any]:
+    """Settings that scripts read or switch. None of them changes anything here."""
+    return {
+        "autotuning": SimpleNamespace(print=False, cache=False),
+        "compilation": SimpleNamespace(always_compile=False),
+        "language": SimpleNamespace(fp32_default=None, default_fp_fusion=True),
+        "runtime": SimpleNamespace(interpret=False, debug=False),
+    }
 
 
 def _host_modules() -> dict[str, Mapping[str, Any]]:
-    compiling = _take(jit, "jit JITFunction constexpr_function")
-    tuning = _take(autotune, "Autotuner Config Heuristics OutOfResources autotune heuristics")
-    wrapping = _take(descriptors, "TensorWrapper reinterpret")
-    errors = _take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")
+    compiling = take(jit, "jit JITFunction constexpr_function")
+    tuning = take(autotune, "Autotuner Config Heuristics OutOfResources autotune heuristics")
+    wrapping = take(descriptors, "TensorWrapper reinterpret")
+    errors = take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")
+    errors |= dict.fromkeys(("InterpreterError", "MLIRCompilationError", "TritonError"), errors["CompilationError"])
     errors["OutOfResources"] = autotune.OutOfResources
-    runtime = {**compiling, **tuning, **wrapping, "KernelInterface": autotune.KernelInterface}
+    runtime = {**compiling, **tuning, **wrapping, **errors, "KernelInterface": autotune.KernelInterface}
     helpers = {"cdiv": cdiv, "next_power_of_2": next_power_of_2, "set_allocator": set_allocator}
+    compiler = {name: language_errors.refusal(f"triton.{name}", _NO_COMPILER) for name in ("ASTSource", "compile")}
+    compiler |= {**errors, "CompiledKernel": CompiledKernel}
     driver = device.Driver()
     return {
-        "triton": {**runtime, **errors, **helpers, "__version__": VERSION},
-        "triton.backends": {},
-        "triton.backends.ascend": {},
+        **_compiler_internals(),
+        "triton": {**runtime, **helpers, "compile": compiler["compile"], "__version__": VERSION},
         "triton.backends.ascend.runtime": {},
-        "triton.backends.ascend.testing": _take(testing, "do_bench_npu"),
-        "triton.backends.compiler": _take(device, "GPUTarget"),
-        "triton.compiler": {**errors, "CompiledKernel": CompiledKernel},
+        "triton.backends.ascend.runtime.autotuner": tuning,
+        "triton.backends.ascend.testing": take(testing, "do_bench_npu"),
+        "triton.backends.ascend.utils": {"get_ascend_arch_from_env": driver.get_arch},
+        "triton.backends.compiler": take(device, "GPUTarget"),
+        "triton.compiler": compiler,
+        "triton.compiler.compiler": compiler,
         "triton.compiler.errors": errors,
-        "triton.runtime": runtime,
+        "triton.errors": errors,
+        "triton.knobs": _knobs(),
+        "triton.runtime": {name: each for name, each in runtime.items() if name != "jit"},
         "triton.runtime.autotuner": tuning,
         # Scripts take `driver` both for this module and for the object in it.
         "triton.runtime.driver": {"driver": driver, "active": driver},
         "triton.runtime.errors": errors,
         "triton.runtime.jit": runtime,
-        "triton.testing": _take(testing, "Benchmark assert_close do_bench do_bench_cudagraph do_bench_npu perf_report"),
-        "triton.tools": {},
-        "triton.tools.tensor_descriptor": _take(descriptors, "TensorDescriptor"),
+        "triton.runtime.libentry": {"libentry": autotune.libentry, "libtuner": autotune.autotune},
+        "triton.testing": take(testing, "Benchmark assert_close do_bench do_bench_cudagraph do_bench_npu perf_report"),
+        "triton.tools.get_ascend_devices": {"is_compile_on_910_95": False},
+        "triton.tools.tensor_descriptor": take(descriptors, "TensorDescriptor"),
     }
 
 

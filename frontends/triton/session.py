@@ -54,11 +54,16 @@ class Session:
         storage.refuse_writes_to_read_only()
         return timeline
 
-    def simulate(self, compiled: Compiled, grid: Grid, storage: Storage, *, trial: bool = False) -> Timeline:
-        for name, text in () if trial else compiled.files.items():
+    def simulate(self, compiled: Compiled, grid: Grid, storage: Storage) -> Timeline:
+        for name, text in compiled.files.items():
             self.runner.keep(name, text)
+        with self.simulating():
+            return self.runner.launch(compiled.bind(grid, storage, self.runner), consumed=self.consumed)
+
+    @contextmanager
+    def simulating(self) -> Iterator[None]:
         try:
-            return self.runner.launch(compiled.bind(grid, storage, self.runner), trial=trial, consumed=self.consumed)
+            yield
         except Exception as error:
             self.fault = error
             raise

@@ -10,13 +10,12 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.layout import View, row_major
+from tiletick.sim.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.tiles.semantics import VALUE_OPS, Function, tile_function, update
 from tiletick.sim.views import POINTER_SHIFT
-
-MAX_STEPS = 50_000_000
 
 # With one block at a time, on one core, these have nothing to order.
 _IDLE = ("barrier", "hint", "core_set", "core_wait", "core_barrier")
@@ -86,7 +85,7 @@ class _Interpreter:
         self.values: dict[Value, Any] = {}
         self.pipes: list[_Pipe] = []
         self.block = (0, 0, 0)
-        self.steps = 0
+        self.steps, self._most_steps = 0, INSTRUCTIONS.value
         self.watch: Callable[[Op, Sequence[Any]], None] | None = None
 
     def run_block(self, block: tuple[int, int, int]) -> None:
@@ -109,8 +108,8 @@ class _Interpreter:
             operands = [values[value] for value in op.operands]
             if op.name in ("yield", "condition"):
                 return operands
-            if self.steps > MAX_STEPS:
-                raise InputError(f"the program runs past the limit of {MAX_STEPS} iterations", op.site)
+            if self.steps > self._most_steps:
+                raise InputError(INSTRUCTIONS.refusal("the program"), op.site)
             if op.regions:
                 results = yield from self._structured(op, operands)
             elif op.name.startswith("pipe_"):
@@ -133,11 +132,12 @@ class _Interpreter:
             taken = op.regions[:1] if operands[0] else op.regions[1:]
             return (yield from self._region(taken[0])) if taken else ()
         if op.name == "while":
-            while True:
+            for _ in range(OPEN_LOOP.value):
                 go_on, *passed = yield from self._region(first, operands)
                 if not go_on:
                     return passed
                 operands = yield from self._region(op.regions[1], passed)
+            raise InputError(OPEN_LOOP.refusal("this loop"), op.site)
         if op.name == "partitions":
             return (yield from self._together([self._region(region, operands) for region in op.regions]))
         return (yield from self._region(first, operands))

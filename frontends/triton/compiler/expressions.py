@@ -43,7 +43,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Invert: operator.invert,
     ast.In: lambda a, b: a in b,
     ast.NotIn: lambda a, b: a not in b,
-    ast.Not: lambda a: tensor(arithmetic.truth(a) ^ 1) if isinstance(a, tensor) else not a,
+    ast.Not: lambda a: arithmetic.not_(a) if isinstance(a, tensor) else not a,
 }
 
 # What Python's own functions mean when they are given a tensor.

@@ -11,13 +11,11 @@ from tiletick.frontends.triton.language import types
 from tiletick.frontends.triton.language.context import ACTIVE
 from tiletick.frontends.triton.language.errors import placed
 from tiletick.frontends.triton.language.values import tensor
-from tiletick.frontends.triton.language.windows import tensor_descriptor
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.source import Site
+from tiletick.sim.limits import NESTING
+from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.builder import Builder
 from tiletick.sim.tiles.program import TileProgram
-
-MAX_CALL_DEPTH = 48
 
 
 class Compiled(NamedTuple):
@@ -91,6 +89,8 @@ class _Compilation:
         if not isinstance(kind, str):
             return types.bare(kind)
         if match := re.fullmatch(r"tensordesc<(\w+)\[([\d, ]+)\](?:, *(\w+))?>", kind):
+            from tiletick.frontends.triton.language.windows import tensor_descriptor
+
             base, block = self._argument(name, f"*{match[1]}"), [int(size) for size in match[2].split(",")]
             shape = [tensor(b.scalar(f"{name}.shape.{axis}", I32)) for axis in range(len(block))]
             strides = [tensor(b.scalar(f"{name}.strides.{axis}", I64)) for axis in range(len(block))]
@@ -106,8 +106,8 @@ class _Compilation:
         except TypeError as error:
             raise TypeError(f"{function.source.function.__name__}(): {error}") from None
         bound.apply_defaults()
-        if self.depth == MAX_CALL_DEPTH:
-            raise RecursionError(f"jit functions call each other past the limit of {MAX_CALL_DEPTH} deep")
+        if self.depth == NESTING.value:
+            raise InputError(NESTING.refusal("the depth at which jit functions call each other"))
         self.depth += 1
         result = self._run(function.source, {name: types.bare(value) for name, value in bound.arguments.items()})
         self.depth -= 1

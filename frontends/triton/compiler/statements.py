@@ -20,10 +20,12 @@ from tiletick.frontends.triton.language.merging import (
     types_of,
 )
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.program import Block
+from tiletick.sim.source import InputError
 from tiletick.sim.tiles.builder import Expr, Type
 
-MAX_UNROLLED = 1 << 16
+_UNROLLED = OPERATIONS.part(16, "iterations")
 
 
 class Returned(NamedTuple):
@@ -176,8 +178,8 @@ class Statements(Expressions):
             self._counted_loop(node, over)
             return None
         for count, item in enumerate(over):
-            if count == MAX_UNROLLED:
-                raise ValueError(f"a loop is unrolled past the limit of {MAX_UNROLLED} iterations")
+            if count == _UNROLLED.value:
+                raise InputError(_UNROLLED.refusal("this unrolled loop"))
             self.bind(node.target, types.bare(item))
             if (returned := self._run_enclosed(node.body)) is not None:
                 return returned

@@ -1,16 +1,16 @@
 """`triton.autotune`, which picks the config with the least simulated time, and `triton.heuristics`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from types import GenericAlias
 from typing import Any
 
-from tiletick.frontends.triton import launching
 from tiletick.frontends.triton.arguments import Unbacked, host_array
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.jit import kernel_under
 from tiletick.frontends.triton.session import current, site_of
+from tiletick.frontends.triton.trials import Trials
 from tiletick.sim.source import InputError
-from tiletick.sim.timeline import State, Timeline
 
 Named = dict[str, Any]
 
@@ -64,10 +64,9 @@ class Wrapper(KernelInterface):
     """A kernel under a decorator that supplies some of its arguments."""
 
     def __init__(self, fn: Any) -> None:
-        if not isinstance(fn, Wrapper | JITFunction):
+        if (kernel := kernel_under(fn)) is None:
             raise TypeError("autotune and heuristics go above @triton.jit")
-        self.fn = fn
-        self.kernel: JITFunction = fn.kernel if isinstance(fn, Wrapper) else fn
+        self.fn, self.kernel = fn, kernel
         self.base_fn = self.kernel.fn
         self.arg_names = self.kernel.arg_names
         self.__name__ = self.base_fn.__name__
@@ -92,7 +91,7 @@ class Wrapper(KernelInterface):
 
 
 class Heuristics(Wrapper):
-    def __init__(self, fn: Any, values: Mapping[str, Callable[[Named], Any]]) -> None:
+    def __init__(self, fn: Any, arg_names: Any, values: Mapping[str, Callable[[Named], Any]]) -> None:
         super().__init__(fn)
         self.values = values
 
@@ -106,26 +105,36 @@ class Heuristics(Wrapper):
 
 
 class Autotuner(Wrapper):
+    """Projects derive tuners of their own from it, so its parameters, `nargs` and `_bench` are as in Triton."""
+
     def __init__(
         self,
         fn: Any,
+        arg_names: Any,
         configs: Sequence[Config],
         key: Iterable[str],
-        prune_configs_by: Mapping[str, Any] | None = None,
         reset_to_zero: Sequence[str] | None = None,
         restore_value: Sequence[str] | None = None,
         pre_hook: Callable[..., None] | None = None,
         post_hook: Callable[..., None] | None = None,
-        **measuring: Any,
+        prune_configs_by: Mapping[str, Any] | None = None,
+        *measuring: Any,
+        **more_measuring: Any,
     ) -> None:
         """Trials run on copies, so there is nothing to restore; and one trial is exact, so `measuring` is unused."""
         super().__init__(fn)
-        self.configs = list(configs) or [Config({})]
+        self._finds_tiles = not configs
+        self.configs = list(configs or [Config({})])
         self.kernel.tuned |= self.supplied() if len(self.configs) > 1 else set()
         self.keys = list(key.values() if isinstance(key, Mapping) else key)
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
-        self.pre_hook, self.post_hook = pre_hook, post_hook
+        self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
+        self.pre_hook, self.post_hook = pre_hook or self._reset, post_hook or (lambda named, exception: None)
         self._pruning = prune_configs_by or {}
+        self._trials = Trials()
+        self._refusals: list[InputError] = []
+        self.nargs: Named = {}
+        """The positional arguments of the launch that is being tuned."""
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.configs_timings: dict[Config, list[float]] = {}
         """Of the last tuning: the median and two quantiles, in milliseconds."""
@@ -138,15 +147,22 @@ class Autotuner(Wrapper):
         named = self._named(args, kwargs)
         arrays = (value for name, value in named.items() if isinstance(value, Unbacked) or host_array(name, value))
         key = (*(named[name] for name in self.keys if name in named), *(str(array.dtype) for array in arrays))
-        if len(self.configs) == 1 or warmup:
+        unset = self._unset(named) if self._finds_tiles else []
+        if (len(self.configs) == 1 and not unset) or warmup:
             config = self.configs[0]
         elif (known := self.cache.get(key)) is not None:
             config = known
         else:
-            config = self.cache[key] = self._tune(grid, args, kwargs)
-            self._reset({**named, **config.all_kwargs()})
+            config = self.cache[key] = self._tune(args, {**kwargs, "grid": grid}, unset)
+            self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
         self.best_config = config
         return self._configured(config, args, kwargs)
+
+    def _unset(self, named: Named) -> list[str]:
+        given, below = set(named), self.fn
+        while isinstance(below, Wrapper):
+            given, below = given | below.supplied(), below.fn
+        return [each.name for each in self.kernel.params if each.is_constexpr and each.name not in given]
 
     def _configured(self, config: Config, args: Sequence[Any], kwargs: Named) -> Named:
         if clashes := sorted(kwargs.keys() & config.kwargs.keys()):
@@ -156,56 +172,62 @@ class Autotuner(Wrapper):
             config.pre_hook(self._named(args, kwargs))
         return kwargs
 
-    def _tune(self, grid: Any, args: Sequence[Any], kwargs: Named) -> Config:
-        timings, refusals = {}, []
-        for config in self.prune_configs(args, kwargs):
-            try:
-                timings[config] = self._time(grid, args, self._configured(config, args, kwargs))
-            except InputError as refusal:
-                refusals.append(refusal.at(site_of(self.kernel)))
+    def _tune(self, args: Sequence[Any], kwargs: Named, unset: Sequence[str]) -> Config:
+        self.nargs, self._trials, self._refusals = dict(zip(self.arg_names, args)), Trials(), []
+        timings = self.configs_timings = {}
+        for config in self._tilings(args, kwargs, unset) if unset else self.prune_configs(kwargs):
+            refused = len(self._refusals)
+            times = self._bench(*args, config=config, **kwargs)
+            if len(self._refusals) == refused:
+                timings[config] = times
+            if unset and times > min(timings.values(), default=times):
+                break  # smaller tiles would be slower still
+        self.nargs = {}
         if not timings:
-            current().refusals.append(refusals[0])
-            raise refusals[0]
-        self.configs_timings = {config: [time] * 3 for config, time in timings.items()}
+            current().refusals.append(self._refusals[0])
+            raise self._refusals[0]
         # If none fits, the first runs all the same, and the checks say what overflows.
         best = min(timings, key=timings.__getitem__)
         if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
             print(f"Triton autotuning for function {self.__name__} finished; best config selected: {best};")
         return best
 
-    def _time(self, grid: Any, args: Sequence[Any], kwargs: Named) -> float:
-        named, below = self._named(args, kwargs), self.fn
-        if self.pre_hook:
-            self.pre_hook(named)
-        while isinstance(below, Wrapper):
-            kwargs, below = below.supply(grid, args, kwargs), below.fn
-        timeline = launching.trial(below, grid, args, kwargs)
-        if self.post_hook:
-            self.post_hook(named, exception=None)
-        if timeline is None:
-            return 0
-        return timeline.time_us / 1000 if _fits(timeline) else float("inf")
+    def _tilings(self, args: Sequence[Any], kwargs: Named, unset: Sequence[str]) -> Iterator[Config]:
+        from tiletick.frontends.triton.host.autotiling import tilings
 
-    def prune_configs(self, args: Sequence[Any], kwargs: Named) -> list[Config]:
-        positional = dict(zip(self.arg_names, args))
+        self.kernel.tuned.update(unset)
+        sizes = tilings(self.kernel, unset, kwargs["grid"], self._named(args, kwargs))
+        return (Config(each, num_stages=2) for each in sizes)
+
+    def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
+        kwargs = self._configured(config, args, kwargs)
+        named = self._named(args, kwargs)
+        if self.user_defined_pre_hook:
+            self.pre_hook(named)
+        try:
+            time = self._trials.time(lambda: self.fn.run(*args, **kwargs))
+        except InputError as refusal:
+            self._refusals.append(refusal.at(site_of(self.kernel)))
+            time = inf
+        if self.user_defined_post_hook:
+            self.post_hook(named, exception=None)
+        return [time] * 3
+
+    def prune_configs(self, kwargs: Named) -> list[Config]:
         configs = self.configs
         if early := self._pruning.get("early_config_prune"):
-            configs = list(early(configs, positional, **kwargs))
+            configs = list(early(configs, self.nargs, **kwargs))
         if model := self._pruning.get("perf_model"):
             keep = self._pruning.get("top_k", 1.0)
             keep = max(int(len(self.configs) * keep), 1) if isinstance(keep, float) and keep <= 1 else int(keep)
-            configs = sorted(configs, key=lambda config: model(**{**positional, **kwargs, **config.all_kwargs()}))[
-                :keep
-            ]
+            configs = sorted(configs, key=lambda config: model(**{**self.nargs, **kwargs, **config.all_kwargs()}))
+            configs = configs[:keep]
         if not configs:
             raise ValueError(f"pruning left {self.__name__} no config")
         return configs
 
-    def _reset(self, named: Named) -> None:
+    def _reset(self, named: Named, reset_only: bool = False) -> None:
         """As in Triton, only after tuning: a launch that finds its config in the cache resets nothing."""
-        if self.pre_hook:
-            self.pre_hook(named, reset_only=True)
-            return
         for name in self.reset_to_zero:
             if hasattr(named[name], "zero_"):
                 named[name].detach().zero_()
@@ -213,20 +235,16 @@ class Autotuner(Wrapper):
                 named[name].fill(0)
 
 
-def _fits(timeline: Timeline) -> bool:
-    """Whether it stayed within every memory, and finished."""
-    capacities = {space.name: space.capacity for space in timeline.hardware.spaces if space.capacity}
-    on_chip = (allocation for allocation in timeline.allocations if allocation.space in capacities)
-    return (
-        all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
-        and all(finding.kind != "capacity" for finding in timeline.observed)
-        and bool((timeline.rows.state == State.DONE).all())
-    )
-
-
-def autotune(configs: Sequence[Config], key: Iterable[str], *more: Any, **options: Any) -> Callable[[Any], Autotuner]:
-    return lambda fn: Autotuner(fn, configs, key, *more, **options)
+def autotune(
+    configs: Sequence[Config], key: Iterable[str], prune_configs_by: Any = None, *more: Any, **options: Any
+) -> Callable[[Any], Autotuner]:
+    return lambda fn: Autotuner(fn, None, configs, key, *more, prune_configs_by=prune_configs_by, **options)
 
 
 def heuristics(values: Mapping[str, Callable[[Named], Any]]) -> Callable[[Any], Heuristics]:
-    return lambda fn: Heuristics(fn, values)
+    return lambda fn: Heuristics(fn, None, values)
+
+
+def libentry() -> Callable[[Any], Any]:
+    """Triton-Ascend's cache of launches, which saves only the host's time."""
+    return lambda fn: fn

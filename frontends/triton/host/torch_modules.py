@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tiletick.frontends.triton.host.device import Driver, properties
+from tiletick.frontends.triton.host.torch_operators import OPERATORS
 from tiletick.frontends.triton.session import current
 
 # Nominal: scripts compare these with thresholds. 8.0 keeps them off the paths that only one maker's newest chips have.
@@ -62,6 +64,18 @@ class Stream:
         pass
 
     wait_stream = wait_event = synchronize
+
+
+class _Inert(Stream):
+    """Any part of the profiler. It records nothing: the run's own result is the profile."""
+
+    def __getattr__(self, name: str) -> "_Inert":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> "_Inert":
+        return self
 
 
 def _properties(device: Any = None) -> SimpleNamespace:
@@ -134,11 +148,15 @@ def adapt(
     for name, replacement in classes.items():
         patch(torch.cuda, name, type(name, (replacement,), {}))
     settings = SimpleNamespace
-    options = {"config": settings(), "matmul": settings(), "conv": settings(), "utils": settings(**functions)}
+    amp = {name: partial(getattr(torch.amp, name), device_type="cpu") for name in ("custom_fwd", "custom_bwd")}
+    options = {name: settings(allow_hf32=False) for name in ("matmul", "conv")}
+    options |= {"config": settings(), "utils": settings(**functions), "amp": settings(**amp)}
     npu = module("torch.npu", **functions, **classes, **options, set_compile_mode=functions["init"])
     patch(torch, "npu", npu)
     contrib = module("torch_npu.contrib", transfer_to_npu=module("torch_npu.contrib.transfer_to_npu"))
-    module("torch_npu", npu=npu, contrib=contrib, __version__=str(torch.__version__).partition("+")[0])
+    profiler = module("torch_npu.profiler", __getattr__=_Inert().__getattr__)
+    version = str(torch.__version__).partition("+")[0]
+    module("torch_npu", npu=npu, contrib=contrib, profiler=profiler, __version__=version, **OPERATORS)
     module("torch_npu.npu", **{name: value for name, value in vars(npu).items() if not name.startswith("__")})
     # Torch's compiler, which its optimisers import, would take our `triton` for the real one.
     patch(import_module("torch.utils._triton"), "has_triton_package", lambda: False)

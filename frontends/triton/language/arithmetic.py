@@ -143,6 +143,11 @@ def truth(x: Any) -> Expr:
     return to_tensor(x).addresses().to(I1)
 
 
+def not_(x: tensor) -> tensor:
+    """Triton refuses it on a block of integers, and Triton-Ascend inverts each bit."""
+    return _invert(x) if x.shape and x.dtype.is_int() else tensor(truth(x) ^ 1)
+
+
 def _reflected(name: str, function: Any) -> dict[str, Any]:
     return {f"__{name}__": function, f"__r{name}__": lambda x, y: function(y, x)}
 
@@ -267,4 +272,6 @@ def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan
 
 
 def cdiv(x: Any, div: Any) -> Any:
+    if any(isinstance(each, tensor) and each.dtype.is_floating() for each in (x, div)):  # as in Triton-Ascend
+        return tensor(builder().lanewise("ceil", _truediv(x, div).handle))
     return (x + (div - 1)) // div

@@ -9,19 +9,30 @@ from tiletick.frontends.triton.language import memory
 from tiletick.frontends.triton.language.buffers import buffered_tensor
 from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.directives import Scope, range_
-from tiletick.frontends.triton.language.shapes import arange, expand_dims, ravel
-from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor
+from tiletick.frontends.triton.language.errors import refusal
+from tiletick.frontends.triton.language.shapes import arange, expand_dims, full, ravel
+from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor, to_tensor
 from tiletick.sim.dtypes import I64
 from tiletick.sim.tiles.builder import Expr, Shape
 
 __all__ = [
-    *("CORE", "PIPE", "compile_hint", "extract_slice", "gather_out_to_ub", "get_element", "index_put"),
+    *(
+        "CORE",
+        "PIPE",
+        "ascend_address_space",
+        "compile_hint",
+        "extract_slice",
+        "gather_out_to_ub",
+        "get_element",
+        "index_put",
+    ),
     *("index_select_simd", "insert_slice", "multibuffer", "parallel", "scatter_ub_to_out", "scope", "sub_vec_id"),
     *("sub_vec_num", "sync_block_all", "sync_block_set", "sync_block_wait"),
 ]
 
 PIPE: Any = Enum("PIPE", {f"PIPE_{name}": name for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL")})  # type: ignore[misc]
 CORE = Enum("CORE", ["VECTOR", "CUBE", "CUBE_OR_VECTOR", "CUBE_AND_VECTOR"])
+ascend_address_space = Enum("ascend_address_space", ["UB", "L1", "L0A", "L0B", "L0C"])
 
 _SENDING_PIPES = {"cube": "FIX", "vector": "MTE3"}
 _BARRIER_MODES = ("all_cube", "all_vector", "all", "all_sub_vector")
@@ -227,5 +238,17 @@ def _put_in_3_2(ptr: tensor, index: tensor, value: tensor, dim: int, dst_shape: 
     index_put(ptr, index, value, dim, dst_shape[dim], ends, dst_offset, strides)
 
 
-IN_LIBDEVICE = {"gather_out_to_ub": _gather_in_3_2, "index_put": _put_in_3_2, "index_select_simd": index_select_simd}
+def _set_element(src: tensor, indices: Any, value: Any) -> tensor:
+    rank, at = len(src.shape), to_tensor(indices)
+    starts = [get_element(at, [axis]) for axis in range(at.numel)] if at.shape else [at]
+    return insert_slice(src, full((1,) * rank, value, src.dtype), starts, (1,) * rank, (1,) * rank)
+
+
+IN_LIBDEVICE = {
+    "gather_out_to_ub": _gather_in_3_2,
+    "index_put": _put_in_3_2,
+    "index_select": refusal("index_select", "use index_select_simd"),
+    "index_select_simd": index_select_simd,
+    "set_element": _set_element,
+}
 """Release 3.2.0 keeps these in its libdevice, two of them with other parameters."""

@@ -1,6 +1,8 @@
 """On-chip buffers, as TLE's GPU and DSA dialects both have them."""
 
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from tiletick.frontends.triton.language import types
@@ -33,6 +35,11 @@ class buffered_tensor(Compound):
         numbers = [index(number).to(I64) for number in (*offsets, *sizes, *steps)]
         kind = BufferType(memory.dtype, shape, memory.value.space or "")
         return buffered_tensor(builder().op("subview", [memory, *numbers], kind, dropped=dropped), self.dtype, shape)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("subview", "to_tensor"):
+            raise AttributeError(f"a buffer has no attribute `{name}`")
+        return partial(getattr(import_module("tiletick.frontends.triton.language.dsa"), name), self)
 
     def slot(self, stage: Any) -> "buffered_tensor":
         rank = len(self.shape)

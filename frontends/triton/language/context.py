@@ -43,3 +43,7 @@ def part_of(call: str) -> Iterator[None]:
 def public(*modules: Any) -> dict[str, Callable[..., Any]]:
     """The names in the modules' `__all__`. One that would hide a Python builtin ends in `_` there, but not here."""
     return {name.removesuffix("_"): getattr(module, name) for module in modules for name in module.__all__}
+
+
+def take(module: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}

@@ -3,7 +3,6 @@
 import builtins
 import operator
 from collections.abc import Callable
-from enum import Enum
 from typing import Any
 
 from tiletick.frontends.triton.language import arithmetic, ascend, buffers, memory
@@ -20,7 +19,7 @@ __all__ = [
     *("min_", "mul", "parallel", "pipeline", "sub", "subview", "to_buffer", "to_tensor"),
 ]
 
-Space = Enum("Space", ["UB", "L1", "L0A", "L0B", "L0C"])
+Space = ascend.ascend_address_space
 
 buffer, pipeline, parallel = buffered_tensor, range_, ascend.parallel
 extract_element, insert_slice = ascend.get_element, ascend.insert_slice
@@ -111,6 +110,11 @@ def _on_buffers(name: str, apply: Callable[[Any, Any], Any]) -> Callable[..., No
 add, sub, mul = (_on_buffers(name, getattr(operator, name)) for name in ("add", "sub", "mul"))
 div = _on_buffers("div", lambda a, b: a // b if a.dtype.is_int() else a / b)
 max_, min_ = _on_buffers("max", arithmetic.maximum), _on_buffers("min", arithmetic.minimum)
+
+
+def alloc_by_type(etype: Any, shape: Any, _address_space: Any = None, is_mem_unique: bool = False) -> buffered_tensor:
+    """As Triton-Ascend's own buffer language spells it."""
+    return alloc(shape, etype, _address_space or Space.UB)
 
 
 def hint(**hints: Any) -> Scope:

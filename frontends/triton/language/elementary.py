@@ -36,8 +36,13 @@ def of_floats(name: str, op: str = "", arity: int = 1, **result: Any) -> Callabl
 
 
 exp, exp2, log, log2, sin, cos = map(of_floats, ("exp", "exp2", "log", "log2", "sin", "cos"))
-sqrt, rsqrt, erf, floor, ceil = map(of_floats, ("sqrt", "rsqrt", "erf", "floor", "ceil"))
+sqrt, rsqrt, erf, floor = map(of_floats, ("sqrt", "rsqrt", "erf", "floor"))
 sqrt_rn, div_rn, fma = of_floats("sqrt_rn", "sqrt"), of_floats("div_rn", "divf", 2), of_floats("fma", arity=3)
+
+
+def ceil(x: Any) -> tensor:
+    """Triton-Ascend takes integers too."""
+    return to_tensor(x) if to_tensor(x).dtype.is_int() else of_floats("ceil")(x)
 
 
 def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:

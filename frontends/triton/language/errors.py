@@ -1,8 +1,8 @@
 """What a kernel that cannot be compiled raises."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import NoReturn
+from functools import cache, partial
+from typing import Any, NoReturn
 
 from tiletick.sim.source import InputError, Site
 
@@ -42,10 +42,21 @@ def placed(error: Exception, site: Site) -> CompilationError:
     return kind(f"{type(error).__name__}: {error}", site)
 
 
-def refusal(name: str, why: str = "") -> Callable[..., NoReturn]:
-    """Stands in for a function, so that importing it succeeds and calling it is refused by name."""
+class _Refused(type):
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return refusal(f"{cls.__name__}.{name}", cls.__doc__ or "")
 
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        raise unsupported(f"`{name}`", why)
+    def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
+        raise unsupported(f"`{cls.__name__}`", cls.__doc__ or "")
 
-    return refuse
+
+def refusal(name: str, why: str = "") -> Any:
+    """Stands in for a function, a class or a module: importing it succeeds, and any call is refused by name."""
+    return _Refused(name, (), {"__doc__": why})
+
+
+def refusing(module: str, why: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module whose every name is refused."""
+    return partial(getattr, refusal(module, why))

@@ -18,9 +18,10 @@ Function = Callable[..., Any]
 
 
 def _length(*parts: Expr) -> Any:
-    """Scaled by the longest part, so that no square overflows."""
+    """Very long or short parts are scaled by a power of two, so that no square leaves the type's range."""
     longest = reduce(partial(builder().binary, "max"), (apply("absf", x) for x in parts))
-    unit = where((longest > 0.0) & (longest < math.inf), longest, 1.0)
+    edge, scale = (2.0**60, 2.0**90) if longest.dtype is F32 else (2.0**500, 2.0**600)
+    unit = where(longest > edge, scale, where(longest < 1 / edge, 1 / scale, builder().constant(1, longest.dtype)))
     return apply("sqrt", reduce(Expr.__add__, (x / unit * (x / unit) for x in parts))) * unit
 
 
@@ -94,7 +95,7 @@ _REFUSED = (
         for name in (*_DIRECTED, "ll2float", "ull2float", "ll2double", "ull2double")
         for mode in _ROUNDINGS
     ),
-    *("j0", "j1", "jn", "y0", "y1", "yn", "erfcx", "rcp64h", "byte_perm", "index_select", "set_element"),
+    *("j0", "j1", "jn", "y0", "y1", "yn", "erfcx", "rcp64h", "byte_perm"),
 )
 
 

@@ -76,7 +76,7 @@ def _lane_by_lane(access: Access, pointer: tensor, operands: list[Expr | None], 
     return b.reshape(loop.carried[0], pointer.shape) if reads else None
 
 
-def read(
+def load(
     pointer: Any,
     mask: Any = None,
     other: Any = None,
@@ -86,7 +86,10 @@ def read(
     eviction_policy: str = "",
     volatile: bool = False,
     is_async: bool = False,
+    *,
+    care_padding: bool = True,
 ) -> tensor:
+    """`is_async` is TLE's. `care_padding` is Triton-Ascend's, and masked-off lanes are zeros either way."""
     check_choice("load's cache modifier", cache_modifier)
     check_choice("eviction policy", eviction_policy)
     check_choice("padding option", padding_option)
@@ -107,20 +110,6 @@ def read(
 
     result: tensor = _accessed(access, to_pointer(pointer, "tl.load"), mask, [other])
     return result
-
-
-def load(
-    pointer: Any,
-    mask: Any = None,
-    other: Any = None,
-    boundary_check: Any = (),
-    padding_option: str = "",
-    cache_modifier: str = "",
-    eviction_policy: str = "",
-    volatile: bool = False,
-    care_padding: bool = True,
-) -> tensor:
-    return read(pointer, mask, other, boundary_check, padding_option, cache_modifier, eviction_policy, volatile)
 
 
 def store(

@@ -3,8 +3,9 @@
 from math import prod
 from typing import Any
 
-from tiletick.frontends.triton.language import memory, reductions
+from tiletick.frontends.triton.language import reductions
 from tiletick.frontends.triton.language.context import builder, part_of
+from tiletick.frontends.triton.language.memory import load
 from tiletick.frontends.triton.language.pipes import pipe
 from tiletick.frontends.triton.language.shapes import zeros_like
 from tiletick.frontends.triton.language.values import index, static_shape, tensor, to_tensor
@@ -12,8 +13,6 @@ from tiletick.sim.layout import row_major
 from tiletick.sim.tiles.builder import Expr, Shape
 
 __all__ = ["cumsum", "extract_tile", "insert_tile", "load", "pipe"]
-
-load = memory.read
 
 
 def cumsum(input: Any, axis: Any = 0, reverse: bool = False, dtype: Any = None) -> tuple[tensor, tensor]:

@@ -124,7 +124,7 @@ def copy(src: Any, dst: Any, shape: Any, offsets: Any = None) -> None:
         if to_pointer(far, "copy").numel != prod(buffer.shape):
             raise RuntimeError(f"pointers of shape {list(far.shape)} do not cover {buffer}")
         if inward:
-            buffer.write(reshape(memory.read(far, mask, other, is_async=True), buffer.shape))
+            buffer.write(reshape(memory.load(far, mask, other, is_async=True), buffer.shape))
         else:
             memory.store(far, reshape(buffer.read(), far.shape), mask)
 

@@ -38,7 +38,8 @@ class Lowering:
         self._cache: WeakKeyDictionary[TileProgram, dict[tuple[Options, Places], _Lowered]] = WeakKeyDictionary()
 
     def lower(self, launch: TileLaunch) -> Launch:
-        blocks, key = block_count(launch.grid), (read_options(launch.options), places_of(launch.arguments))
+        options = read_options(launch.options)
+        blocks, key = block_count(launch.grid, options), (options, places_of(launch.arguments))
         variants = self._cache.setdefault(launch.program, {})
         if key not in variants:
             variants[key] = self._first_that_fits(launch.program, *key)

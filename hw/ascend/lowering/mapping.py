@@ -3,6 +3,7 @@
 from math import prod
 
 from tiletick.hw.ascend.lowering.editing import Writer
+from tiletick.hw.ascend.lowering.options import Options
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Block, Op
 from tiletick.sim.source import InputError
@@ -11,11 +12,11 @@ from tiletick.sim.tiles.ssa import all_blocks
 MAX_BLOCKS = 65535
 
 
-def block_count(grid: tuple[int, int, int]) -> int:
-    if prod(grid) > MAX_BLOCKS:
+def block_count(grid: tuple[int, int, int], options: Options) -> int:
+    if prod(grid) > MAX_BLOCKS and not options.all_blocks_parallel:
         raise InputError(
             f"a grid of {' x '.join(map(str, grid))} programs is past Ascend's limit of {MAX_BLOCKS}; "
-            "give each program more work, in a larger tile or a loop"
+            "give each program more work, in a larger tile or a loop, or set TRITON_ALL_BLOCKS_PARALLEL=1"
         )
     return prod(grid)
 

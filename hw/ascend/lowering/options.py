@@ -18,6 +18,8 @@ class Options(NamedTuple):
     sub_tiling: bool = True
     pipeline_depth: int = 4
     """How many iterations one kind of core may run ahead of the other."""
+    all_blocks_parallel: bool = False
+    """Lifts the limit on the size of a grid."""
     inter_no_alias: bool = False
     """The author's promise that the iterations of a loop write no global bytes that others use."""
 
@@ -31,11 +33,12 @@ def read_options(given: Mapping[str, Any]) -> Options:
     multibuffer = _switch(given, "multibuffer", True)
     return Options(
         multibuffer,
-        max(_count(given, "num_stages", 2), 1),
+        max(_count(given, "num_stages", 2), 2),
         _switch(given, "unit_flag", False),
         autosync,
         _switch(given, "enable_auto_bind_sub_block", True),
         max(_count(given, "set_workspace_multibuffer", 4), 1) if multibuffer else 1,
+        _switch(given, "all_blocks_parallel", False),
         _switch(given, "inter_no_alias", False),
     )
 

@@ -59,7 +59,7 @@ def split(program: TileProgram, places: Sequence[Place | None], options: Options
             part = own.build()
             expand_stashes(part)
             if core == VECTOR and (halved or by_hand) and CUBE in programs:
-                leave_to_first_core(part)
+                leave_to_first_core(part, flag=flag_ids)
             programs[core] = replace(program, body=Region([part]))
         elif core == CUBE:
             halved = False

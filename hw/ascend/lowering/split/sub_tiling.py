@@ -4,17 +4,17 @@ Each stores half of the rows, and computes only the halves that those depend on.
 reduction over rows, both compute whole.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 
 from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.program import Block, Op, TileType, Value
+from tiletick.sim.program import Block, Op, Region, TileType, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Index
-from tiletick.sim.tiles.ssa import Nesting, all_blocks, flows
+from tiletick.sim.tiles.ssa import Nesting, all_blocks, flows, sources_of, upstream
 
 Part = int | None
 """The axis along which a tile is halved, or None for all of it."""
@@ -101,9 +101,17 @@ class Halves:
         return replace(access, shape=_half(access.shape, axis), base=base, lower=lower, upper=upper)
 
 
-def leave_to_first_core(body: Block) -> None:
-    """An effect that does not depend on `sub_index` would happen twice, so only the first vector core has it."""
-    nesting = Nesting(body)
+def leave_to_first_core(body: Block, flag: int) -> None:
+    """An effect that does not depend on `sub_index` would happen twice, so only the first vector core has it.
+
+    If the cores also load from its buffer, they meet before it and after it, on `flag`.
+    """
+    nesting, sources = Nesting(body), sources_of(Region([body]))
+
+    def buffers(ops: Iterable[Op]) -> set[Value]:
+        return upstream((pointer for op in ops for pointer in op.group("pointer")), sources, lambda value: value.space)
+
+    loaded = buffers(op for op in nesting.block if op.name in ("load", "block_load"))
     differs = {op.results[0] for op in nesting.block if op.name == "sub_index"}
     used = {value for op in nesting.block for value in op.operands}
     count = -1
@@ -123,6 +131,12 @@ def leave_to_first_core(body: Block) -> None:
             addressed = [
                 value for value, role in zip(op.operands, op.roles or [""] * len(op.operands)) if role != "value"
             ]
-            if shared and differs.isdisjoint(addressed) and used.isdisjoint(op.results):
-                writer = writer.when_zero(writer.value("sub_index", (), I32))
-            writer.ops.append(op)
+            if not (shared and differs.isdisjoint(addressed) and used.isdisjoint(op.results)):
+                block.ops.append(op)
+                continue
+            meets = not loaded.isdisjoint(buffers([op]))
+            if meets:
+                writer.do("core_barrier", mode="all_sub_vector", id=flag)
+            writer.when_zero(writer.value("sub_index", (), I32)).ops.append(op)
+            if meets:
+                writer.do("core_barrier", mode="all_sub_vector", id=flag)
