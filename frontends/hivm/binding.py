@@ -19,7 +19,7 @@ from tiletick.frontends.hivm.translation.storage import GlobalRequest, Request
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
 from tiletick.sim.hardware import SpaceSpec
 from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.launch_file import MAX_BUFFER_BYTES, BufferSpec, LaunchFile
+from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.layout import GLOBAL, Allocation, Layout, View, layout, row_major
 from tiletick.sim.program import Value
 from tiletick.sim.scalars import converter
@@ -66,8 +66,6 @@ class Binding:
     def _buffer(
         self, name: str, size: int | None, fill: Callable[[], Array] | None, output: bool = False, defined: bool = True
     ) -> Buffer:
-        if (size or 0) > MAX_BUFFER_BYTES:
-            raise InputError(f"{name} needs {size} bytes, past the limit of {MAX_BUFFER_BYTES >> 30} GiB", self._site)
         buffer = Buffer(len(self._buffers), name, size, self._site, output=output, defined=defined, fill=fill)
         self._buffers.append(buffer)
         return buffer

@@ -14,6 +14,7 @@ from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import InputError, Site
 
 _HALVES = ("_mix_aic", "_mix_aiv")
+_WITHIN_CORE = {HIVM + name for name in ("set_flag", "wait_flag", "pipe_barrier")}
 _CROSS_CORE = (HIVM + "sync_block_set", HIVM + "sync_block_wait", HIVM + "sync_block")
 _MIX_ONE_TO_ONE = 31  # a task type; 32 is one cube core to two vector cores
 _TARGET_BY_CUBE_CORES = {24: "Ascend910B1", 20: "Ascend910B3"}
@@ -190,7 +191,9 @@ class KernelSource:
         if name_of(entry).endswith(_HALVES):
             return [CUBE if name_of(entry).endswith(_HALVES[0]) else VECTOR]
         operations = KernelSource(self.module, self.name, [entry]).operations
-        cores = sorted({core for core in map(self.spaces.core_of, operations) if core}) or [VECTOR]
+        work = [operation for operation in operations if operation.name not in _WITHIN_CORE]
+        kinds = ({core for core in map(self.spaces.core_of, chosen) if core} for chosen in (work, operations))
+        cores = sorted(next(filter(None, kinds), [VECTOR]))
         # With no flags between cores, the sync passes have treated the function as one core's, so we do too.
         return cores if any(operation.name in _CROSS_CORE for operation in operations) else cores[:1]
 

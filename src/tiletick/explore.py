@@ -47,7 +47,9 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
     """The merged outcome, the values whose timelines it holds, and all the values that were tried."""
     asked = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
     if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
-        raise InputError(f"--vary must give between 1 and {MAX_TRIALS} combinations of values")
+        raise InputError(
+            f"--vary must give between 1 and {MAX_TRIALS:,} combinations of values; split its ranges over several runs"
+        )
     given = {name.removeprefix("%") for name in asked}
     guessed = {hint.name: hint for hint in workload.steering if given.isdisjoint([hint.name, *hint.spellings])}
     choices = [range(2) if hint.boolean else DEFAULT_VALUES for hint in guessed.values()]

@@ -1,8 +1,11 @@
 import pytest
 from checks.kernels import (
+    barrier,
+    buffer,
     core_set,
     core_wait,
     faults,
+    fill,
     function,
     line_of,
     loop,
@@ -123,3 +126,18 @@ def test_a_wait_missing_from_a_loop_is_one_finding():
     finding = only(function(loop("%c4", set_flag("V", "MTE2"), pair("V", "MTE2"))), "flag")
     assert "8 sets" in told(finding)
     assert "4 waits" in told(finding)
+
+
+@pytest.mark.parametrize("sync", [pair("MTE2", "MTE1"), barrier("M"), pair("FIX", "V")])
+def test_sync_on_a_pipe_that_the_core_lacks(sync):
+    found = faults(function(buffer("a", 0), fill("a"), sync))
+    assert {finding.kind for finding in found} == {"flag"}
+    assert "which a vector core does not have" in found[0].message
+
+
+def test_a_cube_core_cannot_signal_from_the_vector_pipe():
+    def kernel(pipe):
+        return mixed([core_set("CUBE", pipe, 0)], [core_wait("VECTOR", pipe, 0)])
+
+    assert "PIPE_V, which a cube core does not have" in only(kernel("V"), "flag").message
+    assert not faults(kernel("FIX"))

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 from toy_timelines import demo, random_timeline, simulate, work
+from viewer import kernels
 
 from tiletick.cli import main
 from tiletick.traces.exports.chrome import write_trace
@@ -126,7 +127,7 @@ def test_other_machines_get_only_the_formats_that_fit(export, tmp_path, capsys):
     timelines = [simulate([work("in", 9)])]
     assert export(timelines, "-f trace -f msprof") == 2
     assert "describes Ascend cores" in capsys.readouterr().err
-    assert export(timelines, "--launch 2") == 2
+    assert export(timelines, "--launch-number 2") == 2
     assert [path.name for path in tmp_path.iterdir()] == ["timeline.npz"]
     assert export(timelines) == 0
     assert {path.suffix for path in tmp_path.iterdir()} == {".npz", ".json", ".png", ".svg", ".pdf"}
@@ -135,3 +136,23 @@ def test_other_machines_get_only_the_formats_that_fit(export, tmp_path, capsys):
 def test_text_never_becomes_a_formula(tmp_path):
     write_csv(tmp_path / "t.csv", ["a"], [["@SUM(1)"], ["\t=1"], ["x;-2"], ['a,"b"\nc'], [-2], [100.0]])
     assert [row["a"] for row in table(tmp_path / "t.csv")] == ["'@SUM(1)", "' =1", "x;'-2", 'a,"b" c', "-2", "100"]
+
+
+@pytest.mark.parametrize("blocks", [1, 6])
+def test_a_long_run_is_traced_in_part_and_says_so(blocks, tmp_path, monkeypatch, caplog):
+    (timeline,) = kernels.simulate(grid=blocks).timelines
+    monkeypatch.setattr("tiletick.traces.exports.chrome.MAX_INSTRUCTIONS", len(timeline) // 2)
+    cut = tmp_path / "part.json"
+    write_trace([timeline], cut)
+    write_trace([timeline], tmp_path / "whole.json", whole=True)
+    part, whole = (
+        [(e["pid"], e["name"], *span(e)) for e in events(path) if "row" in e.get("args", ())]
+        for path in (cut, tmp_path / "whole.json")
+    )
+    assert len(whole) == len(timeline)
+    assert len(whole) // 3 <= len(part) <= len(whole) // 2
+    assert not Counter(part) - Counter(whole)
+    (launch,) = (e["name"] for e in events(cut) if e.get("cat") == "launch")
+    assert f"{len(part)} of {len(whole)} instructions are drawn: {max(blocks // 2, 1)} of {blocks} cores" in launch
+    assert ("up to cycle" in launch) == (blocks == 1)
+    assert len(caplog.messages) == 1

@@ -273,3 +273,12 @@ def test_times_past_32_bits_and_a_sampled_launch(show, timeline):
     assert page.inner_text("#figures b") == f"{cycles + 7:,} cycles"
     page.fill("#search", "store")
     assert cycles_of(long, kernels.rows_named(long, "store")[-1]) in press(page, "Shift+Enter")
+
+
+def test_a_long_run_is_drawn_in_part_with_its_finding(show, monkeypatch):
+    result = kernels.simulate(kernels.RACE, grid=4)
+    monkeypatch.setattr("tiletick.traces.viewer.page.MAX_INSTRUCTIONS", result.instructions // 5)
+    page = show(result.timelines, result.findings)
+    assert f"of {result.instructions} instructions are drawn: 1 of 4 cores up to cycle" in page.inner_text("#figures")
+    assert f"line {result.findings[0].labels[0].site.line}" in page.inner_text("#inspector")
+    press(page, "0", "]", "]", "b", "c", "ArrowDown")

@@ -12,6 +12,7 @@ import pytest
 from viewer import kernels
 
 from tiletick.cli import main
+from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.file import Recording, save_recording
 from tiletick.traces.viewer import Section, table, write_report
 from tiletick.traces.viewer.packing import pack
@@ -69,11 +70,12 @@ def test_slots_alternate_in_every_block(tmp_path):
     assert (launch["lives"]["slot"] == launch["lives"]["low"] // 32768).all()
 
 
-def test_threads_that_share_a_core_get_seats_of_their_own(tmp_path):
+def test_threads_that_share_a_core_get_seats_of_their_own():
     timeline = kernels.simulate(grid=4).timelines[0]
     times = {"start": np.array([0, 5, 10, 12]), "end": np.array([10, -1, 20, 30])}
-    crowded = replace(timeline, threads=timeline.threads._replace(core=np.zeros(4, np.int64), **times))
-    assert report(tmp_path, [crowded])[1]["launch-0"]["threads"]["seat"].tolist() == [0, 1, 0, 2]
+    threads = timeline.threads._replace(core=np.zeros(4, np.int64), **times)
+    crowded = replace(timeline, threads=threads, rows=timeline.rows._replace(end=timeline.rows.end * 0))
+    assert find_seats(crowded).tolist() == [0, 1, 0, 2]
 
 
 def test_a_repeated_launch_is_stored_once_and_a_finding_keeps_its_launch(tmp_path):

@@ -1,6 +1,5 @@
 """The lives of on-chip buffers: address against time."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL
-from tiletick.sim.source import Site
 from tiletick.sim.timeline import State, Timeline
 from tiletick.traces.intervals import Steps, levels, union
 
@@ -75,17 +73,3 @@ def occupancy(lives: Lives, core: int, space: int) -> Steps:
     life, piece = ranges(first, last - first)
     live = union(piece, lives.start[own[life]], lives.end[own[life]])
     return levels(live.start, live.end, np.diff(cuts)[live.group])
-
-
-def slots(timeline: Timeline) -> Array:
-    """For each allocation, its place by address among those that one op makes: 0 for ping, 1 for pong. -1 if alone."""
-    addresses: dict[tuple[Site, str], set[int]] = defaultdict(set)
-    for allocation in timeline.allocations:
-        addresses[allocation.site, allocation.space].add(allocation.address)
-    places = {
-        (*key, address): place
-        for key, used in addresses.items()
-        for place, address in enumerate(sorted(used))
-        if len(used) > 1
-    }
-    return np.array([places.get((a.site, a.space, a.address), -1) for a in timeline.allocations], np.int64)

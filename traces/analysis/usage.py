@@ -3,6 +3,8 @@
 A *lane* is one pipe of one core, numbered `core * len(pipes) + pipe`. A *unit* is one pipe of one kind of core.
 """
 
+from collections import defaultdict
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +68,21 @@ def find_units(timeline: Timeline) -> Units:
                 of_lane[cores, pipe] = len(listed)
                 listed.append(Unit(kind, spec.name, f"{kind} {spec.name}" if len(kinds) > 1 else spec.name))
     return Units(listed, of_lane.ravel())
+
+
+def find_seats(timeline: Timeline) -> Array:
+    """Threads that are on one core at the same time get different seats, so that each is drawn in rows of its own."""
+    threads, rows = timeline.threads, timeline.rows
+    last = np.where(threads.end < 0, timeline.cycles + 1, threads.end)
+    np.maximum.at(last, rows.thread, rows.end.astype(last.dtype, copy=False))
+    seats, order = np.zeros(len(last), np.int64), np.argsort(threads.start, kind="stable")
+    taken: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for thread, core, start, end in zip(order, *(c[order].tolist() for c in (threads.core, threads.start, last))):
+        if core >= 0:
+            leaving = taken[core]
+            seats[thread] = seat = heappop(leaving)[1] if leaving and leaving[0][0] <= start else len(leaving)
+            heappush(leaving, (end, seat))
+    return seats
 
 
 def busy_spans(timeline: Timeline, precedence: Precedence) -> tuple[Array, Array, Array, Array]:

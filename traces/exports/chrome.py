@@ -5,22 +5,26 @@ overlaps another, so true times would lose slices. Launches follow each other wi
 """
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tiletick.sim.columns import changes, distinct, groups
-from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.recorder import Numbering
 from tiletick.sim.timeline import Form, State, Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import Lives, occupancy
+from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, last_sets
+from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.exports.events import event, records, write_events
 from tiletick.traces.intervals import Steps, levels, union
 
+MAX_INSTRUCTIONS = 500_000
+"""That makes about 200 MB, and the viewers fail on a few times as much."""
 MAX_COUNTER_POINTS = 2000
 """Past this a counter shows the highest level of each stretch."""
 _OVERVIEW = "run"
@@ -29,14 +33,22 @@ _PARTS = ("", " in flight", " sets")
 _IN_FLIGHT, _SETS = 1, 2
 
 
-def write_trace(timelines: Sequence[Timeline], path: str | Path) -> None:
+def write_trace(timelines: Sequence[Timeline], path: str | Path, *, whole: bool = False) -> None:
     about = {"time": "1 ns here is 1 cycle"}
+    total = sum(map(len, set(timelines)))
+    most = total if whole else rows_for_each(set(timelines), MAX_INSTRUCTIONS)
+    if not whole and total > MAX_INSTRUCTIONS:
+        about["excerpt"] = (
+            f"trace.json shows at most {MAX_INSTRUCTIONS:,} of the {total:,} instructions; "
+            "`tiletick export --format trace` writes them all"
+        )
+        logging.getLogger("tiletick").warning(about["excerpt"])
     if timelines:
         about |= {"target": timelines[0].hardware.target, "clock": f"{timelines[0].hardware.clock_mhz:g} MHz"}
-    write_events(path, {"displayTimeUnit": "ns", "otherData": about}, _events(timelines))
+    write_events(path, {"displayTimeUnit": "ns", "otherData": about}, _events(timelines, most))
 
 
-def _events(timelines: Sequence[Timeline]) -> Iterator[str]:
+def _events(timelines: Sequence[Timeline], most: int) -> Iterator[str]:
     tracks = _Tracks()
     origin = flows = 0
     drawn: set[Timeline] = set()
@@ -48,8 +60,9 @@ def _events(timelines: Sequence[Timeline]) -> Iterator[str]:
             origin += timeline.cycles
             continue
         drawn.add(timeline)
-        launch = _Launch(Analysis(timeline), tracks, origin)
-        yield from launch.overview()
+        analysis, _, notice = excerpt(Analysis(timeline), most)
+        launch = _Launch(analysis, tracks, origin)
+        yield from launch.overview(notice)
         yield from launch.instructions()
         yield from launch.flows(flows)
         yield from launch.dispatcher()
@@ -91,7 +104,9 @@ class _Launch:
     def __init__(self, analysis: Analysis, tracks: _Tracks, origin: int) -> None:
         self.analysis, self.timeline, self.tracks, self.origin = analysis, analysis.timeline, tracks, origin
         self.pipes = [pipe.name for pipe in self.timeline.hardware.pipes]
-        self.seat, self.seats = _seats(self.timeline)
+        core, slot = self.timeline.threads.core, find_seats(self.timeline)
+        firsts, seat = distinct(core, slot)
+        self.seat, self.seats = np.where(core >= 0, seat, -1), list(records(core[firsts], slot[firsts]))
         self._places: dict[tuple[int, int, int], str] = {}
 
     def place(self, seat: int, pipe: int, part: int = 0) -> str:
@@ -108,11 +123,18 @@ class _Launch:
         times = f'"ts":{_time(self.origin + start)},"dur":{_time(end - start)}'
         return f'{{"ph":"X",{place},{times},"name":{name},"cat":"{category}","args":{{{args}}}}}'
 
-    def overview(self) -> Iterator[str]:
+    def overview(self, notice: str) -> Iterator[str]:
         timeline, threads, path = self.timeline, self.timeline.threads, self.analysis.path.segments
         about = json.dumps({"time_us": timeline.time_us, "bound": self.analysis.bound.sentence})[1:-1]
         place = self.tracks.thread(_OVERVIEW, "launches", 0)
-        yield self.slice(place, json.dumps(timeline.name), "launch", 0, timeline.cycles, about)
+        yield self.slice(
+            place,
+            json.dumps(f"{timeline.name} ({notice})" if notice else timeline.name),
+            "launch",
+            0,
+            timeline.cycles,
+            about,
+        )
         for core in timeline.cores:
             self.tracks.process(core)
         end = np.where(threads.end < 0, timeline.cycles, threads.end)
@@ -238,21 +260,3 @@ def _flow(phase: str, place: str, cycle: int, number: int) -> str:
 def _facts(form: Form) -> str:
     facts = {"line": form.site.line, "origin": form.site.origin, "note": form.note, "hidden": form.hidden}
     return event(**{key: value for key, value in facts.items() if value or key == "line"})[1:-1]
-
-
-def _seats(timeline: Timeline) -> tuple[Array, list[tuple[int, int]]]:
-    """Each thread's seat, and each seat's core and slot. Threads that share a core at one time sit apart."""
-    threads, rows = timeline.threads, timeline.rows
-    last = np.where(threads.end < 0, timeline.cycles, threads.end)
-    np.maximum.at(last, rows.thread, rows.end)
-    seats: Numbering[tuple[int, int]] = Numbering()
-    seat = np.full(len(last), -1)
-    free: dict[int, list[int]] = {}
-    order = np.argsort(threads.start, kind="stable")
-    for thread, core, start, end in records(order, threads.core[order], threads.start[order], last[order]):
-        if core >= 0:
-            slots = free.setdefault(core, [])
-            slot = next((slot for slot, time in enumerate(slots) if time <= start), len(slots))
-            slots[slot : slot + 1] = [end]
-            seat[thread] = seats[core, slot]
-    return seat, list(seats)

@@ -20,7 +20,7 @@ def tiletick_exporters() -> list[Exporter]:
     from tiletick.traces.figures import FORMATS, write_figure
 
     def trace(timelines: Sequence[Timeline], folder: Path) -> None:
-        write_trace(timelines, folder / "trace.json")
+        write_trace(timelines, folder / "trace.json", whole=True)
 
     def insight(timelines: Sequence[Timeline], folder: Path) -> None:
         write_insight(longest(timelines), folder / "simulator")

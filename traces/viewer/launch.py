@@ -1,7 +1,5 @@
 """What the page needs of one launch: columns to draw, and the tables that name things."""
 
-import heapq
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from tiletick.sim.recorder import Numbering
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
+from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.checks.buffering import find_buffer_groups
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.viewer.packing import Tables
@@ -81,7 +80,7 @@ def launch_tables(analysis: Analysis) -> Tables:
         | {"lead": rows.issue - analysis.precedence.ready},
         "accesses": _columns(accesses, "row mode allocation address pattern"),
         "releases": timeline.releases._asdict(),
-        "threads": _columns(timeline.threads, "block core start") | {"seat": _seats(timeline)},
+        "threads": _columns(timeline.threads, "block core start") | {"seat": find_seats(timeline)},
         "iterations": timeline.iterations._asdict(),
         "stalls": analysis.stalls._asdict(),
         "path": analysis.path.segments._asdict(),
@@ -92,20 +91,6 @@ def launch_tables(analysis: Analysis) -> Tables:
 
 def _columns(table: object, names: str) -> dict[str, Array]:
     return {name: getattr(table, name) for name in names.split()}
-
-
-def _seats(timeline: Timeline) -> Array:
-    """Threads that are on one core at the same time get different seats, so that each is drawn in rows of its own."""
-    threads = timeline.threads
-    seats = np.zeros(len(threads.core), np.int64)
-    taken: dict[int, list[tuple[float, int]]] = defaultdict(list)
-    for thread in np.argsort(threads.start, kind="stable").tolist():
-        if (core := int(threads.core[thread])) >= 0:
-            leaving, end = taken[core], int(threads.end[thread])
-            seat = heapq.heappop(leaving)[1] if leaving and leaving[0][0] <= threads.start[thread] else len(leaving)
-            heapq.heappush(leaving, (end if end >= 0 else np.inf, seat))
-            seats[thread] = seat
-    return seats
 
 
 def _slots(timeline: Timeline) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Puts the page together: the template, its styles and scripts, an index, and one blob for each distinct launch."""
 
+import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Kind, Mode
 from tiletick.sim.output import whole_file
-from tiletick.sim.timeline import Timeline
-from tiletick.traces.analysis import Analysis
+from tiletick.sim.timeline import State, Timeline
+from tiletick.traces.analysis import Analysis, Cause
+from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
 from tiletick.traces.heatmap import busiest, heat_map
 from tiletick.traces.text import printable
 from tiletick.traces.viewer.advice import advice_sections
@@ -22,6 +25,10 @@ from tiletick.traces.viewer.markup import Section, bullets, element, picture
 from tiletick.traces.viewer.packing import pack
 from tiletick.traces.viewer.sections import launch_sections, time_by_kernel
 
+MAX_INSTRUCTIONS = 2_000_000
+"""A browser opens a page of this many in a few seconds."""
+_ENUMS = {"Kind": Kind, "Mode": Mode, "RowState": State, "Cause": Cause}
+"""What the scripts import from enums.js, which is not a file."""
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 
 
@@ -46,22 +53,34 @@ def write_report(
     head, _, tail = _template(timelines).partition("<!-- data -->")
     with whole_file(path) as file:
         file.write(head.encode())
+        told = [_finding(finding, timelines, files) for finding in findings]
+        most = rows_for_each(numbers, MAX_INSTRUCTIONS)
         for timeline, number in numbers.items():
-            analysis = Analysis(timeline)
-            own = [_section(section) for section in launch_sections(analysis, files)]
-            blob = pack(launch_facts(analysis, files) | {"sections": own}, launch_tables(analysis))
-            file.write(_data_element(f"launch-{number}", blob))
+            own = [f for f in told if f["launch"] is not None and timelines[f["launch"]] is timeline]
+            labels = [label for finding in own for label in finding["labels"]]
+            file.write(_data_element(f"launch-{number}", _launch(timeline, files, labels, most)))
         index = {
             "launches": [
                 {"name": t.name, "target": t.hardware.target, "timeUs": t.time_us, "exact": t.exact} for t in numbers
             ],
             "order": [numbers[timeline] for timeline in timelines],
-            "findings": [_finding(finding, timelines, files) for finding in findings],
+            "findings": told,
             "sections": [_section(section) for section in (*advice_sections(timelines), *shared, *sections)],
             "partial": bool(left_out),
         }
         index["files"] = [{"name": name, "text": text} for name, text in files.numbers]
         file.write(_data_element("index", pack(index)) + tail.encode())
+
+
+def _launch(timeline: Timeline, files: Files, labels: Sequence[dict[str, Any]], most: int) -> bytes:
+    """The `labels` of its findings are renumbered to the rows that are drawn."""
+    whole = Analysis(timeline)
+    sections = [_section(section) for section in launch_sections(whole, files)]
+    drawn, number, notice = excerpt(whole, most, [label["row"] for label in labels])
+    del whole
+    for label in labels:
+        label["row"] = int(number[label["row"]])
+    return pack(launch_facts(drawn, files) | {"sections": sections, "excerpt": notice}, launch_tables(drawn))
 
 
 def _left_out(timelines: Sequence[Timeline], unchecked: Iterable[str]) -> list[str]:
@@ -109,7 +128,9 @@ def _has(timeline: Timeline | None, label: Label) -> bool:
 
 def _template(timelines: Sequence[Timeline]) -> str:
     names = list(dict.fromkeys(timeline.name for timeline in timelines))
-    script = "".join(_modules("main.js", {}).values())
+    members = {name: json.dumps({member.name: member.value for member in enum}) for name, enum in _ENUMS.items()}
+    enums = "".join(f"const {name} = {text};\n" for name, text in members.items())
+    script = "".join(_modules("main.js", {"enums.js": enums}).values())
     parts = {
         "title": escape(printable(", ".join(names[:3]) or "no launch", 80)),
         "style": _static("style.css"),

@@ -15,10 +15,12 @@ from tiletick.frontends.hivm.translation.control import no_effect
 from tiletick.frontends.hivm.translation.storage import Request
 from tiletick.sim.dtypes import I64
 from tiletick.sim.layout import GLOBAL
+from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.program import BufferType, Value
 from tiletick.sim.source import InputError
 
 MAX_SLOTS = 64
+_CONSTANT_SIZE = BUFFER_SIZE.part(1024)
 _UNKNOWN_SLICE = 1 << 22  # bytes of global memory for each block's copy of a buffer whose size is dynamic
 _CORES_IN_A_BLOCK = 3
 _CACHE_LINE = 64
@@ -201,8 +203,8 @@ def _get_global(builder: Builder, operation: Operation) -> list[Value]:
     initial, contents = symbol.attributes.get("initial_value"), b""
     if isinstance(initial, Dense):
         dtype, size = dtype_of(type.element), static_bytes(type) or 0
-        if size > _UNKNOWN_SLICE:
-            raise InputError(f"@{name} is past the limit of {_UNKNOWN_SLICE >> 20} MiB for a constant")
+        if size > _CONSTANT_SIZE.value:
+            raise InputError(_CONSTANT_SIZE.refusal(f"the constant @{name}"))
         elements = initial.elements
         contents = elements if isinstance(elements, bytes) else np.array(elements).astype(dtype.numpy).tobytes()
         contents *= size // len(contents) if contents else 0  # a splat gives one element

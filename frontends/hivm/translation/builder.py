@@ -11,11 +11,9 @@ from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Operation, ShapedType
 from tiletick.frontends.hivm.translation.storage import Storage
 from tiletick.sim.dtypes import DTYPES, I1, I64, DType
+from tiletick.sim.limits import NESTING, OPERATIONS
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.source import InputError, Site
-
-MAX_OPERATIONS = 1_000_000  # after inlining
-MAX_DEPTH = 64  # regions and calls inside one another
 
 _ELEMENT_TYPES = {
     **{name: dtype for name, dtype in DTYPES.items() if name[0] != "u"},
@@ -150,8 +148,8 @@ class Builder:
         """`arguments` stand for the entry block's. Without them it gets its own."""
         if not region.blocks:
             return Region([Block()])
-        if len(self.enclosing) >= MAX_DEPTH:
-            raise InputError(f"regions and calls are nested more than {MAX_DEPTH} deep")
+        if len(self.enclosing) > NESTING.value:
+            raise InputError(NESTING.refusal("the nesting of regions and calls"))
         outer = self.ops, self.site, self._blocks
         self.enclosing.append(inside)
         order = _in_dominance_order(region)
@@ -189,8 +187,8 @@ class Builder:
         site = self.site = self.source.module.site(operation)
         self._count += 1
         try:
-            if self._count > MAX_OPERATIONS:
-                raise InputError(f"with its calls inlined, the kernel is past the limit of {MAX_OPERATIONS} operations")
+            if self._count > OPERATIONS.value:
+                raise InputError(OPERATIONS.refusal("with its calls inlined, the kernel"))
             if operation.opaque or operation.name not in self._rules:
                 raise InputError(f"the operation {operation.name} is not known, or not modelled")
             if self.is_shared and self.source.spaces.core_of(operation) not in (None, self.core):

@@ -20,12 +20,13 @@ from tiletick.sim.dtypes import F32, I32, Array, DType
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.limits import INSTRUCTIONS
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour
 
 _TILE_M, _TILE_N, _TILE_K_BYTES = 256, 128, 512
-_MAX_STEPS = 1 << 18
+_TILES = INSTRUCTIONS.part(200, "tiles for each block")
 _PRIMED = [("MTE1", "MTE2", event) for event in range(4)] + [("M", "MTE1", 0), ("M", "MTE1", 1), ("FIX", "M", 0)]
 
 
@@ -67,8 +68,8 @@ class _Expansion:
         (m, k), n = a.shape, b.shape[1]
         if (b.shape[0], c.shape) != (k, (m, n)):
             raise InputError(f"{a.layout.text} times {b.layout.text} does not give {c.layout.text}")
-        if ceil_div(m, _TILE_M) * ceil_div(n, _TILE_N) * ceil_div(k + 1, _TILE_K_BYTES) > _MAX_STEPS * blocks:
-            raise InputError(f"a {m} x {k} x {n} matmul is more than {_MAX_STEPS} tiles for each block")
+        if ceil_div(m, _TILE_M) * ceil_div(n, _TILE_N) * ceil_div(k + 1, _TILE_K_BYTES) > _TILES.value * blocks:
+            raise InputError(_TILES.refusal(f"a {m} x {k} x {n} matmul"))
         self._steps = [step for flag in _PRIMED for step in cube.set(*flag)]
         effects = []
         for row, column in list(product(range(0, m, _TILE_M), range(0, n, _TILE_N)))[block::blocks]:

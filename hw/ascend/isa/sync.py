@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, VECTOR, Context, Implementation
+from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Flag, Instruction, Kind
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
@@ -30,6 +31,21 @@ def pipe_named(name: str, *, allow_all: bool = False) -> str:
     return pipe
 
 
+def _own_pipe(op: Op, context: Context, key: str, *, allow_all: bool = False) -> str:
+    """The pipe that an attribute names. One that only the other kind of core has is a finding."""
+    pipe, core = pipe_named(op.attributes[key], allow_all=allow_all), context.core
+    if pipe in (*PIPES[core], "ALL"):
+        return pipe
+    # The sync passes' own tests put both kinds of work in one function, which then has every pipe.
+    other, streams = CUBE if core == VECTOR else VECTOR, context.run.launch.kernel.streams
+    ops = (each for stream in streams if stream.core == core for each in stream.body.walk())
+    if not any(value.space in SPACES[other] for each in ops for value in each.operands):
+        message = f"`{op.name}` on line {op.site.line} names PIPE_{pipe}, which a {core} core does not have"
+        fix = f"name one of its own pipes ({', '.join(PIPES[core])}); between cores, use `sync_block_set`"
+        context.run.observe(Finding("flag", "error", message, [Label(op.site, f"runs on a {core} core")], fix=fix))
+    return pipe
+
+
 def _fixed(instruction: Instruction) -> Behaviour:
     # Scalar work that follows a wait on the dispatcher must not be charged before it.
     return Behaviour.issuing(instruction, suspends=instruction.pipe == "S" and instruction.kind in _HOLDING)
@@ -41,7 +57,7 @@ def _hidden(op: Op) -> bool:
 
 
 def _flag_op(op: Op, context: Context) -> Behaviour:
-    source, target = (pipe_named(op.attributes[key]) for key in ("set_pipe", "wait_pipe"))
+    source, target = (_own_pipe(op, context, key) for key in ("set_pipe", "wait_pipe"))
     build = context.set_flag if op.name == "set_flag" else context.wait_flag
     with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
     if not op.operands:
@@ -104,7 +120,7 @@ def _thread_kinds(run: Run) -> Sequence[str]:
 
 def _cross_core_op(op: Op, context: Context) -> Behaviour:
     cores, dynamic = CrossCore(context, op.site), op.positions("dynamic_flag_id")
-    pipe = pipe_named(op.attributes["tpipe"], allow_all=True) if op.name == "sync_block_set" else None
+    pipe = _own_pipe(op, context, "tpipe", allow_all=True) if op.name == "sync_block_set" else None
     mode = op.attributes.get("tsync_instr_mode", WITHIN_BLOCK)
     if mode not in (WITHIN_BLOCK, BETWEEN_SUB_BLOCKS, BETWEEN_BLOCKS):
         raise InputError(f"{mode} is not a cross-core mode")
@@ -199,7 +215,7 @@ OPS: dict[str, Implementation] = {
     "set_flag": _flag_op,
     "wait_flag": _flag_op,
     "pipe_barrier": lambda op, context: _fixed(
-        context.barrier(op.site, pipe_named(op.attributes["pipe"], allow_all=True), hidden=_hidden(op))
+        context.barrier(op.site, _own_pipe(op, context, "pipe", allow_all=True), hidden=_hidden(op))
     ),
     "sync_block_set": _cross_core_op,
     "sync_block_wait": _cross_core_op,

@@ -2,6 +2,8 @@ import argparse
 import json
 
 from tiletick.cli.export import load_launches
+from tiletick.cli.options import add_limit_options
+from tiletick.sim.limits import FILE_SIZE
 from tiletick.traces.diff import compare
 from tiletick.traces.figures import figure_format, write_comparison
 
@@ -17,14 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a timeline.npz, or the folder that holds it")
     parser.add_argument("b", metavar="B", help="another")
     parser.add_argument("-o", "--output", metavar="FILE", help="draw both on one axis, as .png, .svg or .pdf")
-    parser.add_argument("--launch", type=int, metavar="N", help="compare only this launch of each, counting from 1")
+    parser.add_argument(
+        "--launch-number", type=int, metavar="N", help="compare only this launch of each, counting from 1"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_limit_options(parser, FILE_SIZE)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         figure_format(arguments.output)
-    first, second = (load_launches(path, arguments.launch) for path in (arguments.a, arguments.b))
+    first, second = (load_launches(path, arguments.launch_number) for path in (arguments.a, arguments.b))
     diff = compare(first, second)
     if arguments.output:
         # Of many launches, A's longest is drawn against B's longest of that name.

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tiletick.cli.options import add_limit_options
 from tiletick.plugins import Offer, Plugins
-from tiletick.registry import ContractError
+from tiletick.plugins.registry import ContractError
+from tiletick.sim.limits import FILE_SIZE
 from tiletick.sim.output import whole_folder
 from tiletick.sim.protocols import Exporter
 from tiletick.sim.source import InputError, Site
@@ -31,12 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("timeline", metavar="TIMELINE", help="a timeline.npz, or the folder that holds it")
     add("-o", "--output", metavar="DIR", help="where to write (default: beside the timeline)")
     add("-f", "--format", action="append", choices=list(exporters), help="repeatable (default: all that apply)")
-    add("--launch", type=int, metavar="N", help="export only this launch, counting from 1")
+    add("--launch-number", type=int, metavar="N", help="export only this launch, counting from 1")
+    add_limit_options(parser, FILE_SIZE)
 
 
 def run(arguments: argparse.Namespace) -> int:
     source = Path(arguments.timeline)
-    timelines = load_launches(arguments.timeline, arguments.launch)
+    timelines = load_launches(arguments.timeline, arguments.launch_number)
     folder = Path(arguments.output or (source if source.is_dir() else source.parent))
     formats = []
     with whole_folder(folder) as draft:
@@ -59,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(timelines) > 1 and _ONE_LAUNCH.intersection(formats):
         shown = longest(timelines)
         number = timelines.index(shown) + 1
-        print(f"what shows one launch shows the longest, {number} ({printable(shown.name)}); --launch picks another")
+        print(f"formats for one launch show the longest, {number} ({printable(shown.name)}); see --launch-number")
     return 0
 
 

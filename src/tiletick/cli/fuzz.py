@@ -36,9 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stop-after", metavar="N", type=_positive(int), help="stop at this many distinct failures")
     add("--pass", dest="sync_pass", choices=[*PASSES, "both"], default="graph-solver", help="default graph-solver")
     add("--bishengir-opt", metavar="PATH", help="your own build; by default the one of the ascendnpu-ir package")
-    add(
-        "--flag", metavar="FLAG", action="append", default=[], help="a further flag for it, as in --flag=--canonicalize"
-    )
+    add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--canonicalize")
     add("--timeout", metavar="SECONDS", type=_positive(float), default=20, help="for each of its runs; default 20")
     add("--target", metavar="NAME|FILE", help="the target to check for")
     add("-o", "--output", metavar="DIR", default="fuzz-findings", help="save failures here; default fuzz-findings")
@@ -63,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     passes = list(PASSES) if arguments.sync_pass == "both" else [arguments.sync_pass]
     timeout = min(arguments.timeout, 86_400)
     campaign = Campaign(
-        [Compiler(tool, name, arguments.flag, timeout, arguments.target) for name in passes], arguments.seed
+        [Compiler(tool, name, arguments.compiler_flag, timeout, arguments.target) for name in passes], arguments.seed
     )
     began, interrupted = time.monotonic(), False
     records: list[tuple[Failure, dict[str, Any]]] = []

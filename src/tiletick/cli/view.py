@@ -5,6 +5,8 @@ import webbrowser
 from pathlib import Path
 
 from tiletick.api import check
+from tiletick.cli.options import add_limit_options
+from tiletick.sim.limits import FILE_SIZE
 from tiletick.sim.source import InputError, Site
 from tiletick.traces.file import load_recording
 from tiletick.traces.text import printable
@@ -18,9 +20,12 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
-    parser.add_argument("timeline", type=Path, help="a timeline.npz, or the folder that `run -o` wrote it to")
+    parser.add_argument(
+        "timeline", metavar="TIMELINE", type=Path, help="a timeline.npz, or the folder that `run -o` wrote it to"
+    )
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: report.html beside the timeline")
     parser.add_argument("--no-open", action="store_true", help="only write the report")
+    add_limit_options(parser, FILE_SIZE)
 
 
 def run(arguments: argparse.Namespace) -> int:

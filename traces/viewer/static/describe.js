@@ -1,9 +1,9 @@
 // Words for an instruction, a stall or a line: a title and a list of facts, for the tooltip and the inspector.
 
 import { bytes, counted, number, percent } from "./dom.js";
-import { Kind, RowState } from "./launch.js";
+import { Kind, Mode, RowState } from "./enums.js";
 
-const ACCESS_VERBS = ["reads", "writes", "updates", "scratch"];
+const ACCESS_VERBS = { [Mode.READ]: "reads", [Mode.WRITE]: "writes", [Mode.ATOMIC]: "updates", [Mode.SCRATCH]: "scratch" };
 const LISTED_ACCESSES = 6;
 
 export const cycleSpan = (start, end) => `${number(start)} to ${number(end)} (${counted(end - start, "cycle")})`;

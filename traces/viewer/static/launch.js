@@ -1,11 +1,7 @@
 // One launch, arranged for drawing: cores, their lanes, and each lane's series. A lane is one pipe of one seat.
 
+import { Cause, Kind, RowState } from "./enums.js";
 import { Series, lowerBound, positionsOf } from "./series.js";
-
-// As in sim/instruction.py, sim/timeline.py and analysis/stalls.py.
-export const Kind = { WORK: 0, SET: 1, WAIT: 2 };
-export const RowState = { DONE: 0, STUCK: 1, QUEUED: 2 };
-export const Cause = { CORE: 4, DEADLOCK: 5 };
 
 class Lane {
   constructor(launch, core, seat, pipe) {

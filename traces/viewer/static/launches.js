@@ -1,7 +1,8 @@
 // Choosing a launch: a list of the distinct ones, and a strip of all of them in order.
 
 import { byId, make, microseconds, number, showTooltip } from "./dom.js";
-import { Kind, Launch } from "./launch.js";
+import { Kind } from "./enums.js";
+import { Launch } from "./launch.js";
 import { Painter, oncePerFrame, slotColour } from "./paint.js";
 import { lowerBound } from "./series.js";
 import { horizon, state, update, watch } from "./state.js";

@@ -18,7 +18,8 @@ function showSummary() {
   if (!launch) return (byId("name").textContent = "Nothing was launched");
 
   const { name, target, timeUs, exact } = report.launches[report.order[position]];
-  const rest = [microseconds(timeUs), counted(launch.length, "instruction"), counted(launch.cores.length, "core")];
+  const size = launch.excerpt || `${counted(launch.length, "instruction")} · ${counted(launch.cores.length, "core")}`;
+  const rest = [microseconds(timeUs), size];
   if (launch.skippedCycles) rest.push(`a sample of the blocks is drawn, ${counted(launch.cycles, "cycle")} long`);
   else if (!exact) rest.push("with shortcuts");
   byId("name").textContent = name;

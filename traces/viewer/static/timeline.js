@@ -2,7 +2,7 @@
 
 import { cycleSpan, describeRow } from "./describe.js";
 import { byId, clamp, number } from "./dom.js";
-import { Cause, Kind, RowState } from "./launch.js";
+import { Cause, Kind, RowState } from "./enums.js";
 import { GUTTER, Painter, oncePerFrame, pipeColour, rowColour } from "./paint.js";
 import { attachPointer } from "./pointer.js";
 import { clearSelection, horizon, marks, selectRow, state, update, watch } from "./state.js";

@@ -1,1 +1,0 @@
-from tiletick.plugins.registry import ContractError as ContractError
