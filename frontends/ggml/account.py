@@ -15,7 +15,6 @@ _PRINTED_LAYERS = 8
 _ALIKE = 0.05
 """Layers whose times are this close share a row."""
 _MOST_SPANS = 6000
-_QUANTISED_MATMUL = "WeightQuantBatchMatmulV2"
 
 
 class Comparison(NamedTuple):
@@ -45,8 +44,6 @@ def account_of(
         tables.append(_comparison(tests, comparisons))
         details["rewrites"] = [_compared(comparison) for comparison in comparisons]
     headline = [*map(_speed, tests), _memory(memory), f"backend: {backend.describe()}"]
-    if any(_QUANTISED_MATMUL in share.calls for test in tests for share in test.by_op.values()):
-        headline.append("caution: published speeds of quantised models on CANN are several times lower than predicted")
     entries = [entry for test in tests for each in test.passes for entry in _entries(test, each)]
     return Account(entries, headline, tables, details, [chart for test in tests for chart in _charts(test)])
 

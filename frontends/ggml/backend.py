@@ -1,11 +1,11 @@
 """The ggml backend that is modelled, and the host that drives it: every choice that `--backend` can change."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tiletick.sim.source import InputError
+from tiletick.sim.spelling import nearest
 
 NEW_OPS = frozenset({"SET", "CUMSUM", "FILL", "DIAG", "TRI", "SOLVE_TRI", "SOFTPLUS"})
 """Before llama.cpp's pull request 21204, these ran on the CPU."""
@@ -21,16 +21,7 @@ REWRITES: dict[str, frozenset[str]] = {
 }
 """Each change of that pull request, and the ops that it touches."""
 
-_SWITCH = {
-    "on": True,
-    "after": True,
-    "true": True,
-    "1": True,
-    "off": False,
-    "before": False,
-    "false": False,
-    "0": False,
-}
+_SWITCH = dict.fromkeys(("on", "after", "true", "1"), True) | dict.fromkeys(("off", "before", "false", "0"), False)
 _RATES = ("host_gflops", "host_gb_per_s", "link_gb_per_s", "graph_cache")
 _LARGEST = 1e9
 
@@ -98,9 +89,8 @@ def _setting(key: str, value: Any) -> Any:
     kinds = {name: type(default) for name, default in vars(Backend()).items() if name != "rewrites"}
     if key not in kinds:
         known = ["pr21204", *kinds, *REWRITES]
-        near = difflib.get_close_matches(key, known, 1)
-        hint = f"did you mean `{near[0]}`?" if near else f"there are: {', '.join(known)}"
-        raise InputError(f"there is no backend setting `{key}`; {hint}")
+        hint = nearest(key, known) or f"; there are: {', '.join(known)}"
+        raise InputError(f"there is no backend setting `{key}`{hint}")
     if kinds[key] is bool:
         return _switch(key, value)
     least = 1 / _LARGEST if key in _RATES else 0

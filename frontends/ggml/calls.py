@@ -9,10 +9,11 @@ from tiletick.frontends.ggml.graph import Node
 from tiletick.frontends.ggml.ops import OPS
 from tiletick.frontends.library import Device, Quantised, Tensor
 from tiletick.sim.dtypes import DType
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError
 from tiletick.sim.timeline import Timeline
 
-MAX_KERNELS = 1 << 15
+_KERNELS = OPERATIONS.part(32, "kernels")
 """For one node. CANN loops over tokens or batch slices on the host."""
 
 
@@ -31,8 +32,8 @@ class Calls:
     def __call__(self, name: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Call a function of the library."""
         self._count += 1
-        if self._count > MAX_KERNELS:
-            raise InputError(f"this {self.node.op} needs more than the limit of {MAX_KERNELS:,} kernels")
+        if self._count > _KERNELS.value:
+            raise InputError(_KERNELS.refusal("this node"))
         with self.device.recording() as timelines:
             result = function(self.device, *arguments, **options)
         out, *sources = [_text(each) for each in arguments if isinstance(each, Tensor)]

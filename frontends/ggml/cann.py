@@ -6,6 +6,7 @@ The sequences are those of ggml-cann/aclnn_ops.cpp at ggml's commit 06ef1d5d (pu
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from tiletick.frontends.ggml.calls import Calls
 from tiletick.frontends.ggml.ops import flat, halves, rotation_of, window_of
 from tiletick.frontends.ggml.shapes import GATED, UNARY
 from tiletick.frontends.library import Quantised, Tensor
-from tiletick.sim.dtypes import F16, F32, I8, I64
+from tiletick.frontends.library.quantised import staged_matmul
+from tiletick.sim.dtypes import BF16, F16, F32, I8, I64, DType
 
 _MOST_QUANTISED_ROWS = 65535
 _HEAD_MULTIPLE = 16
@@ -69,17 +71,28 @@ def _slices(out: Tensor) -> Iterator[Callable[[Tensor], Tensor]]:
 def _mul_mat(call: Calls, out: Tensor, weights: Tensor, x: Tensor) -> None:
     if isinstance(weights.dtype, Quantised):
         x, staged = call.cast(x, F16), call.staged(out, F16)
-        for part in _slices(out):
-            for first in range(0, out.shape[3], _MOST_QUANTISED_ROWS):
-                count = min(_MOST_QUANTISED_ROWS, out.shape[3] - first)
-                columns, rows = part(staged).narrow(3, first, count), part(weights).narrow(2, first, count)
-                call("WeightQuantBatchMatmulV2", library.matmul, columns, part(x), rows)
+        for part, first in product(_slices(out), range(0, out.shape[3], _MOST_QUANTISED_ROWS)):
+            count = min(_MOST_QUANTISED_ROWS, out.shape[3] - first)
+            columns, rows = part(staged).narrow(3, first, count), part(weights).narrow(2, first, count)
+            _quantised_product(call, columns, part(x), rows)
         call.deliver(out, staged)
-        return
-    name = "Matmul" if out.shape[0] > 1 else "BatchMatMul" if out.shape[1] > 1 else "Mm"
-    # Mm and BatchMatMul are told to use F16 (cubeMathType 2), and Matmul to use HF32. The casts are inside the call.
-    dtype = F16 if weights.dtype is F32 and name != "Matmul" and not weights.nz else weights.dtype
-    call(name, library.matmul, out, call.cast(x, dtype), call.cast(weights, dtype), hf32=dtype is F32)
+    elif out.shape[:2] == (1, 1):
+        _half_product(call, "Mm", out, x, weights)
+    else:  # cubeMathType 1: operands of two types become F32, which is multiplied as HF32
+        dtype = cast(DType, weights.dtype) if weights.nz or x.dtype is weights.dtype else F32
+        call("Matmul", library.matmul, out, call.cast(x, dtype), call.cast(weights, dtype), hf32=dtype is F32)
+
+
+def _half_product(call: Calls, name: str, out: Tensor, x: Tensor, weights: Tensor) -> None:
+    """cubeMathType 2: the product is of F16 and gives F16. The casts are kernels inside the one call."""
+    dtype = cast(DType, weights.dtype) if weights.nz or x.dtype is weights.dtype is BF16 else F16
+    call(name, library.matmul, staged := call.staged(out, dtype), call.cast(x, dtype), call.cast(weights, dtype))
+    call.deliver(out, staged)
+
+
+def _quantised_product(call: Calls, out: Tensor, x: Tensor, weights: Tensor) -> None:
+    """Of one matrix each."""
+    call("WeightQuantBatchMatmulV2", staged_matmul, *(each.permute((-2, -1)) for each in (out, x, weights)))
 
 
 def _mul_mat_id(call: Calls, out: Tensor, weights: Tensor, x: Tensor, experts: Tensor) -> None:
@@ -94,10 +107,10 @@ def _mul_mat_id(call: Calls, out: Tensor, weights: Tensor, x: Tensor, experts: T
         products, inputs = (tensor.select(1, token).permute((1, 0, 2)) for tensor in (staged, x))
         if quantised:
             for slot in range(used):
-                row, matrix = inputs.select(0, slot % inputs.shape[0]), chosen.select(0, slot)
-                call("WeightQuantBatchMatmulV2", library.matmul, products.select(0, slot), row, matrix)
+                row = inputs.select(0, slot % inputs.shape[0])
+                _quantised_product(call, products.select(0, slot), row, chosen.select(0, slot))
         else:
-            call("BatchMatMul", library.matmul, products, call.cast(inputs, F16), call.cast(chosen, F16))
+            _half_product(call, "BatchMatMul", products, inputs, chosen)
     call.deliver(out, staged)
 
 
@@ -125,6 +138,10 @@ def _out_prod(call: Calls, out: Tensor, a: Tensor, b: Tensor) -> None:
 
 def _attention(call: Calls, out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> None:
     operands, width = [call.cast(q, F16), k, v], out.shape[3]
+    if mask and mask.shape[1] < q.shape[1]:  # the kernel reads a mask for each head, and aclnn makes the copies
+        rows = mask.narrow(2, 0, q.shape[2])
+        mask = call.scratch(mask.dtype, (rows.shape[0], q.shape[1], *rows.shape[2:]))
+        call("BroadcastTo", library.repeat, mask, rows)
     if width % _HEAD_MULTIPLE == 0:
         call.whole("FusedInferAttentionScoreV2", staged := call.staged(out, F16), *operands, mask)
     else:

@@ -96,8 +96,9 @@ def _bundled(name: str, options: Mapping[str, Any]) -> list[Graph]:
     graphs = []
     for batch in _batches(options):
         if (graph := stored.get((batch.tokens, batch.past))) is None:
-            limits = f"--prompt 0 or {PROMPT}, and --generate up to {driver.CACHE_STEP}"
-            raise InputError(f"a bundled model has graphs for {limits}; other lengths need its GGUF file", Site(name))
+            prompts = ", ".join(map(str, sorted({0, *(tokens for tokens, _ in stored)})))
+            limits = f"--prompt {prompts}, and --generate up to {driver.CACHE_STEP}"
+            raise InputError(f"this model has graphs for {limits}; other lengths need its GGUF file", Site(name))
         graph.test, graph.steps = batch.test, batch.steps
         graphs.append(graph)
     return graphs

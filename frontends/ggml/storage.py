@@ -13,10 +13,8 @@ from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Q4_0, Q8_0, Device, Quantised, Tensor, stored_bytes, to_nz
 from tiletick.sim.dtypes import DTYPES, F32, Array
 from tiletick.sim.launch import Buffer
+from tiletick.sim.limits import COMPUTED_SIZE
 from tiletick.sim.source import InputError
-
-MAX_COMPUTED_BYTES = 1 << 32
-"""Of one tensor, when values are computed."""
 
 _QUANTISED = {"q8_0": Q8_0, "q4_0": Q4_0}
 _NZ_NAMES = re.compile(r"(attn_[qkv]|ffn_(gate|up|down)|output)\.weight")
@@ -69,8 +67,8 @@ class Storage:
         size = root.nbytes if root.type in DTYPES or root.type in _QUANTISED else 4 * root.size
         if root in self.nz:
             size = stored_bytes(DTYPES[root.type], root.ne[::-1], nz=True)
-        if self._device.values and size > MAX_COMPUTED_BYTES:
-            raise InputError(f"{root} is too large to compute; the limit is {MAX_COMPUTED_BYTES >> 30} GiB")
+        if self._device.values and size > COMPUTED_SIZE.value:
+            raise InputError(COMPUTED_SIZE.refusal(f"to be computed, {root}"))
         if root.leaf == "state" and (root.name, size) in self._caches:
             return self._caches[root.name, size]
         fill: Callable[[], Array] | None = None

@@ -103,8 +103,6 @@ def test_held_out_gemms(shared):
     assert all(group.unfitted.rows > 10 and group.unfitted.median < 0.12 for group in groups)
 
 
-def test_llama_cpp_decode(shared):
-    found = validate(shared / "ggml/measurements", chosen=lambda row: row["quant"] == "F16", jobs=1)
-    [score] = found.scores
-    assert abs(score.prediction.error) < 0.3
-    assert any("needs llama.cpp" in reason for _, reason in found.left_out)
+def test_llama_cpp_speeds(shared):
+    found = validate(shared / "ggml/measurements", chosen=lambda row: row["n_seqs"] == "1", jobs=1)
+    assert [abs(score.prediction.error) < 0.3 for score in found.scores] == [True] * 4

@@ -46,8 +46,8 @@ def test_the_parts_add_up():
 
 def test_each_distinct_op_is_simulated_once():
     timelines = tiletick.simulate(text=layers(3, X).text()).timelines
-    assert [timeline.name.split()[0] for timeline in timelines] == ["Cast", "Mm", "Softplus"] * 3
-    assert timelines[1:4] == timelines[4:7]
+    assert [timeline.name.split()[0] for timeline in timelines] == ["Cast", "Mm", "Cast", "Softplus"] * 3
+    assert timelines[1:5] == timelines[5:9]
 
 
 def test_a_fallback_costs_its_transfers_and_the_hosts_time():
@@ -70,7 +70,7 @@ def test_a_slow_host_paces_eager_launches_but_not_a_replayed_graph():
     def time_us(**backend):
         return run(layers(3, X), backend)["time_us"]
 
-    assert time_us(acl_graph="off", launch_us=200) - time_us(acl_graph="off", launch_us=100) == pytest.approx(9 * 100)
+    assert time_us(acl_graph="off", launch_us=200) - time_us(acl_graph="off", launch_us=100) == pytest.approx(12 * 100)
     assert time_us(launch_us=200) == time_us(launch_us=100)
 
 
@@ -117,7 +117,7 @@ def test_the_report_links_ops_to_their_launches_and_keeps_names_as_text(tmp_path
     assert "<script>" not in html
     result.save(tmp_path)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert sum(event.get("cat") == "launch" for event in events) == 9
+    assert sum(event.get("cat") == "launch" for event in events) == 12
 
 
 def test_batches_are_those_of_llama_bench():
