@@ -48,6 +48,10 @@ class Advice(NamedTuple):
         return f"at most {self.speedup:.2f}x (a bound)" if self.bound else f"{self.speedup:.2f}x"
 
     @property
+    def message(self) -> str:
+        return f"{self.evidence} {self.change} Gain: {self.gain}."
+
+    @property
     def lines(self) -> list[int]:
         """Those in the file where it is reported."""
         return sorted({site.line for site in self.sites if site.line and site.file == self.sites[0].file})
@@ -56,7 +60,7 @@ class Advice(NamedTuple):
         return {
             "point": self.point,
             "lines": self.lines,
-            "message": f"{self.evidence} {self.change} Gain: {self.gain}.",
+            "message": self.message,
             "speedup": round(self.speedup, 4),
             "bound": self.bound,
             "title": self.title,

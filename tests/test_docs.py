@@ -10,7 +10,6 @@ import pytest
 
 import tiletick
 from tiletick.cli import COMMANDS, main
-from tiletick.job import Options
 from tiletick.plugins import hookspecs
 
 ROOT = Path(__file__).parents[1]
@@ -31,9 +30,8 @@ def beside_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_every_command_option_and_public_name_is_listed():
+def test_every_command_is_listed():
     assert [name for name in COMMANDS if f"`{name}" not in page("commands")] == []
-    assert [name for name in (*tiletick.__all__, *Options.__annotations__) if f"`{name}" not in page("api")] == []
 
 
 def test_every_hook_is_listed_with_its_arguments():

@@ -21,6 +21,8 @@ from tiletick.sim.timeline import Timeline
 
 @dataclass(eq=False, repr=False)
 class Result:
+    """docs/api.md lists the members that are public. The rest serve the commands."""
+
     target: str
     timelines: Sequence[Timeline]
     """One for each launch, in order."""

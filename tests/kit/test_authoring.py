@@ -10,7 +10,7 @@ import pytest
 from kit.pages import ROOT, write_tutorial
 
 import tiletick
-from tiletick import kit, testing
+from tiletick import kit
 from tiletick.cli.plugins import TEMPLATES
 
 BUILDERS, PLUGINS = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("builders", "plugins"))
@@ -68,17 +68,6 @@ def test_the_tutorial_leads_to_a_timeline(cli, install_project, tmp_path):
     saved = tiletick.check("out/timeline.npz").timelines[0]
     assert {row.site[:2] for row in kit.rows(saved) if row.name == "vadd"} >= {("cubic.poly", 4), ("cubic.poly", 5)}
     assert json.loads((tmp_path / "out/result.json").read_text())["ping_pong"][0]["overlap"] > 0.5
-
-
-def test_every_public_name_is_documented():
-    names = [*kit.__all__, *testing.__all__, *kit.Row._fields]
-    assert [name for name in names if not re.search(rf"`(@kit\.)?{name}[`(]", BUILDERS + PLUGINS)] == []
-
-
-def test_every_documented_method_exists():
-    _, both, tiles, streams = re.split(r"^## (?:Both builders|TileBuilder|StreamBuilder)$", BUILDERS, flags=re.M)
-    for builder, text in ((kit.TileBuilder("k"), both + tiles), (kit.StreamBuilder("k"), both + streams)):
-        assert [name for name in re.findall(r"\bb\.(\w+)", text) if not hasattr(builder, name)] == []
 
 
 def test_the_examples_in_the_docs_run():

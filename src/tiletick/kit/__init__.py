@@ -1,4 +1,4 @@
-"""All that a plugin needs. docs/plugins.md and docs/builders.md list what is promised."""
+"""All that a plugin needs, in one place. docs/plugins.md and docs/builders.md list what is promised."""
 
 from tiletick.kit.rows import Row, Study, rows
 from tiletick.kit.sketch import check, describe, simulate

@@ -10,7 +10,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.timeline import State, Timeline
-from tiletick.traces.checks.spans import Spans
+from tiletick.traces.intervals import Spans
 
 Work = dict[str, Any]
 """`writes` and `reads`: [distinct bytes or None, first byte, last byte] by buffer. `outputs`: a sketch of each."""

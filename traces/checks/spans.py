@@ -1,3 +1,0 @@
-from tiletick.traces.intervals import Spans
-
-__all__ = ["Spans"]
