@@ -1,18 +1,12 @@
 """Findings as a compiler prints them: `file:line:column: error: ...`, then the lines in context."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tiletick.sim.findings import Finding, Label
-from tiletick.traces.text import printable
+from tiletick.traces.text import printable, without_types
 
 _COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _WIDTH = 160
-# What makes a line of IR long, and says nothing about the fault.
-_TYPES = re.compile(
-    r" : (?:memref<(?:[^<>]|<[^<>]*>)*>|[if]\d+|bf16|index)(?:, (?:memref<(?:[^<>]|<[^<>]*>)*>|\w+))*(?=\))"
-    r"| loc\([#\"].*\)$"
-)
 
 
 class Diagnostics:
@@ -41,7 +35,7 @@ class Diagnostics:
         if site.file not in self._lines:
             self._lines[site.file] = self._sources.get(site.file, "").split("\n")
         line = "".join(self._lines[site.file][site.line - 1 : site.line]) if site.line else ""
-        text = _TYPES.sub("", line[max(site.column - 1, 0) if len(line) > 4096 else 0 :][:4096].strip())
+        text = without_types(line[max(site.column - 1, 0) if len(line) > 4096 else 0 :][:4096].strip())
         if text and not repeated:
             yield f"{site.line:5} | {printable(text[:_WIDTH])}{' ...' if len(text) > _WIDTH else ''}"
         origin = f" (from {site.origin})" if site.origin else ""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.summary import Summary, summarise
-from tiletick.traces.text import printable
+from tiletick.traces.text import printable, without_types
 
 LISTED_LINES = 10
 _MAX_THOROUGH_LINES = 2000
@@ -162,7 +162,7 @@ class Diff:
             yield from ("", f"{'line in A':>9} {'in B':>6} {'critical':>11} {'work':>11} {'stalled':>11}")
         for a, b, *changes in self.lines[:LISTED_LINES]:
             numbers = " ".join(f"{change.b - change.a:>+11,}" for change in changes)
-            text = printable(next(line.text for line in (b, a) if line), 64)
+            text = printable(without_types(next(line.text for line in (b, a) if line)[:4096]), 64)
             yield f"{a.line if a else '-':>9} {b.line if b else '-':>6} {numbers}  {text}"
         if len(self.lines) > LISTED_LINES:
             yield f"... and {len(self.lines) - LISTED_LINES} more lines, which --json lists"
@@ -233,7 +233,8 @@ def _wrapped(run: Summary) -> list[str]:
 
 
 def _table(title: str, changes: dict[str, Change], style: str = ",") -> Iterator[str]:
-    if shown := {name: change for name, change in changes.items() if any(change)}:
+    if shown := {name: change for name, change in changes.items() if any(f"{x:{style}}".strip("0.%") for x in change)}:
         yield from ("", f"{title:<28} {'A':>11} {'B':>11} {'change':>11}")
     for name, (a, b) in shown.items():
-        yield f"  {printable(name, 26):<26} {a:>11{style}} {b:>11{style}} {b - a:>+11{style}}"
+        change = f"{b - a:+{style}}" if f"{b:{style}}" != f"{a:{style}}" else ""
+        yield f"  {printable(name, 26):<26} {a:>11{style}} {b:>11{style}} {change:>11}".rstrip()

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from tiletick.sim.hardware import Hardware
 from tiletick.sim.timeline import Remark, Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.analysis.bound import Bound
+from tiletick.traces.naming import cores_in_use
 from tiletick.traces.text import counted, printable
 
 BAR_WIDTH = 30
@@ -37,7 +39,7 @@ class KernelTime:
 class CoreUse:
     """All the cores of one kind. Cycles are summed over launches, and `busy` and `available` over cores too."""
 
-    present: int
+    hardware: Hardware
     used: int = 0
     available: int = 0
     busy: Counter[str] = field(default_factory=Counter)
@@ -72,7 +74,7 @@ class Summary:
         cores = {
             kind: {
                 "used": use.used,
-                "present": use.present,
+                "present": use.hardware.core_counts[kind],
                 "pipes": {
                     pipe: {"busy": round(use.share(pipe), 4), "critical": use.critical[pipe]} for pipe in use.busy
                 },
@@ -102,7 +104,7 @@ class Summary:
             return f"\x1b[{code}m{text}\x1b[0m" if color else text
 
         def bar(share: float) -> str:
-            filled = min(max(round(share * BAR_WIDTH), share > 0), BAR_WIDTH)
+            filled = min(max(round(share * BAR_WIDTH), share >= 0.005), BAR_WIDTH)
             full, empty = "━─" if color else "#."
             return f"{styled(full * filled, 36)}{styled(empty * (BAR_WIDTH - filled), 2)} {share:4.0%}"
 
@@ -115,7 +117,7 @@ class Summary:
         names = [*(pipe for use in self.cores.values() for pipe in use.busy), *(name for name, _ in links)]
         width = max((len(printable(name, 24)) for name in names), default=0)
         for kind, use in self.cores.items():
-            heading = f"{use.used} of {counted(use.present, printable(kind, 24) + ' core')}"
+            heading = printable(cores_in_use(use.hardware, kind, use.used), 60)
             lines += ["", styled(f"  {heading:<{width + BAR_WIDTH + 4}} busy  critical path", 2)]
             for pipe in use.busy:
                 critical = use.critical[pipe] / max(self.simulated_cycles, 1)
@@ -123,6 +125,9 @@ class Summary:
         if links:
             lines += ["", styled(f"  {'shared links':<{width + BAR_WIDTH + 4}} load", 2)]
             lines += [f"    {printable(name, 24):<{width}}  {bar(share)}" for name, share in links]
+        shares = ((reason, cycles / max(self.simulated_cycles, 1)) for reason, cycles in self.critical.most_common())
+        if reasons := ", ".join(f"{reason} {share:.0%}" for reason, share in shares if share >= 0.005):
+            lines += ["", f"  {styled('critical path:', 2)} {reasons}"]
         subject = f"{self.kernels[0].name}: " if len(self.kernels) > 1 else ""
         verdict = textwrap.fill(printable(subject + self.bound.sentence), TEXT_WIDTH, break_on_hyphens=False)
         return "\n".join([*lines, *self._remark_lines(), "", verdict])
@@ -194,7 +199,7 @@ def summarise(timelines: Sequence[Timeline]) -> Summary:
 def _add_cores(cores: dict[str, CoreUse], analysis: Analysis, repeats: int) -> None:
     timeline = analysis.timeline
     for kind, count in {use.unit.core: use.cores for use in analysis.pipes}.items():
-        total = cores.setdefault(kind, CoreUse(timeline.hardware.core_counts[kind]))
+        total = cores.setdefault(kind, CoreUse(timeline.hardware))
         total.used = max(total.used, count)
         total.available += repeats * count * timeline.cycles
     for unit, _, busy, _ in analysis.pipes:

@@ -3,12 +3,21 @@
 import re
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+# What makes a line of IR long, and says nothing to a reader.
+_TYPES = re.compile(
+    r" : (?:memref<(?:[^<>]|<[^<>]*>)*>|[if]\d+|bf16|index)(?:, (?:memref<(?:[^<>]|<[^<>]*>)*>|\w+))*(?=\))"
+    r"| loc\([#\"].*\)$"
+)
 
 
 def printable(text: str, width: int | None = None) -> str:
     """One line that cannot steer a terminal or break a document, cut to `width` characters."""
     text = _CONTROL.sub(lambda match: " " if match[0].isspace() else "?", text)
     return text if width is None or len(text) <= width else text[: width - 3] + "..."
+
+
+def without_types(line: str) -> str:
+    return _TYPES.sub("", line)
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -161,9 +161,12 @@ class _Explorer:
     def outcome(self) -> Outcome:
         trials, shown = self.trials, self.shown
         sightings: dict[object, list[tuple[Scalars, Finding]]] = {}
+        told: dict[object, object] = {}
         for trial in trials:
             for finding in trial.outcome.findings:
-                sightings.setdefault(finding.identity, []).append((trial.scalars, finding))
+                # Longer runs may reach more uses of the same fault.
+                words = finding.message, *(label.site for label in finding.labels[:1])
+                sightings.setdefault(told.setdefault(words, finding.identity), []).append((trial.scalars, finding))
         findings = []
         for seen in sightings.values():
             scalars, finding = next((pair for pair in seen if pair[0] == shown.scalars), seen[0])

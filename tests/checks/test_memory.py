@@ -1,6 +1,7 @@
 import pytest
 from checks.kernels import (
     GM,
+    SLICE,
     TILE,
     UB,
     WHOLE,
@@ -23,6 +24,7 @@ from checks.kernels import (
 )
 
 import tiletick
+from tiletick.sim.source import InputError
 
 TILES = [tile_of("in", "x"), tile_of("out", "y")]
 
@@ -137,3 +139,17 @@ def test_an_undefined_scalar_that_steers(use, reached):
 def test_a_misplaced_buffer_is_one_finding_however_many_ops_use_it():
     text = function(buffer("a", 16), fill("a"), barrier("V"), add("a", "a", "a"))
     assert only(text, "alignment").lines == [line_of(text, op) for op in ("pointer_cast", "vbrc", "vadd")]
+
+
+@pytest.mark.parametrize(
+    ("op", "cause"),
+    [
+        (store("t", "a", SLICE, TILE), "must be in global memory"),
+        (load("half", "t", f"memref<64xf16, {UB}>"), "needs one element type, not f32 and f16"),
+        (fill("a").replace("vbrc", "vbcr"), "did you mean `hivm.hir.vbrc`"),
+    ],
+)
+def test_slips_of_the_pen_are_refused(op, cause):
+    text = function(buffer("a", 0), buffer("half", 256, f"memref<64xf16, {UB}>"), tile_of("t", "x"), op)
+    with pytest.raises(InputError, match=cause):
+        faults(text)

@@ -153,6 +153,14 @@ def test_a_long_run_is_traced_in_part_and_says_so(blocks, tmp_path, monkeypatch,
     assert len(whole) // 3 <= len(part) <= len(whole) // 2
     assert not Counter(part) - Counter(whole)
     (launch,) = (e["name"] for e in events(cut) if e.get("cat") == "launch")
-    assert f"{len(part)} of {len(whole)} instructions are drawn: {max(blocks // 2, 1)} of {blocks} cores" in launch
+    assert f"{len(part)} of {len(whole)} instructions are drawn: {max(blocks // 2, 1)} of {blocks} core" in launch
     assert ("up to cycle" in launch) == (blocks == 1)
     assert len(caplog.messages) == 1
+
+
+def test_very_many_repeats_are_one_slice(tmp_path):
+    first, second = (kernels.simulate(grid=blocks).timelines[0] for blocks in (1, 2))
+    write_trace([first] * 30_000 + [second, first], tmp_path / "trace.json")
+    launches = [event for event in events(tmp_path / "trace.json") if event.get("cat") == "launch"]
+    assert [event["name"] for event in launches] == [first.name, "29,999 launches", second.name, first.name]
+    assert span(launches[-1])[1] == 30_001 * first.cycles + second.cycles

@@ -55,7 +55,7 @@ def test_users_text_adds_no_element_and_the_page_refers_to_nothing(tmp_path):
     awkward = replace(plain, name=kernels.AWKWARD, sources={"kernel.mlir": kernels.AWKWARD + "\ud800"})
     section = Section(kernels.AWKWARD, table([kernels.AWKWARD], [[kernels.AWKWARD]]))
     text, blobs = report(tmp_path, [awkward], sections=[section])
-    assert tags(text) == tags(report(tmp_path, [plain])[0])
+    assert tags(text) == tags(report(tmp_path, [plain], sections=[Section("", "")])[0])
     assert not any(attributes.keys() & {"src", "href"} for _, attributes in tags(text))
     assert blobs["index"]["files"][0]["text"] == kernels.AWKWARD + "\ud800"
     assert not {"img", "script"} & {tag for tag, _ in tags(blobs["index"]["sections"][0]["html"])}
@@ -131,3 +131,12 @@ def test_lines_that_never_ran_are_listed(tmp_path):
     index = report(tmp_path, kernels.simulate(text).timelines)[1]["index"]
     assert index["partial"]
     assert f"never ran: {kernels.line_of('%id]')}, {kernels.line_of('hir.load')}," in index["sections"][0]["html"]
+
+
+@pytest.mark.parametrize("sections", [[], [Section("Model", "7 tokens/s")]])
+def test_view_keeps_only_a_report_that_it_could_not_write_itself(tmp_path, capsys, sections):
+    result = kernels.simulate()
+    save_recording(Recording(result.timelines, []), tmp_path / "timeline.npz")
+    write_report(result.timelines, [], tmp_path / "report.html", sections=sections)
+    assert main(["view", str(tmp_path), "--no-open"]) == 0
+    assert capsys.readouterr().out.startswith("kept" if sections else "wrote")

@@ -71,7 +71,10 @@ class _Judge:
         self.unit = units.of_lane[lanes(timeline, segments.thread, segments.pipe)]
         self.active = segments.reason <= Reason.SCALAR
         self.by_unit = totals(self.unit[self.active], self.cycles[self.active], len(units.listed)) / timeline.cycles
-        self.labels = [unit.label for unit in units.listed]
+        begun = segments.reason != Reason.START
+        self.quoted = totals(self.unit[begun], self.cycles[begun], len(units.listed)) / timeline.cycles
+        """With each pipe's sync, as the tables have it."""
+        self.labels, self.pipes = [unit.label for unit in units.listed], [unit.pipe for unit in units.listed]
         self.top = int(self.by_unit.argmax())
         self.own = self.active & (self.unit == self.top)
         self.top_busy = pipe_use(timeline, units, busy)[self.top].share
@@ -127,13 +130,17 @@ class _Judge:
                 f"{self.share(latency):.0%} of the critical path{'' if holdup else self.most(latency)}{ending}"
             )
             return Bound("latency", label, sentence, holdup.row if holdup else self.heaviest(latency))
-        sentence = f"{label}-bound: it is {busy} and has {share:.0%} of the critical path{self.most(self.own)}{ending}"
+        pipe = self.pipes[self.top]
+        sentence = (
+            f"{pipe}-bound: {'it' if label == pipe else label} is {busy} and has {self.quoted[self.top]:.0%} of the "
+            f"critical path{self.most(self.own)}{ending}"
+        )
         return Bound("pipe", label, sentence, self.heaviest(self.own))
 
     def several_pipes(self, holdup: _Holdup | None) -> Bound:
         label = self.labels[self.top]
-        parts = dict(zip(self.labels, self.by_unit.tolist()))
-        parts |= {reason.label: self.share(self.segments.reason == reason) for reason in (Reason.SYNC, Reason.START)}
+        parts = dict(zip(self.labels, self.quoted.tolist()))
+        parts[Reason.START.label] = self.share(self.segments.reason == Reason.START)
         ranked = [(name, share) for name, share in Counter(parts).most_common(4) if share >= 0.05]
         shares = ", ".join(f"{name} {share:.0%}" for name, share in ranked or Counter(parts).most_common(1))
         if not holdup:

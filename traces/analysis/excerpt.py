@@ -9,6 +9,8 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.naming import core_noun
+from tiletick.traces.text import counted
 
 Table = TypeVar("Table", bound=tuple[Array, ...])
 
@@ -66,7 +68,7 @@ def excerpt(whole: Analysis, most: int, wanted: Sequence[int] = ()) -> Excerpt:
         handoffs=part(handoffs, np.arange(min(len(handoffs.row), most)), "row"),
     )
     drawn.bound, drawn.lines = whole.bound._replace(row=int(number[whole.bound.row])), whole.lines
-    place = f"{len(cores)} of {len(timeline.cores)} cores{span}"
+    place = f"{len(cores)} of {counted(len(timeline.cores), core_noun(timeline.hardware))}{span}"
     return Excerpt(drawn, number, f"{kept.sum():,} of {len(timeline):,} instructions are drawn: {place}")
 
 

@@ -20,7 +20,7 @@ class Transfers(NamedTuple):
     source: Array
     target: Array
     size: Array
-    """Bytes written, or read if they come from global memory: a transfer may convert or pad."""
+    """Bytes written, or read if they come from global memory or stay in one space: it may convert, pad or multicast."""
 
 
 class PathUse(NamedTuple):
@@ -84,7 +84,9 @@ def find_transfers(timeline: Timeline) -> Transfers:
     readers, source, read = side(accesses.mode == Mode.READ)
     writers, target, written = side(accesses.mode != Mode.READ)
     row, reader, writer = np.intersect1d(readers, writers, assume_unique=True, return_indices=True)
-    size = np.where(_is_global(timeline)[source[reader]], read[reader], written[writer])
+    size = np.where(
+        _is_global(timeline)[source[reader]] | (source[reader] == target[writer]), read[reader], written[writer]
+    )
     return Transfers(row, source[reader], target[writer], size)
 
 

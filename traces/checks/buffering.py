@@ -200,7 +200,7 @@ def _explain_guard(evidence: Evidence, group: BufferGroup, later: int, wait: int
     guarded = guarded[
         (evidence.site[accesses.row[guarded]] == evidence.site[later]) & (accesses.row[guarded] > waits[0])
     ]
-    guarded = guarded[np.isin(accesses.address[guarded], group.slots)]
+    guarded = guarded[_at_slot(evidence, group, guarded)]
     flag = evidence.flag[waits[np.searchsorted(waits, accesses.row[guarded]) - 1]]
     slot = group.slot_of(accesses.address[guarded])
     ids, pairs = len(np.unique(flag)), len(distinct(flag, slot)[0])
@@ -216,10 +216,17 @@ def _explain_guard(evidence: Evidence, group: BufferGroup, later: int, wait: int
             )
 
 
+def _at_slot(evidence: Evidence, group: BufferGroup, chosen: Array | slice) -> Array:
+    """Whether each access starts where a slot does."""
+    accesses, space = evidence.accesses, evidence.timeline.memories.space
+    same_space = space[accesses.memory[chosen]] == space[accesses.memory[group.accesses[0]]]
+    return np.asarray(same_space & np.isin(accesses.address[chosen], group.slots))
+
+
 def _slot_served(evidence: Evidence, group: BufferGroup, wait: int) -> int | None:
     """The slot that the setting pipe had used last, when it released this wait."""
     accesses, setter = evidence.accesses, evidence.released_by(wait)[0]
     before = evidence.accesses_of(slice(evidence.thread_rows(int(evidence.rows.thread[setter])).start, setter))
-    used = np.isin(accesses.address[before], group.slots)
+    used = _at_slot(evidence, group, before)
     used &= evidence.rows.pipe[accesses.row[before]] == evidence.rows.pipe[setter]
     return int(group.slot_of(accesses.address[before][used])[-1]) if used.any() else None

@@ -153,7 +153,7 @@ class _Blocked:
             pipe = timeline.hardware.pipes[threads.held_by[thread]]
             yield f"the queue of {pipe.name} is full ({pipe.queue} instructions), so no later set can be issued"
         if stray is not None:
-            yield f"line {evidence.line(stray)} sets {timeline.form(stray).flag}, which nothing waits for"
+            yield f"line {evidence.line(stray)} sets {timeline.form(stray).flag}, which nothing has waited for"
 
     def _stray_set(self, wait: int) -> int | None:
         """A set that was probably meant for this wait: nothing waits for it, and its flag is nearly the same."""
@@ -184,7 +184,7 @@ class _Blocked:
             return "follow each `acquire` with a `commit` and each `wait` with a `release`, as often on both sides"
         if (stray := self._stray_set(wait)) is not None:
             named = f"the set on line {evidence.line(stray)} and the wait on line {evidence.line(wait)}"
-            return f"make {named} name one flag"
+            return f"make {named} name one flag; if they are meant to differ, a set of {flag} is missing"
         if len(knot) == 1 and any(threads.block[t] != threads.block[evidence.rows.thread[wait]] for t in absent):
             if "lock" in str(flag).split():
                 return f"make every block release {flag}, on every path"

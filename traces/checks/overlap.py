@@ -78,11 +78,17 @@ def note_lost_overlap(evidence: Evidence, overlaps: Iterable[Overlap]) -> Iterat
             continue
         blamed.add(int(evidence.site[holdup.row]))
         report = overlap.to_json(evidence)
+        both = " with ".join(overlap.sides)
+        achieved = (
+            f"overlaps {both} only {overlap.share:.0%} of the time"
+            if overlap.share >= 0.005
+            else f"never overlaps {both}"
+        )
         yield Finding(
             "ping-pong",
             "note",
-            f"{overlap.name} overlaps {' with '.join(overlap.sides)} only {overlap.share:.0%} of the time: "
-            f"{report['limited_by']} idles {holdup.idles} for {holdup.cycles} of the loop's {overlap.cycles} cycles",
+            f"{overlap.name} {achieved}: {report['limited_by']} idles {holdup.idles} for {holdup.cycles} "
+            f"of the loop's {overlap.cycles} cycles",
             list(map(evidence.label, [holdup.row, *overlap.rows], ["prevents more overlap", "fills", "uses"])),
             fix=overlap.fix,
             details=report,

@@ -7,6 +7,7 @@ overlaps another, so true times would lose slices. Launches follow each other wi
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from tiletick.traces.intervals import Steps, levels, union
 
 MAX_INSTRUCTIONS = 500_000
 """That makes about 200 MB, and the viewers fail on a few times as much."""
+MAX_LAUNCHES = 20_000
 MAX_COUNTER_POINTS = 2000
 """Past this a counter shows the highest level of each stretch."""
 _OVERVIEW = "run"
@@ -51,15 +53,18 @@ def write_trace(timelines: Sequence[Timeline], path: str | Path, *, whole: bool 
 def _events(timelines: Sequence[Timeline], most: int) -> Iterator[str]:
     tracks = _Tracks()
     origin = flows = 0
-    drawn: set[Timeline] = set()
-    for timeline in timelines:
-        if timeline in drawn:  # a model repeats its kernels thousands of times
-            place, name = tracks.thread(_OVERVIEW, "launches", 0), json.dumps(timeline.name)
-            times = f'"ts":{_time(origin)},"dur":{_time(timeline.cycles)}'
+    firsts = {timeline: number for number, timeline in reversed(list(enumerate(timelines)))}
+    # A model repeats its kernels thousands of times. Where they are very many, a run of repeats is one slice.
+    together = len(timelines) > MAX_LAUNCHES
+    for _, run in groupby(enumerate(timelines), lambda pair: -1 if together and firsts[pair[1]] < pair[0] else pair[0]):
+        (number, timeline), *others = run
+        if firsts[timeline] < number:
+            cycles = timeline.cycles + sum(other.cycles for _, other in others)
+            name = json.dumps(f"{len(others) + 1:,} launches" if others else timeline.name)
+            place, times = tracks.thread(_OVERVIEW, "launches", 0), f'"ts":{_time(origin)},"dur":{_time(cycles)}'
             yield f'{{"ph":"X",{place},"name":{name},"cat":"launch",{times},"args":{{"drawn":"at its first launch"}}}}'
-            origin += timeline.cycles
+            origin += cycles
             continue
-        drawn.add(timeline)
         analysis, _, notice = excerpt(Analysis(timeline), most)
         launch = _Launch(analysis, tracks, origin)
         yield from launch.overview(notice)

@@ -18,6 +18,7 @@ from tiletick.traces.analysis import Analysis, Cause
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.usage import lane_count, lanes
 from tiletick.traces.intervals import union
+from tiletick.traces.naming import short_name
 from tiletick.traces.text import printable
 
 # Okabe and Ito's palette for colour-blind readers. Their vermilion is kept for what is wrong.
@@ -46,12 +47,12 @@ def tint(color: str, strength: float = 0.38) -> tuple[float, float, float]:
 
 
 def shown_cores(analysis: Analysis) -> list[int]:
-    """All of a few cores; of many, those of the block that the run ends with, or that is stuck."""
+    """All of a few cores; of many, those of the block that the bound blames, or that the run ends with."""
     timeline, threads = analysis.timeline, analysis.timeline.threads
     used = np.unique(threads.core[threads.core >= 0])
     if len(used) > MAX_CORES:
         ending = analysis.path.segments.thread[-1:]
-        last = timeline.rows.thread[[analysis.bound.row]] if analysis.bound.kind == "deadlock" else ending
+        last = timeline.rows.thread[[analysis.bound.row]] if analysis.bound.row >= 0 else ending
         together = np.isin(threads.block, threads.block[last]) & (threads.core >= 0)
         used = np.unique(threads.core[together]) if together.any() else used
     return list(used[:MAX_CORES].tolist())
@@ -65,9 +66,10 @@ class LanePanel:
         self.cores = shown_cores(analysis)
         self.pipes = len(self.timeline.hardware.pipes)
         self.heights: dict[int, float] = {}
+        used = set(np.unique(lanes(self.timeline, self.timeline.rows.thread, self.timeline.rows.pipe)).tolist())
         for number, core in enumerate(self.cores):
             for lane in range(core * self.pipes, (core + 1) * self.pipes):
-                if analysis.units.of_lane[lane] >= 0:
+                if lane in used or lane % self.pipes == SCALAR_PIPE:
                     self.heights[lane] = len(self.heights) + number * _CORE_GAP
         self.span = max(self.heights.values(), default=0) + 1.1
         self.legend: dict[str, Artist] = {}
@@ -181,8 +183,10 @@ class LanePanel:
             axes.text(1.045, -0.6, "busy", transform=beside, ha="right", va="bottom", size=7, color=FAINT)
         for core in self.cores:
             middle = float(np.mean([y for lane, y in self.heights.items() if lane // self.pipes == core]))
-            name = printable(timeline.cores[core], 14)
-            axes.text(-0.07, middle, name, transform=beside, rotation=90, ha="center", va="center", size=8, color=FAINT)
+            name = short_name(timeline.cores[core])
+            axes.text(
+                -0.088, middle, name, transform=beside, rotation=90, ha="center", va="center", size=8, color=FAINT
+            )
 
 
 def legend_entries(panels: Sequence[LanePanel]) -> dict[str, Artist]:
@@ -215,4 +219,4 @@ def draw_core_map(axes: Axes, analysis: Analysis, cycles: int) -> None:
         lines.append(np.ones((BINS, 3)))
     axes.imshow(np.array(lines), extent=(0, cycles, len(lines), 0), aspect="auto", interpolation="nearest")
     named = np.unique(np.linspace(0, len(cores) - 1, min(len(cores), 7)).round().astype(np.int64))
-    axes.set_yticks([middles[n] for n in named], [printable(timeline.cores[cores[n]], 12) for n in named], size=7)
+    axes.set_yticks([middles[n] for n in named], [short_name(timeline.cores[cores[n]]) for n in named], size=7)

@@ -5,28 +5,34 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from tiletick.sim.recorder import Numbering
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.figures.lanes import (
+    BINS,
     FAINT,
     INK,
     LANE,
+    MAX_SHAPES,
     SCALAR,
     LanePanel,
     draw_core_map,
     legend_entries,
     mapped_cores,
 )
+from tiletick.traces.naming import core_noun, extent
 from tiletick.traces.text import counted, printable
 
 WIDTH = 10.0
 """Inches, as are all lengths here."""
-_LEFT, _RIGHT, _LANE, _TEXT_LINE, _AXIS, _LEGEND = 0.85, 0.55, 0.27, 0.16, 0.5, 0.3
+_LEFT, _RIGHT, _LANE, _TEXT_LINE, _AXIS, _LEGEND = 0.95, 0.55, 0.27, 0.16, 0.5, 0.3
 _WRAP = 140
+_KERNEL_ROWS = 8
 
 
 class _Panel(NamedTuple):
@@ -43,7 +49,7 @@ def run_figure(timelines: Sequence[Timeline]) -> Figure:
     if not timelines:
         return _stack([_Panel("Nothing was launched", "", 0.3, lambda axes: axes.set_axis_off(), 1)])
     timeline = max(timelines, key=lambda timeline: timeline.total_cycles)
-    analysis, cycles = Analysis(timeline), _extent(timeline)
+    analysis, cycles = Analysis(timeline), _horizon(timeline)
     lanes = LanePanel(analysis)
     panels = [_launches_panel(timelines)] if len(timelines) > 1 else []
     title = "The longest, " * bool(panels) + _headline(timeline)
@@ -52,18 +58,17 @@ def run_figure(timelines: Sequence[Timeline]) -> Figure:
         first, last = stretch
         draw = partial(lanes.draw, cycles=last, origin=first)
         panels.append(_Panel("", "A stretch from the middle, enlarged.", lanes.span * _LANE, draw, last, origin=first))
-    if (used := _cores_used(timeline)) > len(lanes.cores):
+    if (used := len(set(timeline.threads.core.tolist()) - {-1})) > len(lanes.cores):
         shown = len(mapped_cores(timeline))
-        caption = (
-            f"{'All' if shown == used else f'{shown} of'} {used} cores: a line for each pipe, in the colours above."
-        )
+        part = f"{'All' if shown == used else f'{shown} of'} {counted(used, core_noun(timeline.hardware))}"
+        caption = f"{part}: a line for each pipe, in the colours above."
         height = min(0.3 + 0.07 * shown, 3.6)
         panels.append(_Panel("", caption, height, lambda axes: draw_core_map(axes, analysis, cycles), cycles))
     return _stack(panels, lambda: legend_entries([lanes]))
 
 
 def comparison_figure(runs: Sequence[tuple[str, Timeline]]) -> Figure:
-    cycles = max(_extent(timeline) for _, timeline in runs)
+    cycles = max(_horizon(timeline) for _, timeline in runs)
     drawn = [LanePanel(Analysis(timeline)) for _, timeline in runs]
     panels = [
         _Panel(
@@ -78,42 +83,44 @@ def comparison_figure(runs: Sequence[tuple[str, Timeline]]) -> Figure:
     return _stack(panels, lambda: legend_entries(drawn))
 
 
-def _extent(timeline: Timeline) -> int:
+def _horizon(timeline: Timeline) -> int:
     """A deadlock gets room to the right, to show what goes on waiting."""
     return max(round(timeline.cycles * (1.3 if timeline.rows.state.any() else 1)), 10)
-
-
-def _cores_used(timeline: Timeline) -> int:
-    return len(set(timeline.threads.core.tolist()) - {-1})
 
 
 def _headline(timeline: Timeline) -> str:
     return (
         f"{printable(timeline.name, 40)} on {printable(timeline.hardware.target, 24)}, "
-        f"{counted(_cores_used(timeline), 'core')}: {counted(timeline.total_cycles, 'cycle')}, "
+        f"{extent(timeline)}: {counted(timeline.total_cycles, 'cycle')}, "
         f"{timeline.time_us:,.2f} µs" + " (a sample is drawn)" * bool(timeline.skipped_cycles)
     )
 
 
 def _launches_panel(timelines: Sequence[Timeline]) -> _Panel:
     """A row for each of the kernels with the most time, and one for the rest."""
-    spans: dict[str, list[tuple[float, float]]] = {}
-    total = 0.0
-    for timeline in timelines:
-        spans.setdefault(timeline.name, []).append((total, timeline.time_us))
-        total += timeline.time_us
-    rows = sorted(spans.items(), key=lambda item: -sum(time for _, time in item[1]))
-    if len(rows) > 8:
-        rows[7:] = [("others", [span for _, own in rows[7:] for span in own])]
+    times = np.array([timeline.time_us for timeline in timelines])
+    numbers: Numbering[str] = Numbering()
+    kernel, ends = np.array([numbers[timeline.name] for timeline in timelines]), np.cumsum(times)
+    total, names = float(ends[-1]), list(numbers)
+    ranked = np.argsort(-np.bincount(kernel, times), kind="stable").tolist()
+    rows = [(names[number], kernel == number) for number in ranked[:_KERNEL_ROWS]]
+    if len(ranked) > _KERNEL_ROWS:
+        rows[-1] = "others", np.isin(kernel, ranked[_KERNEL_ROWS - 1 :])
 
     def draw(axes: Axes) -> None:
         beside = axes.get_yaxis_transform()
         for y, (name, own) in enumerate(rows):
             axes.axhspan(y, y + 0.42, color=LANE, linewidth=0, zorder=0)
-            edge = 0.5 if len(timelines) < 200 else 0
-            axes.broken_barh(own, (y, 0.42), facecolor=SCALAR, edgecolor="white", linewidth=edge)
-            axes.text(0, y - 0.04, printable(f"{name} x {len(own)}", 90), va="bottom", size=7, color=FAINT)
-            share = sum(time for _, time in own) / (total or 1)
+            if own.sum() <= MAX_SHAPES:
+                bars, edge = list(zip((ends - times)[own], times[own])), 0.5 if len(timelines) < 200 else 0
+                axes.broken_barh(bars, (y, 0.42), facecolor=SCALAR, edgecolor="white", linewidth=edge)
+            else:
+                edges = np.linspace(0, total, BINS + 1)
+                so_far = np.interp(edges, np.r_[0, ends], np.r_[0, np.cumsum(times * own)])
+                filled = np.diff(so_far) * BINS / (total or 1)
+                axes.stairs(y + 0.42 * (1 - filled), edges, baseline=y + 0.42, fill=True, color=SCALAR, linewidth=0)
+            axes.text(0, y - 0.04, printable(f"{name} x {own.sum():,}", 90), va="bottom", size=7, color=FAINT)
+            share = times[own].sum() / (total or 1)
             axes.text(1.045, y + 0.2, f"{share:.0%}", transform=beside, ha="right", va="center", size=8, color=INK)
         axes.set(yticks=[], ylim=(len(rows) - 0.4, -0.6))
 

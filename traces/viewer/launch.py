@@ -13,6 +13,7 @@ from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.checks.buffering import find_buffer_groups
 from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.naming import extent, short_name
 from tiletick.traces.viewer.packing import Tables
 
 
@@ -35,13 +36,23 @@ def launch_facts(analysis: Analysis, files: Files) -> dict[str, Any]:
     timeline = analysis.timeline
     hardware = timeline.hardware
     has_pipe = analysis.units.of_lane.reshape(len(timeline.cores), len(hardware.pipes)) >= 0
+    # The memory that a block's threads share is drawn for each of their cores, and recorded for the first.
+    threads, home = timeline.threads, np.arange(len(timeline.cores))
+    begun = threads.core >= 0
+    home[threads.core[begun]] = threads.core[np.searchsorted(threads.block, threads.block[begun])]
     return {
         "cycles": int(timeline.cycles),
         "skippedCycles": int(timeline.skipped_cycles),
         "bound": analysis.bound._asdict(),
         "pipes": [pipe.name for pipe in hardware.pipes],
-        "spaces": [{"name": space.name, "capacity": space.capacity} for space in hardware.spaces],
-        "cores": [{"name": name, "pipes": np.flatnonzero(has).tolist()} for name, has in zip(timeline.cores, has_pipe)],
+        "spaces": [
+            {"name": space.name, "capacity": space.capacity, "shared": space.per_block} for space in hardware.spaces
+        ],
+        "cores": [
+            {"name": name, "short": short_name(name), "pipes": np.flatnonzero(has).tolist(), "home": first}
+            for name, has, first in zip(timeline.cores, has_pipe, home.tolist())
+        ],
+        "extent": extent(timeline),
         "causes": [cause.label for cause in Cause],
         "reasons": [reason.label for reason in Reason],
         "forms": [
@@ -74,6 +85,9 @@ def launch_tables(analysis: Analysis) -> Tables:
     timeline = analysis.timeline
     rows, accesses, lives = timeline.rows, timeline.accesses, analysis.lives
     row_slot, allocation_slot = _slots(timeline)
+    # A buffer that holds all its slots has a life for each.
+    in_parts = lives.high - lives.low < np.array([a.size or 0 for a in timeline.allocations])[lives.allocation]
+    life_slot = np.where(in_parts, row_slot[lives.first_row], allocation_slot[lives.allocation])
     return {
         "rows": _columns(rows, "thread pipe kind state form iteration scalar issue start")
         | {"held": rows.end - rows.start, "latency": rows.done - rows.end, "slot": row_slot}
@@ -85,7 +99,7 @@ def launch_tables(analysis: Analysis) -> Tables:
         "stalls": analysis.stalls._asdict(),
         "path": analysis.path.segments._asdict(),
         "lives": _columns(lives, "allocation core space low high start end")
-        | {"first": lives.first_row, "last": lives.last_row, "slot": allocation_slot[lives.allocation]},
+        | {"first": lives.first_row, "last": lives.last_row, "slot": life_slot},
     }
 
 

@@ -17,7 +17,7 @@ class Section(NamedTuple):
     """Show it only with this launch. By default it is shown with all."""
     wide: bool = False
     leading: bool = False
-    """Show it before the launch's own sections."""
+    """It describes the whole run, and goes above the launch."""
 
 
 def element(tag: str, *children: object, **attributes: object) -> Markup:

@@ -29,6 +29,7 @@ MAX_INSTRUCTIONS = 2_000_000
 """A browser opens a page of this many in a few seconds."""
 _ENUMS = {"Kind": Kind, "Mode": Mode, "RowState": State, "Cause": Cause}
 """What the scripts import from enums.js, which is not a file."""
+_ADDED = ", with added sections"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 
 
@@ -37,7 +38,7 @@ def write_report(
     findings: Sequence[Finding],
     path: str | Path,
     *,
-    sections: Iterable[Section] = (),
+    sections: Sequence[Section] = (),
     sources: Mapping[str, str] | None = None,
     unchecked: Iterable[str] = (),
 ) -> None:
@@ -50,7 +51,7 @@ def write_report(
         shared.append(Section("Link load", drawing, numbers[on_array], wide=True))
     if left_out := _left_out(list(numbers), unchecked):
         shared.append(Section("Not checked", bullets(left_out)))
-    head, _, tail = _template(timelines).partition("<!-- data -->")
+    head, _, tail = _template(timelines, added=bool(sections)).partition("<!-- data -->")
     with whole_file(path) as file:
         file.write(head.encode())
         told = [_finding(finding, timelines, files) for finding in findings]
@@ -70,6 +71,12 @@ def write_report(
         }
         index["files"] = [{"name": name, "text": text} for name, text in files.numbers]
         file.write(_data_element("index", pack(index)) + tail.encode())
+
+
+def has_added_sections(report: Path) -> bool:
+    """Whether it shows what its timeline does not hold, such as a model's tables."""
+    with report.open("rb") as file:
+        return _ADDED.encode() in file.read(300)
 
 
 def _launch(timeline: Timeline, files: Files, labels: Sequence[dict[str, Any]], most: int) -> bytes:
@@ -99,7 +106,9 @@ def _data_element(name: str, blob: bytes) -> bytes:
 def _section(section: Section) -> dict[str, Any]:
     body = element("div", section.body, class_="body")
     card = element("section", element("h2", section.title), body, class_="card wide" if section.wide else "card")
-    return {"html": card, "launch": section.launch, "leading": section.leading}
+    # What describes the whole run comes first, and pictures last, so that the timeline stays on the first screen.
+    place = "overview" if section.leading else "pictures" if "<img " in body else "summary"
+    return {"html": card, "title": section.title, "launch": section.launch, "place": place}
 
 
 def _finding(finding: Finding, timelines: Sequence[Timeline], files: Files) -> dict[str, Any]:
@@ -126,13 +135,14 @@ def _has(timeline: Timeline | None, label: Label) -> bool:
     return timeline is not None and 0 <= label.row < len(timeline) and timeline.form(label.row).site == label.site
 
 
-def _template(timelines: Sequence[Timeline]) -> str:
+def _template(timelines: Sequence[Timeline], *, added: bool) -> str:
     names = list(dict.fromkeys(timeline.name for timeline in timelines))
     members = {name: json.dumps({member.name: member.value for member in enum}) for name, enum in _ENUMS.items()}
     enums = "".join(f"const {name} = {text};\n" for name, text in members.items())
     script = "".join(_modules("main.js", {"enums.js": enums}).values())
     parts = {
         "title": escape(printable(", ".join(names[:3]) or "no launch", 80)),
+        "added": _ADDED * added,
         "style": _static("style.css"),
         "script": script,
         "digest": b64encode(sha256(script.encode()).digest()).decode(),

@@ -1,7 +1,9 @@
 """The summary's own sections. To add one for every launch, write a function and list it in `launch_sections`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+
+import numpy as np
 
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
@@ -66,29 +68,28 @@ def _critical_path(analysis: Analysis, files: Files) -> Section | None:
         return None
     by_pipe = [(u.label, cycles, _colour(timeline, u.pipe)) for u, cycles in analysis.path_by_pipe.items()]
     by_reason = [(reason.label, cycles, "var(--plain)") for reason, cycles in analysis.path_by_reason.items()]
-    names = {form.site[:2]: form.name for form in sorted(timeline.forms, key=lambda form: not form.hidden)}
-    dispatching = _dispatch_by_line(analysis)
+    names = _heaviest_by_line(analysis)
     rows = []
     for cost in sorted(analysis.lines, key=lambda cost: -cost.critical)[:LISTED_LINES]:
         if cost.critical:
             place = files.place(Site(cost.file, cost.line), timeline)
-            # The dispatcher's time since the instruction before is charged to this one, which is not to blame.
-            scalar = 2 * dispatching[cost.file, cost.line] > cost.critical
-            name = f"{cost.line}: {'scalar work' if scalar else names[cost.file, cost.line]}"
+            name = f"{cost.line}: {names[cost.file, cost.line]}"
             link = element("button", name, title=name, data_file=place["file"], data_line=cost.line)
             rows.append((link, f"{cost.critical:,}", meter(cost.critical / timeline.cycles)))
     stacks = _stack(by_pipe, timeline.cycles), _stack(by_reason, timeline.cycles)
     return Section("Critical path", element("div", *stacks, table(["line", "cycles", "share"], rows)))
 
 
-def _dispatch_by_line(analysis: Analysis) -> Counter[tuple[str, int]]:
+def _heaviest_by_line(analysis: Analysis) -> dict[tuple[str, int], str]:
+    """The op that has most of each line's critical time. The dispatcher's, since the op before, is no op's fault."""
     timeline, segments = analysis.timeline, analysis.path.segments
-    own = (segments.reason == Reason.SCALAR) & (segments.row >= 0)
-    by_form = totals(timeline.rows.form[segments.row[own]], (segments.end - segments.start)[own], len(timeline.forms))
-    by_line: Counter[tuple[str, int]] = Counter()
-    for form, cycles in zip(timeline.forms, by_form.tolist()):
-        by_line[form.site[:2]] += cycles
-    return by_line
+    own = segments.row >= 0
+    key = timeline.rows.form[segments.row[own]].astype(np.int64) * 2 + (segments.reason[own] == Reason.SCALAR)
+    by_form = totals(key, (segments.end - segments.start)[own], 2 * len(timeline.forms)).reshape(-1, 2)
+    by_line: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+    for form, (cycles, dispatch) in zip(timeline.forms, by_form.tolist()):
+        by_line[form.site[:2]].update({form.name: cycles, "scalar work": dispatch})
+    return {line: ops.most_common(1)[0][0] for line, ops in by_line.items()}
 
 
 def _stack(parts: Sequence[tuple[str, int, str]], total: int) -> Markup:

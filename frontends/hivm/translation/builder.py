@@ -14,6 +14,7 @@ from tiletick.sim.dtypes import DTYPES, I1, I64, DType
 from tiletick.sim.limits import NESTING, OPERATIONS
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.spelling import nearest
 
 _ELEMENT_TYPES = {
     **{name: dtype for name, dtype in DTYPES.items() if name[0] != "u"},
@@ -190,7 +191,8 @@ class Builder:
             if self._count > OPERATIONS.value:
                 raise InputError(OPERATIONS.refusal("with its calls inlined, the kernel"))
             if operation.opaque or operation.name not in self._rules:
-                raise InputError(f"the operation {operation.name} is not known, or not modelled")
+                hint = "" if operation.name in self._rules else nearest(operation.name, self._rules)
+                raise InputError(f"the operation {operation.name} is not known, or not modelled{hint}")
             if self.is_shared and self.source.spaces.core_of(operation) not in (None, self.core):
                 results: Sequence[Value] = [self.constant(0, dtype_of(value.type)) for value in operation.results]
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tiletick.frontends.hivm.placement import CUBE
+from tiletick.frontends.hivm.placement import CUBE, is_memref
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
@@ -18,9 +18,23 @@ _POSITIONS = {
     "get_sub_block_idx": "sub_index",
     "get_sub_block_num": "sub_count",
 }
+_ONE_ELEMENT_TYPE = ("load", "store", "vadd", "vsub", "vmul", "vdiv", "vmax", "vmin")
+
+
+def _verify(operation: Operation) -> None:
+    """Slips that the dialect's verifier refuses, and that would otherwise run as something else."""
+    name = operation.name.removeprefix(HIVM)
+    types = {role: [memref_type(v) for v in operation.group(role) if is_memref(v)] for role in ("src", "dst")}
+    elements = dict.fromkeys(str(type.element) for group in types.values() for type in group)
+    if name in _ONE_ELEMENT_TYPE and len(elements) > 1:
+        raise InputError(f"{operation.name} needs one element type, not {' and '.join(elements)}; `vcast` converts")
+    role = {"load": "src", "store": "dst"}.get(name)
+    if role and any(type.space not in (None, "gm") for type in types[role]):
+        raise InputError(f"the `{role}` of {operation.name} must be in global memory; `ins` is read and `outs` written")
 
 
 def _instruction(builder: Builder, operation: Operation) -> list[Value]:
+    _verify(operation)
     names = [group.rstrip("?*") for group in DEFINITIONS[operation.name].operands]
     for name in operation.operands.keys() - names:
         raise InputError(f"the operand {name} of {operation.name} is not modelled")

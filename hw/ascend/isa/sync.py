@@ -27,7 +27,8 @@ _ALL_RELEASE_ID, _ALL_GATHER_ID = 11, 10
 def pipe_named(name: str, *, allow_all: bool = False) -> str:
     pipe = "MTE2" if name.startswith("VIRTUAL_PIPE_MTE2") else name.removeprefix("PIPE_")
     if pipe not in (*PIPES[CUBE], *PIPES[VECTOR]) and not (allow_all and pipe == "ALL"):
-        raise InputError(f"{name} is not a pipe that this op can name on A2/A3")
+        known = ", ".join(f"PIPE_{pipe}" for pipe in dict.fromkeys((*PIPES[VECTOR], *PIPES[CUBE])))
+        raise InputError(f"{name} is not a pipe that this op can name on A2/A3; those are {known}")
     return pipe
 
 

@@ -11,6 +11,7 @@ from tiletick.sim.source import InputError, Site
 from tiletick.traces.file import load_recording
 from tiletick.traces.text import printable
 from tiletick.traces.viewer import write_report
+from tiletick.traces.viewer.page import has_added_sections
 
 EXAMPLES = """examples:
   tiletick view out/timeline.npz
@@ -36,9 +37,13 @@ def run(arguments: argparse.Namespace) -> int:
     report = arguments.output or timeline.with_name("report.html")
     if report.resolve() == timeline.resolve():
         raise InputError("is the timeline itself; give the report another name with -o", Site(str(report)))
-    result = check(timeline)
-    write_report(result.timelines, result.findings, report)
-    print(printable(f"wrote {report}"), flush=True)
+    of_this_run = not arguments.output and report.is_file() and report.stat().st_mtime >= timeline.stat().st_mtime
+    if of_this_run and has_added_sections(report):
+        print(printable(f"kept {report}, which has sections that only the run could write"), flush=True)
+    else:
+        result = check(timeline)
+        write_report(result.timelines, result.findings, report)
+        print(printable(f"wrote {report}"), flush=True)
     if not arguments.no_open and not webbrowser.open(report.resolve().as_uri()):
         print("found no browser to open it with; the file needs nothing else, so it can be copied anywhere")
     return 0

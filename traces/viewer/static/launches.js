@@ -62,9 +62,12 @@ export function setUpLaunches() {
   const redraw = oncePerFrame(() => {
     const painter = new Painter(strip, strip.parentElement.clientWidth, strip.parentElement.clientHeight);
     const x = (position) => (edges[position] / edges.at(-1)) * painter.width;
+    let reached = -1;
     order.forEach((launch, position) => {
+      if (x(position + 1) < reached + 0.5 && !faulty.has(launch)) return; // a model may have a million
+      reached = x(position + 1);
       const [left, width, { name }] = [x(position), x(position + 1) - x(position), launches[launch]];
-      painter.box(left, 0, width > 3 ? width - 1 : width, painter.height - 5, slotColour(names.get(name)));
+      painter.box(left, 0, width > 3 ? width - 1 : Math.max(width, 0.5), painter.height - 5, slotColour(names.get(name)));
       if (width > 24) painter.text(`${faulty.has(launch) ? "✕ " : ""}${name}`, left + 4, 10, "ink", width - 8);
       if (faulty.has(launch)) painter.box(left, 0, Math.max(width - 1, 2), 3, "error");
     });

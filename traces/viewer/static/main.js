@@ -22,7 +22,7 @@ async function openReport() {
     const longest = launches.reduce((best, launch, i) => (launch.timeUs > launches[best].timeUs ? i : best), 0);
     await openLaunch(error?.launch ?? order.indexOf(longest));
   } else update({ position: -1, launch: null });
-  if (error) await openFinding(error);
+  if (error) await openFinding(error).then(() => byId("screen").scrollIntoView());
   document.body.dataset.ready = "";
 }
 

@@ -12,9 +12,10 @@ function spacesOf(launch, core) {
   const { lives } = launch;
   const buffers = new Map();
   for (let life = 0; life < lives.core.length; life++) {
-    if (lives.core[life] !== core.number) continue;
-    if (!buffers.has(lives.allocation[life])) buffers.set(lives.allocation[life], []);
-    buffers.get(lives.allocation[life]).push(life);
+    if (lives.core[life] !== (launch.spaces[lives.space[life]].shared ? core.home : core.number)) continue;
+    const key = `${lives.space[life]} ${lives.low[life]} ${lives.high[life]}`;
+    if (!buffers.has(key)) buffers.set(key, []);
+    buffers.get(key).push(life);
   }
   const spaces = launch.spaces.map((space) => ({ ...space, used: 1, buffers: [] }));
   for (const ids of buffers.values()) {
@@ -45,7 +46,7 @@ function drawMemory() {
   const { lives, rows } = launch;
   const colourOf = (life) =>
     state.colouring === "slot" ? slotColour(lives.slot[life]) : pipeColour(rows.pipe[lives.first[life]]);
-  const nameOf = (life) => launch.allocations[lives.allocation[life]].name;
+  const nameOf = (life) => launch.allocations[lives.allocation[life]].name.replace(/^the /, "");
   for (const tick of painter.ticks()) painter.box(Math.round(painter.x(tick)), 0, 1, painter.height, "band");
   for (const { buffers, y } of bands) {
     for (const { low, high, series } of buffers) {

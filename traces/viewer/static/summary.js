@@ -8,17 +8,25 @@ import { sourceLines } from "./source.js";
 import { selectLine, selectRow, state, watch, zoomToRows } from "./state.js";
 
 const LISTED_SLOTS = 4;
+const CARD_PLACES = ["overview", "summary", "pictures"];
+const shownCards = {};
 
 function showSummary() {
   const { launch, report, position } = state;
   const shared = report.sections.filter((s) => s.launch === null || report.order[s.launch] === report.order[position]);
-  // markup.py has escaped all the text in these.
-  const sections = [...(launch?.sections ?? []), ...shared].sort((a, b) => b.leading - a.leading);
-  byId("summary").innerHTML = sections.map(({ html }) => html).join("");
+  const sections = [...(launch?.sections ?? []), ...shared];
+  for (const id of CARD_PLACES) {
+    const html = sections.flatMap(({ place, html }) => (place === id ? [html] : [])).join("");
+    // markup.py has escaped all the text in these.
+    if (html !== shownCards[id]) byId(id).innerHTML = shownCards[id] = html;
+  }
+  const jump = ({ title }, i) =>
+    make("button", { onclick: () => byId("pictures").children[i].scrollIntoView() }, `${title} ↓`);
+  byId("jumps").replaceChildren(...sections.filter(({ place }) => place === "pictures").map(jump));
   if (!launch) return (byId("name").textContent = "Nothing was launched");
 
   const { name, target, timeUs, exact } = report.launches[report.order[position]];
-  const size = launch.excerpt || `${counted(launch.length, "instruction")} · ${counted(launch.cores.length, "core")}`;
+  const size = launch.excerpt || `${counted(launch.length, "instruction")} · ${launch.extent}`;
   const rest = [microseconds(timeUs), size];
   if (launch.skippedCycles) rest.push(`a sample of the blocks is drawn, ${counted(launch.cycles, "cycle")} long`);
   else if (!exact) rest.push("with shortcuts");
@@ -74,9 +82,9 @@ export function setUpSummary() {
     ["from"],
     () => (byId("range").value = `${number(state.from)} to ${number(Math.min(state.to, state.launch.cycles))}`),
   );
-  byId("summary").onclick = (event) => {
+  byId("overview").onclick = byId("summary").onclick = (event) => {
     const { launch, file, line } = event.target.closest("button")?.dataset ?? {};
-    if (launch) openLaunch(Number(launch)).then(() => byId("charts").scrollIntoView({ block: "nearest" }));
+    if (launch) openLaunch(Number(launch)).then(() => byId("screen").scrollIntoView());
     else if (line) selectLine({ file: Number(file), line: Number(line) });
   };
 }

@@ -207,7 +207,7 @@ function drawNames(painter, cores, lanes) {
     const top = scrolled(coreTops[core.number]);
     painter.box(0, top, GUTTER, coreTops[core.number + 1] - coreTops[core.number], "panel");
     painter.box(0, top, GUTTER, isOpen(core) ? HEADING : 1, isOpen(core) ? "band" : "rule");
-    painter.text(`${isOpen(core) ? "▾" : "▸"} ${core.name}`, 7, top + HEADING / 2 + 1, "text", GUTTER - 10);
+    painter.text(`${isOpen(core) ? "▾" : "▸"} ${core.short}`, 7, top + HEADING / 2 + 1, "text", GUTTER - 10);
   }
   for (const lane of lanes) {
     const { y, height } = band(lane);
