@@ -4,13 +4,12 @@ import importlib
 import sys
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
-from tiletick.frontends.triton.jit import compile_kernel, jit
-from tiletick.frontends.triton.language import MODULES
+from tiletick.frontends.triton.jit import compile_kernel
 from tiletick.frontends.triton.language.types import OF_ELEMENT
+from tiletick.frontends.triton.serving import package
 from tiletick.sim.dtypes import dtype_named
 from tiletick.sim.launch import Buffer
 from tiletick.sim.source import Site
@@ -22,9 +21,7 @@ FOLDER = Path(__file__).parent / "triton_language"
 
 @cache
 def table(name):
-    triton = ModuleType("triton")
-    vars(triton).update(jit=jit, language=MODULES["triton.language"], experimental=MODULES["triton.experimental"])
-    served = {**MODULES, "triton": triton}
+    served = package()
     displaced = {each: sys.modules[each] for each in served if each in sys.modules}
     sys.modules.update(served)
     sys.path.insert(0, str(FOLDER))

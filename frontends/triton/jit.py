@@ -54,13 +54,21 @@ class JITFunction:
             for number, (name, each) in enumerate(self.signature.parameters.items())
         ]
         self.constexprs = [each.num for each in self.params if each.is_constexpr]
-        self.tuned: set[str] = set()
-        """The parameters among whose values an autotuner chooses."""
+        self.tuned: frozenset[str] = frozenset()
+        """The parameters whose values an autotuner has chosen for the next launch."""
         self.compiled: dict[Hashable, Compiled] = {}
 
     @property
     def src(self) -> str:
         return self.source.text
+
+    @src.setter
+    def src(self, text: str) -> None:
+        """Test suites make kernels from a template this way."""
+        self.source, self.compiled = Source(self.fn, text), {}
+
+    def _unsafe_update_src(self, text: str) -> None:
+        self.src = text
 
     @property
     def cache_key(self) -> str:

@@ -13,11 +13,12 @@ from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View, layout
-from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.program import Op, Value
 from tiletick.sim.protocols import Runner
 from tiletick.sim.scalars import converter
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import Recipe, TileLaunch, TileProgram
+from tiletick.sim.tiles.ssa import with_own_ops
 from tiletick.sim.tiles.tidy import tidy
 
 Grid = tuple[int, int, int]
@@ -91,6 +92,7 @@ class OwnRoute:
             function.tuned,
             _caller(source.file),
         )
+        function.tuned = frozenset()
         return TileKernel(recipe.compile({}), options, recipe)
 
     def _program(self, function: JITFunction, arguments: Arguments, changes: Mapping[str, int]) -> TileProgram:
@@ -111,22 +113,12 @@ def _caller(file: str) -> Site | None:
 
 def _with_ones(program: TileProgram, ones: frozenset[int]) -> TileProgram:
     """A copy in which the arguments at these positions are the constant 1, of their own type. They are still passed."""
-    body = _copy(program.body)
+    body = with_own_ops(program.body)
     entry = body.entry
     site = entry.ops[0].site if entry.ops else Site("")
     entry.ops[:0] = [Op("constant", site, (), [entry.arguments[position]], {"value": 1}) for position in sorted(ones)]
     entry.arguments = [Value(v.type, v.name) if n in ones else v for n, v in enumerate(entry.arguments)]
     return replace(program, body=tidy(body))
-
-
-def _copy(region: Region) -> Region:
-    """New ops, on the same values."""
-    return Region(
-        [
-            Block(list(block.arguments), [replace(op, regions=list(map(_copy, op.regions))) for op in block.ops])
-            for block in region.blocks
-        ]
-    )
 
 
 def fitted(value: View | float, parameter: Value) -> View | int | float:

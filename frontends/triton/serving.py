@@ -77,6 +77,7 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
         "triton.errors": errors,
         "triton.knobs": _knobs(),
         "triton.runtime": {name: each for name, each in runtime.items() if name != "jit"},
+        "triton.runtime._allocation": {"NullAllocator": object, "set_allocator": set_allocator},
         "triton.runtime.autotuner": tuning,
         # Scripts take `driver` both for this module and for the object in it.
         "triton.runtime.driver": {"driver": driver, "active": driver},
@@ -89,7 +90,7 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
     }
 
 
-def _package() -> dict[str, ModuleType]:
+def package() -> dict[str, ModuleType]:
     modules: dict[str, ModuleType] = dict(MODULES)
     for name, contents in _host_modules().items():
         modules[name] = ModuleType(name)
@@ -113,7 +114,7 @@ def is_served(name: str) -> bool:
 @contextmanager
 def serving(session: Session) -> Iterator[None]:
     displaced = {name: sys.modules.pop(name) for name in list(sys.modules) if is_served(name)}
-    sys.modules.update(_package())
+    sys.modules.update(package())
     try:
         with active(session), torch_on_the_simulator():
             yield

@@ -121,6 +121,16 @@ def clone_block(block: Block, renaming: Renaming) -> Block:
     return Block(fresh(block.arguments, renaming), [clone(op, renaming) for op in block.ops])
 
 
+def with_own_ops(region: Region) -> Region:
+    """A copy on the same values, in the same order, which a pass may edit without changing the original."""
+    blocks = {block: Block(list(block.arguments)) for block in region.blocks}
+    for old, new in blocks.items():
+        for op in old.ops:
+            regions, successors = [*map(with_own_ops, op.regions)], [blocks[block] for block in op.successors]
+            new.ops.append(Op(op.name, op.site, op.operands, op.results, op.attributes, op.roles, regions, successors))
+    return Region(list(blocks.values()))
+
+
 class Nesting:
     """Where each op is: its block, its span in program order, and the ops round each block, outermost first."""
 

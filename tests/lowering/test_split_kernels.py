@@ -7,6 +7,7 @@ from statistics import median
 
 import numpy as np
 import pytest
+from triton_host.scripts import passes
 
 import tiletick
 
@@ -60,3 +61,19 @@ def test_the_corpus_is_right_and_about_as_fast_as_the_vendors(shared, tmp_path):
         errors.append(abs(result.cycles / vendor.cycles - 1))
     assert len(errors) == 20
     assert median(errors) < 0.2
+
+
+def test_both_vector_cores_see_what_the_first_stored(tmp_path):
+    body = """
+        @triton.jit
+        def halves(a, scratch, out):
+            at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            tl.store(scratch + at, tl.dot(tl.load(a + at), tl.load(a + at)))
+            own = tl.sub_vec_id() * 128 + tl.arange(0, 128)
+            tl.store(out + own, tl.load(scratch + own) + 1)
+
+        a, scratch, out = np.random.default_rng(0).integers(0, 4, (3, 16, 16)).astype("f4")
+        halves[(1,)](a, scratch, out)
+        assert (out == a @ a + 1).all()
+    """
+    passes(tmp_path, body)

@@ -3,6 +3,7 @@
 from triton_host.scripts import faults, passes, write
 
 import tiletick
+from tiletick.plugins import Plugins
 
 CONFIGS = "configs = [triton.Config({'BLOCK': size}) for size in (16, 1024, 1 << 17)]\n"
 GRID = "x, y, out = np.ones((3, 4096), 'f4'); grid = lambda meta: (triton.cdiv(meta['n'], meta['BLOCK']),)\n"
@@ -94,3 +95,68 @@ def test_the_device_is_the_target_and_warmup_launches_nothing(tmp_path):
         assert (out == x + y).all()
     """
     assert len(passes(tmp_path, body, target="Ascend910B3").timelines) == 1
+
+
+def test_autotune_without_configs_finds_the_tiles(tmp_path):
+    body = """
+        from triton.runtime.libentry import libentry
+
+        @triton.autotune(configs=[], key=["n"])
+        @libentry()
+        @triton.jit
+        def double(x, n, SHARE: tl.constexpr, TILE: tl.constexpr):
+            tiles = SHARE // TILE
+            for tile in range(tiles):
+                i = tl.program_id(0) * SHARE + tile * TILE + tl.arange(0, TILE)
+                tl.store(x + i, tl.load(x + i, mask=i < n) * 2, mask=i < n)
+
+        x = np.ones(300_000, "f4")
+        double[lambda meta: (triton.cdiv(len(x), meta["SHARE"]),)](x, len(x))
+        best = double.best_config.kwargs
+        assert (x == 2).all() and best["SHARE"] == 8192 >= best["TILE"] >= 1024, best
+    """
+    passes(tmp_path, body)
+
+
+def test_a_size_that_must_cover_an_axis_is_not_guessed(tmp_path):
+    result = tiletick.simulate(write(tmp_path, "triton.autotune([], ['n'])(add)[(1,)](x, y, out, 100)"))
+    assert ["BLOCK" in finding.message for finding in faults(result)] == [True]
+
+
+def test_a_project_may_derive_its_own_tuner(tmp_path):
+    body = """
+class Slowest(triton.runtime.Autotuner):
+    def run(self, *args, **kwargs):
+        self.nargs = dict(zip(self.arg_names, args))
+        chosen = max(self.prune_configs(kwargs), key=lambda config: self._bench(*args, config=config, **kwargs))
+        assert not out.any()
+        return self.fn.run(*args, **kwargs, **chosen.all_kwargs())
+
+out[:] = 0
+Slowest(add, add.arg_names, configs[:2], ["n"], None, None)[grid](x, y, out, 4096)
+assert (out == 2).all() and isinstance(add, triton.runtime.jit.JITFunction)
+"""
+    (timeline,) = passes(tmp_path, CONFIGS + GRID + body).timelines
+    assert timeline.cycles == passes(tmp_path, CONFIGS + GRID + "add[grid](x, y, out, 4096, 16)").cycles
+
+
+def test_configs_that_lower_alike_are_timed_once(tmp_path, monkeypatch):
+    target = type(Plugins().target("Ascend910B1"))
+    simulate, launches = target.simulate, []
+    monkeypatch.setattr(target, "simulate", lambda *given: launches.append(given) or simulate(*given))
+    body = """
+        configs = [triton.Config({"BLOCK": size}, num_warps=warps) for size in (128, 1 << 17) for warps in (1, 2, 4)]
+        triton.autotune(configs, ["n"])(add)[(1,)](x, y, out, 100)
+    """
+    passes(tmp_path, body)
+    assert len(launches) == 2  # one trial and the launch; what overflows is not simulated at all
+
+
+def test_a_kernel_made_from_a_template(tmp_path):
+    body = """
+        add[(2,)](x, y, out, 100, 64)
+        add.src = add.src.replace(") + tl.load", ") - tl.load")
+        add[(2,)](x, y, out, 100, 64)
+        assert (out == x - y).all()
+    """
+    passes(tmp_path, body)

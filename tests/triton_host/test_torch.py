@@ -51,13 +51,36 @@ def test_tensors_behave_as_on_a_device(tmp_path, device):
 
 @pytest.mark.torch
 def test_torch_npu_may_come_first(tmp_path):
-    body = "import torch_npu, torch\nadd[(2,)](*torch.ones(3, 100).npu(), 100, 64)\ntorch_npu.npu_rms_norm"
+    body = "import torch_npu, torch\nadd[(2,)](*torch.ones(3, 100).npu(), 100, 64)\ntorch_npu.npu_moe_init_routing"
     done = command("run", write(tmp_path, body))
     assert done.returncode == 2
-    assert "`torch_npu.npu_rms_norm` is not supported" in done.stderr
+    assert "`torch_npu.npu_moe_init_routing` is not supported" in done.stderr
 
 
 def test_missing_torch_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(tiletick.InputError, match=r"tiletick\[torch\]"):
         tiletick.simulate(write(tmp_path, "import torch"))
+
+
+@pytest.mark.torch
+def test_reference_operators_and_the_profiler(tmp_path):
+    body = """
+        import torch, torch_npu
+        from torch.nn import functional
+        q, k, v = torch.randn(3, 2, 4, 8, 16, device="npu")
+        later = torch.ones(8, 8, dtype=torch.bool).triu(1).npu()
+        expected = functional.scaled_dot_product_attention(q, k[:, :2], v[:, :2], is_causal=True, enable_gqa=True)
+        for mode, mask in ((0, later), (2, torch.ones(2048, 2048))):
+            turned = [x.transpose(1, 2) for x in (q, k[:, :2], v[:, :2])]
+            got = torch_npu.npu_fusion_attention(*turned, 4, "BSND", atten_mask=mask, scale=0.25, sparse_mode=mode)
+            torch.testing.assert_close(got[0].transpose(1, 2), expected)
+        weight = v[0, 0, 0]
+        normed = functional.rms_norm(q + k, [16], weight, 1e-6)
+        torch.testing.assert_close(torch_npu.npu_add_rms_norm(q, k, weight)[0], normed)
+        torch.testing.assert_close(torch_npu.npu_swiglu(q), functional.silu(q[..., :8]) * q[..., 8:])
+        with torch_npu.profiler.profile(activities=[torch_npu.profiler.ProfilerActivity.NPU]) as profile:
+            add[(2,)](x, y, out, 100, 64)
+            profile.step()
+    """
+    passes(tmp_path, body)

@@ -3,6 +3,7 @@
 import numpy as np
 import triton
 import triton.experimental.tle.language as tle
+import triton.extension.buffer.language as bl
 import triton.language as tl
 import triton.language.extra.cann.extension as al
 from kernels_common import floats, integers, recorder
@@ -154,3 +155,20 @@ def gpu_pipe_with_two_readers(out, x):
         (produce, (ring.writer(), x)),
     ]
     tl.store(out + 32, tle.gpu.warp_specialize(partitions, [4, 4], [64, 64]))
+
+
+@case(N, X, expected=(~N + np.ceil(X / np.float32(0.3)) + ((N > 2) | (X > 0))).astype("f4"))
+@triton.jit
+def ascend_dialect(out, n, x):
+    at = tl.arange(0, 64)
+    whole, real = tl.load(n + at), tl.load(x + at)
+    tl.store(out + at, tl.ceil(not whole) + tl.cdiv(real, 0.3) + ((whole > 2) + (real > 0)))
+
+
+@case(M, expected=np.where(np.arange(128).reshape(8, 16) == 35, 7, M + 1)[:4])
+@triton.jit
+def buffer_language(out, x):
+    buffer = bl.alloc(tl.float32, [8, 16], al.ascend_address_space.UB)
+    bl.to_buffer(tl.load(x + grid_of(8, 16)) + 1, bind_buffer=buffer)
+    top = buffer.subview([0, 0], [4, 16], [1, 1]).to_tensor()
+    tl.store(out + grid_of(4, 16), tl.extra.ascend.libdevice.set_element(top, tl.arange(2, 4), 7.0))

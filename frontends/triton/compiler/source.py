@@ -16,11 +16,15 @@ MISSING = object()
 
 
 class Source:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], text: str | None = None) -> None:
+        """`text` replaces the function's own, from `def` on."""
         self.function = function
         self.file = function.__code__.co_filename
         self.file_text = "".join(linecache.getlines(self.file, function.__globals__))
         self._cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        if text is not None:
+            self._lines = text, self.tree.lineno
+            del self.tree
 
     @cached_property
     def _lines(self) -> tuple[str, int]:

@@ -125,7 +125,6 @@ class Autotuner(Wrapper):
         super().__init__(fn)
         self._finds_tiles = not configs
         self.configs = list(configs or [Config({})])
-        self.kernel.tuned |= self.supplied() if len(self.configs) > 1 else set()
         self.keys = list(key.values() if isinstance(key, Mapping) else key)
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
         self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
@@ -156,6 +155,7 @@ class Autotuner(Wrapper):
             config = self.cache[key] = self._tune(args, {**kwargs, "grid": grid}, unset)
             self.pre_hook({**named, **config.all_kwargs()}, reset_only=True)
         self.best_config = config
+        self.kernel.tuned = frozenset(config.kwargs if len(self.configs) > 1 or unset else ())
         return self._configured(config, args, kwargs)
 
     def _unset(self, named: Named) -> list[str]:
@@ -195,7 +195,6 @@ class Autotuner(Wrapper):
     def _tilings(self, args: Sequence[Any], kwargs: Named, unset: Sequence[str]) -> Iterator[Config]:
         from tiletick.frontends.triton.host.autotiling import tilings
 
-        self.kernel.tuned.update(unset)
         sizes = tilings(self.kernel, unset, kwargs["grid"], self._named(args, kwargs))
         return (Config(each, num_stages=2) for each in sizes)
 

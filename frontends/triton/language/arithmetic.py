@@ -83,7 +83,9 @@ def _binary(name: str, x: Any, y: Any, dividing: bool = False) -> tensor:
 def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     if is_pointer(x) or is_pointer(y):
         return _moved(x, index(y)) if is_pointer(x) else _moved(y, index(x))
-    return _binary("add", x, y)
+    a, b = promoted(x, y)
+    # True + True wraps to False on a GPU. It stays True in Triton-Ascend, Triton's interpreter and torch.
+    return tensor(builder().binary("or" if a.dtype is I1 else "add", a, b))
 
 
 def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:

@@ -16,18 +16,9 @@ from tiletick.sim.dtypes import I64
 from tiletick.sim.tiles.builder import Expr, Shape
 
 __all__ = [
-    *(
-        "CORE",
-        "PIPE",
-        "ascend_address_space",
-        "compile_hint",
-        "extract_slice",
-        "gather_out_to_ub",
-        "get_element",
-        "index_put",
-    ),
-    *("index_select_simd", "insert_slice", "multibuffer", "parallel", "scatter_ub_to_out", "scope", "sub_vec_id"),
-    *("sub_vec_num", "sync_block_all", "sync_block_set", "sync_block_wait"),
+    *("CORE", "PIPE", "ascend_address_space", "compile_hint", "extract_slice", "gather_out_to_ub", "get_element"),
+    *("index_put", "index_select_simd", "insert_slice", "multibuffer", "parallel", "scatter_ub_to_out", "scope"),
+    *("sub_vec_id", "sub_vec_num", "sync_block_all", "sync_block_set", "sync_block_wait"),
 ]
 
 PIPE: Any = Enum("PIPE", {f"PIPE_{name}": name for name in ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL")})  # type: ignore[misc]

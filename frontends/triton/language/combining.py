@@ -53,7 +53,7 @@ class Lanewise:
         return [builder().broadcast(x, shape) for x in _replay(self.block, dict(zip(self.block.arguments, tiles)))]
 
 
-def _replay(block: Block, known: dict[Value, Expr]) -> list[Expr]:
+def _replay(block: Block, known: dict[Value, Expr], in_branch: bool = False) -> list[Expr]:
     b = builder()
     for op in block.ops:
         operands = [known[value] if value in known else Expr(b, value) for value in op.operands]
@@ -64,8 +64,10 @@ def _replay(block: Block, known: dict[Value, Expr]) -> list[Expr]:
         elif op.name in SCALAR_OPS:
             results = [b.lanewise(op.name, *operands, dtype=op.results[0].dtype, **op.attributes)]
         elif op.name == "if":
-            arms = [_replay(region.entry, known) for region in op.regions]
+            arms = [_replay(region.entry, known, True) for region in op.regions]
             results = [b.where(operands[0], *pair) for pair in zip(*arms)]
+        elif op.name == "assert" and not in_branch:
+            results = b.emit("assert", operands, **op.attributes)
         else:
             raise unsupported(f"`{op.name}` in a function that is applied lane by lane").at(op.site)
         known.update(zip(op.results, results))

@@ -195,11 +195,15 @@ def _fewest_edges(block: Block, steps: Sequence[Step], needs: Sequence[dict[tupl
             ordered = sorted(needs[index].items(), key=lambda need: (need[0][0] == need[0][1], -need[1]))
             for (source, target), time in ordered:
                 if time // count == -run and knows[target][source] < time + run * count:
+                    # The scalar pipe issues the wait itself, so its latest set costs no overlap, and needs no priming.
+                    time = index - 1 if source == "S" else time
                     chosen[index].append((source, target, time))
                     wait(source, target, time + run * count)
             history.append(dict(knows))
     return [
-        Edge(block, source, target, steps[time % count], step, -(time // count))
+        Edge(block, source, target, step, step, 0, adjacent=True)
+        if source == "S"
+        else Edge(block, source, target, steps[time % count], step, -(time // count))
         for step, waits in zip(steps, chosen)
         for source, target, time in waits
     ]

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from tiletick.sim.program import Block, Op, Region, TileType, Value
+from tiletick.sim.program import Op, Region, TileType, Value
 from tiletick.sim.tiles.addresses.arithmetic import Code, Index
 from tiletick.sim.tiles.addresses.blocks import BLOCK_OPS, BlockAccess, Lookup, Step
 from tiletick.sim.tiles.addresses.forms import Bound, Form, Forms, Lane
 from tiletick.sim.tiles.addresses.shifts import carry_shifts
 from tiletick.sim.tiles.program import TileProgram
+from tiletick.sim.tiles.ssa import with_own_ops
 from tiletick.sim.tiles.tidy import tidy
 
 __all__ = ["BLOCK_OPS", "BlockAccess", "Code", "Index", "Lookup", "Step", "block_accesses", "recognise"]
@@ -32,24 +33,14 @@ def recognise(program: TileProgram) -> dict[Op, BlockAccess]:
     return _Rewriter(program).accesses
 
 
-def _copied(region: Region, originals: dict[Op, Op]) -> Region:
-    blocks = {block: Block(list(block.arguments)) for block in region.blocks}
-    for old, new in blocks.items():
-        for op in old.ops:
-            regions = [_copied(inner, originals) for inner in op.regions]
-            new.ops.append(replace(op, regions=regions, successors=[blocks[block] for block in op.successors]))
-            originals[new.ops[-1]] = op
-    return Region(list(blocks.values()))
-
-
 class _Rewriter:
     def __init__(self, program: TileProgram) -> None:
-        self._originals: dict[Op, Op] = {}
         self._code = Code()
         self._forms = Forms(self._code)
         self._advances: dict[Value, Op] = {}
         self.accesses: dict[Op, BlockAccess] = {}
-        self.body = _copied(program.body, self._originals)
+        self.body = with_own_ops(program.body)
+        self._originals = dict(zip(self.body.walk(), program.body.walk()))
         carry_shifts(self.body)
         self._region(self.body)
 

@@ -14,6 +14,7 @@ from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
 from tiletick.sim.program import Op, Region
 from tiletick.sim.tiles.addresses import block_accesses, recognise
 from tiletick.sim.tiles.program import TileProgram
+from tiletick.sim.tiles.ssa import makers_of
 
 __all__ = ["on_cube", "select", "without_staging"]
 
@@ -29,7 +30,7 @@ def select(program: TileProgram, core: str, *, tight: bool = False) -> Region:
 def on_cube(program: TileProgram) -> Callable[[Op], bool]:
     """Tells whether a cube core can do a load, store or atomic of the program's by itself."""
     accesses = recognise(program)
-    makers = {op.results[0]: op for op in program.body.walk() if len(op.results) == 1}
+    makers = makers_of(program.body)
 
     def is_zero(op: Op | None) -> bool:
         if op and op.name == "broadcast":

@@ -1,8 +1,7 @@
 """Which tiles are still needed after each op of a tile program."""
 
-from collections import defaultdict
-
 from tiletick.sim.program import Op, Region, Value
+from tiletick.sim.tiles.ssa import LOOPS, makers_of, users_of
 
 Tiles = frozenset[Value]
 
@@ -12,12 +11,7 @@ class Lifetimes:
         self.after: dict[Op, Tiles] = {}
         self.captured: dict[Op, Tiles] = {}
         """The tiles from outside that an op's regions use."""
-        self.users: dict[Value, list[Op]] = defaultdict(list)
-        self.makers: dict[Value, Op] = {}
-        for op in body.walk():
-            self.makers.update(dict.fromkeys(op.results, op))
-            for value in op.operands:
-                self.users[value].append(op)
+        self.users, self.makers = users_of(body), makers_of(body)
         self._capture(body)
         self._region(body, frozenset())
 
@@ -35,5 +29,5 @@ class Lifetimes:
             live = live.difference(op.results)
             for inner in op.regions:
                 # The next iteration needs again whatever this one took from outside.
-                self._region(inner, live | self.captured[op] if op.name in ("for", "while") else live)
+                self._region(inner, live | self.captured[op] if op.name in LOOPS else live)
             live = live.union(self.captured[op], (value for value in op.operands if value.shape))
