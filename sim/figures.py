@@ -8,7 +8,6 @@ bandwidth = { value = 800, unit = "GB/s", basis = "measured", source = "our own 
 latency = 300               # a bare value overrides the figure that is inherited
 """
 
-import difflib
 import os
 import re
 import tomllib
@@ -20,6 +19,7 @@ from typing import Any, NamedTuple
 
 from tiletick.sim.limits import FILE_SIZE, NESTING
 from tiletick.sim.source import InputError, Site, decode, read_bytes
+from tiletick.sim.spelling import nearest
 from tiletick.sim.stored import Stored, require_shallow
 
 FORMAT = 1
@@ -28,8 +28,8 @@ _TARGET_SIZE = FILE_SIZE.part(512)
 _SIZES = ("capacity", "bytes")
 _LARGEST_SIZE, _LARGEST_OTHER = 1 << 44, 1 << 20
 _LEAST_RATE = 1e-3
-_GROWTH = 1024
-"""A size, count or time may be this many times the figure that it replaces. Rates cost no memory, so may be more."""
+_GROWTH = 64
+"""A size, count or time may be this many times the figure that it replaces, or 65,536. Rates cost no memory."""
 
 _parse = lru_cache(maxsize=32)(tomllib.loads)  # parsing a target takes longer than simulating a small kernel
 
@@ -121,8 +121,9 @@ def _entries(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 def _figure(key: str, entry: Any, inherited: Mapping[str, Figure], sources: Mapping[str, Any]) -> Figure:
     if inherited and key not in inherited:
-        near = difflib.get_close_matches(key, inherited, 1)
-        raise InputError(f"there is no figure `{key}`" + (f"; did you mean `{near[0]}`?" if near else ""))
+        endings = [each for each in inherited if each.lower().endswith(f".{key.lower()}")]
+        hint = f" (did you mean `{endings[0]}`?)" if endings else nearest(key, inherited)
+        raise InputError(f"there is no figure `{key}`{hint}; `tiletick targets NAME` lists them")
     entry = entry if isinstance(entry, dict) else {"value": entry}
     value, basis, source = entry["value"], entry.get("basis", "given"), str(entry.get("source", ""))
     old = inherited.get(key)
@@ -144,7 +145,7 @@ def _bounds(key: str, old: Figure) -> tuple[float, int]:
     if key.endswith(("rate", "bandwidth", "_mhz")) or "/" in old.unit:
         return _LEAST_RATE, _LARGEST_SIZE
     high = _LARGEST_SIZE if old.unit == "B" or key.endswith(_SIZES) else _LARGEST_OTHER
-    return 0, min(high, int(_GROWTH * max(old.value, 64))) if _is_number(old.value) else high
+    return 0, min(high, int(_GROWTH * max(old.value, 1024))) if _is_number(old.value) else high
 
 
 def _is_number(value: Any) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
@@ -71,5 +72,8 @@ class Launch:
     buffers: Sequence[Buffer]
     fits: bool = True
     """Whether the lowering that made it found room on chip. If not, running it shows where it overflows."""
-    library: bool = False
-    """It is one of a model's stream of library kernels: its code is cold, and the caches are full of others' data."""
+    library: Literal["lean", "general"] | None = None
+    """It is one of a stream of library kernels: its code is cold, and the caches are full.
+
+    A lean one has little code, and reads no tiling.
+    """

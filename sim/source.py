@@ -2,11 +2,13 @@
 
 import codecs
 import os
+from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tiletick.sim.limits import FILE_SIZE
+from tiletick.sim.spelling import nearest
 
 MAX_FILE_BYTES = FILE_SIZE.default
 
@@ -47,9 +49,17 @@ def read_bytes(path: str | Path) -> bytes:
                 raise InputError(FILE_SIZE.refusal("the file"), Site(str(path)))
             return read_stream(file, str(path))
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", Site(str(path))) from None
+        raise unreadable(path, error) from None
     except ValueError:
         raise InputError(f"{str(path)!r} is not the name of a file") from None
+
+
+def unreadable(path: str | Path, error: OSError) -> InputError:
+    hint = "; name a file in it" if isinstance(error, IsADirectoryError) else ""
+    if isinstance(error, FileNotFoundError):
+        with suppress(OSError):
+            hint = nearest(Path(path).name, os.listdir(Path(path).parent)[:1000])
+    return InputError(f"cannot be read: {error.strerror}{hint}", Site(str(path)))
 
 
 def read_stream(stream: BinaryIO | BufferedIOBase, name: str) -> bytes:

@@ -19,7 +19,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.limits import FILE_SIZE
 from tiletick.sim.output import whole_file
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.source import InputError, Site, unreadable
 from tiletick.sim.stored import require_format
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.file_schema import COLUMNS, TABLES, Malformed, check_consistent, decode, encode, field_types
@@ -73,7 +73,7 @@ def load_recording(path: str | Path) -> Recording:
     try:
         file = open(path, "rb")  # noqa: SIM115  (only this error is the system's and not the file's)
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", site) from None
+        raise unreadable(path, error) from None
     with file:
         ours = False
         try:

@@ -28,9 +28,19 @@ class Definition(NamedTuple):
     ins: tuple[str, ...]  # the groups that `ins(...)` fills
     outs: tuple[str, ...]
     defaults: Mapping[str, Any]  # attributes that custom form leaves out
+    kinds: Mapping[str, str]  # "scalar" or "memref", for the groups that take only one of them
 
 
 DEFINITIONS: dict[str, Definition] = {}
+
+# Custom form often omits the types of these groups, so they are known by their names.
+_SCALARS = """offset sizes strides dynamicSize dynamicSizes output_shape byte_shift index addrs low high lowerBound
+    upperBound step dynamicLowerBound dynamicUpperBound dynamicStep lowerBoundOperands upperBoundOperands flag
+    dynamic_event_id dynamic_flag_id init_condition real_m real_k real_n left_padding_num right_padding_num
+    sync_related_args unit_flag_cond"""
+_MEMREFS = "memref source target dst temp_buffer lock_var workspaceArg lockArg"
+_KINDS = dict.fromkeys(_SCALARS.split(), "scalar") | dict.fromkeys(_MEMREFS.split(), "memref")
+_OUTSIDE_HIVM = _KINDS | {"indices": "scalar", "offsets": "scalar"}
 
 
 def _define(
@@ -44,6 +54,7 @@ def _define(
         tuple(by_name[name] for name in ins.split()),
         tuple(by_name[name] for name in outs.split()),
         defaults,
+        _KINDS if prefix == HIVM else _OUTSIDE_HIVM,
     )
     DEFINITIONS.update(dict.fromkeys((prefix + name for name in names.split()), definition))
 

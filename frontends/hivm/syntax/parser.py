@@ -10,7 +10,7 @@ from tiletick.frontends.hivm.syntax.custom import function_type, parse_form
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, PREDICATES, Definition
 from tiletick.frontends.hivm.syntax.sections import Section
 from tiletick.frontends.hivm.syntax.tokens import Document
-from tiletick.frontends.hivm.syntax.tree import Block, Dense, Operation, Region, Type, Value
+from tiletick.frontends.hivm.syntax.tree import Block, Dense, Operation, Region, ShapedType, Type, Value
 from tiletick.frontends.hivm.syntax.values import UNKNOWN_TYPE, ValueParser
 
 MAX_RESULTS = 4096
@@ -162,6 +162,7 @@ class _Parser(ValueParser):
         else:
             operation.results = [Value("", type, operation) for type in types]
         if definition:
+            self._check_operands(operation, definition)
             self._normalise(operation, definition)
         return operation
 
@@ -220,14 +221,22 @@ class _Parser(ValueParser):
             depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
             self.take()
 
-    def _normalise(self, operation: Operation, definition: Definition) -> None:
-        """Remove what differs between the spellings of one operation, and check its operand groups."""
-        name, attributes = operation.name, operation.attributes
+    def _check_operands(self, operation: Operation, definition: Definition) -> None:
+        name = operation.name
         for group in definition.operands:
-            if group[-1] != "*":
-                count = len(operation.operands.get(group.rstrip("?"), ()))
-                if count != 1 and (count or group[-1] != "?"):
-                    raise self.document.error(operation.start, f"{name} takes one operand as {group.rstrip('?')}")
+            role = group.rstrip("?*")
+            values = operation.operands.get(role, ())
+            if group[-1] != "*" and len(values) != 1 and (values or group[-1] != "?"):
+                raise self.document.error(operation.start, f"{name} takes one operand as {role}")
+            kind = definition.kinds.get(role)
+            for value in values if kind else ():
+                if value.type != UNKNOWN_TYPE and isinstance(value.type, ShapedType) != (kind == "memref"):
+                    cause = f"{name} takes a {kind} as {role}, and {value.name} is {value.type}"
+                    raise self.document.error(operation.start, cause)
+
+    def _normalise(self, operation: Operation, definition: Definition) -> None:
+        """Remove what differs between the spellings of one operation."""
+        name, attributes = operation.name, operation.attributes
         if attributes:
             for key in ("fastmath", "overflowFlags", "operandSegmentSizes"):
                 attributes.pop(key, None)
