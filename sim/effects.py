@@ -75,6 +75,16 @@ def apply(effect: Effect, thread: Thread, site: Site) -> None:
             thread.taint(view, spoilt[position] if isinstance(spoilt, tuple) else spoilt, site)
 
 
+def copy(source: View, target: View, thread: Thread) -> bool:
+    """The short way for the usual transfer, of one shape and all defined. False if `apply` is needed."""
+    memories = thread.memories
+    elements = memories[source.allocation.memory].read_defined(source)
+    if elements is None or source.layout.shape != target.layout.shape:
+        return False
+    memories[target.allocation.memory].write(target, elements)
+    return True
+
+
 def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False) -> Behaviour:
     """The behaviour of an op without results. `make` takes the operands, and must depend on nothing else."""
     plans: dict[Any, Plan] = {}

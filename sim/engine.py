@@ -7,14 +7,14 @@ another process (an instruction, a free slot, a token) arrives in order and says
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from simpy import Event, Timeout
 
 from tiletick.sim.hardware import PipeSpec
-from tiletick.sim.instruction import Flag, Instruction, Kind
+from tiletick.sim.instruction import Kind, Task
 from tiletick.sim.recorder import ROW_BITS, pack2, pack3, pack5
-from tiletick.sim.sync import Semaphore
+from tiletick.sim.sync import Handover, Semaphore
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.timeline import State
 
@@ -28,10 +28,12 @@ class Pipe:
         self.core = core
         self.name = spec.name
         self.inline = spec.inline
-        self.queue: deque[tuple[Instruction, int, int]] = deque()
-        """Instruction, row and issue time."""
+        self.queue: deque[tuple[Task, int, int]] = deque()
+        """Task, row and issue time."""
         self.slots = deque([0] * spec.queue)
         """When each free place in the queue became free."""
+        self.crowded = False
+        """The dispatcher is waiting for a place."""
         self.free = 0
         """When it can start the next instruction."""
         self.drained = 0
@@ -44,6 +46,7 @@ class Pipe:
         """Transfers that do not know yet when they land, and the sets behind them."""
         self._landed: Event | None = None
         env, recorder = core.run.env, core.run.recorder
+        self._released = Handover(env)
         self._locals = core, self.queue, self.slots, env, recorder.times.frombytes, recorder.releases.frombytes
 
     def serve(self) -> Process:
@@ -56,52 +59,59 @@ class Pipe:
                 self.core.resume()
 
     def work(self) -> Process:
+        """The innermost loop. A dispatcher that waits for a place is let go on only just before this pipe blocks."""
         core, queue, slots, env, record, released = self._locals
-        thread = core.thread
+        flags = core.flags
         while queue:
-            instruction, row, issue = queue.popleft()
-            start = issue if issue > self.free else self.free
+            (kind, busy, latency, transfer, flag, port), row, issue = queue.popleft()
+            start = self.free
+            if issue > start:
+                start = issue
             slots.append(start)
-            if core.held_by is self:
-                core.resume()
-            kind = instruction.kind
-            busy, latency, _, _, transfer, _, _ = instruction.cost
             end = done = start + busy
-            if kind is WORK:
-                if transfer is None:
-                    done += latency
-                else:
-                    if (ahead := start - env.now) > 0:
-                        yield Timeout(env, ahead)
-                    end, done = transfer(thread, start)
-                    if isinstance(done, Event):
-                        self._fly(_Flight(instruction, row, issue, start, end, done))
-                        continue
+            if transfer:
+                if (ahead := start - env.now) > 0:
+                    if self.crowded:
+                        core.resume()
+                    yield Timeout(env, ahead)
+                end, done = transfer(core.thread, start)
+                if kind is SET or isinstance(done, Event):
+                    self._fly(
+                        _Flight(port or flags[flag] if kind is SET else None, latency, row, issue, start, end, done)
+                    )
+                    continue
                 if done > self.drained:
                     self.drained = done
-            elif kind is SET:
-                if transfer or self.flights:
-                    if transfer and start > env.now:
-                        yield Timeout(env, start - env.now)
-                    end, arrival = transfer(thread, start) if transfer else (end, None)
-                    self._fly(_Flight(instruction, row, issue, start, end, arrival))
-                    continue
-                done = (end if end > self.drained else self.drained) + latency
-                (instruction.port or thread.flags[instruction.flag]).post(done, (row,))  # type: ignore[index]
             elif kind is WAIT:
-                semaphore = instruction.port or thread.flags[instruction.flag]  # type: ignore[index]
-                while not semaphore.tokens:
-                    self.stalled = row, issue, start, semaphore
-                    semaphore.waiters.append(event := Event(env))
-                    yield event
+                semaphore = port or flags[flag]
+                if not (tokens := semaphore.tokens):
+                    if self.crowded:
+                        core.resume()
+                    while not tokens:
+                        self.stalled = row, issue, start, semaphore
+                        semaphore.waiters.append(event := Event(env) if port else self._released)
+                        yield event
                     self.stalled = None
-                time, sets = semaphore.tokens.popleft()
+                time, sets = tokens.popleft()
                 for source in sets:
                     released(pack2(row, source))
                 if time > start:
                     end = done = time + busy
+            elif kind is SET:
+                if self.flights:
+                    self._fly(_Flight(port or flags[flag], latency, row, issue, start, end, None))
+                    continue
+                done = (end if end > self.drained else self.drained) + latency
+                (port or flags[flag]).post(done, (row,))
+            elif kind is WORK:
+                done += latency
+                if done > self.drained:
+                    self.drained = done
             elif kind is BARRIER:
-                yield from self.landing()
+                if self.flights:
+                    if self.crowded:
+                        core.resume()
+                    yield from self.landing()
                 if self.drained > start:
                     end = done = self.drained + busy
             else:
@@ -127,13 +137,13 @@ class Pipe:
         """Flights are retired in order, so that a set follows all that went before it."""
         flights, run = self.flights, self.core.run
         while flights and (flights[0].arrival is None or flights[0].arrival.triggered):
-            instruction, row, issue, start, end, arrival = flights.popleft()
+            semaphore, latency, row, issue, start, end, arrival = flights.popleft()
             done = max(end, cast(int, arrival.value)) if arrival else end
-            if instruction.kind is WORK:
+            if semaphore is None:
                 self.drained = max(self.drained, done)
             else:
-                done = max(done, self.drained) + instruction.cost.latency
-                (instruction.port or self.core.thread.flags[instruction.flag]).post(done, (row,))  # type: ignore[index]
+                done = max(done, self.drained) + latency
+                semaphore.post(done, (row,))
             run.recorder.times.frombytes(pack5(row, issue, start, end, done))
         if self._landed and not flights:
             self._landed.succeed()
@@ -141,7 +151,9 @@ class Pipe:
 
 
 class _Flight(NamedTuple):
-    instruction: Instruction
+    semaphore: Any
+    """What a set posts to. None for work."""
+    latency: int
     row: int
     issue: int
     start: int
@@ -159,8 +171,9 @@ class Core:
         self.thread: Thread
         self.held_by: Pipe | None = None
         """The pipe that the dispatcher is waiting on."""
-        self._resume: Event
-        self._flags: dict[Flag, Semaphore] = defaultdict(Semaphore)
+        self.flags: dict[int, Semaphore] = defaultdict(Semaphore)
+        """By the recorder's numbers. All are clear when a thread starts."""
+        self._resume = Handover(run.env)
         for pipe in self.others:
             pipe.idle = Event(run.env)
             if not pipe.inline:
@@ -168,7 +181,7 @@ class Core:
 
     def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
-        self.thread, thread.flags = thread, self._flags
+        self.thread = thread
         recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
         log = recorder.begin(thread.index, self.index, now)
         issued, note_batch = log.issued.append, log.batches.frombytes
@@ -178,37 +191,41 @@ class Core:
             now += thread.scalar_cycles
             thread.scalar_cycles = 0
             for instruction in batch:
-                pipe = pipes[instruction.pipe]
-                now += instruction.cost[2]
-                if pipe is not scalar:
-                    while not pipe.slots:
-                        yield self._hold(pipe)
-                    if (slot := pipe.slots.popleft()) > now:
-                        now = slot
-                pipe.queue.append((instruction, row, now))
-                issued(instruction.index if instruction.index >= 0 else recorder.register(instruction))
-                row += 1
+                index, name, cycles, blocking, task = instruction.decoded or recorder.decode(instruction)
+                pipe = pipes[name]
+                now += cycles
                 if pipe is scalar:
+                    pipe.queue.append((task, row, now))
+                    issued(index)
                     yield from scalar.work()
                     scalar.slots.clear()
                     now = scalar.free if scalar.free > scalar.drained else scalar.drained
-                    continue
-                if pipe.inline:
-                    yield from pipe.work()
-                    now = pipe.free
-                    continue
-                if pipe.idle:
-                    pipe.idle.succeed()
-                    pipe.idle = None
-                if instruction.cost[6]:
-                    while not pipe.idle:
+                else:
+                    while not pipe.slots:
+                        pipe.crowded = True
                         yield self._hold(pipe)
-                    now = max(now, pipe.free)
+                    if (slot := pipe.slots.popleft()) > now:
+                        now = slot
+                    pipe.queue.append((task, row, now))
+                    issued(index)
+                    if pipe.idle:
+                        if pipe.inline:
+                            yield from pipe.work()
+                            now = pipe.free
+                        else:
+                            pipe.idle.succeed()
+                            pipe.idle = None
+                    if blocking:
+                        while not pipe.idle:
+                            yield self._hold(pipe)
+                        if pipe.free > now:
+                            now = pipe.free
+                row += 1
             batch.clear()
         log.all_issued = True
         yield from self.drain()
         log.end = max(now, self.quiet_at())
-        for semaphore in thread.flags.values():
+        for semaphore in self.flags.values():
             if semaphore.tokens:
                 recorder.leftover(semaphore, thread.index)
                 semaphore.tokens.clear()
@@ -225,12 +242,12 @@ class Core:
         return max(max(pipe.free, pipe.drained) for pipe in self.pipes.values())
 
     def resume(self) -> None:
-        self.held_by = None
-        self._resume.succeed()
+        if self.held_by:
+            self.held_by.crowded, self.held_by = False, None
+            self._resume.succeed()
 
     def _hold(self, pipe: Pipe) -> Event:
         self.held_by = pipe
-        self._resume = Event(self.run.env)
         return self._resume
 
     def record_deadlock(self) -> None:

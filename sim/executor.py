@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from tiletick.sim import steps
 from tiletick.sim.dataflow import CONTROL_OPS, POSITION_OPS, Dataflow, data_operands, is_target_op
 from tiletick.sim.instruction import Instruction
+from tiletick.sim.long_loop import LongLoop
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.scalars import converter, scalar_function
 from tiletick.sim.source import InputError, Site
@@ -52,6 +53,7 @@ class Executable:
         self._loaded = flow.downstream(flow.loaded)  # only these can be undefined
         self._initial: Registers = []
         self._registers: dict[Value, int] = {}
+        self._long_loop = LongLoop(body, self._registers)
         self._constants: dict[int, Any] = {}
         self._known: ChainMap[Any, int] = ChainMap()
         self._ops: dict[Step, Op] = {}
@@ -65,7 +67,8 @@ class Executable:
         registers = self._initial.copy()
         for register, argument in zip(self._parameters, arguments):
             registers[register] = argument
-        run = self._run
+        run, batch, uncounted = self._run, thread.batch, 0
+        counted_together = min(run.settings.max_instructions // 16, 256)
         block: BasicBlock | None = self._blocks[0]
         while block is not None:
             block.ran = True
@@ -75,12 +78,14 @@ class Executable:
             except (InputError, *_MALFORMED) as error:
                 raise _placed(error, self._ops[step]) from None
             thread.scalar_cycles += block.cycles
-            run.steps += 1 + len(thread.batch)
-            if run.steps > run.next_checkpoint:
-                run.checkpoint(thread)
-            if thread.batch:
+            uncounted += 1 + len(batch)
+            if uncounted > counted_together:
+                run.count(thread, uncounted)
+                uncounted = 0
+            if batch:
                 yield
             block = block.leave(registers, thread)
+        run.count(thread, uncounted)
 
     def sites(self, ran: bool) -> set[Site]:
         return {site for block in self._blocks if block.ran == ran for site in block.sites}
@@ -108,9 +113,13 @@ class Executable:
 
     def _region(self, region: Region, leave: Exit) -> None:
         starts = {block: self._new_block() for block in region.blocks[1:]}
+        passed: set[Block] = set()
+        if starts:
+            self._add(region.entry.ops[-1], steps.reset(turns := self._scratch()))
         self._known = self._known.new_child()
         for block in region.blocks:
             self._current = starts.get(block, self._current)
+            passed.add(block)
             if block in starts:
                 self._known.maps[0].clear()
             last = block.ops[-1] if block.ops else None
@@ -122,6 +131,8 @@ class Executable:
                 except (InputError, *_MALFORMED) as error:
                     raise _placed(error, op) from None
             if last and last.successors:
+                if starts and not passed.isdisjoint(last.successors):
+                    self._add(last, steps.count_turn(turns))
                 self._branch(last, starts)
             else:
                 leave(last)
@@ -167,8 +178,11 @@ class Executable:
             return None
         if result.space is not None:
             sources = [self._defined(op, value, "an address") for value in op.operands]
-        target = self._known[key] = self._register(result)
         self._current.cycles += self._instructions.scalar_cycles(op)
+        if function is int and result not in self._registers:  # a widening, which changes no value
+            self._registers[result] = self._known[key] = sources[0]
+            return None
+        target = self._known[key] = self._register(result)
         return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
 
     def _call(self, op: Op, behaviour: Behaviour) -> None:
@@ -251,8 +265,9 @@ class Executable:
         counter, *carried = op.regions[0].entry.arguments
         lower, upper, stride = (self._defined(op, value, "a branch") for value in op.operands[:3])
         index, state = self._register(counter), self._scratch()
+        sample = self._long_loop.iterations if op is self._long_loop.op else None
         self._move(op, op.operands[3:], carried)
-        self._add(op, steps.enter_for(lower, upper, stride, state))
+        self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
         head, body, after = self._new_block(), self._new_block(), self._new_block()
         self._jump(head)
         head.cycles = self._instructions.scalar_cycles(op)

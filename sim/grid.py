@@ -11,10 +11,12 @@ import numpy as np
 from tiletick.sim.engine import Core, Process
 from tiletick.sim.executor import Executable
 from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.limits import BLOCKS
 from tiletick.sim.links import Link
+from tiletick.sim.long_loop import extrapolated_end
 from tiletick.sim.memory import Memory
 from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import Pick, sample_blocks
+from tiletick.sim.sampling import LEAST_WAVES, Pick, sample_launch
 from tiletick.sim.source import InputError
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Run, Thread
@@ -54,9 +56,9 @@ class Grid:
         `blocks` are the only ones to time, when the groups stand for a part of the machine. With `apart`, a run with
         values is sampled too, and the other blocks are then run untimed: no thread may wait for another.
         """
-        launch, limit = run.launch, run.settings.max_blocks
-        if launch.blocks > limit:
-            raise InputError(f"a grid of {launch.blocks} blocks is past the limit of {limit}; raise --max-blocks")
+        launch = run.launch
+        if launch.blocks > BLOCKS.value:
+            raise InputError(BLOCKS.refusal(f"a grid of {launch.blocks:,}"))
         self._run = run
         self._executables = executables
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
@@ -74,7 +76,11 @@ class Grid:
     ) -> Timeline:
         """`block_cycles` is the scalar work with which every thread begins."""
         run = self._run
-        run.recorder.expected_threads = len(self._blocks) * len(self._places)
+        self._expect(len(self._blocks))
+        if self._fast_forward:
+            run.recorder.sure_threads = min(len(self._blocks), LEAST_WAVES * len(groups)) * len(self._places)
+        if len(groups) >= len(self._blocks) and len(self._places) == 1 and not (run.values or run.launch.library):
+            run.skips_iterations = self._fast_forward
         for group in groups:
             run.env.process(self._serve(group, len(groups), block_cycles))
         with np.errstate(all="ignore"), _rare_collections():
@@ -109,7 +115,11 @@ class Grid:
             yield env.timeout(max(now - env.now, 0))
             if self._fast_forward and self._started == wave:
                 size = sum(len(log.issued) for log in logs) // wave
-                self._sample = sample_blocks(len(self._blocks), wave, size, self._run.settings.sample_instructions)
+                self._sample = sample_launch(len(self._blocks), wave, size, self._run.settings.sample_instructions)
+                self._expect(len(self._sample or self._blocks))
+
+    def _expect(self, blocks: int) -> None:
+        self._run.recorder.expected_threads = self._run.recorder.sure_threads = blocks * len(self._places)
 
     def _run_untimed(self) -> None:
         run, iterations = self._run, self._run.recorder.iterations
@@ -127,7 +137,6 @@ class Grid:
             return None
         pick = sample[number] if sample else Pick(number, 1)
         if sample and self._fast_forward and pick.block > sample[number - 1].block + 1:
-            recorder.expected_threads = len(sample) * len(self._places)
             self._fast_forward(pick.block / number)
         self._started += 1
         recorder.threads += [ThreadLog(self._blocks[pick.block], *place) for place in self._places]
@@ -163,7 +172,13 @@ class Grid:
                 f"{kernel.name}: {timed} of {run.launch.blocks} blocks were simulated and checked, and the "
                 f"time of the others is extrapolated{values}; --exact simulates them all"
             )
-        return run.recorder.finish(
+        cut = any(log.sampled for log in run.recorder.threads)
+        if cut:
+            unchecked.append(
+                f"{kernel.name}: a sample of its outer loop's iterations was simulated and checked, and the time of "
+                "the others is extrapolated; --exact simulates them all"
+            )
+        timeline = run.recorder.finish(
             kernel.name,
             launch_us,
             streams=[stream.core for stream in kernel.streams],
@@ -173,10 +188,12 @@ class Grid:
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,
-            exact=timed == run.launch.blocks,
-            skipped_cycles=round(self._skipped_cycles),
+            exact=timed == run.launch.blocks and not cut,
             block_cycles=block_cycles,
         )
+        skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles if cut else self._skipped_cycles
+        timeline.add_skipped(max(round(skipped), 0))
+        return timeline
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What a stream hands to the engine: one piece of work or of synchronisation, for one pipe."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -85,6 +85,13 @@ class Cost(NamedTuple):
     """The dispatcher takes part in it, and issues nothing more until the pipe is through with it."""
 
 
+# Plain tuples, which Python unpacks several times as fast as named ones.
+Task = tuple[Kind, int, int, Transfer | None, int, Any]
+"""What a pipe needs of an instruction: its kind, busy cycles, latency, transfer, flag's number and port."""
+Decoded = tuple[int, str, int, bool, Task]
+"""What the dispatcher needs: its number, its pipe, its scalar cycles, whether it is blocking, and the task."""
+
+
 @dataclass(eq=False, slots=True)
 class Instruction:
     """It holds nothing of one execution, so a loop may issue the same object many times."""
@@ -100,5 +107,5 @@ class Instruction:
     """A step inside a larger op, which the user can neither see nor remove."""
     port: Any = None
     """The semaphore or rendezvous of a flag that threads share. None for a flag of the thread's own."""
-    index: int = -1
-    """Given by the recorder."""
+    decoded: Decoded | None = field(default=None, init=False)
+    """Given by the recorder, when it is first issued."""

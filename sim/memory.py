@@ -10,12 +10,13 @@ import numpy as np
 
 from tiletick.sim.dtypes import I1, UNSIGNED, Array, DType
 from tiletick.sim.layout import View
+from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.source import InputError
 
 UNWRITTEN = 0xFFFF
 """The origin of bytes that nothing has written. Other origins index `Run.origins`; 0 means defined."""
 
-MAX_VIEW_ELEMENTS = 1 << 28
+_VIEW_SIZE = BUFFER_SIZE.part(256, "elements")
 _ZEROS = memoryview(bytes(1 << 20))
 _MAX_WINDOWS = 512
 
@@ -140,8 +141,8 @@ class Memory:
 
     def _reach(self, view: View) -> None:
         """Grow to hold the view, if this memory may."""
-        if view.layout.size > MAX_VIEW_ELEMENTS:
-            raise InputError(f"an operand of {view.layout.text} is past the limit of {MAX_VIEW_ELEMENTS} elements")
+        if view.layout.size > len(_ZEROS) and view.layout.size > _VIEW_SIZE.value:
+            raise InputError(_VIEW_SIZE.refusal(f"an operand of {view.layout.text}"))
         data = self.data
         start, pattern = view.footprint()
         grows = self.size < start + pattern.extent <= self.limit

@@ -15,7 +15,7 @@ import numpy as np
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.hardware import Hardware
-from tiletick.sim.instruction import Instruction, Kind
+from tiletick.sim.instruction import Decoded, Flag, Instruction, Kind
 from tiletick.sim.layout import GLOBAL, Allocation, Pattern
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.sync import Semaphore
@@ -62,6 +62,8 @@ class ThreadLog:
     issued: "array[int]" = field(default_factory=lambda: array("i"))
     batches: "array[int]" = field(default_factory=lambda: array("q"))
     """For each run of rows from one basic block: the first, their iteration, and the scalar work before them."""
+    sampled: list[tuple[int, float]] = field(default_factory=list)
+    """If its loop was sampled: the first row of each iteration, and how many iterations that one stands for."""
 
 
 class Recorder:
@@ -71,6 +73,8 @@ class Recorder:
         self.loops: Numbering[Site] = Numbering()
         self.threads: list[ThreadLog] = []
         self.expected_threads = 0
+        self.sure_threads = 0
+        """As many as will run, whatever sample is drawn."""
         self.times = array("q")
         """Row, issue, start, end, done."""
         self.releases = array("q")
@@ -79,6 +83,7 @@ class Recorder:
         """Parent, loop, number."""
         self._pipes = {pipe.name: number for number, pipe in enumerate(hardware.pipes)}
         self._forms: Numbering[tuple[Any, ...]] = Numbering()
+        self._flags: Numbering[Flag | None] = Numbering()
         self._patterns: Numbering[Pattern] = Numbering()
         self._allocations: Numbering[Allocation] = Numbering()
         self._instructions = array("q")  # form, pipe, kind, busy, scalar, work, accesses
@@ -92,25 +97,37 @@ class Recorder:
         log.core, log.start = core, now
         return log
 
+    @property
+    def rows_done(self) -> int:
+        return len(self.times) // 5
+
     def progress(self) -> tuple[int, int]:
         return max(len(self.threads) - len(self.cores), 0), self.expected_threads
 
-    def register(self, instruction: Instruction) -> int:
-        instruction.index = len(self._instructions) // 7
-        busy, _, scalar, work, _, note, blocking = instruction.cost
-        form = self._forms[instruction.name, instruction.site, instruction.flag, instruction.hidden, note, blocking]
-        pipe, accesses = self._pipes[instruction.pipe], instruction.accesses
-        self._instructions.frombytes(_pack7(form, pipe, instruction.kind, busy, scalar, int(work), len(accesses)))
+    def decode(self, instruction: Instruction) -> Decoded:
+        """Describes an instruction that is issued for the first time."""
+        index = len(self._instructions) // 7
+        pipe, kind, flag, accesses = instruction.pipe, instruction.kind, instruction.flag, instruction.accesses
+        busy, latency, scalar, work, transfer, note, blocking = instruction.cost
+        form = self._forms[instruction.name, instruction.site, flag, instruction.hidden, note, blocking]
+        self._instructions.frombytes(_pack7(form, self._pipes[pipe], kind, busy, scalar, int(work), len(accesses)))
         for allocation, address, pattern, mode, alignment in accesses:
             if not -_FARTHEST < address < _FARTHEST:
                 raise InputError(f"the address {address} in {allocation.name} is beyond any memory", instruction.site)
             self._accesses.frombytes(
                 pack5(mode, self._allocations[allocation], address, self._patterns[pattern], alignment)
             )
-        return instruction.index
+        task = kind, busy, latency, transfer, self._flags[flag], instruction.port
+        instruction.decoded = index, pipe, scalar, blocking, task
+        return instruction.decoded
 
-    def innermost_loop(self, iteration: int) -> Site | None:
-        return list(self.loops)[self.iterations[3 * iteration + 1]] if iteration >= 0 else None
+    def loops_around(self, iteration: int) -> list[tuple[Site, int]]:
+        """Each loop and the number of its iteration, innermost first."""
+        sites, around = list(self.loops), []
+        while iteration >= 0:
+            iteration, loop, number = self.iterations[3 * iteration : 3 * iteration + 3]
+            around.append((sites[loop], number))
+        return around
 
     def leftover(self, semaphore: Semaphore, thread: int) -> None:
         self._leftovers += [(row, thread) for _, rows in semaphore.tokens for row in rows]
@@ -173,7 +190,7 @@ class Recorder:
             name,
             self.hardware,
             cycles,
-            launch_us + (cycles + rest["skipped_cycles"]) / self.hardware.clock_mhz,
+            launch_us + cycles / self.hardware.clock_mhz,
             rows,
             accesses,
             Releases(waits[order], sets[order]),

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Instruction
 from tiletick.sim.layout import View, layout
+from tiletick.sim.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.program import Op
 from tiletick.sim.recorder import Recorder
 from tiletick.sim.source import InputError, Site
@@ -18,10 +19,7 @@ Registers = list[Any]
 Step = Callable[[Registers, Thread], None]
 T = TypeVar("T")
 
-# A `while` gets only a share of the launch's limit, so that a hang is refused in seconds.
-_WHILE_SHARE = 500
-_LEAST_WHILE_ITERATIONS = 10_000
-
+_ENDLESS = "this loop, which may never end,"
 _DIVISIONS = frozenset({"divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod"})
 
 
@@ -34,6 +32,9 @@ def _getter(sources: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
 def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: int, may_be_undefined: bool) -> Step:
     operands = _getter(sources)
     a, b = sources[0], sources[-1]
+
+    def select(registers: Registers, thread: Thread) -> None:
+        registers[target] = registers[sources[1] if registers[a] else b]
 
     def unary(registers: Registers, thread: Thread) -> None:
         registers[target] = function(registers[a])
@@ -63,7 +64,7 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
 
     if may_be_undefined or op.name in _DIVISIONS:
         return careful
-    return {1: unary, 2: binary}.get(len(sources), general)
+    return select if op.name == "select" else {1: unary, 2: binary}.get(len(sources), general)
 
 
 def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]) -> Step:
@@ -146,16 +147,16 @@ def move(sources: Sequence[int], targets: Sequence[int]) -> Step:
 # A loop's state is the iteration around it, and its own numbered indices.
 
 
-def enter_for(lower: int, upper: int, stride: int, state: int) -> Step:
+def enter_for(site: Site, lower: int, upper: int, stride: int, state: int, sample: Callable[..., Any] | None) -> Step:
     def step(registers: Registers, thread: Thread) -> None:
         first, last, by = registers[lower], registers[upper], registers[stride]
         if by <= 0 and first < last:
             raise InputError(f"the loop's step is {by}, so it would never end")
         if last - first > max(by, 1) * (limit := thread.run.settings.max_instructions):
-            raise InputError(
-                f"the loop makes more than {limit} iterations; if it is meant to, raise --max-instructions"
-            )
-        registers[state] = thread.iteration, enumerate(range(first, last, max(by, 1)))
+            raise InputError(INSTRUCTIONS.refusal(f"a loop of {(last - first) // by:,} iterations", limit))
+        indices = range(first, last, max(by, 1))
+        thread.loops[site] = len(indices), thread.steps
+        registers[state] = thread.iteration, sample(indices, registers, thread) if sample else enumerate(indices)
 
     return step
 
@@ -171,13 +172,33 @@ def require_progress(carried: Sequence[int], last: int) -> Step:
 
 
 def enter_while(state: int, site: Site) -> Step:
-    def indices(limit: int) -> Iterator[int]:
+    limit = OPEN_LOOP.value
+
+    def indices() -> Iterator[int]:
         yield from range(limit)
-        raise InputError(f"stopped after {limit} iterations; if that is not a hang, raise --max-instructions", site)
+        raise InputError(OPEN_LOOP.refusal(_ENDLESS), site)
 
     def step(registers: Registers, thread: Thread) -> None:
-        limit = max(thread.run.settings.max_instructions // _WHILE_SHARE, _LEAST_WHILE_ITERATIONS)
-        registers[state] = thread.iteration, enumerate(indices(limit))
+        registers[state] = thread.iteration, enumerate(indices())
+
+    return step
+
+
+def reset(turns: int) -> Step:
+    def step(registers: Registers, thread: Thread) -> None:
+        registers[turns] = 0
+
+    return step
+
+
+def count_turn(turns: int) -> Step:
+    """For a branch that may go back."""
+    limit = OPEN_LOOP.value
+
+    def step(registers: Registers, thread: Thread) -> None:
+        registers[turns] += 1
+        if registers[turns] > limit:
+            raise InputError(OPEN_LOOP.refusal(_ENDLESS))
 
     return step
 

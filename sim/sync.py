@@ -2,8 +2,24 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import simpy
+
+
+class Handover(simpy.Event):
+    """Resumes the one process that waits for it at once, not through the environment's queue, and can be used again.
+
+    It is for the processes of one core: a chain of handovers is a chain of calls.
+    """
+
+    def __init__(self, env: simpy.Environment) -> None:
+        super().__init__(env)
+        self._ok, self._value = True, None
+
+    def succeed(self, value: Any = None) -> "Handover":
+        self.callbacks.pop()(self)
+        return self
 
 
 class Semaphore:
@@ -22,7 +38,7 @@ class Semaphore:
 
     def post(self, time: int, rows: Sequence[int]) -> None:
         self.tokens.append((time, rows))
-        while self.waiters:
+        while self.waiters and self.tokens:
             self.waiters.pop(0).succeed()
 
     def missing(self) -> Sequence[int]:

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import simpy
 
+from tiletick.sim import runaway
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
+from tiletick.sim.instruction import Cost, Instruction, Kind
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
 from tiletick.sim.memory import Memory
 from tiletick.sim.protocols import Settings
 from tiletick.sim.recorder import Recorder
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.sync import Semaphore
 from tiletick.sim.undefined import Undefined, UndefinedTracker
 
 MAX_PRINTED = 10_000
@@ -37,20 +37,24 @@ class Run:
         self.printed: list[str] = []
         self.steps = 0
         """Instructions and basic blocks executed. The second bounds a loop that issues nothing."""
-        self.next_checkpoint = 0
+        self._next_checkpoint = 0
+        self._refusal: InputError | None = None
+        self.skips_iterations: Callable[[float], None] | None = None
+        """Given if a long loop may be sampled. It is told of each gap, as `Grid`'s `fast_forward` is."""
         self.shared: dict[Any, Any] = {}
         """The target's own, for all threads: cross-core flags, locks."""
 
-    def checkpoint(self, thread: "Thread") -> None:
-        limit = self.settings.max_instructions
-        if self.steps > limit:
-            place = self.recorder.innermost_loop(thread.iteration) or Site(next(iter(self.launch.kernel.sources), ""))
-            raise InputError(
-                f"stopped after {limit} instructions; if that is not a hang, raise --max-instructions", place
-            )
-        self.next_checkpoint = min(self.steps + _CHECKPOINT_STEPS, limit)
-        if self.settings.progress:
-            self.settings.progress(*self.recorder.progress(), self.steps)
+    def count(self, thread: "Thread", steps: int) -> None:
+        thread.steps += steps
+        self.steps += steps
+        if self.steps > self._next_checkpoint:
+            # Other threads may run before SimPy passes the error on, so they are stopped too.
+            self._refusal = self._refusal or runaway.refusal(self, thread)
+            if self._refusal:
+                raise self._refusal
+            self._next_checkpoint = min(self.steps + _CHECKPOINT_STEPS, self.settings.max_instructions)
+            if self.settings.progress:
+                self.settings.progress(*self.recorder.progress(), self.steps)
 
     def observe(self, finding: Finding) -> None:
         """Report something that only execution can see. Repeats at one place are counted."""
@@ -81,8 +85,9 @@ class Thread:
         self.scalar_cycles = 0
         """Scalar work that the dispatcher has yet to spend."""
         self.iteration = -1
-        self.flags: dict[Flag, Semaphore] = {}
-        """Its core's, all clear when it starts."""
+        self.steps = 0
+        self.loops: dict[Site, tuple[int, int]] = {}
+        """Each counted loop's trips, and the thread's steps when it was entered."""
         self.state: dict[Any, Any] = {}
         """The target's own: control registers, caches."""
 
@@ -111,6 +116,8 @@ class Behaviour(NamedTuple):
     """Later ops may see what other threads have done, so they must wait until this one's instructions are issued."""
     takes_undefined: bool = False
     """Its data operands may arrive as `Undefined`. Any other undefined operand is reported as an address."""
+    always: Instruction | None = None
+    """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
 
     def repriced(self, price: Callable[[Instruction], Cost]) -> "Behaviour":
         """The same, but each instruction that does work costs what `price` says."""
@@ -122,14 +129,11 @@ class Behaviour(NamedTuple):
             for position, instruction in enumerate(thread.batch[first:], first):
                 if instruction.kind is Kind.WORK:
                     if instruction not in copies:
-                        copies[instruction] = replace(instruction, cost=price(instruction), index=-1)
+                        copies[instruction] = replace(instruction, cost=price(instruction))
                     thread.batch[position] = copies[instruction]
             return result
 
         return self._replace(run=run)
-
-    always: Instruction | None = None
-    """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
 
     @classmethod
     def issuing(cls, instruction: Instruction, *, suspends: bool = False) -> "Behaviour":

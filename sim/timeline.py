@@ -192,14 +192,18 @@ class Timeline:
     """The greatest gain first. None unless `advise` studied this launch."""
     exact: bool = True
     skipped_cycles: int = 0
-    """What the blocks that a shortcut left out would add to `cycles`. `time_us` includes it."""
+    """What the work that a shortcut left out would add to `cycles`. `time_us` includes it."""
+
+    block_cycles: int = 0
+    """The start-up with which every thread begins. It is part of its first row's `scalar`."""
 
     @property
     def total_cycles(self) -> int:
         return self.cycles + self.skipped_cycles
 
-    block_cycles: int = 0
-    """The start-up with which every thread begins. It is part of its first row's `scalar`."""
+    def add_skipped(self, cycles: int) -> None:
+        self.skipped_cycles += cycles
+        self.time_us += cycles / self.hardware.clock_mhz
 
     def __len__(self) -> int:
         return len(self.rows.thread)

@@ -92,7 +92,7 @@ def test_figures_can_be_overridden_by_flag_or_file(cli):
         (
             {},
             "run ping_pong.mlir --launch launch.json --max-instructions 50",
-            "ping_pong.mlir:18:3: error: stopped after 50",
+            "ping_pong.mlir:18:3: error: this launch, which may never end, is past the limit of 50 ",
         ),
         ({"out": ""}, "run ping_pong.mlir -o out", "out: error: cannot be written"),
         ({}, "check ping_pong.mlir --vary nothing=0..3", "no argument 'nothing'"),

@@ -40,3 +40,60 @@ def test_a_sampled_run_says_so_and_stays_close(monkeypatch):
     assert sampled.time_us == pytest.approx(exact.time_us, rel=0.03)
     assert "of 400 blocks" in sampled.unchecked[-1]
     assert [finding.kind for finding in sampled.findings] == ["bounds"] * 3
+
+
+def ring(slots, trips):
+    """Loads run `slots - 1` tiles ahead of the stores, through a ring. The offset is carried, and ends one too far."""
+    tile, part = (
+        "memref<256xf32, #hivm.address_space<ub>>",
+        "memref<256xf32, strided<[1], offset: ?>, #hivm.address_space<gm>>",
+    )
+    whole = "memref<?xf32, #hivm.address_space<gm>>"
+    flags = "".join(f"hivm.hir.VERB[<PIPE_MTE3>, <PIPE_MTE2>, <EVENT_ID{n}>]\n" for n in range(slots))
+    return f"""func.func @ring(%x: {whole}, %y: {whole}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %step = arith.constant 256 : index
+      %trips = arith.constant {trips} : index
+      %slots = arith.constant {slots} : i64
+      %bytes = arith.constant 1024 : i64
+      {flags.replace("VERB", "set_flag")}
+      %end = scf.for %i = %c0 to %trips step %c1 iter_args(%at = %c0) -> index {{
+        %n = arith.index_cast %i : index to i64
+        %slot = arith.remui %n, %slots : i64
+        %address = arith.muli %slot, %bytes : i64
+        %tile = hivm.hir.pointer_cast(%address) : {tile}
+        %from = memref.reinterpret_cast %x to offset: [%at], sizes: [256], strides: [1] : {whole} to {part}
+        %into = memref.reinterpret_cast %y to offset: [%at], sizes: [256], strides: [1] : {whole} to {part}
+        hivm.hir.wait_flag[<PIPE_MTE3>, <PIPE_MTE2>, %slot]
+        hivm.hir.load ins(%from : {part}) outs(%tile : {tile})
+        hivm.hir.set_flag[<PIPE_MTE2>, <PIPE_MTE3>, %slot]
+        hivm.hir.wait_flag[<PIPE_MTE2>, <PIPE_MTE3>, %slot]
+        hivm.hir.store ins(%tile : {tile}) outs(%into : {part})
+        hivm.hir.set_flag[<PIPE_MTE3>, <PIPE_MTE2>, %slot]
+        %next = arith.addi %at, %step : index
+        scf.yield %next : index
+      }}
+      {flags.replace("VERB", "wait_flag")}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize("slots", [2, 3, 7])
+def test_a_long_loop_is_sampled_in_whole_turns_of_its_ring(slots):
+    buffers = [{"dtype": "float32", "shape": [1201 * 256 - short]} for short in (0, 1)]
+    options = {"text": ring(slots, 1201), "launch": {"args": dict(zip("01", buffers))}, "values": False, "notes": False}
+    exact, sampled = (tiletick.simulate(exact=exact, **options) for exact in (True, False))
+    assert (exact.exact, sampled.exact) == (True, False)
+    assert sampled.instructions < exact.instructions / 3
+    assert sampled.cycles == pytest.approx(exact.cycles, rel=0.01)
+    assert "outer loop" in sampled.unchecked[-1]
+    assert [(f.kind, f.message) for f in sampled.findings] == [(f.kind, f.message) for f in exact.findings]
+    assert [finding.kind for finding in sampled.findings] == ["bounds"]
+    numbers = sampled.timelines[0].iterations.number
+    assert not ((numbers[1:] - numbers[:-1] - 1) % slots).any()
+
+
+def test_a_loop_whose_offset_grows_with_its_index_runs_whole():
+    text = ring(2, 300).replace("arith.addi %at, %step", "arith.addi %at, %i").replace("%at], sizes", "%c0], sizes")
+    assert tiletick.simulate(text=text, values=False, notes=False).exact

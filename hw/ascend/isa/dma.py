@@ -6,7 +6,7 @@ from typing import Any
 from tiletick.hw.ascend.isa import atomics
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.operands import BLOCK, Operands, carried_by, element, same, touch
-from tiletick.sim.effects import Effect, Plan, apply, planned
+from tiletick.sim.effects import Effect, Plan, apply, copy, planned
 from tiletick.sim.instruction import Access, Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.program import Op
@@ -115,7 +115,8 @@ def _load(op: Op, context: Context) -> Behaviour:
         if thread.values:
             for effect in fills:
                 apply(effect, thread, site)
-            apply(_copy(source, target), thread, site)
+            if not copy(source, target, thread):
+                apply(_copy(source, target), thread, site)
             for margin in margins:
                 first = target.window((*margin.shape[:-1], 1), margin.strides)
                 apply(Effect((first,), (margin,), same), thread, site)
@@ -134,7 +135,7 @@ def _store(op: Op, context: Context) -> Behaviour:
         target = _sized(target, source.layout.shape)
         accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
         thread.batch.append(Instruction(op.name, site, pipe, move(name, source, target, atomic=bool(kind)), accesses))
-        if thread.values:
+        if thread.values and (kind or not copy(source, target, thread)):
             effect = _copy(source, target)
             apply(atomics.combined(effect, kind) if kind else effect, thread, site)
 
