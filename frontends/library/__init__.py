@@ -28,6 +28,7 @@ from tiletick.frontends.library.products import (
     solve_triangular,
     ssm_conv,
 )
+from tiletick.frontends.library.quantised import staged_matmul
 from tiletick.frontends.library.rotary import Rotation, rope, rope_tables
 from tiletick.frontends.library.rows import (
     argsort,
@@ -85,6 +86,7 @@ __all__ = [
     "softmax",
     "solve_triangular",
     "ssm_conv",
+    "staged_matmul",
     "stored_bytes",
     "sum_all",
     "to_nz",

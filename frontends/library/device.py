@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from tiletick.sim.timeline import Timeline
 # No iteration of a kernel's loops touches what another writes, even when the op works in place.
 _OPTIONS = {"inter_no_alias": True, "unit_flag": True}
 _NOWHERE = Site("")
-_OPS_IN_A_SAMPLE = 12
+_OPS_IN_A_SAMPLE = 3
 """A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
 _MOST_ATTEMPTS = 12
 
@@ -36,6 +36,8 @@ class Plan(NamedTuple):
     """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
     loops: Sequence[Loop]
     """The first is shared out among the programs."""
+    lean: bool = False
+    """It stands for a vendor's kernel with little code and no tiling to read, which starts sooner."""
 
 
 class Device:
@@ -95,22 +97,22 @@ class Device:
         raise InputError(f"no tiling of {name} fits on {self.runner.target.figures.name}")
 
     def _attempt(self, name: str, plan: Plan) -> Timeline | None:
-        kernel, arguments, loops = plan
+        kernel, arguments, loops = plan.kernel, plan.arguments, [plan.loops[0].evenly(), *plan.loops[1:]]
         tensors: list[Tensor] = []
         types = [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)]
         buffers = list(dict.fromkeys(tensor.buffer for tensor in tensors))
-        key = name, kernel, *types, *loops, *(_placement(tensor, buffers) for tensor in tensors)
+        key = name, kernel, plan.lean, *types, *loops, *(_placement(tensor, buffers) for tensor in tensors)
         if key in self._known:
             if known := self._known[key]:
                 self.runner.repeat(known)
             return known
         program = compile_kernel(kernel, dict(zip(kernel.arg_names, types, strict=True)), {})
         pointers = [View(x.buffer.allocation, x.offset, 0, layout(x.element, ())) for x in tensors]
-        grid = min(loops[0].trips, loops[0].wave), 1, 1
+        grid = loops[0].wave, 1, 1
 
         def lowered(trips: Trips) -> Launch:
             launch = self.runner.target.lower(TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS))
-            return replace(launch, kernel=replace(launch.kernel, name=name), library=True)
+            return replace(launch, kernel=replace(launch.kernel, name=name), library="lean" if plan.lean else "general")
 
         whole = lowered(tuple(loop.trips for loop in loops))
         if whole.fits and self.values:
@@ -132,17 +134,18 @@ class Device:
         return timeline
 
     def _shortened(self, lowered: Callable[[Trips], Launch], loops: Sequence[Loop]) -> Timeline:
-        @cache
-        def trial(trips: Trips) -> tuple[int, int]:
-            timeline = self.runner.launch(lowered(trips), trial=True)
-            return timeline.total_cycles, len(timeline)
+        def trial(trips: Trips) -> Timeline:
+            return self.runner.launch(lowered(trips), trial=True)
 
-        _, instructions = trial(tuple(loop.least for loop in loops))
-        longer = shortcut.affordable(loops, self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE / instructions)
+        least = tuple(loop.least for loop in loops)
+        each = len(trial(least)) / prod(least)
+        longer = shortcut.affordable(loops, self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE / each)
         timeline = self._timed(lowered(longer))
         if longer != tuple(loop.trips for loop in loops):
             ran = timeline.total_cycles
-            left_out = max(shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t)[0]) - ran, 0)
+            left_out = max(
+                shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t).total_cycles) - ran, 0
+            )
             timeline.skipped_cycles += left_out
             timeline.time_us += left_out / timeline.hardware.clock_mhz
             timeline.exact = False

@@ -21,14 +21,14 @@ BINARY = ("add", "sub", "mul", "div", "max", "min", "eq", "ne", "lt", "le", "gt"
 def unary(device: Device, name: str, out: Tensor, x: Tensor, *parameters: float) -> None:
     """A function of `UNARY`. Those with parameters are scale(factor, bias), clamp(low, high) and leaky_relu(slope)."""
     _require_unary(name, len(parameters))
-    map_tiles(device, name, Formula(formulas.activate, [out], [x], (name, *parameters), temporaries=3))
+    map_tiles(device, name, Formula(formulas.activate, [out], [x], (name, *parameters), temporaries=3, lean=True))
 
 
 def binary(device: Device, name: str, out: Tensor, a: Tensor, b: Tensor) -> None:
     """A function of `BINARY`. An operand whose axis divides that of `out` repeats along it."""
     if name not in BINARY:
         raise InputError(f"there is no binary op `{name}`")
-    map_tiles(device, name, Formula(formulas.combine, [out], [a, b], (name,)))
+    map_tiles(device, name, Formula(formulas.combine, [out], [a, b], (name,), lean=True))
 
 
 def glu(device: Device, name: str, out: Tensor, gate: Tensor, up: Tensor) -> None:
@@ -38,7 +38,7 @@ def glu(device: Device, name: str, out: Tensor, gate: Tensor, up: Tensor) -> Non
 
 
 def where(device: Device, out: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> None:
-    map_tiles(device, "where", Formula(formulas.choose, [out], [condition, a, b]))
+    map_tiles(device, "where", Formula(formulas.choose, [out], [condition, a, b], lean=True))
 
 
 def quantise(device: Device, out: Tensor, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> None:
@@ -64,7 +64,7 @@ def adamw(
     map_tiles(
         device,
         "adamw",
-        Formula(formulas.adamw, [weights, mean, square], [weights, gradient, mean, square], parameters, 2),
+        Formula(formulas.adamw, [weights, mean, square], [weights, gradient, mean, square], parameters, 2, lean=True),
     )
 
 

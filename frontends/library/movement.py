@@ -24,7 +24,13 @@ def copy(device: Device, out: Tensor, x: Tensor) -> None:
     if isinstance(x.dtype, Quantised):
         map_tiles(device, "dequantise", _dequantising(out, *quantised_parts(x)))
     else:
-        map_tiles(device, "copy" if out.dtype is x.dtype else "cast", moving(out, x))
+        map_tiles(device, "copy" if out.dtype is x.dtype else "cast", moving(out, x)._replace(lean=_in_order(x)))
+
+
+def _in_order(x: Tensor) -> bool:
+    """Whether it is a tensor or a slice of one, and not a transpose."""
+    strides = [stride for size, stride in zip(x.shape, x.strides) if size > 1 and stride]
+    return strides == sorted(strides, reverse=True)
 
 
 def densely(device: Device, x: Tensor, like: Tensor) -> Tensor:
@@ -39,7 +45,7 @@ def moving(out: Tensor | Operand, x: Tensor | Operand) -> Formula:
 
 
 def fill(device: Device, out: Tensor, value: float) -> None:
-    map_tiles(device, "fill", _filling(out, value))
+    map_tiles(device, "fill", _filling(out, value)._replace(lean=True))
 
 
 def _filling(out: Tensor, value: float) -> Formula:
@@ -48,7 +54,7 @@ def _filling(out: Tensor, value: float) -> Formula:
 
 def repeat(device: Device, out: Tensor, x: Tensor) -> None:
     """As numpy's `tile`."""
-    map_tiles(device, "repeat", moving(out, x))
+    map_tiles(device, "repeat", moving(out, x)._replace(lean=True))
 
 
 def concat(device: Device, out: Tensor, parts: Sequence[Tensor], axis: int) -> None:

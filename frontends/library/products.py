@@ -95,7 +95,8 @@ def _multiply(
     factors = [by_number(device, each, -3, experts) if experts else operand(each) for each in stored]
     terms = [each and each.broadcast(out.shape) for each in epilogue]
     target, left, *extras, right, scales = _batched(out, _as_factor(device, x, dtype), *terms, *[*factors, None][:2])
-    assert target
+    assert target and left and right
+    across = left.strides[-1] != 1, right.strides[-1] != 1
 
     def plan(resources: Resources) -> Plan:
         # Whatever is not a plain product passes through the vector units' memory.
@@ -107,7 +108,7 @@ def _multiply(
             (resources.tile_bytes // 4, unit * (8 if skinny else 2)) if quantised else (resources.factor_bytes, unit)
         )
         block = matrix_block(
-            target.shape, depth, width, resources, sums=sums, factors=room, unit=unit, shallowest=least
+            target.shape, depth, width, resources, sums=sums, factors=room, unit=unit, shallowest=least, across=across
         )
         tiles = prod(target.shape[:-2]) * tile_count(target.shape[-2:], block[:2])
         loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", ceil_div(depth, block.depth))]

@@ -30,14 +30,17 @@ def rms_norm(
     total: Tensor | None = None,
 ) -> None:
     """With `residual`, x + residual is normalised, and stored in `total`."""
-    formula = Formula(formulas.rms_norm, [out, total], [x, residual, gamma], (eps, x.shape[-1]), temporaries=0)
+    # CANN has a short kernel of its own for the fused op, when no core gets a second row.
+    lean = bool(residual) and prod(x.shape[:-1]) <= device.resources.programs
+    parameters = eps, x.shape[-1], (total or out).element.name
+    formula = Formula(formulas.rms_norm, [out, total], [x, residual, gamma], parameters, temporaries=0, lean=lean)
     map_rows(device, "add_rms_norm" if residual else "rms_norm", formula, ["sum"], x.shape)
 
 
 def layer_norm(
     device: Device, out: Tensor, x: Tensor, eps: float, gamma: Tensor | None = None, beta: Tensor | None = None
 ) -> None:
-    formula = Formula(formulas.layer_norm, [out], [x, gamma, beta], (eps, x.shape[-1]))
+    formula = Formula(formulas.layer_norm, [out], [x, gamma, beta], (eps, x.shape[-1]), together=1024)
     map_rows(device, "layer_norm", formula, ["sum", "sum"], x.shape)
 
 
@@ -85,7 +88,7 @@ def reduce_rows(device: Device, name: str, out: Tensor, x: Tensor) -> None:
         return map_rows(device, name, formula, ["max", "max"], x.shape)
     if name not in _REDUCTIONS:
         raise InputError(f"there is no reduction `{name}`")
-    formula = Formula(formulas.total, [out], [x], (name, x.shape[-1]))
+    formula = Formula(formulas.total, [out], [x], (name, x.shape[-1]), lean=True)
     return map_rows(device, f"{name}_rows", formula, [_REDUCTIONS[name]], x.shape)
 
 

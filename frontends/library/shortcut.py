@@ -1,6 +1,7 @@
-"""The shortcut for long loops: run them for few and for more iterations, and carry the growth on to their full length.
+"""The shortcut for long loops: run them at two lengths, and carry the growth on to their full length.
 
-Each run is a whole, checked launch of the same kernel. Time is taken to be linear in each loop's trip count.
+Each run is a whole launch of the same kernel. Time is linear in a trip count only once all cores have started and the
+queues for memory have built up, so even the shorter run is half of the longer.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,9 +9,14 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from tiletick.frontends.library.tiling import ceil_div
+
 Trips = tuple[int, ...]
 
 _WORTHWHILE = 2
+"""A loop is shortened only by more than this factor, since it then has to run twice."""
+_STEADY = 8
+"""An inner loop keeps so many times its least trips, or the work around it would decide the pace."""
 
 
 class Loop(NamedTuple):
@@ -23,32 +29,41 @@ class Loop(NamedTuple):
     settling: int = 2
     """The waves that it takes to reach its steady state."""
 
+    def evenly(self) -> "Loop":
+        """On the fewest cores that take no more waves."""
+        return self._replace(wave=ceil_div(self.trips, ceil_div(self.trips, self.wave)))
+
     @property
     def least(self) -> int:
-        """A last, partial wave is always kept."""
-        return min(self.settling * self.wave + self.trips % self.wave, self.trips)
+        return self.cut_to(0)
+
+    def cut_to(self, trips: float) -> int:
+        """About so many trips, in whole waves. A last, partial wave is always kept."""
+        return min(max(int(trips / self.wave), self.settling) * self.wave + self.trips % self.wave, self.trips)
 
 
 def is_short(loops: Sequence[Loop]) -> bool:
-    return all(loop.trips <= _WORTHWHILE * loop.least + loop.wave for loop in loops)
+    return affordable(loops, 0) == tuple(loop.trips for loop in loops)
 
 
-def affordable(loops: Sequence[Loop], growth: float) -> Trips:
-    """Trip counts that are about `growth` times as much work as the least ones. Inner loops are served first."""
-    chosen: list[int] = []
-    for number, loop in reversed(list(enumerate(loops))):
-        waves = int(loop.least * (growth / 2**number - 1)) // loop.wave
-        trips = loop.least + max(waves, loop.settling) * loop.wave
-        chosen.insert(0, loop.trips if loop.trips <= trips * 1.5 else trips)
-        growth *= loop.least / chosen[0]
-    return tuple(chosen)
+def affordable(loops: Sequence[Loop], iterations: float) -> Trips:
+    """Trip counts for about so many `iterations` of the innermost loop. Inner loops are served first."""
+    outer, *inner = loops
+    fewest = outer.least + outer.settling * outer.wave
+    chosen = [_worthwhile(loop, max(iterations / min(fewest, outer.trips), _STEADY * loop.least)) for loop in inner]
+    return _worthwhile(outer, max(iterations / prod(chosen), fewest)), *chosen
+
+
+def _worthwhile(loop: Loop, trips: float) -> int:
+    return loop.trips if loop.trips <= _WORTHWHILE * trips else loop.cut_to(trips)
 
 
 def extrapolate(loops: Sequence[Loop], longer: Trips, cycles: Callable[[Trips], int]) -> int:
-    """The cycles of the full loops, from those of each mix of the least and the `longer` trip counts."""
+    """The cycles of the full loops, from those of each mix of the `longer` trip counts and half of them."""
     choices = []
     for loop, trips in zip(loops, longer):
-        reach = (loop.trips - loop.least) / (trips - loop.least) if trips < loop.trips else None
-        choices.append([(trips, 1.0)] if reach is None else [(loop.least, 1 - reach), (trips, reach)])
+        half = loop.cut_to((trips - loop.trips % loop.wave) / 2)
+        reach = (loop.trips - half) / (trips - half) if trips < loop.trips else None
+        choices.append([(trips, 1.0)] if reach is None else [(half, 1 - reach), (trips, reach)])
     corners = (tuple(zip(*corner)) for corner in product(*choices))
     return round(sum(cycles(trips) * prod(weights) for trips, weights in corners))

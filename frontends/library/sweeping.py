@@ -22,8 +22,6 @@ _LONE_ELEMENT_BYTES = 32
 """On chip, for an element that arrives in a burst of its own."""
 _MOST_LONE_ELEMENTS = 2048
 _MOST_SWEEPS = 8
-_LONG_ROW = 1024
-"""Rows of this many elements are taken two at a time at most: CANN's norms pay a like cost for each row."""
 
 
 class Sweep(NamedTuple):
@@ -52,6 +50,10 @@ class Formula(NamedTuple):
     widen: bool = True
     leader: int | None = 0
     """Which of the outputs and inputs decides the order of the axes. With None the last axis stays last."""
+    lean: bool = False
+    """See `Plan`. Vendors generate such kernels for plain elementwise ops, and write the others by hand."""
+    together: int = 2000
+    """Longer rows than this are taken one at a time."""
 
 
 def map_tiles(device: Device, name: str, *formulas: Formula) -> None:
@@ -78,17 +80,17 @@ def _plan_rows(
     # A row that stays on chip is read once, which is worth giving up second slots for.
     if shape[-1] <= (room if any(x and _lies_apart(x) for x in operands) else 2 * room):
         room = max(room, round_up(shape[-1], BLOCK))
-    limits = shape if shape[-1] < _LONG_ROW else (*(1 for _ in shape[2:]), 2, room)[-len(shape) :]
+    limits = shape if shape[-1] <= formula.together else (*(1 for _ in shape[1:]), room)
     block = sweep_block(shape, limits, resources.programs, room, 1, rows=True)
     sweep = _sweep(formula, operands, block, tile_count(shape[:-1], block[:-1]))
     kernel = sweeps.map_rows if block[-1] == shape[-1] else sweeps.map_long_rows
-    return Plan(kernel, [sweep, reductions], [Loop("tiles", sweep.tiles, resources.programs)])
+    return Plan(kernel, [sweep, reductions], [Loop("tiles", sweep.tiles, resources.programs)], formula.lean)
 
 
 def _plan_tiles(formulas: Sequence[Formula], resources: Resources) -> Plan:
     planned = tuple(_tiled(formula, resources) for formula in formulas)
     tiles = sum(sweep.tiles for sweep in planned)
-    return Plan(sweeps.map_tiles, [planned, tiles], [Loop("tiles", tiles, resources.programs)])
+    return Plan(sweeps.map_tiles, [planned, tiles], [Loop("tiles", tiles, resources.programs)], formulas[0].lean)
 
 
 def _sweep(formula: Formula, operands: Sequence[Operand | None], block: Shape, tiles: int) -> Sweep:
@@ -115,7 +117,9 @@ def _tiled(formula: Formula, resources: Resources) -> Sweep:
             limits = [1 if stride else limit for limit, stride in zip(limits, x.lookup.strides)]
         if x.turned:
             limits[-1] = min(limits[-1], _TURNED_SIDE)
-    least = formula.least or (_LEAST_FLAT if len(shape) == 1 else _LEAST_STRIDED)
+    # The vector units cannot compute on 64 bits, so even a few such elements are worth another core.
+    slow = formula.widen and any(x and x.width == 8 for x in operands)
+    least = formula.least or (_LEAST_FLAT if len(shape) == 1 and not slow else _LEAST_STRIDED)
     block = sweep_block(shape, tuple(limits), resources.programs, _room(resources, operands, formula), least)
     return _sweep(formula, operands, block, tile_count(shape, block))
 

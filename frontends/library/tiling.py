@@ -14,6 +14,9 @@ BLOCK = 16
 _TILED_AXES = 3
 _LONGEST_SIDE = 256
 _RAGGED_COST = 1.1
+_WHOLE_ROWS = 5
+_TILE_COST = 400
+"""For each tile whatever its size, in the time of a fractal product: its first fetch and last store overlap little."""
 _FETCH_RATE = 64
 """Bytes that a core fetches in the time of one fractal product, when it shares HBM with few others."""
 
@@ -88,12 +91,21 @@ def sweep_block(shape: Shape, limits: Shape, programs: int, room: int, least: in
 
 
 def matrix_block(
-    shape: Shape, depth: int, width: int, resources: Resources, *, sums: int, factors: int, unit: int, shallowest: int
+    shape: Shape,
+    depth: int,
+    width: int,
+    resources: Resources,
+    *,
+    sums: int,
+    factors: int,
+    unit: int,
+    shallowest: int,
+    across: tuple[bool, bool] = (False, False),
 ) -> MatrixBlock:
     """For products of `shape`, with elements of `width` bytes: the block whose waves end soonest.
 
     It holds at most `sums` results, and `factors` elements of the second operand. Its depth is a multiple of `unit`,
-    and if possible at least `shallowest`.
+    and if possible at least `shallowest`. An operand that lies `across` the depth has rows as long as the block's side.
     """
     *batch, m, n = shape
 
@@ -103,20 +115,34 @@ def matrix_block(
     def padded(side: int) -> int:
         return round_up(side, FRACTAL_ROWS)
 
+    def fetched(side: int, whole: int, turned: bool) -> int:
+        """A row that is cut off a sector boundary takes several requests."""
+        return round_up(side, BURST) * (2 if side % BURST and side < whole else 1) if turned else side
+
+    def room(rows: int, columns: int) -> int:
+        """For depth. Each factor has two slots, so that one is filled while the other is used."""
+        return min(resources.factor_bytes // (2 * width * (padded(rows) + padded(columns))), factors // padded(columns))
+
     def time(pair: tuple[int, int]) -> tuple[float, int]:
         rows, columns = map(padded, pair)
         tiles = prod(batch) * tile_count((m, n), pair)
         multiplying = rows * columns * width / 2 / FRACTAL_ROWS**3
-        fetching = sum(pair) * width / _FETCH_RATE
+        fetching = sum(map(fetched, pair, (m, n), across)) * width / _FETCH_RATE
         ragged = _RAGGED_COST if rows > FRACTAL_ROWS and columns < n and columns % BURST else 1
-        return ceil_div(tiles, resources.matrix_programs) * (multiplying + fetching) * ragged, -tiles
+        each = (multiplying + fetching) * depth * ragged + _TILE_COST
+        return ceil_div(tiles, resources.matrix_programs) * each, -tiles
 
     pairs = [(rows, columns) for rows in sides(m) for columns in sides(n)]
     pairs = [pair for pair in pairs if padded(pair[1]) * min(shallowest, depth) <= factors] or pairs[:1]
-    rows, columns = min([pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1], key=time)
-    # Each factor has two slots, so that one is filled while the other is used.
-    most = min(resources.factor_bytes // (2 * width * (padded(rows) + padded(columns))), factors // padded(columns))
-    most = min(most, max(ceil_div(depth, 4), 4 * unit))
-    deepest = max(most // unit, 1) * unit
-    exact = next((each for each in range(deepest, deepest // 2, -unit) if depth % each == 0), None)
-    return MatrixBlock(rows, columns, exact or even_piece(depth, deepest, unit))
+    pairs = [pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1]
+    if depth % unit and depth <= _WHOLE_ROWS * unit and not any(across):
+        # Pieces of such rows would straddle lines, so they are fetched whole, even if the block must be smaller.
+        whole = [pair for pair in pairs if room(*pair) >= padded(depth)]
+        if whole:
+            return MatrixBlock(*min(whole, key=time), depth)
+    rows, columns = min(pairs, key=time)
+    deepest = max(min(room(rows, columns), max(ceil_div(depth, 4), 4 * unit)) // unit, 1) * unit
+    # A last step that overhangs is padded with zeros, which costs as much as fetching it.
+    choices = (each for step in (unit, unit // 2) for each in range(deepest, deepest // 2 - 1, -step))
+    exact = next((each for each in choices if depth % each == 0), None)
+    return MatrixBlock(rows, columns, exact or even_piece(depth, deepest, unit // 2))

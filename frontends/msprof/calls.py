@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
-from math import prod
+from math import inf
 from typing import NamedTuple
 
 from tiletick.frontends.library import Device, Tensor
@@ -13,7 +13,6 @@ from tiletick.sim.source import InputError
 
 Shape = tuple[int, ...]
 
-MAX_ELEMENTS = 1 << 36
 MAX_RANK = 8
 _ABSENT = ("", "undefined", "null")
 
@@ -68,14 +67,13 @@ class Call:
 
     def output(self, shape: Sequence[int], usual: DType, position: int = 0) -> Tensor:
         """Of the type that the row gives, if it gives one."""
-        name = self._output_types[position] if position < len(self._output_types) else ""
-        return self.empty(
-            usual if name in _ABSENT else Argument((), name).dtype, shape, f"output {position + 1}", cached=False
-        )
+        dtype = Argument((), self._output_types[position]).dtype if self.gives_output_type(position) else usual
+        return self.empty(dtype, shape, f"output {position + 1}")
+
+    def gives_output_type(self, position: int = 0) -> bool:
+        return position < len(self._output_types) and self._output_types[position] not in _ABSENT
 
     def empty(self, dtype: DType, shape: Sequence[int], name: str, *, cached: bool = True, nz: bool = False) -> Tensor:
-        if prod(shape) > MAX_ELEMENTS:
-            raise InputError(f"a tensor of {list(shape)} is past the limit of {MAX_ELEMENTS} elements")
         return self.device.empty(dtype, shape or (1,), name, cached=cached, nz=nz)
 
 
@@ -102,6 +100,6 @@ def _shape(text: str) -> Shape:
         sizes = [float(part) for part in re.split(r"[,x\s]+", text) if part]
     except ValueError:
         sizes = [-1]
-    if len(sizes) > MAX_RANK or not all(0 <= size <= MAX_ELEMENTS and size == int(size) for size in sizes):
+    if len(sizes) > MAX_RANK or not all(0 <= size < inf and size == int(size) for size in sizes):
         raise InputError(f"`{text[:40]}` is not a fixed shape of up to {MAX_RANK} axes")
     return tuple(map(int, sizes))

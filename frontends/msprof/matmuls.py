@@ -8,9 +8,12 @@ import numpy as np
 from tiletick.frontends import library
 from tiletick.frontends.library import Tensor
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS
+from tiletick.frontends.library.tiling import ceil_div
 from tiletick.frontends.msprof.calls import Argument, Call, Shape
 from tiletick.sim.dtypes import BF16, F32, I8, I32
 from tiletick.sim.source import InputError
+
+_MOST_GROUP_ROWS = 128
 
 
 def broadcast(*shapes: Sequence[int]) -> Shape:
@@ -90,6 +93,20 @@ def quantised_matmul(call: Call) -> None:
             bias = call.tensor(position, shape[-1:], weights=True)
     scale = call.empty(F32, (shape[-1] if _length(call, 2) else 1,), "scale", cached=False)
     library.matmul(call.device, call.output(shape, BF16), x, weights, bias=bias, scale=scale, row_scale=row_scale)
+
+
+def grouped_matmul(call: Call) -> None:
+    """The rows are often a buffer that is mostly unused. So only a few for each group, which cost little, are timed."""
+    first, second = call.argument(0), call.argument(1)
+    stack = _matrix_shape(second, _is_nz(second, first))
+    if len(first.shape) != 2 or len(stack) != 3 or not 0 < first.shape[0] <= _MOST_GROUP_ROWS * stack[0]:
+        raise InputError("the work depends on how many rows each group gets, which a profile does not record")
+    rows, groups = first.shape[0], min(first.shape[0], stack[0])
+    call.assumptions.append(f"the rows are spread evenly over {groups} groups")
+    call.inputs[0] = first._replace(shape=(groups, ceil_div(rows, groups), first.shape[1]))
+    call.inputs[1] = second._replace(shape=(groups, *second.shape[1:]))
+    x, weights, shape = _factors(call, None)
+    library.matmul(call.device, call.output(shape, BF16 if x.dtype is I8 else x.element), x, weights)
 
 
 def attention(call: Call) -> None:

@@ -11,7 +11,7 @@ from tiletick.frontends.msprof import matmuls
 from tiletick.frontends.msprof.calls import Call, Shape
 from tiletick.frontends.msprof.matmuls import broadcast
 from tiletick.frontends.msprof.table import Task
-from tiletick.sim.dtypes import F32, I8, I32
+from tiletick.sim.dtypes import BF16, F16, F32, I8, I32
 from tiletick.sim.source import InputError
 
 Model = Callable[[Call], None]
@@ -26,6 +26,10 @@ _UNARY = {
     "silu": "silu",
     "fastgelu": "gelu_quick",
     "logicalnot": "not",
+    "leakyrelu": "leaky_relu",
+    "clipbyvalue": "clamp",
+    "hardswish": "hardswish",
+    "hardsigmoid": "hardsigmoid",
 }
 _ARITHMETIC = {"add": "add", "axpy": "add", "sub": "sub", "mul": "mul", "div": "div", "realdiv": "div"}
 _ARITHMETIC |= {"maximum": "max", "minimum": "min", "adds": "add", "muls": "mul", "biasadd": "add"}
@@ -34,7 +38,6 @@ _PREDICATES |= {"logicaland": "and", "logicalor": "or"}
 _REDUCTIONS = {"reducesum": "sum", "reducemean": "mean", "reducemax": "max", "reducemin": "min", "lpnormreduce": "norm"}
 _REDUCTIONS |= {"argmax": "argmax", "argmaxwithvalue": "argmax"}
 _DATA_DEPENDENT = {
-    "groupedmatmul": "how many rows each group gets",
     "nonzero": "how many elements are not zero",
     "sparseflashattention": "the sequence lengths",
     "lightningindexer": "the sequence lengths",
@@ -64,19 +67,25 @@ def _like(call: Call, x: Tensor, position: int = 0) -> Tensor:
 
 def _unary(name: str, call: Call) -> None:
     x = call.tensor(0)
-    library.unary(call.device, name, _like(call, x), x)
+    library.unary(call.device, name, _like(call, x), x, *(0.5, 2.0)[: library.UNARY[name]])
 
 
 def _binary(name: str, call: Call) -> None:
     a = call.tensor(0)
     b = call.tensor(1) if call.has(1) else call.empty(a.element, (1,), "scalar")
-    out = call.output(broadcast(a.shape, b.shape), I8 if name in _PREDICATES.values() else a.element)
+    promoted = max(a, b, key=lambda x: (x.size > 1, x.element.kind == "float", x.element.bits)).element
+    out = call.output(broadcast(a.shape, b.shape), I8 if name in _PREDICATES.values() else promoted)
     library.binary(call.device, name, out, a, b)
 
 
 def _select(call: Call) -> None:
     condition, a, b = map(call.tensor, range(3))
     library.where(call.device, call.output(broadcast(condition.shape, a.shape, b.shape), a.element), condition, a, b)
+
+
+def _masked_fill(call: Call) -> None:
+    x, mask = call.tensor(0), call.tensor(1)
+    library.where(call.device, _like(call, x), mask, call.empty(x.element, (1,), "value"), x)
 
 
 def _adamw(call: Call) -> None:
@@ -163,10 +172,15 @@ def _rotary(call: Call) -> None:
 
 def _cast(call: Call) -> None:
     x = call.tensor(0)
-    out = _like(call, x)
-    if out.dtype is x.dtype:
-        call.assumptions.append("the output's type is as wide as the input's")
-    library.copy(call.device, out, x)
+    usual = {F32: BF16, F16: F32, BF16: F32}.get(x.element, x.element)
+    if not call.gives_output_type():
+        call.assumptions.append(f"the output is as wide as {usual}")
+    library.copy(call.device, call.output(x.shape, usual), x)
+
+
+def _move(call: Call) -> None:
+    x = call.tensor(0)
+    library.copy(call.device, _like(call, x), x)
 
 
 def _fill(call: Call) -> None:
@@ -251,6 +265,7 @@ def _cumsum(call: Call) -> None:
 MODELS: dict[str, Model] = {
     **dict.fromkeys(("matmul", "batchmatmul"), matmuls.matmul),
     "quantbatchmatmul": matmuls.quantised_matmul,
+    "groupedmatmul": matmuls.grouped_matmul,
     **dict.fromkeys(
         ("flashattentionscore", "fusedinferattentionscore", "promptflashattention", "increflashattention"),
         matmuls.attention,
@@ -259,11 +274,12 @@ MODELS: dict[str, Model] = {
     **{family: partial(_binary, name) for family, name in (_ARITHMETIC | _PREDICATES).items()},
     **{family: partial(_reduce, name) for family, name in _REDUCTIONS.items()},
     "select": _select,
+    "maskedfill": _masked_fill,
     "applyadamw": _adamw,
     "lpnormupdate": partial(_unary, "sqrt"),
     "swiglu": partial(_glu, "silu"),
     "geglu": partial(_glu, "gelu"),
-    "rmsnorm": _rms_norm,
+    **dict.fromkeys(("rmsnorm", "gemmarmsnorm"), _rms_norm),
     **dict.fromkeys(("addrmsnorm", "inplaceaddrmsnorm"), _add_rms_norm),
     "layernorm": _layer_norm,
     **dict.fromkeys(("softmax", "scaledmaskedsoftmax"), _softmax),
@@ -271,7 +287,8 @@ MODELS: dict[str, Model] = {
     "ascendquant": _quantise,
     "dynamicquant": _quantise_rows,
     **dict.fromkeys(("rotarypositionembedding", "rotarymul"), _rotary),
-    **dict.fromkeys(("cast", "tensormove"), _cast),
+    "cast": _cast,
+    **dict.fromkeys(("tensormove", "assign"), _move),
     **dict.fromkeys(("zeroslike", "oneslike"), _fill),
     "fill": _fill_shape,
     **dict.fromkeys(("broadcastto", "tile"), _repeat),

@@ -10,7 +10,7 @@ import tiletick
 from tiletick.cli import main
 from tiletick.plugins import Plugins
 
-TRUE = {"hbm.bandwidth": 150, "library.vector_cycles": 3000}
+TRUE = {"hbm.bandwidth": 150, "library.lean_cycles": 3000}
 # Four cores keep it quick.
 SMALL = 'extends = "Ascend910B3"\ncores.vector = 4\ncores.cube = 2\nhbm.bandwidth = 250\nlibrary.cached_share = 0\n'
 ROWS = [1, 2, 4, 8, 32, 64, 96, 128, 160, 192, 224, 256]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from library.bench import Bench
 
@@ -19,9 +21,10 @@ def multiply(bench, m, n, k, dtype=F16, nz=False):
 
 def test_the_shortcut_is_exact_for_time_that_is_linear_in_each_loop():
     loops = [shortcut.Loop("tiles", 1007, 20, 1), shortcut.Loop("steps", 56)]
-    longer = shortcut.affordable(loops, 10)
+    longer = shortcut.affordable(loops, 1000)
     assert longer[0] % 20 == 7
-    assert longer[0] * longer[1] <= 15 * loops[0].least * loops[1].least
+    assert longer[1] < 56
+    assert longer[0] * longer[1] <= 1200
 
     def cycles(trips):
         return 900 + -(-trips[0] // 20) * (300 + 70 * trips[1])
@@ -29,19 +32,27 @@ def test_the_shortcut_is_exact_for_time_that_is_linear_in_each_loop():
     assert shortcut.extrapolate(loops, longer, cycles) == cycles((1007, 56))
 
 
-def test_a_shortened_launch_is_declared_and_close_to_the_whole():
-    short, whole = (multiply(timing(exact=exact), 1024, 4096, 2048) for exact in (False, True))
+def gate(bench):
+    """It is bound by HBM, which shows only after the last core has started."""
+    out, x, up = (bench.device.empty(F16, (5000, 6000)) for _ in range(3))
+    library.glu(bench.device, "silu", out, x, up)
+    return bench.device.launched[-1]
+
+
+@pytest.mark.parametrize("op", [gate, partial(multiply, m=2000, n=4096, k=4096)], ids=["glu", "matmul"])
+def test_a_shortened_launch_is_declared_and_close_to_the_whole(op):
+    short, whole = (op(timing(exact=exact)) for exact in (False, True))
     assert (short.exact, whole.exact) == (False, True)
     assert any("extrapolated" in text for text in short.unchecked)
-    assert len(short) < len(whole) / 3
-    assert short.time_us == pytest.approx(whole.time_us, rel=0.08)
+    assert len(short) < len(whole) / 2
+    assert short.time_us == pytest.approx(whole.time_us, rel=0.03)
 
 
 @pytest.mark.parametrize("nz", [False, True])
 def test_a_skinny_product_runs_at_the_speed_of_hbm(nz):
     timeline = multiply(timing(), 1, 14336, 4096, nz=nz)
     assert timeline.streams == ["cube"]
-    assert 1 < timeline.time_us / (14336 * 4096 * 2 / 1500e3) < 1.25
+    assert 1 < timeline.time_us / (14336 * 4096 * 2 / 1500e3) < 1.4
 
 
 def test_a_large_product_keeps_the_cube_busy():

@@ -111,7 +111,7 @@ def test_transposed_weights_are_told_from_the_shapes():
     ("op", "reason"),
     [
         (("Conv2D", "1,3,8,8", "FLOAT", ""), "Conv2D is not modelled"),
-        (("GroupedMatmul", "8,8;2,8,8;2", "FLOAT;FLOAT;INT64", ""), "does not record"),
+        (("GroupedMatmul", "800,8;2,8,8;2", "FLOAT;FLOAT;INT64", ""), "does not record"),
         (("Add", "-1,8;8", "FLOAT;FLOAT", ""), "not a fixed shape"),
         (("Add", "3,8;5", "FLOAT;FLOAT", ""), "do not broadcast"),
         (("Add", "8;8", "COMPLEX64;COMPLEX64", ""), "COMPLEX64"),

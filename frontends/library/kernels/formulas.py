@@ -104,7 +104,7 @@ def choose(condition, a, b):
 @jit
 def to_int8(x):
     """Adding 1.5 * 2**23 leaves no bits for a fraction, which rounds to even."""
-    return ((tl.clamp(x, -128.0, 127.0) + 12582912.0) - 12582912.0).to(tl.float16)
+    return ((tl.clamp(x, -128.0, 127.0, tl.PropagateNan.ALL) + 12582912.0) - 12582912.0).to(tl.float16)
 
 
 @jit
@@ -168,13 +168,21 @@ def rotate_pairs(x, cos, signed_sin):
 
 
 @jit
-def rms_norm(totals, x, residual, gamma, eps, length):
+def _rounded(x, dtype):
+    return x.to({"f16": tl.float16, "bf16": tl.bfloat16}.get(dtype, tl.float32)).to(tl.float32)
+
+
+@jit
+def rms_norm(totals, x, residual, gamma, eps, length, dtype):
+    """Fusing an add changes no value: the sum and its norm are rounded to `dtype`, as if they had been stored."""
     if residual is not None:
-        x += residual
+        x = _rounded(x + residual, dtype)
     if not totals:
         return x * x
     normal = x * tl.rsqrt(totals[0] * (1 / length) + eps)
-    return normal if gamma is None else normal * gamma, x
+    if gamma is None:
+        return normal, x
+    return (normal if residual is None else _rounded(normal, dtype)) * gamma, x
 
 
 @jit

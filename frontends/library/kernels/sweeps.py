@@ -8,8 +8,12 @@ from tiletick.frontends.library.kernels.addressing import along, corner, read, w
 def _fetch(x, start, block, widen=True):
     if x is None:
         return None
-    tile = read(x, start, block)
-    return tile.to(tl.float32) if widen and tile.dtype.is_floating() else tile
+    return _widened(read(x, start, block)) if widen else read(x, start, block)
+
+
+@jit
+def _widened(tile):
+    return tile.to(tl.float32) if tile.dtype.is_floating() else tile
 
 
 @jit
@@ -35,7 +39,11 @@ def map_tiles(sweeps, all_tiles, tiles):
 
 @jit
 def _reduce(kind, x):
-    return (tl.sum if kind == "sum" else tl.max)(x, len(x.shape) - 1, keep_dims=True)
+    """A lone row's total is a scalar."""
+    reduction = tl.sum if kind == "sum" else tl.max
+    if x.numel == x.shape[-1]:
+        return reduction(tl.ravel(x), 0)
+    return reduction(x, len(x.shape) - 1, keep_dims=True)
 
 
 @jit
@@ -43,10 +51,10 @@ def map_rows(sweep, reductions, tiles):
     """The formula takes the totals so far. It gives what to reduce next and, once it has them all, the outputs."""
     block = sweep.block
     # What every row shares, such as a norm's weights, is loaded once.
-    kept = [None if x is None or any(x.strides[:-1]) else _fetch(x, [0 for _ in block], block) for x in sweep.inputs]
+    kept = [None if x is None or any(x.strides[:-1]) else read(x, [0 for _ in block], block) for x in sweep.inputs]
     for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
         start = corner(number, sweep.shape, block)
-        inputs = [_fetch(x, start, block) if tile is None else tile for x, tile in zip(sweep.inputs, kept)]
+        inputs = [_fetch(x, start, block) if tile is None else _widened(tile) for x, tile in zip(sweep.inputs, kept)]
         totals = ()
         for kind in reductions:
             totals = (*totals, _reduce(kind, sweep.formula(totals, *inputs, *sweep.parameters)))

@@ -10,7 +10,6 @@ from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
-from tiletick.hw.ascend.costs.starting import library_start
 from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import DType
@@ -56,11 +55,16 @@ class Costs:
 
     def join_stream(self, launch: Launch) -> None:
         """The launch is one of a model's library kernels: its code is cold, and L2 is full."""
-        self.block_cycles, self._interval = library_start(self._figures, launch)
-        most = self._figures["l2.capacity"] * (1 if self._figures["l2.warm"] else self._figures["library.cached_share"])
+        figures = self._figures
+        kind = "cube" if launch.kernel.streams[0].core == "cube" else launch.library
+        self.block_cycles = round(figures[f"library.{kind}_cycles"])
+        self._interval = figures[f"library.{kind}_interval"]
+        room = figures["l2.capacity"] * (1 if figures["l2.warm"] else figures["library.cached_share"])
+        share = min(room / max(sum(b.memory.size for b in launch.buffers if b.cached), 1), 1)
+        held = {buffer.allocation.memory: share for buffer in launch.buffers if buffer.cached}
         # A lowering's workspace, which nothing has defined, is the same memory in every launch.
-        held = [b for b in launch.buffers if (b.cached and b.memory.size <= most) or not b.allocation.given]
-        self._memory.cache.fill_up({buffer.allocation.memory for buffer in held})
+        held |= {buffer.allocation.memory: 1 for buffer in launch.buffers if not buffer.allocation.given}
+        self._memory.cache.fill_up(held, min(figures["library.dirty_share"], 1))
 
     def vector(
         self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]

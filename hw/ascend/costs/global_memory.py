@@ -154,7 +154,8 @@ class GlobalMemory:
         missed, fetched, written_back = self.cache.read(buffer, address, pattern)
         end, readers = start + busy, 0
         if missed:
-            arrived, latency = self.hbm.book(start, fetched, written_back)
+            arrived, on_miss = self.hbm.book(start, fetched, written_back)
+            latency += int(missed * (on_miss - latency))
             end = max(arrived, end + int(missed * (busy_on_miss - busy)))
         elif (recent := self._readers.get((buffer, address))) and recent[1] >= start:
             readers = recent[0]

@@ -1,4 +1,4 @@
-"""HBM: a shared link whose latency grows with its load."""
+"""HBM: a shared link whose latency grows with its load, and which loses time in turning from reads to writes."""
 
 from math import exp
 
@@ -13,16 +13,21 @@ LOAD_WINDOW = 2000
 class Hbm:
     def __init__(self, figures: Figures) -> None:
         self.link = Link("HBM", bytes_per_cycle(figures, "hbm.bandwidth"))
-        self._write_back_cost = figures["hbm.write_back_cost"]
+        self._turnaround = figures["hbm.turnaround"]
         self._idle_latency = figures["hbm.latency"]
         self._load_latency = figures["hbm.load_latency"]
-        self._load = 0.0
+        self._full_load = self.link.rate * LOAD_WINDOW
+        self._load = self._reads = self._bytes = 0.0
+        """Of late: what the link was booked for, and the bytes that were read, and that were carried in all."""
         self._last = 0
 
     def book(self, now: int, fetched: int, written_back: int) -> tuple[int, int]:
         """The cycle by which the bytes are through, and the latency of a read that starts now."""
-        occupancy = fetched + written_back * self._write_back_cost
-        load = self._load * exp((self._last - now) / LOAD_WINDOW)
-        self._load, self._last = load + occupancy / self.link.rate / LOAD_WINDOW, now
-        latency = self._idle_latency + self._load_latency * min(load, 1)
-        return self.link.book(now, fetched + written_back, occupancy), int(latency)
+        fade, size = exp((self._last - now) / LOAD_WINDOW), fetched + written_back
+        load, occupancy = self._load * fade, float(size)
+        self._reads, self._bytes = self._reads * fade + fetched, self._bytes * fade + size
+        if written_back:
+            occupancy += written_back * self._turnaround * self._reads / self._bytes
+        self._load, self._last = load + occupancy, now
+        latency = self._idle_latency + self._load_latency * min(load / self._full_load, 1)
+        return self.link.book(now, size, occupancy), int(latency)

@@ -6,7 +6,7 @@ tile is looked up and stamped at once by translating its stamps, so no Python lo
 """
 
 from collections import defaultdict, deque
-from collections.abc import Set
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -37,16 +37,19 @@ class L2Cache:
         self._evicted_dirty_share = 0.0
         self._all_allocated = self._all_dirtied = 0
         self._least_dirty_share = 0.0
-        self._held: Set[str] = frozenset()
-        self._full = False
+        self._cold_share: Mapping[str, float] = {}
+        self._write_backs: tuple[float, float] | None = None
+        """If it started full: for each new byte that is read, and that is written."""
         self._make_tables()
 
-    def fill_up(self, held: Set[str]) -> None:
-        """Start as in a long stream of kernels. The `held` buffers stay in the cache throughout.
+    def fill_up(self, held: Mapping[str, float], dirty: float) -> None:
+        """Start full, as in a long stream of kernels. Of each `held` buffer, that share is here throughout.
 
-        Every other sector that is written must leave some time, so it pays for one write-back as it comes in.
+        Every other sector that is written must leave some time, so it pays for one write-back as it comes in. Of the
+        sectors that reads push out, earlier kernels have left a share `dirty`.
         """
-        self._held, self._full = held, True
+        self._cold_share = {buffer: 1 - share for buffer, share in held.items()}
+        self._write_backs = dirty, 1
 
     def fast_forward(self, factor: float) -> None:
         """Traffic has been left out. If it would have filled the cache, new sectors now cost write-backs."""
@@ -55,30 +58,30 @@ class L2Cache:
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
-        if buffer in self._held:
+        if not (cold := self._cold_share.get(buffer, 1)):
             return 0.0, 0, 0
         if self._warm_left > 0:
             self._find_warm(buffer, start, footprint)
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
             return 0.0, 0, 0
-        return missed / touched, missed * SECTOR, 0 if self._reads_bypass else self._allocate(missed)
+        written_back = 0 if self._reads_bypass else self._allocate(missed, cold, False)
+        return cold * missed / touched, int(cold * missed * SECTOR), written_back
 
     def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
         """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
-        if buffer in self._held:
+        if not (cold := self._cold_share.get(buffer, 1)):
             return False, 0
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
         self._all_dirtied += dirtied
         self._warm_left -= dirtied
-        allocated, written_back = dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
-        return allocated, dirtied * SECTOR * allocated if self._full else written_back
+        return dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied, cold, True)
 
     def _find_warm(self, buffer: str, start: int, footprint: Pattern) -> None:
         found, _ = self._touch(buffer, start, footprint, _IS_NEW, bytes([self._generation]) + _UNCHANGED[1:])
         self._warm_left -= found
-        self._allocate(found)
+        self._allocate(found, 0, False)
 
     def _touch(self, buffer: str, start: int, footprint: Pattern, wanted: bytes, restamp: bytes) -> tuple[int, int]:
         """Restamps the footprint's sectors. Returns how many were `wanted` before, and how many there are."""
@@ -105,8 +108,12 @@ class L2Cache:
                 window[scattered] = np.frombuffer(seen.translate(restamp), np.uint8)
         return found, len(seen)
 
-    def _allocate(self, sectors: int) -> int:
-        written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
+    def _allocate(self, sectors: int, cold: float, write: bool) -> int:
+        """Returns the bytes that are written back to make room."""
+        if self._write_backs:
+            written_back = int(sectors * SECTOR * cold * self._write_backs[write])
+        else:
+            written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
         self._all_allocated += sectors
         self._filled += sectors
         if self._filled >= self._generation_size:
@@ -116,7 +123,7 @@ class L2Cache:
                 self._close_generation(dirty)
             self._dirty = 0
             self._make_tables()
-        return 0 if self._full else written_back
+        return written_back
 
     def _close_generation(self, dirty: int) -> None:
         self._closed.append(dirty)

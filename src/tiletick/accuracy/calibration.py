@@ -25,7 +25,7 @@ from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError, Site, read_bytes
 from tiletick.traces.text import counted, printable
 
-DEFAULT_FIGURES = ("hbm.bandwidth", "library.vector_cycles", "library.cube_cycles", "library.vector_interval")
+DEFAULT_FIGURES = ("hbm.bandwidth", "library.lean_cycles", "library.cube_cycles", "library.lean_interval")
 DEFAULT_OPS = 36
 MIN_OPS = 6
 _ROUNDS = 6
