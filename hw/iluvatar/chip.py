@@ -58,6 +58,7 @@ class Chip:
     l1_cycles: float
     l1_line_cycles: float
     l1_latency: int
+    l1_misses: int
     l2_bytes: int
     l2_bandwidth: float
     l2_latency: int

@@ -1,6 +1,8 @@
 """An Iluvatar GPU. Each place for a resident partition is a core of the engine, and books the units of its SM."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
 
 from tiletick.hw.iluvatar.chip import Chip, describe
 from tiletick.hw.iluvatar.costs.units import Device
@@ -8,22 +10,24 @@ from tiletick.hw.iluvatar.isa import Instructions
 from tiletick.hw.iluvatar.isa.state import Context, Residence, Stream
 from tiletick.hw.iluvatar.lowering import BlockKernel, lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
+from tiletick.hw.iluvatar.shortcut import Part, part_to_time
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
 from tiletick.sim.grid import Grid, Group, Seat
+from tiletick.sim.instruction import Instruction
 from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Region
 from tiletick.sim.protocols import Settings
+from tiletick.sim.recorder import ThreadLog
 from tiletick.sim.source import InputError
-from tiletick.sim.thread import Run
+from tiletick.sim.thread import Run, Thread
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 _MAX_SHARED_BYTES = 64 << 20
 """A block that overflows shared memory still computes its values, up to here."""
-_ASSUMED_TRIPS = 4
+_UNEVEN_SAMPLE = 4
+"""So many times as much is timed where blocks differ in their work."""
 
 
 class Iluvatar:
@@ -44,20 +48,19 @@ class Iluvatar:
         resident = min(kernel.occupancy.blocks, max(-(-launch.blocks // chip.sm_count), 1))
         alone = len(kernel.streams) == 1
         sampled = not (settings.exact or kernel.coupled) and (alone or not settings.values)
-        sms = self._sms_to_time(kernel, launch.blocks, settings) if sampled else chip.sm_count
-        blocks = _share_of_blocks(launch.blocks, sms, chip.sm_count, resident) if sms < chip.sm_count else None
+        if kernel.uneven:
+            settings = replace(settings, sample_instructions=_UNEVEN_SAMPLE * settings.sample_instructions)
+        part = None
+        if sampled:
+            survey = self._survey(launch, kernel, settings)
+            part = part_to_time(chip, kernel, launch.blocks, resident, settings.sample_instructions, survey)
+        sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
 
         cores = {stream.core: sms * resident for stream in kernel.streams}
         run = Run(launch, settings, describe(self.figures.name, chip, cores, resident * len(cores)))
-        context = Context(run, chip, kernel, Device(chip, sms))
-        executables = [
-            Executable(stream.body, Instructions(Stream(context, number)), run)
-            for number, stream in enumerate(kernel.streams)
-        ]
-        for executable in executables:
-            executable.needs_values = kernel.needs_values
-        grid = Grid(run, executables, (lambda _: None) if sampled else None, blocks=blocks, apart=alone)
-        context.residences[-1] = Residence(context.device.sms[0], kernel.shared_bytes)
+        context = Context(run, chip, kernel, Device(chip, sms, len(blocks) / launch.blocks if part else 1, fetched))
+        fast_forward = (lambda _: None) if sampled else None
+        grid = Grid(run, _executables(context), fast_forward, blocks=blocks, apart=alone and sampled)
         groups = [_place(context, number % sms, number // sms) for number in range(min(sms * resident, launch.blocks))]
         timeline = grid.simulate(groups, (), block_cycles=chip.launch_block_cycles, launch_us=chip.launch_us)
 
@@ -67,32 +70,29 @@ class Iluvatar:
             timeline.unchecked.append(f"{kernel.name}: about {spilled} registers a thread spill, which is not timed")
         return timeline
 
-    def _sms_to_time(self, kernel: BlockKernel, blocks: int, settings: Settings) -> int:
-        """A shortcut: a few SMs stand for all, unless they would help or hinder each other in L2."""
-        ops = [op for stream in kernel.streams for op in stream.body.walk()]
-        reusing = any(op.name == "issue" and op.attributes["work"].matrix for op in ops)
-        contending = any(op.name == "atomic" and op.operands[0].space == GLOBAL for op in ops)
-        instructions = blocks * sum(_instructions(stream.body) for stream in kernel.streams)
-        count = self._chip.sm_count
-        wanted = count * settings.sample_instructions // max(2 * instructions, 1)
-        return count if reusing or contending or 2 * wanted > count or blocks < 16 * count else max(wanted, 1)
+    def _survey(
+        self, launch: Launch, kernel: BlockKernel, settings: Settings
+    ) -> Callable[[int], Iterator[Instruction]]:
+        """What a block issues, in a run of its own that has no clock and computes no values."""
+        run = Run(launch, replace(settings, values=False, progress=None), self.hardware)
+        run.recorder.threads.append(ThreadLog(0, 0, 0))
+        executables = cache(lambda: _executables(Context(run, self._chip, kernel, Device(self._chip, 1, 1, {}))))
+
+        def issued(block: int) -> Iterator[Instruction]:
+            thread = Thread(run, 0, block, 0, 1, {})
+            for _ in executables()[0].stream(thread, launch.arguments):
+                yield from thread.batch
+                thread.batch.clear()
+
+        return issued
 
 
-def _instructions(region: Region) -> int:
-    """Roughly how many a block issues."""
-    total = 0
-    for op in (op for block in region.blocks for op in block.ops):
-        total += op.name in ("issue", "load", "store", "atomic", "read", "write", "copy", "await", "barrier")
-        total += sum(map(_instructions, op.regions)) * (_ASSUMED_TRIPS if op.name in ("for", "while") else 1)
-    return total
-
-
-def _share_of_blocks(blocks: int, sms: int, of: int, resident: int) -> Sequence[int]:
-    """As many as the busiest SMs get: runs of neighbours from all over the grid, with its first and its last block."""
-    count, length = -(-blocks // of) * sms, sms * resident
-    length = min(length, -(-count // 2))
-    last_run = max((count - 1) // length, 1)
-    return [place + (blocks - count) * (place // length) // last_run for place in range(count)]
+def _executables(context: Context) -> list[Executable]:
+    executables = []
+    for number, stream in enumerate(context.kernel.streams):
+        executables.append(Executable(stream.body, Instructions(Stream(context, number)), context.run))
+        executables[-1].needs_values = context.kernel.needs_values
+    return executables
 
 
 def _place(context: Context, sm: int, slot: int) -> Group:

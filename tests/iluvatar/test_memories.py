@@ -3,13 +3,7 @@ import pytest
 from iluvatar.scripts import clean, count, found, remark, run, source_lines
 
 from tiletick.hw.iluvatar.costs.addresses import pattern_of
-from tiletick.plugins import Plugins
-from tiletick.sim.dtypes import F32
-from tiletick.sim.launch import Buffer
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.source import InputError
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -233,6 +227,32 @@ def test_the_last_block_to_count_itself_sees_what_the_others_stored():
     """)
 
 
+def test_a_barrier_across_more_blocks_than_are_resident_is_a_deadlock():
+    script = """
+        @jit
+        def k(arrived):
+            tl.atomic_add(arrived, 1)
+            while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+                pass
+        k[($blocks,)](np.zeros(1, "i4"), num_warps=64)
+    """
+    clean(script, blocks=32)
+    found(run(script, blocks=33, exact=False), "deadlock")
+
+
+def test_plain_loads_are_held_back_by_the_misses_in_flight_and_sme_copies_are_not():
+    script = """
+        @jit
+        def k(x, out):
+            at = tl.program_id(0) * 4096 + grid(64, 64, 64)
+            tl.store(out + tl.program_id(0), tl.max(tle.load(x + at, is_async=$sme)))
+        k[(128,)](np.zeros(128 * 4096, "f4"), out)
+    """
+    plain, sme = (clean(script, sme=sme) for sme in (False, True))
+    assert 0 < plain.cycles - 8 * 256 / 128 * 600 < 2000  # 128 lines of an SM a latency, then the last reduction
+    assert sme.cycles < 0.8 * plain.cycles
+
+
 def test_blocks_can_pass_a_value_along_by_volatile_loads():
     clean("""
         @jit
@@ -261,29 +281,3 @@ def test_a_global_exchange_between_warps_needs_a_barrier():
     clean(script, barrier="tl.debug_barrier()", place="255 - at")
     clean(script, barrier="", place="at")
     found(run(script, barrier="", place="255 - at"), "missing-barrier")
-
-
-def test_a_sample_of_blocks_gives_every_value_and_nearly_the_exact_time():
-    b = Builder("double")
-    x = b.pointer("x", F32)
-    at = b.program_id() * 1024 + b.arange(1024)
-    b.store(x, at, b.load(x, at) * 2.0)
-    program, target = b.finish(), Plugins().target("ivcore11")
-
-    def simulate(settings):
-        data = np.arange(1 << 20, dtype="f4")
-        buffer = Buffer(0, "x", data.nbytes, Site("x"), fill=lambda: data)
-        launch = TileLaunch(program, (1024, 1, 1), [buffer.view(F32, ())], [buffer], {"num_warps": 16})
-        timeline = target.simulate(target.lower(launch), settings)
-        np.testing.assert_array_equal(data, np.arange(1 << 20) * 2)
-        return timeline
-
-    exact, sampled = (
-        simulate(Settings(sample_instructions=1000)),
-        simulate(Settings(exact=False, sample_instructions=1000)),
-    )
-    assert (exact.exact, exact.unchecked, sampled.exact) == (True, [], False)
-    assert "of 1024 blocks were simulated" in sampled.unchecked[0]
-    assert len(sampled) <= len(exact) / 8
-    assert {0, 1023} < set(sampled.threads.block.tolist())
-    assert sampled.total_cycles == pytest.approx(exact.total_cycles, rel=0.05)

@@ -36,8 +36,10 @@ def test_an_async_load_overlaps_only_where_sme_applies():
     assert "SME" in pipes_used(aligned) - pipes_used(unaligned)
     assert unaligned.cycles > aligned.cycles + 400
     assert "does not overlap" in remark(unaligned, "async copies").text
-    masked = clean(OVERLAP, at="grid(32, 32, 64)", load="tle.load(x + at, at < 1000 + n, 0.0, is_async=True)")
-    assert masked.cycles > aligned.cycles + 400
+    masked = clean(OVERLAP, at="grid(32, 32, 64)", load="tle.load(x + at, at < 9000 + n, 0.0, is_async=True)")
+    assert masked.cycles > aligned.cycles + 400  # though every lane is on
+    constant = clean(OVERLAP, at="grid(32, 32, 64)", load="tle.load(x + at, at < 1000, 0.0, is_async=True)")
+    assert constant.cycles < aligned.cycles + 100
 
 
 @pytest.mark.parametrize(
@@ -95,6 +97,11 @@ def test_more_stages_hide_more_latency(at):
 @pytest.mark.parametrize("trips", [0, 2, 3, 5])
 def test_a_pipeline_never_loads_past_its_last_iteration(trips):
     assert count(clean(PIPELINED, at="grid(16, 64, 64)", stages=4, trips=trips), "copy") == trips
+
+
+def test_patching_a_masked_copy_does_not_count_as_overwriting_it():
+    script = PIPELINED.replace("(pointers)", "(pointers, $at < 100 * trips)")
+    clean(script.partition("close(")[0], at="grid(16, 64, 64)", stages=3, trips=8)
 
 
 def test_a_load_of_what_the_loop_stores_is_not_prefetched():

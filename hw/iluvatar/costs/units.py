@@ -1,10 +1,28 @@
 """What resident blocks compete for: each SM's issue slots and units, and the caches and HBM behind them."""
 
+from collections.abc import Mapping
 from math import ceil
+from zlib import crc32
 
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.sim.links import Link
 from tiletick.sim.timeline import LinkLoad
+
+_LINE_BITS = 40
+_UNITS = {
+    "issue": "issue",
+    "vector": "vector",
+    "special": "special-function",
+    "matrix": "matrix",
+    "memory": "load/store",
+    "misses": "L1 misses",
+    "sme": "SME",
+}
+
+
+def first_line(memory: str) -> int:
+    """Each global buffer has a range of line numbers to itself."""
+    return int(memory.rpartition(":")[2]) << _LINE_BITS
 
 
 class Unit:
@@ -43,7 +61,7 @@ class SM:
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
         self.issue, self.vector, self.special, self.matrix, self.memory, self.sme = (Unit() for _ in range(6))
-        self.l1 = Cache(chip.l1_bytes // chip.l1_line)
+        self.l1, self.misses = Cache(chip.l1_bytes // chip.l1_line), Unit()
         self.polling = 0
         """Warps that are waiting at a software barrier."""
 
@@ -60,50 +78,73 @@ class SM:
         return max(self.issue.book(now, slots), unit.book(now, cycles))
 
 
+class _Share(Link):
+    """A part of a link. Requests queue at the part's rate, but each one crosses at that of the whole."""
+
+    def __init__(self, name: str, rate: float, share: float, line: int) -> None:
+        super().__init__(name, rate * share)
+        self._line, self._gain = line, line / (rate * share) - line / rate
+
+    def carry(self, now: int, lines: set[int]) -> int:
+        return self.book(now, len(lines) * self._line) - int(len(lines) * self._gain)
+
+
 class Device:
-    def __init__(self, chip: Chip, count: int) -> None:
-        """With fewer than all SMs, they get their share of the L2 and of the bandwidth."""
-        self._chip, share = chip, count / chip.sm_count
+    def __init__(self, chip: Chip, count: int, share: float, fetched: Mapping[str, float]) -> None:
+        """`count` SMs, with a `share` of L2 and of the bandwidths. For `fetched`, see `shortcut.Part`."""
+        self._chip = chip
+        self._fetched = {first_line(memory) >> _LINE_BITS: part for memory, part in fetched.items() if part < 1}
         self.sms = [SM(chip) for _ in range(count)]
         self._l2, self._dirty = (Cache(int(chip.l2_bytes * share) // chip.l1_line) for _ in range(2))
-        self._l2_link = Link("L2", chip.bytes_a_cycle(chip.l2_bandwidth) * share)
-        self._hbm = Link("HBM", chip.bytes_a_cycle(chip.hbm_bandwidth) * share)
+        self._l2_link = _Share("L2", chip.bytes_a_cycle(chip.l2_bandwidth), share, chip.l1_line)
+        self._hbm = _Share("HBM", chip.bytes_a_cycle(chip.hbm_bandwidth), share, chip.l1_line)
         self._atomic_until: dict[int, float] = {}
 
-    def read(self, now: int, lines: set[int], l1: Cache | None) -> int:
-        """When the lines have arrived."""
+    def read(self, now: int, lines: set[int]) -> tuple[int, int]:
+        """When the lines have arrived from L2, and their latencies added up."""
         chip = self._chip
-        if l1 and not (lines := l1.touch(lines)):
-            return now + chip.l1_latency
-        done = self._l2_link.book(now, len(lines) * chip.l1_line) + chip.l2_latency
-        if lines := self._l2.touch(lines):
-            done = max(done, self._hbm.book(now, len(lines) * chip.l1_line) + chip.hbm_latency)
-        return done
+        done = self._l2_link.carry(now, lines) + chip.l2_latency
+        latencies = len(lines) * chip.l2_latency
+        if not self._brought_by_others(lines) and (lines := self._l2.touch(lines)):
+            done = max(done, self._hbm.carry(now, lines) + chip.hbm_latency)
+            latencies += len(lines) * (chip.hbm_latency - chip.l2_latency)
+        return done, latencies
 
-    def write(self, now: int, lines: set[int], l1: Cache | None) -> int:
-        """Stores go through L1. A line's way back to HBM is booked when it first becomes dirty."""
+    def _brought_by_others(self, lines: set[int]) -> bool:
+        """By an SM that a shortcut leaves out. The address decides, so a tile fares the same each time."""
+        if not self._fetched:
+            return False
+        buffer, line = divmod(min(lines), 1 << _LINE_BITS)
+        return crc32(line.to_bytes(8, "little")) / 2**32 >= self._fetched.get(buffer, 1)
+
+    def load(self, now: int, lines: set[int], sm: SM, *, cached: bool) -> int:
+        """Through L1, which keeps only so many misses in flight. SME copies go round it."""
+        if cached and not (lines := sm.l1.touch(lines)):
+            return now + self._chip.l1_latency
+        done, latencies = self.read(now, lines)
+        return max(done, sm.misses.book(now, latencies / self._chip.l1_misses))
+
+    def write(self, now: int, lines: set[int]) -> int:
+        """A line's way back to HBM is booked when it first becomes dirty."""
         chip = self._chip
-        if l1:
-            l1.touch(lines)
         self._l2.touch(lines)
-        done = self._l2_link.book(now, len(lines) * chip.l1_line)
+        done = self._l2_link.carry(now, lines)
         if lines := self._dirty.touch(lines):
-            done = max(done, self._hbm.book(now, len(lines) * chip.l1_line))
+            done = max(done, self._hbm.carry(now, lines))
         return done + chip.l2_latency
 
     def update(self, now: int, lines: set[int], queue: int) -> int:
         """Atomics are done in L2. Those on one line take turns, whichever block they come from."""
         until, cycles, last = self._atomic_until, queue * self._chip.l2_atomic_cycles, float(now)
-        done = max(self.read(now, lines, None), self.write(now, lines, None))
+        done = max(self.read(now, lines)[0], self.write(now, lines))
         for line in lines:
             until[line] = free = max(until.get(line, 0), now) + cycles
             last = max(last, free)
         return max(done, ceil(last) + self._chip.l2_latency)
 
     def loads(self) -> list[LinkLoad]:
-        names = {"issue": "issue", "vector": "vector", "special": "special-function", "matrix": "matrix"}
         units = [
             LinkLoad(name, len(self.sms), round(sum(getattr(sm, field).busy for sm in self.sms)), "cycles")
-            for field, name in (names | {"memory": "load/store", "sme": "SME"}).items()
+            for field, name in _UNITS.items()
         ]
         return [*(LinkLoad(link.name, link.rate, link.carried) for link in (self._hbm, self._l2_link)), *units]

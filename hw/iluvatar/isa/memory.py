@@ -6,6 +6,7 @@ from typing import Any
 
 from tiletick.hw.iluvatar.chip import ISSUE, LSU, PREFETCH, SME, SMEM, WORD
 from tiletick.hw.iluvatar.costs.addresses import Footprint, global_footprint, shared_footprint, swizzled
+from tiletick.hw.iluvatar.costs.units import first_line
 from tiletick.hw.iluvatar.isa import signals, warps
 from tiletick.hw.iluvatar.isa.contents import NEVER_WRITTEN, Lanes
 from tiletick.hw.iluvatar.isa.lanes import as_result, blank, defined
@@ -20,8 +21,6 @@ from tiletick.sim.undefined import Undefined
 _MODES = {"load": Mode.READ, "store": Mode.WRITE, "atomic": Mode.ATOMIC}
 _ADDRESSING = 2
 """Issue slots for the address of each global access."""
-_LINE_BITS = 40
-"""A line's number has its buffer's above this bit."""
 
 
 def _lanes(thread: Thread, op: Op, given: dict[str, Any]) -> Lanes:
@@ -99,8 +98,7 @@ def _global(stream: Stream, lanes: Lanes, kind: str, mode: Mode) -> Instruction:
 
 
 def _lines(lanes: Lanes, found: Footprint, origin: int, line: int) -> set[int]:
-    number = int(lanes.view.allocation.memory.rpartition(":")[2])
-    return set((found.lines + ((number << _LINE_BITS) + origin // line)).tolist())
+    return set((found.lines + (first_line(lanes.view.allocation.memory) + origin // line)).tolist())
 
 
 def _global_cost(stream: Stream, lanes: Lanes, found: Footprint, origin: int, kind: str, more: float = 0) -> Cost:
@@ -118,8 +116,11 @@ def _global_cost(stream: Stream, lanes: Lanes, found: Footprint, origin: int, ki
             return end, end
         if kind == "atomic":
             done = device.update(start, lines, queue)
+        elif kind == "load":
+            done = device.load(start, lines, sm, cached=cached)
         else:
-            done = (device.read if kind == "load" else device.write)(start, lines, sm.l1 if cached else None)
+            sm.l1.touch(lines)
+            done = device.write(start, lines)
         return end, max(done, end + chip.l1_latency)
 
     note = "one address" if queue > 1 else "uncoalesced" if found.turns > 2 * found.least else ""
@@ -218,7 +219,7 @@ def copy(op: Op, stream: Stream) -> Behaviour:
         def transfer(thread: Thread, start: int) -> tuple[int, int]:
             sm = thread.state[Partition].sm
             end = sm.run(sm.sme, start, found.blocks, cycles)
-            return end, max(end, context.device.read(start, lines, None))
+            return end, max(end, context.device.read(start, lines)[0] if lines else end)
 
         return Cost(ceil(cycles), 0, stream.issuing(found.blocks), 0, transfer)
 
@@ -245,10 +246,11 @@ def copy(op: Op, stream: Stream) -> Behaviour:
             Instruction("copy", op.site, pipe, cost, [source, _whole_access(buffer, Mode.WRITE)]),
             Instruction("commit", op.site, pipe, Cost(), (), Kind.SET, _group_flag(op, pipe), hidden=True),
         ]
-        if pipe == SME and lanes.active is not None:
-            context.tallies.synchronous[op.site] = "where its mask is off, the queue is drained and the tile patched"
+        if pipe == SME and op.attributes["drains"]:
+            context.tallies.synchronous[op.site] = "a run-time mask drains the queue, even if every lane is on"
             thread.batch.append(Instruction("drain", op.site, ISSUE, Cost(), kind=Kind.DRAIN, hidden=True))
-            _whole(stream, thread, op, buffer, "store")
+            patch = stream.shared_cost(found.requests, found.requests * chip.shared_cycles)
+            thread.batch.append(Instruction("patch", op.site, SMEM, patch, hidden=True))
         return pipe
 
     def run(thread: Thread, buffer: View, *operands: Any) -> None:

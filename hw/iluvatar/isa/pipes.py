@@ -64,7 +64,7 @@ class _Ticket(Semaphore):
 def pipe(op: Op, stream: Stream) -> Behaviour:
     def run(thread: Thread, *fields: View) -> int:
         rings = thread.state[Partition].residence.rings
-        name = f"pipe {op.attributes['name'] or op.results[0].name or fields[0].allocation.name}"
+        name = f"pipe {op.attributes['name']}" if op.attributes["name"] else f"the pipe of line {op.site.line}"
         repeats = sum(ring.name.partition(" #")[0] == name for ring in rings)
         rings.append(Ring(f"{name} #{repeats + 1}" if repeats else name, op))
         stream.barrier(thread, op.site)

@@ -66,7 +66,7 @@ class Context:
 
     def __init__(self, run: Run, chip: Chip, kernel: BlockKernel, device: Device) -> None:
         self.run, self.chip, self.kernel, self.device = run, chip, kernel, device
-        self.residences: dict[int, Residence] = {}
+        self.residences: dict[int, Residence] = {-1: Residence(device.sms[0], kernel.shared_bytes)}
         """By core. The one under -1 serves the blocks that are not timed."""
         self.layouts: dict[Allocation, tuple[Any, tuple[int, ...]]] = {}
         """Each shared buffer's swizzle and shape."""

@@ -11,19 +11,21 @@ from tiletick.hw.iluvatar.lowering.motion import await_loads, hoist_invariants, 
 from tiletick.hw.iluvatar.lowering.partitions import split_partitions
 from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, plan_shared, tile_registers
 from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops
-from tiletick.hw.iluvatar.lowering.rewriting import cloned, users_of
 from tiletick.hw.iluvatar.lowering.selection import Selection, signals
 from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
+from tiletick.sim.dtypes import I1, DType
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch import Launch
-from tiletick.sim.layout import View
-from tiletick.sim.program import Kernel, Op, Stream
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.program import BufferType, Kernel, Op, Region, Stream, Value
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.program import SHARED, TileLaunch
+from tiletick.sim.tiles.ssa import clone_block, inside, sources_of, steering, upstream, users_of
 from tiletick.sim.tiles.tidy import tidy
 
 DEFAULT_WARPS, DEFAULT_STAGES = 4, 2
 _WARP_GROUP = 4
+_BYTE_BOOL = DType("i1", 8, "uint", "bool")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -39,6 +41,10 @@ class BlockKernel(Kernel):
     """Whether it reads what an atomic or a volatile load finds, so that atomics may order its threads."""
     coupled: bool
     """Whether a block may wait for another."""
+    contending: bool
+    """Whether it has global atomics, at which blocks may take turns."""
+    uneven: bool
+    """Whether a loop's bounds or a branch depend on the block's position or on memory."""
 
 
 def lower(launch: TileLaunch, chip: Chip) -> Launch:
@@ -63,7 +69,7 @@ def _option(options: Mapping[str, Any], name: str, default: int) -> int:
 def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKernel:
     program = launch.program
     site = next((op.site for op in program.body.walk()), Site(next(iter(program.sources), "")))
-    (body,) = cloned(Op("scope", site, regions=[program.body]), {}).regions
+    body = _in_shared_memory(program.body)
     pointers = zip(body.entry.arguments, launch.arguments)
     prefetch_loops(body, stages, {value: at.allocation.memory for value, at in pointers if isinstance(at, View)})
     lower_async_loads(body)
@@ -97,12 +103,30 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
         needs_values=selection.needs_values,
         listens=any(signals(op) and op.results[0] in users for op in body.walk()),
         coupled=any(map(_waits_for_blocks, body.walk())),
+        contending=any(op.name == "atomic" and op.operands[0].space == GLOBAL for op in body.walk()),
+        uneven=_is_uneven(body),
     )
+
+
+def _in_shared_memory(body: Region) -> Region:
+    """A copy in which every on-chip space is shared memory."""
+    renaming: dict[Value, Value] = {}
+    block = clone_block(body.entry, renaming)
+    for value in renaming.values():
+        if isinstance(kind := value.type, BufferType) and kind.space != GLOBAL:
+            value.type = kind._replace(space=SHARED, dtype=_BYTE_BOOL if kind.dtype is I1 else kind.dtype)
+    return Region([block])
+
+
+def _is_uneven(body: Region) -> bool:
+    deciding = upstream((value for op in body.walk() for value in steering(op)), sources_of(body))
+    varying = (op for op in body.walk() if op.name in ("program_id", "load", "read", "atomic"))
+    return any(op.results[0] in deciding for op in varying)
 
 
 def _waits_for_blocks(op: Op) -> bool:
     if op.name == "while":
-        return any(signals(inner) for region in op.regions for inner in region.walk())
+        return any(signals(inner) for inner in inside(op))
     return op.name == "core_barrier"
 
 

@@ -1,12 +1,13 @@
 """Asynchronous loads, `memory_space` and `gpu.copy`, as a copy into shared memory with its commit, a wait and a read.
 
-copy(buffer:, pointer:, offsets:, mask:?, other:?) {group, prefetch}     starts a copy, and commits it
+copy(buffer:, pointer:, offsets:, mask:?, other:?) {group, prefetch, drains}     starts a copy, and commits it
 copy_wait {group, all}                          for the oldest pending copy of the group, or for all of them
 """
 
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, blocks_of, is_global_load, used_by, users_of
+from tiletick.hw.iluvatar.lowering.rewriting import before_views, is_global_load, used_by
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.tiles.ssa import all_blocks, makers_of, users_of
 
 
 def staging(load: Op, *slots: int) -> Op:
@@ -26,8 +27,8 @@ def lower_async_loads(body: Region) -> None:
     users = users_of(body)
     hints = (op for op in body.walk() if op.name == "hint" and op.attributes["name"] == "memory_space")
     placed = {op.operands[0] for op in hints if op.attributes["value"] == "shared_memory"}
-    makers = {value: op for op in body.walk() for value in op.results}
-    for block in blocks_of(body):
+    makers = makers_of(body)
+    for block in all_blocks(body.entry):
         block.ops = [op for op in block.ops if op.name != "hint"]
         for load in filter(is_global_load, list(block.ops)):
             if load.attributes.get("is_async") or load.results[0] in placed:
@@ -62,8 +63,4 @@ def _written_whole(value: Value, users: dict[Value, list[Op]]) -> list[Op]:
 
 
 def _has_uniform_mask(load: Op, makers: dict[Value, Op]) -> bool:
-    for mask in load.group("mask"):
-        while mask in makers and makers[mask].name in VIEWS:
-            mask = makers[mask].operands[0]
-        return not mask.shape
-    return False
+    return any(not before_views(mask, makers).shape for mask in load.group("mask"))

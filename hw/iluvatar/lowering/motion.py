@@ -5,10 +5,15 @@ await {pipe}                        holds the warps until the pipe's loads have 
 """
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, blocks_of, defined_in, used_by
+from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, defined_in, used_by
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.tiles.ssa import (
+    LOOPS,
+    all_blocks,
+    makers_of,
+)
 from tiletick.sim.tiles.tidy import PURE
 
 _MOVABLE = PURE | {"operand"}
@@ -19,15 +24,12 @@ _PASSING = _MOVABLE | {*_LOADS, "alloc", "copy"}
 
 
 def stage_dot_operands(body: Region) -> None:
-    makers = {value: op for op in body.walk() for value in op.results}
-    for block in blocks_of(body):
+    makers = makers_of(body)
+    for block in all_blocks(body.entry):
         for dot in [op for op in block.ops if op.name == "dot"]:
             staged = []
             for side, value in enumerate(dot.operands[:2]):
-                source = value
-                while source in makers and makers[source].name in VIEWS:
-                    source = makers[source].operands[0]
-                maker = makers.get(source)
+                maker = makers.get(before_views(value, makers))
                 in_shared = maker and maker.name in ("read", "load") and maker.operands[0].space != GLOBAL
                 attributes = {"side": side, "staged": not in_shared, "result": dot.results[0].shape}
                 staged.append(Op("operand", dot.site, [value], [Value(value.type)], attributes))
@@ -36,10 +38,10 @@ def stage_dot_operands(body: Region) -> None:
 
 
 def hoist_invariants(body: Region) -> None:
-    for block in blocks_of(body):
+    for block in all_blocks(body.entry):
         ops = []
         for op in block.ops:
-            for region in op.regions if op.name in ("for", "while") else ():
+            for region in op.regions if op.name in LOOPS else ():
                 ops += _invariants(region, defined_in(region))
             ops.append(op)
         block.ops = ops
@@ -62,7 +64,7 @@ def _invariants(region: Region, varying: set[Value]) -> list[Op]:
 
 
 def await_loads(body: Region) -> None:
-    for block in blocks_of(body):
+    for block in all_blocks(body.entry):
         _Scheduler(block).run()
 
 

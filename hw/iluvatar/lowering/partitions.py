@@ -6,20 +6,21 @@ idle, then job -> i32           a worker waits for a job, and learns its number;
 captured {job} -> values        job_done
 """
 
-from tiletick.hw.iluvatar.lowering.rewriting import blocks_of, cloned, defined_in
+from tiletick.hw.iluvatar.lowering.rewriting import defined_in
 from tiletick.sim.dtypes import I1, I32
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.ssa import all_blocks, clone, inside
 
 
 def split_partitions(body: Region) -> list[Region]:
     """Changes a machine program in place, and returns the workers' streams."""
     forks = [op for op in body.walk() if op.name == "partitions"]
     for op in forks:
-        if any(inner.name == "partitions" for region in op.regions for inner in region.walk()):
+        if any(inner.name == "partitions" for inner in inside(op)):
             raise InputError("`warp_specialize` cannot be used inside a partition", op.site)
     captures = [_captured(op) for op in forks]
-    for block in blocks_of(body):
+    for block in all_blocks(body.entry):
         for op in [op for op in block.ops if op in forks]:
             job, place = forks.index(op), block.ops.index(op)
             attributes = {"job": job, "workers": len(op.regions) - 1}
@@ -58,7 +59,7 @@ def _worker(number: int, forks: list[Op], captures: list[list[Value]]) -> Region
         copies = {value: Value(value.type, value.name) for value in captured}
         receive = Op("captured", op.site, (), list(copies.values()))
         region = op.regions[number]
-        work = cloned(Op("scope", op.site, _passed(op, region), regions=[region]), copies)
+        work = clone(Op("scope", op.site, _passed(op, region), regions=[region]), copies)
         work.regions[0].entry.ops = [inner for inner in work.regions[0].entry.ops if inner.name != "yield"]
         chosen = Block((), [receive, work, Op("job_done", op.site), Op("branch", site, successors=[head])])
         wanted, equal, other = Value(I32), Value(I1), Block()

@@ -4,9 +4,14 @@ from itertools import accumulate
 from math import prod
 
 from tiletick.hw.iluvatar.chip import WORD
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, sources_of, upstream
+from tiletick.hw.iluvatar.lowering.rewriting import VIEWS
 from tiletick.sim.program import BufferType, Region, Value
 from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.tiles.ssa import (
+    LOOPS,
+    sources_of,
+    upstream,
+)
 
 _ALIGNMENT = 16
 
@@ -33,7 +38,7 @@ class Lives:
                 span = self.spans[value]
                 if op.name == "partitions" and value.space:  # they run together, in whatever order they are written
                     span[:] = min(span[0], start), self.end
-                elif op.name in ("for", "while") and span[0] < start:
+                elif op.name in LOOPS and span[0] < start:
                     span[1] = self.end
             self.spans.update({value: [self.end, self.end] for value in op.results})
             touched.update(used, op.operands)
@@ -54,7 +59,7 @@ def plan_shared(body: Region) -> dict[Value, int]:
             if buffer in spans:
                 spans[buffer] = [min(spans[buffer][0], first), max(spans[buffer][1], last)]
     for op in body.walk():
-        if op.name in ("for", "while") and any(value.space == SHARED for value in op.results):
+        if op.name in LOOPS and any(value.space == SHARED for value in op.results):
             carried = upstream((value for value in op.results if value.space), sources, lambda value: value.space)
             spans.update({buffer: [0, lives.end] for buffer in carried if buffer in spans})
     addresses: dict[Value, int] = {}

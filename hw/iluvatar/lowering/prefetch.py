@@ -8,21 +8,20 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
-from tiletick.hw.iluvatar.lowering.rewriting import (
-    VIEWS,
-    blocks_of,
-    cloned,
-    is_global_load,
-    sources_of,
-    upstream,
-    users_of,
-    yielded,
-)
+from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, is_global_load
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.tiles.builder import Builder, Expr
 from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.tiles.ssa import (
+    all_blocks,
+    clone,
+    sources_of,
+    upstream,
+    users_of,
+    yielded,
+)
 from tiletick.sim.tiles.tidy import PURE
 
 MAX_STAGES = 16
@@ -33,7 +32,7 @@ _ORDERING = ("pipe_wait", "pipe_acquire", "partitions", "core_wait", "core_barri
 def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, str]) -> None:
     """`memories` tells which global memory each pointer argument is in."""
     groups = count(1)
-    for block in blocks_of(body):
+    for block in all_blocks(body.entry):
         for loop in [op for op in block.ops if op.name == "for"]:
             wanted = min(loop.attributes.get("num_stages", stages), MAX_STAGES)
             if wanted > 1 and (loads := _candidates(loop, body, memories)):
@@ -43,8 +42,8 @@ def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, str]) -> 
 
 def _candidates(loop: Op, body: Region, memories: Mapping[Value, str]) -> list[Op]:
     region = loop.regions[0]
-    inside, loads = list(region.walk()), list(filter(is_global_load, region.entry.ops))
-    if not loads or any(op.name in _ORDERING for op in inside):
+    ops, loads = list(region.walk()), list(filter(is_global_load, region.entry.ops))
+    if not loads or any(op.name in _ORDERING for op in ops):
         return []
     sources, users = sources_of(body), users_of(region)
 
@@ -59,7 +58,7 @@ def _candidates(loop: Op, body: Region, memories: Mapping[Value, str]) -> list[O
             feeds_dot(op.results[0]) for op in passing
         )
 
-    writers = (op for op in inside if op.name in ("store", "atomic") and op.operands[0].space == GLOBAL)
+    writers = (op for op in ops if op.name in ("store", "atomic") and op.operands[0].space == GLOBAL)
     written = set().union(*map(reach, writers))
     return [
         load
@@ -75,7 +74,7 @@ def _addressing(loop: Op, loads: Sequence[Op]) -> tuple[list[Op], list[int]] | N
     block = loop.regions[0].entry
     makers = {value: op for op in block.ops for value in op.results}
     sources = {value: list(op.operands) for value, op in makers.items()}
-    sources.update({value: [last] for value, last in zip(block.arguments[1:], yielded(loop.regions[0]))})
+    sources.update({value: [last] for value, last in zip(block.arguments[1:], yielded(loop.regions[0].entry))})
     needed = upstream((value for load in loads for value in load.operands), sources)
     ops = [op for op in block.ops if not needed.isdisjoint(op.results)]
     if any(op.name not in PURE for op in ops):
@@ -90,7 +89,7 @@ class _Pipeline:
         self.loop, self.loads, self.stages, self.groups = loop, loads, stages, groups
         self.body = loop.regions[0].entry
         self.ops, self.positions = _addressing(loop, loads) or ([], [])
-        self.next_values = list(yielded(loop.regions[0]))
+        self.next_values = list(yielded(loop.regions[0].entry))
         self.allocs = [staging(load, stages) for load in loads]
         self.builder = Builder("")
         self.builder.site = loop.site
@@ -127,10 +126,10 @@ class _Pipeline:
         b, arguments = self.builder, self.body.arguments
         copies = {arguments[0]: index.value}
         copies.update({arguments[1 + position]: x.value for position, x in zip(self.positions, carried)})
-        with b.inside(taken := Block((), [cloned(op, copies) for op in self.ops])):
+        with b.inside(taken := Block((), [clone(op, copies) for op in self.ops])):
             for number, load in enumerate(self.loads):
                 buffer = self._slot(number, slot)
-                taken.ops.append(copy_of(cloned(load, dict(copies)), buffer, self.groups[number]))
+                taken.ops.append(copy_of(clone(load, dict(copies)), buffer, self.groups[number]))
             following = (self.next_values[position] for position in self.positions)
             b.emit("yield", [Expr(b, copies.get(value, value)) for value in following])
         with b.inside(skipped := Block()):

@@ -19,13 +19,20 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.spread import Warps
-from tiletick.hw.iluvatar.lowering.rewriting import blocks_of, sources_of, upstream, users_of, within, yielded
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I32, I64, DType
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
+from tiletick.sim.tiles.ssa import (
+    all_blocks,
+    sources_of,
+    upstream,
+    users_of,
+    walk,
+    yielded,
+)
 from tiletick.sim.tiles.tidy import PURE
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
@@ -58,14 +65,12 @@ def spinning(body: Region) -> set[Op]:
     """The polls whose `while` does nothing else, so that it can only go on once the word has changed."""
     polls, sources = set(), sources_of(body)
     for loop in (op for op in body.walk() if op.name == "while"):
-        acting = [
-            op for op in within(loop) if op.name not in (*PURE, "while", "yield", "condition", "barrier", "await")
-        ]
+        acting = [op for op in walk(loop) if op.name not in (*PURE, "while", "yield", "condition", "barrier", "await")]
         if len(acting) == 1 and signals(acting[0]):
             carried = set(loop.regions[0].entry.arguments)
             # What is carried on must come from the poll alone. A count of tries, say, could end the loop by itself.
             cut = {value: given for value, given in sources.items() if value not in carried}
-            if carried.isdisjoint(upstream([*yielded(loop.regions[1]), *acting[0].operands], cut)):
+            if carried.isdisjoint(upstream([*yielded(loop.regions[1].entry), *acting[0].operands], cut)):
                 polls.add(acting[0])
     return polls
 
@@ -85,7 +90,7 @@ class Selection:
     def run(self, body: Region, warps: int) -> Region:
         machine = self._region(body, warps)
         used = users_of(machine)
-        for block in blocks_of(machine):
+        for block in all_blocks(machine.entry):
             block.ops = [op for op in block.ops if op.name != "known" or op.results[0] in used]
         return machine
 
@@ -136,6 +141,8 @@ class Selection:
         if not is_target_op(op):
             return [op]
         attributes = {**op.attributes, "roles": tuple(op.roles)}
+        if op.name == "copy":
+            attributes["drains"] = any(mask not in self._known for mask in op.group("mask"))
         machine = replace(op, attributes=attributes, roles=["src"] * len(op.operands))
         if op.name == "pipe_close":  # it takes the slot first, as any writer does
             return [replace(machine, name="pipe_acquire"), machine]

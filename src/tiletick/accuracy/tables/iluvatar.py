@@ -43,12 +43,14 @@ def example(row: Row) -> Prediction:
 def rate(row: Row) -> Prediction:
     kernel, how, unit = row["kernel"], row["implementation"], row["unit"]
     if unit == "GB/s":
-        family, predicted, fitted = "streaming rates", _streaming_gb_s(kernel), kernel == "copy_"
+        family, predicted, fitted = "streaming rates", _streaming_gb_s(kernel), kernel != "mul_ by scalar"
     elif "matrix instruction" in kernel:
         family, predicted, fitted = "matrix issue rates", _matrix_tflops(row.integers("shape")[0]), True
     elif unit == "TiB/s":
         buffers = row.integers("implementation")[-1] if "buffers" in how else 1
         family, predicted, fitted = "streaming rates", _add_tib_s(sme="SME" in how, buffers=buffers), "SME" in how
+    elif kernel == "gemm" and "kernel only" in row["note"]:
+        family, predicted, fitted = "GEMM", _gemm_ms(row.integers("shape")[0], *row.integers("implementation")), False
     elif unit == "ms" and "host" not in kernel + row["note"] and kernel != "gemm":
         raise NotModelled("the same run is scored as a rate")
     else:
@@ -82,7 +84,7 @@ def _streaming_gb_s(kernel: str) -> float:
 
 def _matrix_tflops(warps: int) -> float:
     """One block on each SM, whose warps each own a 16 x 16 accumulator."""
-    b, trips, depth = Builder("issue"), 200, 256
+    b, trips, depth = Builder("issue"), 2000, 256
     x = b.pointer("x", F16)
     left, right = (
         b.reshape(b.load(x, b.arange(rows * columns)), (rows, columns))
@@ -92,6 +94,20 @@ def _matrix_tflops(warps: int) -> float:
         loop.carried = [b.dot(left, right, loop.carried[0])]
     b.store(x, b.arange(256 * warps) + (1 << 20), b.reshape(loop.carried[0], [256 * warps]).to(F16))
     return 16 * trips * 2 * 16 * warps * 16 * depth / _seconds(b, (16, 1), F16, 1 << 21, num_warps=warps) / 1e12
+
+
+def _gemm_ms(size: int, rows: int, columns: int, depth: int, warps: int, stages: int) -> float:
+    """The usual Triton kernel, which masks the end of the inner axis."""
+    b = Builder("gemm")
+    x, y, out = (b.pointer(name, F16) for name in ("x", "y", "out"))
+    m, n = (b.program_id(0) * rows + b.arange(rows))[:, None], (b.program_id(1) * columns + b.arange(columns))[None, :]
+    with b.loop(0, size, depth, carried=[b.full((rows, columns), 0, F32)]) as loop:
+        k = loop.index + b.arange(depth)
+        left = b.load(x, m * size + k[None, :], mask=k[None, :] < size)
+        right = b.load(y, k[:, None] * size + n, mask=k[:, None] < size)
+        loop.carried = [b.dot(left, right, loop.carried[0])]
+    b.store(out, m * size + n, loop.carried[0].to(F16))
+    return 1000 * _seconds(b, (size // rows, size // columns), F16, size * size, num_warps=warps, num_stages=stages)
 
 
 def _add_tib_s(*, sme: bool, buffers: int) -> float:
