@@ -13,7 +13,10 @@ from tiletick.sim.layout import GLOBAL
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Form, Timeline
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.intervals import Spans
 
+ELEMENT_BYTES = 8
+"""An access of no more is taken for that of one element."""
 _MOST_RUNS = 1 << 21
 
 
@@ -66,8 +69,8 @@ class Traffic:
         follows = (np.diff(self.address) == self.size[:-1]) | (np.diff(visit) != 0)
         return set(np.bincount(visit, self.size).astype(int).tolist()) if whole and follows.all() else set()
 
-    def covered(self, chosen: Array) -> Array | None:
-        """The bytes of some of the accesses, as sorted rows of start and end. None if there are too many."""
+    def covered(self, chosen: Array) -> Spans | None:
+        """The bytes of some of the accesses. None if there are none, or too many runs."""
         address, pattern, starts, ends = self.address[chosen], self.pattern[chosen], [], []
         total = 0
         for number in np.unique(pattern):
@@ -76,16 +79,11 @@ class Traffic:
                 return None
             starts.append((addresses[:, None] + shape.offsets()).ravel())
             ends.append(starts[-1] + shape.run)
-        if not starts:
-            return None
-        order = np.argsort(np.concatenate(starts))
-        start, end = np.concatenate(starts)[order], np.maximum.accumulate(np.concatenate(ends)[order])
-        gaps = np.flatnonzero(start[1:] > end[:-1])
-        return np.stack([start[np.r_[0, gaps + 1]], end[np.r_[gaps, -1]]], 1)
+        return Spans.of_runs(np.concatenate(starts), np.concatenate(ends)) if starts else None
 
-
-def length(covered: Array | None) -> int:
-    return 0 if covered is None else int(np.diff(covered).sum())
+    def distinct_bytes(self, chosen: Array) -> int:
+        """0 if there are too many runs to count."""
+        return 0 if (covered := self.covered(chosen)) is None else covered.size
 
 
 class Evidence:
@@ -160,6 +158,10 @@ class Evidence:
     def capacity(self, space: str) -> int:
         return next((each.capacity or 0 for each in self.timeline.hardware.spaces if each.name == space), 0)
 
+    def has_room_for(self, size: int) -> bool:
+        """Whether so many bytes could stay in UB. The tiles made from them need room too."""
+        return 4 * size <= self.capacity("UB")
+
     def rows_at(self, sites: Collection[Site]) -> Array:
         """A mask of the rows that do these ops' work."""
         forms, rows = np.array([form.site in sites for form in self.timeline.forms], bool), self.timeline.rows
@@ -218,4 +220,4 @@ class Evidence:
         """At least so many, for each buffer that is not also written."""
         for memory in {traffic.memory for traffic in self.traffic} - self.written:
             own = (traffic for traffic in self.traffic if traffic.memory == memory)
-            yield max(length(traffic.covered(traffic.size > 0)) for traffic in own)
+            yield max(traffic.distinct_bytes(traffic.size > 0) for traffic in own)

@@ -18,5 +18,5 @@ def tiletick_advice(study: "Study") -> list[Advice]:
         try:
             found.extend(advisor(study))
         except Exception as error:  # a kernel that one rewrite cannot handle must not lose the other advice
-            study.gaps.append(f"the search for {advisor.__name__.replace('_', ' ')} failed ({error!r})")
+            study.gaps.append(f"the search for {advisor.__name__.replace('_', ' ')} failed ({error!r:.200})")
     return found

@@ -127,9 +127,11 @@ class Study:
         again = self.time(self.launch) if self.timeline.exact else None
         return (self.timeline if again is None else again).time_us
 
-    def bound(self, sites: Iterable[Site], price: Callable[[Instruction], Cost] = free) -> float:
-        """The speedup if the instructions of these ops cost what `price` says, by default nothing."""
-        timeline = self.time(self.launch, repriced=dict.fromkeys(sites, price))
+    def bound(
+        self, sites: Iterable[Site], price: Callable[[Instruction], Cost] = free, launch: TileLaunch | None = None
+    ) -> float:
+        """The speedup of the launch, or of another, if the instructions of these ops cost what `price` says."""
+        timeline = self.time(launch or self.launch, repriced=dict.fromkeys(sites, price))
         return 1 if timeline is None else min(self.speedup(timeline), self.speedup_at(0))
 
     def bound_without(self, loops: Collection[Site]) -> float:

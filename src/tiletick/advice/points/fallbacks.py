@@ -10,6 +10,7 @@ from tiletick.advice.study import Study
 from tiletick.advice.wording import lines, listed
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import F32, F64, I32, I64
+from tiletick.sim.launch import Launch
 from tiletick.sim.program import Op, TileType, Value
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch
@@ -32,10 +33,15 @@ _REMEDIES = {
 }
 
 
-def _on_scalar_unit(timeline: Timeline) -> dict[Site, str]:
+def _on_scalar_unit(timeline: Timeline, launch: Launch | TileLaunch) -> dict[Site, str]:
     """The name of each such instruction. Transfers that fall back belong to other points."""
-    forms = set(timeline.rows.form[timeline.rows.pipe == [p.name for p in timeline.hardware.pipes].index("V")].tolist())
-    return {form.site: form.name for n, form in enumerate(timeline.forms) if form.note == "scalar loop" and n in forms}
+    vector = [pipe.name for pipe in timeline.hardware.pipes].index("V")
+    forms = (timeline.forms[number] for number in np.unique(timeline.rows.form[timeline.rows.pipe == vector]))
+    ops = launch.program.body.walk() if isinstance(launch, TileLaunch) else ()
+    # The vector unit does reduce narrow integers, and leaves only the last few lanes to a scalar loop.
+    folded = {op.site for op in ops if op.name == "reduce" and len(op.results) == 1 and not _is_wide(op)}
+    slow = (form for form in forms if form.note == "scalar loop")
+    return {form.site: form.name for form in slow if form.name != "vreduce" or form.site not in folded}
 
 
 def _is_wide(op: Op) -> bool:
@@ -45,7 +51,7 @@ def _is_wide(op: Op) -> bool:
 def scalar_fallbacks(study: Study) -> Iterator[Advice]:
     if not study.is_tiled:
         yield from _expanded_loops(study)
-    slow = _on_scalar_unit(study.timeline)
+    slow = _on_scalar_unit(study.timeline, study.launch)
     if not slow:
         return
     causes = {}
@@ -64,7 +70,7 @@ def scalar_fallbacks(study: Study) -> Iterator[Advice]:
     change = "; ".join(dict.fromkeys(causes[site][1] for site in sites)) + "."
     change = change[0].upper() + change[1:]
     trial = study.attempt(_on_vector_unit(study.tiled, slow)) if study.is_tiled else None
-    if trial and not _on_scalar_unit(trial.timeline) and study.is_sound(trial):
+    if trial and not _on_scalar_unit(trial.timeline, trial.launch) and study.is_sound(trial):
         yield Advice(6, sites, evidence, change, trial.speedup)
     else:
         yield Advice(6, sites, evidence, f"{change} The bound is that of its taking no time.", study.bound(sites), True)

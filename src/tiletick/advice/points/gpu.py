@@ -1,67 +1,36 @@
 """Advice for an Iluvatar GPU: coalescing, bank conflicts, atomics and occupancy."""
 
 from collections.abc import Iterator
-from math import ceil
 
 from tiletick.advice.points import sizes
 from tiletick.advice.study import Study, Trial
 from tiletick.advice.wording import counted
 from tiletick.sim.advice import Advice
-from tiletick.sim.instruction import Cost, Instruction
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Remark
 
 _WARPS = (1, 2, 4, 8, 16, 32)
 _DEFAULT_WARPS = 4
+_REMEDIES = {
+    "coalescing": "Have neighbouring lanes touch neighbouring addresses, by tiling along the contiguous axis.",
+    "atomic contention": "Reduce the lanes' values before the atomic, or give them several copies of each counter.",
+    "bank conflicts": "Swizzle the buffer's layout, or pad its rows by a word.",
+}
 
 
-def _faults(study: Study, topic: str) -> list[tuple[Site, Remark]]:
-    return [(remark.site, remark) for remark in study.timeline.remarks if remark.topic == topic and remark.site]
-
-
-def _evidence(faults: list[tuple[Site, Remark]]) -> str:
-    return " ".join(f"Line {site.line}: {remark.text}." for site, remark in faults[:3])
-
-
-def _without_turns(study: Study, faults: list[tuple[Site, Remark]]) -> float:
-    """The accesses take as few turns as they could, and wait for no unit that others share."""
-    factors = {site[:2]: remark.figures["factor"] for site, remark in faults}
-    sites = {form.site for form in study.timeline.forms if form.site[:2] in factors and form.note}
-
-    def price(instruction: Instruction) -> Cost:
-        cost = instruction.cost
-        if not instruction.accesses:
-            return cost
-        return cost._replace(busy=ceil(cost.busy / factors[instruction.site[:2]]), transfer=None, note="")
-
-    return study.bound(sites, price) if sites else 1
-
-
-def coalescing(study: Study) -> Iterator[Advice]:
-    if faults := _faults(study, "coalescing"):
-        change = (
-            "Have neighbouring lanes touch neighbouring addresses, by tiling along the contiguous axis. "
-            "The bound is that of whole lines that arrive at once."
-        )
-        sites = [site for site, _ in faults]
-        yield Advice(None, sites, _evidence(faults), change, _without_turns(study, faults), True, "coalescing")
-
-
-def bank_conflicts(study: Study) -> Iterator[Advice]:
-    if faults := _faults(study, "bank conflicts"):
-        change = "Swizzle the buffer's layout, or pad its rows by a word. The bound is that of no conflict at all."
-        speedup = study.bound_on({"shared.bank_cycles": 0})
-        yield Advice(None, [site for site, _ in faults], _evidence(faults), change, speedup, True, "bank conflicts")
-
-
-def atomics(study: Study) -> Iterator[Advice]:
-    if faults := _faults(study, "atomic contention"):
-        change = (
-            "Reduce the lanes' values before the atomic, or give them several copies of each counter. "
-            "The bound is that of no two lanes meeting."
-        )
-        sites = [site for site, _ in faults]
-        yield Advice(None, sites, _evidence(faults), change, _without_turns(study, faults), True, "atomic contention")
+def replayed_accesses(study: Study) -> Iterator[Advice]:
+    """Those that take a warp several turns, as the machine itself remarks."""
+    for topic, remedy in _REMEDIES.items():
+        faults = [(each.site, each.text) for each in study.timeline.remarks if each.topic == topic and each.site]
+        if not faults:
+            continue
+        if topic == "bank conflicts":
+            speedup, basis = study.bound_on({"shared.bank_cycles": 0}), "no conflict at all"
+        else:
+            places = {site[:2] for site, _ in faults}
+            accesses = {form.site for form in study.timeline.forms if form.site[:2] in places and form.note}
+            speedup, basis = study.bound(accesses), "these accesses taking no time"
+        evidence = " ".join(f"Line {site.line}: {text}." for site, text in faults[:3])
+        change = f"{remedy} The bound is that of {basis}."
+        yield Advice(None, [site for site, _ in faults], evidence, change, speedup, bound=True, topic=topic)
 
 
 def occupancy(study: Study) -> Iterator[Advice]:

@@ -10,7 +10,7 @@ from tiletick.sim.instruction import Kind
 
 _HOT = 0.4
 """The part of the whole run for which a link must be busy."""
-_UNLIMITED_FLIT = 1 << 20
+_UNLIMITED_FLIT = 1 << 16
 _MOST_SITES = 3
 
 

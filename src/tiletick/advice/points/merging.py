@@ -4,21 +4,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import prod
 
-from tiletick.advice.evidence import Traffic
+import numpy as np
+
+from tiletick.advice.evidence import ELEMENT_BYTES, Traffic
 from tiletick.advice.points.sizes import Search
-from tiletick.advice.rewriting.draft import Draft, Unsupported
+from tiletick.advice.rewriting.draft import Unsupported
 from tiletick.advice.rewriting.flattening import Nest, flattened
-from tiletick.advice.rewriting.structure import inside, shape_of
-from tiletick.advice.rewriting.widening import widen
+from tiletick.advice.rewriting.structure import shape_of
+from tiletick.advice.rewriting.widening import widened
 from tiletick.advice.study import Study
 from tiletick.advice.wording import lines, named
 from tiletick.sim.advice import Advice
-from tiletick.sim.program import Op
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.ssa import inside
 
-_SHORT_BYTES = 2048
-_MERGED_BYTES = 16384
+ROWS = "several rows in a tile"
+_LEAST_TRIPS = 3
+_SHORT_BYTES = 4096
+MERGED_BYTES = 16384
 
 
 def adjacent_depth(traffic: Sequence[Traffic]) -> int:
@@ -30,10 +34,10 @@ def adjacent_depth(traffic: Sequence[Traffic]) -> int:
 
 
 def _mergeable_depth(study: Study, walking: Sequence[Traffic]) -> int:
-    """An outer loop with accesses of its own, such as a load of each channel's scale, has to stay."""
+    """An outer loop with other accesses, such as a load of each channel's scale or a second pass, has to stay."""
     depth, loops = adjacent_depth(walking), walking[0].loops
     for level in range(1, depth):
-        if any(each.loops == loops[:-level] for each in study.evidence.traffic):
+        if any(loops[-level - 1] in each.loops and loops[-level] not in each.loops for each in study.evidence.traffic):
             return level
     return depth
 
@@ -49,19 +53,24 @@ def nest_of(study: Study, traffic: Sequence[Traffic], depth: int) -> Nest:
     return Nest(study.structure.loops_around(accesses[traffic[0].site])[:depth], lengths.pop())
 
 
+def _is_tile_transfer(traffic: Traffic) -> bool:
+    return traffic.near == "UB" and bool(traffic.size.max() > ELEMENT_BYTES) and traffic.form.name in ("load", "store")
+
+
 def short_adjacent_transfers(study: Study) -> Iterator[Advice]:
     evidence = study.evidence
     by_loop: dict[Site, list[Traffic]] = {}
     for each in evidence.traffic:
-        if each.near == "UB" and each.loops and each.size.max() > 8 and each.form.name in ("load", "store"):
+        if each.loops and _is_tile_transfer(each):
             by_loop.setdefault(each.loops[-1], []).append(each)
     nests: list[tuple[list[Traffic], int]] = []
     for traffic in by_loop.values():
         walking = [each for each in traffic if each.stretches(1)]
         depth = _mergeable_depth(study, walking) if walking else 0
-        trips = prod(evidence.trips[loop] for loop in traffic[0].loops[::-1][:depth])
-        is_short = trips >= 4 and max(each.size.max() for each in walking) <= _SHORT_BYTES
-        if is_short and (depth > 1 or (study.is_tiled and not Search.of(study).lengthens(walking[0].site))):
+        trips = [evidence.trips[loop] for loop in traffic[0].loops[::-1][:depth]]
+        is_short = prod(trips) >= _LEAST_TRIPS and max(each.size.max() for each in walking) <= _SHORT_BYTES
+        is_nested = any(count > 1 for count in trips[1:])
+        if is_short and (is_nested or (study.is_tiled and not Search.of(study).lengthens(walking[0].site))):
             nests.append((walking, depth))
     if nests:
         yield from _advice(study, nests)
@@ -81,7 +90,7 @@ def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterato
         yield Advice(8, sites, evidence, change, study.bound_without(loops), bound=True)
         return
     accesses = [op for op in study.structure.accesses if op.site in {each.site for each in traffic}]
-    lanes = min(stretch, _MERGED_BYTES) // max(op.operands[0].dtype.numpy.itemsize for op in accesses)
+    lanes = min(stretch, MERGED_BYTES) // max(op.operands[0].dtype.numpy.itemsize for op in accesses)
     for width in (lanes, lanes // 4):
         if trial := study.best(_flattened(study, nests, width)):
             change = f"Treat them as one flat axis, in tiles of {width:,} elements."
@@ -92,14 +101,14 @@ def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterato
     trips = max((study.evidence.trips[loop.site] for loop in outermost), default=0)
     rows = min(trips, lanes // max(prod(shape_of(op)) for op in accesses))
     for count in (count for count in (rows, rows // 4) if count > 1):
-        if trial := study.best(_stacked(study.tiled, outermost, count)):
+        if trial := study.best(widened(study.tiled, outermost, count)):
             change = f"Take {count} iterations of {lines(op.site for op in outermost)} at once, as rows of one tile."
             # Rows that are reduced one by one are an axis that cannot be flattened away.
             by_row = study.structure.feeding(
                 (x for op in study.structure.accesses for x in op.group("value")), "reduce", "scan"
             )
             point = None if any(op in by_row for loop in outermost for op in inside(loop)) else 8
-            yield Advice(point, sites, evidence, change, trial.speedup, topic="several rows in a tile")
+            yield Advice(point, sites, evidence, change, trial.speedup, topic=ROWS)
             return
 
 
@@ -110,11 +119,21 @@ def _flattened(study: Study, nests: Sequence[tuple[list[Traffic], int]], width: 
     return None
 
 
-def _stacked(launch: TileLaunch, loops: Sequence[Op], count: int) -> TileLaunch | None:
-    draft = Draft(launch)
-    with suppress(Unsupported):
-        for loop in loops:
-            widen(draft, draft.twins[loop], count)
-            draft.refresh()
-        return draft.finish()
-    return None
+def unrolled_transfers(study: Study) -> Iterator[Advice]:
+    """A loop that the compiler has written out: one line with many short transfers, each after the last."""
+    found = []
+    for each in filter(_is_tile_transfer, study.evidence.traffic) if study.is_tiled else ():
+        own = each.thread == each.thread[0]
+        address, size = each.address[own], each.size[own]
+        copies = sum(op.site == each.site for op in study.structure.accesses)
+        is_short = copies >= _LEAST_TRIPS and size.max() <= _SHORT_BYTES and each.burst == each.size.max()
+        if is_short and len(address) >= copies and (np.diff(address) == size[:-1])[: copies - 1].all():
+            found.append(each)
+    if found:
+        sites = [each.site for each in found]
+        evidence = (
+            f"An unrolled loop moves {named(each.buffer for each in found)} {max(int(t.size.max()) for t in found):,} "
+            f"bytes at a time on {lines(sites)}, though the pieces follow each other in memory."
+        )
+        change = "Treat them as one flat axis. The bound is that of a kernel that only reads its input once."
+        yield Advice(8, sites, evidence, change, study.speedup_at(0), bound=True)

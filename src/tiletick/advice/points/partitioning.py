@@ -5,18 +5,21 @@ from math import prod
 
 import numpy as np
 
+from tiletick.advice.evidence import ELEMENT_BYTES
+from tiletick.advice.points.merging import MERGED_BYTES, ROWS
 from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.grids import dealt_out, looped
 from tiletick.advice.rewriting.structure import address_of
-from tiletick.advice.study import Study
+from tiletick.advice.rewriting.widening import widened
+from tiletick.advice.study import Study, Trial
 from tiletick.advice.wording import counted, lines, named
 from tiletick.sim.advice import Advice
 from tiletick.sim.source import Site
 
 _FAR = 2
 """How many times more or fewer programs than cores are worth a word."""
-_WORTH_COMBINING = 1.2
-"""Below this, combining partial results would take what a split gains."""
+_WORTH_MORE_WORK = 1.2
+"""Below this, a change that takes more rewriting is not worth it, or loses its gain in combining partial results."""
 
 
 def _grid_sites(study: Study) -> list[Site]:
@@ -41,11 +44,29 @@ def too_many_programs(study: Study) -> Iterator[Advice]:
         change = f"Launch {seats} blocks, each with a loop. The bound is that of the busiest pipe never waiting."
         speedup = study.speedup_at(study.evidence.busiest_pipe_cycles)
         yield Advice(3, _grid_sites(study), evidence, change, speedup, bound=True)
-    elif trial := study.best(looped(study.tiled, seats)):
+        return
+    if trial := study.best(looped(study.tiled, seats)):
         change = f"Launch {seats} programs, and loop in each: `for i in range(tl.program_id(0), {blocks}, {seats})`."
         if trial.launch.options != study.tiled.options and study.structure.written & study.structure.read:
             change += " Pass `inter_no_alias=True`, since it works in place."
         yield Advice(3, _grid_sites(study), evidence, change, trial.speedup)
+    if (rows := _rows_in_a_tile(study)) and rows[1].speedup > (trial.speedup if trial else 1) * _WORTH_MORE_WORK:
+        change = f"Launch {seats} programs, and have each take the work of {rows[0]} at a time, as rows of one tile."
+        yield Advice(None, _grid_sites(study), evidence, change, rows[1].speedup, topic=ROWS)
+
+
+def _rows_in_a_tile(study: Study) -> tuple[int, Trial] | None:
+    """For programs of one short row each. Where a tile size would do the same, that is point 13."""
+    evidence = study.evidence
+    longest = max((int(traffic.size.max()) for traffic in evidence.traffic), default=0)
+    rows = min(evidence.blocks // evidence.seats, MERGED_BYTES // longest) if longest > ELEMENT_BYTES else 0
+    if rows < 2 or any(knob.axis is not None and knob.value > 1 for knob in Search.of(study).knobs):
+        return None
+    merged = looped(study.tiled, evidence.seats, adjacent=True)
+    for count in (count for count in (rows, rows // 4) if count > 1):
+        if trial := study.best(widened(merged, merged.program.body.entry.ops[-1:], count)):
+            return count, trial
+    return None
 
 
 def too_few_programs(study: Study) -> Iterator[Advice]:
@@ -76,7 +97,7 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
     elif (smaller := Search.of(study).best_with_more_programs()) is not None:
         trial, settings = smaller
         yield Advice(3, sites, evidence, f"Set {settings}, on a grid of {prod(trial.launch.grid)}.", trial.speedup)
-    elif loop and loop.results and (trial := study.attempt(split)) and trial.speedup >= _WORTH_COMBINING:
+    elif loop and loop.results and (trial := study.attempt(split)) and trial.speedup >= _WORTH_MORE_WORK:
         change = (
             f"Share the loop on line {loop.site.line} among {prod(trial.launch.grid)} programs, and combine their "
             "partial results by atomics or a second kernel. The bound leaves that step out."

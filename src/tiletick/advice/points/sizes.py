@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from math import ceil, prod
 
 import numpy as np
@@ -173,6 +174,13 @@ class Search:
                 return True
         return False
 
+    def best_exchange(self) -> tuple[Trial, str] | None:
+        """Two sizes trade places, so that a tile keeps its bytes and changes its shape."""
+        pairs = combinations((knob for knob in self.knobs if knob.reshaped), 2)
+        settings = [{a: b.value, b: a.value} for a, b in pairs if a.value != b.value]
+        best = self.pick([(trial, setting) for setting in settings if (trial := self.trial(setting))])
+        return (best[0], _spelt(best[1]) + _grid(self._study, best[0])) if best else None
+
     def best_with_more_programs(self) -> tuple[Trial, str] | None:
         steps = [step for knob in self.knobs if knob.axis is not None for step in self.walk(knob, 0.5, {})]
         best = self.pick(steps)
@@ -210,7 +218,8 @@ def tile_sizes(study: Study) -> Iterator[Advice]:
             f"programs, transfers and instructions weigh most. Against {study.timeline.time_us:.1f} us, {tried}."
         )
         yield Advice(13, _sites(study, [knob]), evidence, f"Set {_spelt(setting)}{_grid(study, trial)}.", trial.speedup)
-    if not alone or (recipe and recipe.tuned):
+    # Only Triton has an autotuner, so for other input this would repeat point 13.
+    if not alone or (recipe.tuned if recipe else is_small and len(alone) == 1):
         return
     first, *others = sorted(alone, key=lambda knob: -alone[knob][-1][0].speedup)
     steps = list(alone[first])
@@ -220,7 +229,8 @@ def tile_sizes(study: Study) -> Iterator[Advice]:
         trial, setting = best
         fixed = listed(f"{knob} at {knob.value}" if knob.name else knob for knob in knobs)
         evidence = f"The kernel fixes {fixed} by hand, and other sizes suit this shape better."
-        change = f"Put it under `@triton.autotune`, with a config that sets {_spelt(setting)}{_grid(study, trial)}."
+        how = "Put it under `@triton.autotune`, with a config that sets" if recipe else "Set"
+        change = f"{how} {_spelt(setting)}{_grid(study, trial)}."
         yield Advice(12, _sites(study, list(setting)), evidence, change, trial.speedup)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tiletick.advice.evidence import Traffic
 from tiletick.advice.points.constants import integer_arguments
+from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.draft import Draft, with_constant_arguments
 from tiletick.advice.rewriting.structure import Structure, address_of, operand, shape_of
 from tiletick.advice.study import Study
@@ -22,6 +23,8 @@ from tiletick.sim.tiles.addresses import BlockAccess, recognise
 from tiletick.sim.tiles.program import TileLaunch
 
 _BLOCK_BYTES = 32
+_SHORT_BURST = 64
+_TALL = 4
 _COLUMN_STRIDE = 8
 _DOMINANT = 1.5
 """Where ideal transfers gain this much, the kernel is worth tiling anew, which changes the rest of it too."""
@@ -54,9 +57,11 @@ def _last_stride(access: BlockAccess) -> Any:
 
 
 def strided_axis(study: Study) -> Iterator[Advice]:
-    suspects = [
-        t for t in study.evidence.traffic if t.near == "UB" and t.form.note and t.form.name in ("load", "store")
-    ]
+    transfers = [t for t in study.evidence.traffic if t.near == "UB" and t.form.name in ("load", "store")]
+    if tall := _tall_tiles(study, transfers):
+        yield tall
+        return
+    suspects = [traffic for traffic in transfers if traffic.form.note]
     described = _described(study) if suspects else {}
 
     def is_strided(traffic: Traffic) -> bool:
@@ -91,6 +96,24 @@ def strided_axis(study: Study) -> Iterator[Advice]:
     else:
         basis = "these transfers at their best rate"
     yield Advice(2, sites, evidence, f"{change} The bound is that of {basis}.", speedup, bound=True)
+
+
+def _tall_tiles(study: Study, transfers: Sequence[Traffic]) -> Advice | None:
+    """Tiles whose contiguous axis is last, but is their short one."""
+    shapes = {op.site: shape_of(op) for op in study.structure.accesses} if study.is_tiled else {}
+    tall = [
+        each
+        for each in transfers
+        if len(shape := shapes.get(each.site, ())) > 1 and shape[-2] >= _TALL * shape[-1]
+        if each.burst <= _SHORT_BURST and each.size.max() == each.burst * prod(shape[:-1])
+    ]
+    if not tall or not (best := Search.of(study).best_exchange()):
+        return None
+    evidence = (
+        f"The tiles of {named(each.buffer for each in tall)} are long along a strided axis, and only "
+        f"{max(each.burst for each in tall)} bytes wide along the contiguous one, so they move in short bursts."
+    )
+    return Advice(2, [each.site for each in tall], evidence, f"Set {best[1]}.", best[0].speedup)
 
 
 def _transposed_kernel(launch: TileLaunch) -> TileLaunch | None:

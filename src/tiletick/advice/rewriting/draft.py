@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tiletick.advice.rewriting.structure import Structure, inside, yielded
+from tiletick.advice.rewriting.structure import Structure
 from tiletick.sim.program import Block, Op, Region, TileType, Value
 from tiletick.sim.tiles.builder import Builder, Expr
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.ssa import LOOPS, clone_block, inside, yielded
 from tiletick.sim.tiles.tidy import PURE, tidy
 
 
@@ -20,24 +21,12 @@ class Draft(Structure):
 
     def __init__(self, launch: TileLaunch) -> None:
         self._launch = launch
-        self._values: dict[Value, Value] = {}
-        self.twins: dict[Op, Op] = {}
+        original = launch.program.body
+        body = Region([clone_block(original.entry, {})])
+        self.twins = dict(zip(original.walk(), body.walk()))
         """The copy of each of the original's ops."""
         self.builder = Builder(launch.program.name)
-        super().__init__(self._region(launch.program.body), launch.arguments)
-
-    def _value(self, value: Value) -> Value:
-        return self._values.setdefault(value, Value(value.type, value.name))
-
-    def _region(self, region: Region) -> Region:
-        blocks = [Block(list(map(self._value, block.arguments))) for block in region.blocks]
-        for block, original in zip(blocks, region.blocks):
-            for op in original.ops:
-                operands, results = list(map(self._value, op.operands)), list(map(self._value, op.results))
-                regions = list(map(self._region, op.regions))
-                self.twins[op] = replace(op, operands=operands, results=results, regions=regions)
-                block.ops.append(self.twins[op])
-        return Region(blocks)
+        super().__init__(body, launch.arguments)
 
     def refresh(self) -> None:
         for cached in ("accesses", "written", "read"):
@@ -84,7 +73,7 @@ class Draft(Structure):
         body = loop.regions[0].entry
         self.substitute(dict(zip(body.arguments, [loop.operands[0], *loop.operands[3:]])), inside(loop))
         self._insert([op for op in body.ops if op.name != "yield"], loop)
-        self.supersede(loop, *map(self.expr, yielded(loop)))
+        self.supersede(loop, *map(self.expr, yielded(body)))
 
     def move_before(self, op: Op, other: Op) -> bool:
         """Moves an op up, with the arithmetic and the loads that it needs, unless it needs `other` itself."""
@@ -112,7 +101,7 @@ class Draft(Structure):
         """Moves a load out of as many loops as it can leave, and returns the outermost."""
         left = None
         for loop in self.around(load):
-            if loop.name not in ("for", "while") or self.may_change(load, inside(loop)):
+            if loop.name not in LOOPS or self.may_change(load, inside(loop)):
                 break
             if not self.move_before(load, loop):
                 break

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiletick.advice.rewriting.draft import Draft, Unsupported
-from tiletick.advice.rewriting.structure import address_of, inside, operand, shape_of
+from tiletick.advice.rewriting.structure import address_of, operand, shape_of
 from tiletick.sim.dtypes import I1
 from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.ssa import inside
 from tiletick.sim.tiles.tidy import tidy
 
 

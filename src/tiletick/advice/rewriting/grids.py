@@ -7,6 +7,7 @@ from tiletick.advice.rewriting.draft import Draft
 from tiletick.sim.dtypes import I32
 from tiletick.sim.program import Op
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.ssa import LOOPS
 
 
 def looped(launch: TileLaunch, programs: int, *, adjacent: bool = False) -> TileLaunch:
@@ -36,7 +37,7 @@ def looped(launch: TileLaunch, programs: int, *, adjacent: bool = False) -> Tile
                 b.append(op)
     draft.substitute(values)
     # The old programs could run in any order, so no iteration depends on another.
-    has_loops = any(op.name in ("for", "while") for op in draft.ops)
+    has_loops = any(op.name in LOOPS for op in draft.ops)
     options = launch.options if has_loops else {**launch.options, "inter_no_alias": True}
     return replace(draft.finish(), grid=(programs, 1, 1), options=options)
 

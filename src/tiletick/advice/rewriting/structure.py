@@ -1,15 +1,14 @@
 """Questions about a tile program's dataflow and nesting."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.tiles.ssa import LOOPS, makers_of, sources_of, upstream, users_of
 
 ACCESSES = ("load", "store", "atomic")
-LOOPS = ("for", "while")
 
 
 def operand(op: Op, role: str) -> Value | None:
@@ -24,27 +23,19 @@ def shape_of(access: Op) -> tuple[int, ...]:
     return offsets.shape if (offsets := operand(access, "offsets")) else ()
 
 
-def inside(op: Op) -> Iterator[Op]:
-    return (inner for region in op.regions for inner in region.walk())
-
-
-def yielded(op: Op, region: int = 0) -> Sequence[Value]:
-    ops = op.regions[region].entry.ops
-    return ops[-1].operands if ops and ops[-1].name == "yield" else ()
-
-
 class Structure:
     def __init__(self, body: Region, arguments: Sequence[Any]) -> None:
         self.body, self.arguments = body, dict(zip(body.entry.arguments, arguments))
         self.ops = list(body.walk())
-        self.makers = {result: op for op in self.ops for result in op.results}
-        self.users: dict[Value, list[Op]] = defaultdict(list)
+        self.makers = makers_of(body)
+        self.users = users_of(body)
+        self._sources = sources_of(body)
+        for loop in self.named("for"):
+            self._sources[loop.regions[0].entry.arguments[0]] += loop.operands[:3:2]
         self.blocks: dict[Op, Block] = dict.fromkeys(body.entry.ops, body.entry)
         self.owners: dict[Op | Value, Op] = {}
         """The op whose region holds an op, or takes a value as an argument."""
         for op in self.ops:
-            for value in op.operands:
-                self.users[value].append(op)
             for block in (block for region in op.regions for block in region.blocks):
                 self.blocks.update(dict.fromkeys(block.ops, block))
                 self.owners.update(dict.fromkeys([*block.ops, *block.arguments], op))
@@ -74,27 +65,9 @@ class Structure:
             return self.number(op.operands[0])
         return op.attributes["value"] if op and op.name == "constant" else None
 
-    def _inputs(self, value: Value) -> Sequence[Value]:
-        op = self.makers.get(value) or self.owners.get(value)
-        if op is None or not op.regions:
-            return op.operands if op else ()
-        arguments = op.regions[0].entry.arguments
-        if op.name == "for":
-            if value is arguments[0]:
-                return op.operands[:3:2]
-            position = op.results.index(value) if value in op.results else arguments.index(value) - 1
-            return op.operands[3 + position], yielded(op)[position]
-        return [*op.operands, *(x for region in op.regions for last in region.entry.ops[-1:] for x in last.operands)]
-
     def sources(self, values: Iterable[Value]) -> set[Value]:
         """The values, and all that they are computed from. A loaded value comes from its address."""
-        reached = set(values)
-        work = list(reached)
-        while work:
-            fresh = set(self._inputs(work.pop())) - reached
-            reached |= fresh
-            work += fresh
-        return reached
+        return upstream(values, self._sources)
 
     def feeding(self, values: Iterable[Value], *names: str) -> list[Op]:
         """The ops of these names that the values are computed from."""
@@ -107,14 +80,9 @@ class Structure:
 
     def memory(self, access: Op) -> str | None:
         """The global memory that it touches, or None if that is not known."""
-        roots, seen, work = set(), set(), [access.operands[0]]
-        while work:
-            if (pointer := work.pop()) not in seen:
-                seen.add(pointer)
-                earlier = [value for value in self._inputs(pointer) if value.space]
-                given = self.arguments.get(pointer)
-                roots |= set() if earlier else {given.allocation.memory if isinstance(given, View) else None}
-                work += earlier
+        pointers = upstream(access.operands[:1], self._sources, lambda value: value.space)
+        given = [self.arguments.get(x) for x in pointers if not any(y.space for y in self._sources.get(x, ()))]
+        roots = {each.allocation.memory if isinstance(each, View) else None for each in given}
         return roots.pop() if len(roots) == 1 else None
 
     @cached_property

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.advice.rewriting.draft import Draft, Unsupported
-from tiletick.advice.rewriting.structure import ACCESSES, shape_of, yielded
+from tiletick.advice.rewriting.structure import ACCESSES, shape_of
 from tiletick.sim.dtypes import I32, DType
 from tiletick.sim.program import Block, Op, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.ssa import yielded
 from tiletick.sim.tiles.tidy import PURE
 
 REDUCTIONS = {
@@ -35,12 +37,18 @@ class _Pointers(NamedTuple):
     offsets: Expr
 
 
-def widen(draft: Draft, loop: Op, width: int, *, even: bool = False) -> None:
-    """`even` says that `width` divides the number of iterations. What the loop carries must step or accumulate."""
+def widened(launch: TileLaunch, loops: Sequence[Op], width: int) -> TileLaunch | None:
+    """None unless each is a `for`, and what it carries steps or accumulates."""
+    if any(loop.name != "for" for loop in loops):
+        return None
+    draft = Draft(launch)
     try:
-        _Widening(draft, width).loop(loop, even)
-    except InputError as error:
-        raise Unsupported(error.message) from None
+        for loop in loops:
+            _Widening(draft, width).loop(draft.twins[loop])
+            draft.refresh()
+    except (InputError, Unsupported):
+        return None
+    return draft.finish()
 
 
 class _Widening:
@@ -49,11 +57,11 @@ class _Widening:
         self.wide: dict[Value, Expr] = {}
         self.pointers: dict[Value, _Pointers] = {}
 
-    def loop(self, loop: Op, even: bool) -> None:
+    def loop(self, loop: Op) -> None:
         draft, width = self.draft, self.width
         lower, upper, step, *initial = map(draft.expr, loop.operands)
         index, *carried = loop.regions[0].entry.arguments
-        steps = [self._step(loop, *pair) for pair in zip(carried, yielded(loop))]
+        steps = [self._step(loop, *pair) for pair in zip(carried, yielded(loop.regions[0].entry))]
         kinds = {n: self._kind(value) for n, value in enumerate(carried) if steps[n] is None}
         with draft.before(loop) as b:
             trips = b.binary("max", (upper - lower + step - 1) // step, 0).to(I32)
@@ -68,7 +76,7 @@ class _Widening:
                         self.pointers[value] = _Pointers(first, trip.to(stride.dtype) * stride)
                     elif stride is not None:
                         self.wide[value] = self._ranked(trip, len(value.shape)).to(value.dtype) * stride + first
-                active = None if even else trip < trips
+                active = trip < trips
                 passed = self._block(loop.regions[0].entry, active)
                 wide.carried = [self._choose(active, self._full(passed[n]), old) for n, old in zip(kinds, wide.carried)]
             results = list(initial)
@@ -114,10 +122,10 @@ class _Widening:
             raise Unsupported("a pointer is passed on")
         return self.b.broadcast(self._lifted(value, len(value.shape)), (self.width, *value.shape))
 
-    def _choose(self, condition: Expr | None, a: Expr, b: Expr) -> Expr:
-        return a if condition is None else self.b.where(self._ranked(condition, len(a.shape) - 1), a, b)
+    def _choose(self, condition: Expr, a: Expr, b: Expr) -> Expr:
+        return self.b.where(self._ranked(condition, len(a.shape) - 1), a, b)
 
-    def _block(self, block: Block, active: Expr | None) -> Sequence[Value]:
+    def _block(self, block: Block, active: Expr) -> Sequence[Value]:
         for op in block.ops:
             self.b.site = op.site
             if op.name == "yield":
@@ -133,7 +141,7 @@ class _Widening:
                 self.wide.update(zip(op.results, self._op(op, active)))
         return ()
 
-    def _op(self, op: Op, active: Expr | None) -> Sequence[Expr]:
+    def _op(self, op: Op, active: Expr) -> Sequence[Expr]:
         b, shape = self.b, (self.width, *(op.results[0].shape if op.results else ()))
         if op.name in SCALAR_OPS and not op.results[0].space:
             operands = [self._lifted(value, len(shape) - 1) for value in op.operands]
@@ -162,21 +170,20 @@ class _Widening:
             return loop.carried
         raise Unsupported(f"`{op.name}` cannot be widened")
 
-    def _branch(self, op: Op, active: Expr | None) -> Sequence[Expr]:
+    def _branch(self, op: Op, active: Expr) -> Sequence[Expr]:
         condition, sides = self._full(op.operands[0]), []
         for region, taken in zip(op.regions, (condition, condition ^ 1)):
-            sides.append(list(map(self._full, self._block(region.entry, taken if active is None else active & taken))))
+            sides.append(list(map(self._full, self._block(region.entry, active & taken))))
         return [self._choose(condition, a, b) for a, b in zip(*sides)] if op.results else ()
 
-    def _access(self, op: Op, active: Expr | None) -> Sequence[Expr]:
+    def _access(self, op: Op, active: Expr) -> Sequence[Expr]:
         b, rank = self.b, len(shape_of(op))
         given = {role: self._lifted(value, rank) for role, value in zip(op.roles[1:], op.operands[1:])}
         pointer, moved = self.pointers.get(op.operands[0]) or (self.draft.expr(op.operands[0]), None)
         offsets, mask = given.get("offsets", b.constant(0, I32)), given.get("mask")
         if moved is not None:
             offsets = offsets + self._ranked(moved, rank).to(offsets.dtype)
-        if active is not None:
-            mask = self._ranked(active, rank) if mask is None else mask & self._ranked(active, rank)
+        mask = self._ranked(active, rank) if mask is None else mask & self._ranked(active, rank)
         offsets = b.broadcast(offsets, (self.width, *shape_of(op)))
         if op.name == "load":
             return [b.load(pointer, offsets, mask, given.get("other", 0))]

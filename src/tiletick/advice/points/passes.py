@@ -1,0 +1,122 @@
+"""Point 7: several passes over the same bytes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from tiletick.advice.evidence import ELEMENT_BYTES, Traffic
+from tiletick.advice.points.merging import adjacent_depth, nest_of
+from tiletick.advice.points.sizes import Search
+from tiletick.advice.rewriting.draft import Draft, Unsupported
+from tiletick.advice.rewriting.flattening import flattened, share_loads
+from tiletick.advice.study import Study
+from tiletick.advice.wording import lines, listed, named
+from tiletick.sim.advice import Advice
+from tiletick.sim.source import Site
+from tiletick.sim.tiles.program import TileLaunch
+
+
+def _shared_loops(passes: Sequence[Traffic]) -> int:
+    return sum(len(set(loops)) == 1 for loops in zip(*(each.loops for each in passes)))
+
+
+def _passes(study: Study) -> Iterator[list[Traffic]]:
+    """Loads that read the very same bytes within one program, with no store to them in between."""
+    traffic = study.evidence.traffic
+    groups: dict[tuple[int, int, bytes], list[Traffic]] = {}
+    thread = int(np.median(study.timeline.rows.thread))
+    for position, each in enumerate(traffic):
+        covered = each.covered(each.thread == thread) if each.reads and each.near in ("UB", "") else None
+        if covered is not None:
+            stores = sum(not other.reads and other.memory == each.memory for other in traffic[:position])
+            groups.setdefault((each.memory, stores, np.concatenate(covered).tobytes()), []).append(each)
+    return (
+        group
+        for group in groups.values()
+        if len(group) > 1 and group[0].size.sum() > ELEMENT_BYTES * len(group[0].size)
+    )
+
+
+def repeated_passes(study: Study) -> Iterator[Advice]:
+    groups = list(_passes(study))
+    if not groups:
+        return
+    traffic, outer = [each for group in groups for each in group], _shared_loops(groups[0])
+    sites = [each.site for group in groups for each in (*group[1:], group[0])]
+    sites += [loop for each in traffic for loop in each.loops[outer:]]
+    row = sum(_row_bytes(group[0], outer) for group in groups)
+    evidence = (
+        f"A program reads the same {row:,} bytes of {named(each.buffer for each in traffic)} "
+        f"{max(map(len, groups))} times, on {lines(each.site for each in traffic)}."
+    )
+    fits = study.evidence.has_room_for(row)
+    if study.is_tiled and (held := next(filter(study.reference.agrees, _held_in_ub(study, traffic, outer)), None)):
+        trial = study.attempt(held)
+        if trial and study.is_sound(trial):
+            yield Advice(7, sites, evidence, "Load them once, as one tile, and keep it in UB.", trial.speedup)
+            return
+        fits = False
+    merged = {each.loops[outer] for group in groups for each in group[1:] if _can_merge(study, group, each)}
+    changes, gone = [], []
+    if merged:
+        changes.append(
+            f"Merge the pass on {lines(merged)} into the first: gather the statistics together, as sums of x and "
+            "x*x or with a running maximum."
+        )
+        gone.append("that pass")
+    if fits:
+        changes.append("Load the bytes once, and keep them in UB.")
+        gone.append("the later loads")
+    if changes:
+        speedup = _without(study, merged, [each.site for group in groups for each in group[1:] if fits])
+        change = f"{' '.join(changes)} The bound is that of {listed(gone)} taking no time."
+        yield Advice(7, sites, evidence, change, speedup, bound=True)
+
+
+def _without(study: Study, loops: set[Site], loads: Sequence[Site]) -> float:
+    if not study.is_tiled:
+        return study.bound([*loads, *study.evidence.sites_of(study.evidence.rows_within(loops))])
+    draft = Draft(study.tiled)
+    for loop in draft.named("for"):
+        if loop.site in loops:
+            draft.supersede(loop, *map(draft.expr, loop.operands[3:]))
+    return study.bound(loads, launch=draft.finish())
+
+
+def _row_bytes(traffic: Traffic, outer: int) -> int:
+    return int(np.bincount(traffic.visits(len(traffic.loops) - outer), traffic.size).max())
+
+
+def _can_merge(study: Study, group: Sequence[Traffic], later: Traffic) -> bool:
+    """A pass that stores needs the earlier ones finished, unless it uses none of their results."""
+    outer = _shared_loops(group)
+    if len(later.loops) <= outer:
+        return False
+    stores = [each for each in study.evidence.traffic if not each.reads and later.loops[outer] in each.loops]
+    if not stores or not study.is_tiled:
+        return not stores
+    structure = study.structure
+    stored = [x for op in structure.accesses if op.site in {each.site for each in stores} for x in op.operands]
+    return all(op.site != group[0].site for op in structure.feeding(stored, "load"))
+
+
+def _held_in_ub(study: Study, traffic: Sequence[Traffic], outer: int) -> Iterator[TileLaunch]:
+    """Ways to make each pass a single tile, and to load that once: by flattening, or by a larger tile size."""
+    loops = {each.loops[-1]: each for each in traffic if len(each.loops) > outer}
+    if max(_row_bytes(each, outer) for each in traffic) >= study.evidence.capacity("UB"):
+        return
+    with suppress(Unsupported):
+        depths = {each: min(adjacent_depth([each]), len(each.loops) - outer) or 1 for each in loops.values()}
+        nests = [nest_of(study, [each], depth) for each, depth in depths.items()]
+        draft = flattened(study.tiled, nests, max(nest.length for nest in nests)) if nests else Draft(study.tiled)
+        if share_loads(draft):
+            yield draft.finish()
+    search = Search.of(study)
+    for knob in search.knobs if loops else ():
+        if launch := search.launch({knob: knob.value * max(study.evidence.trips[loop] for loop in loops)}):
+            draft = Draft(launch)
+            for loop in (op for op in draft.named("for") if op.site in loops):
+                draft.run_once(loop)
+            if share_loads(draft):
+                yield draft.finish()
