@@ -14,7 +14,6 @@ BLOCK = 16
 _TILED_AXES = 3
 _LONGEST_SIDE = 256
 _RAGGED_COST = 1.1
-_WHOLE_ROWS = 5
 _TILE_COST = 400
 """For each tile whatever its size, in the time of a fractal product: its first fetch and last store overlap little."""
 _FETCH_RATE = 64
@@ -135,11 +134,6 @@ def matrix_block(
     pairs = [(rows, columns) for rows in sides(m) for columns in sides(n)]
     pairs = [pair for pair in pairs if padded(pair[1]) * min(shallowest, depth) <= factors] or pairs[:1]
     pairs = [pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1]
-    if depth % unit and depth <= _WHOLE_ROWS * unit and not any(across):
-        # Pieces of such rows would straddle lines, so they are fetched whole, even if the block must be smaller.
-        whole = [pair for pair in pairs if room(*pair) >= padded(depth)]
-        if whole:
-            return MatrixBlock(*min(whole, key=time), depth)
     rows, columns = min(pairs, key=time)
     deepest = max(min(room(rows, columns), max(ceil_div(depth, 4), 4 * unit)) // unit, 1) * unit
     # A last step that overhangs is padded with zeros, which costs as much as fetching it.
