@@ -13,6 +13,7 @@ from tiletick.frontends.noc_trace.events import Event, Router, read_trace
 from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import I1, I64, Array
 from tiletick.sim.launch import Launch
+from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError, Site, decode
@@ -20,22 +21,24 @@ from tiletick.sim.source import InputError, Site, decode
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
 _READS = {"READ", "READ_WITH_STATE", "READ_WITH_STATE_AND_TRID", "READ_DRAM_SHARDED_WITH_STATE"}
 _WRITES = {"WRITE", "WRITE_", "WRITE_WITH_TRID", "WRITE_WITH_STATE", "WRITE_WITH_TRID_WITH_STATE", "WRITE_MULTICAST"}
-_WORDS = {"WRITE_INLINE", "SEMAPHORE_INC"}
+_WORDS = {"WRITE_INLINE", *(f"SEMAPHORE_{name}" for name in ("INC", "SET_REMOTE", "SET_MULTICAST", "INC_MULTICAST"))}
 """They write four bytes."""
 _STATES = {"READ_SET_STATE", "READ_DRAM_SHARDED_SET_STATE", "WRITE_SET_STATE", "WRITE_WITH_TRID_SET_STATE"}
 _BARRIERS = {"READ_BARRIER": "read_barrier", "WRITE_BARRIER": "write_barrier"}
 _LOCAL = {"READ_SET_TRID", "WRITE_SET_TRID", "SEMAPHORE_SET"}
 _UNPAIRED = {
     *("SEMAPHORE_WAIT", "ATOMIC_BARRIER", "FULL_BARRIER", "WRITE_FLUSH"),
-    *("READ_BARRIER_WITH_TRID", "WRITE_BARRIER_WITH_TRID"),
+    *("READ_BARRIER_WITH_TRID", "WRITE_BARRIER_WITH_TRID", "WRITE_FLUSH_WITH_TRID"),
 }
 """Waits of which the trace does not say what they wait for, or when they end."""
 _WORD_BYTES = 4
-_MAX_BYTES = 1 << 24
+_TRANSFER_SIZE = BUFFER_SIZE.part(4096)
+_SATURATED = 255 * 32
+"""The profiler counts a payload in one byte, as so many chunks of 32."""
+_WORMHOLE_COLUMNS = 10
 
 
 class Replay:
-    target: str | None = "wormhole"
     steering: Sequence[Steering] = ()
     repeatable = False
 
@@ -51,6 +54,7 @@ class Replay:
         for events in programs["compute"].values():
             events.sort(key=lambda event: event.time)
         self._routers = sorted({router for router, _ in recorded}, key=lambda router: router[::-1])
+        self.target: str | None = "blackhole" if max(self._routers)[0] >= _WORMHOLE_COLUMNS else "wormhole"
         streams = [
             Stream(name, self._body({router: list(self._ops(events, origin)) for router, events in cores.items()}))
             for name, cores in programs.items()
@@ -101,12 +105,23 @@ class Replay:
             previous, name = event.time, "kernel code"
             if kind in _READS | _WRITES | _WORDS:
                 yield _transfer(event, states.get(kind[0]) if "WITH_STATE" in kind else None)
+                if doubt := _doubt(event):
+                    self._unmodelled.setdefault(doubt, site)
             elif kind in _STATES:
                 states[kind[0]] = event
             elif kind in _UNPAIRED:
                 self._unmodelled.setdefault(f"{kind} is not predicted: it lasts as long as it did when traced", site)
             elif kind and kind not in _LOCAL and not (barrier in _BARRIERS and phase in ("START", "END")):
                 raise InputError(f"an event of the type {kind!r:.60} is not modelled", site)
+
+
+def _doubt(event: Event) -> str | None:
+    """What the profiler has lost of a transfer."""
+    if event.fields.get("num_bytes") == _SATURATED:
+        return f"{_SATURATED:,} bytes is the most that the profiler records, so such a transfer may have been longer"
+    if event.type.endswith("_MULTICAST") and "mcast_start_x" not in event.fields:
+        return f"{event.type} names one corner of its rectangle, and is sent only there"
+    return None
 
 
 def _transfer(event: Event, state: Event | None) -> Op:
@@ -118,11 +133,11 @@ def _transfer(event: Event, state: Event | None) -> Op:
     if not (network := re.fullmatch(r"NOC_?([0-9]{1,3})", event.text("noc"))):
         raise InputError(f"`noc` must be like NOC_0, not {event.text('noc')!r:.40}", event.site)
     size = _WORD_BYTES if event.type in _WORDS else event.number("num_bytes")
-    if size > _MAX_BYTES:
-        raise InputError(f"a transfer of {size} bytes is past the limit of {_MAX_BYTES}", event.site)
+    if size > _TRANSFER_SIZE.value:
+        raise InputError(_TRANSFER_SIZE.refusal(f"a transfer of {size:,} bytes"), event.site)
     # Issuing it is part of the gap to the next event.
     attributes: dict[str, Any] = {"noc": int(network[1]), "bytes": size, "gap": 0}
-    if event.type == "WRITE_MULTICAST":
+    if event.type == "WRITE_MULTICAST" or "mcast_start_x" in event.fields:
         attributes["router"] = event.router("mcast_start_x", "mcast_start_y")
         attributes["end"] = event.router("mcast_end_x", "mcast_end_y")
     else:

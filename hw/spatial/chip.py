@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tiletick.sim.figures import Figures
 from tiletick.sim.source import InputError
@@ -12,12 +15,12 @@ Hop = tuple[Router, str]
 """A link: the router that it leaves, and its direction, such as "+x"."""
 
 MAX_ROUTERS = 1 << 14
-# These are first used during a launch, and a fault in them should not wait that long.
-_RATES = ("dram.page", "dram.read_rate", "dram.write_rate", "l1.read_rate", "l1.write_rate")
-_AMOUNTS = (
-    *("noc.read_latency", "noc.write_latency", "noc.reserve", "issue.read", "issue.write", "issue.page"),
+# These are first used during a launch, and a list in place of one of them should not wait that long.
+_NUMBERS = (
+    *("noc.read_latency", "noc.write_latency", "noc.reserve", "noc.buffer", "issue.read", "issue.write", "issue.page"),
     *("dram.tile", "dram.read_latency", "dram.write_latency", "dram.read_least", "dram.write_atom"),
-    *("dram.partial_write", "dram.write_buffer", "scalar.op", "scalar.sync", "launch_us"),
+    *("dram.partial_write", "dram.write_buffer", "dram.read_rate", "dram.write_rate"),
+    *("l1.read_rate", "l1.write_rate", "scalar.op", "scalar.sync", "launch_us"),
 )
 _ROUTING = re.compile(r"([+-]?)([xy])([+-]?)(?!\2)([xy])")
 
@@ -78,16 +81,12 @@ class Chip:
         self.networks = self._networks()
         self.bank_at = self._banks_by_router()
         self.l1 = self.count("l1.capacity")
-        for key in _RATES:
-            self.rate(key)
-        for key in _AMOUNTS:
+        self.page = self.count("dram.page")
+        for key in _NUMBERS:
             self.positive(key, figures[key], 0)
 
     def count(self, key: str) -> int:
         return int(self.positive(key, self.figures[key], 1))
-
-    def rate(self, key: str) -> float:
-        return self.positive(key, self.figures[key])
 
     def positive(self, key: str, value: float, least: float = 1e-6) -> float:
         if value < least:
@@ -155,6 +154,15 @@ class Chip:
 
     def _banks_by_router(self) -> dict[Router, int]:
         return {router: bank for network in self.networks for bank, router in enumerate(network.banks)}
+
+    def corners(self) -> list[tuple[int, int]]:
+        """Rows and columns from the first core: the whole array, and the largest parts that leave out a kind."""
+        kinds = np.reshape(self.kinds, (self.rows, self.columns))
+        found = [(self.rows, self.columns)]
+        for kind in set(self.kinds):
+            widths = np.minimum.accumulate((kinds != kind).cumprod(1).sum(1)).tolist()
+            found += [(rows, width) for rows, (width, below) in enumerate(pairwise([*widths, 0]), 1) if width > below]
+        return list(dict.fromkeys(found))
 
     def holds(self, router: Any) -> bool:
         return _whole_numbers(router) and len(router) == 2 and all(0 <= n < m for n, m in zip(router, self.size))

@@ -6,6 +6,7 @@ back-pressure: a jam on one link stops the packets behind, wherever they are bou
 packet costs about one event however far it goes.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -45,10 +46,10 @@ class Route:
 class Message:
     """The packets of one transfer. `arrival` is triggered with the cycle at which the last has landed."""
 
-    __slots__ = ("arrival", "landed", "left")
+    __slots__ = ("arrival", "gap", "landed", "left", "linked")
 
-    def __init__(self, env: Environment, packets: int) -> None:
-        self.arrival = Event(env)
+    def __init__(self, env: Environment, packets: int, gap: float, linked: bool) -> None:
+        self.arrival, self.gap, self.linked = Event(env), gap, linked
         self.left = packets
         self.landed = 0.0
 
@@ -57,7 +58,7 @@ class _Port:
     def __init__(self, noc: "Noc", resource: int, rate: float, least: float) -> None:
         """It puts out `rate` bytes a cycle, and takes `least` cycles over the smallest packet."""
         self._noc, self.resource, self._rate, self._least = noc, resource, rate, least
-        self.queue: list[tuple[float, int, Route, int, Message, bool]] = []
+        self.queue: list[tuple[float, int, Route, int, Message]] = []
         """A heap, by when each packet is there."""
         self._sleep: Event | None = None
         self._alarm = float("inf")
@@ -85,15 +86,19 @@ class _Port:
                     self.wake_by(queue[0][0])
                 yield self._sleep
                 continue
-            ready, _, route, size, message, reserves = heappop(queue)
-            head = max(ready, held, free[own])
+            ready, _, route, size, message = heappop(queue)
+            head = start = max(ready, held, free[own])
             free[own] = tail = head + max(size / rate, least)
             wire = ceil(size / route.flit) + 1  # a header flit leads
-            if reserves:
-                wire += route.setup
-                tail += route.setup
-            if route.replies:  # the branches of a tree move in step
-                head = max([head, *[free[link] for link in route.links]])
+            if route.replies:
+                if not message.landed:
+                    head = noc.take_tree(route, message, head, max(tail - start, wire, message.gap))
+                    if (wait := int(head) - env.now) > 0:
+                        yield Timeout(env, wait)
+                if not (message.landed and message.linked):
+                    head += route.setup
+                head = max([head, *[free[link] for link in route.links]])  # its branches move in step
+                tail += head - start
             for link in route.links:
                 if free[link] > head:
                     head = free[link]
@@ -103,6 +108,13 @@ class _Port:
                 writing = max(size / noc.write_rate, noc.partial_write * (size < noc.write_atom))
                 free[route.bank] = landed = max(max(head, free[route.bank]) + writing, held)
                 held = max(held, landed - noc.write_slack)
+                until, buffered = held, noc.buffer / route.flit
+                for link in reversed(route.links):  # what the routers ahead cannot buffer stays on the links behind
+                    if until <= start:
+                        break
+                    if until > free[link]:
+                        free[link] = until
+                    until -= buffered
             elif route.replies:
                 inbound, acknowledgements = route.replies
                 free[inbound] = max(free[inbound], head) + acknowledgements
@@ -123,9 +135,12 @@ class Noc:
         self.env = env
         self.free: list[float] = []
         """When each link, port and bank next falls free."""
+        self._taken: defaultdict[int, float] = defaultdict(float)
+        """Until when a multicast keeps other multicasts off each link."""
         self._chip, self._figures = chip, chip.figures
-        self.write_rate = chip.rate("dram.write_rate")
+        self.write_rate = chip.figures["dram.write_rate"]
         self.write_atom, self.partial_write = chip.figures["dram.write_atom"], chip.figures["dram.partial_write"]
+        self.buffer = chip.figures["noc.buffer"]
         self.write_slack = chip.figures["dram.write_buffer"] / self.write_rate
         self._numbers: dict[Place, int] = {}
         self._loads: list[LinkLoad] = []
@@ -138,13 +153,19 @@ class Noc:
 
         The packets of a multicast that is `linked` share one reservation of their tree.
         """
-        message, order, reserves = Message(self.env, len(packets)), self._order, True
+        message, order = Message(self.env, len(packets), gap, linked), self._order
         for number, (route, size) in enumerate(packets):
             port, ready = route.port, start + number * gap + route.lead
-            heappush(port.queue, (ready, next(order), route, size, message, reserves))
+            heappush(port.queue, (ready, next(order), route, size, message))
             port.wake_by(ready)
-            reserves = not linked
         return message.arrival
+
+    def take_tree(self, route: Route, message: Message, ready: float, pace: float) -> float:
+        """When a multicast gets its tree. It keeps other multicasts off it for as long as all its packets need."""
+        start = max([ready, *[self._taken[link] for link in route.links]])
+        end = start + message.left * pace + route.setup * (1 if message.linked else message.left)
+        self._taken.update(dict.fromkeys(route.links, end))
+        return start
 
     def read(self, network: Network, core: Router, source: End) -> Route:
         """The request goes there, and the data comes back on the same network."""
@@ -221,7 +242,7 @@ class Noc:
     def _port(self, resource: int, rate: str, least: float = 0) -> _Port:
         """Replies to reads and a core's own writes queue apart, and take turns at the link."""
         if (resource, rate) not in self._ports:
-            self._ports[resource, rate] = _Port(self, resource, self._chip.rate(rate), least)
+            self._ports[resource, rate] = _Port(self, resource, self._figures[rate], least)
         return self._ports[resource, rate]
 
     def _link(self, network: Network, router: Router, way: str) -> int:
@@ -230,7 +251,7 @@ class Noc:
 
     def _bank(self, bank: int) -> int:
         name = f"DRAM bank {bank}"
-        rate = max(self._chip.rate("dram.read_rate"), self.write_rate)
+        rate = max(self._figures["dram.read_rate"], self.write_rate)
         return self._resource(Place(name, *self._chip.networks[0].banks[bank], "dram"), name, rate)
 
     def _resource(self, place: Place, name: str, rate: float) -> int:

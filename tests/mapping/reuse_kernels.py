@@ -85,6 +85,15 @@ def unrolled(out, x, TILE: tl.constexpr):
     tl.store(out + tl.program_id(0) * TILE + tl.arange(0, TILE), total)
 
 
+@jit
+def counted_down(out, x, TILE: tl.constexpr):
+    left, total = tl.program_id(0) % 3, tl.zeros((TILE,), tl.float32)
+    while left >= 0:
+        total += tl.load(x + left * TILE + tl.arange(0, TILE))
+        left -= 1
+    tl.store(out + tl.program_id(0) * TILE + tl.arange(0, TILE), total)
+
+
 def floats(*shape):
     return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
@@ -106,6 +115,7 @@ CASES = {
     "looked_up": lambda: (looked_up, [floats(80, 8), floats(9, 8), np.arange(80, dtype=np.int32) * 7 % 9], (20,), 8),
     "recurrence": lambda: (recurrence, [floats(29, 4, 8), floats(8)], (29,), 8),
     "locked_sum": lambda: (locked_sum, [floats(8), floats(14, 8), np.zeros(1, np.int32)], (14,), 8),
+    "counted_down": lambda: (counted_down, [floats(21, 8), floats(3, 8)], (21,), 8),
     "unrolled": lambda: (unrolled, [floats(5, 8), floats(41, 8)], (5,), 8),
 }
 

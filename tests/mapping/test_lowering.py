@@ -8,9 +8,12 @@ from mapping.reuse_kernels import CASES, floats, launch_and_output, matmul_case
 
 from tiletick.hw.spatial.lowering import mapped
 from tiletick.hw.spatial.lowering.mapping import Fetch, Mapping
+from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.mapping.file import MappingFile
 from tiletick.plugins import Plugins
+from tiletick.sim.dtypes import F32
 from tiletick.sim.protocols import Settings
+from tiletick.sim.tiles.builder import Builder
 from tiletick.sim.tiles.interpreter import interpret
 from tiletick.traces.checks import check_timeline
 
@@ -25,7 +28,7 @@ def faults(timeline):
 def random_mapping(space, rng):
     problem = space.problem
     axes = rng.choice(problem.arrangements[:1] * 3 + problem.arrangements)
-    placement = rng.choice(list(space.placements_of(axes)))
+    placement = rng.choice(list(space.placements_of(axes, 3, 4)))
     loads = tuple(
         Fetch(
             rng.choice(problem.sources(placement, load)) if number < 8 else "own",
@@ -58,6 +61,20 @@ def test_a_grouped_program_id_is_split_into_the_tiles_it_stands_for():
     assert [axes.ignored[load] for load in problem.outline.loads] == [{by_size[5]}, {by_size[7]}, {by_size[7]}]
 
 
+def test_a_while_that_does_not_depend_on_memory_is_followed():
+    axes = SMALL.lowering.space(launch_and_output(CASES["counted_down"]())[0]).problem.arrangements[0]
+    assert (axes.sizes, *axes.ignored.values()) == ({"group": 3, "rest": 7}, {"rest"})
+
+
+def test_a_product_that_is_added_accumulates_in_the_matrix_unit():
+    b = Builder("sum")
+    x, lanes = b.pointer("x", F32), b.arange(32)[:, None] * 32 + b.arange(32)[None, :]
+    tile = b.load(x, lanes)
+    b.store(x, lanes, tile + b.dot(tile, tile))
+    arithmetic = [op for op in Outline(b.finish()).around if op.name in ("dot", "addf")]
+    assert [(op.name, len(op.operands)) for op in arithmetic] == [("dot", 3)]
+
+
 def test_dram_traffic_is_what_the_mapping_implies():
     space = SMALL.lowering.space(launch_and_output(matmul_case(192, 256, 64, 32))[0])
     loads = {"a": {"source": "row", "hoist": 2}, "b": {"source": "column"}, "bias": {"source": "column"}}
@@ -80,14 +97,27 @@ def test_a_read_past_the_end_is_a_bounds_finding_at_its_line():
     assert "right = tl.load(b" in launch.program.sources[site.file].split("\n")[site.line - 1]
 
 
-def test_the_shortcut_over_waves_is_declared_and_close():
-    launch = SMALL.lower(launch_and_output(matmul_case(768, 512, 64, 32))[0])
-    whole, sampled = (
-        SMALL.simulate(launch, Settings(values=False, exact=exact, sample_instructions=5000)) for exact in (True, False)
-    )
+def sampled_and_exact(target, launch):
+    settings = (Settings(values=False, exact=exact, sample_instructions=500) for exact in (False, True))
+    sampled, whole = (target.simulate(launch, each) for each in settings)
+    assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.03)
+    assert sampled.remarks[0].figures["dram_bytes"] == pytest.approx(whole.remarks[0].figures["dram_bytes"], rel=0.01)
+    return sampled, whole
+
+
+@pytest.mark.parametrize(("shape", "hoist"), [((512, 512, 64), 0), ((3072, 256, 64), 2)])
+def test_the_shortcut_over_waves_is_declared_and_close(shape, hoist):
+    target = Plugins().target("wormhole", {"cores.columns": 2, "cores.rows": 2, "matrix.flops": 512})
+    space = target.lowering.space(launch_and_output(matmul_case(*shape, 64))[0])
+    loads = {"a": {"source": "row", "hoist": hoist}, "b": {"source": "column"}, "bias": {"source": "column"}}
+    given = {"format": 1, "kernel": "", "rows": {"i": 2}, "columns": {"j": 2}, "waves": ["i", "j"], "loads": loads}
+    sampled, whole = sampled_and_exact(target, mapped(space, MappingFile(given).mapping(space)))
     assert not sampled.exact
     assert "waves were simulated" in sampled.unchecked[-1]
     assert len(sampled) < len(whole) / 2
     assert faults(sampled) == []
-    assert sampled.total_cycles == pytest.approx(whole.cycles, rel=0.1)
-    assert sampled.remarks[0].figures["dram_bytes"] == pytest.approx(whole.remarks[0].figures["dram_bytes"], rel=0.01)
+
+
+def test_the_shortcut_stays_close_when_contention_makes_the_pace_unsteady():
+    space = SMALL.lowering.space(launch_and_output(matmul_case(384, 256, 64, 32))[0])
+    sampled_and_exact(SMALL, mapped(space, space.baseline))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 import zlib
 from pathlib import Path
@@ -80,6 +81,12 @@ def test_a_bad_edit_is_refused_with_its_line(tmp_path, changes, cause):
         tiletick.simulate(MATMUL, launch=matmul_launch(256, 512, 64, 64), target="wormhole", mapping=path)
     assert raised.value.site.file == str(path)
     assert raised.value.site.line
+
+
+def test_a_product_keeps_off_cores_that_have_no_matrix_unit():
+    figures = {"cores.kinds": ["0001"] * 4, "matrix.flops": [2048, 0]}
+    result = tiletick.simulate(MATMUL, launch=matmul_launch(256, 256, 64, 64), target="mesh", figures=figures)
+    assert math.prod(result.details["mapping"]["columns"].values()) <= 3
 
 
 def test_a_target_that_is_no_array_is_refused():

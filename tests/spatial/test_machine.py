@@ -69,24 +69,16 @@ def test_cores_read_and_write_each_others_l1():
     assert verdict.findings == []
 
 
-def test_gather_scatter_and_single_elements():
+def test_single_elements():
     s = StreamBuilder("reader", 4)
-    x, where, y = (s.pointer(name, I32) for name in ("x", "where", "y"))
-    offsets, values = s.buffer("offsets", I32, (8,), 0), s.buffer("values", I32, (8,), 32)
-    s.read(s.window(where, 0, (8,)), offsets)
-    s.read_barrier()
-    s.emit("gather", {"pointer": x, "offsets": offsets, "dst": values}, indirect=True)
-    s.read_barrier()
-    s.emit("scatter", {"pointer": y, "offsets": offsets, "src": values}, kind="add", indirect=True)
-    s.write_barrier()
-    s.emit("scalar_store", {"value": s.op("scalar_load", [s.window(values, 2, ())], I32), "memref": s.window(y, 1, ())})
-    places = np.array([5, 900, 7, 5, 0, 1023, 7, 7], np.int32)
-    arrays = [np.arange(1024, dtype=np.int32) + 1, places, np.zeros(1024, np.int32)]
-    _, verdict = simulate(target("mesh"), launch_of(kernel_of("indexed", s), 1, arrays, I32))
-    expected = np.bincount(places, places + 1, 1024)
-    expected[1] = 8
-    np.testing.assert_array_equal(arrays[2], expected)
-    assert verdict.findings == []
+    x, own = s.pointer("x", I32), s.buffer("own", I32, (8,), 0)
+    for source, to in (((x, 5), (own, 2)), ((own, 2), (x, 1))):
+        s.emit(
+            "scalar_store", {"value": s.op("scalar_load", [s.window(*source, ())], I32), "memref": s.window(*to, ())}
+        )
+    array = np.arange(8, dtype=np.int32)
+    _, verdict = simulate(target("mesh"), launch_of(kernel_of("elements", s), 1, [array], I32))
+    assert (array.tolist(), verdict.findings) == ([0, 5, 2, 3, 4, 5, 6, 7], [])
 
 
 def test_a_small_read_takes_whole_rings_on_a_one_way_torus():
@@ -142,6 +134,17 @@ def test_a_jam_holds_up_the_packets_behind_it_at_their_source():
     assert timeline.rows.done[small[-1]] < 100
 
 
+def test_a_blocked_write_stays_on_the_links_behind_it():
+    """The two flows share one link, which has room for both, and only the first goes to the slow bank."""
+    flows = [((3, 0), (0, 0), 4), ((4, 0), (2, 0), 16)]
+    writes = [(source, "noc_write", {"router": to, "bytes": 4096, "count": count}) for source, to, count in flows]
+    roomy, tight = (
+        traffic(target("mesh", dram__write_rate=2, noc__buffer=size), writes).threads.end for size in (1 << 16, 32)
+    )
+    assert roomy[0] == pytest.approx(tight[0], rel=0.05)
+    assert roomy[1] < 1.3 * 20 * 4096 / 32 < tight[1] / 1.5
+
+
 def test_a_multicast_crosses_each_link_once():
     attributes = {"router": (1, 1), "end": (4, 3), "bytes": 8192, "count": 16}
     linked = traffic(target(), [((1, 1), "noc_write", attributes)])
@@ -149,6 +152,12 @@ def test_a_multicast_crosses_each_link_once():
     assert sum(name.endswith(" in") for name in loads(linked)) == 11
     unlinked = traffic(target(), [((1, 1), "noc_write", {**attributes, "linked": False})])
     assert unlinked.cycles - linked.cycles == pytest.approx(15 * 5 * 17, abs=16)
+
+
+def test_multicasts_over_one_tree_go_one_after_the_other():
+    attributes = {"router": (1, 1), "end": (4, 1), "bytes": 8192, "count": 32}
+    ends = traffic(target(), [((x, 1), "noc_write", attributes) for x in (1, 2, 3)]).threads.end
+    assert sorted(ends) == pytest.approx([n * 32 * 8192 / 31.1 for n in (1, 2, 3)], rel=0.05)
 
 
 def test_dram_is_read_faster_on_noc_0_and_written_faster_on_noc_1():
@@ -223,11 +232,11 @@ def test_cores_may_differ():
         ({"noc__flit": 0}, "at least"),
         ({"dram__banks": [[9, 0]]}, "within the 6 x 4 array"),
         ({"dram__banks": []}, "dram.banks"),
-        ({"dram__read_rate": 0}, "at least"),
+        ({"dram__read_rate": 0}, "dram.read_rate"),
         ({"issue__read": [1, 2]}, "must be a number"),
         ({"cores__columns": 5}, "at least 5 different"),
         ({"cores__kinds": ["01"]}, "4 strings of 4 digits"),
-        ({"array__width": 1 << 30}, "past the limit"),
+        ({"array__width": 1 << 13}, "past the limit"),
         ({"l1__capacity": "big"}, "must be a number"),
     ],
 )

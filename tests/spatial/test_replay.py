@@ -80,6 +80,22 @@ def test_writes_multicasts_and_state(replay):
     assert any("trace.json:7" in text and "SEMAPHORE_WAIT" in text for text in result.unchecked)
 
 
+def test_what_newer_profilers_write(replay):
+    corners = {"mcast_start_x": 12, "mcast_start_y": 3, "mcast_end_x": 11, "mcast_end_y": 2, "noc": "NOC_1"}
+    kinds = [
+        ("WRITE_", {"dx": 2, "dy": 2, "num_bytes": 8160}),
+        ("SEMAPHORE_SET_REMOTE", {"dx": 3, "dy": 2}),
+        ("SEMAPHORE_SET_MULTICAST", corners),
+        ("SEMAPHORE_INC_MULTICAST", {"dx": 4, "dy": 2}),
+        ("WRITE_FLUSH_WITH_TRID", {}),
+    ]
+    result = replay([event(50 * n, kind, core=(16, 2), **fields) for n, (kind, fields) in enumerate(kinds)])
+    received = {link.name: link.carried for link in result.timelines[0].links if link.name.endswith(" in")}
+    assert (result.target, sorted(received.values())) == ("blackhole", [4] * 6 + [8160])
+    for words in ("may have been longer", "INC_MULTICAST names one corner", "WRITE_FLUSH_WITH_TRID is not predicted"):
+        assert any(words in text for text in result.unchecked)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -11,8 +11,6 @@ Transfers are asynchronous. {noc} defaults to 0 for the reader and the last netw
     multicast(src:, dst:, x:, y:, x_end:, y_end:) {noc, loopback, linked}
                                                 to the cores from x, y to x_end, y_end inclusive; to the sender only
                                                 with `loopback`. Its packets are `linked` unless that is False
-    gather(pointer:, offsets:, mask:?, dst:) {noc, indirect}        single elements of global memory, at offsets
-    scatter(pointer:, offsets:, mask:?, src:, compare:?, old:?) {noc, kind, indirect}   held in L1; `kind` is atomic
     read_barrier, write_barrier                 hold the stream until its transfers have landed
 A matrix in DRAM is timed as if stored in tiles, unless `tiled` is False (see `hw.spatial.pages`).
 

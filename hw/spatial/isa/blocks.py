@@ -131,7 +131,7 @@ class _BlockOp:
         if pointer.space == GLOBAL:
             if mode is Mode.ATOMIC and op.attributes["orders"] and op.attributes.get("semantics") != "relaxed":
                 self._order(thread, pointer.allocation)
-            pieces, pipe = scattered(addresses, width, context.chip.count("dram.page")), READ if result else WRITE
+            pieces, pipe = scattered(addresses, width, context.chip.page), READ if result else WRITE
             cost = transfers.paged(context, thread, context.network(op)(thread), 0, pieces, pipe)
             transfers.issue(thread, Instruction(name, op.site, pipe, cost, accesses))
         else:

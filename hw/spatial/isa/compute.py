@@ -93,7 +93,7 @@ def _compute(op: Op, context: Context) -> Behaviour:
 
 def _element(op: Op, context: Context) -> Behaviour:
     """One in DRAM takes a packet, and the stream waits for it."""
-    loads, network_of, page = op.name == "scalar_load", context.network(op), context.chip.count("dram.page")
+    loads, network_of, page = op.name == "scalar_load", context.network(op), context.chip.page
     pipe, pick = READ if loads else WRITE, by_role(op, "value", "memref")
     barrier = context.barrier(op.name, op.site, pipe, hidden=True)
 

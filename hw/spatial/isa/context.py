@@ -10,6 +10,7 @@ from tiletick.hw.spatial.noc import Noc, Route
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.layout import Allocation, View
+from tiletick.sim.limits import INSTRUCTIONS
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.sync import Semaphore
@@ -22,7 +23,7 @@ CONTROL, READ, WRITE, SEND, SIGNAL = "S", "READ", "WRITE", "SEND", "SIGNAL"
 PUSHED, POPPED, SEMAPHORE, LANDED, ATOMIC = "pushed", "popped", "semaphore", "landed", "atomic"
 """The families of flags."""
 
-MAX_PACKETS = 1 << 22
+PACKETS = INSTRUCTIONS.part(10, "packets")
 
 
 class Context:
@@ -122,8 +123,8 @@ Implementation = Callable[[Op, Context], Behaviour]
 
 def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, int]]:
     whole, rest = divmod(size, network.packet)
-    if whole > MAX_PACKETS:
-        raise InputError(f"a transfer of {size} bytes is past the limit of {MAX_PACKETS} packets")
+    if whole > PACKETS.value:
+        raise InputError(PACKETS.refusal(f"a transfer of {size:,} bytes"))
     return [(route, network.packet)] * whole + [(route, rest)] * bool(rest)
 
 

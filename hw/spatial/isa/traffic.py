@@ -4,7 +4,7 @@ from itertools import chain, cycle, islice
 from typing import Any
 
 from tiletick.hw.spatial.chip import Chip, Network, Router
-from tiletick.hw.spatial.isa.context import CONTROL, MAX_PACKETS, READ, SEND, WRITE, Context, Implementation, in_packets
+from tiletick.hw.spatial.isa.context import CONTROL, PACKETS, READ, SEND, WRITE, Context, Implementation, in_packets
 from tiletick.hw.spatial.isa.transfers import issue
 from tiletick.hw.spatial.noc import End, Route
 from tiletick.sim.instruction import Cost, Instruction
@@ -51,8 +51,8 @@ def _traffic(op: Op, context: Context) -> Behaviour:
         network, core = network_of(thread), context.routers[thread.block]
         routes = [_tree(context, network, core, op)] if "end" in attributes else [way(network, core, e) for e in ends]
         turns = [in_packets(route, attributes["bytes"], network) for route in routes]
-        if (count := attributes.get("count", 1)) * len(turns[0]) > MAX_PACKETS:
-            raise InputError(f"`{op.name}` is past the limit of {MAX_PACKETS} packets")
+        if (count := attributes.get("count", 1)) * len(turns[0]) > PACKETS.value:
+            raise InputError(PACKETS.refusal(f"this `{op.name}`"))
         packets = list(chain.from_iterable(islice(cycle(turns), count)))
         gap, linked = attributes.get("gap", context.gaps[name]), attributes.get("linked", True)
         issue(thread, Instruction(name, op.site, pipe, context.transfer(packets, gap, linked=linked)))

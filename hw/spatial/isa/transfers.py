@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tiletick.hw.spatial.chip import Network
 from tiletick.hw.spatial.isa.context import L1, READ, SEND, WRITE, Context, Implementation, by_role, in_packets
 from tiletick.hw.spatial.noc import Route
-from tiletick.hw.spatial.pages import Piece, pieces_of, scattered
+from tiletick.hw.spatial.pages import Piece, pieces_of
 from tiletick.sim.effects import Effect, apply
-from tiletick.sim.instruction import Access, Cost, Instruction, Mode, access
-from tiletick.sim.layout import GLOBAL, Pattern, View, layout
+from tiletick.sim.instruction import Cost, Instruction, Mode, access
+from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.semantics import update
 
 
 def issue(thread: Thread, instruction: Instruction) -> None:
@@ -54,7 +51,7 @@ def _require_alike(source: View, target: View) -> None:
 
 def _unicast(op: Op, context: Context) -> Behaviour:
     pick, network_of, reads = by_role(op, "src", "dst", "x", "y"), context.network(op), op.name == "read"
-    page = context.chip.count("dram.page")
+    page = context.chip.page
     tile = int(context.chip.figures["dram.tile"]) * op.attributes.get("tiled", True)
 
     def run(thread: Thread, *operands: Any) -> None:
@@ -111,53 +108,6 @@ def _multicast(op: Op, context: Context) -> Behaviour:
     return Behaviour(run)
 
 
-def _indexed(op: Op, context: Context) -> Behaviour:
-    gathers, kind = op.name == "gather", op.attributes.get("kind")
-    pick = by_role(op, "pointer", "offsets", "mask", "dst" if gathers else "src", "compare", "old")
-    network_of, page = context.network(op), context.chip.count("dram.page")
-
-    def run(thread: Thread, *operands: Any) -> None:
-        pointer, offsets, mask, data, compare, old = pick(operands)
-        if not thread.values or pointer.space != GLOBAL or data.dtype.bits < 8:
-            raise InputError(f"`{op.name}` needs the attribute `indirect`, global memory and elements of whole bytes")
-        own, memory, width = thread.memories[L1], thread.memories[pointer.allocation.memory], data.dtype.bits // 8
-        live = np.broadcast_to(own.read(mask) != 0 if mask else True, data.shape)
-        places = np.broadcast_to(own.read(offsets), data.shape)[live].astype(np.int64)
-        addresses = pointer.address + places * width
-        mode = Mode.READ if gathers else Mode.ATOMIC if kind else Mode.WRITE
-        accesses = [access(view, Mode.READ) for view in (offsets, mask, compare) if view]
-        accesses += [access(data, Mode.WRITE if gathers else Mode.READ), *([access(old, Mode.WRITE)] if old else [])]
-        if len(places):
-            starts = tuple((np.unique(addresses) - addresses.min()).tolist())
-            accesses.append(Access(pointer.allocation, int(addresses.min()), Pattern(width, (), starts), mode))
-        pipe = READ if gathers or old else WRITE
-        cost = paged(context, thread, network_of(thread), 0, scattered(addresses, width, page), pipe)
-        issue(thread, Instruction(op.name, op.site, pipe, cost, accesses))
-
-        # Lanes outside the buffer read 0 and write nothing. The checker reports them.
-        size = pointer.allocation.size or int(addresses.max(initial=0)) + width
-        skew = pointer.address % width
-        whole = View(pointer.allocation, skew, 0, layout(data.dtype, ((size - skew) // width,)))
-        inside = (addresses >= 0) & (addresses + width <= size)
-        elements, at = memory.read(whole), addresses[inside] // width
-        lanes = np.array(live)
-        lanes[live] = inside
-        if gathers:
-            found = elements[at]
-        elif kind:
-            found = update(kind, elements, at, own.read(data)[lanes], own.read(compare)[lanes] if compare else None)
-        else:
-            elements[at] = own.read(data)[lanes]
-            for place in () if pointer.allocation.given else at.tolist():  # this marks them as defined
-                memory.write(whole.window((), (), place), elements[place])
-        if result := data if gathers else old:
-            merged = np.array(own.read(result))
-            merged[lanes] = found
-            own.write(result, merged)
-
-    return Behaviour(run)
-
-
 def _barrier(op: Op, context: Context) -> Behaviour:
     pipes = [READ] if op.name == "read_barrier" else [WRITE, SEND]
     steps = {pipe: context.barrier(op.name, op.site, pipe) for pipe in pipes}
@@ -175,6 +125,5 @@ def _barrier(op: Op, context: Context) -> Behaviour:
 OPS: dict[str, Implementation] = {
     **dict.fromkeys(("read", "write"), _unicast),
     "multicast": _multicast,
-    **dict.fromkeys(("gather", "scatter"), _indexed),
     **dict.fromkeys(("read_barrier", "write_barrier"), _barrier),
 }

@@ -9,19 +9,18 @@ from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import Waves, waves_of
-from tiletick.hw.spatial.lowering.shortcut import sample_waves, skipped_cycles
+from tiletick.hw.spatial.lowering.shortcut import extrapolate
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.lowering.wording import describe
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.dataflow import Dataflow
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
 from tiletick.sim.timeline import Remark, Timeline
 
 TOPIC = "mapping"
-_QUICK_PLACEMENTS = 6
+_QUICK_PLACEMENTS = 7
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,25 +36,20 @@ class MappedLaunch(Launch):
     def simulate(self, settings: Settings, run: Callable[[Launch, Settings], Timeline]) -> Timeline:
         """`run` simulates all of a launch. This may hand it only some of the waves."""
         space, mapping, name = self.space, self.mapping, self.kernel.name
-        if (programs := space.problem.survey.programs) > settings.max_blocks:
-            raise InputError(
-                f"a grid of {programs} blocks is past the limit of {settings.max_blocks}; raise --max-blocks"
-            )
-        waves, sample, scale = waves_of(space.problem, mapping.placement), None, 1.0
+        waves, sampled, scale = waves_of(space.problem, mapping.placement), None, 1.0
         if not (settings.values or settings.exact or self.needs_values):
-            sample = sample_waves(space, mapping, len(waves.programs), settings.sample_instructions)
-        if sample is None:
+            budget = settings.sample_instructions
+            sampled = extrapolate(space, mapping, waves, budget, lambda part: run(self._part(part), settings))
+        if sampled is None:
             timeline = run(self, settings)
         else:
-            timeline, head = (run(self._part(waves.only(sample.waves[:end])), settings) for end in (None, sample.head))
+            timeline, part = sampled
             timeline.exact = False
-            timeline.skipped_cycles = skipped_cycles(space, waves, sample, timeline.cycles, head.cycles)
-            timeline.time_us += timeline.skipped_cycles / timeline.hardware.clock_mhz
             timeline.unchecked.append(
-                f"{name}: {len(sample.waves)} of {len(waves.programs)} waves were simulated and checked, and the "
+                f"{name}: {len(part.programs)} of {len(waves.programs)} waves were simulated and checked, and the "
                 "time and the traffic of the others are extrapolated; --exact simulates them all"
             )
-            scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, waves.only(sample.waves)), 1)
+            scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, part), 1)
         moved = sum(link.carried for link in timeline.links if link.place and link.place.way == "dram")
         figures = {"dram_bytes": round(moved * scale), "l1_bytes": self.l1_bytes, "waves": len(waves.programs)}
         timeline.remarks.insert(0, Remark(TOPIC, describe(space.problem, mapping), None, figures))

@@ -13,6 +13,7 @@ from tiletick.hw.spatial.lowering.mapping import OWN, Fetch, Mapping, Placement
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import waves_of
 from tiletick.hw.spatial.lowering.storage import bytes_of, stored
+from tiletick.hw.spatial.units import Units
 from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import layout
 from tiletick.sim.program import Op
@@ -42,9 +43,10 @@ class Estimator:
         self._problem, self._chip = problem, problem.chip
         figures, network = problem.chip.figures, problem.chip.networks[0]
         self._trip = network.hop * sum(network.size) * 0.75 + figures["noc.read_latency"]
-        self.work = self._work()
-        """The compute stream's cycles in each program."""
-        self._paced = cache(self._pace)
+        self._work = np.array([self._work_on(units) for units in problem.units])
+        self.work = self._work.min(0)
+        """The compute stream's cycles in each program, on the quickest kind of core."""
+        self.pace = cache(self._pace)
         self._demanded = cache(self._demand)
 
     def __call__(self, mapping: Mapping) -> float:
@@ -56,7 +58,7 @@ class Estimator:
             )
             for op in problem.outline.transfers
         }
-        waves, work = self._paced(placement)
+        waves, work = self.pace(placement)
         depths = {op: fetches[op].depth if op in fetches else mapping.store_depth for op in demands}
         total = passed = 0.0
         for share in sorted({1.0, *(demand.share for demand in demands.values())}):
@@ -79,7 +81,7 @@ class Estimator:
         links = np.max(sum(demand.links for demand in demands))
         return float(links) / _LINK_EFFICIENCY, sum(demand.dram for demand in demands)
 
-    def _work(self) -> Array:
+    def _work_on(self, units: Units) -> Array:
         problem = self._problem
         work, sync = np.zeros(problem.survey.programs), self._chip.figures["scalar.sync"]
         for op, (block, _) in problem.outline.places.items():
@@ -88,14 +90,14 @@ class Estimator:
                 work += problem.survey.runs[block] * 2 * sync
             elif op.name in VALUE_OPS and op.name != "reshape" and any(forms):
                 results = forms[1] or [layout(op.results[0].dtype, (1,))]
-                cost = max(units.cost(op.name, forms[0], results, problem.fidelity)[1].busy for units in problem.units)
-                work += problem.survey.runs[block] * cost
+                work += problem.survey.runs[block] * units.cost(op.name, forms[0], results, problem.fidelity)[1].busy
         return work
 
     def _pace(self, placement: Placement) -> tuple[int, float]:
         """The waves, and the busiest core's work in one."""
         _, programs, active = waves_of(self._problem, placement)
-        return len(programs), float((self.work[programs] * active).sum(0).max()) / len(programs)
+        kinds = np.reshape(self._chip.kinds, (self._chip.rows, -1))[: placement.height, : placement.width]
+        return len(programs), float((self._work[kinds, programs] * active).sum(0).max()) / len(programs)
 
     def _demand(self, placement: Placement, op: Op, fetch: Fetch) -> _Demand:
         problem, chip, figures, reads = self._problem, self._chip, self._chip.figures, op.name == "block_load"
@@ -112,7 +114,7 @@ class Estimator:
         moved = size * count * (op not in problem.sharded)
         shape = problem.outline.accesses[op].shape
         pages = max(prod(ceil(n / max(figures["dram.tile"], 1)) for n in shape[-2:]) * prod(shape[:-2]), 1)
-        pages = pages if len(shape) > 1 else ceil(size / figures["dram.page"])
+        pages = pages if len(shape) > 1 else ceil(size / chip.page)
         rate, flit = figures["dram.read_rate"], chip.networks[number].flit
         each = self._trip + figures["dram.read_latency"] + size / max(pages, 1) / rate
         each = (each + max(pages * figures["issue.page"], size / flit)) * bool(moved)

@@ -1,15 +1,16 @@
 """A tile program in the form that the lowering wants, and where each of its values comes from and goes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Code, Index, block_accesses
 from tiletick.sim.tiles.program import TileProgram
+from tiletick.sim.tiles.ssa import EXITS, all_blocks, makers_of, sources_of, upstream, users_of
+from tiletick.sim.tiles.tidy import tidy
 
-EXITS = ("yield", "condition")
 # One core runs a whole program, in order, so these have nothing to do.
 _IDLE = ("barrier", "hint", "core_set", "core_wait")
 _REFUSED = {
@@ -24,13 +25,14 @@ class Outline:
 
     def __init__(self, program: TileProgram) -> None:
         self.name, self.sources = program.name, program.sources
-        region = block_accesses(program).body
+        region = tidy(_accumulating(block_accesses(program).body))
         first = next(region.walk(), None)
         self.site = Site(first.site.file, first.site.line) if first else Site(next(iter(program.sources), program.name))
         self.body = _normal(region.entry, {}, self.site)
         self.makers: dict[Value, Op] = {}
         """A region's arguments are made by its op."""
-        self.users: dict[Value, list[Op]] = defaultdict(list)
+        self.users = users_of(Region([self.body]))
+        self._sources = sources_of(Region([self.body]), steered=True)
         self.around: dict[Op, tuple[Op, ...]] = {}
         """The ops that enclose each, outermost first."""
         self.places: dict[Op, tuple[Block, int]] = {}
@@ -50,8 +52,6 @@ class Outline:
     def _visit(self, block: Block, around: tuple[Op, ...]) -> None:
         for position, op in enumerate(block.ops):
             self.around[op], self.places[op] = around, (block, position)
-            for value in op.operands:
-                self.users[value].append(op)
             self.makers.update(dict.fromkeys(op.results, op))
             for region in op.regions:
                 self.makers.update(dict.fromkeys(region.entry.arguments, op))
@@ -76,30 +76,15 @@ class Outline:
                 self.variables[variable] = variable
                 self.assigned[variable].append(value)
 
-    def origins(self, values: Iterable[Value], *, pointers: bool = False) -> set[Value]:
-        """The values, and all that they are made from. With `pointers`, only pointers are followed."""
-        reached: set[Value] = set()
-        work = list(values)
-        while work:
-            value = work.pop()
-            if value in reached or (pointers and value.space is None):
-                continue
-            reached.add(value)
-            if (maker := self.makers.get(value)) is None:
-                continue
-            work += steering(maker) if maker.regions else maker.operands
-            work += self.assigned.get(self.variables.get(value, value), ())
-        return reached
-
     def arguments_behind(self, op: Op) -> list[int] | None:
         """The positions of the arguments that an access may go through. None if it makes a pointer of a number."""
-        origins = self.origins([self.accesses[op].pointer], pointers=True)
+        origins = upstream([self.accesses[op].pointer], self._sources, lambda value: value.space)
         if any(value in self.makers and self.makers[value].name == "resolve" for value in origins):
             return None
         return [position for position, argument in enumerate(self.body.arguments) if argument in origins]
 
     def varies_with(self, op: Op, loop: Op) -> bool:
-        return not self.origins(op.operands).isdisjoint(loop.regions[0].entry.arguments)
+        return not upstream(op.operands, self._sources).isdisjoint(loop.regions[0].entry.arguments)
 
     def _names(self) -> dict[Op, str]:
         """Each transfer goes by its pointer. Where loads or stores share one, the later ones are numbered."""
@@ -112,11 +97,25 @@ class Outline:
         return names
 
 
-def steering(op: Op) -> Sequence[Value]:
-    """The values that decide how often a control op's regions run."""
-    if op.name == "while":
-        return op.regions[0].entry.ops[-1].operands[:1]
-    return op.operands[: 3 if op.name == "for" else 1]
+def _accumulating(body: Region) -> Region:
+    """`x + dot(a, b)` becomes `dot(a, b, x)`, as in Triton's compiler. The first dot is left for `tidy` to drop."""
+    makers, users = makers_of(body), users_of(body)
+
+    def is_zero(value: Value) -> bool:
+        op = makers.get(value)
+        if op and op.name == "broadcast":
+            return is_zero(op.operands[0])
+        return op is not None and op.name == "constant" and op.attributes["value"] == 0
+
+    for block in all_blocks(body.entry):
+        for op in (op for op in block.ops if op.name in ("addf", "addi")):
+            for product, other in (op.operands[::-1], op.operands):
+                dot = makers.get(product)
+                lone = dot in block.ops and len(users[product]) == 1 and other.type == product.type
+                if dot and dot.name == "dot" and lone and all(map(is_zero, dot.operands[2:])):
+                    op.name, op.operands, op.attributes = "dot", [*dot.operands[:2], other], dot.attributes
+                    break
+    return body
 
 
 def _normal(block: Block, same: dict[Value, Value], site: Site) -> Block:

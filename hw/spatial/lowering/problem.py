@@ -13,11 +13,10 @@ from tiletick.hw.spatial.lowering.reuse import Axes, find_axes, steady_loops
 from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.hw.spatial.units import FIDELITIES, Units
 from tiletick.sim.layout import View
+from tiletick.sim.limits import BLOCKS
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
-
-MAX_PROGRAMS = 1 << 22
 
 
 class Loop(NamedTuple):
@@ -31,8 +30,8 @@ class Loop(NamedTuple):
 
 class Problem:
     def __init__(self, outline: Outline, launch: TileLaunch, chip: Chip, units: Sequence[Units]) -> None:
-        if prod(launch.grid) > MAX_PROGRAMS:
-            raise InputError(f"a grid of {prod(launch.grid)} programs is past the limit of {MAX_PROGRAMS}")
+        if prod(launch.grid) > BLOCKS.value:
+            raise InputError(BLOCKS.refusal(f"a grid of {prod(launch.grid):,}"))
         self.outline, self.launch, self.chip, self.units = outline, launch, chip, units
         self.fidelity = launch.options.get("fidelity")
         if self.fidelity not in (None, *FIDELITIES):

@@ -54,13 +54,14 @@ def find_axes(outline: Outline, survey: Survey, grid: tuple[int, int, int]) -> l
     partial = [op for op in shared if 1 < classes[op].max(initial=0) + 1 < count]
     heaviest = sorted(partial, key=lambda op: -usages[op].bytes.sum())
     partitions = list({classes[op].tobytes(): classes[op] for op in heaviest}.values())[:_MOST_COMPARED]
-    if not partitions:
-        return [in_order]
-    found = [arranged(dict(zip("zyx", np.unravel_index(np.arange(count), grid[::-1]))))]
-    found += [arranged(_crossed(*pair)) for pair in combinations(partitions, 2)]
+    own = arranged(dict(zip("zyx", np.unravel_index(np.arange(count), grid[::-1])))) if count else None
+    found = [own, *(arranged(_crossed(*pair)) for pair in combinations(partitions, 2))]
     found += [arranged({"group": each, "rest": _ranks(each, np.arange(count))}) for each in partitions]
     best = min([in_order, *filter(None, found)], key=distinct_bytes)
-    return [in_order] if best is in_order else [best, in_order]
+    if best is not in_order:
+        return [best, in_order]
+    # With nothing to share, the grid's axes may still spread uneven work, as in causal attention.
+    return [own, in_order] if own and len(own.sizes) > 1 else [in_order]
 
 
 def _with_ignored(sizes: Mapping[str, int], programs: Array, outline: Outline, classes: Mapping[Op, Array]) -> Axes:

@@ -1,28 +1,27 @@
-"""The shortcut for launches of many waves: time a few that are spread over the launch, and scale by their work."""
+"""The shortcut for launches of many waves: time a sample of them, and go on at its pace.
 
+Waves overlap, and cores drift apart, so no wave has a duration of its own to be weighted. The pace is what a sample
+takes beyond a smaller one, since both fill the pipeline and empty it. Contention makes that pace unsteady, so the
+sample is doubled until its prediction stops moving.
+"""
+
+from collections.abc import Callable, Iterator
 from math import prod
-from typing import NamedTuple
-
-import numpy as np
 
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed
 from tiletick.hw.spatial.lowering.space import Space
+from tiletick.sim.sampling import sample_blocks
+from tiletick.sim.timeline import Timeline
 
-_LEAST_WAVES = 3
-_WORTHWHILE = 2
+_AGREEMENT = 0.01
+_LEAST_SAMPLES = 3
 _INSTRUCTIONS_A_TRANSFER = 8
-
-
-class Sample(NamedTuple):
-    waves: list[int]
-    head: int
-    """The first so many are also timed by themselves."""
 
 
 def effort(space: Space) -> float:
     """About how many instructions the whole launch takes. A packet is as much trouble as one."""
-    outline, survey, page = space.problem.outline, space.problem.survey, space.problem.chip.figures["dram.page"]
+    outline, survey, page = space.problem.outline, space.problem.survey, space.problem.chip.page
     total = sum(usage.bytes.sum() / page for usage in survey.usages.values())
     for op, (block, _) in outline.places.items():
         weight = _INSTRUCTIONS_A_TRANSFER if op in survey.usages else any(value.shape for value in op.results)
@@ -30,8 +29,27 @@ def effort(space: Space) -> float:
     return float(total)
 
 
-def sample_waves(space: Space, mapping: Mapping, count: int, budget: int) -> Sample | None:
-    """None if all should be timed. Waves that share hoisted tiles are taken or left together."""
+def extrapolate(
+    space: Space, mapping: Mapping, waves: Waves, budget: int, run: Callable[[Waves], Timeline]
+) -> tuple[Timeline, Waves] | None:
+    """A sample's timeline with the cycles that it skipped, and its waves. None if all should be timed."""
+    samples = list(_samples(space, mapping, len(waves.programs), budget))
+    work = ((space.estimate.work[waves.programs] + 1) * waves.active).sum((1, 2))
+    points, predicted = [(0.0, 0)], 0
+    for number, sample in enumerate(samples if len(samples) >= _LEAST_SAMPLES else (), 1):
+        timeline, timed = run(part := waves.only(sample)), float(work[sample].sum())
+        less, sooner = points[-2 if number > _LEAST_SAMPLES else -1]
+        pace = max(timeline.cycles - sooner, 0) / max(timed - less, 1)
+        timeline.add_skipped(round(pace * (float(work.sum()) - timed)))
+        if number >= _LEAST_SAMPLES and abs(timeline.total_cycles - predicted) <= _AGREEMENT * predicted:
+            return timeline, part
+        points.append((timed, timeline.cycles))
+        predicted = timeline.total_cycles
+    return None
+
+
+def _samples(space: Space, mapping: Mapping, count: int, budget: int) -> Iterator[list[int]]:
+    """Of twice as many waves each time. Those that share hoisted tiles are taken or left together."""
     unit = 1
     for load in space.problem.outline.loads:
         loops = [loop for loop in crossed(space.problem, mapping, load) if isinstance(loop.which, str)]
@@ -40,15 +58,10 @@ def sample_waves(space: Space, mapping: Mapping, count: int, budget: int) -> Sam
                 loops.pop()
         unit = max(unit, prod(loop.trips for loop in loops))
     units = count // unit
-    timed = max(int(budget * units / max(effort(space), 1)), -(-_LEAST_WAVES // unit), 2)
-    if units < _WORTHWHILE * timed:
-        return None
-    picks = [0, *(1 + (np.arange(timed - 1) + 0.5) * (units - 1) / (timed - 1)).astype(int).tolist()]
-    return Sample([pick * unit + wave for pick in picks for wave in range(unit)], max(timed // 3, 1) * unit)
-
-
-def skipped_cycles(space: Space, waves: Waves, sample: Sample, cycles: int, head_cycles: int) -> int:
-    """The pace is what the sample takes beyond its head alone, which fills the pipeline and empties it too."""
-    work = ((space.estimate.work[waves.programs] + 1) * waves.active).sum((1, 2))
-    timed, head = float(work[sample.waves].sum()), float(work[sample.waves[: sample.head]].sum())
-    return round(max(cycles - head_cycles, 0) * (float(work.sum()) - timed) / max(timed - head, 1))
+    if (timed := int(budget / 4 * units / max(effort(space), 1))) < 2:
+        yield list(range(unit))
+    if timed < 4:
+        yield [*range(unit), *range(count - unit, count)]
+    while picks := sample_blocks(units, 1, 1, timed):
+        yield [pick.block * unit + wave for pick in picks for wave in range(unit)]
+        timed = 2 * max(timed, len(picks))

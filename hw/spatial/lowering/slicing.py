@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
-from tiletick.hw.spatial.lowering.outline import steering
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.sim.program import Op, Value
+from tiletick.sim.tiles.ssa import steering
 from tiletick.sim.tiles.tidy import PURE
 
 

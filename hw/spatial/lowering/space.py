@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from collections.abc import Mapping as Table
 from functools import cache, cached_property
 from itertools import permutations, product
-from math import prod
+from math import ceil, prod
+from operator import itemgetter
 
 from tiletick.hw.spatial.isa.context import READER, WRITER
 from tiletick.hw.spatial.lowering.assembly import Assembled, assemble
@@ -113,30 +114,39 @@ class Space:
 
     @cached_property
     def placements(self) -> list[Placement]:
-        """One of each kind: placements that use the array and share the loads alike count as the same."""
-        problem, kinds = self.problem, dict[object, Placement]()
-        found = [self.baseline.placement, *(p for axes in problem.arrangements for p in self.placements_of(axes))]
-        waves = {placement: prod(problem.wave_counts(placement).values()) for placement in found}
-        for placement in (p for p in found if waves[p] <= _SPARE_WAVES * min(waves.values())):
-            groups = [problem.group(placement, load, FULL) for load in self._chosen]
-            loops = [
-                tuple(loop[1:] for loop in problem.loops(placement, load) if loop.trips > 1) for load in self._chosen
-            ]
-            kinds.setdefault((placement.height, placement.width, waves[placement], *groups, *loops), placement)
+        """One of each kind: placements that use the array, divide the work and share the loads alike are the same.
+
+        Where cores differ, the parts of the array that leave out a kind take turns with the whole.
+        """
+        problem, ranks = self.problem, list[tuple[int, Placement]]()
 
         def traffic(placement: Placement) -> float:
-            sizes = (
-                problem.survey.usages[op].bytes.sum() / prod(problem.group(placement, op, FULL)) for op in self._chosen
-            )
-            return float(waves[placement] * (1 + sum(sizes)))
+            usages = problem.survey.usages
+            sizes = (usages[op].bytes.sum() / prod(problem.group(placement, op, FULL)) for op in self._chosen)
+            return float(prod(problem.wave_counts(placement).values()) * (1 + sum(sizes)))
 
-        return sorted(kinds.values(), key=traffic)[:_MOST_PLACEMENTS]
+        for number, corner in enumerate(problem.chip.corners()):
+            found = [self.baseline.placement] * (not number)
+            found += [p for axes in problem.arrangements for p in self.placements_of(axes, *corner)]
+            waves, kinds = {p: prod(problem.wave_counts(p).values()) for p in found}, dict[object, Placement]()
+            fewest = min(waves.values())
+            for placement in (p for p in found if waves[p] <= ceil(_SPARE_WAVES * fewest)):
+                kinds.setdefault(self._kind(placement), placement)
+            ranks += enumerate(sorted(kinds.values(), key=traffic))
+        ordered = (placement for _, placement in sorted(ranks, key=itemgetter(0)))
+        return list(dict.fromkeys([self.baseline.placement, *ordered]))[:_MOST_PLACEMENTS]
 
-    def placements_of(self, axes: Axes) -> Iterator[Placement]:
-        chip = self.problem.chip
-        for columns in _factorings(axes.sizes, chip.columns):
+    def _kind(self, placement: Placement) -> object:
+        problem, work = self.problem, self.estimate.work
+        groups = [problem.group(placement, load, FULL) for load in self._chosen]
+        loops = [tuple(loop[1:] for loop in problem.loops(placement, load) if loop.trips > 1) for load in self._chosen]
+        pace = self.estimate.pace(placement) if work.min() < work.max() else None
+        return placement.height, placement.width, prod(problem.wave_counts(placement).values()), pace, *groups, *loops
+
+    def placements_of(self, axes: Axes, height: int, width: int) -> Iterator[Placement]:
+        for columns in _factorings(axes.sizes, width):
             sizes = _left(axes.sizes, columns)
-            for rows in _factorings(sizes, chip.rows):
+            for rows in _factorings(sizes, height):
                 looped = [axis for axis, size in _left(sizes, rows).items() if size > 1]
                 yield from (Placement(rows, columns, order) for order in permutations(looped))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.spatial.lowering.outline import EXITS, Outline
+from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import View
 from tiletick.sim.program import Block, Op, Value
@@ -19,6 +19,7 @@ from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.tiles.addresses import BlockAccess, Index
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.tiles.semantics import Function, tile_function
+from tiletick.sim.tiles.ssa import EXITS
 from tiletick.sim.views import POINTER_SHIFT
 
 _MAX_ITERATIONS = 1 << 13
@@ -139,6 +140,20 @@ class Survey:
         return _chosen(condition, *given) if len(given) == 2 else given[0] if given else []
 
     def _while(self, op: Op, operands: list[Any], active: Array, point: Any) -> list[Any]:
+        head, body = (region.entry for region in op.regions)
+        inside, results = active, None
+        for trip in range(1, self._left):
+            here = None if point is None else point * _MIX + trip
+            self._values.update(zip(head.arguments, operands))
+            condition, *passed = self._block(head, inside, here)
+            if condition is None or self._left <= 0:
+                break
+            results = passed if results is None else _chosen(inside, passed, results)
+            if not (inside := inside & (condition != 0)).any():
+                return results
+            self._left -= 1
+            self._values.update(zip(body.arguments, passed))
+            operands = self._block(body, inside, here)
         return self._unknown(op, active)
 
     def _unknown(self, op: Op, active: Array) -> list[Any]:

@@ -99,7 +99,7 @@ def _draw_load(
     }
     _draw_cores(axes, problem, mapping, dict(colours))
     name = printable(problem.outline.names[load][:30])
-    axes.set_title(textwrap.fill(f"{name} (line {load.site.line}): {describe_fetch(problem, mapping, load)}", 52))
+    axes.set_title(textwrap.fill(f"{name} (line {load.site.line}): {describe_fetch(problem, mapping, load)}", 40))
     senders = sorted({problem.sender(placement, load, fetch, *core) for core in programs})
     axes.scatter(
         [x for x, _ in senders], [y for _, y in senders], s=14 if fetch.source == OWN else 45, color=_INK, zorder=3

@@ -59,7 +59,7 @@ def explain(search: Search, timeline: Timeline) -> Iterator[str]:
         )
     elif len(search.trials) > 1:
         yield "None beats the baseline, in which each core fetches for itself."
-    yield from _axes(problem, best.mapping)
+    yield from _axes(problem)
     for load in problem.outline.loads[:_REPORTED]:
         yield f"{problem.outline.names[load]} (line {load.site.line}): {_load(problem, best.mapping, load)}."
     if busiest := bottleneck(timeline):
@@ -67,8 +67,8 @@ def explain(search: Search, timeline: Timeline) -> Iterator[str]:
         yield f"{verdict} {busiest['link']}, which carries {busiest['load']:.0%} of what it could."
 
 
-def _axes(problem: Problem, mapping: Mapping) -> Iterator[str]:
-    axes = problem.axes(mapping.placement)
+def _axes(problem: Problem) -> Iterator[str]:
+    axes = problem.arrangements[0]
     if axes.sizes.keys() - {"x", "y", "z", "program"}:
         sizes = " by ".join(f"{size} of {axis}" for axis, size in axes.sizes.items())
         yield f"By the tiles that they read, the {axes.programs.size:,} programs form {sizes}."
@@ -76,11 +76,13 @@ def _axes(problem: Problem, mapping: Mapping) -> Iterator[str]:
 
 def _load(problem: Problem, mapping: Mapping, load: Op) -> str:
     usage, fetch = problem.survey.usages[load], mapping.loads[problem.outline.loads.index(load)]
-    ignored = sorted(problem.axes(mapping.placement).ignored[load])
+    ignored = sorted(problem.axes(mapping.placement).ignored[load] or problem.arrangements[0].ignored[load])
     if not usage.regular:
         return "its addresses are irregular, so each core fetches for itself"
     if usage.written:
         return "the kernel also writes these bytes, so each core fetches for itself"
+    if not ignored and any(problem.survey.trips.get(op, 1) is None for op in problem.outline.around[load]):
+        return "the trips of its loop vary, so each core fetches for itself"
     words = [f"the same tiles all along {' and '.join(ignored)}" if ignored else "not shared along any axis"]
     if fetch.source == OWN:
         words.append("each core fetches for itself")

@@ -1,7 +1,6 @@
 """`tiletick map`: search each launch's mappings, run the best, and explain it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -13,6 +12,7 @@ from tiletick.mapping.explanation import bottleneck, explain, trial_json, trials
 from tiletick.mapping.following import Chooser
 from tiletick.mapping.search import Search
 from tiletick.result import Result
+from tiletick.sim import limits
 from tiletick.sim.account import Account
 from tiletick.sim.layout import View
 from tiletick.sim.protocols import Settings, Target
@@ -54,17 +54,10 @@ def map_kernel(
     """The run under the best mapping, and the explanation. Of several launches, the longest is explained."""
     if options.get("mapping") is not None:
         raise InputError("`map` looks for a mapping; to run one that you have, use `run --mapping`")
-    limits = Settings()
     # The trials take the shortcut over waves only if the winner's run will, so that their cycles agree.
     sampled = not exact and (values is False or (values is None and options.get("launch") is not None))
-    settings = replace(
-        limits,
-        values=False,
-        exact=not sampled,
-        max_instructions=options.get("max_instructions", limits.max_instructions),
-        max_blocks=options.get("max_blocks", limits.max_blocks),
-        progress=options.get("progress"),
-    )
+    with limits.in_force(options):
+        settings = Settings(values=False, exact=not sampled, progress=options.get("progress"))
     searcher = _Searcher(settings, trials, exhaustive)
     options["target"], options["mapping"] = options.get("target") or DEFAULT_TARGET, searcher
     result = simulate(path, exact=exact, values=False if sampled else values, **options)

@@ -1,10 +1,12 @@
-"""Tenstorrent's interconnect: NoC traces, the NoC estimator's sweeps, and the multicast schemes.
+"""Tenstorrent's interconnect: NoC traces, the NoC estimator's sweeps, multicast schemes and DRAM's bandwidth.
 
 A row of the sweeps counts as fitted if a figure of the target was read from its series. None is read from a trace,
 but the traces helped to choose the model.
 """
 
+import random
 import statistics
+from itertools import cycle
 from typing import Any
 
 from tiletick.accuracy.bench import conditions, simulate, target_named
@@ -17,6 +19,8 @@ from tiletick.sim.protocols import Settings
 from tiletick.sim.source import Site, read_bytes
 
 MAX_PACKETS = 20_000
+_PAIRINGS = 5
+_STREAMED = 1 << 20
 Traffic = dict[Router, list[dict[str, Any]]]
 """For each active core, the attributes of its transfers."""
 
@@ -46,7 +50,7 @@ def sweep(row: Row) -> Prediction:
         raise NotModelled(f"it sends over {MAX_PACKETS:,} packets; --all takes it too")
     family = "DRAM" if _in_dram(row) else "multicast" if row["mechanism"].startswith("multi") else "unicast"
     case = row.described("test", "mechanism", "transactions", "transaction_bytes")
-    cycles = _cycles(row, row["test"], traffic, target)
+    cycles = _cycles(row["test"], traffic, target, int(row["transaction_bytes"]), row)
     return Prediction(name, f"{family} sweeps", case, row.number("cycles"), cycles, "cycles", _is_fitted(row))
 
 
@@ -60,11 +64,32 @@ def multicast_scheme(row: Row) -> Prediction:
     places = senders[scheme - 1], (first, first), (first + last, first + last)
     sender, corner, end = (target.chip.cores[y * target.chip.columns + x] for x, y in places)
     transfer = {"router": corner, "end": end, "count": int(row["transactions"])}
-    cycles, case = _cycles(row, "One to All", {sender: [transfer]}, target), f"scheme {scheme}, {side} x {side}"
+    cycles = _cycles("One to All", {sender: [transfer]}, target, int(row["transaction_bytes"]), row)
+    case = f"scheme {scheme}, {side} x {side}"
     return Prediction(name, "multicast schemes", case, row.number("cycles"), cycles, "cycles", False)
 
 
-def _cycles(row: Row, test: str, traffic: Traffic, target: Spatial) -> float:
+def dram_bandwidth(row: Row) -> Prediction:
+    """Each core moves 1 MiB to or from one bank. The pairing was one random draw, and ours is the median of a few."""
+    name, target = chip_named(row.file.name)
+    if row["pairing"] != "random":
+        raise NotModelled("the positions of its cores are not given")
+    if (row["direction"], row["vc_allocation"]) == ("write", "dynamic"):
+        raise NotModelled("writes on dynamic virtual channels are not modelled")
+    chip, count, draw = target.chip, int(row.number("cores")), random.Random(0)
+    banks = chip.networks[0].banks[: int(row.number("dram_channels"))]
+    test = "DRAM All from All" if row["direction"] == "read" else "DRAM All to All"
+    times = []
+    for _ in range(_PAIRINGS):
+        pairs = zip(draw.sample(chip.cores, min(count, len(chip.cores))), cycle(banks))
+        times.append(_cycles(test, {core: [{"router": bank}] for core, bank in pairs}, target, _STREAMED, row))
+    rate = count * _STREAMED / statistics.median(times) * target.hardware.clock_mhz / 1000
+    family = f"DRAM bandwidth, {'one bank' if len(banks) == 1 else 'all banks'}"
+    case = row.described("direction", "cores", "vc_allocation", "noc")
+    return Prediction(name, family, case, row.number("gb_per_s"), rate, "GB/s", False)
+
+
+def _cycles(test: str, traffic: Traffic, target: Spatial, size: int, row: Row) -> float:
     """The sweeps give the last core's time for DRAM, and the median core's for L1."""
     reads = " from " in test
     stream = StreamBuilder("reader" if reads else "writer", target.chip.columns)
@@ -73,8 +98,7 @@ def _cycles(row: Row, test: str, traffic: Traffic, target: Spatial) -> float:
     for block, transfers in enumerate(traffic.values()):
         with stream.when(stream.core.eq(block)):
             for transfer in transfers:
-                size, network = int(row["transaction_bytes"]), int(row["noc"])
-                stream.emit("noc_read" if reads else "noc_write", bytes=size, noc=network, **transfer)
+                stream.emit("noc_read" if reads else "noc_write", bytes=size, noc=int(row["noc"]), **transfer)
     stream.emit("read_barrier" if reads else "write_barrier")
     launch = Launch(kernel_of("sweep", stream), len(traffic), (), ())
     ends = target.simulate(launch, Settings(values=False)).threads.end.tolist()
@@ -120,7 +144,8 @@ def _in_dram(row: Row) -> bool:
 def _is_fitted(row: Row) -> bool:
     test = row["test"]
     if _in_dram(row):
-        return " One " in test or int(row["transaction_bytes"]) <= 256
+        set_the_buffer = "blackhole" in row.file.name and "All to All" in test and row["noc"] == "0"
+        return " One " in test or int(row["transaction_bytes"]) <= 256 or set_the_buffer
     if row["mechanism"] == "unicast":
         return test.endswith(" One") and row["stateful"] == "False"
     return "One to" in test and row["loopback"] == "True"
