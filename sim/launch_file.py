@@ -15,7 +15,6 @@ from tiletick.sim.source import InputError, Site
 from tiletick.sim.stored import Stored, read_json
 
 FORMAT = 1
-MAX_BUFFER_BYTES = BUFFER_SIZE.default
 ROLES = ("in", "out", "inout")
 _MAX_ARGUMENTS = 4096
 _PIECE = 1 << 20

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from tiletick.sim.source import InputError, Site
 
+_DRAFT = ".part-"
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -33,12 +34,7 @@ def whole_file(path: str | Path) -> Iterator[BinaryIO]:
 def whole_folder(path: str | Path) -> Iterator[Path]:
     """A scratch folder whose files move into `path` together, so that it never mixes two runs' outputs."""
     with _refusing(path), _draft(Path(path)) as draft:
-        try:
-            yield draft
-        except InputError as error:
-            if error.site and (file := Path(error.site.file)).is_relative_to(draft):
-                raise InputError(error.message, Site(str(path / file.relative_to(draft)))) from None
-            raise
+        yield draft
 
 
 @contextmanager
@@ -49,13 +45,14 @@ def _refusing(path: str | Path) -> Iterator[None]:
         raise  # the reader has seen enough, which is no fault
     except OSError as error:
         cause = error.strerror or error
-        raise InputError(f"cannot be written: {cause}; any earlier output is as it was", Site(str(path))) from None
+        place = Path(*(part for part in Path(path).parts if not part.startswith(_DRAFT)))
+        raise InputError(f"cannot be written: {cause}", Site(str(place))) from None
 
 
 @contextmanager
 def _draft(folder: Path) -> Iterator[Path]:
     made = [each for each in (folder, *folder.parents) if not each.exists()]
-    draft = folder / f".part-{os.urandom(6).hex()}"
+    draft = folder / f"{_DRAFT}{os.urandom(6).hex()}"
     try:
         draft.mkdir(parents=True)
         yield draft
