@@ -17,7 +17,7 @@ def cores_in_use(hardware: Hardware, kind: str, used: int) -> str:
     return {
         "core": f"{used} of {counted(present, f'{kind} core')}",
         "stream": f"{kind}, on {used} of {counted(present, 'core')}",
-        "partition": f"{kind}: {used} resident, room for {present}",
+        "partition": f"{kind}, in {counted(used, 'place')} on the SMs",
     }[core_noun(hardware)]
 
 

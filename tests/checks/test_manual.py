@@ -9,5 +9,5 @@ def test_every_kind_of_finding_is_in_the_manual():
     made = re.compile(r'Finding\(\s*"([\w-]+)",\s*"(\w+)"')
     kinds = {pair for path in sources for pair in made.findall(path.read_text())}
     assert {("race", "error"), ("uninitialised", "warning"), ("redundant-sync", "note")} <= kinds
-    manual = (ROOT / "docs/checks.md").read_text()
+    manual = (ROOT / "docs/findings.md").read_text()
     assert {pair for pair in kinds if "| `{}` | {} |".format(*pair) not in manual} == set()

@@ -10,6 +10,7 @@ from tiletick.sim.instruction import Flag, Kind
 from tiletick.sim.timeline import State
 from tiletick.traces.checks.evidence import Evidence, lines, listed
 from tiletick.traces.checks.remedies import spelled
+from tiletick.traces.naming import core_noun
 
 
 def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:
@@ -124,7 +125,9 @@ class _Blocked:
     def _name(self, row: int) -> str:
         timeline = self._timeline
         core = timeline.streams[timeline.threads.stream[timeline.rows.thread[row]]] if len(timeline.streams) > 1 else ""
-        return f"{core} {timeline.pipe_name(row)} (line {self._evidence.line(row)})".strip()
+        # A stream of a GPU or an array waits as a whole, on its dispatcher.
+        whole = core and timeline.rows.pipe[row] == 0 and core_noun(timeline.hardware) != "core"
+        return f"{core}{'' if whole else ' ' + timeline.pipe_name(row)} (line {self._evidence.line(row)})".strip()
 
     def _tally(self, wait: int) -> str:
         evidence = self._evidence

@@ -66,7 +66,8 @@ class HappensBefore:
         self._graph = graph
         count = len(graph.thread)
         starts = np.flatnonzero(changes(graph.thread))
-        self._first = np.repeat(starts, np.diff(starts, append=count)).astype(np.int32)
+        sizes = np.diff(starts, append=count)
+        self._first = np.repeat(starts, sizes).astype(np.int32)
         self._crossing = graph.thread[graph.waits] != graph.thread[graph.sets]
         # An extra entry for each pipe that waits on other threads holds the latest such wait that has passed.
         gated = np.unique(graph.pipe[graph.waits[self._crossing]])
@@ -94,8 +95,8 @@ class HappensBefore:
                 ranks.append(rank)
                 size += stop - start
         self._clocks = np.concatenate(tables)
-        self._slot = np.repeat((np.array(offsets, np.int64) - starts).astype(np.int32), np.diff(starts, append=count))
-        self.rank = np.concatenate(ranks)[self._slot + np.arange(count, dtype=np.int32)] + self._first
+        self._slot: Array = np.repeat((np.array(offsets) - starts).astype(np.int32), sizes)
+        self.rank: Array = np.concatenate(ranks)[self._slot + np.arange(count, dtype=np.int32)] + self._first
         """Within a thread, an order that agrees with happens-before: program order, unless a wait precedes its set."""
 
     def known(self, rows: Array, entries: Array | int) -> Array:

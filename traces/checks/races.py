@@ -12,6 +12,7 @@ from tiletick.traces.checks.buffering import BufferGroup, explain_race
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
+from tiletick.traces.naming import core_noun
 from tiletick.traces.text import counted
 
 MAX_RACES = 200
@@ -74,7 +75,7 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
     threads = [int(evidence.rows.thread[row]) for row in (earlier, later)]
     pipes = [timeline.pipe_name(row) for row in (earlier, later)]
     blocks = [int(timeline.threads.block[thread]) for thread in threads]
-    outer, inner = ("cores", "streams") if timeline.hardware.floor else ("blocks", "cores")
+    outer, inner = "cores" if timeline.hardware.floor else "blocks", f"{core_noun(timeline.hardware)}s"
     scope = f" between {outer}" if blocks[0] != blocks[1] else f" between {inner}" if threads[0] != threads[1] else ""
     other = evidence.mention(earlier)
     if other == evidence.mention(later):

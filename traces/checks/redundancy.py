@@ -62,7 +62,8 @@ def _units(evidence: Evidence) -> Array:
     working = np.flatnonzero(rows.kind == Kind.WORK)
     last_work[rows.thread[working]] = working
     stays |= (rows.kind == Kind.DRAIN) & (np.arange(len(site)) > last_work[rows.thread])
-    return np.where(np.isin(unit, unit[np.unique(site[stays])]), -1, unit)
+    idle = np.bincount(site, minlength=len(unit)) == 0
+    return np.where(np.isin(unit, unit[np.unique(site[stays])]) | idle, -1, unit)
 
 
 def _plainly_needed(evidence: Evidence, earlier: Array, later: Array) -> Array:

@@ -32,6 +32,8 @@ WIDTH = 10.0
 """Inches, as are all lengths here."""
 _LEFT, _RIGHT, _LANE, _TEXT_LINE, _AXIS, _LEGEND = 0.95, 0.55, 0.27, 0.16, 0.5, 0.3
 _WRAP = 140
+_TITLE_LETTERS = 96
+"""About as many as fit across at full size."""
 _KERNEL_ROWS = 8
 
 
@@ -136,7 +138,8 @@ def _stack(panels: Sequence[_Panel], legend: Callable[[], dict[str, Any]] = dict
     figure = Figure((WIDTH, height))
     top = height - 0.12
     for panel, lines, head in zip(panels, captions, heads):
-        figure.text(_LEFT / WIDTH, top / height, panel.title, va="top", size=10.5, weight="bold", color=INK)
+        size = 10.5 * min(1, _TITLE_LETTERS / max(len(panel.title), 1))
+        figure.text(_LEFT / WIDTH, top / height, panel.title, va="top", size=size, weight="bold", color=INK)
         figure.text(_LEFT / WIDTH, (top - 0.24 * bool(panel.title)) / height, "\n".join(lines), va="top", color=FAINT)
         top -= head + panel.height
         axes = figure.add_axes((_LEFT / WIDTH, top / height, 1 - (_LEFT + _RIGHT) / WIDTH, panel.height / height))

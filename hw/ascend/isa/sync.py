@@ -62,7 +62,9 @@ def _flag_op(op: Op, context: Context) -> Behaviour:
     build = context.set_flag if op.name == "set_flag" else context.wait_flag
     with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
     if not op.operands:
-        return _fixed(with_id(int(str(op.attributes["static_event_id"]).removeprefix("EVENT_ID"))))
+        if not (number := str(op.attributes["static_event_id"]).removeprefix("EVENT_ID")).isdecimal():
+            raise InputError(f"{op.attributes['static_event_id']} is not an event; write one as <EVENT_ID0>")
+        return _fixed(with_id(int(number)))
     return Behaviour(
         lambda thread, number: thread.batch.append(with_id(number)), (op.name, target) == ("wait_flag", "S")
     )

@@ -51,12 +51,9 @@ def run(arguments: argparse.Namespace) -> int:
                     _write(offer.item, timelines, draft)
                     formats.append(name)
         written = sorted(path.name for path in draft.iterdir())
-        if "insight" in formats:
-            _remove_earlier_insight(folder / "simulator")
-        for path in list(draft.iterdir()):
-            if path.is_dir() and (folder / path.name).is_dir() and path.name != "simulator":
-                shutil.copytree(path, folder / path.name, dirs_exist_ok=True)  # a folder cannot replace a full one
-                shutil.rmtree(path)
+        stale = _stale_insight(folder / "simulator", draft / "simulator") if "insight" in formats else []
+    for core in stale:
+        shutil.rmtree(core)
     for name in written:
         print(printable(str(folder / name)))
     if len(timelines) > 1 and _ONE_LAUNCH.intersection(formats):
@@ -90,16 +87,13 @@ def load_launches(path: str, number: int | None) -> Sequence[Timeline]:
     return timelines if number is None else [timelines[number - 1]]
 
 
-def _remove_earlier_insight(folder: Path) -> None:
-    """An earlier export may have had more cores. A folder that holds anything else is left as it is."""
+def _stale_insight(folder: Path, new: Path) -> list[Path]:
+    """The cores that only an earlier export had. A folder that holds anything else is refused."""
     if not folder.is_dir():
-        return
+        return []
     cores = [core for core in folder.glob("core*.*core*") if core.is_dir() and not core.is_symlink()]
     names = ("trace.json", "{}_instr_exe.csv", "{}_code_exe.csv")
     files = {folder / "trace.json", *(core / name.format(core.name) for core in cores for name in names)}
     if folder.is_symlink() or not files.union(cores).issuperset(folder.rglob("*")):
         raise InputError("holds files that an export does not write; choose another folder with -o", Site(str(folder)))
-    for file in files:
-        file.unlink(missing_ok=True)
-    for core in cores:
-        core.rmdir()
+    return [core for core in cores if not (new / core.name).exists()]
