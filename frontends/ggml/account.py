@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from tiletick.frontends.ggml.backend import Backend
@@ -10,8 +10,7 @@ from tiletick.frontends.ggml.breakdown import Share, Test, op_of
 from tiletick.frontends.ggml.stream import KERNELS, Pass, Step
 from tiletick.sim.account import Account, Chart, Entry, Link, Span, Table
 
-_PRINTED_OPS = 8
-_PRINTED_LAYERS = 8
+_PRINTED_ROWS = 8
 _ALIKE = 0.05
 """Layers whose times are this close share a row."""
 _MOST_SPANS = 6000
@@ -40,6 +39,8 @@ def account_of(
         "backend": backend.to_json(),
     }
     tables = [_speeds(model, tests), _causes(tests), *map(_ops, tests), _layers(tests)]
+    if backend.cann:
+        tables.insert(-1, _calls(tests))
     if comparisons:
         tables.append(_comparison(tests, comparisons))
         details["rewrites"] = [_compared(comparison) for comparison in comparisons]
@@ -121,7 +122,22 @@ def _ops(test: Test) -> Table:
         times = (_ms(time / test.calls) for time in (share.time_us, share.kernel_us))
         rows.append((Link(op, share.longest), *counts, *times, _part(share.time_us, test)))
     headings = ("op", "nodes", "kernels", "ms", "ms in kernels", "share")
-    return Table(f"{test.name}: time by op, in one graph", headings, rows, _PRINTED_OPS)
+    return Table(f"{test.name}: time by op, in one graph", headings, rows, _PRINTED_ROWS)
+
+
+def _calls(tests: Sequence[Test]) -> Table:
+    rows = []
+    for call, first in {call: share for test in tests[::-1] for call, share in test.by_call.items()}.items():
+        shares = [(test, test.by_call.get(call, Share())) for test in tests]
+        cells = ((f"{share.kernels / test.calls:,.0f}", _part(share.kernel_us, test)) for test, share in shares)
+        rows.append((Link(call, first.longest), *chain.from_iterable(cells)))
+    headings = _for_each(tests, "kernels", "share")
+    return Table("Time in kernels by aclnn call, in one graph", ("call", *headings), rows, _PRINTED_ROWS)
+
+
+def _for_each(tests: Sequence[Test], first: str, *others: str) -> list[str]:
+    """Headings of a group of columns for each test."""
+    return [heading for test in tests for heading in (f"{test.name} {first}", *others)]
 
 
 def _layers(tests: Sequence[Test]) -> Table:
@@ -138,9 +154,9 @@ def _layers(tests: Sequence[Test]) -> Table:
     for names, _ in groups:
         totals = [sum(test.by_layer.get(name, Share()).time_us for name in names) for test in tests]
         cells = ((_ms(time / test.calls / len(names)), _part(time, test)) for time, test in zip(totals, tests))
-        rows.append((_ranges(names), *(cell for pair in cells for cell in pair)))
-    headings = (heading for test in tests for heading in (f"{test.name} ms each", "share"))
-    return Table("Time by layer, in one graph", ("layers", *headings), rows, _PRINTED_LAYERS)
+        rows.append((_ranges(names), *chain.from_iterable(cells)))
+    headings = _for_each(tests, "ms each", "share")
+    return Table("Time by layer, in one graph", ("layers", *headings), rows, _PRINTED_ROWS)
 
 
 def _ranges(layers: Sequence[str]) -> str:
@@ -159,7 +175,7 @@ def _comparison(tests: Sequence[Test], comparisons: Sequence[Comparison]) -> Tab
             change = other.tokens_per_s / (test.tokens_per_s or 1) - 1
             cells += [f"{other.tokens_per_s:,.2f}", f"{change:+.1%}", other.cpu_ops.total()]
         rows.append(cells)
-    headings = (heading for test in tests for heading in (f"{test.name} tokens/s", "change", "CPU nodes"))
+    headings = _for_each(tests, "tokens/s", "change", "CPU nodes")
     return Table("The rewrites of PR 21204 that touch this model, each switched alone", ("", *headings), rows)
 
 

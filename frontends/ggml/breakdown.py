@@ -1,12 +1,13 @@
-"""Where a test's time goes: by cause, by op and by layer."""
+"""Where a test's time goes: by cause, op, call and layer."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from tiletick.frontends.ggml.calls import Kernel
 from tiletick.frontends.ggml.graph import Graph, Node
 from tiletick.frontends.ggml.stream import CPU, KERNELS, TRANSFERS, Pass, Step
 from tiletick.sim.timeline import Timeline
@@ -41,6 +42,13 @@ class Share:
     kernel_us: float = 0.0
     longest: Timeline | None = None
     calls: dict[str, None] = field(default_factory=dict)
+
+    def add(self, kernel: Kernel, count: int) -> None:
+        self.kernels += count
+        self.kernel_us += count * kernel.timeline.time_us
+        self.calls[kernel.call] = None
+        if self.longest is None or kernel.timeline.time_us > self.longest.time_us:
+            self.longest = kernel.timeline
 
     def to_json(self) -> dict[str, Any]:
         times = {"time_us": round(self.time_us, 3), "kernel_us": round(self.kernel_us, 3)}
@@ -103,24 +111,29 @@ class Test:
     def by_layer(self) -> dict[str, Share]:
         return self._shares(self.layer_of)
 
+    @cached_property
+    def by_call(self) -> dict[str, Share]:
+        """The kernels alone, by the API call that they stand for."""
+        shares: defaultdict[str, Share] = defaultdict(Share)
+        for step, count in self._steps():
+            for kernel, _ in step.kernels or ():
+                shares[kernel.call].add(kernel, count)
+        return dict(sorted(shares.items(), key=lambda pair: -pair[1].kernel_us))
+
     def layer_of(self, step: Step) -> str:
         return "input" if step.kind == TRANSFERS and step.node.leaf == "input" else self.layers[step.node]
 
-    def steps(self) -> Iterator[tuple[Step, int]]:
+    def _steps(self) -> Iterator[tuple[Step, int]]:
         return ((step, each.count) for each in self.passes for step in each.steps)
 
-    def _shares(self, key: Callable[[Step], Hashable]) -> dict[Any, Share]:
-        shares: defaultdict[Hashable, Share] = defaultdict(Share)
-        for step, count in self.steps():
+    def _shares(self, key: Callable[[Step], str]) -> dict[str, Share]:
+        shares: defaultdict[str, Share] = defaultdict(Share)
+        for step, count in self._steps():
             share = shares[key(step)]
             share.count += count
             share.time_us += count * step.time_us
             for kernel, _ in step.kernels or ():
-                share.kernels += count
-                share.kernel_us += count * kernel.timeline.time_us
-                share.calls[kernel.call] = None
-                if share.longest is None or kernel.timeline.time_us > share.longest.time_us:
-                    share.longest = kernel.timeline
+                share.add(kernel, count)
         return dict(shares)
 
     def to_json(self) -> dict[str, Any]:
@@ -136,5 +149,9 @@ class Test:
             "splits": {"cpu": sum(split.on_host for split in typical.execution.splits), **typical.modes},
             "time_by_cause": {cause: round(time, 3) for cause, time in self.by_cause.items()},
             "time_by_op": {op: {**share.to_json(), "calls": list(share.calls)} for op, share in self.by_op.items()},
+            "time_by_call": {
+                call: {"kernels": share.kernels, "kernel_us": round(share.kernel_us, 3)}
+                for call, share in self.by_call.items()
+            },
             "time_by_layer": {layer: share.to_json() for layer, share in self.by_layer.items()},
         }

@@ -86,7 +86,7 @@ class Executor:
         dying = _last_uses(graph, fused)
         for split in splits:
             self._last_tables = None  # CANN keeps rope's tables for one split
-            for node in (node for node in split.nodes if node.works):
+            for node in split.working:
                 try:
                     if split.on_host or not timed:
                         self._compute(node)

@@ -19,6 +19,10 @@ class Split:
     copies: list[Node] = field(default_factory=list)
     """What it needs from the other side. They are copied before it starts."""
 
+    @property
+    def working(self) -> list[Node]:
+        return [node for node in self.nodes if node.works]
+
 
 def split_graph(graph: Graph, takes: Callable[[Node], bool]) -> list[Split]:
     """`takes` says whether the device can run a node."""

@@ -57,48 +57,29 @@ class Pass:
 
 def run_test(executions: Sequence[Execution], backend: Backend) -> list[Pass]:
     """As llama-bench does, this times the graphs after a run to warm up, which fills the cache of captured graphs."""
-    cache: OrderedDict[Hashable, None] = OrderedDict()
+    cache = _GraphCache(backend)
     for execution in executions:
-        _Stream(Pass(execution, 1), backend, cache).run()
-    # After a graph's first call the cache is in a steady state, so the second stands for all the others.
-    calls = [Pass(execution, count) for execution in executions for count in (1, execution.graph.steps - 1) if count]
+        cache.modes(execution.splits)
     passes: list[Pass] = []
-    for call in calls:
-        _Stream(call, backend, cache).run()
-        if passes and passes[-1].execution is call.execution and passes[-1].modes == call.modes:
-            passes[-1].count += call.count
-        else:
-            passes.append(call)
+    for execution in executions:
+        # After a graph's first call the cache is in a steady state, so the second stands for all the others.
+        counts: Counter[tuple[str, ...]] = Counter()
+        for count in filter(None, (1, execution.graph.steps - 1)):
+            counts[cache.modes(execution.splits)] += count
+        passes += [_Stream(Pass(execution, count), backend).run(modes) for modes, count in counts.items()]
     return passes
 
 
-class _Stream:
-    def __init__(self, record: Pass, backend: Backend, cache: OrderedDict[Hashable, None]) -> None:
-        self._record, self._backend, self._cache = record, backend, cache
-        self._host = self._device = 0.0
+class _GraphCache:
+    """The splits that have been captured. The least recently used leaves first."""
 
-    def run(self) -> None:
-        backend, splits = self._backend, self._record.execution.splits
-        for number, split in enumerate(splits):
-            for source in split.copies:
-                self._on_host(TRANSFERS, source, transfer_time_us(source, backend))
-            if not split.on_host:
-                self._on_device(split, self._mode(number, split))
-                continue
-            for node in (node for node in split.nodes if node.works):
-                self._on_host(CPU, node, host_time_us(node, backend))
-        if splits and not splits[-1].on_host:
-            logits = self._record.execution.graph.outputs[-1]
-            self._on_host(TRANSFERS, logits, transfer_time_us(logits, backend))
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._keys: OrderedDict[Hashable, None] = OrderedDict()
 
-    def _spend(self, cause: str, time: float) -> None:
-        self._record.causes[cause] += time
-
-    def _on_host(self, kind: str, node: Node, time: float) -> None:
-        start = self._record.time_us
-        self._host = self._device = start + time
-        self._record.steps.append(Step(kind, node, start, self._host))
-        self._spend(kind, time)
+    def modes(self, splits: Sequence[Split]) -> tuple[str, ...]:
+        """How each split runs in the next call."""
+        return tuple("cpu" if split.on_host else self._mode(number, split) for number, split in enumerate(splits))
 
     def _mode(self, number: int, split: Split) -> str:
         attention = next((node for node in split.nodes if node.op == "FLASH_ATTN_EXT"), None)
@@ -107,35 +88,62 @@ class _Stream:
             return "eager"
         # CANN's key also holds addresses. They repeat when the graph does, and differ from split to split.
         key = number, *((node.op, node.type, node.ne, node.nb, node.params) for node in split.nodes)
-        captured = key in self._cache
-        self._cache[key] = None
-        self._cache.move_to_end(key)
-        if len(self._cache) > self._backend.graph_cache:
-            self._cache.popitem(last=False)
+        captured = key in self._keys
+        self._keys[key] = None
+        self._keys.move_to_end(key)
+        if len(self._keys) > self._backend.graph_cache:
+            self._keys.popitem(last=False)
         return "replayed" if captured else "captured"
+
+
+class _Stream:
+    def __init__(self, record: Pass, backend: Backend) -> None:
+        self._record, self._backend = record, backend
+        self._host = self._device = 0.0
+
+    def run(self, modes: Sequence[str]) -> Pass:
+        backend, execution = self._backend, self._record.execution
+        for split, mode in zip(execution.splits, modes):
+            for source in split.copies:
+                self._on_host(TRANSFERS, source, transfer_time_us(source, backend))
+            if split.on_host:
+                for node in split.working:
+                    self._on_host(CPU, node, host_time_us(node, backend))
+            else:
+                self._on_device(split, mode)
+        if modes and modes[-1] != "cpu":
+            logits = execution.graph.outputs[-1]
+            self._on_host(TRANSFERS, logits, transfer_time_us(logits, backend))
+        return self._record
+
+    def _on_host(self, kind: str, node: Node, time: float) -> None:
+        start = self._record.time_us
+        self._host = self._device = start + time
+        self._record.steps.append(Step(kind, node, start, self._host))
+        self._record.causes[kind] += time
 
     def _on_device(self, split: Split, mode: str) -> None:
         record, backend = self._record, self._backend
-        nodes = {node: record.execution.kernels[node] for node in split.nodes if node.works}
+        nodes = {node: record.execution.kernels[node] for node in split.working}
         record.modes[mode] += 1
         if mode == "captured":
             count = sum(len(kernels or ()) for kernels in nodes.values())
             self._on_host(CAPTURING, split.nodes[0], count * backend.launch_us)
-        began = self._host
+        began, launch_us = self._host, backend.launch_us if mode == "eager" else 0
         if mode != "eager":
             self._host += backend.replay_us
         for node, kernels in nodes.items():
             start = self._device
-            started = [(kernel, self._run_kernel(kernel, eager=mode == "eager")) for kernel in kernels or ()]
-            record.steps.append(Step(KERNELS, node, start, self._device, None if kernels is None else started))
+            started = None if kernels is None else [(kernel, self._run_kernel(kernel, launch_us)) for kernel in kernels]
+            record.steps.append(Step(KERNELS, node, start, self._device, started))
         record.launching.append((began, self._host))
 
-    def _run_kernel(self, kernel: Kernel, *, eager: bool) -> float:
-        self._host += self._backend.launch_us * eager
-        ready = self._device + self._backend.gap_us
+    def _run_kernel(self, kernel: Kernel, launch_us: float) -> float:
+        self._host += launch_us
+        causes, ready = self._record.causes, self._device + self._backend.gap_us
         start = max(ready, self._host)
-        self._spend(GAPS, self._backend.gap_us)
-        self._spend(LAUNCHING, start - ready)
-        self._spend(KERNELS, kernel.timeline.time_us)
+        causes[GAPS] += self._backend.gap_us
+        causes[LAUNCHING] += start - ready
+        causes[KERNELS] += kernel.timeline.time_us
         self._device = start + kernel.timeline.time_us
         return start

@@ -309,7 +309,7 @@ def compute(llama, name, seed):
     llama.function("ggml_build_forward_expand", None, c_void_p, TensorPointer)(graph, out)
     address = ctypes.cast(graph, c_void_p)
     rows = [{"format": "ggml-graph-1"}]
-    rows += [row | {"dev": "NPU"} for row in record(llama, address, lambda node: True)]
+    rows += [row | {"dev": "NPU"} for row in record(llama, address)]
     for row in rows:
         if row.get("op") == "NONE":
             row["data"] = g.data[row["name"]]

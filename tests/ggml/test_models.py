@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 from collections import Counter
 from functools import partial
 
@@ -97,6 +99,20 @@ def test_graphs_built_without_weights_are_those_that_llama_cpp_runs(name, shared
         reference = graph_of(shared / f"ggml/graphs/{name}.cann.{graph.test}.jsonl.gz")
         assert work(graph) == work(reference)
         assert placed(graph, "cann-pre21204") == placed(reference, "cann-pre21204")
+
+
+@pytest.mark.shared
+@pytest.mark.llama
+def test_a_node_between_two_on_the_cpu_stays_there_as_in_llama_cpp(shared, model, llama_prefix, tmp_path):
+    path = tmp_path / "m.gguf"
+    quantise = [llama_prefix / "bin/llama-quantize", model("tiny-llama-f16"), path, "Q5_0", "1"]
+    dump = [sys.executable, shared / "ggml/dump_graph.py", "--prefix", llama_prefix, path, tmp_path / "m", "-p", "40"]
+    for command in (quantise, dump):
+        subprocess.run(command, check=True, capture_output=True)
+    (graph,) = read_graphs("m", dump_graphs(Order(str(llama_prefix), str(path), "cann", [Batch("pp40", 40, 0)])))
+    on_cpu, copies = placed(graph, "cann")
+    assert on_cpu["SWIGLU"] == 2
+    assert (on_cpu, copies) == placed(graph_of(tmp_path / "m.pp40.jsonl"), "cann")
 
 
 @pytest.mark.shared

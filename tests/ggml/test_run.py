@@ -39,6 +39,9 @@ def test_the_parts_add_up():
     assert sum(result["time_by_op"].values()) == total
     assert sum(result["time_by_layer"].values()) == total
     assert sum(test["time_by_cause"].values()) == total
+    assert {call: share["kernels"] for call, share in test["time_by_call"].items()} == {"Cast": 6, "Mm": 3}
+    in_kernels = sum(share["kernel_us"] for share in test["time_by_call"].values())
+    assert in_kernels == pytest.approx(test["time_by_cause"]["kernels"], abs=0.02)
     assert 3e6 / result["tokens_per_s"] == total
     assert list(result["time_by_layer"]) == ["input", "0", "1", "2", "output"]
     assert result["memory"]["weights"] == 3 * 64 * 64 * 2
@@ -48,6 +51,22 @@ def test_each_distinct_op_is_simulated_once():
     timelines = tiletick.simulate(text=layers(3, X).text()).timelines
     assert [timeline.name.split()[0] for timeline in timelines] == ["Cast", "Mm", "Cast", "Softplus"] * 3
     assert timelines[1:5] == timelines[5:9]
+
+
+@pytest.mark.parametrize(
+    ("kind", "batch", "calls"),
+    [
+        ("f16", 1, ["Cast f16[3x64]", "Mm f16[3x32]", "Cast f32[3x32]"]),
+        ("f32", 1, ["Cast f16[3x64]", "Cast f16[32x64]", "Mm f16[3x32]", "Cast f32[3x32]"]),
+        ("f16", 2, ["Cast f32[2x32x64]", "Matmul f32[2x3x32]"]),
+        ("f32", 2, ["Matmul f32[2x3x32]"]),
+    ],
+)
+def test_a_lone_matrix_is_multiplied_in_f16_and_a_batch_in_f32(kind, batch, calls):
+    dump = Dump()
+    weight, x = dump.weight("w", (64, 32, batch), kind), dump.input(np.stack([X] * batch))
+    dump.add("MUL_MAT", (32, 3, batch), weight, x)
+    assert [each.name.partition(" from")[0] for each in tiletick.simulate(text=dump.text()).timelines] == calls
 
 
 def test_a_fallback_costs_its_transfers_and_the_hosts_time():
@@ -136,7 +155,8 @@ def test_batches_are_those_of_llama_bench():
         ("m.gguf", "none on the PATH; install it with `micromamba"),
         ("m.gguf --llama-cpp nowhere", "no lib/libllama.so in"),
         ("m.gguf --llama-cpp other", "Release 9222 is needed"),
-        ("m.gguf --prompt -1", "must be from 0"),
+        ("m.gguf --prompt -1", "from 0"),
+        ("m.gguf --generate 1000000", "raise it with --max-operations"),
         ("m.gguf --weights m.gguf", "only timed"),
         ("page.gguf", "is not a GGUF file"),
         ("ggml:gpt", "there are: ggml:llama3-8b"),

@@ -40,8 +40,7 @@ def dump(order: Order) -> Iterator[dict[str, Any]]:
     llama = Llama(Path(order.prefix))
     llama.function("llama_log_set", None, c_void_p, c_void_p)(_LOG, None)
     llama.function("llama_backend_init", None)()
-    takes = partial(cann_takes, backend=Backend.chosen("ascend", order.device, {}))
-    stand_in = StandIn(llama, takes)
+    stand_in = StandIn(llama, partial(cann_takes, backend=Backend.chosen("ascend", order.device, {})))
     devices = (c_void_p * 2)(stand_in.address, None)
 
     model_options, context_options = map(llama.structure, ("llama_model_params", "llama_context_params"))
@@ -61,7 +60,7 @@ def dump(order: Order) -> Iterator[dict[str, Any]]:
         reserve = llama.function(_GRAPH_RESERVE, c_void_p, c_void_p, c_uint32, c_uint32, c_uint32)
         if not context or not (graph := reserve(context, batch.tokens, 1, 1)):
             raise InputError("llama.cpp cannot build its graph")
-        rows = record(llama, graph, takes)
+        rows = record(llama, graph)
         if batch.past or batch.steps > 1:
             keep_state(rows)
         yield {

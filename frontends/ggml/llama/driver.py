@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError, Site
 
 MICRO_BATCH = 512
 CACHE_STEP = 256
 """llama.cpp reads the KV cache in multiples of this many tokens."""
-MAX_TOKENS = 16384
+_TOKENS = OPERATIONS.part(30, "tokens")
 TIME_LIMIT_S = 600
 REFUSED, WRONG_RELEASE = 3, 4
 """The child's exit statuses."""
@@ -46,8 +47,10 @@ class Order(NamedTuple):
 
 def plan_batches(prompt: int, generate: int) -> list[Batch]:
     """As in llama-bench, both tests start from an empty cache, and a length of 0 leaves one out."""
-    if not all(type(count) is int and 0 <= count <= MAX_TOKENS for count in (prompt, generate)):
-        raise InputError(f"--prompt and --generate must be from 0 to {MAX_TOKENS}")
+    if not all(type(count) is int and count >= 0 for count in (prompt, generate)):
+        raise InputError("--prompt and --generate must be whole numbers, from 0")
+    if max(prompt, generate) > _TOKENS.value:
+        raise InputError(_TOKENS.refusal(f"a test of {max(prompt, generate):,}"))
     if not prompt and not generate:
         raise InputError("--prompt and --generate are both 0, so there is nothing to run")
     prefill = [Batch(f"pp{prompt}", min(MICRO_BATCH, prompt - past), past) for past in range(0, prompt, MICRO_BATCH)]

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import c_char_p, c_int32, c_void_p
 from typing import Any
 
@@ -15,10 +15,10 @@ _WEIGHTS = 1
 """A buffer's usage."""
 
 
-def record(llama: Llama, graph: int, takes: Callable[[Node], bool]) -> list[dict[str, Any]]:
+def record(llama: Llama, graph: int) -> list[dict[str, Any]]:
     count = llama.function("ggml_graph_n_nodes", c_int32, c_void_p)(graph)
     node_at = llama.function("ggml_graph_node", TensorPointer, c_void_p, c_int32)
-    recorder = _Recorder(llama, takes)
+    recorder = _Recorder(llama)
     for position in range(count):
         recorder.add(node_at(graph, position)[0])
     return recorder.rows
@@ -43,9 +43,9 @@ def _trimmed(values: Sequence[Any], empty: Any) -> list[Any]:
 
 
 class _Recorder:
-    def __init__(self, llama: Llama, takes: Callable[[Node], bool]) -> None:
+    def __init__(self, llama: Llama) -> None:
         self.rows: list[dict[str, Any]] = []
-        self._llama, self._takes = llama, takes
+        self._llama = llama
         self._by_address: dict[int, int] = {}
         self._by_name: dict[tuple[object, ...], int] = {}
         self._buffer_name = llama.function("ggml_backend_buffer_name", c_char_p, c_void_p)
@@ -58,7 +58,7 @@ class _Recorder:
         # ggml_cast makes a CPY its own second source.
         sources = [self.add(each[0]) if each and ctypes.addressof(each[0]) != address else None for each in tensor.src]
         view = [self.add(tensor.view_src[0]), tensor.view_offs] if tensor.view_src else None
-        node = self._llama.node(tensor, with_sources=True)
+        node = self._llama.node(tensor)
         op = self._llama.op_name(tensor.op).decode()
         row = {"id": len(self.rows), "name": node.name, "op": op, "type": node.type, "ne": node.ne, "nb": node.nb}
         optional = {
@@ -74,10 +74,8 @@ class _Recorder:
         elif view and op in VIEWS:
             row["dev"] = self.rows[view[0]]["dev"]
         else:
-            # A node follows its weights. Those that are worth offloading have been replaced by copies.
-            leaves = [self.rows[source] for source in sources if source is not None]
-            held_back = any(leaf.get("leaf") == "weight" and leaf["dev"] == "CPU" for leaf in leaves)
-            row["dev"] = "NPU" if self._takes(node) and not held_back else "CPU"
+            # The scheduler has put a copy in the place of each source on the other side.
+            row["dev"] = next((self.rows[source]["dev"] for source in sources if source is not None), "NPU")
         self._by_address[address] = self._by_name[node.name, node.type, node.ne, node.nb] = len(self.rows)
         self.rows.append(row)
         return len(self.rows) - 1

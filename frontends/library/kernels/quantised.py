@@ -3,18 +3,13 @@
 from tiletick.frontends.library.kernels import jit, tl
 from tiletick.frontends.library.kernels.addressing import read, write
 from tiletick.frontends.library.kernels.formulas import nibbles
+from tiletick.frontends.library.kernels.products import _scaled
 from tiletick.frontends.library.tensor import GROUP
 from tiletick.frontends.triton.language import ascend
 
 LEAD = 2
 """The vector cores work on a round only when the cube core has finished the one this many before."""
 FILLED, EMPTIED = 0, 1
-
-
-@jit
-def _scaled(integers, factors):
-    groups = tl.reshape(integers.to(tl.float16), (*factors.shape, integers.shape[1] // factors.shape[1]))
-    return tl.reshape(groups * factors[:, :, None], integers.shape)
 
 
 @jit
