@@ -76,7 +76,7 @@ class Executable:
                 for step in block.steps:
                     step(registers, thread)
             except (InputError, *_MALFORMED) as error:
-                raise _placed(error, self._ops[step]) from None
+                raise _placed(error, self._ops[step]) from error
             thread.scalar_cycles += block.cycles
             uncounted += 1 + len(batch)
             if uncounted > counted_together:
@@ -129,7 +129,7 @@ class Executable:
                 try:
                     self._op(op)
                 except (InputError, *_MALFORMED) as error:
-                    raise _placed(error, op) from None
+                    raise _placed(error, op) from error
             if last and last.successors:
                 if starts and not passed.isdisjoint(last.successors):
                     self._add(last, steps.count_turn(turns))
@@ -310,4 +310,5 @@ class Executable:
 def _placed(error: Exception, op: Op) -> InputError:
     if isinstance(error, InputError):
         return error.at(op.site)
-    return InputError(f"`{op.name}` cannot run on these operands: {type(error).__name__}: {error}", op.site)
+    ours = "If they are right, the fault is ours, and TILETICK_DEBUG=1 shows where"
+    return InputError(f"`{op.name}` cannot run on these operands ({type(error).__name__}: {error}). {ours}", op.site)
