@@ -8,8 +8,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import BinaryIO
 
+import numpy as np
+
+from tiletick.sim.dtypes import Array
 from tiletick.sim.source import InputError, Site
 
 _DRAFT = ".part-"
@@ -35,6 +39,12 @@ def whole_folder(path: str | Path) -> Iterator[Path]:
     """A scratch folder whose files move into `path` together, so that it never mixes two runs' outputs."""
     with _refusing(path), _draft(Path(path)) as draft:
         yield draft
+
+
+def write_array(path: str | Path, array: Array) -> None:
+    """As `np.save`, which on a full disk cuts a small array short and says nothing, if it is given the file itself."""
+    with whole_file(path) as file:
+        np.save(SimpleNamespace(write=file.write), array)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import View
-from tiletick.sim.limits import BLOCKS, INSTRUCTIONS
+from tiletick.sim.limits import INSTRUCTIONS
 from tiletick.sim.source import Site, decode
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
@@ -53,7 +53,6 @@ class Settings:
     sample_instructions: int = 150_000
     """About how many instructions of a large launch are timed, if it is neither exact nor run for its values."""
     max_instructions: int = field(default_factory=lambda: INSTRUCTIONS.value)
-    max_blocks: int = field(default_factory=lambda: BLOCKS.value)
     without: frozenset[Site] = frozenset()
     """Ops to leave out, to measure what they cost."""
     repriced: Mapping[Site, Callable[[Instruction], Cost]] = field(default_factory=dict)

@@ -10,8 +10,6 @@ from typing import BinaryIO, NamedTuple
 from tiletick.sim.limits import FILE_SIZE
 from tiletick.sim.spelling import nearest
 
-MAX_FILE_BYTES = FILE_SIZE.default
-
 
 class Site(NamedTuple):
     """Where an op is written. `origin` is the place that the op's own location names, as `file:line:column`."""
