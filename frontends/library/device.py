@@ -146,8 +146,7 @@ class Device:
             left_out = max(
                 shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t).total_cycles) - ran, 0
             )
-            timeline.skipped_cycles += left_out
-            timeline.time_us += left_out / timeline.hardware.clock_mhz
+            timeline.add_skipped(left_out)
             timeline.exact = False
             timeline.unchecked.append(
                 "of the long loops of library kernels, the first iterations were simulated and checked, and the time "

@@ -12,12 +12,21 @@ from tiletick.frontends.library.rows import alibi_slopes
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, GROUP, Quantised, Tensor
-from tiletick.frontends.library.tiling import BLOCK, Resources, ceil_div, even_piece, matrix_block, round_up, tile_count
+from tiletick.frontends.library.tiling import (
+    BLOCK,
+    ROW_BYTES,
+    Product,
+    Resources,
+    ceil_div,
+    even_piece,
+    kept_block,
+    matrix_block,
+    round_up,
+    tile_count,
+)
 from tiletick.sim.dtypes import BF16, F16, F32, I8, DType
 from tiletick.sim.source import InputError
 
-_ROW_BYTES = 256
-"""Factors are fetched in rows of a multiple of this."""
 _MOST_QUERIES, _MOST_KEYS = 128, 512
 
 
@@ -95,25 +104,28 @@ def _multiply(
     factors = [by_number(device, each, -3, experts) if experts else operand(each) for each in stored]
     terms = [each and each.broadcast(out.shape) for each in epilogue]
     target, left, *extras, right, scales = _batched(out, _as_factor(device, x, dtype), *terms, *[*factors, None][:2])
-    assert target and left and right
-    across = left.strides[-1] != 1, right.strides[-1] != 1
+    assert target
+    across = bool(left and left.strides[-1] != 1), bool(right and right.strides[-1] != 1)
+    stacks, precision = prod(target.shape[:-2]), "hf32" if hf32 else "ieee"
 
     def plan(resources: Resources) -> Plan:
         # Whatever is not a plain product passes through the vector units' memory.
-        sums = resources.sum_bytes // 4
-        if any(epilogue):
-            sums = min(sums, resources.tile_bytes // 6)
-        unit, skinny = _ROW_BYTES // width, x.shape[-2] <= BLOCK
-        room, least = (
-            (resources.tile_bytes // 4, unit * (8 if skinny else 2)) if quantised else (resources.factor_bytes, unit)
-        )
-        block = matrix_block(
-            target.shape, depth, width, resources, sums=sums, factors=room, unit=unit, shallowest=least, across=across
-        )
-        tiles = prod(target.shape[:-2]) * tile_count(target.shape[-2:], block[:2])
+        sums = min(resources.sum_bytes // 4, resources.tile_bytes // 6 if any(epilogue) else resources.sum_bytes)
+        work, unit = Product(target.shape, depth, width, across, sums), ROW_BYTES // width
+        if quantised:
+            shallowest = unit * (8 if x.shape[-2] <= BLOCK else 2)
+            block = matrix_block(work, resources, factors=resources.tile_bytes // 4, shallowest=shallowest)
+        elif kept := kept_block(work, resources):
+            block, run = kept
+            tiles = stacks * tile_count(target.shape[-2:], (block.rows * run, block.columns))
+            loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", run)]
+            arguments = [target, left, right, storage, tuple(extras), block, run, precision]
+            return Plan(products.shallow_matmul, arguments, loops)
+        else:
+            block = matrix_block(work, resources, factors=resources.factor_bytes, shallowest=unit)
+        tiles = stacks * tile_count(target.shape[-2:], block[:2])
         loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", ceil_div(depth, block.depth))]
-        arguments = [target, left, right, scales, storage, tuple(extras), block, "hf32" if hf32 else "ieee"]
-        return Plan(products.matmul, arguments, loops)
+        return Plan(products.matmul, [target, left, right, scales, storage, tuple(extras), block, precision], loops)
 
     return device.launch(name, plan)
 

@@ -1,18 +1,22 @@
 """Tile sizes, from the shape and from what the target has."""
 
 from collections.abc import Sequence
-from math import prod
+from itertools import product
+from math import lcm, prod
 from typing import NamedTuple
 
-from tiletick.frontends.library.tensor import FRACTAL_ROWS, Shape
+from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS, Shape
 from tiletick.sim.hardware import Hardware
 
 BURST = 128
 """Rows are cut at multiples of this many elements, so that transfers are whole sectors."""
 BLOCK = 16
 """On chip a row takes a multiple of this many elements."""
+ROW_BYTES = 256
+"""Factors are fetched in rows of a multiple of this."""
 _TILED_AXES = 3
-_LONGEST_SIDE = 256
+_SIDES = range(FRACTAL_ROWS, 257, FRACTAL_ROWS)
+_SHALLOW_BYTES = 1280
 _RAGGED_COST = 1.1
 _TILE_COST = 400
 """For each tile whatever its size, in the time of a fractal product: its first fetch and last store overlap little."""
@@ -89,54 +93,83 @@ def sweep_block(shape: Shape, limits: Shape, programs: int, room: int, least: in
     return tuple(block)
 
 
-def matrix_block(
-    shape: Shape,
-    depth: int,
-    width: int,
-    resources: Resources,
-    *,
-    sums: int,
-    factors: int,
-    unit: int,
-    shallowest: int,
-    across: tuple[bool, bool] = (False, False),
-) -> MatrixBlock:
-    """For products of `shape`, with elements of `width` bytes: the block whose waves end soonest.
+class Product(NamedTuple):
+    """What decides the tiling of a stack of matrix products."""
 
-    It holds at most `sums` results, and `factors` elements of the second operand. Its depth is a multiple of `unit`,
-    and if possible at least `shallowest`. An operand that lies `across` the depth has rows as long as the block's side.
+    shape: Shape
+    depth: int
+    width: int
+    """Bytes in an element of the factors."""
+    across: tuple[bool, bool]
+    """Whether each factor's rows run across the depth, and so are as long as the block's side."""
+    sums: int
+    """The most results that a block may hold."""
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """The rows and columns that a block can have."""
+        sides = ({min(side, size) for side in _SIDES} for size in self.shape[-2:])
+        pairs = sorted(product(*sides))
+        return [pair for pair in pairs if prod(map(_padded, pair)) <= self.sums] or pairs[:1]
+
+    def fetching(self, factor: int, side: int) -> float:
+        """Times are in fractal products. A row that is cut off a sector boundary takes several requests."""
+        if self.across[factor]:
+            side = round_up(side, BURST) * (2 if side % BURST and side < self.shape[factor - 2] else 1)
+        return side * self.depth * self.width / _FETCH_RATE
+
+    def time(self, rows: int, columns: int, fetching: float) -> float:
+        """Of one tile."""
+        multiplying = _padded(rows) * _padded(columns) * self.depth * self.width / 2 / FRACTAL_ROWS**3
+        ragged = rows > FRACTAL_ROWS and columns < self.shape[-1] and columns % BURST
+        return (multiplying + fetching) * (_RAGGED_COST if ragged else 1) + _TILE_COST
+
+
+def _padded(side: int) -> int:
+    return round_up(side, FRACTAL_ROWS)
+
+
+def matrix_block(work: Product, resources: Resources, *, factors: int, shallowest: int) -> MatrixBlock:
+    """The block whose waves end soonest.
+
+    It holds at most `factors` elements of the second factor, and is if possible at least `shallowest` deep.
     """
-    *batch, m, n = shape
-
-    def sides(size: int) -> list[int]:
-        return sorted({min(side, size) for side in range(FRACTAL_ROWS, _LONGEST_SIDE + 1, FRACTAL_ROWS)})
-
-    def padded(side: int) -> int:
-        return round_up(side, FRACTAL_ROWS)
-
-    def fetched(side: int, whole: int, turned: bool) -> int:
-        """A row that is cut off a sector boundary takes several requests."""
-        return round_up(side, BURST) * (2 if side % BURST and side < whole else 1) if turned else side
-
-    def room(rows: int, columns: int) -> int:
-        """For depth. Each factor has two slots, so that one is filled while the other is used."""
-        return min(resources.factor_bytes // (2 * width * (padded(rows) + padded(columns))), factors // padded(columns))
+    (*batch, m, n), depth, unit = work.shape, work.depth, ROW_BYTES // work.width
 
     def time(pair: tuple[int, int]) -> tuple[float, int]:
-        rows, columns = map(padded, pair)
         tiles = prod(batch) * tile_count((m, n), pair)
-        multiplying = rows * columns * width / 2 / FRACTAL_ROWS**3
-        fetching = sum(map(fetched, pair, (m, n), across)) * width / _FETCH_RATE
-        ragged = _RAGGED_COST if rows > FRACTAL_ROWS and columns < n and columns % BURST else 1
-        each = (multiplying + fetching) * depth * ragged + _TILE_COST
+        each = work.time(*pair, sum(map(work.fetching, (0, 1), pair)))
         return ceil_div(tiles, resources.matrix_programs) * each, -tiles
 
-    pairs = [(rows, columns) for rows in sides(m) for columns in sides(n)]
-    pairs = [pair for pair in pairs if padded(pair[1]) * min(shallowest, depth) <= factors] or pairs[:1]
-    pairs = [pair for pair in pairs if prod(map(padded, pair)) <= sums] or pairs[:1]
+    pairs = work.pairs()
+    pairs = [pair for pair in pairs if _padded(pair[1]) * min(shallowest, depth) <= factors] or pairs[:1]
     rows, columns = min(pairs, key=time)
-    deepest = max(min(room(rows, columns), max(ceil_div(depth, 4), 4 * unit)) // unit, 1) * unit
+    # Each factor has two slots, so that one is filled while the other is used.
+    slot = work.width * (_padded(rows) + _padded(columns))
+    most = min(resources.factor_bytes // (2 * slot), factors // _padded(columns), max(ceil_div(depth, 4), 4 * unit))
+    deepest = max(most // unit, 1) * unit
     # A last step that overhangs is padded with zeros, which costs as much as fetching it.
     choices = (each for step in (unit, unit // 2) for each in range(deepest, deepest // 2 - 1, -step))
     exact = next((each for each in choices if depth % each == 0), None)
     return MatrixBlock(rows, columns, exact or even_piece(depth, deepest, unit // 2))
+
+
+def kept_block(work: Product, resources: Resources) -> tuple[MatrixBlock, int] | None:
+    """For a shallow product: a block of the whole depth, and how many in a column share the second factor on chip."""
+    (*batch, m, n), row_bytes = work.shape, round_up(work.depth * work.width, FRACTAL_BYTES)
+
+    def run(rows: int, columns: int) -> int:
+        strips = prod(batch) * ceil_div(n, columns)
+        return ceil_div(ceil_div(m, rows), lcm(strips, resources.matrix_programs) // strips)
+
+    def time(pair: tuple[int, int]) -> float:
+        rows, columns = pair
+        tiles = prod(batch) * tile_count((m, n), (rows * run(*pair), columns))
+        each = work.fetching(1, columns) + run(*pair) * work.time(rows, columns, work.fetching(0, rows))
+        return ceil_div(tiles, resources.matrix_programs) * each
+
+    # Storing is much of the work, so rows of results are cut only at sectors.
+    pairs = [(rows, columns) for rows, columns in work.pairs() if columns == n or columns % BURST == 0]
+    pairs = [pair for pair in pairs if (2 * _padded(pair[0]) + _padded(pair[1])) * row_bytes <= resources.factor_bytes]
+    if row_bytes > _SHALLOW_BYTES or not pairs or run(*(best := min(pairs, key=time))) < 2:
+        return None
+    return MatrixBlock(*best, work.depth), run(*best)

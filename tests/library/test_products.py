@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from library.bench import quantised, slopes, softmax
+from library.bench import Bench, quantised, slopes, softmax
 
 from tiletick.frontends import library
 from tiletick.sim.source import InputError
@@ -23,6 +23,14 @@ def test_matmul_with_a_bias(bench, m, n, k):
     (x, a), (w, b), (bias, c) = bench.input((m, k)), bench.input((k, n), "f16"), bench.input((n,))
     library.matmul(bench.device, out := bench.output((m, n), "f16"), x, w.transpose(), bias=bias)
     bench.expect(out, a @ b + c)
+
+
+@pytest.mark.parametrize(("m", "n", "k", "biased"), [(1100, 300, 70, False), (900, 130, 538, True), (700, 1, 1, False)])
+def test_a_shallow_product_of_many_rows(bench, m, n, k, biased):
+    bench = Bench(figures={"cores.cube": 2}) if "cube" in bench.run.target.hardware.core_counts else bench
+    (x, a), (w, b), (bias, c) = bench.input((m, k), "f16"), bench.input((n, k), "f16"), bench.input((n,))
+    library.matmul(bench.device, out := bench.output((m, n)), x, w, bias=bias if biased else None)
+    bench.expect(out, a @ b.T + c * biased)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(40, 64, 512), (3, 203, 1100)])

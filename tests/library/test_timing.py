@@ -52,7 +52,12 @@ def test_a_shortened_launch_is_declared_and_close_to_the_whole(op):
 def test_a_skinny_product_runs_at_the_speed_of_hbm(nz):
     timeline = multiply(timing(), 1, 14336, 4096, nz=nz)
     assert timeline.streams == ["cube"]
-    assert 1 < timeline.time_us / (14336 * 4096 * 2 / 1500e3) < 1.4
+    assert 1 < timeline.time_us / (14336 * 4096 * 2 / 1500e3) < 1.25
+
+
+def test_a_shallow_product_keeps_its_weights_on_chip():
+    """Fetched for every tile, rows that straddle lines would take more than twice the cube's time."""
+    assert 1 < (multiply(timing(), 1920, 4096, 576).time_us - 8) / (1920 * 4096 * 576 / (20 * 4096 * 1800)) < 1.6
 
 
 def test_a_large_product_keeps_the_cube_busy():

@@ -1,7 +1,7 @@
 """Matrix products and attention."""
 
 from tiletick.frontends.library.kernels import jit, tl
-from tiletick.frontends.library.kernels.addressing import along, corner, offset, read, window, write
+from tiletick.frontends.library.kernels.addressing import along, corner, offset, read, write
 from tiletick.frontends.library.kernels.formulas import nibbles
 
 BAND = 4
@@ -53,30 +53,52 @@ def _add_quantised(total, a, w, scales, storage, start, columns):
 
 
 @jit
-def matmul(out, x, w, scales, storage, epilogue, block, precision, tiles, steps):
+def _read_weights(w, storage, start, block):
+    if storage.panel:
+        return _read_nz(w, start, block.columns, block.depth, storage.panel)
+    return read(w, start, (block.columns, block.depth))
+
+
+@jit
+def _zeros(x, block):
+    return tl.zeros(block[:2], tl.int32 if x.pointer.dtype.element_ty.is_int() else tl.float32)
+
+
+@jit
+def _finish(out, epilogue, start, block, result):
     """`epilogue` is the scales of the columns and of the rows, and the bias."""
+    for factor in epilogue[:2]:
+        if factor is not None:
+            result = result.to(tl.float32) * read(factor, start, block[:2]).to(tl.float32)
+    if epilogue[2] is not None:
+        result += read(epilogue[2], start, block[:2]).to(result.dtype)
+    write(out, start, block[:2], result)
+
+
+@jit
+def matmul(out, x, w, scales, storage, epilogue, block, precision, tiles, steps):
     for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
         batch, m, n = _place(number, out.shape, block.rows, block.columns)
-        total = tl.zeros(block[:2], tl.int32 if x.pointer.dtype.element_ty.is_int() else tl.float32)
+        total = _zeros(x, block)
         for step in range(steps):
             k = step * block.depth
-            pointers, mask = window(x, (*batch, m, k), (block.rows, block.depth))
-            a = tl.load(pointers, mask, None if mask is None else 0)
+            a = read(x, (*batch, m, k), (block.rows, block.depth))
             if scales is not None:
                 total = _add_quantised(total, a, w, scales, storage, (*batch, n, k), block.columns)
             else:
-                if storage.panel:
-                    b = _read_nz(w, (*batch, n, k), block.columns, block.depth, storage.panel)
-                else:
-                    b = read(w, (*batch, n, k), (block.columns, block.depth))
-                total = tl.dot(a, b.T, total, input_precision=precision)
-        result = total
-        for factor in epilogue[:2]:
-            if factor is not None:
-                result = result.to(tl.float32) * read(factor, (*batch, m, n), block[:2]).to(tl.float32)
-        if epilogue[2] is not None:
-            result += read(epilogue[2], (*batch, m, n), block[:2]).to(result.dtype)
-        write(out, (*batch, m, n), block[:2], result)
+                total = tl.dot(a, _read_weights(w, storage, (*batch, n, k), block).T, total, input_precision=precision)
+        _finish(out, epilogue, (*batch, m, n), block, total)
+
+
+@jit
+def shallow_matmul(out, x, w, storage, epilogue, block, run, precision, tiles, steps):
+    """The block has the whole depth, and its weights stay on chip for a `run` of blocks down the rows."""
+    for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        batch, first, n = _place(number, out.shape, run * block.rows, block.columns)
+        b = _read_weights(w, storage, (*batch, n, 0), block)
+        for m in range(first, tl.minimum(first + steps * block.rows, out.shape[-2]), block.rows):
+            a = read(x, (*batch, m, 0), (block.rows, block.depth))
+            _finish(out, epilogue, (*batch, m, n), block, tl.dot(a, b.T, _zeros(x, block), input_precision=precision))
 
 
 @jit

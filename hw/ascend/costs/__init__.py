@@ -64,7 +64,7 @@ class Costs:
         held = {buffer.allocation.memory: share for buffer in launch.buffers if buffer.cached}
         # A lowering's workspace, which nothing has defined, is the same memory in every launch.
         held |= {buffer.allocation.memory: 1 for buffer in launch.buffers if not buffer.allocation.given}
-        self._memory.cache.fill_up(held, min(figures["library.dirty_share"], 1))
+        self._memory.cache.fill_up(held)
 
     def vector(
         self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]

@@ -38,18 +38,15 @@ class L2Cache:
         self._all_allocated = self._all_dirtied = 0
         self._least_dirty_share = 0.0
         self._cold_share: Mapping[str, float] = {}
-        self._write_backs: tuple[float, float] | None = None
-        """If it started full: for each new byte that is read, and that is written."""
+        self._full = False
         self._make_tables()
 
-    def fill_up(self, held: Mapping[str, float], dirty: float) -> None:
+    def fill_up(self, held: Mapping[str, float]) -> None:
         """Start full, as in a long stream of kernels. Of each `held` buffer, that share is here throughout.
 
-        Every other sector that is written must leave some time, so it pays for one write-back as it comes in. Of the
-        sectors that reads push out, earlier kernels have left a share `dirty`.
+        Every other sector that is written must leave some time, so it pays for one write-back as it comes in.
         """
-        self._cold_share = {buffer: 1 - share for buffer, share in held.items()}
-        self._write_backs = dirty, 1
+        self._cold_share, self._full = {buffer: 1 - share for buffer, share in held.items()}, True
 
     def fast_forward(self, factor: float) -> None:
         """Traffic has been left out. If it would have filled the cache, new sectors now cost write-backs."""
@@ -65,7 +62,7 @@ class L2Cache:
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
             return 0.0, 0, 0
-        written_back = 0 if self._reads_bypass else self._allocate(missed, cold, False)
+        written_back = 0 if self._reads_bypass else self._allocate(missed)
         return cold * missed / touched, int(cold * missed * SECTOR), written_back
 
     def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
@@ -76,12 +73,13 @@ class L2Cache:
         self._dirty += dirtied
         self._all_dirtied += dirtied
         self._warm_left -= dirtied
-        return dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied, cold, True)
+        allocated, written_back = dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
+        return allocated, int(cold * dirtied * SECTOR) * allocated if self._full else written_back
 
     def _find_warm(self, buffer: str, start: int, footprint: Pattern) -> None:
         found, _ = self._touch(buffer, start, footprint, _IS_NEW, bytes([self._generation]) + _UNCHANGED[1:])
         self._warm_left -= found
-        self._allocate(found, 0, False)
+        self._allocate(found)
 
     def _touch(self, buffer: str, start: int, footprint: Pattern, wanted: bytes, restamp: bytes) -> tuple[int, int]:
         """Restamps the footprint's sectors. Returns how many were `wanted` before, and how many there are."""
@@ -108,12 +106,8 @@ class L2Cache:
                 window[scattered] = np.frombuffer(seen.translate(restamp), np.uint8)
         return found, len(seen)
 
-    def _allocate(self, sectors: int, cold: float, write: bool) -> int:
-        """Returns the bytes that are written back to make room."""
-        if self._write_backs:
-            written_back = int(sectors * SECTOR * cold * self._write_backs[write])
-        else:
-            written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
+    def _allocate(self, sectors: int) -> int:
+        written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
         self._all_allocated += sectors
         self._filled += sectors
         if self._filled >= self._generation_size:
@@ -123,7 +117,7 @@ class L2Cache:
                 self._close_generation(dirty)
             self._dirty = 0
             self._make_tables()
-        return written_back
+        return 0 if self._full else written_back
 
     def _close_generation(self, dirty: int) -> None:
         self._closed.append(dirty)
