@@ -72,11 +72,33 @@ def test_a_spreadsheets_copy_a_sample_and_other_figures(rows, validate, tmp_path
     assert found["left_out"][0]["rows"] == 7
 
 
+def test_a_table_with_a_title_decimal_commas_other_units_and_few_columns(rows, validate, tmp_path):
+    header = ["Unit", "Value", "Chip", "op", "shapes", "dtype", "mine", ""]
+    body = [["ms", f"{row[5] / 1000:.9f}".replace(".", ","), "ascend910b3", *row[1:4]] for row in rows]
+    body += [header, ["us", "N/A", *body[0][2:]], ["GB/s", *body[0][1:]]]
+    write(tmp_path / "kernels_library.csv", ["My adds", "", ""], [[], header, *body], "utf-16", delimiter="\t")
+    found = validate()
+    assert [row["error"] for row in found["rows"]] == pytest.approx(ERRORS, abs=1e-4)
+    assert [row["line"] for row in found["rows"]] == list(range(4, 13))
+    assert [each["reason"] for each in found["left_out"]] == [
+        "the row gives no `value`",
+        "its unit is not ns, us, ms or s",
+    ]
+
+
+def test_a_kernel_follows_the_counts_in_its_row(validate, tmp_path):
+    header = ["chip", "op", "shapes", "dtype", "tiling", "block_dim", "value"]
+    body = [["910B3", "scalar_peak", "1.0", "fp32", f"iterations={n}", 1, 1] for n in (100_000, 300_000)]
+    write(tmp_path / "kernels_micro.csv", header, body)
+    few, many = (row["predicted"] for row in validate()["rows"])
+    assert many - few == pytest.approx(200_000 * 6 / 1800)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda header, row: (header, [*row[:5], "soon", *row[6:]]), "csv:2: `value` must be a positive number"),
-        (lambda header, row: (header, row[:4]), "csv:2: this row has 4 cells"),
+        (lambda header, row: (header, [*row, "more"]), "csv:2: this row has 12 cells"),
         (lambda header, row: (header[1:], row[1:]), "no column `chip`"),
         (lambda header, row: (header, []), "has no rows"),
     ],

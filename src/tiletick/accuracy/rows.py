@@ -4,14 +4,18 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError, Site, decode, read_bytes
 
-MAX_ROWS = 1_000_000
+_MISSING = ("", "-", "N/A", "#N/A", "NA", "NAN")
+_MICROSECONDS = {"ns": 1e-3, "": 1, "us": 1, "\xb5s": 1, "\u03bcs": 1, "ms": 1e3, "s": 1e6}
+_HEADER_LINES = 10
 
 
 class NotModelled(Exception):
@@ -29,25 +33,35 @@ class Row:
     cells: Mapping[str, str]
     turn: int = 1
     """Its place, from 1, among the table's rows of the same chip, op and metric."""
+    decimal_comma: bool = False
 
     def __getitem__(self, column: str) -> str:
         if column not in self.cells:
-            raise BadTable(f"this row has no column `{column}`", Site(str(self.file), self.line))
+            raise BadTable(f"the table has no column `{column}`", Site(str(self.file), self.line))
         return self.cells[column]
 
     def number(self, column: str) -> float:
-        try:
-            if 0 < (number := float(self[column])) < math.inf:
-                return number
-        except ValueError:
-            pass
-        raise BadTable(f"`{column}` must be a positive number, not {self[column]!r}", Site(str(self.file), self.line))
+        if self[column].upper() in _MISSING:
+            raise NotModelled(f"the row gives no `{column}`")
+        if not 0 < (number := _number(self[column], self.decimal_comma)) < math.inf:
+            cause = f"`{column}` must be a positive number, not {self[column][:40]!r}"
+            raise BadTable(cause, Site(str(self.file), self.line))
+        return number
+
+    def microseconds(self) -> float:
+        """Its `value`, which is a time."""
+        if (scale := _MICROSECONDS.get(self.cells.get("unit", "").lower())) is None:
+            raise NotModelled("its unit is not ns, us, ms or s")
+        return self.number("value") * scale
 
     def integers(self, column: str) -> list[int]:
+        # A spreadsheet takes a lone size for a number, and may write it as 2048.0 or 5.44E+08.
+        if (lone := _number(self[column], self.decimal_comma)).is_integer() and "," not in self[column]:
+            return [int(lone)]
         return [int(number) for number in re.findall(r"\d+", self[column])]
 
     def described(self, *columns: str) -> str:
-        return " ".join(filter(None, (self[column] for column in columns)))
+        return " ".join(filter(None, map(self.cells.get, columns)))
 
 
 class Prediction(NamedTuple):
@@ -68,23 +82,52 @@ class Prediction(NamedTuple):
 Predictor = Callable[[Row], Prediction]
 
 
-def read_table(file: Path) -> list[Row]:
-    text = decode(read_bytes(file)).replace("\0", "")
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
-    rows: list[Row] = []
-    turns: dict[tuple[str | None, ...], int] = {}
+def _number(text: str, decimal_comma: bool) -> float:
+    """NaN if it is none. Thousands may be grouped."""
+    if decimal_comma and "," in text:
+        text = text.replace(".", "").replace(",", ".")
+    elif re.fullmatch(r"\d{1,3}(,\d{3})+(\.\d*)?", text):
+        text = text.replace(",", "")
     try:
-        header = [name.strip() for name in next(filter(None, reader), [])]
-        for record in (record for record in reader if any(map(str.strip, record))):
-            if len(record) != len(header) or len(rows) == MAX_ROWS:
-                cause = f"this row has {len(record)} cells, and the header {len(header)}"
-                cause = f"has more than {MAX_ROWS:,} rows" if len(rows) == MAX_ROWS else cause
-                raise BadTable(cause, Site(str(file), reader.line_num))
-            cells = dict(zip(header, map(str.strip, record)))
-            series = tuple(map(cells.get, ("chip", "op", "metric")))
-            turns[series] = turns.get(series, 0) + 1
-            rows.append(Row(file, reader.line_num, cells, turns[series]))
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def read_table(file: Path) -> list[Row]:
+    """Also as a spreadsheet saves it: with other delimiters, titles above the header, and rows cut short or padded."""
+    lines = decode(read_bytes(file)).replace("\0", "").split("\n")
+    start, delimiter = _find_header(lines[:_HEADER_LINES])
+    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter)
+    rows: list[Row] = []
+    turns = Counter[tuple[str | None, ...]]()
+    try:
+        header = [_heading(name) for name in next(reader, [])]
+        for record in reader:
+            site, texts = Site(str(file), start + reader.line_num), [cell.strip() for cell in record]
+            if not any(texts) or list(map(_heading, texts)) == header:
+                continue
+            if any(texts[len(header) :]):
+                raise BadTable(f"this row has {len(texts)} cells, and the header {len(header)}", site)
+            if len(rows) == OPERATIONS.value:
+                raise BadTable(OPERATIONS.refusal("the table"), site)
+            cells = dict(zip(header, texts + [""] * len(header)))
+            turns[series := tuple(map(cells.get, ("chip", "op", "metric")))] += 1
+            rows.append(Row(file, site.line, cells, turns[series], delimiter != ","))
     except csv.Error as error:
-        raise BadTable(f"cannot be read as CSV: {error}", Site(str(file), reader.line_num)) from None
+        raise BadTable(f"cannot be read as CSV: {error}", Site(str(file), start + reader.line_num)) from None
     return rows
+
+
+def _find_header(lines: Sequence[str]) -> tuple[int, str]:
+    """The first line of several names, and what parts them."""
+    for number, line in enumerate(lines):
+        delimiter = max(",;\t", key=line.count)
+        if sum(bool(cell.strip(' "')) for cell in line.split(delimiter)) > 2:
+            return number, delimiter
+    return 0, ","
+
+
+def _heading(text: str) -> str:
+    """A lone letter keeps its case."""
+    return text.strip().lower() if len(text.strip()) > 1 else text.strip()

@@ -4,7 +4,7 @@ import io
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
@@ -126,7 +126,8 @@ def validate(
     files = _files(root)
     if not (tables := [file for file in files if kind_of(file)]):
         known = ", ".join(kind.pattern for kind in KINDS)
-        raise InputError(f"holds no table of measurements. These are known: {known}", Site(str(root)))
+        hint = "A profile from msprof goes to `tiletick run` or `tiletick calibrate`"
+        raise InputError(f"holds no table of measurements. They are known by name: {known}. {hint}", Site(str(root)))
     for file in files:
         if only and not any(part in file.as_posix() for part in only):
             continue
@@ -140,9 +141,8 @@ def validate(
             rows = sorted(random.Random(0).sample(rows, limit), key=lambda row: row.line)
         tasks += [(kind, row) for row in rows]
     if not tasks:
-        raise InputError(
-            "has no rows to score" + f" in a table named like {only[0]}" if only else "has no rows", Site(str(root))
-        )
+        named = f" in a table named like {' or '.join(only)}; it holds {', '.join(map(_name, tables))}"
+        raise InputError("has no rows to score" + named * bool(only), Site(str(root)))
     peers = {folder: _peer(folder) for folder in {table.parent for table in tables}}
     with closing(Pool(jobs)) as pool:
         for finished, ((_, row), outcome) in enumerate(zip(tasks, pool.map(partial(_predict, under), tasks)), 1):
@@ -170,7 +170,11 @@ def _name(file: Path) -> str:
 
 def _peer(folder: Path) -> dict[tuple[str | None, ...], float]:
     rows = (row for file in sorted(folder.iterdir()) if fnmatch(file.name.lower(), PEER) for row in read_table(file))
-    return {_identity(row): row.number("predicted_us") for row in rows if row["predicted_us"] not in ("", "0", "0.0")}
+    times = {}
+    for row in rows:
+        with suppress(NotModelled, BadTable):  # where tilesim failed
+            times[_identity(row)] = row.number("predicted_us")
+    return times
 
 
 def _identity(row: Row) -> tuple[str | None, ...]:

@@ -4,7 +4,7 @@ import json
 from tiletick.accuracy import report
 from tiletick.accuracy.bench import Conditions
 from tiletick.accuracy.validation import validate
-from tiletick.cli.options import count, figure
+from tiletick.cli.options import add_limit_options, count, figure
 from tiletick.cli.progress import counting_bar
 from tiletick.plugins import Plugins
 from tiletick.sim.output import whole_folder
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rows", action="store_true", help="print every row too")
     add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
     add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_limit_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,27 +1,37 @@
 """What the Ascend tables share: their chips, and how a kernel's time is taken."""
 
+import re
 from collections.abc import Callable, Mapping
 
-from tiletick.accuracy.bench import simulate, target_named
+from tiletick.accuracy.bench import plugins, simulate, target_named
 from tiletick.accuracy.rows import NotModelled, Row
 from tiletick.accuracy.tables.ascend_writer import Kernel
 from tiletick.result import Result
 
-_NAMED = ("910B1", "910B2", "910B2C", "910B3", "910B4", "910B4-1")
 _UNNAMED = {"A2": "910B1", "A3": "910B1", "A2/A3": "910B1", "A2/A3 (40 AIV)": "910B4"}
 
 
 def target_of(row: Row) -> str:
-    if row["kind"] != "silicon":
+    chip, note = row["chip"].upper().removeprefix("ASCEND").strip(), row.cells.get("note", "")
+    if row.cells.get("kind", "").lower() not in ("", "silicon"):
         raise NotModelled("not measured on silicon")
-    chip = _UNNAMED.get(row["chip"], row["chip"].removeprefix("Ascend"))
-    if chip not in _NAMED and not chip.startswith("910_93"):
-        raise NotModelled(f"there is no target for the {row['chip'].removesuffix('PR')}")
-    if "do not score" in row["note"] or "skip" in row["note"]:
+    target = f"Ascend{_UNNAMED.get(chip, chip)}"
+    if target.lower() not in map(str.lower, plugins().target_files):
+        raise NotModelled(
+            f"there is no target for the {chip.removesuffix('PR')}" if chip else "the row gives no `chip`"
+        )
+    if "do not score" in note or "skip" in note:
         raise NotModelled("the table marks it as implausible")
-    if "label doubtful" in row["note"]:
+    if "label doubtful" in note:
         raise NotModelled("the table doubts its chip")
-    return f"Ascend{chip}"
+    return target
+
+
+def tiling(row: Row, name: str) -> int:
+    """The number that the row's tiling gives as `name=...`."""
+    if found := re.search(rf"\b{name}=(\d+)", row["tiling"]):
+        return int(found[1])
+    raise NotModelled(f"its tiling does not give `{name}`")
 
 
 def run(kernel: Kernel | str, target: str, blocks: int = 1, figures: Mapping[str, float] | None = None) -> Result:

@@ -54,7 +54,7 @@ def vector(row: Row) -> Prediction:
         shape = [repeats, shape[0] // repeats]
     elif name == "VCONV":  # `shapes` counts 256 B of the source to a repeat, but the wider side sets that
         shape = [repeats * 2048 // max(row.integers("dtype"))]
-    measured = row.number("total_cycles") if row["total_cycles"] else 256 * repeats / row.number("value")
+    measured = row.number("total_cycles") if row.cells.get("total_cycles") else 256 * repeats / row.number("value")
     predicted = cycles_each(partial(programs.vector_loop, ops=[op], shape=shape, operands=operands), target)
     fitted = name in OWN_FIGURE or (name == "VCONV" and {first, last} == {"f16", "f32"})
     return _cycles(row, "vector instructions", measured, predicted, fitted)

@@ -6,9 +6,7 @@ import io
 from tiletick.accuracy.bench import simulate, target_named
 from tiletick.accuracy.rows import NotModelled, Prediction, Row
 from tiletick.accuracy.tables.ascend import target_of
-
-LONG_US = 20
-"""Below this, repeated measurements of one op differ by about a fifth."""
+from tiletick.frontends.msprof.prediction import LONG_US
 
 # The ids of the rows that were in view when the library's figures and tiling rules were chosen: two of every three of
 # each chip and op. They are listed, since a row's place would say nothing in a longer or shorter table.
@@ -38,11 +36,11 @@ def operator(row: Row) -> Prediction:
     profile = io.StringIO()
     headings = "OP Type", "Input Shapes", "Input Data Types", "Output Shapes"
     csv.writer(profile).writerows([headings, [row["op"], row["shapes"], row["dtype"], row.cells.get("out_shapes", "")]])
-    measured = row.number("value")
+    measured = row.microseconds()
     [entry] = simulate("op_summary.csv", profile.getvalue(), target_named(target)).launches
     if entry.time_us is None:
         reason = str(entry.details["reason"])
         raise NotModelled("the op type is not modelled" if reason.startswith("the op type") else reason)
-    family = f"library {row.cells.get('family', 'operators')}{f', under {LONG_US} us' * (measured < LONG_US)}"
+    family = f"library {row.cells.get('family') or 'operators'}{f', under {LONG_US} us' * (measured < LONG_US)}"
     case = row.described("op", "shapes", "dtype")
     return Prediction(row["chip"], family, case, measured, entry.time_us, "us", row.cells.get("id") in FITTED)

@@ -61,10 +61,10 @@ def copy_plus_fma_chain(x, copied, y, out, n, m, BLOCK_A: tl.constexpr, BLOCK_B:
 
 def kernel(row: Row) -> Prediction:
     target, case = target_of(row), row.described("op", "shapes", "tiling")
-    if row["metric"] == "host_wall_time":
+    if row.cells.get("metric") == "host_wall_time":
         raise NotModelled("timed on the host, with the launch and the wait")
     if row["op"] == "reduction_prod_003":
-        return Prediction(row["chip"], "tiny launches", case, row.number("value"), *_tiny_launch(row, target))
+        return Prediction(row["chip"], "tiny launches", case, row.microseconds(), *_tiny_launch(row, target))
     if f"def {row['op']}(" not in KERNELS:
         raise NotModelled("its kernel has not been rewritten here")
     launch = {
@@ -76,7 +76,7 @@ def kernel(row: Row) -> Prediction:
     choices: dict[str, Any] = {"compiler": conditions.get().compiler, "chip": target}
     predicted = simulate("k.py", KERNELS, target_named(target), launch=launch, **choices).time_us
     # The cost of starting a block, and the latency of a loaded HBM, were taken from the add.
-    return Prediction(row["chip"], "Triton kernels", case, row.number("value"), predicted, "us", row["op"] == "add")
+    return Prediction(row["chip"], "Triton kernels", case, row.microseconds(), predicted, "us", row["op"] == "add")
 
 
 def _arguments(row: Row) -> list[Any]:
