@@ -1,5 +1,6 @@
 """What the summary says of this machine: occupancy, and by source line bank conflicts, coalescing and contention."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,29 +24,22 @@ class _Tally:
 
 class Tallies:
     def __init__(self) -> None:
-        self._lines: dict[tuple[str, Site], _Tally] = {}
+        self._topics: dict[str, dict[tuple[str, int], _Tally]] = {
+            topic: defaultdict(_Tally) for topic in (BANKS, COALESCING, ATOMICS)
+        }
         self.synchronous: dict[Site, str] = {}
         """Copies that could not use SME, and why."""
 
     def add(self, topic: str, site: Site, footprint: Footprint) -> None:
-        if (tally := self._lines.get((topic, site))) is None:
-            tally = self._lines[topic, site] = _Tally()
+        tally = self._topics[topic][site.file, site.line]
         tally.requests += footprint.requests
         tally.turns += footprint.turns
         tally.least += footprint.least
         tally.queue = max(tally.queue, footprint.queue)
 
     def remarks(self) -> Iterator[Remark]:
-        for topic in (BANKS, COALESCING, ATOMICS):
-            lines: dict[Site, _Tally] = {}
-            for (own, site), tally in self._lines.items():
-                if own == topic:
-                    total = lines.setdefault(Site(site.file, site.line), _Tally())
-                    total.requests += tally.requests
-                    total.turns += tally.turns
-                    total.least += tally.least
-                    total.queue = max(total.queue, tally.queue)
-            faulty = [(site, tally) for site, tally in lines.items() if tally.turns > _HARMLESS * tally.least]
+        for topic, lines in self._topics.items():
+            faulty = [(Site(*line), tally) for line, tally in lines.items() if tally.turns > _HARMLESS * tally.least]
             for site, tally in sorted(faulty, key=lambda pair: pair[1].least - pair[1].turns):
                 yield _remark(topic, site, tally)
             if lines and not faulty:

@@ -165,6 +165,18 @@ def test_shared_memory_is_reused_overflows_and_limits_occupancy():
     assert tight.cycles > 3 * roomy.cycles  # eight resident blocks hide each other's latency
 
 
+def test_the_operands_of_a_dot_must_fit_shared_memory():
+    script = """
+        @jit
+        def k(x, out):
+            a, b = tl.load(x + grid(64, $depth, $depth)), tl.load(x + grid(64, $depth, 2))
+            tl.store(out + grid(64, 64, 64), tl.dot(a, b.T))
+        k[(1,)](x, out)
+    """
+    clean(script, depth=256)
+    assert found(run(script, depth=512), "capacity").details["needed"] == 256 << 10
+
+
 def test_warps_and_registers_limit_occupancy():
     script = """
         @jit
@@ -219,11 +231,11 @@ def test_the_last_block_to_count_itself_sees_what_the_others_stored():
         @jit
         def k(x, out, done):
             tl.store(out + 1 + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * 64 + tl.arange(0, 64))))
-            if tl.atomic_add(done, 1) == 31:
-                tl.store(out, tl.sum(tl.load(out + 1 + tl.arange(0, 32))))
+            if tl.atomic_add(done, 1) == 127:
+                tl.store(out, tl.sum(tl.load(out + 1 + tl.arange(0, 128))))
                 tl.store(done, 0)
-        k[(32,)](x, out, np.zeros(1, "i4"))
-        close(out[0], x[:2048].sum(), rtol=1e-4)
+        k[(128,)](x, out, np.zeros(1, "i4"))
+        close(out[0], x[:8192].sum(), rtol=1e-4)
     """)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tiletick.hw.iluvatar.isa import blocks, lanes, memory, pipes, signals
+from tiletick.hw.iluvatar.isa import blocks, copies, lanes, memory, pipes, signals
 from tiletick.hw.iluvatar.isa.state import Stream
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
@@ -19,9 +19,9 @@ OPS: dict[str, Callable[[Op, Stream], Behaviour]] = {
     "write": memory.write,
     "fresh": memory.fresh,
     "advance": memory.advance,
-    "await": memory.await_,
-    "copy": memory.copy,
-    "copy_wait": memory.copy_wait,
+    "await": copies.await_,
+    "copy": copies.copy,
+    "copy_wait": copies.copy_wait,
     "turn": signals.turn,
     "pipe": pipes.pipe,
     **{f"pipe_{verb}": pipes.endpoint_op for verb in ("acquire", "commit", "close", "wait", "release")},

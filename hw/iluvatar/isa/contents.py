@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.iluvatar.isa.lanes import tainted
 from tiletick.hw.iluvatar.isa.state import Partition
+from tiletick.hw.iluvatar.isa.undefined import tainted
 from tiletick.sim.dtypes import U8, Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.layout import GLOBAL, Layout, View, layout

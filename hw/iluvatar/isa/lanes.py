@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import ALU, SFU, SMEM, TCU
-from tiletick.hw.iluvatar.costs.addresses import shared_footprint
+from tiletick.hw.iluvatar.costs.addresses import Footprint, shared_footprint
 from tiletick.hw.iluvatar.costs.arithmetic import Work
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
+from tiletick.hw.iluvatar.isa.undefined import defined, spoilt_lanes, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
-from tiletick.sim.dtypes import U8, Array
+from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Cost, Instruction
-from tiletick.sim.program import Op, TileType, Value
-from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.program import Op, Value
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.tiles.semantics import tile_function
 from tiletick.sim.undefined import Undefined
-
-_MOVES = ("broadcast", "reshape", "transpose", "flip", "concat", "insert_slice", "extract_slice", "extract_element")
 
 
 def as_result(value: Value) -> Callable[[Any], Any]:
@@ -33,21 +31,6 @@ def as_result(value: Value) -> Callable[[Any], Any]:
 def blank(value: Value) -> Any:
     """What stands for a value in a run that computes none."""
     return as_result(value)(np.broadcast_to(np.zeros((), value.dtype.numpy), value.shape))
-
-
-def tainted(result: Any, origins: Any) -> Any:
-    if not np.any(origins):
-        return result
-    return Undefined(result, np.broadcast_to(origins, result.shape) if np.ndim(result) else int(origins))
-
-
-def defined(thread: Thread, operand: Any, op: Op, use: str, active: Any = True) -> Any:
-    """An operand's value, after it has been reported if a lane that counts is undefined."""
-    if type(operand) is not Undefined:
-        return operand
-    if origin := int(np.max(operand.origin * active)):
-        thread.run.undefined.used(Undefined(0, origin), use, op.site)
-    return operand.value
 
 
 def lanes(machine: Op, stream: Stream) -> Behaviour:
@@ -80,37 +63,11 @@ def lanes(machine: Op, stream: Stream) -> Behaviour:
             return made
         results = [finish(array) for finish, array in zip(finishers, made if several else [made])]
         if origins is not None:
-            spoilt = _spoilt(op, operands, origins)
+            spoilt = spoilt_lanes(op, operands, origins)
             results = [tainted(result, spoilt) for result in results]
         return tuple(results) if several else results[0]
 
     return Behaviour(run, takes_undefined=True)
-
-
-def _spoilt(op: Op, operands: list[Array], origins: list[Array]) -> Any:
-    """Which lanes of the result are made from undefined ones, and why."""
-    origins = [np.broadcast_to(origin, operand.shape) for origin, operand in zip(origins, operands)]
-    if op.name == "select":
-        return np.maximum(origins[0], np.where(operands[0], origins[1], origins[2]))
-    if op.name == "andi":  # a defined 0, such as a mask's, hides the other side
-        a, b = (origin * ((operands[1 - n] != 0) | (origins[1 - n] != 0)) for n, origin in enumerate(origins))
-        return np.maximum(a, b)
-    if op.name in SCALAR_OPS or op.name == "operand":
-        return np.maximum.reduce(np.broadcast_arrays(*origins))
-    if op.name in _MOVES or op.name == "gather":
-        moved = 1 if op.name == "gather" else sum(bool(value.shape) for value in op.operands) or 1
-        shadow = Op(op.name, op.site, op.operands, [Value(TileType(U8, op.results[0].shape))], op.attributes)
-        return tile_function(shadow)(*origins[:moved], *operands[moved:])
-    if op.name == "dot":
-        both = np.maximum(origins[0].max(axis=-1, keepdims=True), origins[1].max(axis=-2, keepdims=True))
-        return np.maximum(both, origins[2]) if len(origins) > 2 else both
-    if op.name == "histogram":
-        return (origins[0] * operands[1] if len(operands) > 1 else origins[0]).max()
-    if op.name == "scan":
-        axis = op.attributes["axis"]
-        turned = (axis,) if op.attributes.get("reverse") else ()
-        return np.flip(np.maximum.accumulate(np.flip(origins[0], turned), axis), turned)
-    return origins[0].max(axis=op.attributes.get("axis", -1), keepdims=op.name == "sort")
 
 
 def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
@@ -120,11 +77,11 @@ def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
     places = np.arange(np.prod(source.shape)).reshape(source.shape) * width
 
     def read(thread: Thread, indices: Array) -> None:
-        key = (op, indices.tobytes())
-        if (found := context.footprint(key)) is None:
+        def measure() -> Footprint:
             addresses = np.take_along_axis(places, np.clip(indices, 0, source.shape[axis] - 1), axis)
-            found = shared_footprint(addresses, addresses, None, width, "load", stream.warps, chip)
-            context.remember(key, indices.nbytes, found)
+            return shared_footprint(addresses, addresses, None, width, "load", stream.warps, chip)
+
+        found = context.footprint((op, indices.tobytes()), indices.nbytes, measure)
         context.tallies.add(BANKS, op.site, found)
         note = "bank conflict" if found.turns > found.least else ""
         cost = stream.shared_cost(found.requests, found.cycles, waiting=chip.shared_latency, note=note)

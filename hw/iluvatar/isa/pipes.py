@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiletick.hw.iluvatar.chip import EMPTY, FULL, ISSUE, SMEM
-from tiletick.hw.iluvatar.isa.lanes import defined
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
+from tiletick.hw.iluvatar.isa.undefined import defined
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.layout import View

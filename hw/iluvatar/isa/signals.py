@@ -12,17 +12,14 @@ import numpy as np
 
 from tiletick.hw.iluvatar.chip import ISSUE, LSU
 from tiletick.hw.iluvatar.isa.contents import Lanes
-from tiletick.hw.iluvatar.isa.lanes import defined
 from tiletick.hw.iluvatar.isa.state import Context, Partition, Stream
-from tiletick.hw.iluvatar.lowering.selection import signals as is_signal
+from tiletick.hw.iluvatar.isa.undefined import defined
 from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.undefined import Undefined
-
-__all__ = ["is_signal", "note_poll", "signal", "turn", "wake"]
 
 
 class _Release:

@@ -1,7 +1,7 @@
 """The changing state of a launch, of each place for a resident block, and of each partition."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from math import ceil
 from typing import Any
 
@@ -78,16 +78,15 @@ class Context:
         self._footprints: dict[Hashable, Footprint] = {}
         self._key_bytes = 0
 
-    def footprint(self, key: Hashable) -> Footprint | None:
-        return self._footprints.get(key)
-
-    def remember(self, key: Hashable, size: int, footprint: Footprint) -> Footprint:
-        self._key_bytes += size
-        if self._key_bytes > _MAX_KEY_BYTES:
-            self._footprints.clear()
-            self._key_bytes = size
-        self._footprints[key] = footprint
-        return footprint
+    def footprint(self, key: Hashable, size: int, measure: Callable[[], Footprint]) -> Footprint:
+        """Most accesses repeat another's shape. `size` is the bytes that the key holds."""
+        if (found := self._footprints.get(key)) is None:
+            self._key_bytes += size
+            if self._key_bytes > _MAX_KEY_BYTES:
+                self._footprints.clear()
+                self._key_bytes = size
+            found = self._footprints[key] = measure()
+        return found
 
 
 class Stream:

@@ -1,6 +1,6 @@
 """Lowers a tile program as the Triton backend for this chip does. The passes run in the order of `_compile`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.copies import lower_async_loads
 from tiletick.hw.iluvatar.lowering.motion import await_loads, hoist_invariants, stage_dot_operands
-from tiletick.hw.iluvatar.lowering.partitions import split_partitions
-from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, plan_shared, tile_registers
+from tiletick.hw.iluvatar.lowering.partitions import check_partitions, split_partitions, worker_warps
+from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, check_operands, plan_shared, tile_registers
 from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops
-from tiletick.hw.iluvatar.lowering.selection import Selection, signals
+from tiletick.hw.iluvatar.lowering.selection import Selection, is_signal
 from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
 from tiletick.sim.dtypes import I1, DType
-from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import BufferType, Kernel, Op, Region, Stream, Value
@@ -24,7 +23,6 @@ from tiletick.sim.tiles.ssa import clone_block, inside, sources_of, steering, up
 from tiletick.sim.tiles.tidy import tidy
 
 DEFAULT_WARPS, DEFAULT_STAGES = 4, 2
-_WARP_GROUP = 4
 _BYTE_BOOL = DType("i1", 8, "uint", "bool")
 
 
@@ -54,9 +52,8 @@ def lower(launch: TileLaunch, chip: Chip) -> Launch:
     kernel = _compile(launch, chip, warps, _option(launch.options, "num_stages", DEFAULT_STAGES))
     if kernel.shared_bytes > chip.shared_bytes and "num_stages" not in launch.options:
         kernel = _compile(launch, chip, warps, 1)
-    return Launch(
-        kernel, prod(launch.grid), launch.arguments, launch.buffers, fits=kernel.shared_bytes <= chip.shared_bytes
-    )
+    fits = kernel.shared_bytes <= chip.shared_bytes and all(note.kind != "capacity" for note in kernel.notes)
+    return Launch(kernel, prod(launch.grid), launch.arguments, launch.buffers, fits=fits)
 
 
 def _option(options: Mapping[str, Any], name: str, default: int) -> int:
@@ -77,8 +74,9 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     hoist_invariants(tidy(body))
 
     forks = [op for op in body.walk() if op.name == "partitions"]
-    notes = [note for op in forks for note in _check_partitions(op, warps, chip)]
-    counts = [warps, *_worker_warps(forks)]
+    notes = [note for op in forks for note in check_partitions(op, warps, chip)]
+    notes += check_operands(body, chip)
+    counts = [warps, *worker_warps(forks)]
     addresses = plan_shared(body)
     shared_bytes = max((address + buffer_bytes(buffer) for buffer, address in addresses.items()), default=0)
     registers = chip.sm_base_registers + tile_registers(body, warps * chip.sm_lanes)
@@ -101,7 +99,7 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
         occupancy=occupancy(chip, sum(counts), registers, borrowed),
         shared_bytes=shared_bytes,
         needs_values=selection.needs_values,
-        listens=any(signals(op) and op.results[0] in users for op in body.walk()),
+        listens=any(is_signal(op) and op.results[0] in users for op in body.walk()),
         coupled=any(map(_waits_for_blocks, body.walk())),
         contending=any(op.name == "atomic" and op.operands[0].space == GLOBAL for op in body.walk()),
         uneven=_is_uneven(body),
@@ -126,31 +124,5 @@ def _is_uneven(body: Region) -> bool:
 
 def _waits_for_blocks(op: Op) -> bool:
     if op.name == "while":
-        return any(signals(inner) for inner in inside(op))
+        return any(is_signal(inner) for inner in inside(op))
     return op.name == "core_barrier"
-
-
-def _worker_warps(forks: Sequence[Op]) -> list[int]:
-    """A worker's warps are set aside for the whole block, so the most that any job wants."""
-    workers = max((len(op.attributes["warps"]) for op in forks), default=0)
-    return [max(count for op in forks for count in op.attributes["warps"][n : n + 1]) for n in range(workers)]
-
-
-def _check_partitions(op: Op, warps: int, chip: Chip) -> Iterator[Finding]:
-    workers = op.attributes["warps"]
-    if warps % _WARP_GROUP:
-        raise InputError(f"`warp_specialize` needs num_warps to be a multiple of {_WARP_GROUP}, not {warps}", op.site)
-    if len(workers) > chip.sm_workers:
-        raise InputError(f"at most {chip.sm_workers} workers fit in a block, not {len(workers)}", op.site)
-    if min(workers, default=1) < 1 or warps + sum(workers) > chip.sm_warps:
-        raise InputError(f"each worker needs a warp, and an SM holds {chip.sm_warps} in all", op.site)
-    for number, (count, region) in enumerate(zip(workers, op.regions[1:])):
-        if count != warps and any(value.shape for inner in region.walk() for value in inner.results):
-            yield Finding(
-                "portability",
-                "warning",
-                f"worker {number} uses block values on {count} of its own warps; the chip's compiler needs such a "
-                f"worker to have as many as the default partition, {warps}",
-                [Label(op.site)],
-                fix=f"give the worker {warps} warps",
-            )

@@ -6,11 +6,17 @@ idle, then job -> i32           a worker waits for a job, and learns its number;
 captured {job} -> values        job_done
 """
 
+from collections.abc import Iterator, Sequence
+
+from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.rewriting import defined_in
 from tiletick.sim.dtypes import I1, I32
+from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.ssa import all_blocks, clone, inside
+
+_WARP_GROUP = 4
 
 
 def split_partitions(body: Region) -> list[Region]:
@@ -70,3 +76,29 @@ def _worker(number: int, forks: list[Op], captures: list[list[Value]]) -> Region
         ]
         blocks += [chosen, test := other]
     return Region(blocks)
+
+
+def worker_warps(forks: Sequence[Op]) -> list[int]:
+    """A worker's warps are set aside for the whole block, so the most that any job wants."""
+    workers = max((len(op.attributes["warps"]) for op in forks), default=0)
+    return [max(count for op in forks for count in op.attributes["warps"][n : n + 1]) for n in range(workers)]
+
+
+def check_partitions(op: Op, warps: int, chip: Chip) -> Iterator[Finding]:
+    workers = op.attributes["warps"]
+    if warps % _WARP_GROUP:
+        raise InputError(f"`warp_specialize` needs num_warps to be a multiple of {_WARP_GROUP}, not {warps}", op.site)
+    if len(workers) > chip.sm_workers:
+        raise InputError(f"at most {chip.sm_workers} workers fit in a block, not {len(workers)}", op.site)
+    if min(workers, default=1) < 1 or warps + sum(workers) > chip.sm_warps:
+        raise InputError(f"each worker needs a warp, and an SM holds {chip.sm_warps} in all", op.site)
+    for number, (count, region) in enumerate(zip(workers, op.regions[1:])):
+        if count != warps and any(value.shape for inner in region.walk() for value in inner.results):
+            yield Finding(
+                "portability",
+                "warning",
+                f"worker {number} uses block values on {count} of its own warps; the chip's compiler needs such a "
+                f"worker to have as many as the default partition, {warps}",
+                [Label(op.site)],
+                fix=f"give the worker {warps} warps",
+            )

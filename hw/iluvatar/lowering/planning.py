@@ -1,14 +1,17 @@
 """Addresses in shared memory, and an estimate of the registers, both from how long values live."""
 
+from collections.abc import Iterator
 from itertools import accumulate
 from math import prod
 
-from tiletick.hw.iluvatar.chip import WORD
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS
-from tiletick.sim.program import BufferType, Region, Value
+from tiletick.hw.iluvatar.chip import WORD, Chip
+from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, is_global_load
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.program import BufferType, Region, TileType, Value
 from tiletick.sim.tiles.program import SHARED
 from tiletick.sim.tiles.ssa import (
     LOOPS,
+    makers_of,
     sources_of,
     upstream,
 )
@@ -46,7 +49,7 @@ class Lives:
 
 
 def buffer_bytes(buffer: Value) -> int:
-    assert isinstance(buffer.type, BufferType)
+    assert isinstance(buffer.type, BufferType | TileType)
     return prod(size or 0 for size in buffer.type.shape) * buffer.dtype.numpy.itemsize
 
 
@@ -76,6 +79,23 @@ def plan_shared(body: Region) -> dict[Value, int]:
             address = max(address, -(-end // _ALIGNMENT) * _ALIGNMENT)
         addresses[buffer] = address
     return addresses
+
+
+def check_operands(body: Region, chip: Chip) -> Iterator[Finding]:
+    """Loaded operands of a `dot` reach the matrix unit through shared memory, both at once."""
+    makers = makers_of(body)
+    for dot in (op for op in body.walk() if op.name == "dot"):
+        tiles = (before_views(makers[value].operands[0], makers) for value in dot.operands[:2])
+        loaded = {tile for tile in tiles if tile in makers and is_global_load(makers[tile])}
+        if (needed := sum(map(buffer_bytes, loaded))) > chip.shared_bytes:
+            yield Finding(
+                "capacity",
+                "error",
+                f"shared overflows: the operands of `dot` take {needed} bytes, and it holds {chip.shared_bytes}",
+                [Label(dot.site)],
+                fix="use smaller tiles, or loop over the inner axis",
+                details={"needed": needed, "capacity": chip.shared_bytes},
+            )
 
 
 def tile_registers(body: Region, threads: int) -> int:

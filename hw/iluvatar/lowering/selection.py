@@ -55,7 +55,7 @@ def steering_values(body: Region) -> set[Value]:
     return upstream(seeds, sources_of(body))
 
 
-def signals(op: Op) -> bool:
+def is_signal(op: Op) -> bool:
     """Whether an op may be how threads tell each other something: one word, read or changed atomically."""
     one_word = op.name in ("atomic", "load") and prod(op.results[0].shape) == 1
     return one_word and (op.name == "atomic" or bool(op.attributes.get("volatile")))
@@ -66,7 +66,7 @@ def spinning(body: Region) -> set[Op]:
     polls, sources = set(), sources_of(body)
     for loop in (op for op in body.walk() if op.name == "while"):
         acting = [op for op in walk(loop) if op.name not in (*PURE, "while", "yield", "condition", "barrier", "await")]
-        if len(acting) == 1 and signals(acting[0]):
+        if len(acting) == 1 and is_signal(acting[0]):
             carried = set(loop.regions[0].entry.arguments)
             # What is carried on must come from the poll alone. A count of tries, say, could end the loop by itself.
             cut = {value: given for value, given in sources.items() if value not in carried}
@@ -141,6 +141,8 @@ class Selection:
         if not is_target_op(op):
             return [op]
         attributes = {**op.attributes, "roles": tuple(op.roles)}
+        if op.name == "atomic":  # one thread does it, and hands its result round through shared memory and a barrier
+            attributes["broadcasts"] = not op.results[0].shape and bool(self._users.get(op.results[0]))
         if op.name == "copy":
             attributes["drains"] = any(mask not in self._known for mask in op.group("mask"))
         machine = replace(op, attributes=attributes, roles=["src"] * len(op.operands))
@@ -148,7 +150,7 @@ class Selection:
             return [replace(machine, name="pipe_acquire"), machine]
         if op.name == "pipe_wait":  # the tag is read once the wait is over
             return [replace(machine, results=()), replace(machine, name="pipe_closed")]
-        if not signals(op):
+        if not is_signal(op):
             return [machine]
         place = op.operands[: 1 + ("offsets" in op.roles)]
         turn = Op("turn", op.site, place, (), {"spins": op in self._spinning}, ["src"] * len(place))
