@@ -28,27 +28,24 @@ def staged_matmul(device: Device, out: Tensor, x: Tensor, weights: Tensor) -> No
     integers = replace(weights, dtype=I8, shape=(n, k // packing), strides=(weights.strides[0] // packing, 1))
 
     def plan(resources: Resources) -> Plan:
-        programs = resources.matrix_programs
-        rounds = ceil_div(n, programs * _MOST_COLUMNS)
-        columns = round_up(ceil_div(n, programs * rounds), BLOCK)
+        rounds = ceil_div(n, resources.matrix_programs * _MOST_COLUMNS)
+        columns = round_up(ceil_div(n, resources.matrix_programs * rounds), BLOCK)
         rows = even_piece(m, min(_MOST_COLUMNS, resources.sum_bytes // 4 // columns), BLOCK)
         # Each factor has two slots of f16.
         deepest = min(_DEPTH, resources.factor_bytes // (4 * (round_up(rows, BLOCK) + columns)))
         block = MatrixBlock(rows, columns, even_piece(k, deepest, 4 * GROUP))
         most = resources.tile_bytes // (_BYTES_ON_CHIP * block.depth)
         tile_rows = max(each for each in range(1, max(most, 1) + 1) if columns % (2 * each) == 0)
-        tiles, steps = ceil_div(n, columns), ceil_div(k, block.depth)
+        tiles = Loop("tiles", ceil_div(n, columns), resources.matrix_programs, settling=1).evenly()
+        steps = Loop("steps", ceil_div(k, block.depth), settling=1)
+
         # A slab that has left L2 before its next turn is as good as new memory, also in a run with shortened loops.
-        cycled = _SLABS * programs * columns * (2 * k + k // packing) <= device.runner.target.figures["l2.capacity"]
-        count = min(tiles, _SLABS * programs) if cycled else tiles
-        slabs = device.empty(F16, (count, columns, steps * block.depth), "workspace", cached=False)
+        count = min(_SLABS * tiles.wave, tiles.trips)
+        if count * columns * (2 * k + k // packing) > device.runner.target.figures["l2.capacity"]:
+            count = tiles.trips
+        slabs = device.empty(F16, (count, columns, steps.trips * block.depth), "workspace", cached=False)
         words = Tensor.dense(slabs.buffer, I32 if packing > 1 else F16, (count, columns, slabs.shape[2] // packing))
-        arguments = [
-            *map(operand, (out, x, integers, scales, words, slabs)),
-            block,
-            (tile_rows, block.depth // packing),
-        ]
-        loops = [Loop("tiles", tiles, programs, settling=1), Loop("steps", steps)]
-        return Plan(quantised.staged_matmul, arguments, loops)
+        operands = map(operand, (out, x, integers, scales, words, slabs))
+        return Plan(quantised.staged_matmul, [*operands, block, (tile_rows, block.depth // packing)], [tiles, steps])
 
     device.launch("staged_matmul", plan)
