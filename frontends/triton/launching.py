@@ -4,21 +4,25 @@ import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify, dtype_of
-from tiletick.frontends.triton.host.device import shared_memory_bytes
+from tiletick.frontends.triton.host.device import has_warps, properties, shared_memory_bytes
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.pointer_tables import pointed_to
-from tiletick.frontends.triton.routes import Grid
+from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.frontends.triton.trials import UNDER_WAY
+from tiletick.sim.launch import Buffer
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.program import TileLaunch
 
 DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 2, "num_ctas": 1}
+_NOMINAL_REGISTERS = 32
 
 
 @dataclass
@@ -75,7 +79,7 @@ def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mappin
         if not trials:
             session.refusals.append(error)
         raise
-    return CompiledKernel(call, arguments)
+    return CompiledKernel(call, arguments, compiled)
 
 
 def _mocked(parameter: Any, value: Any) -> Any:
@@ -90,17 +94,31 @@ def _mocked(parameter: Any, value: Any) -> Any:
 
 
 class CompiledKernel:
-    """What a launch or `warmup` returns. Scripts size their grids from it, as one program to a core."""
+    """What a launch or `warmup` returns. Scripts size their grids from its registers and its shared memory."""
 
-    n_regs = 32
-    n_spills = 0
-    n_max_threads = 1024
-
-    def __init__(self, call: Call, arguments: Arguments) -> None:
+    def __init__(self, call: Call, arguments: Arguments, compiled: Compiled) -> None:
         self._function, self._options, self._constexprs = call.function, call.options, arguments.constexprs
+        self._compiled = compiled
         self.name = call.function.fn.__name__
-        shared = shared_memory_bytes(current().runner.target)
-        self.metadata = SimpleNamespace(**{**DEFAULT_OPTIONS, **call.options, "name": self.name, "shared": shared})
+
+    @cached_property
+    def _usage(self) -> tuple[int, int, int]:
+        """Registers, spills and shared bytes. On a machine without warps they come to one program a core."""
+        target = current().runner.target
+        if not (has_warps(target) and isinstance(self._compiled, TileKernel)):
+            return _NOMINAL_REGISTERS, 0, shared_memory_bytes(target)
+        program, buffer = self._compiled.program, Buffer(0, self.name, 0, site_of(self._function))
+        values = [buffer.view(value.dtype, ()) if value.space else 0 for value in program.body.entry.arguments]
+        kernel: Any = target.lower(TileLaunch(program, (1, 1, 1), values, [buffer], self._options)).kernel
+        return kernel.occupancy.registers, kernel.occupancy.spilled, max(kernel.occupancy.shared_bytes, 1)
+
+    n_regs = property(lambda self: self._usage[0])
+    n_spills = property(lambda self: self._usage[1])
+    n_max_threads = property(lambda self: properties(current().runner.target)["max_threads_per_sm"])
+
+    @property
+    def metadata(self) -> SimpleNamespace:
+        return SimpleNamespace(**{**DEFAULT_OPTIONS, **self._options, "name": self.name, "shared": self._usage[2]})
 
     @property
     def asm(self) -> Mapping[str, str]:

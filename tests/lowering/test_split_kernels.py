@@ -77,3 +77,18 @@ def test_both_vector_cores_see_what_the_first_stored(tmp_path):
         assert (out == a @ a + 1).all()
     """
     passes(tmp_path, body)
+
+
+def test_matrices_behind_a_table_of_addresses_stay_on_the_cube(tmp_path):
+    body = """
+        @triton.jit
+        def squares(table):
+            at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            a, c = (tl.load(table + n).to(tl.pointer_type(tl.float32)) for n in (0, 1))
+            tl.store(c + at, tl.dot(tl.load(a + at), tl.load(a + at)))
+
+        a, c = np.arange(256, dtype="f4").reshape(16, 16) % 5, np.zeros((16, 16), "f4")
+        squares[(1,)](np.array([a.ctypes.data, c.ctypes.data]))
+        assert (c == a @ a).all()
+    """
+    assert list(passes(tmp_path, body).timelines[0].streams) == ["cube"]

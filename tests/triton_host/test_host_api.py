@@ -160,3 +160,11 @@ def test_a_kernel_made_from_a_template(tmp_path):
         assert (out == x - y).all()
     """
     passes(tmp_path, body)
+
+
+def test_a_gpu_kernel_reports_its_own_registers(tmp_path):
+    body = """
+        small, large = (add[(1,)](x, y, out, 100, size) for size in (256, 8192))
+        assert small.n_regs < large.n_regs and small.n_spills == 0 and small.metadata.shared == 1
+    """
+    passes(tmp_path, body, target="ivcore11")

@@ -79,6 +79,10 @@ def test_reference_operators_and_the_profiler(tmp_path):
         normed = functional.rms_norm(q + k, [16], weight, 1e-6)
         torch.testing.assert_close(torch_npu.npu_add_rms_norm(q, k, weight)[0], normed)
         torch.testing.assert_close(torch_npu.npu_swiglu(q), functional.silu(q[..., :8]) * q[..., 8:])
+        rows, scale = torch.randn(2000, 16).half().npu(), torch.ones(16).half().npu().requires_grad_()
+        functional.layer_norm(rows, [16], scale).sum().backward()
+        torch.testing.assert_close(scale.grad, functional.layer_norm(rows.float(), [16]).sum(0).half())
+        assert torch.compile(mode="any")(len) is len and torch.get_autocast_dtype("npu")
         with torch_npu.profiler.profile(activities=[torch_npu.profiler.ProfilerActivity.NPU]) as profile:
             add[(2,)](x, y, out, 100, 64)
             profile.step()

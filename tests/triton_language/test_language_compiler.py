@@ -77,7 +77,7 @@ def run(lines, n=3):
         ("tle.gpu.warp_specialize([], [], [])", ValueError, "default partition"),
         ("tle.gpu.warp_specialize([(tl.abs, (v,))], [4], [])", ValueError, "one for each worker"),
         ("tle.gpu.warp_specialize([(tl.abs, v)], [], [])", ValueError, "tuple of its arguments"),
-        ("tle.cumsum(v[None, :], 1)", ValueError, "one axis"),
+        ("tle.cumsum(v[None, :], 1)", ValueError, "first axis"),
         ("tle.extract_tile(v, 0, (2, 2))", ValueError, "rank"),
         ("tle.extract_tile(v, 0, (3,))", ValueError, "not divisible"),
         ("tle.extract_tile(v, 2, (4,))", ValueError, "out of range"),

@@ -27,6 +27,10 @@ def shared_memory_bytes(target: Target) -> int:
     return capacities.get("UB") or capacities.get(SHARED) or max(capacities.values(), default=0)
 
 
+def has_warps(target: Target) -> bool:
+    return "sm.lanes" in target.figures
+
+
 def _figure(target: Target, key: str, nominal: int) -> int:
     return int(target.figures[key]) if key in target.figures else nominal
 

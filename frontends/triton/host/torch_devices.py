@@ -14,6 +14,11 @@ from tiletick.frontends.triton.host import torch_modules
 
 _ON_HOST = "_tiletick_on_host"
 _KINDS = ("cuda", "npu")
+# A device sums these in float32. The CPU's float16 products are up to 25 times slower, and its norms' gradients coarser.
+_IN_FLOAT32 = {
+    **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"), ("torch.float16",)),
+    **dict.fromkeys(("layer_norm", "group_norm"), ("torch.float16", "torch.bfloat16")),
+}
 _MISSING = object()
 
 
@@ -126,7 +131,12 @@ class _Devices:
             if name == "_parse_to":  # how a module's `to` learns where its parameters go
                 parsed = function(*args, **kwargs)
                 return (self.device(), *parsed[1:]) if kind in _KINDS else parsed
-        result = function(*args, **kwargs)
+        narrow = {tensor.dtype for tensor in inputs}
+        if len(narrow) == 1 and str(*narrow) in _IN_FLOAT32.get(name, ()) and "out" not in kwargs:
+            wide = [x.float() if isinstance(x, torch.Tensor) else x for x in (*args, *kwargs.values())]
+            result = function(*wide[: len(args)], **dict(zip(kwargs, wide[len(args) :]))).to(*narrow)
+        else:
+            result = function(*args, **kwargs)
         if kind is None and name != "cpu":
             on_host = all(map(self.on_host, inputs)) if inputs else self.default == "cpu"
             return self.mark(result) if on_host else result
@@ -174,6 +184,11 @@ def adapt(torch: Any, undo: ExitStack) -> None:
             self, "cpu" if on_device else device_type, dtype or (torch.half if on_device else None), *args, **kwargs
         )
 
+    def asking_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda device_type="cpu", *args: function("cpu" if device_type in _KINDS else device_type, *args)
+
+    for name in ("get_autocast_dtype", "set_autocast_dtype", "is_autocast_enabled"):
+        patch(torch, name, asking_the_host(getattr(torch, name)))
     patch(torch, "load", load_on_host)
     patch(torch.autocast, "__init__", autocast_on_host)
     patch(torch, "from_numpy", lambda array: devices.mark(from_numpy(array)))

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tiletick.frontends.triton.host.device import Driver, properties
+from tiletick.frontends.triton.host.device import Driver, device_type, properties
 from tiletick.frontends.triton.host.torch_operators import OPERATORS
 from tiletick.frontends.triton.session import current
 
@@ -19,7 +19,7 @@ _MEMORY_BYTES = 32 << 30
 
 _WITHOUT_EFFECT = (
     "empty_cache", "init", "reset_max_memory_allocated", "reset_peak_memory_stats", "set_device", "set_stream",
-    "synchronize",
+    "ipc_collect", "set_compile_mode", "set_option", "synchronize",
 )  # fmt: skip
 
 
@@ -107,7 +107,12 @@ def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
     return {
         **dict.fromkeys(_WITHOUT_EFFECT, giving(None)),
         **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), giving(True)),
-        **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated", "memory_reserved"), giving(0)),
+        **dict.fromkeys(
+            ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), giving(0)
+        ),
+        "current_device": giving(0),
+        "get_rng_state": lambda device=None: torch.default_generator.get_state(),
+        "set_rng_state": lambda state, device=None: torch.default_generator.set_state(state),
         **dict.fromkeys(("current_stream", "default_stream", "stream"), Stream),
         **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
         "device_count": giving(1),
@@ -118,6 +123,11 @@ def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
         "get_device_properties": _properties,
         "get_device_limit": device_limit,
     }
+
+
+def _eagerly(model: Any = None, **options: Any) -> Any:
+    """`torch.compile`, whose code would be for the host."""
+    return _eagerly if model is None else model
 
 
 def adapt(
@@ -148,15 +158,18 @@ def adapt(
     for name, replacement in classes.items():
         patch(torch.cuda, name, type(name, (replacement,), {}))
     settings = SimpleNamespace
-    amp = {name: partial(getattr(torch.amp, name), device_type="cpu") for name in ("custom_fwd", "custom_bwd")}
+    amp = {name: partial(getattr(torch.amp, name), device_type="npu") for name in ("custom_fwd", "custom_bwd")}
     options = {name: settings(allow_hf32=False) for name in ("matmul", "conv")}
     options |= {"config": settings(), "utils": settings(**functions), "amp": settings(**amp)}
-    npu = module("torch.npu", **functions, **classes, **options, set_compile_mode=functions["init"])
+    npu = module("torch.npu", **functions, **classes, **options)
     patch(torch, "npu", npu)
+    ours = getattr(torch, device_type(current().runner.target))
+    patch(torch, "get_device_module", for_scripts(lambda device=None: ours, torch.get_device_module))
     contrib = module("torch_npu.contrib", transfer_to_npu=module("torch_npu.contrib.transfer_to_npu"))
     profiler = module("torch_npu.profiler", __getattr__=_Inert().__getattr__)
     version = str(torch.__version__).partition("+")[0]
     module("torch_npu", npu=npu, contrib=contrib, profiler=profiler, __version__=version, **OPERATORS)
     module("torch_npu.npu", **{name: value for name, value in vars(npu).items() if not name.startswith("__")})
+    patch(torch, "compile", _eagerly)
     # Torch's compiler, which its optimisers import, would take our `triton` for the real one.
     patch(import_module("torch.utils._triton"), "has_triton_package", lambda: False)

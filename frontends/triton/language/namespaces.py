@@ -65,7 +65,6 @@ def _rest_of_core() -> Names:
         **_refused("tl", "constexpr_type function_type nv_tma_desc_type tensor_descriptor_type tuple_type"),
         # Libraries define such functions for other machines, and need not call them.
         **dict.fromkeys(("builtin", "extern"), lambda function: refusal(function.__name__, "it builds Triton's IR")),
-        **take(_libdevice_module(), "tanh rint"),
         "aggregate_replace": aggregates.aggregate_replace,
         "_aggregate": aggregates.aggregate,
         "_experimental_make_tensor_descriptor": windows.make_tensor_descriptor,

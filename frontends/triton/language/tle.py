@@ -21,8 +21,8 @@ def cumsum(input: Any, axis: Any = 0, reverse: bool = False, dtype: Any = None) 
         x = reductions.summand(reductions.without_bf16(to_tensor(input)), dtype)
         if not x.shape:
             return zeros_like(x), x
-        if len(x.shape) > 1:
-            raise ValueError("tle.cumsum supports only blocks of one axis")
+        if len(x.shape) > 1 and axis != 0:
+            raise ValueError("tle.cumsum runs only along the first axis")
         b = builder()
         inclusive = b.scan(x.handle, "sum", int(axis), bool(reverse))
         return tensor(inclusive - x.handle), tensor(b.reduce(x.handle, "sum", int(axis)))

@@ -1,8 +1,8 @@
 """From a tile program to Ascend's instruction streams. docs/ascend-lowering.md describes the passes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tiletick.hw.ascend.isa.chip import VECTOR
@@ -10,8 +10,6 @@ from tiletick.hw.ascend.lowering.mapping import block_count
 from tiletick.hw.ascend.lowering.options import Options, read_options
 from tiletick.hw.ascend.lowering.planning import Plan
 from tiletick.hw.ascend.lowering.selection import select, without_staging
-from tiletick.hw.ascend.lowering.split import Split, split
-from tiletick.hw.ascend.lowering.split.channels import Channel
 from tiletick.hw.ascend.lowering.storage import Place
 from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
 from tiletick.sim.figures import Figures
@@ -21,6 +19,9 @@ from tiletick.sim.program import Kernel, Stream
 from tiletick.sim.tiles.addresses import block_accesses
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
 
+if TYPE_CHECKING:
+    from tiletick.hw.ascend.lowering.split.channels import Channel
+
 Places = tuple[Place | None, ...]
 
 _RESERVED_CROSS_CORE_IDS = 2
@@ -28,7 +29,7 @@ _RESERVED_CROSS_CORE_IDS = 2
 
 class _Lowered(NamedTuple):
     kernel: Kernel
-    channels: Sequence[Channel]
+    channels: Sequence["Channel"]
     fits: bool
 
 
@@ -60,27 +61,31 @@ class Lowering:
         return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
 
     def _first_that_fits(self, program: TileProgram, options: Options, places: Places) -> _Lowered:
-        for lowered in self._attempts(block_accesses(without_staging(program)), options, places):
-            if lowered.fits:
-                break
-        return lowered
-
-    def _attempts(self, program: TileProgram, options: Options, places: Places) -> Iterator[_Lowered]:
         """Pipelining across cores takes UB, for the tiles that wait between stages."""
+        program = block_accesses(without_staging(program))
+        if not any(op.name in ("dot", "core_set", "core_wait") for op in program.body.walk()):
+            stream, plan = self._stream(program, VECTOR, 1, places, options)
+            return _Lowered(_kernel(program.name, program.sources, [(stream, plan)]), (), plan.fits)
+        from tiletick.hw.ascend.lowering.split import split
+
         flag_ids = int(self._figures["flags.cross_core_ids"]) - _RESERVED_CROSS_CORE_IDS
         depth = min(options.pipeline_depth, int(self._figures["flags.cross_core_limit"]))
         while True:
             parts = split(program, places, options._replace(pipeline_depth=depth), flag_ids)
-            done = [self._stream(parts, core, places, options) for core in parts.programs]
-            yield _Lowered(_kernel(program.name, program.sources, done), parts.channels, all(p.fits for _, p in done))
-            if not parts.pipelined:
-                return
+            done = [
+                self._stream(part, core, parts.vector_cores if core == VECTOR else 1, places, options)
+                for core, part in parts.programs.items()
+            ]
+            fits = all(plan.fits for _, plan in done)
+            if fits or not parts.pipelined:
+                return _Lowered(_kernel(program.name, program.sources, done), parts.channels, fits)
             depth //= 2
 
-    def _stream(self, parts: Split, core: str, places: Places, options: Options) -> tuple[Stream, Plan]:
+    def _stream(
+        self, program: TileProgram, core: str, copies: int, places: Places, options: Options
+    ) -> tuple[Stream, Plan]:
         def attempt(tight: bool) -> tuple[Stream, Plan]:
-            body = select(parts.programs[core], core, tight=tight)
-            return self._complete(Stream(core, body, parts.vector_cores if core == VECTOR else 1), places, options)
+            return self._complete(Stream(core, select(program, core, tight=tight), copies), places, options)
 
         stream, plan = attempt(False)
         if core != VECTOR or (plan.fits and not plan.notes):

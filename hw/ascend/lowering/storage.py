@@ -82,6 +82,10 @@ class Memories:
     def of(self, value: Value) -> list[Storage]:
         return list(self._of.get(value, ()))
 
+    def is_resolved(self, value: Value) -> bool:
+        """Whether it may have been made from an address, and so may point into any global buffer."""
+        return self.storages[0] in self._of.get(value, ())
+
     def maker(self, value: Value) -> Op | None:
         return self._makers.get(value)
 

@@ -6,7 +6,8 @@ cuts each core's program out of the whole.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.editing import normalised
@@ -23,20 +24,17 @@ from tiletick.sim.tiles.program import TileProgram
 from tiletick.sim.tiles.ssa import Nesting
 
 
-@dataclass
-class Split:
+class Split(NamedTuple):
     programs: dict[str, TileProgram]
     """By kind of core. Each takes the program's arguments, then a pointer to each channel's workspace."""
-    vector_cores: int = 1
-    channels: Sequence[Channel] = field(default_factory=list)
-    pipelined: bool = False
+    vector_cores: int
+    channels: Sequence[Channel]
+    pipelined: bool
 
 
 def split(program: TileProgram, places: Sequence[Place | None], options: Options, flag_ids: int) -> Split:
     """The program's accesses are in block form. It is left as it is."""
     ops = list(program.body.walk())
-    if not any(op.name in ("dot", "core_set", "core_wait") for op in ops):
-        return Split({VECTOR: program})
     if partitions := next((op for op in ops if op.name == "partitions"), None):
         raise InputError("Ascend has no warps to specialise; use scopes for the cube and vector cores", partitions.site)
     body = normalised(program.body, ops[-1].site)

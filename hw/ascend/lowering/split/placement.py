@@ -33,6 +33,7 @@ class Placement:
         ops = list(self._uses.nesting.block)
         self._accesses = [op for op in ops if op.name in _LOADS + _STORES]
         self._written = {memory for op in self._accesses if op.name in _STORES for memory in self._reached(op)}
+        self._written -= self._tables()
         self._by_hand = any(op.name in ("core_set", "core_wait") for op in ops)
         fits = on_cube(program)
         self._cube_accesses = {op for op in self._accesses if self._suits_cube(op) and fits(op)}
@@ -72,6 +73,12 @@ class Placement:
 
     def _reached(self, access: Op) -> list[Storage]:
         return self._memories.of(access.operands[0])
+
+    def _tables(self) -> set[Storage]:
+        """The arguments that only scalar loads name. A pointer made from an address is taken not to lead into one."""
+        named = [op for op in self._accesses if not self._memories.is_resolved(op.operands[0])]
+        looked_up = {memory for op in named if op.name == "load" for memory in self._reached(op)}
+        return looked_up - {memory for op in named if op.name != "load" for memory in self._reached(op)}
 
     def _stays(self, op: Op) -> bool:
         return op in self._cube_accesses or (op.name == "write" and op.operands[0].space in SPACES[CUBE])
