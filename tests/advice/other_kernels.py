@@ -528,4 +528,94 @@ CASES |= {
     "improved_13_loop": lambda: doubled(twice_in_steps, 8192),
 }
 
+
+@triton.jit
+def in_patches(x, out, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    rows, columns = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    at = rows[:, None] * n + columns[None, :]
+    tl.store(out + at, tl.load(x + at) + 1)  # here: slow_2_tall
+
+
+def patches(rows, columns):
+    x, out = floats(256, 256), floats(256, 256)
+    in_patches[256 // rows, 256 // columns](x, out, 256, rows, columns)
+    close(out, x + 1)
+
+
+@triton.jit
+def energy(x, out, planes, n, B: tl.constexpr, VECTOR: tl.constexpr):
+    total = tl.zeros([B], tl.float32) if VECTOR else 0.0
+    for plane in range(planes):
+        for start in range(0, n, B):
+            v = tl.load(x + plane * n + start + tl.arange(0, B))
+            total -= 0.5 * (v * v if VECTOR else tl.sum(v * v))  # here: slow_5_subtracted
+    tl.store(out, tl.sum(total) if VECTOR else total)
+
+
+def energies(vector):
+    x, out = floats(32, 512), floats(1)
+    energy[(1,)](x, out, 32, 512, 512, vector)
+    close(out, -0.5 * (x * x).sum())
+
+
+@triton.jit
+def count_up(x, out, TYPE: tl.constexpr):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 2048)).to(TYPE)))  # here: slow_6_sum
+
+
+def counts(kind):
+    x, out = random.integers(0, 99, 2048, np.int32), np.zeros(1, np.int32)
+    count_up[(1,)](x, out, kind)
+    assert out == x.sum()
+
+
+@triton.jit
+def piece(x, start, B: tl.constexpr):
+    return tl.load(x + start + tl.arange(0, B))  # here: slow_7_helper
+
+
+@triton.jit
+def centre(x, out, n, B: tl.constexpr):
+    total = tl.zeros([B], tl.float32)
+    for start in range(0, n, B):
+        total += piece(x, start, B)
+    for start in range(0, n, B):
+        tl.store(out + start + tl.arange(0, B), piece(x, start, B) - tl.sum(total) / n)
+
+
+@case
+def slow_7_helper():
+    x, out = floats(4096), floats(4096)
+    centre[(1,)](x, out, 4096, 1024)
+    close(out, x - x.mean())
+
+
+@triton.jit
+def scale_rows(x, w, out, ROWS: tl.constexpr, B: tl.constexpr, AGAIN: tl.constexpr):
+    weights = tl.load(w + tl.arange(0, B))
+    for row in tl.static_range(ROWS):
+        if AGAIN:
+            weights = tl.load(w + tl.arange(0, B))  # here: slow_10_unrolled
+        at = row * B + tl.arange(0, B)
+        tl.store(out + at, tl.load(x + at) * weights)  # here: slow_8_unrolled
+
+
+def scaled_rows(width, again):
+    x, w, out = floats(8, width), floats(width), floats(8, width)
+    scale_rows[(1,)](x, w, out, 8, width, again)
+    close(out, x * w)
+
+
+CASES |= {
+    "slow_2_tall": lambda: patches(256, 8),
+    "improved_2_tall": lambda: patches(8, 256),
+    "slow_5_subtracted": lambda: energies(False),
+    "improved_5_subtracted": lambda: energies(True),
+    "slow_6_sum": lambda: counts(tl.int64),
+    "improved_6_sum": lambda: counts(tl.int32),
+    "slow_8_unrolled": lambda: scaled_rows(64, False),
+    "slow_10_unrolled": lambda: scaled_rows(4096, True),
+    "improved_10_unrolled": lambda: scaled_rows(4096, False),
+}
+
 CASES[sys.argv[1]]()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tiletick
+from tiletick import kit
 from tiletick.cli import main
 from tiletick.traces.file import load_recording
 from tiletick.traces.viewer.advice import advice_sections
@@ -86,7 +87,7 @@ def centre(x, out, GROUP: tl.constexpr):
 x = np.random.default_rng(0).random(128 * 32, np.float32)
 centre[(128,)](x, np.zeros_like(x), 32)
 """
-    assert [advice.point for advice in advised(tmp_path, text).advice] == [3]
+    assert [advice.point for advice in advised(tmp_path, text).advice if advice.point] == [3]
 
 
 def test_a_loop_whose_iterations_store_to_one_place_is_not_split(tmp_path):
@@ -116,6 +117,37 @@ def test_errors_come_first(tmp_path, capsys):
 def test_hivm():
     [advice] = tiletick.advise(EXAMPLES / "hivm" / "axpy.mlir", launch=EXAMPLES / "hivm" / "axpy.json").advice
     assert (advice.point, advice.bound) == (3, True)
+
+
+def test_programs_of_one_short_row_are_told_to_take_several(tmp_path):
+    text = """
+@triton.jit
+def centre(x, out, N: tl.constexpr):
+    at = tl.program_id(0) * N + tl.arange(0, N)
+    row = tl.load(x + at)
+    tl.store(out + at, row - tl.max(row))
+x = np.random.default_rng(0).random(384 * 64, np.float32)
+centre[(384,)](x, np.zeros_like(x), 64)
+"""
+    rows, loop = advised(tmp_path, text).advice
+    assert (rows.topic, loop.point) == ("several rows in a tile", 3)
+
+
+def test_only_triton_is_told_to_autotune():
+    b = kit.TileBuilder("copy")
+    x, y = b.pointer("x", kit.F32), b.pointer("y", kit.F32)
+    at = b.program_id() * 64 + b.arange(64)
+    b.store(y, at, b.load(x, at))
+    program, arrays = b.finish(), {name: np.arange(6144, dtype=np.float32) for name in "xy"}
+    frontend = SimpleNamespace(
+        name="built",
+        accepts=lambda _: True,
+        load=lambda given: [kit.workload(program, given, grid=96, arguments=arrays)],
+    )
+    plugin = SimpleNamespace(tiletick_frontends=kit.hookimpl(lambda: [frontend]))
+    advice = tiletick.advise(text="", plugins=[plugin]).advice
+    assert 13 in [each.point for each in advice]
+    assert not any("triton" in each.change for each in advice)
 
 
 def test_a_plugins_advice():

@@ -59,8 +59,8 @@ def test_other_expressions_are_refused(text, here):
     ("words", "cause"),
     [
         (ADD, "nothing is varied"),
-        ((*ADD, "--vary", "BLOK=1"), "Did you mean `BLOCK`"),
-        ((*ADD, "--vary", "multibufer=true"), "Did you mean `multibuffer`"),
+        ((*ADD, "--vary", "BLOK=1"), "did you mean `BLOCK`"),
+        ((*ADD, "--vary", "multibufer=true"), "did you mean `multibuffer`"),
         ((*ADD, "--vary", "x=1"), "no `x` to vary"),
         ((*ADD, "--vary", "BLOCK"), "is not like"),
         ((*ADD, "--vary", "BLOCK=0..8:x2"), "does not rise"),

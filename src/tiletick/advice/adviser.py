@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tiletick.advice.rewriting.sites import as_written, distinguished
 from tiletick.advice.study import Study, snapshot
 from tiletick.job import Simulation
 from tiletick.plugins import Plugins
@@ -63,14 +64,21 @@ class Adviser:
             elif number >= MAX_KERNELS:
                 self._left_out[timeline.name] = f"only the {MAX_KERNELS} longest kernels are studied"
             elif len(timeline):
-                settings = replace(simulation.settings, values=False)
-                _, machine = self._plugins.machines[simulation.target.figures.machine]
-                study = Study(kept.launch, timeline, simulation.target, settings, machine.build, kept.varying)
+                study = self._study(kept, simulation)
                 timeline.advice = self._ask(study)
                 self._left_out |= {timeline.name: "; ".join(study.gaps)} if study.gaps else {}
         return [f"no advice, or not all, on {name}: {reason}" for name, reason in self._left_out.items()]
 
+    def _study(self, kept: _Kept, simulation: Simulation) -> Study:
+        target, settings = simulation.target, replace(simulation.settings, values=False)
+        launch, timeline = kept.launch, kept.timeline
+        if isinstance(launch, TileLaunch) and (launch := distinguished(launch)) is not kept.launch:
+            timeline = target.simulate(target.lower(snapshot(launch)), settings)
+        _, machine = self._plugins.machines[target.figures.machine]
+        return Study(launch, timeline, target, settings, machine.build, kept.varying)
+
     def _ask(self, study: Study) -> list[Advice]:
         found, failed = self._plugins.advice(study)
         study.gaps += [f"the plugin {name} failed" for name in failed]
+        found = [advice._replace(sites=list(map(as_written, advice.sites))) for advice in found]
         return sorted((advice for advice in found if advice.speedup >= LEAST_GAIN), key=lambda advice: -advice.speedup)

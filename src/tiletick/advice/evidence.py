@@ -213,7 +213,7 @@ class Evidence:
         hbm = next((link for link in self.timeline.links if link.name == "HBM"), None)
         fetching = min(sum(self._distinct_bytes_read()), hbm.carried) / hbm.rate if hbm else 0
         rows = self.timeline.rows
-        landings = [(rows.done - rows.end)[traffic.row].min() for traffic in self.traffic if traffic.reads]
+        landings = [(rows.done - rows.end)[traffic.row].min() for traffic in self.traffic]
         return float(self.timeline.block_cycles + fetching + min(landings, default=0))
 
     def _distinct_bytes_read(self) -> Iterator[int]:

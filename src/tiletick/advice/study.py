@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tiletick.advice.evidence import Evidence
 from tiletick.advice.reference import Reference
+from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.structure import Structure
 from tiletick.sim.advice import LEAST_GAIN
 from tiletick.sim.figures import Figures
@@ -127,11 +128,27 @@ class Study:
         again = self.time(self.launch) if self.timeline.exact else None
         return (self.timeline if again is None else again).time_us
 
-    def bound(
-        self, sites: Iterable[Site], price: Callable[[Instruction], Cost] = free, launch: TileLaunch | None = None
-    ) -> float:
-        """The speedup of the launch, or of another, if the instructions of these ops cost what `price` says."""
-        timeline = self.time(launch or self.launch, repriced=dict.fromkeys(sites, price))
+    def bound(self, sites: Iterable[Site], price: Callable[[Instruction], Cost] = free) -> float:
+        """The speedup if the instructions of these ops cost what `price` says, by default nothing."""
+        return self._capped(self.time(self.launch, repriced=dict.fromkeys(sites, price)))
+
+    def bound_if_gone(self, loads: Collection[Site], loops: Collection[Site] = ()) -> float:
+        """The speedup without these ops: made free, or left out with their buffers and flags, whichever gains more."""
+        freed = self.bound([*loads, *self.evidence.sites_of(self.evidence.rows_within(loops))])
+        if not self.is_tiled:
+            return freed
+        draft = Draft(self.tiled)
+        with draft.before(draft.body.entry.ops[0]) as b:
+            gone = [op for op in draft.named("load") if op.site in loads]
+            stand_ins = {op: b.full(op.results[0].shape, 1, op.results[0].dtype) for op in gone}
+        for load, stand_in in stand_ins.items():
+            draft.supersede(load, stand_in)
+        for loop in draft.named("for"):
+            if loop.site in loops:
+                draft.supersede(loop, *map(draft.expr, loop.operands[3:]))
+        return max(freed, self._capped(self.time(draft.finish())))
+
+    def _capped(self, timeline: Timeline | None) -> float:
         return 1 if timeline is None else min(self.speedup(timeline), self.speedup_at(0))
 
     def bound_without(self, loops: Collection[Site]) -> float:

@@ -1,6 +1,5 @@
 """The points of a sweep, and the run that each stands for."""
 
-import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -13,6 +12,7 @@ from tiletick.job import Job, Options
 from tiletick.plugins import DEFAULT_TARGET
 from tiletick.sim.figures import Figures
 from tiletick.sim.source import InputError
+from tiletick.sim.spelling import nearest
 from tiletick.sweep.axes import MAX_POINTS, Axis, factor_of, spelled
 from tiletick.sweep.expressions import Expression
 from tiletick.sweep.knobs import knobs_of
@@ -25,6 +25,7 @@ Choices = Mapping[str, Any]
 # Targets ignore the options that they do not know, so any other must be spelled option.NAME, or a slip would pass.
 _LAUNCH_OPTIONS = ("multibuffer", "num_stages", "num_warps", "unit_flag", "autosync", "inter_no_alias")
 _INPUT_OPTIONS = ("compiler", "entry", "dump", "weights", "prompt", "generate")
+_NO_SIZES = "it needs a Triton kernel and --launch. In a script, `tiletick advise` scales the block sizes"
 _BLOCK_SIZE = re.compile("block|tile", re.IGNORECASE)
 
 
@@ -196,14 +197,11 @@ class Space:
             if fits:
                 return kind
         own = [*knobs.constants, *knobs.arguments, *(["grid"] * knobs.takes_grid), "target"]
-        near = difflib.get_close_matches(name, [*own, *_LAUNCH_OPTIONS * knobs.takes_options, *self._figure_keys], 1)
-        hint = f"Did you mean `{near[0]}`? " if near else ""
-        hint += (
-            f"It has {', '.join(own)}, {'option.NAME, ' * knobs.takes_options}and what `tiletick targets NAME` lists"
-        )
+        near = nearest(name, [*own, *_LAUNCH_OPTIONS * knobs.takes_options, *self._figure_keys])
+        hint = f"It has {', '.join(own)}, {'option.NAME, ' * knobs.takes_options}and what `tiletick targets NAME` lists"
         if self.path.endswith(".py") and not knobs.takes_grid:
             hint += f". Run one kernel with --launch, or give the script the value: -- --size {{{name}}}"
-        raise InputError(f"{self.path} has no `{name}` to vary. {hint}")
+        raise InputError(f"{self.path} has no `{name}` to vary{near}. {hint}")
 
     def _block_sizes(self) -> list[str]:
         if self.plan.scaled is None:
@@ -212,7 +210,7 @@ class Space:
         taken = {*self.plan.derived, *(axis.name for axis in self.plan.axes)}
         names = list(self.plan.scaled) or [name for name in sizes if _BLOCK_SIZE.search(name) and name not in taken]
         if not names or not set(names) <= set(sizes):
-            have = f"choose from {', '.join(sizes)}" if sizes else "it needs a Triton kernel and --launch"
+            have = f"choose from {', '.join(sizes)}" if sizes else _NO_SIZES
             raise InputError(f"--scale-block doubles a constexpr that the launch file gives a size: {have}")
         return names
 

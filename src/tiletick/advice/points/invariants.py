@@ -41,6 +41,6 @@ def invariant_loads(study: Study) -> Iterator[Advice]:
             f"{max(repeats[each] for each in traffic):,} times.",
             "Keep them in UB, or nest the loops so that the one in which they do not change is innermost. "
             "The bound is that of these loads taking no time.",
-            study.bound(each.site for each in traffic),
+            study.bound_if_gone([each.site for each in traffic]),
             bound=True,
         )

@@ -1,6 +1,7 @@
 """Point 3: a grid far from the number of cores, and loops whose transfers do not overlap their compute."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -60,7 +61,9 @@ def _rows_in_a_tile(study: Study) -> tuple[int, Trial] | None:
     evidence = study.evidence
     longest = max((int(traffic.size.max()) for traffic in evidence.traffic), default=0)
     rows = min(evidence.blocks // evidence.seats, MERGED_BYTES // longest) if longest > ELEMENT_BYTES else 0
-    if rows < 2 or any(knob.axis is not None and knob.value > 1 for knob in Search.of(study).knobs):
+    if rows < 2 or study.structure.named("dot"):
+        return None
+    if any(knob.axis is not None and knob.value > 1 for knob in Search.of(study).knobs):
         return None
     merged = looped(study.tiled, evidence.seats, adjacent=True)
     for count in (count for count in (rows, rows // 4) if count > 1):
@@ -82,8 +85,10 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
     loops = [op for op in structure.named("for") if not structure.loops_around(op) and trips[op.site] > 1]
     loop = max(loops, key=lambda op: study.evidence.rows_within({op.site}).sum(), default=None)
     changes = {}
-    for axis in {op.attributes["axis"] for op in structure.named("num_programs")}:
-        wider = [size * (ways if number == axis else 1) for number, size in enumerate(grid)]
+    axes = {op.attributes["axis"] for op in structure.named("num_programs")}
+    # A kernel that divides its work with no remainder in mind may still take a power of two.
+    for axis, factor in product(axes, {ways, 1 << ways.bit_length() - 1}):
+        wider = [size * (factor if number == axis else 1) for number, size in enumerate(grid)]
         changes[study.changed(grid=tuple(wider))] = f"Launch {prod(wider)} programs."
     split = dealt_out(study.tiled, loop, min(ways, trips[loop.site])) if loop and grid[2] == 1 else None
     # Stores at loaded addresses could meet on other data.
@@ -98,9 +103,12 @@ def too_few_programs(study: Study) -> Iterator[Advice]:
         trial, settings = smaller
         yield Advice(3, sites, evidence, f"Set {settings}, on a grid of {prod(trial.launch.grid)}.", trial.speedup)
     elif loop and loop.results and (trial := study.attempt(split)) and trial.speedup >= _WORTH_MORE_WORK:
+        step = "start each where its share begins"
+        if any(structure.users[result] for result in loop.results):
+            step = "combine their partial results by atomics or a second kernel"
         change = (
-            f"Share the loop on line {loop.site.line} among {prod(trial.launch.grid)} programs, and combine their "
-            "partial results by atomics or a second kernel. The bound leaves that step out."
+            f"Share the loop on line {loop.site.line} among {prod(trial.launch.grid)} programs, and {step}. "
+            "The bound leaves that step out."
         )
         yield Advice(3, sites, evidence, change, trial.speedup, bound=True)
 

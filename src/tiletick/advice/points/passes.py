@@ -13,7 +13,6 @@ from tiletick.advice.rewriting.flattening import flattened, share_loads
 from tiletick.advice.study import Study
 from tiletick.advice.wording import lines, listed, named
 from tiletick.sim.advice import Advice
-from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch
 
 
@@ -69,19 +68,9 @@ def repeated_passes(study: Study) -> Iterator[Advice]:
         changes.append("Load the bytes once, and keep them in UB.")
         gone.append("the later loads")
     if changes:
-        speedup = _without(study, merged, [each.site for group in groups for each in group[1:] if fits])
+        speedup = study.bound_if_gone([each.site for group in groups for each in group[1:] if fits], merged)
         change = f"{' '.join(changes)} The bound is that of {listed(gone)} taking no time."
         yield Advice(7, sites, evidence, change, speedup, bound=True)
-
-
-def _without(study: Study, loops: set[Site], loads: Sequence[Site]) -> float:
-    if not study.is_tiled:
-        return study.bound([*loads, *study.evidence.sites_of(study.evidence.rows_within(loops))])
-    draft = Draft(study.tiled)
-    for loop in draft.named("for"):
-        if loop.site in loops:
-            draft.supersede(loop, *map(draft.expr, loop.operands[3:]))
-    return study.bound(loads, launch=draft.finish())
 
 
 def _row_bytes(traffic: Traffic, outer: int) -> int:

@@ -40,6 +40,7 @@ class Knob:
 
 
 Setting = Mapping[Knob, int]
+Step = tuple[Trial, Setting]
 
 
 def _spelt(setting: Setting) -> str:
@@ -140,25 +141,27 @@ class Search:
             self._trials[key] = self._study.attempt(self.launch(dict(key)))
         return self._trials[key]
 
-    def walk(self, knob: Knob, factor: float, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
-        """Scales one size for as long as that fits and does not get slower."""
-        steps: list[tuple[Trial, Setting]] = []
-        value = knob.value
-        while 1 <= (value := int(value * factor)) <= _LARGEST:
-            setting = {**start, knob: value}
-            trial = self.trial(setting)
-            if trial is None or trial.speedup <= reached:
-                break
-            steps.append((trial, setting))
+    def climb(self, factors: Mapping[Knob, float]) -> Iterator[Step]:
+        """Scales whichever size gains most by it, one step at a time, for as long as one fits and gains."""
+        setting, reached = {knob: knob.value for knob in factors}, 1.0
+        while True:
+            values = {knob: int(setting[knob] * factor) for knob, factor in factors.items()}
+            settings = [setting | {knob: value} for knob, value in values.items() if 1 <= value <= _LARGEST]
+            steps = [(trial, each) for each in settings if (trial := self.trial(each)) and trial.speedup > reached]
+            if not steps:
+                return
+            trial, setting = max(steps, key=lambda step: step[0].speedup)
+            yield trial, setting
             if trial.speedup < reached * _LEVEL:
-                break
+                return
             reached = trial.speedup
-        return steps
 
-    def scale(self, knob: Knob, start: Setting, reached: float = 1) -> list[tuple[Trial, Setting]]:
-        return self.walk(knob, 2, start, reached) or self.walk(knob, 0.5, start, reached)
+    def direction(self, knob: Knob) -> float | None:
+        """2 or 0.5, if scaling this size alone gains enough."""
+        factor = 2 if next(self.climb({knob: 2}), None) else 0.5
+        return factor if any(trial.speedup >= LEAST_GAIN for trial, _ in self.climb({knob: factor})) else None
 
-    def pick(self, steps: Sequence[tuple[Trial, Setting]]) -> tuple[Trial, Setting] | None:
+    def pick(self, steps: Sequence[Step]) -> Step | None:
         best = self._study.best(*(trial for trial, _ in steps))
         return next((step for step in steps if step[0] is best), None)
 
@@ -182,7 +185,7 @@ class Search:
         return (best[0], _spelt(best[1]) + _grid(self._study, best[0])) if best else None
 
     def best_with_more_programs(self) -> tuple[Trial, str] | None:
-        steps = [step for knob in self.knobs if knob.axis is not None for step in self.walk(knob, 0.5, {})]
+        steps = [step for knob in self.knobs if knob.axis is not None for step in self.climb({knob: 0.5})]
         best = self.pick(steps)
         return (best[0], _spelt(best[1])) if best else None
 
@@ -206,26 +209,22 @@ def tile_sizes(study: Study) -> Iterator[Advice]:
         return
     search, recipe = Search.of(study), study.tiled.recipe
     knobs = [knob for knob in search.knobs if knob.reshaped]
-    alone = {knob: steps for knob in knobs if (steps := search.scale(knob, {})) and steps[-1][0].speedup >= LEAST_GAIN}
-    growing = [knob for knob, steps in alone.items() if steps[0][1][knob] > knob.value]
+    factors = {knob: factor for knob in knobs if (factor := search.direction(knob))}
+    growing = [knob for knob, factor in factors.items() if factor > 1]
     longest = max(int(traffic.size.max()) for traffic in study.evidence.traffic)
     is_small = len(growing) == 1 and growing[0].value < _SMALL_SIZE and longest < _SMALL_BYTES
-    if is_small and (best := search.pick(alone[growing[0]])):
+    if is_small and (best := search.pick(steps := list(search.climb({growing[0]: 2})))):
         [knob], (trial, setting) = growing, best
-        tried = ", ".join(f"{each[knob]} takes {step.timeline.time_us:.1f} us" for step, each in alone[knob])
+        tried = ", ".join(f"{each[knob]} takes {step.timeline.time_us:.1f} us" for step, each in steps)
         evidence = (
             f"With {knob} at {knob.value}, no transfer is longer than {longest:,} bytes, so the fixed costs of "
             f"programs, transfers and instructions weigh most. Against {study.timeline.time_us:.1f} us, {tried}."
         )
         yield Advice(13, _sites(study, [knob]), evidence, f"Set {_spelt(setting)}{_grid(study, trial)}.", trial.speedup)
     # Only Triton has an autotuner, so for other input this would repeat point 13.
-    if not alone or (recipe.tuned if recipe else is_small and len(alone) == 1):
+    if recipe.tuned if recipe else is_small and len(factors) == 1:
         return
-    first, *others = sorted(alone, key=lambda knob: -alone[knob][-1][0].speedup)
-    steps = list(alone[first])
-    for knob in others:
-        steps += search.scale(knob, steps[-1][1], steps[-1][0].speedup)
-    if best := search.pick(steps):
+    if best := search.pick(list(search.climb(factors))):
         trial, setting = best
         fixed = listed(f"{knob} at {knob.value}" if knob.name else knob for knob in knobs)
         evidence = f"The kernel fixes {fixed} by hand, and other sizes suit this shape better."
