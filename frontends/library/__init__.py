@@ -5,6 +5,7 @@ output of an elementwise or row op may be one of its inputs. An op on an empty t
 run raises `InputError`.
 """
 
+from tiletick.frontends.library.attention import flash_attention, solve_triangular, ssm_conv
 from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.elementwise import BINARY, UNARY, adamw, binary, glu, quantise, unary, where
 from tiletick.frontends.library.movement import (
@@ -20,14 +21,7 @@ from tiletick.frontends.library.movement import (
     set_window,
     triangle,
 )
-from tiletick.frontends.library.products import (
-    flash_attention,
-    matmul,
-    matmul_by_expert,
-    outer_product,
-    solve_triangular,
-    ssm_conv,
-)
+from tiletick.frontends.library.products import matmul, matmul_by_expert, outer_product
 from tiletick.frontends.library.quantised import staged_matmul
 from tiletick.frontends.library.rotary import Rotation, rope, rope_tables
 from tiletick.frontends.library.rows import (

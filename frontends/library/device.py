@@ -25,7 +25,7 @@ from tiletick.sim.timeline import Timeline
 # No iteration of a kernel's loops touches what another writes, even when the op works in place.
 _OPTIONS = {"inter_no_alias": True, "unit_flag": True}
 _NOWHERE = Site("")
-_OPS_IN_A_SAMPLE = 3
+_OPS_IN_A_SAMPLE = 4
 """A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
 _MOST_ATTEMPTS = 12
 

@@ -102,13 +102,14 @@ def _glu(name: str, call: Call) -> None:
 
 
 def _normalised(call: Call, position: int, gamma: int) -> Tensor:
-    """The input, with the axes that the weights cover as one."""
-    x, length = call.tensor(position), prod(call.argument(gamma).shape)
+    """The input, with the axes that the weights cover as one. Without weights, that is the last."""
+    x = call.tensor(position)
+    length = prod(call.argument(gamma).shape) if call.has(gamma) else x.shape[-1]
     return x.reshape([x.size // max(length, 1), length])
 
 
-def _weights(call: Call, position: int) -> Tensor:
-    return call.tensor(position, [prod(call.argument(position).shape)], weights=True)
+def _weights(call: Call, position: int) -> Tensor | None:
+    return call.tensor(position, [prod(call.argument(position).shape)], weights=True) if call.has(position) else None
 
 
 def _rms_norm(call: Call) -> None:
@@ -118,17 +119,15 @@ def _rms_norm(call: Call) -> None:
 
 def _add_rms_norm(call: Call) -> None:
     x, residual = _normalised(call, 0, 2), _normalised(call, 1, 2)
-    library.rms_norm(
-        call.device, _like(call, x), x, _EPS, _weights(call, 2), residual=residual, total=_like(call, x, 2)
-    )
+    out, total = _like(call, x), _like(call, x, 2)
+    library.rms_norm(call.device, out, x, _EPS, _weights(call, 2), residual=residual, total=total)
 
 
 def _layer_norm(call: Call) -> None:
     # LayerNormV4 lists the normalised shape, as integers, before the weights.
-    gamma = 1 + (call.argument(1).dtype.kind != "float")
+    gamma = 1 + (call.has(1) and call.argument(1).dtype.kind != "float")
     x = _normalised(call, 0, gamma)
-    beta = _weights(call, gamma + 1) if call.has(gamma + 1) else None
-    library.layer_norm(call.device, _like(call, x), x, _EPS, _weights(call, gamma), beta)
+    library.layer_norm(call.device, _like(call, x), x, _EPS, _weights(call, gamma), _weights(call, gamma + 1))
 
 
 def _softmax(call: Call, *, log: bool = False) -> None:

@@ -2,7 +2,9 @@ import random
 
 import pytest
 
+from tiletick.hw.ascend.costs.hbm import Hbm
 from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
+from tiletick.plugins import Plugins
 from tiletick.sim.layout import Pattern
 
 MIB = 1 << 20
@@ -55,6 +57,19 @@ def test_only_what_overflows_is_written_back():
 
 def test_a_warm_cache_holds_no_more_than_its_capacity():
     assert fetched_by_stream(L2Cache(4 * MIB, warm=True), 10 * MIB) == 6 * MIB
+
+
+def test_a_full_cache_holds_its_share_of_a_buffer_and_writes_back_the_rest():
+    cache = L2Cache(4 * MIB)
+    cache.fill_up({"part": 0.25, "whole": 1})
+    assert [fetched_by_stream(cache, MIB, name) for name in ("part", "whole", "other")] == [0.75 * MIB, 0, MIB]
+    assert [cache.write(name, MIB, TILE)[1] / TILE.run for name in ("part", "whole", "other")] == [0.75, 0, 1]
+
+
+@pytest.mark.parametrize(("read", "written", "cost"), [(2, 0, 2), (0, 2, 2), (1, 1, 2.25), (3, 1, 4.375)])
+def test_hbm_loses_time_only_between_reads_and_writes(read, written, cost):
+    figures = {"hbm.turnaround": 0.5, "hbm.bandwidth": 1000, "clock_mhz": 1000}
+    assert Hbm(Plugins().target("Ascend910B1", figures).figures).book(0, read * 8000, written * 8000)[0] == cost * 8
 
 
 def test_a_wild_address_is_a_miss_and_takes_no_memory():

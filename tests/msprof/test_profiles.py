@@ -107,6 +107,20 @@ def test_transposed_weights_are_told_from_the_shapes():
     assert "no side in common" in no_product["reason"]
 
 
+def test_a_few_rows_for_each_group_take_as_long_as_reading_the_weights():
+    [entry] = predicted(("GroupedMatmul", "16,1024;4,1024,2048;4", "DT_BF16;DT_BF16;INT64", ""))
+    reading = 4 * 1024 * 2048 * 2 / 1500e3
+    assert reading < entry["time_us"] < reading + 9
+    assert entry["assumptions"] == ["the rows are spread evenly over 4 groups"]
+
+
+def test_a_norm_needs_no_weights():
+    bare, weighted = predicted(
+        ("LayerNormV3", "8,1024", "FLOAT", ""), ("LayerNormV3", "8,1024;1024", "FLOAT;FLOAT", "")
+    )
+    assert 0.8 * weighted["time_us"] < bare["time_us"] < weighted["time_us"]
+
+
 @pytest.mark.parametrize(
     ("op", "reason"),
     [
