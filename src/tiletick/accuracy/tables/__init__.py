@@ -36,6 +36,7 @@ KINDS = (
     Kind("noc-traces/index.csv", "tenstorrent_noc.trace"),
     Kind("data_movement_*.csv", "tenstorrent_noc.sweep", sample=400),
     Kind("multicast_schemes*.csv", "tenstorrent_noc.multicast_scheme"),
+    Kind("dram_bandwidth_*.csv", "tenstorrent_noc.dram_bandwidth"),
     Kind("gemm_tuned*.csv", "tenstorrent_gemm.gemm"),
     Kind("llama-cpp-cann*.csv", "llama_cpp.speed"),
 )
@@ -45,7 +46,6 @@ NOT_MEASUREMENTS = {
     "chips.csv": "specifications",
     "model_parameters.csv": "other models' constants",
     "instr_camodel.csv": "from the vendor's simulator",
-    "dram_bandwidth_*.csv": "its rows give no positions of cores, or sizes of transfers",
     "ascend_optimisation_reports.csv": "its rows state no chip or shape",
 }
 
