@@ -4,18 +4,18 @@ from typing import Any, NamedTuple
 
 from tiletick.sim.findings import Finding
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.checks.buffering import find_buffer_groups
-from tiletick.traces.checks.dataflow import Dataflow
 from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse
 from tiletick.traces.checks.memory import find_memory_faults
-from tiletick.traces.checks.overlap import note_lost_overlap
-from tiletick.traces.checks.pingpong import find_slot_faults
-from tiletick.traces.checks.pipelining import measure_overlaps
+from tiletick.traces.checks.multibuffer.circular import CircularBuffers
+from tiletick.traces.checks.multibuffer.groups import find_buffer_groups
+from tiletick.traces.checks.multibuffer.overlap import note_lost_overlap
+from tiletick.traces.checks.multibuffer.pipes import measure_overlaps
+from tiletick.traces.checks.multibuffer.rings import Rings
+from tiletick.traces.checks.multibuffer.slots import find_slot_faults
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
-from tiletick.traces.checks.rings import Rings
 
 
 class Verdict(NamedTuple):
@@ -31,18 +31,18 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)
     deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
-    rings, dataflow = Rings(evidence), Dataflow(evidence)
+    rings, circular = Rings(evidence), CircularBuffers(evidence)
     races = list(find_races(evidence, buffer_groups, [fault for fault in memory_faults if fault.kind == "overlap"]))
     for race in races:
         rings.explain(race)
     for finding in (*races, *deadlocks):
-        dataflow.explain(finding)
-    buffer_groups = dataflow.others(buffer_groups)
+        circular.explain(finding)
+    buffer_groups = circular.others(buffer_groups)
     findings = [
         *deadlocks,
         *find_flag_misuse(evidence, explained={finding.details.get("stray") for finding in deadlocks}),
         *rings.lapped_phases(),
-        *dataflow.overtaken_signals(),
+        *circular.overtaken_signals(),
         *races,
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
@@ -50,6 +50,6 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     ]
     if not notes or any(finding.severity == "error" for finding in findings):
         return Verdict(findings, [])
-    overlaps = [*measure_overlaps(evidence, buffer_groups), *rings.overlaps(), *dataflow.overlaps()]
+    overlaps = [*measure_overlaps(evidence, buffer_groups), *rings.overlaps(), *circular.overlaps()]
     findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
     return Verdict(findings, [overlap.to_json(evidence) for overlap in overlaps])

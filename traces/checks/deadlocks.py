@@ -8,9 +8,10 @@ import numpy as np
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Flag, Kind
 from tiletick.sim.timeline import State
-from tiletick.traces.checks.evidence import Evidence, lines, listed
+from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.remedies import spelled
 from tiletick.traces.naming import core_noun
+from tiletick.traces.text import lines, listed
 
 
 def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:

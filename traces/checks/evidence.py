@@ -1,6 +1,6 @@
 """What the checks share: facts derived from a timeline once, and words for its rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from tiletick.sim.timeline import AllocationInfo, State, Timeline
 from tiletick.traces.checks.dependences import Dependences, find_dependences
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
 from tiletick.traces.intervals import Spans
-from tiletick.traces.text import counted
+from tiletick.traces.text import counted, lines
 
 
 class Evidence:
@@ -107,15 +107,3 @@ def _equal_range(column: Array, low: int, high: int) -> slice:
     # Bounds of the column's own type, or numpy would convert the whole column to compare.
     start, stop = np.searchsorted(column, np.array([low, high], column.dtype)).tolist()
     return slice(start, stop)
-
-
-def listed(items: Iterable[object], most: int = 6) -> str:
-    words = [str(item) for item in items]
-    if len(words) > most:
-        return f"{', '.join(words[:most])} and {len(words) - most} more"
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def lines(numbers: Iterable[int]) -> str:
-    found = sorted(set(numbers))
-    return f"line {found[0]}" if len(found) == 1 else f"lines {listed(found, 12)}"

@@ -9,7 +9,8 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import FlagRule
 from tiletick.sim.instruction import Kind
-from tiletick.traces.checks.evidence import Evidence, listed
+from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.text import listed
 
 
 def find_flag_misuse(evidence: Evidence, explained: Container[str | None]) -> Iterator[Finding]:

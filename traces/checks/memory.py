@@ -8,9 +8,9 @@ from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Mode
-from tiletick.traces.checks.buffering import BufferGroup
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.intervals import Spans
 
 _UNBOUNDED = 1 << 62

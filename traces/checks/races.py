@@ -8,9 +8,10 @@ from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Mode
-from tiletick.traces.checks.buffering import BufferGroup, explain_race
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.multibuffer.groups import BufferGroup
+from tiletick.traces.checks.multibuffer.refills import explain_race
 from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
 from tiletick.traces.naming import core_noun
 from tiletick.traces.text import counted

@@ -11,8 +11,8 @@ from tiletick.sim.source import Site
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.usage import find_seats
-from tiletick.traces.checks.buffering import find_buffer_groups
 from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.multibuffer.groups import find_buffer_groups
 from tiletick.traces.naming import extent, short_name
 from tiletick.traces.viewer.packing import Tables
 

@@ -1,6 +1,7 @@
 """Vector ops whose every result element comes from the same element of each source."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -65,14 +66,7 @@ _FUNCTIONS: dict[str, Function] = {
     "vshr": np.right_shift,  # the library ignores `round`
     "vsel": np.where,
 }
-_COMPARISONS: dict[str, Function] = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
+_COMPARISONS: dict[str, Function] = {mode: getattr(operator, mode) for mode in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 def _selected(origins: Sequence[Array], values: Sequence[Any]) -> Any:

@@ -10,8 +10,7 @@ from tiletick.cli.report import print_error, print_result
 from tiletick.repair import Repair, fix
 from tiletick.sim.output import whole_file
 from tiletick.sim.source import InputError, Site
-from tiletick.traces.checks.evidence import lines
-from tiletick.traces.text import counted, printable
+from tiletick.traces.text import counted, lines, printable
 
 EXAMPLES = """examples:
   tiletick fix kernel.mlir -o fixed.mlir

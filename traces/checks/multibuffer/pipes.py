@@ -6,9 +6,9 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind, Mode
-from tiletick.traces.checks.buffering import BufferGroup, source_of
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
+from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
+from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
 from tiletick.traces.intervals import Spans
 
 _SATURATED = 0.7

@@ -12,16 +12,16 @@ from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Kind, Mode
-from tiletick.traces.checks.buffering import BufferGroup
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share
+from tiletick.traces.checks.multibuffer.groups import BufferGroup
+from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share
 from tiletick.traces.intervals import Spans
 
 _WORTH_BLAMING = 0.1
 """The share of a buffer's life that a side must spend waiting before it is blamed."""
 
 
-class Dataflow:
+class CircularBuffers:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._timeline, self._rows = evidence, evidence.timeline, evidence.rows
         self._sides = [rule.family for rule in evidence.timeline.hardware.flag_rules if rule.circular]

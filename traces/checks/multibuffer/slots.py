@@ -9,9 +9,9 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Mode
 from tiletick.sim.timeline import State
-from tiletick.traces.checks.buffering import BufferGroup, source_of
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
 
 
 def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Kind, Mode
 from tiletick.sim.timeline import State
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
+from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
 from tiletick.traces.intervals import Spans
 
 
