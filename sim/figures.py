@@ -25,6 +25,8 @@ from tiletick.sim.stored import Stored, require_shallow
 FORMAT = 1
 BASES = ("specified", "measured", "fitted", "guessed", "given")
 _TARGET_SIZE = FILE_SIZE.part(512)
+_BUILT_IN_SIZE = 64 << 10
+"""Our own targets are smaller, and must open under a lowered limit."""
 _SIZES = ("capacity", "bytes")
 _LARGEST_SIZE, _LARGEST_OTHER = 1 << 44, 1 << 20
 _LEAST_RATE = 1e-3
@@ -98,7 +100,7 @@ def read_figures(path: Path, find: Callable[[str], Path | None], extending: tupl
 
 def _read(path: Path) -> Stored:
     text, site = decode(read_bytes(path)), Site(str(path))
-    if len(text) > _TARGET_SIZE.value:
+    if len(text) > max(_TARGET_SIZE.value, _BUILT_IN_SIZE):
         raise InputError(_TARGET_SIZE.refusal("the target file"), site)
     try:
         data = _parse(text)

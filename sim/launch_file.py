@@ -12,7 +12,7 @@ import numpy as np
 from tiletick.sim.dtypes import DTYPES, Array, DType, dtype_named
 from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.stored import Stored, read_json
+from tiletick.sim.stored import Stored, read_json, whole
 
 FORMAT = 1
 ROLES = ("in", "out", "inout")
@@ -95,8 +95,7 @@ def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text:
 
 def _integers(value: Any) -> tuple[int, ...] | None:
     items = value if isinstance(value, list | tuple) else [value]
-    whole = all(type(item) is int or (type(item) is float and item.is_integer()) for item in items)
-    return tuple(map(int, items)) if whole else None
+    return None if None in map(whole, items) else tuple(map(int, items))
 
 
 def _argument(key: str, value: Any, site: Site, folder: Path) -> BufferSpec | int | float:

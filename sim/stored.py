@@ -33,10 +33,15 @@ class Stored(NamedTuple):
 
 
 def require_format(found: Any, version: int, site: Site | None = None) -> None:
-    if type(found) not in (int, float) or not found >= 1 or found % 1:
+    if (whole(found) or 0) < 1:
         raise InputError(f"the format must be a whole number, such as {version}, and not {found!r:.20}", site)
     if found > version:
         raise InputError(f"has format {found!r:.20}, and this release reads up to {version}; upgrade tiletick", site)
+
+
+def whole(value: Any) -> int | None:
+    """Many tools write 8 as 8.0."""
+    return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 
 def read_json(path: str | Path) -> Stored:
@@ -79,6 +84,8 @@ def _cause(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 80].lstrip()
     if not rest:
         return "the text ends too early; is the file whole?"
+    if rest.startswith("```"):
+        return "a code fence was copied with it"
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments"
     if rest.startswith(("'", "\u201c", "\u201d")):

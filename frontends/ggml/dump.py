@@ -15,7 +15,7 @@ from tiletick.frontends.ggml.graph import VIEWS, Graph, Node, block_of
 from tiletick.frontends.ggml.shapes import check_shapes
 from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE, OPERATIONS
 from tiletick.sim.source import InputError, Site, decode, read_stream
-from tiletick.sim.stored import json_at, require_format
+from tiletick.sim.stored import json_at, require_format, whole
 
 _VERSION = 1
 FORMAT = f"ggml-graph-{_VERSION}"
@@ -94,11 +94,9 @@ def _text(row: dict[str, Any], key: str, default: str | None = None, choices: tu
 
 
 def _number(value: Any, what: str, low: int, high: int) -> int:
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    if type(value) is not int or not low <= value <= high:
-        raise InputError(f"`{what}` must be a whole number from {low} to {high}")
-    return value
+    if (number := whole(value)) is None or not low <= number <= high:
+        raise InputError(f"`{what}` must be a whole number from {low} to {high}, not {value!r:.20}")
+    return number
 
 
 def _list(row: dict[str, Any], key: str, least: int, most: int) -> list[Any]:
@@ -169,9 +167,9 @@ class _Reader:
         self.by_id.append(node)
         self.graph.nodes.append(node)
 
-    def _earlier(self, number: Any, key: str) -> Node:
-        if type(number) is not int or not 0 <= number < len(self.by_id):
-            raise InputError(f"`{key}` must name an earlier tensor, and {str(number)[:20]} does not")
+    def _earlier(self, value: Any, key: str) -> Node:
+        if (number := whole(value)) is None or not 0 <= number < len(self.by_id):
+            raise InputError(f"`{key}` must name an earlier tensor, and {value!r:.20} does not")
         return self.by_id[number]
 
     def _place(self, node: Node, row: dict[str, Any]) -> None:

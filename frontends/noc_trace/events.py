@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tiletick.sim.limits import OPERATIONS
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.stored import json_at
+from tiletick.sim.stored import json_at, whole
 
 Router = tuple[int, int]
 
@@ -33,11 +33,9 @@ class Event(NamedTuple):
 
     def number(self, key: str) -> int:
         value = self._field(key)
-        if type(value) is float and value.is_integer():
-            value = int(value)
-        if type(value) is not int or not 0 <= value < 1 << 63:
+        if (number := whole(value)) is None or not 0 <= number < 1 << 63:
             raise InputError(f"`{key}` must be a whole number, and not negative; it is {value!r:.40}", self.site)
-        return value
+        return number
 
     def text(self, key: str) -> str:
         if type(value := self._field(key)) is not str:

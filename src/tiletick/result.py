@@ -14,7 +14,7 @@ from tiletick.sim.account import Account, Entry
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
-from tiletick.sim.output import whole_folder
+from tiletick.sim.output import whole_folder, write_array
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.timeline import Timeline
 
@@ -183,7 +183,7 @@ class Result:
             for key, array in self.outputs.items():
                 if Path(f"{key}.npy").name != f"{key}.npy":
                     raise InputError(f"the output `{key}` cannot be saved under that name")
-                np.save(draft / f"{key}.npy", array if array.dtype.isbuiltin != 2 else array.astype(np.float32))
+                write_array(draft / f"{key}.npy", array if array.dtype.isbuiltin != 2 else array.astype(np.float32))
 
     def __repr__(self) -> str:
         return f"<Result on {self.target}: {self.cycles} cycles, {self.time_us:.2f} us, {len(self.findings)} findings>"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from tiletick.cli.stopping import is_outside_fault, orderly
 from tiletick.sim import limits
 from tiletick.sim.source import InputError
 from tiletick.sim.spelling import nearest
@@ -46,10 +47,13 @@ exit status: 0 with no error finding, 1 with one, 2 for unusable input or usage
 def main(argv: Sequence[str] | None = None) -> int:
     # Tiles are small. On a busy machine, BLAS threads spend milliseconds on each one waiting for each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    words = list(sys.argv[1:] if argv is None else argv)
+    return orderly(lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(words: Sequence[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
     arguments = _parse(words[:split])
-    arguments.script_arguments = words[split + 1 :]
+    arguments.script_arguments = list(words[split + 1 :])
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
@@ -57,19 +61,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with limits.in_force(vars(arguments)):
             status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
-        sys.stdout.flush()
     except InputError as error:
+        if os.environ.get("TILETICK_DEBUG") and not isinstance(error.__cause__, InputError | None):
+            import traceback
+
+            traceback.print_exception(error.__cause__)
         return _refuse(error, arguments)
     except MemoryError:
         return _refuse(InputError("out of memory; try a smaller grid, or --no-values"), arguments)
-    except KeyboardInterrupt:
-        print("tiletick: interrupted", file=sys.stderr)
-        return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except Exception as error:
-        if os.environ.get("TILETICK_DEBUG"):
+        if is_outside_fault(error) or os.environ.get("TILETICK_DEBUG"):
             raise
         fault = f"internal error: {error!r}. Please report it, with the traceback that TILETICK_DEBUG=1 shows"
         return _refuse(InputError(fault), arguments)

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tiletick.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS, Calibration, calibrate
-from tiletick.cli.options import count
+from tiletick.cli.options import add_limit_options, count
 from tiletick.cli.progress import counting_bar
 from tiletick.parallel import Pool
 from tiletick.sim.output import whole_file
@@ -25,10 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("profile", metavar="PROFILE", help="msprof's op_summary.csv or kernel_details.csv")
     add("--target", metavar="NAME|FILE", required=True, help="the chip that was profiled, or the nearest to it")
     add("-o", "--output", metavar="FILE", required=True, help="the new target file")
-    add("--fit", metavar="FIGURE[,FIGURE]", action="append", default=[], help=f"default {','.join(DEFAULT_FIGURES)}")
+    add("--fit", metavar="FIGURE[,FIGURE]", action="append", default=[], help=f"default {', '.join(DEFAULT_FIGURES)}")
     add("--ops", metavar="N", type=count, default=DEFAULT_OPS, help=f"distinct ops to use; default {DEFAULT_OPS}")
     add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
     add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_limit_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

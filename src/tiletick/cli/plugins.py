@@ -1,5 +1,6 @@
 import argparse
 import json
+import os
 import re
 import shlex
 import sys
@@ -7,12 +8,12 @@ import warnings
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tiletick.cli.streams import output_to_stderr
 from tiletick.plugins import Plugins
 from tiletick.plugins.registry import Plugin
+from tiletick.sim.output import whole_folder
 from tiletick.sim.source import InputError, Site
 from tiletick.traces.text import printable
 
@@ -125,14 +126,11 @@ def _filled(template: str, words: dict[str, str]) -> str:
 
 
 def _write_new(folder: Path, files: dict[str, str]) -> None:
-    try:
-        if folder.exists() or folder.is_symlink():
-            raise InputError("exists already, and is left as it is; choose another name", Site(str(folder)))
-        with TemporaryDirectory(prefix=".part-", dir=folder.parent) as scratch:
-            draft = Path(scratch, "draft")
-            for path, text in files.items():
-                (draft / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).write_text(text, encoding="utf-8")
-            draft.rename(folder)
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror or error}", Site(str(folder))) from None
+    if os.path.lexists(folder):
+        raise InputError("exists already, and is left as it is; choose another name", Site(str(folder)))
+    if not folder.parent.is_dir():
+        raise InputError("is no folder, so the plugin cannot be made in it", Site(str(folder.parent)))
+    with whole_folder(folder) as draft:
+        for path, text in files.items():
+            (draft / path).parent.mkdir(parents=True, exist_ok=True)
+            (draft / path).write_text(text, encoding="utf-8")

@@ -11,7 +11,7 @@ from tiletick.result import Result
 from tiletick.sim.account import Account
 from tiletick.sim.source import InputError
 from tiletick.traces.diagnostics import Diagnostics
-from tiletick.traces.text import printable
+from tiletick.traces.text import counted, lines, printable
 
 _MAX_NOTES = 10
 
@@ -80,8 +80,7 @@ def _remarks(result: Result) -> Iterator[str]:
     for kernel in result.explored:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
     for file, sites in groupby(result.unreached, key=lambda site: site.file):
-        lines = sorted({site.line for site in sites})
-        yield f"never ran, so not checked: {file} line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+        yield f"never ran, so not checked: {file} {lines(site.line for site in sites)}"
     for text in result.unchecked:
         yield f"not checked: {text}"
     if dumps := result.details.get("dumps"):
@@ -91,7 +90,7 @@ def _remarks(result: Result) -> Iterator[str]:
 
 def _verdict(result: Result) -> str:
     counts = Counter(finding.severity for finding in result.findings)
-    parts = [f"{counts[s]} {s}{'s' * (counts[s] != 1)}" for s in ("error", "warning", "note") if counts[s]]
+    parts = [counted(counts[s], s) for s in ("error", "warning", "note") if counts[s]]
     if not counts["error"]:
         partial = result.unchecked or result.unreached or result.unusable
         clean = "no errors in what was checked" if partial else "no errors"

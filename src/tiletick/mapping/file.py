@@ -11,7 +11,7 @@ from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
-from tiletick.sim.stored import Stored, read_json, require_format
+from tiletick.sim.stored import Stored, read_json, require_format, whole
 
 FORMAT = 1
 MAX_DEPTH = 256
@@ -97,7 +97,7 @@ class MappingFile:
         for key, choices in (("source", SOURCES), ("stream", (READER, WRITER))):
             if getattr(fetch, key) not in choices:
                 self.refuse(f'the "{key}" of {name} must be one of {", ".join(choices)}', *path, key)
-        self._whole(fetch.depth, 1, *path, "depth")
+        depth, hoist = self._whole(fetch.depth, 1, *path, "depth"), self._whole(fetch.hoist, 0, *path, "hoist")
         why = (
             "the kernel writes what it reads"
             if usage.written
@@ -110,14 +110,14 @@ class MappingFile:
             why = why or "those cores do not read the same tiles"
             cause = f"{load_name} cannot be a {fetch.source} broadcast: {why}. It can be: {', '.join(sources)}"
             self.refuse(cause, *path, "source")
-        if self._whole(fetch.hoist, 0, *path, "hoist") > (levels := len(problem.loops(placement, load))):
+        if hoist > (levels := len(problem.loops(placement, load))):
             why = why or "there are no more loops with a fixed number of trips around it"
             self.refuse(f'{load_name} can have a "hoist" of {levels} at most: {why}', *path, "hoist")
-        return fetch
+        return fetch._replace(depth=depth, hoist=hoist)
 
-    def _whole(self, number: Any, least: int, *path: str, most: int = MAX_DEPTH) -> int:
-        if type(number) is not int or not least <= number <= most:
-            self.refuse(f'"{path[-1]}" must be a whole number from {least} to {most}, not {number!r:.20}', *path)
+    def _whole(self, value: Any, least: int, *path: str, most: int = MAX_DEPTH) -> int:
+        if (number := whole(value)) is None or not least <= number <= most:
+            self.refuse(f'"{path[-1]}" must be a whole number from {least} to {most}, not {value!r:.20}', *path)
         return number
 
     def _require_keys(self, table: Any, known: Iterable[str], *path: str) -> None:

@@ -135,7 +135,7 @@ class Table:
 
 def _remark(row: dict[str, Any]) -> str:
     marks = [mark for mark in ("base", "best") if row[mark]]
-    return ", ".join(marks + [f"{row['status']}: {printable(row['why'], 110)}"] * (not row["valid"]))
+    return ", ".join(marks + [f"{row['status']}: {printable(row['why'], 160)}"] * (not row["valid"]))
 
 
 def _inert(value: Any) -> str:
