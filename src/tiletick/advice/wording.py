@@ -3,21 +3,12 @@
 from collections.abc import Iterable
 
 from tiletick.sim.source import Site
-
-
-def listed(words: Iterable[object]) -> str:
-    *first, last = dict.fromkeys(map(str, words))
-    return f"{', '.join(first)} and {last}" if first else last
+from tiletick.traces import text
 
 
 def named(names: Iterable[str]) -> str:
-    return listed(f"`{name}`" for name in names)
+    return text.listed(f"`{name}`" for name in dict.fromkeys(names))
 
 
 def lines(sites: Iterable[Site]) -> str:
-    numbers = sorted({site.line for site in sites})
-    return f"line{'s' * (len(numbers) > 1)} {listed(numbers)}"
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{round(count):,} {noun}{'s' * (round(count) != 1)}"
+    return text.lines(site.line for site in sites)

@@ -6,11 +6,11 @@ from math import prod
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.widening import COMBINERS, REDUCTIONS, neutral
 from tiletick.advice.study import Study
-from tiletick.advice.wording import counted
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import F32
 from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.ssa import yielded
+from tiletick.traces.text import counted
 
 
 def scalar_accumulators(study: Study) -> Iterator[Advice]:

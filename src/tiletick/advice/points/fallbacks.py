@@ -7,7 +7,7 @@ import numpy as np
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.structure import ACCESSES
 from tiletick.advice.study import Study
-from tiletick.advice.wording import lines, listed
+from tiletick.advice.wording import lines
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import F32, F64, I32, I64
 from tiletick.sim.launch import Launch
@@ -15,6 +15,7 @@ from tiletick.sim.program import Op, TileType, Value
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+from tiletick.traces.text import listed
 
 _LEAST_TRIPS = 16
 _NARROWER = {I64: I32, F64: F32}
@@ -63,7 +64,7 @@ def scalar_fallbacks(study: Study) -> Iterator[Advice]:
             _WIDE if any(map(_is_wide, ops)) else next((_REMEDIES[n] for n in names if n in _REMEDIES), other)
         )
     sites = sorted(slow)
-    what = listed(f"{causes[site][0]} (line {site.line})" for site in sites)
+    what = listed(dict.fromkeys(f"{causes[site][0]} (line {site.line})" for site in sites))
     evidence = (
         f"The vector unit has no instruction for {what}, so a scalar loop does it: {study.evidence.cost_of(sites)}."
     )

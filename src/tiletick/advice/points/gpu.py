@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tiletick.advice.points import sizes
 from tiletick.advice.study import Study, Trial
-from tiletick.advice.wording import counted
 from tiletick.sim.advice import Advice
+from tiletick.traces.text import counted
 
 _WARPS = (1, 2, 4, 8, 16, 32)
 _DEFAULT_WARPS = 4

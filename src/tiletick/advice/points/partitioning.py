@@ -13,9 +13,10 @@ from tiletick.advice.rewriting.grids import dealt_out, looped
 from tiletick.advice.rewriting.structure import address_of
 from tiletick.advice.rewriting.widening import widened
 from tiletick.advice.study import Study, Trial
-from tiletick.advice.wording import counted, lines, named
+from tiletick.advice.wording import lines, named
 from tiletick.sim.advice import Advice
 from tiletick.sim.source import Site
+from tiletick.traces.text import counted
 
 _FAR = 2
 """How many times more or fewer programs than cores are worth a word."""

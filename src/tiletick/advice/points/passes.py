@@ -11,9 +11,10 @@ from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.draft import Draft, Unsupported
 from tiletick.advice.rewriting.flattening import flattened, share_loads
 from tiletick.advice.study import Study
-from tiletick.advice.wording import lines, listed, named
+from tiletick.advice.wording import lines, named
 from tiletick.sim.advice import Advice
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.traces.text import listed
 
 
 def _shared_loops(passes: Sequence[Traffic]) -> int:

@@ -11,11 +11,11 @@ import numpy as np
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.structure import Structure, shape_of
 from tiletick.advice.study import Study, Trial
-from tiletick.advice.wording import listed
 from tiletick.sim.advice import LEAST_GAIN, Advice
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
 from tiletick.sim.timeline import Timeline
+from tiletick.traces.text import listed
 
 _LARGEST = 65536
 _SMALL_SIZE, _SMALL_BYTES = 4096, 16384

@@ -12,7 +12,7 @@ from tiletick.advice.points.sizes import Search
 from tiletick.advice.rewriting.draft import Draft, with_constant_arguments
 from tiletick.advice.rewriting.structure import Structure, address_of, operand, shape_of
 from tiletick.advice.study import Study
-from tiletick.advice.wording import counted, lines, named
+from tiletick.advice.wording import lines, named
 from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import I32
 from tiletick.sim.instruction import Cost, Instruction, Mode
@@ -21,6 +21,7 @@ from tiletick.sim.program import Op, TileType, Value
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.addresses import BlockAccess, recognise
 from tiletick.sim.tiles.program import TileLaunch
+from tiletick.traces.text import counted
 
 _BLOCK_BYTES = 32
 _SHORT_BURST = 64
