@@ -7,7 +7,7 @@ from tiletick.hw.spatial.chip import Network
 from tiletick.hw.spatial.isa.context import L1, READ, SEND, WRITE, Context, Implementation, by_role, in_packets
 from tiletick.hw.spatial.noc import Route
 from tiletick.hw.spatial.pages import Piece, pieces_of
-from tiletick.sim.effects import Effect, apply
+from tiletick.sim.effects import Effect, apply, copy
 from tiletick.sim.instruction import Cost, Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
@@ -34,6 +34,8 @@ def paged(context: Context, thread: Thread, network: Network, first: int, pieces
 
 
 def _copy(thread: Thread, source: View, target: View, site: Site) -> None:
+    if source.dtype is target.dtype and copy(source, target, thread):
+        return
     shape = target.shape
 
     def spread(origins: Sequence[Any], values: Sequence[Any]) -> Any:

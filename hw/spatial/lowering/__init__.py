@@ -57,7 +57,7 @@ class MappedLaunch(Launch):
 
     def _part(self, waves: Waves) -> Launch:
         kernel, cores, *_ = self.space.assemble(self.mapping, waves)
-        return Launch(kernel, cores, self.arguments, self.buffers, self.library)
+        return Launch(kernel, cores, self.arguments, self.buffers, library=self.library)
 
 
 class Lowering:

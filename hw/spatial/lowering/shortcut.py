@@ -1,8 +1,8 @@
 """The shortcut for launches of many waves: time a sample of them, and go on at its pace.
 
 Waves overlap, and cores drift apart, so no wave has a duration of its own to be weighted. The pace is what a sample
-takes beyond a smaller one, since both fill the pipeline and empty it. Contention makes that pace unsteady, so the
-sample is doubled until its prediction stops moving.
+takes beyond the launch's two ends alone, which fill the pipeline and empty it too. Contention makes that pace
+unsteady, so the sample is doubled until its prediction stops moving.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,11 +11,12 @@ from math import prod
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed
 from tiletick.hw.spatial.lowering.space import Space
-from tiletick.sim.sampling import sample_blocks
+from tiletick.sim.sampling import LEAST_WAVES, sample_blocks
 from tiletick.sim.timeline import Timeline
 
-_AGREEMENT = 0.01
-_LEAST_SAMPLES = 3
+_AGREEMENT, _AGREEMENT_OF_MANY = 0.01, 0.025
+_MANY_WAVES = 32
+"""So many average the contention out. Fewer must show that there is none."""
 _INSTRUCTIONS_A_TRANSFER = 8
 
 
@@ -34,22 +35,23 @@ def extrapolate(
 ) -> tuple[Timeline, Waves] | None:
     """A sample's timeline with the cycles that it skipped, and its waves. None if all should be timed."""
     samples = list(_samples(space, mapping, len(waves.programs), budget))
-    work = ((space.estimate.work[waves.programs] + 1) * waves.active).sum((1, 2))
-    points, predicted = [(0.0, 0)], 0
-    for number, sample in enumerate(samples if len(samples) >= _LEAST_SAMPLES else (), 1):
-        timeline, timed = run(part := waves.only(sample)), float(work[sample].sum())
-        less, sooner = points[-2 if number > _LEAST_SAMPLES else -1]
-        pace = max(timeline.cycles - sooner, 0) / max(timed - less, 1)
-        timeline.add_skipped(round(pace * (float(work.sum()) - timed)))
-        if number >= _LEAST_SAMPLES and abs(timeline.total_cycles - predicted) <= _AGREEMENT * predicted:
+    work = (space.estimate.work[waves.programs] + 1) * waves.active  # the busiest core's is what counts
+    least_work, least_cycles, predicted = 0.0, 0, 0
+    for number, sample in enumerate(samples if len(samples) > 2 else ()):
+        timeline, timed = run(part := waves.only(sample)), float(work[sample].sum(0).max())
+        pace = max(timeline.cycles - least_cycles, 0) / max(timed - least_work, 1)
+        timeline.add_skipped(round(pace * (float(work.sum(0).max()) - timed)))
+        agreement = _AGREEMENT if len(sample) < _MANY_WAVES else _AGREEMENT_OF_MANY
+        if number < 2:
+            least_work, least_cycles = timed, timeline.cycles
+        elif abs(timeline.total_cycles - predicted) <= agreement * predicted:
             return timeline, part
-        points.append((timed, timeline.cycles))
         predicted = timeline.total_cycles
     return None
 
 
 def _samples(space: Space, mapping: Mapping, count: int, budget: int) -> Iterator[list[int]]:
-    """Of twice as many waves each time. Those that share hoisted tiles are taken or left together."""
+    """The first wave, both ends, and then twice as many each time. Waves that share hoisted tiles count as one."""
     unit = 1
     for load in space.problem.outline.loads:
         loops = [loop for loop in crossed(space.problem, mapping, load) if isinstance(loop.which, str)]
@@ -57,11 +59,11 @@ def _samples(space: Space, mapping: Mapping, count: int, budget: int) -> Iterato
             while loops and not loops[-1].used:
                 loops.pop()
         unit = max(unit, prod(loop.trips for loop in loops))
+    yield list(range(unit))
+    yield [*range(unit), *range(count - unit, count)]
     units = count // unit
-    if (timed := int(budget / 4 * units / max(effort(space), 1))) < 2:
-        yield list(range(unit))
-    if timed < 4:
-        yield [*range(unit), *range(count - unit, count)]
-    while picks := sample_blocks(units, 1, 1, timed):
+    # Neighbouring waves overlap and meet in the same banks, so the samples grow by longer stretches, and not by more.
+    stretch = max(int(budget / 2 / LEAST_WAVES * units / max(effort(space), 1)), 1)
+    while picks := sample_blocks(units, stretch, 1, 0):
         yield [pick.block * unit + wave for pick in picks for wave in range(unit)]
-        timed = 2 * max(timed, len(picks))
+        stretch *= 2
