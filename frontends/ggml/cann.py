@@ -79,7 +79,7 @@ def _mul_mat(call: Calls, out: Tensor, weights: Tensor, x: Tensor) -> None:
     elif out.shape[:2] == (1, 1):
         _half_product(call, "Mm", out, x, weights)
     else:  # cubeMathType 1: operands of two types become F32, which is multiplied as HF32
-        dtype = cast(DType, weights.dtype) if weights.nz or x.dtype is weights.dtype else F32
+        dtype = weights.dtype if weights.nz or x.dtype is weights.dtype else F32
         call("Matmul", library.matmul, out, call.cast(x, dtype), call.cast(weights, dtype), hf32=dtype is F32)
 
 

@@ -107,8 +107,8 @@ class Product(NamedTuple):
 
     def pairs(self) -> list[tuple[int, int]]:
         """The rows and columns that a block can have."""
-        sides = ({min(side, size) for side in _SIDES} for size in self.shape[-2:])
-        pairs = sorted(product(*sides))
+        rows, columns = ({min(side, size) for side in _SIDES} for size in self.shape[-2:])
+        pairs = sorted(product(rows, columns))
         return [pair for pair in pairs if prod(map(_padded, pair)) <= self.sums] or pairs[:1]
 
     def fetching(self, factor: int, side: int) -> float:

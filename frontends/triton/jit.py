@@ -73,7 +73,9 @@ class JITFunction:
     @property
     def cache_key(self) -> str:
         """Libraries file their tuning results under it, so it must never equal a real Triton's."""
-        return "tiletick" + import_module("hashlib").sha256(self.src.encode()).hexdigest()
+        from hashlib import sha256
+
+        return "tiletick" + sha256(self.src.encode()).hexdigest()
 
     def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self[grid](*args, **kwargs)

@@ -78,7 +78,8 @@ def _reads(instructions: Iterable[Instruction], *, by_sme: bool) -> dict[Allocat
 
 def _fetched(wave: Sequence[Mapping[Allocation, set[Access]]], together: int) -> dict[str, float]:
     """The distinct tiles of a wave, against those of its runs of `together` blocks, added up."""
-    tiles, in_runs = defaultdict(set), defaultdict(set)
+    tiles: dict[str, set[Access]] = defaultdict(set)
+    in_runs: dict[str, set[tuple[int, Access]]] = defaultdict(set)
     for number, reads in enumerate(wave):
         for buffer, accesses in reads.items():
             tiles[buffer.memory] |= accesses

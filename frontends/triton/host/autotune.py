@@ -237,7 +237,8 @@ class Autotuner(Wrapper):
 def autotune(
     configs: Sequence[Config], key: Iterable[str], prune_configs_by: Any = None, *more: Any, **options: Any
 ) -> Callable[[Any], Autotuner]:
-    return lambda fn: Autotuner(fn, None, configs, key, *more, prune_configs_by=prune_configs_by, **options)
+    options.update(zip(("reset_to_zero", "restore_value", "pre_hook", "post_hook"), more))
+    return lambda fn: Autotuner(fn, None, configs, key, prune_configs_by=prune_configs_by, **options)
 
 
 def heuristics(values: Mapping[str, Callable[[Named], Any]]) -> Callable[[Any], Heuristics]:

@@ -14,7 +14,7 @@ from tiletick.frontends.triton.host import torch_modules
 
 _ON_HOST = "_tiletick_on_host"
 _KINDS = ("cuda", "npu")
-# A device sums these in float32. The CPU's float16 products are up to 25 times slower, and its norms' gradients coarser.
+# A device sums these in float32. In float16 the CPU's products are far slower, and its norms' gradients coarser.
 _IN_FLOAT32 = {
     **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"), ("torch.float16",)),
     **dict.fromkeys(("layer_norm", "group_norm"), ("torch.float16", "torch.bfloat16")),

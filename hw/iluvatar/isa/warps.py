@@ -20,6 +20,8 @@ def note_store(lanes: Lanes, low: int, high: int) -> None:
 def check_load(stream: Stream, lanes: Lanes, low: int, high: int) -> None:
     for store, begin, end in lanes.thread.state[Partition].stored.get(lanes.view.allocation, ()):
         if begin < high and low < end and store.width == lanes.width:
+            if np.array_equal(store.elements, lanes.elements):
+                continue  # each lane reads its own
             (written, writers), (read, readers) = _by_warp(stream, store), _by_warp(stream, lanes)
             _, stored, loaded = np.intersect1d(written, read, return_indices=True)
             if (writers[stored] != readers[loaded]).any():

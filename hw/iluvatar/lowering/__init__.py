@@ -38,7 +38,7 @@ class BlockKernel(Kernel):
     listens: bool
     """Whether it reads what an atomic or a volatile load finds, so that atomics may order its threads."""
     coupled: bool
-    """Whether a block may wait for another."""
+    """Whether a part that is left out could be waited for: another block, or a phase of a pipe with no workers."""
     contending: bool
     """Whether it has global atomics, at which blocks may take turns."""
     uneven: bool
@@ -100,7 +100,7 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
         shared_bytes=shared_bytes,
         needs_values=selection.needs_values,
         listens=any(is_signal(op) and op.results[0] in users for op in body.walk()),
-        coupled=any(map(_waits_for_blocks, body.walk())),
+        coupled=any(_waits_for_blocks(op) or (op.name == "pipe" and not workers) for op in body.walk()),
         contending=any(op.name == "atomic" and op.operands[0].space == GLOBAL for op in body.walk()),
         uneven=_is_uneven(body),
     )
