@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.timeline import Place, Timeline
 from tiletick.traces.figures import render
 from tiletick.traces.text import printable
@@ -92,8 +93,8 @@ def _draw_routers(axes: "Axes", floor: Sequence[str], loads: Loads, scale: Any) 
     axes.add_collection(PatchCollection(shapes, match_original=True, zorder=3))
     width, height = max(map(len, floor)), len(floor)
     axes.set(xlim=(-0.9, width - 0.1), ylim=(height - 0.1, -0.9), aspect="equal")
-    axes.set_xticks(range(0, width, -(-width // _MAX_LABELLED)))
-    axes.set_yticks(range(0, height, -(-height // _MAX_LABELLED)))
+    axes.set_xticks(range(0, width, ceil_div(width, _MAX_LABELLED)))
+    axes.set_yticks(range(0, height, ceil_div(height, _MAX_LABELLED)))
     axes.tick_params(length=0, labelcolor="0.4")
     axes.spines[:].set_visible(False)
     axes.grid(color="0.92", zorder=0)

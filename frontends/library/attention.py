@@ -9,14 +9,9 @@ from tiletick.frontends.library.rows import alibi_slopes
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import Tensor
-from tiletick.frontends.library.tiling import (
-    BLOCK,
-    Resources,
-    ceil_div,
-    even_piece,
-    round_up,
-)
+from tiletick.frontends.library.tiling import BLOCK, Resources, even_piece
 from tiletick.sim.dtypes import BF16, F16, F32, DType
+from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.source import InputError
 
 _MOST_QUERIES, _MOST_KEYS = 128, 512

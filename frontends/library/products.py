@@ -10,17 +10,9 @@ from tiletick.frontends.library.movement import by_number, copy, densely, fill, 
 from tiletick.frontends.library.operands import Operand, merged, operand, spread
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, GROUP, Quantised, Tensor
-from tiletick.frontends.library.tiling import (
-    BLOCK,
-    ROW_BYTES,
-    Product,
-    Resources,
-    ceil_div,
-    kept_block,
-    matrix_block,
-    tile_count,
-)
+from tiletick.frontends.library.tiling import BLOCK, ROW_BYTES, Product, Resources, kept_block, matrix_block, tile_count
 from tiletick.sim.dtypes import BF16, F16, F32, I8, DType
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
 

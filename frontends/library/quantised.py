@@ -11,8 +11,9 @@ from tiletick.frontends.library.kernels import quantised
 from tiletick.frontends.library.operands import operand
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import GROUP, Tensor
-from tiletick.frontends.library.tiling import BLOCK, MatrixBlock, Resources, ceil_div, even_piece, round_up
+from tiletick.frontends.library.tiling import BLOCK, MatrixBlock, Resources, even_piece
 from tiletick.sim.dtypes import F16, I8, I32
+from tiletick.sim.sizes import ceil_div, round_up
 
 _SLABS = 3
 """Rounds that the workspace holds."""

@@ -9,7 +9,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from tiletick.frontends.library.tiling import ceil_div
+from tiletick.sim.sizes import ceil_div
 
 Trips = tuple[int, ...]
 

@@ -9,6 +9,7 @@ import numpy as np
 from tiletick.sim.dtypes import F16, I4, I8, Array, DType
 from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import View, layout, row_major
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
 GROUP = 32
@@ -152,7 +153,9 @@ class Tensor:
 def stored_bytes(dtype: DType | Quantised, shape: Sequence[int], *, nz: bool = False) -> int:
     """The size of a dense tensor."""
     count = prod(_stored_shape(dtype, tuple(shape), nz))
-    return count * dtype.bits // 8 + count // GROUP * 2 if isinstance(dtype, Quantised) else -(-count * dtype.bits // 8)
+    if isinstance(dtype, Quantised):
+        return count * dtype.bits // 8 + count // GROUP * 2
+    return ceil_div(count * dtype.bits, 8)
 
 
 def to_nz(matrices: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS, Shape
 from tiletick.sim.hardware import Hardware
+from tiletick.sim.sizes import ceil_div, round_up
 
 BURST = 128
 """Rows are cut at multiples of this many elements, so that transfers are whole sectors."""
@@ -52,14 +53,6 @@ class MatrixBlock(NamedTuple):
     rows: int
     columns: int
     depth: int
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, b: int) -> int:
-    return ceil_div(a, b) * b
 
 
 def tile_count(shape: Sequence[int], block: Sequence[int]) -> int:

@@ -8,9 +8,9 @@ import numpy as np
 from tiletick.frontends import library
 from tiletick.frontends.library import Tensor
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS
-from tiletick.frontends.library.tiling import ceil_div
 from tiletick.frontends.msprof.calls import Argument, Call, Shape
 from tiletick.sim.dtypes import BF16, F32, I8, I32
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
 _MOST_GROUP_ROWS = 128

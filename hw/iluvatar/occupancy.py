@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tiletick.hw.iluvatar.chip import Chip
+from tiletick.sim.sizes import ceil_div
 
 
 class Occupancy(NamedTuple):
@@ -19,7 +20,7 @@ class Occupancy(NamedTuple):
 def occupancy(chip: Chip, warps: int, registers: int, shared_bytes: int) -> Occupancy:
     """A block that needs more shared memory than there is still runs, alone. The checker reports it."""
     lane_registers = chip.sm_registers // chip.sm_lanes // chip.sm_schedulers
-    most = min(chip.sm_thread_registers, lane_registers // -(-warps // chip.sm_schedulers))
+    most = min(chip.sm_thread_registers, lane_registers // ceil_div(warps, chip.sm_schedulers))
     held = max(min(registers, most), 1)
     limits = {
         "warps": chip.sm_warps // warps,

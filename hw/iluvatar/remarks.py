@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.addresses import Footprint
 from tiletick.hw.iluvatar.occupancy import Occupancy
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import Remark
 
@@ -59,7 +60,7 @@ def _remark(topic: str, site: Site, tally: _Tally) -> Remark:
 
 
 def occupancy_remarks(chip: Chip, fit: Occupancy, blocks: int) -> Iterator[Remark]:
-    resident = min(fit.blocks, -(-blocks // chip.sm_count))
+    resident = min(fit.blocks, ceil_div(blocks, chip.sm_count))
     limit, waves = fit.limit if resident == fit.blocks else "the grid", blocks / (fit.blocks * chip.sm_count)
     share = resident * fit.warps / chip.sm_warps
     text = (

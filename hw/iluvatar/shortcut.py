@@ -13,6 +13,7 @@ from tiletick.hw.iluvatar.chip import SME, Chip
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.sim.instruction import Access, Instruction, Mode
 from tiletick.sim.layout import GLOBAL, Allocation
+from tiletick.sim.sizes import ceil_div
 
 _LEAST_BLOCKS_AN_SM = 32
 _SURVEYED_BLOCK, _SURVEYED_WAVE = 20_000, 4_000
@@ -89,7 +90,7 @@ def _fetched(wave: Sequence[Mapping[Allocation, set[Access]]], together: int) ->
 
 def _share_of_blocks(blocks: int, sms: int, of: int, resident: int) -> Sequence[int]:
     """As many as the busiest SMs get: runs of neighbours from all over the grid, with its first and its last block."""
-    count, length = -(-blocks // of) * sms, sms * resident
-    length = min(length, -(-count // 2))
+    count, length = ceil_div(blocks, of) * sms, sms * resident
+    length = min(length, ceil_div(count, 2))
     last_run = max((count - 1) // length, 1)
     return [place + (blocks - count) * (place // length) // last_run for place in range(count)]

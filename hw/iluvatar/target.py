@@ -19,6 +19,7 @@ from tiletick.sim.instruction import Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings
 from tiletick.sim.recorder import ThreadLog
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.tiles.program import TileLaunch
@@ -45,7 +46,7 @@ class Iluvatar:
             raise InputError(f"{self.figures.name} runs Triton kernels and tile programs, not another chip's code")
         if kernel.shared_bytes > _MAX_SHARED_BYTES:
             raise InputError(f"{kernel.name} needs {kernel.shared_bytes:,} bytes of shared memory, far past any chip")
-        resident = min(kernel.occupancy.blocks, max(-(-launch.blocks // chip.sm_count), 1))
+        resident = min(kernel.occupancy.blocks, max(ceil_div(launch.blocks, chip.sm_count), 1))
         alone = len(kernel.streams) == 1
         sampled = not (settings.exact or kernel.coupled) and (alone or not settings.values)
         if kernel.uneven:

@@ -5,8 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import Pattern, View
+from tiletick.sim.sizes import ceil_div
 
 Piece = tuple[int, int]
 """A page's number in its buffer, and how many bytes are wanted of it."""
@@ -27,7 +29,7 @@ def pieces_of(view: View, page: int, tile: int) -> tuple[int, Sequence[Piece]]:
         first, offset = divmod(address, page)
         return first, _linear(pattern, offset, page)
     band, offset = divmod(address, pitch * tile)
-    return band * -(-pitch // width), _tiled(pattern, offset, tile, width)
+    return band * ceil_div(pitch, width), _tiled(pattern, offset, tile, width)
 
 
 def scattered(addresses: Array, size: int, page: int) -> Sequence[Piece]:
@@ -50,14 +52,12 @@ def _tiled(pattern: Pattern, offset: int, tile: int, width: int) -> Sequence[Pie
     pitch = pattern.steps[0][1]
     row, begin = np.divmod(pattern.offsets() + offset, pitch)
     run, column, sizes = _cut(begin, begin + pattern.run, width)
-    pages, which = np.unique(row[run] // tile * -(-pitch // width) + column, return_inverse=True)
+    pages, which = np.unique(row[run] // tile * ceil_div(pitch, width) + column, return_inverse=True)
     return list(zip(pages.tolist(), np.bincount(which, sizes).astype(np.int64).tolist()))
 
 
 def _cut(begin: Array, end: Array, size: int) -> tuple[Array, Array, Array]:
     """Runs of bytes, cut at the multiples of `size`: for each part its run, its interval's number and its length."""
     first = begin // size
-    counts = (end - 1) // size - first + 1
-    run = np.repeat(np.arange(len(begin)), counts)
-    interval = first[run] + np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+    run, interval = ranges(first, (end - 1) // size - first + 1)
     return run, interval, np.minimum(end[run], (interval + 1) * size) - np.maximum(begin[run], interval * size)

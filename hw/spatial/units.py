@@ -11,6 +11,7 @@ from tiletick.hw.spatial.chip import Chip
 from tiletick.sim.dtypes import DType
 from tiletick.sim.instruction import Cost
 from tiletick.sim.layout import Layout
+from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.source import InputError
 
 MATRIX, VECTOR, SCALAR = "MATRIX", "VECTOR", "SCALAR"
@@ -73,7 +74,7 @@ class Units:
     def _dot(self, a: Layout, b: Layout, pack: float, fidelity: str | None) -> tuple[str, Cost]:
         figure, tile = self._figure, self.tile
         *batch, m, k = a.shape
-        rows, depth, columns = (-(-size // tile) for size in (m, k, b.shape[-1]))
+        rows, depth, columns = (ceil_div(size, tile) for size in (m, k, b.shape[-1]))
         products = prod(batch) * rows * depth * columns
         multiply = 2 * tile**3 * self.passes(a.dtype, fidelity) / figure["matrix.flops"] + figure["matrix.tile_cycles"]
         # One operand's tile stays in the unit while several of the other's stream past.
@@ -85,8 +86,8 @@ class Units:
 
     def _elements(self, form: Layout) -> int:
         if len(form.shape) < 2 or 1 in form.shape[-2:]:
-            return -(-form.size // self.tile**2) * self.tile**2
-        return prod(form.shape[:-2]) * prod(-(-size // self.tile) * self.tile for size in form.shape[-2:])
+            return round_up(form.size, self.tile**2)
+        return prod(form.shape[:-2]) * prod(round_up(size, self.tile) for size in form.shape[-2:])
 
     def _bytes(self, form: Layout) -> float:
         return self._elements(form) * form.dtype.bits / 8

@@ -17,6 +17,7 @@ from tiletick.sim.dtypes import I64
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.program import BufferType, Value
+from tiletick.sim.sizes import round_up
 from tiletick.sim.source import InputError
 
 MAX_SLOTS = 64
@@ -136,7 +137,7 @@ def _in_global(builder: Builder, operation: Operation, key: Hashable, copy: Valu
     """The `copy`th of a row of such buffers, in global memory that no argument names."""
     result = operation.results[0]
     size = static_bytes(memref_type(result)) or _UNKNOWN_SLICE
-    shift = builder.compute("muli", copy, builder.constant(-(-size // _CACHE_LINE) * _CACHE_LINE))
+    shift = builder.compute("muli", copy, builder.constant(round_up(size, _CACHE_LINE)))
     memory = builder.storage.global_bytes(key, result.name, builder.site)
     return _laid_out(builder, operation, "byte_view", memory, shift, sizes=sizes)
 

@@ -10,6 +10,7 @@ from tiletick.sim.dtypes import U8
 from tiletick.sim.hardware import SpaceSpec
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import BufferType, Value
+from tiletick.sim.sizes import round_up
 from tiletick.sim.source import Site
 
 
@@ -60,20 +61,16 @@ class Storage:
             casts = self.taken.get(space, set())
             wanted = sorted((r for r in requests if r.space == space), key=lambda request: request.size is None)
             sizes = [*(request.size for request in wanted), *(size for _, size in casts)]
-            left = (capacity or 0) - sum(_round_up(size, alignment) for size in sizes if size)
+            left = (capacity or 0) - sum(round_up(size, alignment) for size in sizes if size)
             share = max(left // max(sizes.count(None), 1) // alignment, 1) * alignment
             taken = sorted((start, start + (share if size is None else size)) for start, size in casts)
             gaps = _gaps(taken, alignment)
             for request in wanted:
-                size = _round_up(max(share if request.size is None else request.size, 1), alignment)
+                size = round_up(max(share if request.size is None else request.size, 1), alignment)
                 gap = next(gap for gap in gaps if gap[1] - gap[0] >= size or gap is gaps[-1])
                 addresses[request] = gap[0]
                 gap[0] += size
         return addresses
-
-
-def _round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 def _gaps(taken: Sequence[tuple[int, int]], alignment: int) -> list[list[int]]:
@@ -82,5 +79,5 @@ def _gaps(taken: Sequence[tuple[int, int]], alignment: int) -> list[list[int]]:
     for start, end in taken:
         if start > reached:
             gaps.append([reached, start])
-        reached = max(reached, _round_up(end, alignment))
+        reached = max(reached, round_up(end, alignment))
     return [*gaps, [reached, reached]]

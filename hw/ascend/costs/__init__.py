@@ -10,7 +10,7 @@ from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
+from tiletick.hw.ascend.costs.tiles import Tile
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import DType
 from tiletick.sim.figures import Figures
@@ -19,6 +19,7 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.links import Link
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
 __all__ = ["Costs", "paths", "peaks"]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tiletick.hw.ascend.costs.banks import BLOCK
 from tiletick.hw.ascend.costs.l2 import SECTOR
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.hw.ascend.costs.tiles import Tile, flatten
+from tiletick.sim.sizes import ceil_div
 
 LINE = 512
 """The most that one request to L2 carries."""

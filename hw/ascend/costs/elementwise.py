@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tiletick.hw.ascend.costs.banks import BLOCKS_PER_REPEAT
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import F16, F32, I16
+from tiletick.sim.sizes import ceil_div
 
 
 class Call(NamedTuple):

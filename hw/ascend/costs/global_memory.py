@@ -15,11 +15,12 @@ from tiletick.hw.ascend.costs.bursts import LINE, bursts
 from tiletick.hw.ascend.costs.hbm import Hbm
 from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
 from tiletick.hw.ascend.costs.rates import bytes_per_cycle, positive
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div
+from tiletick.hw.ascend.costs.tiles import Tile
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Access, Cost, Mode
 from tiletick.sim.layout import Pattern, View
 from tiletick.sim.links import Link
+from tiletick.sim.sizes import ceil_div
 
 MOST_REMEMBERED = 1 << 14
 

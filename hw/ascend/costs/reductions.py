@@ -3,8 +3,9 @@
 from tiletick.hw.ascend.costs.banks import BLOCK
 from tiletick.hw.ascend.costs.elementwise import Call, Template
 from tiletick.hw.ascend.costs.routines import run_steps
-from tiletick.hw.ascend.costs.tiles import Tile, around, ceil_div
+from tiletick.hw.ascend.costs.tiles import Tile, around
 from tiletick.hw.ascend.costs.vector_unit import Routine
+from tiletick.sim.sizes import ceil_div
 
 COMBINE = {"sum": "vadd", "prod": "vmul", "max": "vmax", "min": "vmax"}
 ACROSS_LANES = {"sum": "vcadd", "max": "vcmax", "min": "vcmax"}

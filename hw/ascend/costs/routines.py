@@ -5,9 +5,10 @@ polynomial is our guess.
 """
 
 from tiletick.hw.ascend.costs.elementwise import EXPANSIONS, POLYNOMIAL, Call, Template, repeats
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import F16, F32, I16
+from tiletick.sim.sizes import ceil_div
 
 Steps = tuple[str, ...]
 

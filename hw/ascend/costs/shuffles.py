@@ -4,9 +4,10 @@ from math import prod
 
 from tiletick.hw.ascend.costs.banks import BLOCK
 from tiletick.hw.ascend.costs.elementwise import Call, Template, repeats, spread_over_blocks
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import I16
+from tiletick.sim.sizes import ceil_div
 
 TRANSPOSED_ROWS = 16
 

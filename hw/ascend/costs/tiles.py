@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tiletick.hw.ascend.costs.banks import BLOCK, REPEAT
 from tiletick.sim.dtypes import DType
 from tiletick.sim.layout import View
+from tiletick.sim.sizes import ceil_div
 
 
 class Tile(NamedTuple):
@@ -65,10 +66,6 @@ class Tile(NamedTuple):
         missing = len(shape) - len(self.shape)
         own = zip((1,) * missing + self.shape, (0,) * missing + self.strides, shape)
         return self._replace(shape=shape, strides=tuple(stride if size == to else 0 for size, stride, to in own))
-
-
-def ceil_div(count: int, unit: int) -> int:
-    return -(-count // unit)
 
 
 def flatten(tiles: Sequence[Tile]) -> list[Tile]:

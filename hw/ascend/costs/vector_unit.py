@@ -6,9 +6,10 @@ from math import ceil, prod
 
 from tiletick.hw.ascend.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
 from tiletick.hw.ascend.costs.rates import positive
-from tiletick.hw.ascend.costs.tiles import Tile, ceil_div, flatten
+from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Cost
+from tiletick.sim.sizes import ceil_div
 
 MOST_REPEATS = 255
 MOST_STRIDE_BLOCKS = 255

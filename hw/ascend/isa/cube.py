@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from tiletick.hw.ascend.isa.chip import FLAG, Context
 from tiletick.hw.ascend.isa.fractal import SIDE
-from tiletick.hw.ascend.isa.operands import BLOCK, round_up, touch
+from tiletick.hw.ascend.isa.operands import BLOCK, touch
 from tiletick.sim.dtypes import DType
 from tiletick.sim.instruction import Access, Flag, Instruction, Mode, access
 from tiletick.sim.layout import Allocation, Pattern, View
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import round_up
 from tiletick.sim.source import InputError
 
 UNUSED = -1

@@ -10,12 +10,13 @@ import numpy as np
 
 from tiletick.hw.ascend.isa import dma
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.hw.ascend.isa.operands import Operands, carried_by, ceil_div, touch
+from tiletick.hw.ascend.isa.operands import Operands, carried_by, touch
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour
 

@@ -14,7 +14,7 @@ from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.cube import Cube, Events, Slice, slice_depth
 from tiletick.hw.ascend.isa.fractal import SIDE, strips
 from tiletick.hw.ascend.isa.mmad import blas_type, spoilt_product
-from tiletick.hw.ascend.isa.operands import BLOCK, Operands, ceil_div
+from tiletick.hw.ascend.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.isa.rounding import convert
 from tiletick.sim.dtypes import F32, I32, Array, DType
 from tiletick.sim.effects import Effect, Plan, planned
@@ -22,6 +22,7 @@ from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
 from tiletick.sim.limits import INSTRUCTIONS
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour
 

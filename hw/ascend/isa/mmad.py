@@ -9,13 +9,14 @@ from tiletick.hw.ascend.isa import unit_flag
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.cube import UNUSED, Cube, Events, Slice, slice_depth
 from tiletick.hw.ascend.isa.fractal import SIDE, extent, joined, matrices, split, strips
-from tiletick.hw.ascend.isa.operands import BLOCK, Operands, ceil_div, round_up
+from tiletick.hw.ascend.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.isa.rounding import to_hf32
 from tiletick.sim.dtypes import F32, Array, DType
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Kind
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour, Thread
 

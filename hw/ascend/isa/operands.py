@@ -66,11 +66,3 @@ def same(values: Any) -> Any:
 def carried_by(move: Callable[..., Any]) -> Spread:
     """For an op that only rearranges: undefined elements go wherever the values go."""
     return lambda origins, values: move(*origins)
-
-
-def ceil_div(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
-def round_up(count: int, unit: int) -> int:
-    return count + -count % unit

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tiletick.hw.ascend.lowering.liveness import Life
 from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tiles.ssa import walk
 
 Slots = dict[Life, int]
@@ -37,7 +38,7 @@ def fallbacks(wanted: Slots) -> Iterator[Slots]:
     loops = {life.loop for life in rotating if life.loop}
     outer = {loop for loop in loops if len(loops.intersection(walk(loop))) > 1}
     rotating.sort(key=lambda life: (life.loop not in outer, "MTE2" in life.writers, -life.storage.size))
-    stride = -(-len(rotating) // _MAX_STEPS)
+    stride = ceil_div(len(rotating), _MAX_STEPS)
     for start in range(0, len(rotating), stride or 1):
         slots = slots | dict.fromkeys(rotating[start : start + stride], 1)
         yield slots

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from tiletick.hw.ascend.isa.operands import round_up
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.liveness import Life, find_lives
@@ -19,6 +18,7 @@ from tiletick.hw.ascend.lowering.storage import Memories, Storage
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
 from tiletick.sim.program import Block, BufferType, Op, Value
+from tiletick.sim.sizes import first_fit, round_up
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.ssa import Nesting, all_blocks
 
@@ -89,7 +89,7 @@ def plan_memory(body: Block, memories: Memories, counters: Counters, figures: Fi
 class _Planner:
     def __init__(self, space: str, lives: list[Life], nesting: Nesting, memories: Memories, figures: Figures) -> None:
         self.capacity, self._alignment = int(figures[f"capacity.{space}"]), int(figures[f"alignment.{space}"])
-        self._lives, self._nesting = lives, nesting
+        self._nesting = nesting
         fixed = [storage for storage in memories.storages if storage.space == space and not storage.alloc]
         self._floor = round_up(max((storage.end for storage in fixed), default=0), self._alignment)
         if self._floor > self.capacity:
@@ -141,13 +141,11 @@ class _Planner:
         for lot in sorted(
             lots, key=lambda lot: (-lot.size * lot.slots * by_size, lot.first - lot.last if by_size else lot.first)
         ):
-            taken = sorted(
-                (other.address, other.end) for other in placed if other.first <= lot.last and lot.first <= other.last
-            )
+            taken = [(x.address, x.end) for x in placed if x.first <= lot.last and lot.first <= x.last]
             size, storages = lot.size * lot.slots, [life.storage for life in lot.lives]
-            lot.address = _first_fit(taken, size, self._floor, self._alignment)
+            lot.address = first_fit(taken, size, self._alignment, self._floor)
             if banks and banks.matters(storages):
-                choices = [_first_fit(taken, size, start, banks.period) for start in banks.starts(self._floor)]
+                choices = [first_fit(taken, size, banks.period, start) for start in banks.starts(self._floor)]
                 choices = [lot.address, *(address for address in choices if address + size <= self.capacity)]
                 lot.address = min(choices, key=lambda address: banks.conflicts(storages, address, addresses))
             if lot.end > self.capacity and reuse < Reuse.ALL:
@@ -155,15 +153,6 @@ class _Planner:
             placed.append(lot)
             addresses.update(dict.fromkeys(storages, lot.address))
         return self.fits(lots)
-
-
-def _first_fit(taken: Sequence[tuple[int, int]], size: int, address: int, step: int) -> int:
-    for start, end in taken:
-        if address + size <= start:
-            break
-        if end > address:
-            address += round_up(end - address, step)
-    return address
 
 
 def _may_join(lot: _Lot, taker: _Lot, reuse: Reuse) -> bool:

@@ -12,6 +12,7 @@ from tiletick.hw.iluvatar.chip import MATRIX_EDGE, WORD, Chip
 from tiletick.hw.iluvatar.costs.spread import LANE, REGISTER, WARP, Warps, bits
 from tiletick.sim.program import Op, Value
 from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.sizes import ceil_div
 
 
 @dataclass
@@ -58,7 +59,7 @@ _LANEWISE = {
 
 
 def _words(value: Value) -> int:
-    return -(-value.dtype.bits // (8 * WORD))
+    return ceil_div(value.dtype.bits, 8 * WORD)
 
 
 def _size(value: Value) -> int:
@@ -156,10 +157,10 @@ def _dot(op: Op, warps: Warps, chip: Chip) -> Work:
     if a.dtype.bits > 32 or (a.dtype.kind != "float" and a.dtype.bits > 8):
         return Work(warps.share(operations // 2) * _words(a), operations=operations)
     *batch, rows, columns = result.shape
-    tiles = prod(batch) * -(-rows // MATRIX_EDGE) * -(-columns // MATRIX_EDGE)
-    steps = -(-a.shape[-1] // (MATRIX_EDGE if a.dtype.kind == "float" else 2 * MATRIX_EDGE))
+    tiles = prod(batch) * ceil_div(rows, MATRIX_EDGE) * ceil_div(columns, MATRIX_EDGE)
+    steps = ceil_div(a.shape[-1], MATRIX_EDGE if a.dtype.kind == "float" else 2 * MATRIX_EDGE)
     passes = chip.matrix_fp32_passes if a.dtype.bits == 32 else 1
-    return Work(matrix=-(-tiles // warps.count) * steps * passes, operations=operations)
+    return Work(matrix=ceil_div(tiles, warps.count) * steps * passes, operations=operations)
 
 
 def _operand(op: Op, warps: Warps) -> Work:
@@ -197,7 +198,7 @@ def _transpose(op: Op, warps: Warps, around: Surroundings) -> Work:
 def _histogram(op: Op, warps: Warps) -> Work:
     """Each warp counts by ballots on the bits of its values, and adds its counts to the block's."""
     bins = _size(op.results[0])
-    own = -(-bins // warps.lanes)
+    own = ceil_div(bins, warps.lanes)
     vector = warps.share(_size(op.operands[0])) * (2 + own) * (bits(bins) + 1)
     return Work(vector, shared=4 * own, trips=2, barriers=2, scratch=bins * WORD)
 

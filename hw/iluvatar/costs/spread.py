@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tiletick.sim.sizes import ceil_div
+
 REGISTER, LANE, WARP = range(3)
 _NEIGHBOURS = 4
 
@@ -17,7 +19,7 @@ class Warps:
 
     def share(self, elements: int) -> int:
         """How many each thread holds. A tile that is too small to go round is held by every warp."""
-        return -(-elements // (self.count * self.lanes))
+        return ceil_div(elements, self.count * self.lanes)
 
     def owners(self, elements: int) -> list[int]:
         """For each bit of an element's position, from the lowest: whether it picks a register, a lane or a warp."""

@@ -8,6 +8,7 @@ from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, is_global_load
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import BufferType, Region, TileType, Value
+from tiletick.sim.sizes import ceil_div, first_fit
 from tiletick.sim.tiles.program import SHARED
 from tiletick.sim.tiles.ssa import (
     LOOPS,
@@ -67,17 +68,12 @@ def plan_shared(body: Region) -> dict[Value, int]:
             spans.update({buffer: [0, lives.end] for buffer in carried if buffer in spans})
     addresses: dict[Value, int] = {}
     for buffer, (first, last) in spans.items():
-        taken = sorted(
+        taken = (
             (address, address + buffer_bytes(other))
             for other, address in addresses.items()
             if spans[other][0] <= last and first <= spans[other][1]
         )
-        address = 0
-        for begin, end in taken:
-            if address + buffer_bytes(buffer) <= begin:
-                break
-            address = max(address, -(-end // _ALIGNMENT) * _ALIGNMENT)
-        addresses[buffer] = address
+        addresses[buffer] = first_fit(taken, buffer_bytes(buffer), _ALIGNMENT)
     return addresses
 
 
@@ -114,7 +110,7 @@ def tile_registers(body: Region, threads: int) -> int:
         for value in made if op.name not in VIEWS else ():
             if value.shape and value.dtype.bits > 1:
                 first, last = lives.spans[value]
-                registers = -(-prod(value.shape) // threads) * value.dtype.bits / (8 * WORD)
+                registers = ceil_div(prod(value.shape), threads) * value.dtype.bits / (8 * WORD)
                 change[first] += registers
                 change[last] -= registers
     return round(max(accumulate(change)))

@@ -16,6 +16,7 @@ from tiletick.hw.spatial.lowering.slicing import Slices
 from tiletick.hw.spatial.lowering.storage import Storage
 from tiletick.sim.dtypes import I1, I32, I64, Array, DType
 from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tiles.addresses import Code
 
 
@@ -47,7 +48,7 @@ class _Assembler:
         outline, storage, chip = self._problem.outline, self._design.storage, self._problem.chip
         codes = {stream: self._stream(stream) for stream in STREAMS if self._slices[0].ops[stream] or stream == COMPUTE}
         cores = self._placement.height * self._placement.width
-        used = storage.plan() + -(-self._problem.sharded_bytes // cores)
+        used = storage.plan() + ceil_div(self._problem.sharded_bytes, cores)
         streams = [
             Stream(stream, Region([Block(outline.body.arguments, [*storage.declarations(stream), *code.ops])]))
             for stream, code in codes.items()

@@ -15,6 +15,7 @@ from tiletick.hw.spatial.units import FIDELITIES, Units
 from tiletick.sim.layout import View
 from tiletick.sim.limits import BLOCKS
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
 
@@ -61,7 +62,7 @@ class Problem:
 
     def wave_counts(self, placement: Placement) -> dict[str, int]:
         sizes = self.axes(placement).sizes
-        return {axis: -(-sizes[axis] // placement.spread(axis)) for axis in placement.waves}
+        return {axis: ceil_div(sizes[axis], placement.spread(axis)) for axis in placement.waves}
 
     def group(self, placement: Placement, load: Op, source: str) -> tuple[int, int]:
         """The height and the width of the rectangles of cores that one fetch serves."""

@@ -16,6 +16,7 @@ from tiletick.hw.spatial.lowering.reuse import PROGRAM, Axes
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed, residences, waves_of
 from tiletick.hw.spatial.lowering.storage import bytes_of, stored
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div, round_up
 
 _DEPTHS = (2, 4)
 _MOST_CHOSEN = 6
@@ -44,7 +45,7 @@ class Space:
         """Programs go to cores in order, and each core fetches for itself, into two slots if they fit."""
         chip, count = self.problem.chip, self.problem.survey.programs
         width = max(min(count, chip.columns), 1)
-        height = max(min(-(-count // width), chip.rows), 1)
+        height = max(min(ceil_div(count, width), chip.rows), 1)
         placement = Placement(((PROGRAM, height),), ((PROGRAM, width),), (PROGRAM,))
         return self._fitted(Mapping(placement, (Fetch(),) * len(self.problem.outline.loads)))
 
@@ -79,11 +80,12 @@ class Space:
     def l1_bytes(self, mapping: Mapping) -> int:
         """With a circular buffer for each transfer."""
         problem, placement = self.problem, mapping.placement
-        used = self._fixed_bytes(mapping.store_depth) - -problem.sharded_bytes // (placement.height * placement.width)
+        cores = placement.height * placement.width
+        used = self._fixed_bytes(mapping.store_depth) + ceil_div(problem.sharded_bytes, cores)
         alignment = problem.chip.count("l1.alignment")
         for load, fetch, size in zip(problem.outline.loads, mapping.loads, self._tile_bytes):
             more = (problem.kept(placement, load, fetch) if fetch.hoist else 1) + fetch.depth - 2
-            used += size + more * -(-size // alignment) * alignment
+            used += size + more * round_up(size, alignment)
         return used
 
     def fits(self, mapping: Mapping) -> bool:
@@ -201,14 +203,14 @@ class Space:
 
 
 def _left(sizes: Table[str, int], factors: Factors) -> dict[str, int]:
-    return {axis: -(-size // dict(factors).get(axis, 1)) for axis, size in sizes.items()}
+    return {axis: ceil_div(size, dict(factors).get(axis, 1)) for axis, size in sizes.items()}
 
 
 def _factorings(sizes: Table[str, int], cores: int) -> list[Factors]:
     """The ways to fill one dimension of the array with one axis or two."""
 
     def snug(axis: str, room: int) -> int:
-        return -(-sizes[axis] // -(-sizes[axis] // room))
+        return ceil_div(sizes[axis], ceil_div(sizes[axis], room))
 
     axes = [axis for axis, size in sizes.items() if size > 1 and cores > 1]
     found: list[Factors] = [((axis, room),) for axis in axes for room in (snug(axis, cores), min(sizes[axis], cores))]

@@ -7,6 +7,7 @@ from math import prod
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I1, U8, DType
 from tiletick.sim.program import BufferType, Op, Value
+from tiletick.sim.sizes import first_fit, round_up
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.addresses import Code
 
@@ -50,7 +51,7 @@ class Storage:
         self._loops: list[tuple[int, list[Area]]] = []
 
     def aligned(self, size: int) -> int:
-        return -(-size // self._alignment) * self._alignment
+        return round_up(size, self._alignment)
 
     def ring(self, key: Hashable, name: str, site: Site, slots: int, size: int) -> Area:
         """A circular buffer, whose slots grow to hold the largest thing that is passed through it."""
@@ -90,11 +91,8 @@ class Storage:
         """Gives each area the lowest address that is free for all its life, and returns the bytes used."""
         placed: list[Area] = []
         for area in sorted(self.areas, key=lambda area: (area.dies != FOR_EVER, -area.size)):
-            area.address = 0
-            for other in sorted(placed, key=lambda other: other.address):
-                meets = other.born <= area.dies and area.born <= other.dies
-                if meets and other.address < area.address + area.size:
-                    area.address = max(area.address, self.aligned(other.address + other.size))
+            alive = (other for other in placed if other.born <= area.dies and area.born <= other.dies)
+            area.address = first_fit(((x.address, x.address + x.size) for x in alive), area.size, self._alignment)
             placed.append(area)
         return max((area.address + area.size for area in placed), default=0)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tiletick.accuracy.rows import Prediction
 from tiletick.accuracy.validation import Errors, Score, Validation
+from tiletick.sim.sizes import ceil_div
 from tiletick.traces.figures import render
 from tiletick.traces.text import counted, printable
 
@@ -69,7 +70,7 @@ def _figure(found: Validation) -> "Figure":
         unit = {"us": "µs", "cycles": "cycles", "tokens/s": "tokens/s"}.get(own.unit, "each row's own unit")
         panels.setdefault((_panel(own), unit), []).append(score)
     columns = min(len(panels), 3) or 1
-    down = -(-len(panels) // columns) or 1
+    down = ceil_div(len(panels), columns) or 1
     figure = Figure(figsize=(4.4 * columns + 0.4, 4.5 * down + 0.3), layout="constrained")
     for number, ((title, unit), scores) in enumerate(sorted(panels.items()), 1):
         _draw(figure.add_subplot(down, columns, number), title, unit, scores)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.layout import GLOBAL, row_major
 from tiletick.sim.program import Block, BufferType, Kernel, Region, Stream, Value
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tiles.builder import Expr, Operand
 from tiletick.sim.tiles.builder.base import BaseBuilder
 
@@ -97,7 +98,7 @@ class StreamBuilder(BaseBuilder):
             if len(shape) != 2:
                 raise self.error(f"a buffer in {space} is a matrix, so it has two sizes")
             strip = _FRACTAL_ROWS if space == "L0C" else 256 // dtype.bits
-            sizes = (-(-shape[1] // strip), -(-shape[0] // _FRACTAL_ROWS), _FRACTAL_ROWS, strip)
+            sizes = (ceil_div(shape[1], strip), ceil_div(shape[0], _FRACTAL_ROWS), _FRACTAL_ROWS, strip)
         kind = BufferType(dtype, sizes, space)
         if self._autosync and address is None:
             buffer = self.op("alloc", (), kind)

@@ -10,6 +10,7 @@ from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import waves_of
 from tiletick.hw.spatial.lowering.wording import describe_fetch, describe_placement
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.traces.figures import render
 from tiletick.traces.text import printable
 
@@ -37,7 +38,7 @@ def _figure(problem: Problem, mapping: Mapping) -> "Figure":
     heaviest = sorted(outline.loads, key=lambda load: -usages[load].bytes.sum())[:_MAX_LOADS]
     loads = [load for load in outline.loads if load in heaviest]
     across = min(len(loads) + 1, _PANELS_A_ROW + (len(loads) == _PANELS_A_ROW))
-    down, aspect = -(-(len(loads) + 1) // across), min(max(chip.rows / chip.columns, 0.3), 2)
+    down, aspect = ceil_div(len(loads) + 1, across), min(max(chip.rows / chip.columns, 0.3), 2)
     size = max(across, 2) * _PANEL_INCHES, down * (_PANEL_INCHES * aspect + 0.45) + 0.7
     figure = Figure(figsize=size, layout="constrained")
     _, programs, active = (array[0] for array in waves_of(problem, mapping.placement))

@@ -14,6 +14,7 @@ from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.shortcut import effort
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.sim.protocols import Settings, Target
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
 MAX_EXHAUSTIVE = 20_000
@@ -73,7 +74,7 @@ class Search:
         designs: dict[object, Mapping] = {}
         for mapping in ranked:
             designs.setdefault((mapping.placement, *(fetch[:2] for fetch in mapping.loads)), mapping)
-        yield from islice(designs.values(), -(-count // 2))
+        yield from islice(designs.values(), ceil_div(count, 2))
         changes = Counter[Mapping]()
         while ranked and len(self._trials) <= count:
             hopes = [

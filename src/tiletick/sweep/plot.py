@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tiletick.sim.sizes import ceil_div
 from tiletick.sweep.axes import factor_of, spelled
 from tiletick.traces.figures import render
 from tiletick.traces.text import printable
@@ -75,7 +76,7 @@ def _figure(table: "Table") -> "Figure":
         strip.plot(places, levels, "x", color=colours.get(label, "0.5") if len(lines) > 1 else _FAULT)
     strip.set_yticks(range(len(faults)), faults, color=_FAULT)
     strip.set_ylim(len(faults) - 0.4, -0.6)
-    step = -(-len(ticks) // _MAX_TICKS)
+    step = ceil_div(len(ticks), _MAX_TICKS)
     strip.set_xticks(range(0, len(ticks), step), [printable(tick, 24) for tick in ticks[::step]])
     strip.set_xlabel(printable(across))
     strip.set_xlim(-0.5, len(ticks) - 0.5)

@@ -8,11 +8,12 @@ stage needs waits in a stash in UB. What depends on no channel is computed again
 from collections.abc import Hashable
 from math import prod
 
-from tiletick.hw.ascend.isa.operands import BLOCK, round_up
+from tiletick.hw.ascend.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.sizes import round_up
 from tiletick.sim.tiles.ssa import Renaming, all_blocks, clone, fresh, walk
 
 _ANY = -1

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tiletick.accuracy.tables.ascend_writer import BYTES, Buffer, Kernel
+from tiletick.sim.sizes import ceil_div, round_up
 
 
 def vector_loop(
@@ -135,7 +136,7 @@ def tiled_read(
     """Each block reads `rows` rows of its own. With `sharing` "same" or "staggered", all read the same ones."""
     kernel = Kernel("AIV" if space == "ub" else "AIC", "f16")
     near = kernel.local("ub", 0, tile, "f16") if space == "ub" else kernel.fractal("cbuf", 0, *tile, "f16")
-    down, across = rows // tile[0], -(-pitch // tile[1]) // slices
+    down, across = rows // tile[0], ceil_div(pitch, tile[1]) // slices
     band = {"": f"s0 * {down} + s1", "same": "s1", "staggered": f"(s0 + s1) mod {down}"}[sharing]
     with kernel.loop(slices) as part, kernel.loop(passes), kernel.loop(down) as row, kernel.loop(across) as column:
         place = f"({band}) * {tile[0] * pitch} + (s2 * {across} + s3) * {tile[1]}"
@@ -146,7 +147,7 @@ def tiled_read(
 
 def add(tiles: int, tile: int, *, buffers: int = 1, dtype: str = "f16", skew: int = 0, serial: bool = False) -> Kernel:
     """Each block adds `tiles` tiles. A `skew` of 256 bytes takes the inputs out of each other's bank groups."""
-    kernel, size = Kernel("AIV", dtype, dtype, dtype), -(-tile * BYTES[dtype] // 512) * 512
+    kernel, size = Kernel("AIV", dtype, dtype, dtype), round_up(tile * BYTES[dtype], 512)
     free = [flag for slot in range(buffers) for flag in (("V", "MTE2", slot), ("MTE3", "V", slot))]
     with kernel.free_slots(*free), kernel.loop(tiles // buffers) as step:
         for slot in range(buffers):
@@ -174,7 +175,7 @@ def matmul(
 ) -> Kernel:
     """Each block computes the first `tiles` tiles, row by row, of its `share` of C. `base` is the m, n, k in L1."""
     kernel, (m, n, k) = Kernel("AIC", "f16", "f16", dtype), base
-    down, across = -(-size // share[0]), share[1] // n
+    down, across = ceil_div(size, share[0]), share[1] // n
     c = kernel.fractal("cc", 0, m, n, "f32")
     free = [("MTE1", "MTE2", event) for event in range(2 * buffers)]
     with kernel.free_slots(*free, ("FIX", "M", 0), ("M", "MTE1", 0), ("M", "MTE1", 1)), kernel.loop(tiles) as tile:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tiletick.sim.sizes import ceil_div
+
 BYTES = {"f16": 2, "f32": 4}
 
 
@@ -36,7 +38,7 @@ class Kernel:
         return Buffer(self.value(f"hivm.hir.pointer_cast({self.constant(address, 'i64')}) : {memref}"), memref)
 
     def fractal(self, space: str, address: int, rows: int, columns: int, dtype: str) -> Buffer:
-        return self.local(space, address, (columns // 16, -(-rows // 16), 16, 16), dtype)
+        return self.local(space, address, (columns // 16, ceil_div(rows, 16), 16, 16), dtype)
 
     def tile(self, argument: int, offset: str, shape: Sequence[int], pitch: int = 0) -> Buffer:
         dtype, strides = self.dtypes[argument], [pitch, 1][-len(shape) :]

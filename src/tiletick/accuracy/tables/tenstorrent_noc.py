@@ -16,6 +16,7 @@ from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.hw.spatial.target import Spatial
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import Site, read_bytes
 
 MAX_PACKETS = 20_000
@@ -44,7 +45,7 @@ def trace(row: Row) -> Prediction:
 def sweep(row: Row) -> Prediction:
     name, target = chip_named(row.file.name)
     traffic = _traffic_of(row, target.chip)
-    packets = -(-int(row.number("transaction_bytes")) // target.chip.networks[0].packet)
+    packets = ceil_div(int(row.number("transaction_bytes")), target.chip.networks[0].packet)
     packets *= sum(transfer["count"] for transfers in traffic.values() for transfer in transfers)
     if packets > MAX_PACKETS and not conditions.get().whole:
         raise NotModelled(f"it sends over {MAX_PACKETS:,} packets; --all takes it too")

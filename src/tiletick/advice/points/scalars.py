@@ -12,6 +12,7 @@ from tiletick.advice.study import Study
 from tiletick.advice.wording import lines
 from tiletick.sim.advice import Advice
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.ssa import LOOPS, inside
 
@@ -86,7 +87,7 @@ def _scalar_programs(study: Study) -> Iterator[Advice]:
         or any(prod(shape_of(x)) > 1 for x in structure.accesses)
     ):
         return
-    merged, width = looped(study.tiled, seats, adjacent=True), min(-(-blocks // seats), _MOST_LANES)
+    merged, width = looped(study.tiled, seats, adjacent=True), min(ceil_div(blocks, seats), _MOST_LANES)
     if trial := study.best(widened(merged, merged.program.body.entry.ops[-1:], width)):
         evidence = f"Each of {blocks:,} programs handles single elements, so the vector unit idles."
         change = f"Give each of {seats} programs a tile of {width} elements."

@@ -6,6 +6,7 @@ from math import prod
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.sim.dtypes import I32
 from tiletick.sim.program import Op
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.tiles.ssa import LOOPS
 
@@ -20,7 +21,7 @@ def looped(launch: TileLaunch, programs: int, *, adjacent: bool = False) -> Tile
     old, entry.ops = [op for op in entry.ops if op.name != "yield"], []
     b.site = (positions or old)[0].site._replace(column=0)
     with b.inside(entry):
-        share, first = -(-total // programs), b.program_id()
+        share, first = ceil_div(total, programs), b.program_id()
         bounds = (first * share, b.binary("min", first * share + share, total), 1) if adjacent else None
         with b.loop(*(bounds or (first, total, programs))) as loop:
             ids, rest = {}, loop.index
