@@ -17,7 +17,8 @@ from tiletick.sim.stored import Stored, read_json, whole
 FORMAT = 1
 ROLES = ("in", "out", "inout")
 _MAX_ARGUMENTS = 4096
-_PIECE = 1 << 20
+_PIECE = 1 << 15
+"""Random elements made at a time. Pieces that stay in the cache are three times as quick."""
 """Random data is drawn in a wider type, so only this many elements at a time."""
 
 

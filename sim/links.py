@@ -16,5 +16,6 @@ class Link:
     def book(self, now: int, size: int, occupancy: float | None = None) -> int:
         """The cycle by which `size` bytes are through. `occupancy` is what they count as, if that is more."""
         self.carried += size
-        self._free = max(self._free, now) + (size if occupancy is None else occupancy) / self.rate
-        return ceil(self._free)
+        free = self._free
+        self._free = free = (free if free > now else now) + (size if occupancy is None else occupancy) / self.rate
+        return ceil(free)

@@ -7,6 +7,7 @@ An integer is a Python int within its type's range, and a float is a Python floa
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,6 +140,10 @@ def scalar_function(op: Op) -> Function:
     if function is int and result.kind == "int" and result.bits >= source.bits:
         return int
     convert = converter(result)
+    if function is int:
+        return convert
+    if len(op.operands) == 2:
+        return lambda a, b: convert(function(a, b))
     return lambda *operands: convert(function(*operands))
 
 
@@ -151,6 +156,8 @@ def _signed(function: Function, dtype: DType) -> Function:
 
 def _unsigned(function: Function, dtype: DType) -> Function:
     mask = (1 << dtype.bits) - 1
+    if function is int:
+        return partial(operator.and_, mask)
     return lambda *operands: function(*[operand & mask for operand in operands])
 
 

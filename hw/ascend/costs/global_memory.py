@@ -78,11 +78,12 @@ class GlobalMemory:
             if len(self._timings) > MOST_REMEMBERED:
                 self._timings.clear()
             timing = self._timings[key] = self._time(name, far, near, write, atomic, overlapped)
+        size, _, busy, _, latency, scalar, note, blocking, l1_cycles = timing
         serve = self._update if atomic else self._write if write else self._read
-        book = partial(serve, timing, far.allocation.memory, address, pattern) if timing.size else None
-        if book and timing.l1_cycles:
-            book = partial(l1_port.refill, timing.l1_cycles, book)
-        return Cost(timing.busy, timing.latency, timing.scalar, 0, book, timing.note, timing.blocking)
+        book = partial(serve, timing, far.allocation.memory, address, pattern) if size else None
+        if book and l1_cycles:
+            book = partial(l1_port.refill, l1_cycles, book)
+        return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking))
 
     def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
         figures, size = self._figures, far.layout.nbytes

@@ -29,5 +29,5 @@ class Hbm:
         if written_back:
             occupancy += written_back * self._turnaround * self._reads / self._bytes
         self._load, self._last = load + occupancy, now
-        latency = self._idle_latency + self._load_latency * min(load / self._full_load, 1)
+        latency = self._idle_latency + self._load_latency * (load / self._full_load if load < self._full_load else 1)
         return self.link.book(now, size, occupancy), int(latency)
