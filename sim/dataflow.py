@@ -20,7 +20,7 @@ class Steering(NamedTuple):
     """The other names by which a user may mean it."""
     boolean: bool = False
     thresholds: Sequence[int] = ()
-    """The constants that it is compared with."""
+    """The constants that it is compared with, to decide a branch."""
 
 
 def is_target_op(op: Op) -> bool:
@@ -41,6 +41,7 @@ def data_operands(op: Op) -> list[Value]:
 
 class Dataflow:
     def __init__(self, body: Region) -> None:
+        self._body = body
         self._users: dict[Value, list[Value]] = defaultdict(list)
         self.branching: set[Value] = set()
         """Loop bounds and conditions."""
@@ -66,6 +67,13 @@ class Dataflow:
     def steers(self, value: Value) -> bool:
         """Whether the value can change a loop's bound or a branch."""
         return not self.downstream([value]).isdisjoint(self.branching)
+
+    def thresholds(self, values: Iterable[Value]) -> set[int]:
+        """The constants that `values`, or what is computed from them, are compared with to decide a branch."""
+        derived, ops = self.downstream(values), list(self._body.walk())
+        constants = {op.results[0]: op.attributes["value"] for op in ops if op.name == "constant"}
+        tests = [op for op in ops if op.name == "cmpi" and derived & set(op.operands) and self.steers(op.results[0])]
+        return {int(constants[operand]) for op in tests for operand in op.operands if operand in constants}
 
     @property
     def needs_values(self) -> bool:

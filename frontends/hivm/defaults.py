@@ -24,8 +24,7 @@ class Uses:
     def __init__(self, kernel: Kernel) -> None:
         self._flows = [Dataflow(stream.body) for stream in kernel.streams]
         self._roles: dict[str, set[Value]] = {role: set() for role in ("divisor", "pointer", "pitch", "size", "offset")}
-        self._ops = [op for stream in kernel.streams for op in stream.body.walk()]
-        for op in self._ops:
+        for op in (op for stream in kernel.streams for op in stream.body.walk()):
             for role, values in _roles(op).items():
                 self._roles[role].update(values)
 
@@ -39,11 +38,7 @@ class Uses:
         return any(flow.steers(value) for flow in self._flows)
 
     def thresholds(self, value: Value) -> list[int]:
-        """The constants that it, or what is computed from it, is compared with."""
-        derived = {each for flow in self._flows for each in flow.downstream([value])}
-        constants = {op.results[0]: op.attributes["value"] for op in self._ops if op.name == "constant"}
-        tests = [op for op in self._ops if op.name == "cmpi" and not derived.isdisjoint(op.operands)]
-        return sorted({int(constants[operand]) for op in tests for operand in op.operands if operand in constants})
+        return sorted({limit for flow in self._flows for limit in flow.thresholds([value])})
 
     def scalar(self, value: Value) -> int:
         if value.dtype.kind == "float" or value.dtype.bits == 1:

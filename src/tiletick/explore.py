@@ -112,7 +112,7 @@ class _Explorer:
         Such a size is a guess that the buffers may not hold, so only the sync is judged.
         """
         base = self._busiest()
-        line = [trial for trial in self.trials if {**trial.scalars, name: 0} == {**base.scalars, name: 0}]
+        line = self._line(base, name)
         counts = {loop: [trial.trips.get(loop, 0) for trial in line] for loop in base.trips}
         short = {loop for loop, trips in counts.items() if min(trips) < max(trips) < 3 and trips[0] <= trips[-1]}
         value = DEFAULT_VALUES[-1]
@@ -145,15 +145,21 @@ class _Explorer:
             trial = longer
 
     def cross_thresholds(self, name: str, thresholds: Sequence[int]) -> None:
-        """Reaches code under `if n > 17`. As with longer loops, only the sync is judged."""
+        """Reaches code under `if n > 17`, and skips that under `if n < 17`. Only the sync is judged."""
         base = self._busiest()
+        line = self._line(base, name)
+        growth = (line[-1].instructions - line[0].instructions) / max(line[-1].scalars[name], 1)
         values = dict.fromkeys(limit + step for limit in thresholds[:_MAX_THRESHOLDS] for step in (0, 1, -1))
         for value in values:
             unreached = set.intersection(*(trial.outcome.unreached for trial in self.trials))
-            if unreached and DEFAULT_VALUES[-1] < value < _LARGEST_THRESHOLD:
+            if DEFAULT_VALUES[-1] < value < _LARGEST_THRESHOLD and (unreached or growth * value < _LONG_TRIAL):
                 trial = self.attempt({**base.scalars, name: value}, _SYNC_KINDS)
-                if trial and unreached.isdisjoint(trial.ran):
+                if trial and any(trial.ran == other.ran for other in self.trials[:-1]):
                     self.trials.pop()
+
+    def _line(self, base: Trial, name: str) -> list[Trial]:
+        """The trials that differ from `base` in this scalar alone."""
+        return [trial for trial in self.trials if {**trial.scalars, name: 0} == {**base.scalars, name: 0}]
 
     def _busiest(self) -> Trial:
         return max(self.trials, key=lambda trial: (sum(trial.trips.values()), trial.instructions))

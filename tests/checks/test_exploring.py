@@ -2,6 +2,7 @@
 
 import pytest
 from checks.kernels import (
+    barrier,
     buffer,
     core_set,
     core_wait,
@@ -41,6 +42,12 @@ def test_a_branch_behind_a_constant_is_reached(predicate, value):
     test = f"%c = arith.cmpi {predicate}, %n, %c20 : index"
     text = function(buffer("a", 0), fill("a"), test, when("%c", fill("a")), arguments=", %n: index")
     assert failing(only(text, "race")) == [value]
+
+
+def test_sync_behind_a_constant_is_skipped():
+    test = "%c = arith.cmpi slt, %n, %c20 : index"
+    text = function(buffer("a", 0), fill("a"), test, when("%c", barrier("V")), fill("a"), arguments=", %n: index")
+    assert failing(only(text, "race")) == [20]
 
 
 def test_a_loop_is_made_long_enough_to_overflow_a_counter():

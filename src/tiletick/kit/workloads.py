@@ -154,10 +154,5 @@ def _steers(name: str, bodies: Sequence[Region]) -> bool:
 
 
 def _thresholds(name: str, bodies: Sequence[Region]) -> list[int]:
-    limits: set[int] = set()
-    for body in bodies:
-        _, derived = _derived(name, body)
-        constants = {op.results[0]: op.attributes["value"] for op in body.walk() if op.name == "constant"}
-        tests = (op for op in body.walk() if op.name == "cmpi" and not derived.isdisjoint(op.operands))
-        limits.update(int(constants[value]) for op in tests for value in op.operands if value in constants)
-    return sorted(limits)
+    flows = (_derived(name, body) for body in bodies)
+    return sorted({limit for flow, derived in flows for limit in flow.thresholds(derived)})
