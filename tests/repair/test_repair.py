@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checks import kernels as k
 
 import tiletick
 from tiletick.cli import main
@@ -125,6 +126,17 @@ CARRIED = [
 @pytest.mark.parametrize("dropped", [(0,), (2,), (4,), (5,), (7,), (9,), (0, 9), (0, 2), (7, 9)])
 def test_a_missing_set_or_wait_is_put_back(dropped):
     assert repaired(kernel(*(op for n, op in enumerate(CARRIED) if n not in dropped))).text == kernel(*CARRIED)
+
+
+def test_a_core_that_runs_ahead_gets_a_flag_in_return():
+    write, ready = f"memref.store %one, %x[%c0] : {k.WHOLE}", k.core_set("CUBE", "S", 0)
+    vector = [k.tile_of("in", "x"), k.buffer("a", 0)]
+    vector.append(k.loop("%n", k.core_wait("VECTOR", "S", 0), k.barrier("MTE2"), k.load("a", "in")))
+    text = k.mixed([k.loop("%n", write, ready)], vector).replace(") attributes", ", %n: index) attributes")
+    race, overflow = k.faults(text)
+    assert (race.kind, overflow.kind) == ("race", "flag")
+    assert "flag in return on MTE2" in race.fix
+    assert not k.faults(fix(text=text).text, vary={"n": [0, 1, 2, 40]})
 
 
 def test_a_function_called_twice_is_repaired():

@@ -128,6 +128,7 @@ def _overflowing_counters(evidence: Evidence, limit: Array) -> Iterator[Finding]
             labels,
             fix="have the waiting core set a flag in return, and wait for that one before each set",
             count=len(np.unique(setter[unsafe[members]])),
+            details={"limit": int(most)},
         )
 
 

@@ -88,6 +88,13 @@ def remedy_between_threads(evidence: Evidence, earlier: int, later: int, wait: i
     for setter in evidence.released_by(wait) if wait is not None else ():
         if rows.thread[setter] == one and setter > earlier and _beside(evidence, setter, earlier):
             return f"make the set on line {evidence.line(setter)} fire on {pipe}, not {timeline.pipe_name(setter)}"
+        before = slice(evidence.thread_rows(int(one)).start, setter)
+        if rows.thread[setter] == one and setter < earlier and evidence.site[earlier] in evidence.site[before]:
+            # The wait is for an earlier run of the same op, so it is the other core that must not run ahead.
+            return (
+                f"set a cross-core flag in return on {timeline.pipe_name(later)} after line {evidence.line(later)}, "
+                f"and wait for it before line {evidence.line(earlier)}; prime it with a set for each slot"
+            )
     return (
         f"set a cross-core flag on {pipe} after line {evidence.line(earlier)}, "
         f"and wait for it before line {evidence.line(later)}"
