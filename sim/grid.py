@@ -57,8 +57,7 @@ class Grid:
         values is sampled too, and the other blocks are then run untimed: no thread may wait for another.
         """
         launch = run.launch
-        if launch.blocks > BLOCKS.value:
-            raise InputError(BLOCKS.refusal(f"a grid of {launch.blocks:,}"))
+        require_blocks(launch.blocks)
         self._run = run
         self._executables = executables
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
@@ -194,6 +193,11 @@ class Grid:
         skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles if cut else self._skipped_cycles
         timeline.add_skipped(max(round(skipped), 0))
         return timeline
+
+
+def require_blocks(blocks: int) -> None:
+    if blocks > BLOCKS.value:
+        raise InputError(BLOCKS.refusal(f"a grid of {blocks:,}"))
 
 
 @contextmanager

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import simpy
 
-from tiletick.sim import runaway
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.instruction import Cost, Instruction, Kind
@@ -15,6 +14,7 @@ from tiletick.sim.layout import View
 from tiletick.sim.memory import Memory
 from tiletick.sim.protocols import Settings
 from tiletick.sim.recorder import Recorder
+from tiletick.sim.runaway import Watch
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.undefined import Undefined, UndefinedTracker
 
@@ -38,6 +38,7 @@ class Run:
         self.steps = 0
         """Instructions and basic blocks executed. The second bounds a loop that issues nothing."""
         self._next_checkpoint = 0
+        self._watch = Watch(self)
         self._refusal: InputError | None = None
         self.skips_iterations: Callable[[float], None] | None = None
         """Given if a long loop may be sampled. It is told of each gap, as `Grid`'s `fast_forward` is."""
@@ -49,9 +50,13 @@ class Run:
         self.steps += steps
         if self.steps > self._next_checkpoint:
             # Other threads may run before SimPy passes the error on, so they are stopped too.
-            self._refusal = self._refusal or runaway.refusal(self, thread)
             if self._refusal:
                 raise self._refusal
+            try:
+                self._watch.require_end(thread)
+            except InputError as error:
+                self._refusal = error
+                raise
             self._next_checkpoint = min(self.steps + _CHECKPOINT_STEPS, self.settings.max_instructions)
             if self.settings.progress:
                 self.settings.progress(*self.recorder.progress(), self.steps)

@@ -14,7 +14,7 @@ from tiletick.hw.iluvatar.shortcut import Part, part_to_time
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
-from tiletick.sim.grid import Grid, Group, Seat
+from tiletick.sim.grid import Grid, Group, Seat, require_blocks
 from tiletick.sim.instruction import Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings
@@ -46,6 +46,7 @@ class Iluvatar:
             raise InputError(f"{self.figures.name} runs Triton kernels and tile programs, not another chip's code")
         if kernel.shared_bytes > _MAX_SHARED_BYTES:
             raise InputError(f"{kernel.name} needs {kernel.shared_bytes:,} bytes of shared memory, far past any chip")
+        require_blocks(launch.blocks)
         resident = min(kernel.occupancy.blocks, max(ceil_div(launch.blocks, chip.sm_count), 1))
         alone = len(kernel.streams) == 1
         sampled = not (settings.exact or kernel.coupled) and (alone or not settings.values)

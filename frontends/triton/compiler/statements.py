@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tiletick.frontends.triton.compiler.expressions import OPERATORS, Expressions
@@ -35,6 +36,8 @@ class Returned(NamedTuple):
 class Statements(Expressions):
     _enclosing = 0
     """How many loops and `with` statements are open."""
+    _unrolled = 1
+    """How many copies the unrolled loops that are open make."""
 
     def run(self, statements: Sequence[ast.stmt]) -> Returned | None:
         for position, statement in enumerate(statements):
@@ -177,13 +180,17 @@ class Statements(Expressions):
         if isinstance(over, directives.range_):
             self._counted_loop(node, over)
             return None
-        for count, item in enumerate(over):
-            if count == _UNROLLED.value:
-                raise InputError(_UNROLLED.refusal("this unrolled loop"))
+        around, returned = self._unrolled, None
+        items = list(islice(over, _UNROLLED.value // around + 1))
+        self._unrolled *= max(len(items), 1)
+        if self._unrolled > _UNROLLED.value:
+            raise InputError(_UNROLLED.refusal(f"this unrolled loop{', with those around it,' * (around > 1)}"))
+        for item in items:
             self.bind(node.target, types.bare(item))
             if (returned := self._run_enclosed(node.body)) is not None:
-                return returned
-        return None
+                break
+        self._unrolled = around
+        return returned
 
     def _counted_loop(self, node: ast.For, over: directives.range_) -> None:
         bounds = [to_tensor(bound) for bound in (over.start, over.end, over.step)]
