@@ -16,7 +16,8 @@ A region that yields nothing may leave its `yield` out. `constant` has the attri
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
 
 from tiletick.sim.dtypes import DType
 from tiletick.sim.findings import Finding
@@ -30,6 +31,15 @@ class BufferType(NamedTuple):
     shape: tuple[int | None, ...]
     space: str
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, with 0 for a size that is not known yet."""
+        return tuple(size or 0 for size in self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return (prod(self.sizes) * self.dtype.bits + 7) // 8
+
 
 class TileType(NamedTuple):
     """An array held by value. Its shape is static, and has at least one axis."""
@@ -38,9 +48,12 @@ class TileType(NamedTuple):
     shape: tuple[int, ...]
 
 
+Type: TypeAlias = DType | TileType | BufferType
+
+
 @dataclass(eq=False, slots=True)
 class Value:
-    type: DType | TileType | BufferType
+    type: Type
     name: str = ""
 
     @property
@@ -51,6 +64,11 @@ class Value:
     def shape(self) -> tuple[int, ...]:
         """Of a tile; empty for anything else."""
         return self.type.shape if isinstance(self.type, TileType) else ()
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of a tile or a buffer."""
+        return self.type.sizes if isinstance(self.type, BufferType) else self.shape
 
     @property
     def space(self) -> str | None:

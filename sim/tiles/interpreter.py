@@ -11,7 +11,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.layout import View, row_major
 from tiletick.sim.limits import INSTRUCTIONS, OPEN_LOOP
-from tiletick.sim.program import BufferType, Op, Region, Value
+from tiletick.sim.program import Op, Region, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.tiles.semantics import VALUE_OPS, Function, tile_function, update
@@ -219,10 +219,8 @@ class _Interpreter:
 
     def _op_alloc(self, op: Op) -> _Pointer:
         result = op.results[0]
-        assert isinstance(result.type, BufferType)
-        shape = tuple(size or 0 for size in result.type.shape)
-        data = np.zeros(shape, result.dtype.numpy).reshape(-1).view(np.uint8)
-        return _Pointer(result.name, data, 0, result.dtype, -1, shape, row_major(shape))
+        data = np.zeros(result.sizes, result.dtype.numpy).reshape(-1).view(np.uint8)
+        return _Pointer(result.name, data, 0, result.dtype, -1, result.sizes, row_major(result.sizes))
 
     def _op_subview(self, op: Op, source: _Pointer, *numbers: Array) -> _Pointer:
         offsets, sizes, steps = np.array(numbers, np.int64).reshape(3, -1).tolist()

@@ -22,9 +22,9 @@ from tiletick.frontends.triton.language.merging import (
 )
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
 from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.program import Block
+from tiletick.sim.program import Block, Type
 from tiletick.sim.source import InputError
-from tiletick.sim.tiles.builder import Expr, Type
+from tiletick.sim.tiles.builder import Expr
 
 _UNROLLED = OPERATIONS.part(16, "iterations")
 

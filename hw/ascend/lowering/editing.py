@@ -5,11 +5,9 @@ from typing import Any
 
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I1, I32, DType
-from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.program import Block, Op, Region, Type, Value
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.ssa import EXITS, Renaming, fresh
-
-Type = DType | TileType | BufferType
 
 
 class Writer:

@@ -17,7 +17,7 @@ from tiletick.hw.ascend.lowering.planning_banks import BankPlan
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
-from tiletick.sim.program import Block, BufferType, Op, Value
+from tiletick.sim.program import Block, Op, Value
 from tiletick.sim.sizes import first_fit, round_up
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.ssa import Nesting, all_blocks
@@ -187,12 +187,8 @@ def _handovers(
             if not source or source is target or source.last != nesting.end[op]:
                 continue
             alone = all(other is operand or source.storage not in memories.of(other) for other in op.operands)
-            if alone and _shape(operand) == _shape(result) and 8 <= result.dtype.bits <= operand.dtype.bits:
+            if alone and operand.sizes == result.sizes and 8 <= result.dtype.bits <= operand.dtype.bits:
                 yield source, target
-
-
-def _shape(value: Value) -> tuple[int | None, ...]:
-    return value.type.shape if isinstance(value.type, BufferType) else ()
 
 
 def _place(body: Block, memories: Memories, counters: Counters) -> None:
@@ -207,6 +203,6 @@ def _place(body: Block, memories: Memories, counters: Counters) -> None:
                     shift = writer.binary("muli", counters.turn(block, storage.slots), storage.size)
                     address = writer.binary("addi", shift, address)
                 op.name, op.attributes = "allocate", {}
-                op.operands = [address, *(writer.constant(size or 0) for size in _shape(op.results[0]))]
+                op.operands = [address, *map(writer.constant, op.results[0].sizes)]
             ops.append(op)
         block.ops = ops

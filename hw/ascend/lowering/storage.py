@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import NamedTuple
 
 from tiletick.sim.dataflow import is_target_op
@@ -121,9 +120,9 @@ class Memories:
         if op.name == "alloc":
             if None in kind.shape:
                 raise InputError(f"the size of {result.name or 'a buffer'} must be known to plan its memory", op.site)
-            self._of[result][self._new(Storage(kind.space, _bytes(kind), alloc=op, home=block))] = None
+            self._of[result][self._new(Storage(kind.space, kind.nbytes, alloc=op, home=block))] = None
         elif op.name == "allocate":
-            size = _ANYWHERE if None in kind.shape or op.attributes.get("strided") else _bytes(kind)
+            size = _ANYWHERE if None in kind.shape or op.attributes.get("strided") else kind.nbytes
             for address in self._addresses(op.operands[0]):
                 fixed = Storage(kind.space) if address is None else Storage(kind.space, size, address)
                 self._of[result][self._new(fixed)] = None
@@ -139,10 +138,6 @@ class Memories:
         if op and op.name == "select":
             return [address for choice in op.operands[1:] for address in self._addresses(choice)]
         return [op.attributes["value"] if op and op.name == "constant" else None]
-
-
-def _bytes(kind: BufferType) -> int:
-    return (prod(size or 0 for size in kind.shape) * kind.dtype.bits + 7) // 8
 
 
 def is_fence(op: Op) -> bool:

@@ -7,7 +7,7 @@ from math import prod
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, is_global_load
 from tiletick.sim.findings import Finding, Label
-from tiletick.sim.program import BufferType, Region, TileType, Value
+from tiletick.sim.program import Region, Value
 from tiletick.sim.sizes import ceil_div, first_fit
 from tiletick.sim.tiles.program import SHARED
 from tiletick.sim.tiles.ssa import (
@@ -50,8 +50,7 @@ class Lives:
 
 
 def buffer_bytes(buffer: Value) -> int:
-    assert isinstance(buffer.type, BufferType | TileType)
-    return prod(size or 0 for size in buffer.type.shape) * buffer.dtype.numpy.itemsize
+    return prod(buffer.sizes) * buffer.dtype.numpy.itemsize
 
 
 def plan_shared(body: Region) -> dict[Value, int]:

@@ -21,7 +21,7 @@ from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.spread import Warps
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I32, I64, DType
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import Site
 from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
@@ -172,9 +172,8 @@ class Selection:
 
     def _alloc(self, op: Op) -> list[Op]:
         (buffer,) = op.results
-        assert isinstance(buffer.type, BufferType)
         buffer.name = buffer.name or f"the buffer of line {op.site.line}"
-        numbers = [_constant(op.site, n or 0, Value(I64)) for n in (self._addresses[buffer], *buffer.type.shape)]
+        numbers = [_constant(op.site, n, Value(I64)) for n in (self._addresses[buffer], *buffer.sizes)]
         return [
             *numbers,
             Op("allocate", op.site, [number.results[0] for number in numbers], [buffer]),

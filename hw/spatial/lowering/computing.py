@@ -7,7 +7,7 @@ from tiletick.hw.spatial.isa.context import L1
 from tiletick.hw.spatial.lowering.emitter import Emitter
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import Area, stored
-from tiletick.sim.program import Block, BufferType, Op, Value
+from tiletick.sim.program import Block, Op, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.addresses import BLOCK_OPS, Index
 from tiletick.sim.tiles.semantics import VALUE_OPS
@@ -35,8 +35,7 @@ class Computer(Emitter):
             self._view(op)
         elif op.name == "alloc":
             (buffer,) = op.results
-            assert isinstance(buffer.type, BufferType)
-            area = self.storage.lasting(buffer.name or "buffer", op.site, stored(buffer, buffer.type.shape))
+            area = self.storage.lasting(buffer.name or "buffer", op.site, stored(buffer, buffer.sizes))
             self.values[buffer] = area.view(self.stream)
         else:
             self._instruction(op)

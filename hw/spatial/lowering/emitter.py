@@ -11,7 +11,7 @@ from tiletick.hw.spatial.lowering.mapping import OWN, Fetch, Mapping
 from tiletick.hw.spatial.lowering.problem import Loop, Problem
 from tiletick.hw.spatial.lowering.schedule import crossed
 from tiletick.hw.spatial.lowering.slicing import Slices, handed_over
-from tiletick.hw.spatial.lowering.storage import Area, Storage, bytes_of, stored
+from tiletick.hw.spatial.lowering.storage import Area, Storage, stored
 from tiletick.sim.dtypes import I1, I64, U8
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.tiles.addresses import Code, Index
@@ -46,7 +46,7 @@ class Design:
         """The circular buffer that brings a transfer's result, and how that lies in a slot."""
         fetch, kind = self.fetch(op), stored(op.results[0])
         kept = self.problem.kept(self.mapping.placement, op, fetch) if fetch.hoist else 1
-        return self._ring(op, "in", kept + fetch.depth - 1, bytes_of(kind.dtype, kind.shape)), kind
+        return self._ring(op, "in", kept + fetch.depth - 1, kind.nbytes), kind
 
     def request(self, op: Op) -> tuple[Area, dict[int, tuple[int, BufferType]]]:
         """The circular buffer that takes operands to a transfer, and where in a slot each lies."""
@@ -55,7 +55,7 @@ class Design:
             whole = self.problem.outline.accesses[op].shape if op.roles[position] == "value" else ()
             kind = stored(op.operands[position], whole)
             fields[position] = size, kind
-            size += self.storage.aligned(bytes_of(kind.dtype, kind.shape))
+            size += self.storage.aligned(kind.nbytes)
         return self._ring(op, "out", self.mapping.store_depth, size), fields
 
     def _ring(self, op: Op, way: str, slots: int, size: int) -> Area:
@@ -178,7 +178,7 @@ class Emitter:
         return self.code.emit(name, [ring.view(self.stream), ahead], BufferType(U8, (None,), L1))
 
     def field(self, slot: Value, kind: BufferType, shift: int = 0) -> Value:
-        return self.code.emit("byte_view", [slot, shift, *(size or 0 for size in kind.shape)], kind)
+        return self.code.emit("byte_view", [slot, shift, *kind.sizes], kind)
 
     def release(self, name: str, ring: Area) -> None:
         self.code.control(name, [ring.view(self.stream)])

@@ -12,7 +12,7 @@ from tiletick.hw.spatial.isa.context import READER
 from tiletick.hw.spatial.lowering.mapping import OWN, Fetch, Mapping, Placement
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import waves_of
-from tiletick.hw.spatial.lowering.storage import bytes_of, stored
+from tiletick.hw.spatial.lowering.storage import stored
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import layout
@@ -119,8 +119,7 @@ class Estimator:
         each = self._trip + figures["dram.read_latency"] + size / max(pages, 1) / rate
         each = (each + max(pages * figures["issue.page"], size / flit)) * bool(moved)
         if fetch.source != OWN:
-            tile = stored(op.results[0])
-            each += 1.5 * self._trip + bytes_of(tile.dtype, tile.shape) / figures["l1.write_rate"]
+            each += 1.5 * self._trip + stored(op.results[0]).nbytes / figures["l1.write_rate"]
         dram = moved * len(cores) / rate / len(chip.networks[0].banks)
         return _Demand(share, routes * moved / flit, dram, each, count, fetch.stream)
 

@@ -14,7 +14,7 @@ from tiletick.hw.spatial.lowering.mapping import FULL, OWN, Factors, Fetch, Mapp
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.reuse import PROGRAM, Axes
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed, residences, waves_of
-from tiletick.hw.spatial.lowering.storage import bytes_of, stored
+from tiletick.hw.spatial.lowering.storage import stored
 from tiletick.sim.program import Op
 from tiletick.sim.sizes import ceil_div, round_up
 
@@ -32,7 +32,7 @@ class Space:
         loads, usages = problem.outline.loads, problem.survey.usages
         heaviest = sorted(loads, key=lambda load: -usages[load].bytes.sum())
         self._chosen = heaviest[: min(_MOST_CHOSEN, problem.chip.count("l1.semaphores") // 2)]
-        self._tile_bytes = [bytes_of(kind.dtype, kind.shape) for kind in (stored(op.results[0]) for op in loads)]
+        self._tile_bytes = [stored(op.results[0]).nbytes for op in loads]
         self._fixed_bytes = cache(self._besides_loads)
         self.fetches = cache(self._fetches)
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from math import prod
 
 from tiletick.hw.spatial.isa.context import L1
-from tiletick.sim.dtypes import I1, U8, DType
+from tiletick.sim.dtypes import I1, U8
 from tiletick.sim.program import BufferType, Op, Value
 from tiletick.sim.sizes import first_fit, round_up
 from tiletick.sim.source import Site
@@ -17,10 +16,6 @@ FOR_EVER = 1 << 60
 def stored(value: Value, shape: Sequence[int | None] = ()) -> BufferType:
     """How a value lies in L1. A boolean takes a byte, and a scalar is a tile of one."""
     return BufferType(U8 if value.dtype is I1 else value.dtype, tuple(shape or value.shape or (1,)), L1)
-
-
-def bytes_of(dtype: DType, shape: Sequence[int | None]) -> int:
-    return (prod(size or 0 for size in shape) * dtype.bits + 7) // 8
 
 
 @dataclass(eq=False)
@@ -36,7 +31,7 @@ class Area:
 
     @property
     def size(self) -> int:
-        return bytes_of(self.type.dtype, self.type.shape)
+        return self.type.nbytes
 
     def view(self, stream: str) -> Value:
         return self.views.setdefault(stream, Value(self.type, self.name))
@@ -58,7 +53,7 @@ class Storage:
         if key not in self.rings:
             self.rings[key] = self.lasting(name, site, BufferType(U8, (slots, 0), L1))
         area = self.rings[key]
-        area.type = area.type._replace(shape=(slots, max(area.type.shape[1] or 0, self.aligned(size))))
+        area.type = area.type._replace(shape=(slots, max(area.type.sizes[1], self.aligned(size))))
         return area
 
     def lasting(self, name: str, site: Site, kind: BufferType) -> Area:
@@ -100,6 +95,6 @@ class Storage:
         code = Code()
         for area in (area for area in self.areas if stream in area.views):
             code.site = area.site
-            numbers = [code.value(number or 0) for number in (area.address, *area.type.shape)]
+            numbers = [code.value(number) for number in (area.address, *area.type.sizes)]
             code.control("allocate", numbers, [area.views[stream]])
         return code.ops

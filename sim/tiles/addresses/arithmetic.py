@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from tiletick.sim.dtypes import I1, I64, DType
-from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.program import Block, Op, Region, Type, Value
 from tiletick.sim.source import Site
 
 Index: TypeAlias = int | Value
 """An integer that is known now, or only at run time."""
-Type: TypeAlias = DType | TileType | BufferType
 
 _COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sle": operator.le}
 

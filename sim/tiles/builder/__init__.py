@@ -17,11 +17,11 @@ from typing import Any, Literal, get_args
 from tiletick.sim.dtypes import F32, I1, I32, DType
 from tiletick.sim.program import BufferType, Region, TileType
 from tiletick.sim.tiles.builder.base import BaseBuilder
-from tiletick.sim.tiles.builder.expr import Expr, Loop, Operand, Shape, Type, shaped
+from tiletick.sim.tiles.builder.expr import Expr, Loop, Operand, Shape, shaped
 from tiletick.sim.tiles.program import SHARED, TileProgram
 from tiletick.sim.tiles.tidy import tidy
 
-__all__ = ["Builder", "Expr", "Loop", "Operand", "Shape", "Type", "shaped"]
+__all__ = ["Builder", "Expr", "Loop", "Operand", "Shape", "shaped"]
 
 Function = Literal[
     "abs", "ceil", "cos", "erf", "exp", "exp2", "floor", "log", "log2", "rsqrt", "sin", "sqrt", "tanh"
@@ -176,10 +176,7 @@ class Builder(BaseBuilder):
         return self.op("alloc", (), BufferType(dtype, tuple(shape), space), **attributes)
 
     def read(self, buffer: Expr) -> Expr:
-        assert isinstance(buffer.value.type, BufferType)
-        return self.op("read", [buffer], shaped(buffer.dtype, [size or 0 for size in buffer.value.type.shape]))
+        return self.op("read", [buffer], shaped(buffer.dtype, buffer.value.sizes))
 
     def write(self, buffer: Expr, tile: Operand) -> None:
-        assert isinstance(buffer.value.type, BufferType)
-        shape = [size or 0 for size in buffer.value.type.shape]
-        self.emit("write", [buffer, self.broadcast(self._expr(tile, buffer.dtype), shape)])
+        self.emit("write", [buffer, self.broadcast(self._expr(tile, buffer.dtype), buffer.value.sizes)])

@@ -12,10 +12,10 @@ import numpy as np
 
 from tiletick.sim.dtypes import F32, I1, I32, DType
 from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.program import Block, BufferType, Op, Region, Type, Value
 from tiletick.sim.scalars import converter
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.builder.expr import Expr, Loop, Operand, Shape, Type, shaped
+from tiletick.sim.tiles.builder.expr import Expr, Loop, Operand, Shape, shaped
 from tiletick.sim.tiles.tidy import fold
 
 # The op for signed, unsigned and floating-point operands.

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 from tiletick.sim.dtypes import DType
-from tiletick.sim.program import BufferType, TileType, Value
+from tiletick.sim.program import TileType, Value
 
 if TYPE_CHECKING:
     from tiletick.sim.tiles.builder.base import BaseBuilder
 
-Type: TypeAlias = DType | TileType | BufferType
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Expr | int | float"
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.layout import GLOBAL, row_major
 from tiletick.sim.program import Block, BufferType, Kernel, Region, Stream, Value
-from tiletick.sim.sizes import ceil_div
+from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.tiles.builder import Expr, Operand
 from tiletick.sim.tiles.builder.base import BaseBuilder
 
@@ -58,7 +57,7 @@ class StreamBuilder(BaseBuilder):
             here = [each for each in self._placements if each.space == space]
             end = max((p.address["value"] + p.size for p in here if p.address["value"] is not None), default=0)
             for _, size, address in (p for p in here if p.address["value"] is None):
-                address["value"] = end + -end % alignment
+                address["value"] = round_up(end, alignment)
                 end = address["value"] + size
         used = [stream for _, stream in sorted(self._streams.items()) if stream.body.entry.ops]  # the cube comes first
         return StreamProgram(Kernel(self.name, used or [self._streams["vector"]], self.sources), self._autosync)
@@ -105,7 +104,7 @@ class StreamBuilder(BaseBuilder):
         else:
             start, attributes = self.op("constant", (), I64), {"value": address}
             self._blocks[-1].ops[-1].attributes = attributes
-            self._placements.append(_Placement(space, (prod(sizes) * dtype.bits + 7) // 8, attributes))
+            self._placements.append(_Placement(space, kind.nbytes, attributes))
             buffer = self.op("allocate", [start, *self._indices(sizes)], kind)
         self._matrices[buffer.value] = shape
         return buffer.named(name)

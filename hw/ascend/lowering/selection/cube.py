@@ -154,8 +154,7 @@ class CubeSelector(Selector[Value]):
         self.when(self.compare("ne", rest, 0), lambda: transfer(whole, 1, rows, rest))
 
     def _batches(self, buffer: Value, first: Sequence[Index], count: Sequence[Index]) -> Value:
-        assert isinstance(buffer.type, BufferType)
-        shape = tuple(size or 0 for size in buffer.type.shape)
+        shape = buffer.sizes
         if tuple(count) == shape[:-4]:
             return buffer
         return self.window(buffer, self.multiply(first[0], prod(shape[1:])), [*count, *shape[1:]], row_major(shape))

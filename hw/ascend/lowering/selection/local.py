@@ -17,13 +17,8 @@ _CONSUMERS = {*SCALAR_OPS, "reduce", "scan", "block_store", "write"} - {"bitcast
 """Ops whose results are no views of their operands."""
 
 
-def _shape(buffer: Value) -> Shape:
-    assert isinstance(buffer.type, BufferType)
-    return tuple(size or 0 for size in buffer.type.shape)
-
-
 def _as_tile(selector: VectorSelector, buffer: Value) -> Tile:
-    shape = _shape(buffer)
+    shape = buffer.sizes
     start = selector.emit("byte_view", [buffer, 0], BufferType(buffer.dtype, (), "UB"))
     start.name = buffer.name
     return Tile(Storage(start, borrowed=True), buffer.dtype, shape, selector.user_strides[buffer])
@@ -46,16 +41,16 @@ def _siblings(region: Region, op: Op) -> list[Op]:
 
 def _alloc(selector: VectorSelector, op: Op) -> None:
     [buffer] = op.results
-    selector.allocate(selector.name_of(buffer), buffer.dtype, _shape(buffer), "UB", **selector.hints(buffer))
+    selector.allocate(selector.name_of(buffer), buffer.dtype, buffer.sizes, "UB", **selector.hints(buffer))
     selector.ops[-1].results = [buffer]
     buffer.name = selector.name_of(buffer)
-    _note_buffer(selector, buffer, row_major(_shape(buffer)))
+    _note_buffer(selector, buffer, row_major(buffer.sizes))
 
 
 def _note_buffer(selector: VectorSelector, buffer: Value, strides: Shape) -> None:
     """Also finds the tiles that are made only to be written to it."""
     selector.user_strides[buffer] = strides
-    shape = _shape(buffer)
+    shape = buffer.sizes
     if not shape or strides[-1] != 1 or shape[-1] * buffer.dtype.bits % (BLOCK * 8) or strides != row_major(shape):
         return  # a transfer would pad its rows over their neighbours
     for write in selector.lifetimes.users[buffer]:
@@ -107,9 +102,9 @@ def _read(selector: VectorSelector, op: Op) -> None:
 
 def _write(selector: VectorSelector, op: Op) -> None:
     buffer, value = op.operands
-    if not _shape(buffer):
+    if not buffer.sizes:
         return selector.store_scalar(value, selector.pointed(buffer, 0, (1,), (1,)))
-    tile = selector.tile(value, _shape(buffer))
+    tile = selector.tile(value, buffer.sizes)
     if isinstance(tile.source, Storage) and tile.source.borrowed and value in selector.straight_to:
         return None
     operands = {"src": selector.view(tile.narrowed()), "dst": buffer}
