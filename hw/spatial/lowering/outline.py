@@ -7,8 +7,9 @@ from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Code, Index, block_accesses
+from tiletick.sim.tiles.dots import fuse_additions
 from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.ssa import EXITS, all_blocks, makers_of, sources_of, upstream, users_of
+from tiletick.sim.tiles.ssa import EXITS, sources_of, upstream, users_of
 from tiletick.sim.tiles.tidy import tidy
 
 # One core runs a whole program, in order, so these have nothing to do.
@@ -25,7 +26,9 @@ class Outline:
 
     def __init__(self, program: TileProgram) -> None:
         self.name, self.sources = program.name, program.sources
-        region = tidy(_accumulating(block_accesses(program).body))
+        region = block_accesses(program).body
+        fuse_additions(region)
+        tidy(region)
         first = next(region.walk(), None)
         self.site = Site(first.site.file, first.site.line) if first else Site(next(iter(program.sources), program.name))
         self.body = _normal(region.entry, {}, self.site)
@@ -95,27 +98,6 @@ class Outline:
             seen[key := (name, op.name == "block_load")] += 1
             names[op] = name if seen[key] == 1 else f"{name}.{seen[key]}"
         return names
-
-
-def _accumulating(body: Region) -> Region:
-    """`x + dot(a, b)` becomes `dot(a, b, x)`, as in Triton's compiler. The first dot is left for `tidy` to drop."""
-    makers, users = makers_of(body), users_of(body)
-
-    def is_zero(value: Value) -> bool:
-        op = makers.get(value)
-        if op and op.name == "broadcast":
-            return is_zero(op.operands[0])
-        return op is not None and op.name == "constant" and op.attributes["value"] == 0
-
-    for block in all_blocks(body.entry):
-        for op in (op for op in block.ops if op.name in ("addf", "addi")):
-            for product, other in (op.operands[::-1], op.operands):
-                dot = makers.get(product)
-                lone = dot in block.ops and len(users[product]) == 1 and other.type == product.type
-                if dot and dot.name == "dot" and lone and all(map(is_zero, dot.operands[2:])):
-                    op.name, op.operands, op.attributes = "dot", [*dot.operands[:2], other], dot.attributes
-                    break
-    return body
 
 
 def _normal(block: Block, same: dict[Value, Value], site: Site) -> Block:

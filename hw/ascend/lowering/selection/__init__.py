@@ -13,6 +13,7 @@ from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
 from tiletick.sim.program import Op, Region
 from tiletick.sim.tiles.addresses import block_accesses, recognise
+from tiletick.sim.tiles.dots import is_zero
 from tiletick.sim.tiles.program import TileProgram
 from tiletick.sim.tiles.ssa import makers_of
 
@@ -32,13 +33,8 @@ def on_cube(program: TileProgram) -> Callable[[Op], bool]:
     accesses = recognise(program)
     makers = makers_of(program.body)
 
-    def is_zero(op: Op | None) -> bool:
-        if op and op.name == "broadcast":
-            return is_zero(makers.get(op.operands[0]))
-        return bool(op and op.name == "constant" and op.attributes["value"] == 0)
-
     def fits(op: Op) -> bool:
-        padded_with_zeros = all(is_zero(makers.get(other)) for other in op.group("other"))
+        padded_with_zeros = all(is_zero(other, makers) for other in op.group("other"))
         return op in accesses and padded_with_zeros and fits_cube(op, accesses[op])
 
     return fits

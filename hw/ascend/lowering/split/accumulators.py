@@ -3,42 +3,15 @@
 from collections import defaultdict
 from itertools import combinations
 
-from tiletick.sim.program import Block, Op, Value
+from tiletick.hw.ascend.lowering.split.uses import Uses
+from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.tiles.dots import ACCUMULATOR, fuse_additions
 from tiletick.sim.tiles.ssa import Nesting, all_blocks, blocks_of, flows
-
-_ACCUMULATOR = 2
-
-
-class Uses:
-    """Where each value is made and used."""
-
-    def __init__(self, body: Block) -> None:
-        self.nesting = Nesting(body)
-        self.maker: dict[Value, Op] = {}
-        self.home: dict[Value, Block] = {
-            argument: block for block in self.nesting.around for argument in block.arguments
-        }
-        self.of: dict[Value, list[tuple[Op, int]]] = defaultdict(list)
-        for op, block in self.nesting.block.items():
-            self.maker.update(dict.fromkeys(op.results, op))
-            self.home.update(dict.fromkeys(op.results, block))
-            for position, operand in enumerate(op.operands):
-                self.of[operand].append((op, position))
-
-    def made_by(self, value: Value, *names: str) -> Op | None:
-        op = self.maker.get(value)
-        return op if op and op.name in names else None
-
-    def is_zero(self, value: Value) -> bool:
-        if op := self.made_by(value, "broadcast"):
-            return self.is_zero(op.operands[0])
-        op = self.made_by(value, "constant")
-        return op is not None and op.attributes["value"] == 0
 
 
 def keep_in_l0c(body: Block) -> set[Value]:
     """Rewrites the dots so that each accumulates only onto zero or onto one of the values returned."""
-    _fuse_additions(body, Uses(body))
+    fuse_additions(Region([body]), lambda maker: maker.name in ("dot", "for", "if"))  # other sums cannot be in L0C
     uses = Uses(body)
     resident = _resident(uses)
     for block in all_blocks(body):
@@ -46,28 +19,13 @@ def keep_in_l0c(body: Block) -> set[Value]:
         for op in block.ops:
             if op.name == "dot" and op.results[0] not in resident:
                 total, product = op.results[0], Value(op.results[0].type, op.results[0].name)
-                ops.append(Op("dot", op.site, op.operands[:_ACCUMULATOR], [product], op.attributes))
+                ops.append(Op("dot", op.site, op.operands[:ACCUMULATOR], [product], op.attributes))
                 op.name = "addf" if total.dtype.kind == "float" else "addi"
-                op.operands, op.attributes = [op.operands[_ACCUMULATOR], product], {}
+                op.operands, op.attributes = [op.operands[ACCUMULATOR], product], {}
                 resident.add(product)
             ops.append(op)
         block.ops = ops
     return resident
-
-
-def _fuse_additions(body: Block, uses: Uses) -> None:
-    """`x + dot(a, b)` becomes `dot(a, b, x)`, where x may be in L0C."""
-    for block in all_blocks(body):
-        for op in list(block.ops):
-            for product, other in (op.operands[::-1], op.operands) if op.name in ("addf", "addi") else ():
-                dot = uses.made_by(product, "dot")
-                if not dot or uses.home[product] is not block or len(uses.of[product]) > 1:
-                    continue
-                summed = other not in uses.maker or uses.made_by(other, "dot", "for", "if")
-                if summed and other.type == product.type and all(map(uses.is_zero, dot.operands[_ACCUMULATOR:])):
-                    op.name, op.operands, op.attributes = "dot", [*dot.operands[:_ACCUMULATOR], other], dot.attributes
-                    block.ops.remove(dot)
-                    break
 
 
 def _resident(uses: Uses) -> set[Value]:
@@ -79,7 +37,7 @@ def _resident(uses: Uses) -> set[Value]:
         pairs = list(flows(op)) if op.name in ("for", "if") else []
         if op.name == "dot":
             products.append(op.results[0])
-            pairs = [(accumulator, op.results[0]) for accumulator in op.operands[_ACCUMULATOR:]]
+            pairs = [(accumulator, op.results[0]) for accumulator in op.operands[ACCUMULATOR:]]
         for source, target in pairs:
             sources[target].append(source)
             takers[source].append(target)
@@ -120,7 +78,7 @@ def _starts(value: Value, block: Block, uses: Uses) -> list[Value]:
     if op is None or uses.home[value] is not block or op.name not in ("dot", "for", "if"):
         return [value]
     if op.name == "dot":
-        return [start for operand in op.operands[_ACCUMULATOR:] for start in _starts(operand, block, uses)]
+        return [start for operand in op.operands[ACCUMULATOR:] for start in _starts(operand, block, uses)]
     position = op.results.index(value)
     if op.name == "for":
         taken = [op.operands[3 + position]]
@@ -136,7 +94,7 @@ def _dies_there(value: Value, uses: Uses) -> bool:
     for op, position in uses.of[value]:
         block = nesting.block[op]
         passes = op.name == "for" or (op.name == "yield" and nesting.around[block][-1].name != "while")
-        if not (passes or (op.name == "dot" and position == _ACCUMULATOR)) or len(nesting.loops(block)) > depth:
+        if not (passes or (op.name == "dot" and position == ACCUMULATOR)) or len(nesting.loops(block)) > depth:
             return False
     return all(_exclusive(one, other, nesting) for (one, _), (other, _) in combinations(uses.of[value], 2))
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from tiletick.hw.ascend.isa.chip import CUBE, SPACES, VECTOR
 from tiletick.hw.ascend.lowering.selection import on_cube
-from tiletick.hw.ascend.lowering.split.accumulators import Uses, keep_in_l0c
+from tiletick.hw.ascend.lowering.split.accumulators import keep_in_l0c
 from tiletick.hw.ascend.lowering.split.channels import Channels
 from tiletick.hw.ascend.lowering.split.slicing import Slice
+from tiletick.hw.ascend.lowering.split.uses import Uses
 from tiletick.hw.ascend.lowering.storage import Memories, Place, Storage
 from tiletick.sim.dataflow import CONTROL_OPS
 from tiletick.sim.layout import GLOBAL
