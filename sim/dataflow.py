@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.tiles.ssa import upstream
 from tiletick.sim.views import VIEW_OPS
 
 CONTROL_OPS = frozenset({"for", "if", "while", "scope", "branch", "cond_branch", "condition", "yield"})
@@ -55,14 +56,7 @@ class Dataflow:
 
     def downstream(self, values: Iterable[Value]) -> set[Value]:
         """`values`, and all that is computed from them."""
-        reached = set(values)
-        work = list(reached)
-        while work:
-            for user in self._users.get(work.pop(), ()):
-                if user not in reached:
-                    reached.add(user)
-                    work.append(user)
-        return reached
+        return upstream(values, self._users)  # the same search, with the edges turned round
 
     def steers(self, value: Value) -> bool:
         """Whether the value can change a loop's bound or a branch."""

@@ -63,6 +63,11 @@ class Figures:
             raise InputError(f"the target {self.name} has no figure `{key}`")
         return self.table[key].value
 
+    def count(self, key: str) -> int:
+        if self[key] < 1:
+            raise InputError(f"the figure `{key}` of {self.name} must be at least 1")
+        return int(self[key])
+
     def __contains__(self, key: str) -> bool:
         return key in self.table
 

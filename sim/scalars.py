@@ -19,7 +19,8 @@ from tiletick.sim.source import InputError
 Function = Callable[..., Any]
 
 
-def _quotient(a: int, b: int) -> int:
+def quotient(a: int, b: int) -> int:
+    """Rounded toward zero."""
     return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
@@ -34,8 +35,8 @@ _MODULAR: dict[str, Function] = {
     "shli": lambda a, b: a << b if 0 <= b < 64 else 0,
 }
 _SIGNED: dict[str, Function] = {
-    "divsi": _quotient,
-    "remsi": lambda a, b: a - _quotient(a, b) * b,
+    "divsi": quotient,
+    "remsi": lambda a, b: a - quotient(a, b) * b,
     "floordivsi": operator.floordiv,
     "ceildivsi": lambda a, b: -(-a // b),
     "mod": operator.mod,

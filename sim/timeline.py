@@ -201,6 +201,14 @@ class Timeline:
     def total_cycles(self) -> int:
         return self.cycles + self.skipped_cycles
 
+    @property
+    def is_viable(self) -> bool:
+        """Whether its buffers fit on chip and every instruction finished, so that its time means something."""
+        capacities = {space.name: space.capacity for space in self.hardware.spaces if space.capacity}
+        on_chip = (each for each in self.allocations if each.space in capacities)
+        fits = all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
+        return fits and bool((self.rows.state == State.DONE).all())
+
     def add_skipped(self, cycles: int) -> None:
         self.skipped_cycles += cycles
         self.time_us += cycles / self.hardware.clock_mhz

@@ -9,7 +9,7 @@ from tiletick.frontends.triton.replay import placement
 from tiletick.frontends.triton.routes import Compiled, Grid
 from tiletick.frontends.triton.session import current
 from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.timeline import Timeline
 
 
 class Trials:
@@ -42,11 +42,5 @@ UNDER_WAY: ContextVar[Trials | None] = ContextVar("trials", default=None)
 
 
 def _milliseconds(timeline: Timeline) -> float:
-    capacities = {space.name: space.capacity for space in timeline.hardware.spaces if space.capacity}
-    on_chip = (allocation for allocation in timeline.allocations if allocation.space in capacities)
-    sound = (
-        all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
-        and all(finding.kind != "capacity" for finding in timeline.observed)
-        and (timeline.rows.state == State.DONE).all()
-    )
+    sound = timeline.is_viable and all(finding.kind != "capacity" for finding in timeline.observed)
     return timeline.time_us / 1000 if sound else inf

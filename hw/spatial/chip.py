@@ -67,10 +67,10 @@ class Network(NamedTuple):
 class Chip:
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
-        self.size = self.count("array.width"), self.count("array.height")
+        self.size = figures.count("array.width"), figures.count("array.height")
         if self.size[0] * self.size[1] > MAX_ROUTERS:
             raise InputError(f"an array of {self.size[0]} x {self.size[1]} is past the limit of {MAX_ROUTERS} routers")
-        self.columns, self.rows = self.count("cores.columns"), self.count("cores.rows")
+        self.columns, self.rows = figures.count("cores.columns"), figures.count("cores.rows")
         across, down = self._places("cores.x", 0, self.columns), self._places("cores.y", 1, self.rows)
         self.workers = {(x, y) for x in across for y in down}
         """The routers at which a core is built, whether it is enabled or not."""
@@ -80,13 +80,10 @@ class Chip:
         """For each core, which entry of the units' figures is its own."""
         self.networks = self._networks()
         self.bank_at = self._banks_by_router()
-        self.l1 = self.count("l1.capacity")
-        self.page = self.count("dram.page")
+        self.l1 = figures.count("l1.capacity")
+        self.page = figures.count("dram.page")
         for key in _NUMBERS:
             self.positive(key, figures[key], 0)
-
-    def count(self, key: str) -> int:
-        return int(self.positive(key, self.figures[key], 1))
 
     def positive(self, key: str, value: float, least: float = 1e-6) -> float:
         if value < least:

@@ -103,13 +103,13 @@ def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
         ),
         PipeSpec(names.WRITE, "transfer"),
     ]
-    buffers = chip.count("l1.circular_buffers")
+    buffers = chip.figures.count("l1.circular_buffers")
     rules = [
         FlagRule(names.LANDED),
         FlagRule(names.ATOMIC, balanced=False),
         FlagRule(names.PUSHED, buffers, balanced=False, circular=True),
         FlagRule(names.POPPED, balanced=False, circular=True),
-        FlagRule(names.SEMAPHORE, chip.count("l1.semaphores")),
+        FlagRule(names.SEMAPHORE, chip.figures.count("l1.semaphores")),
     ]
     flit, enabled = max(network.flit for network in chip.networks), set(chip.cores)
     floor = [
@@ -118,11 +118,11 @@ def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
     ]
     return Hardware(
         chip.figures.name,
-        chip.count("clock_mhz"),
+        chip.figures.count("clock_mhz"),
         pipes,
         dict(zip(STREAMS, [(names.READ,), (MATRIX, VECTOR), (names.WRITE,)])),
         dict.fromkeys(STREAMS, len(chip.cores)),
-        [SpaceSpec(GLOBAL), SpaceSpec(L1, chip.l1, chip.count("l1.alignment"), per_block=True)],
+        [SpaceSpec(GLOBAL), SpaceSpec(L1, chip.l1, chip.figures.count("l1.alignment"), per_block=True)],
         rules,
         dict.fromkeys((f"{GLOBAL}->{L1}", f"{L1}->{GLOBAL}", f"{L1}->{L1}"), flit),
         floor=floor,

@@ -41,10 +41,10 @@ class Units:
         self._figure = {key: chip.each(key, kinds, "digit of `cores.kinds`")[kind] for key in _KEYS}
         for key in ("matrix.reuse", "l1.unpack_rate", "l1.pack_rate"):
             chip.positive(key, self._figure[key])
-        self.tile = chip.count("matrix.tile")
+        self.tile = chip.figures.count("matrix.tile")
         self.peaks = {MATRIX: self._figure["matrix.flops"], VECTOR: self._figure["vector.lanes"]}
-        self._passes = {bits: chip.count(f"matrix.passes.{name}") for bits, name in ((8, "byte"), (16, "half"))}
-        self._full = chip.count("matrix.passes.word")
+        self._passes = {bits: chip.figures.count(f"matrix.passes.{name}") for bits, name in ((8, "byte"), (16, "half"))}
+        self._full = chip.figures.count("matrix.passes.word")
 
     def passes(self, dtype: DType, fidelity: str | None = None) -> int:
         if fidelity is not None and fidelity not in FIDELITIES:

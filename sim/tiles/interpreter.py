@@ -14,7 +14,7 @@ from tiletick.sim.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.program import Op, Region, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.tiles.semantics import VALUE_OPS, Function, tile_function, update
+from tiletick.sim.tiles.semantics import VALUE_OPS, Function, printed_line, tile_function, update
 from tiletick.sim.views import POINTER_SHIFT
 
 # With one block at a time, on one core, these have nothing to order.
@@ -243,8 +243,7 @@ class _Interpreter:
         return np.array(len(self.pipes) - 1, np.int32)
 
     def _op_print(self, op: Op, *values: Array) -> None:
-        shown = [np.vectorize(hex)(x.view(f"u{x.itemsize}")) if op.attributes.get("hex") else x for x in values]
-        self.printed.append(" ".join([f"pid {self.block}", op.attributes["prefix"], *map(str, shown)]))
+        self.printed.append(printed_line(op, self.block, values))
 
     def _op_assert(self, op: Op, condition: Array) -> None:
         if not condition.all():

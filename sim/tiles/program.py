@@ -54,7 +54,7 @@ from typing import Any, NamedTuple
 from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import View
 from tiletick.sim.program import Region
-from tiletick.sim.source import Site
+from tiletick.sim.source import InputError, Site
 
 SHARED = "shared"
 
@@ -89,3 +89,11 @@ class TileLaunch:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Such as num_warps, num_stages, multibuffer and unit_flag. A target takes those that it knows."""
     recipe: Recipe | None = None
+
+
+def count_option(options: Mapping[str, Any], name: str, default: int) -> int:
+    """One of a launch's options that is a whole number."""
+    value = options.get(name, default)
+    if not hasattr(value, "__index__") or value < 0:
+        raise InputError(f"the option `{name}` must be a whole number, not {value!r}")
+    return int(value)

@@ -4,7 +4,7 @@ Operands and results are arrays of their type's `numpy` dtype, a scalar having n
 `np.errstate(all="ignore")`: overflow and invalid operations are not errors, and integer division by zero gives 0.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -273,6 +273,12 @@ def tile_function(op: Op) -> Function:
     if tuple(map(max, zip(*(value.shape for value in op.operands if value.shape)))) == shape:
         return function
     return lambda *operands: np.broadcast_to(function(*operands), shape)
+
+
+def printed_line(op: Op, program: tuple[int, ...], values: Sequence[Array]) -> str:
+    """What a `print` shows, in the program at that place of the grid."""
+    shown = [np.vectorize(hex)(x.view(f"u{x.itemsize}")) if op.attributes.get("hex") else x for x in values]
+    return " ".join([f"pid {program}", op.attributes["prefix"], *map(str, shown)])
 
 
 def update(kind: str, elements: Array, places: Array, values: Array, compare: Array | None = None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiletick.hw.ascend.isa.chip import Implementation
-from tiletick.hw.ascend.isa.operands import Operands
+from tiletick.hw.ascend.isa.operands import Operands, selected
 from tiletick.hw.ascend.isa.rounding import TO_WHOLE, convert, is_integer, unsigned
 from tiletick.hw.ascend.isa.vector import Definition, vector_op
 from tiletick.sim.dtypes import I4, UNSIGNED, Array
@@ -69,10 +69,6 @@ _FUNCTIONS: dict[str, Function] = {
 _COMPARISONS: dict[str, Function] = {mode: getattr(operator, mode) for mode in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
-def _selected(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-    return np.maximum(origins[0], np.where(values[0], origins[1], origins[2]))
-
-
 def _absorbed_by(absorbs: Function) -> Spread:
     """A defined integer that fixes the result, as a false mask does for `and`, hides an undefined partner."""
 
@@ -86,7 +82,7 @@ def _absorbed_by(absorbs: Function) -> Spread:
 
 
 _SPREADS: dict[str, Spread] = {
-    "vsel": _selected,
+    "vsel": selected,
     "vand": _absorbed_by(lambda x: x == 0),
     "vmul": _absorbed_by(lambda x: x == 0),
     "vor": _absorbed_by(lambda x: ~x == 0),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import F32, DType
+from tiletick.sim.dtypes import F32, Array, DType
 from tiletick.sim.effects import Spread
 from tiletick.sim.instruction import Access, Mode
 from tiletick.sim.layout import View
@@ -66,3 +66,8 @@ def same(values: Any) -> Any:
 def carried_by(move: Callable[..., Any]) -> Spread:
     """For an op that only rearranges: undefined elements go wherever the values go."""
     return lambda origins, values: move(*origins)
+
+
+def selected(origins: Sequence[Array], values: Sequence[Any]) -> Any:
+    """For a select: an undefined element counts only on the side that is chosen."""
+    return np.maximum(origins[0], np.where(values[0], origins[1], origins[2]))

@@ -4,22 +4,17 @@ vroutine(*src, dst) {function, predicate?}      any op of `sim.scalars`, lane by
 vhistogram(src, mask?, dst)                     how often each index of `dst` occurs
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.hw.ascend.isa.operands import Operands
+from tiletick.hw.ascend.isa.operands import Operands, selected
 from tiletick.hw.ascend.isa.vector import vector_op
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, everywhere, lanewise
 from tiletick.sim.program import Op, Value
 from tiletick.sim.thread import Behaviour
-
-
-def _chosen(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-    return np.maximum(origins[0], np.where(values[0], origins[1], origins[2]))
 
 
 def _routine(op: Op, context: Context) -> Behaviour:
@@ -28,7 +23,7 @@ def _routine(op: Op, context: Context) -> Behaviour:
     name = op.attributes["function"]
     sources, results = ([Value(value.dtype) for value in op.group(role)] for role in ("src", "dst"))
     function = tile_function(Op(name, op.site, sources, results, op.attributes))
-    spread = _chosen if name == "select" else lanewise
+    spread = selected if name == "select" else lanewise
     return vector_op(lambda operands: Effect(operands.all("src"), operands.all("dst"), function, spread))(op, context)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa.scalar_access import control
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Flag, Instruction, Kind
 from tiletick.sim.layout import View
@@ -68,10 +69,6 @@ def _flag_op(op: Op, context: Context) -> Behaviour:
     return Behaviour(
         lambda thread, number: thread.batch.append(with_id(number)), (op.name, target) == ("wait_flag", "S")
     )
-
-
-def _control(op: Op, context: Context) -> Behaviour:
-    return _fixed(Instruction(op.name, op.site, "S", context.costs.sync("control")))
 
 
 class CrossCore:
@@ -226,6 +223,6 @@ OPS: dict[str, Implementation] = {
     "sync_block_lock": _lock_op,
     "sync_block_unlock": _lock_op,
     "free_lock_var": _lock_op,
-    "set_ffts_base_addr": _control,
-    "set_mask_norm": _control,
+    "set_ffts_base_addr": control,
+    "set_mask_norm": control,
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tiletick.sim.source import InputError
+from tiletick.sim.tiles.program import count_option
 
 MAX_SLOTS = 4
 _AUTOSYNC_MODES = ("graph", "barrier_all", "off")
@@ -51,7 +52,4 @@ def _switch(given: Mapping[str, Any], name: str, default: bool) -> bool:
 
 
 def _count(given: Mapping[str, Any], name: str, default: int) -> int:
-    value = given.get(name, default)
-    if not hasattr(value, "__index__") or value < 0:
-        raise InputError(f"the option `{name}` is a count, not {value!r}")
-    return min(int(value), MAX_SLOTS)
+    return min(count_option(given, name, default), MAX_SLOTS)

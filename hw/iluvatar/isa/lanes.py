@@ -17,7 +17,7 @@ from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.program import Op, Value
 from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.semantics import tile_function
+from tiletick.sim.tiles.semantics import printed_line, tile_function
 from tiletick.sim.undefined import Undefined
 
 
@@ -135,9 +135,8 @@ def print_(op: Op, stream: Stream) -> Behaviour:
         if thread.values:
             plain = (x.value if type(x) is Undefined else x for x in values)
             arrays = [np.asarray(x, value.dtype.numpy) for x, value in zip(plain, op.operands)]
-            shown = [np.vectorize(hex)(x.view(f"u{x.itemsize}")) if op.attributes.get("hex") else x for x in arrays]
             block = tuple(map(int, np.unravel_index(thread.block, grid[::-1])[::-1]))
-            thread.run.print(" ".join([f"pid {block}", op.attributes["prefix"], *map(str, shown)]))
+            thread.run.print(printed_line(op, block, arrays))
 
     return Behaviour(run, takes_undefined=True)
 

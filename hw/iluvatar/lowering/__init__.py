@@ -1,9 +1,8 @@
 """Lowers a tile program as the Triton backend for this chip does. The passes run in the order of `_compile`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.copies import lower_async_loads
@@ -18,7 +17,7 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import BufferType, Kernel, Op, Region, Stream, Value
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import SHARED, TileLaunch
+from tiletick.sim.tiles.program import SHARED, TileLaunch, count_option
 from tiletick.sim.tiles.ssa import clone_block, inside, sources_of, steering, upstream, users_of
 from tiletick.sim.tiles.tidy import tidy
 
@@ -46,21 +45,14 @@ class BlockKernel(Kernel):
 
 
 def lower(launch: TileLaunch, chip: Chip) -> Launch:
-    warps = _option(launch.options, "num_warps", DEFAULT_WARPS)
+    warps = count_option(launch.options, "num_warps", DEFAULT_WARPS)
     if warps < 1 or warps & (warps - 1) or warps > chip.sm_warps:
         raise InputError(f"num_warps must be a power of two, at most {chip.sm_warps}, not {warps}")
-    kernel = _compile(launch, chip, warps, _option(launch.options, "num_stages", DEFAULT_STAGES))
+    kernel = _compile(launch, chip, warps, count_option(launch.options, "num_stages", DEFAULT_STAGES))
     if kernel.shared_bytes > chip.shared_bytes and "num_stages" not in launch.options:
         kernel = _compile(launch, chip, warps, 1)
     fits = kernel.shared_bytes <= chip.shared_bytes and all(note.kind != "capacity" for note in kernel.notes)
     return Launch(kernel, prod(launch.grid), launch.arguments, launch.buffers, fits=fits)
-
-
-def _option(options: Mapping[str, Any], name: str, default: int) -> int:
-    value = options.get(name, default)
-    if not hasattr(value, "__index__") or value < 0:
-        raise InputError(f"{name} must be a whole number, not {value!r}")
-    return int(value)
 
 
 def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKernel:
@@ -80,7 +72,7 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     addresses = plan_shared(body)
     shared_bytes = max((address + buffer_bytes(buffer) for buffer, address in addresses.items()), default=0)
     registers = chip.sm_base_registers + tile_registers(body, warps * chip.sm_lanes)
-    registers = min(registers, _option(launch.options, "maxnreg", registers))
+    registers = min(registers, count_option(launch.options, "maxnreg", registers))
     await_loads(body)
 
     selection = Selection(body, chip, launch.grid, addresses)

@@ -10,6 +10,7 @@ from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.tiles.semantics import printed_line
 
 
 def _arguments(op: Op, context: Context) -> Behaviour:
@@ -36,8 +37,7 @@ def _debug(op: Op, context: Context) -> Behaviour:
             own.read(x) if type(x) is View else np.array(x, v.dtype.numpy) for x, v in zip(given, op.operands[3:])
         ]
         if op.name == "print":
-            shown = [np.vectorize(hex)(x.view(f"u{x.itemsize}")) if op.attributes.get("hex") else x for x in values]
-            thread.run.print(" ".join([f"pid {program}", op.attributes["prefix"], *map(str, shown)]))
+            thread.run.print(printed_line(op, program, values))
         elif not values[0].all():
             message = f"device assertion failed in program {program}: {op.attributes['message']}"
             thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))

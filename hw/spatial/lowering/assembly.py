@@ -35,7 +35,7 @@ def assemble(problem: Problem, mapping: Mapping, waves: Waves, *, pooled: bool) 
 class _Assembler:
     def __init__(self, problem: Problem, mapping: Mapping, waves: Waves, pooled: bool) -> None:
         self._problem, self._placement, self._waves = problem, mapping.placement, waves
-        self._design = Design(problem, mapping, Storage(problem.chip.count("l1.alignment")), pooled)
+        self._design = Design(problem, mapping, Storage(problem.chip.figures.count("l1.alignment")), pooled)
         self._residences = residences(problem, mapping, waves)
         self._busy = waves.active.copy()
         for fresh, last, _ in self._residences.values():

@@ -31,7 +31,7 @@ class Space:
         self.problem = problem
         loads, usages = problem.outline.loads, problem.survey.usages
         heaviest = sorted(loads, key=lambda load: -usages[load].bytes.sum())
-        self._chosen = heaviest[: min(_MOST_CHOSEN, problem.chip.count("l1.semaphores") // 2)]
+        self._chosen = heaviest[: min(_MOST_CHOSEN, problem.chip.figures.count("l1.semaphores") // 2)]
         self._tile_bytes = [stored(op.results[0]).nbytes for op in loads]
         self._fixed_bytes = cache(self._besides_loads)
         self.fetches = cache(self._fetches)
@@ -65,7 +65,7 @@ class Space:
         problem, chip = self.problem, self.problem.chip
         waves = waves or waves_of(problem, mapping.placement)
         apart = assemble(problem, mapping, waves, pooled=False)
-        enough = apart.circular_buffers <= chip.count("l1.circular_buffers")
+        enough = apart.circular_buffers <= chip.figures.count("l1.circular_buffers")
         if enough and (apart.l1_bytes <= chip.l1 or self.fits(self.baseline)):
             return apart
         pooled = assemble(problem, mapping, waves, pooled=True)
@@ -82,7 +82,7 @@ class Space:
         problem, placement = self.problem, mapping.placement
         cores = placement.height * placement.width
         used = self._fixed_bytes(mapping.store_depth) + ceil_div(problem.sharded_bytes, cores)
-        alignment = problem.chip.count("l1.alignment")
+        alignment = problem.chip.figures.count("l1.alignment")
         for load, fetch, size in zip(problem.outline.loads, mapping.loads, self._tile_bytes):
             more = (problem.kept(placement, load, fetch) if fetch.hoist else 1) + fetch.depth - 2
             used += size + more * round_up(size, alignment)

@@ -7,16 +7,13 @@ from typing import Any, TypeAlias
 
 from tiletick.sim.dtypes import I1, I64, DType
 from tiletick.sim.program import Block, Op, Region, Type, Value
+from tiletick.sim.scalars import quotient
 from tiletick.sim.source import Site
 
 Index: TypeAlias = int | Value
 """An integer that is known now, or only at run time."""
 
 _COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sle": operator.le}
-
-
-def _quotient(a: int, b: int) -> int:
-    return a // b if (a < 0) == (b < 0) else -(-a // b)
 
 
 class Code:
@@ -93,7 +90,7 @@ class Code:
     def divide(self, a: Index, b: Index) -> Index:
         """Rounds toward zero."""
         if isinstance(a, int) and isinstance(b, int) and b:
-            return _quotient(a, b)
+            return quotient(a, b)
         return a if b == 1 else self.emit("divsi", (a, b), I64)
 
     def floor_divide(self, a: Index, b: int) -> Index:

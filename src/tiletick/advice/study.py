@@ -16,7 +16,7 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings, Target
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks import check_timeline
 
 AnyLaunch = TypeVar("AnyLaunch", bound=Launch | TileLaunch)
@@ -100,7 +100,7 @@ class Study:
             timeline = self.target.simulate(lowered, replace(self._settings, **settings))
         except InputError:
             return None
-        return timeline if _fits(timeline) else None
+        return timeline if timeline.is_viable else None
 
     def attempt(self, launch: TileLaunch | None) -> Trial | None:
         """Times a change. Whether it is right is for `is_sound` to say."""
@@ -166,10 +166,3 @@ class Study:
         timeline = self.timeline
         saved = timeline.total_cycles - max(cycles, self.evidence.least_cycles, 1)
         return timeline.time_us / (timeline.time_us - saved / timeline.hardware.clock_mhz)
-
-
-def _fits(timeline: Timeline) -> bool:
-    capacities = {space.name: space.capacity for space in timeline.hardware.spaces if space.capacity}
-    on_chip = (allocation for allocation in timeline.allocations if allocation.space in capacities)
-    within = all(each.address + (each.size or 0) <= capacities[each.space] for each in on_chip)
-    return within and bool((timeline.rows.state == State.DONE).all())

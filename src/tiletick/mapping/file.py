@@ -61,7 +61,7 @@ class MappingFile:
         self._require_keys(given, loads, "loads")
         fetches = (self._fetch(problem, placement, name, load, given.get(name, {})) for name, load in loads.items())
         mapping = Mapping(placement, tuple(fetches), self._whole(self._data.get("store_depth", 2), 1, "store_depth"))
-        if 2 * (shared := sum(fetch.source != OWN for fetch in mapping.loads)) > chip.count("l1.semaphores"):
+        if 2 * (shared := sum(fetch.source != OWN for fetch in mapping.loads)) > chip.figures.count("l1.semaphores"):
             self.refuse(f"{shared} broadcasts take {2 * shared} semaphores, more than a core has", "loads")
         if (used := space.assemble(mapping).l1_bytes) > chip.l1 and space.assemble(space.baseline).l1_bytes <= chip.l1:
             self.refuse(f"takes {used:,} bytes of L1, and a core has {chip.l1:,}; lower a hoist or a depth", "loads")
