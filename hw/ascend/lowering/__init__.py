@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tiletick.hw.ascend.isa.chip import VECTOR
-from tiletick.hw.ascend.lowering.mapping import block_count
+from tiletick.hw.ascend.lowering.grid import block_count
 from tiletick.hw.ascend.lowering.options import Options, read_options
 from tiletick.hw.ascend.lowering.planning import Plan
 from tiletick.hw.ascend.lowering.selection import select, without_staging

@@ -10,9 +10,9 @@ from tiletick.hw.ascend.isa.cube import L0_BYTES, UNUSED
 from tiletick.hw.ascend.lowering.autosync_edges import Edge, EdgeFinder, Step
 from tiletick.hw.ascend.lowering.autosync_ids import Assignment, assign_ids
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, is_fence
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError

@@ -6,8 +6,8 @@ rely on.
 
 from collections.abc import Sequence
 
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.storage import Memories, Place
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.program import Block, BufferType, Op, Value
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.ssa import LOOPS, all_blocks, blocks_of, walk

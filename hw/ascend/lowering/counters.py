@@ -4,7 +4,7 @@ A count is carried through every loop and branch round its block, so it holds fo
 one pass of an outer loop to the next.
 """
 
-from tiletick.hw.ascend.lowering.editing import Writer
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.tiles.ssa import Nesting, blocks_of

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.liveness import Life, find_lives
 from tiletick.hw.ascend.lowering.multibuffer import Slots, fallbacks, note_lost_slots, wanted_slots
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.planning_banks import BankPlan
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
 from tiletick.sim.program import Block, Op, Value

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tiletick.hw.ascend.lowering.autosync import synchronise
 from tiletick.hw.ascend.lowering.carried import house_carried_buffers
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import normalised
-from tiletick.hw.ascend.lowering.mapping import derive_program_ids
+from tiletick.hw.ascend.lowering.grid import derive_program_ids
+from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.planning import Plan, plan_memory
 from tiletick.hw.ascend.lowering.storage import Memories, Place

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
-from tiletick.hw.iluvatar.costs.spread import Warps
+from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import Pattern
 

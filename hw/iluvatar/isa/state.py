@@ -9,8 +9,8 @@ import numpy as np
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM, Chip
 from tiletick.hw.iluvatar.costs.addresses import Footprint
-from tiletick.hw.iluvatar.costs.spread import Warps
 from tiletick.hw.iluvatar.costs.units import SM, Device
+from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.hw.iluvatar.remarks import Tallies
 from tiletick.sim.instruction import Cost, Instruction, Kind, Transfer

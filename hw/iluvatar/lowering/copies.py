@@ -4,7 +4,7 @@ copy(buffer:, pointer:, offsets:, mask:?, other:?) {group, prefetch, drains}    
 copy_wait {group, all}                          for the oldest pending copy of the group, or for all of them
 """
 
-from tiletick.hw.iluvatar.lowering.rewriting import before_views, is_global_load, used_by
+from tiletick.hw.iluvatar.lowering.queries import before_views, is_global_load, used_by
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.tiles.program import SHARED
 from tiletick.sim.tiles.ssa import all_blocks, makers_of, users_of

@@ -5,7 +5,7 @@ await {pipe}                        holds the warps until the pipe's loads have 
 """
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, defined_in, used_by
+from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, defined_in, used_by
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS

@@ -9,7 +9,7 @@ captured {job} -> values        job_done
 from collections.abc import Iterator, Sequence
 
 from tiletick.hw.iluvatar.chip import Chip
-from tiletick.hw.iluvatar.lowering.rewriting import defined_in
+from tiletick.hw.iluvatar.lowering.queries import defined_in
 from tiletick.sim.dtypes import I1, I32
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import Block, Op, Region, Value

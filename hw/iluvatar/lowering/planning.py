@@ -5,7 +5,7 @@ from itertools import accumulate
 from math import prod
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, before_views, is_global_load
+from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, is_global_load
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import Region, Value
 from tiletick.sim.sizes import ceil_div, first_fit

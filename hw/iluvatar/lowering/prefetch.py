@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
-from tiletick.hw.iluvatar.lowering.rewriting import VIEWS, is_global_load
+from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, Region, Value

@@ -18,7 +18,7 @@ import numpy as np
 
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
-from tiletick.hw.iluvatar.costs.spread import Warps
+from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I32, I64, DType
 from tiletick.sim.program import Block, Op, Region, Value

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
-from tiletick.hw.ascend.lowering.editing import normalised
+from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.split.channels import Channel, Channels
 from tiletick.hw.ascend.lowering.split.pipelining import expand_stashes, pipeline_loops

@@ -9,8 +9,8 @@ from math import prod
 
 from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.uses import Uses
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I1, I32, I64
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, TileType, Value

@@ -10,8 +10,8 @@ from math import prod
 
 from tiletick.hw.ascend.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.placement import Placement
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
 from tiletick.sim.sizes import round_up
 from tiletick.sim.tiles.ssa import Renaming, all_blocks, clone, fresh, walk

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, Part, halved
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.program import Block, Op, Region, Value
 from tiletick.sim.tiles.ssa import Nesting, blocks_of, flows, steering
 

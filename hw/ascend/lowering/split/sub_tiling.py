@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 
-from tiletick.hw.ascend.lowering.editing import Writer
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Block, Op, Region, TileType, Value
 from tiletick.sim.scalars import SCALAR_OPS

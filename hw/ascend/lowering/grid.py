@@ -2,8 +2,8 @@
 
 from math import prod
 
-from tiletick.hw.ascend.lowering.editing import Writer
 from tiletick.hw.ascend.lowering.options import Options
+from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.program import Block, Op
 from tiletick.sim.source import InputError
