@@ -6,10 +6,10 @@ import time
 from statistics import median
 
 from tiletick.frontends import library
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import BF16, F32
 from tiletick.sim.protocols import Settings
+from tiletick.simulation import Simulation
 
 KINDS = ("add", "rms_norm", "matmul", "skinny", "glu", "layer_norm", "matmul", "attention")
 

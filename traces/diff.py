@@ -1,34 +1,18 @@
 """What changed between two runs: by pipe, by reason and by line."""
 
-import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.line_matching import Line, aligned, match_lines
 from tiletick.traces.summary import Summary, summarise
 from tiletick.traces.text import printable, without_types
 
 LISTED_LINES = 10
-_MAX_THOROUGH_LINES = 2000
-"""Matching takes quadratic time unless it skips the lines that repeat often, as it does past this many."""
-
-# A compiler renumbers values and locations whenever anything changes.
-_RENUMBERED = re.compile(r"%[\w.$#-]+|\bloc\(.*|\s+")
-_WORD = re.compile(r"[A-Za-z_][A-Za-z_.]*")
-
-
-class Line(NamedTuple):
-    file: str
-    line: int
-    text: str
-
-
-Key = Callable[[Line], Hashable]
 
 
 class Change(NamedTuple):
@@ -172,7 +156,7 @@ def compare(first: Sequence[Timeline], second: Sequence[Timeline]) -> Diff:
     a, b = _Run(first), _Run(second)
     lines = []
     if list(a.sources.values()) == list(b.sources.values()):
-        pairs = _aligned(sorted(a.lines), sorted(b.lines), [lambda line: line[1:]])
+        pairs = aligned(sorted(a.lines), sorted(b.lines), [lambda line: line[1:]])
     else:
         working = {line for run in (a, b) for line, costs in run.lines.items() if costs["work"]}
         pairs = match_lines(sorted(a.lines), sorted(b.lines), working)
@@ -191,37 +175,6 @@ def compare(first: Sequence[Timeline], second: Sequence[Timeline]) -> Diff:
         _changes(*({kernel.name: kernel.time_us for kernel in run.summary.kernels} for run in (a, b))),
         lines,
     )
-
-
-def match_lines(
-    a: Sequence[Line], b: Sequence[Line], working: Container[Line]
-) -> Iterator[tuple[Line | None, Line | None]]:
-    """Pairs by text without its value names, or else by the op's name.
-
-    The `working` lines go first, and the others are paired between them: sets and waits look too much alike.
-    """
-
-    def text(line: Line) -> Hashable:
-        return _RENUMBERED.sub("", line.text)
-
-    def op(line: Line) -> Hashable:
-        word = _WORD.search(_RENUMBERED.sub(" ", line.text))
-        return word[0] if word else line.text
-
-    def if_working(key: Key) -> Key:
-        return lambda line: key(line) if line in working else object()
-
-    return _aligned(a, b, [if_working(text), if_working(op), text, op])
-
-
-def _aligned(a: Sequence[Line], b: Sequence[Line], keys: Sequence[Key]) -> Iterator[tuple[Line | None, Line | None]]:
-    if not (a and b and keys):
-        yield from ((line, None) for line in a)
-        yield from ((None, line) for line in b)
-        return
-    old, new = ([keys[0](line) for line in side] for side in (a, b))
-    for verb, i, j, k, m in SequenceMatcher(None, old, new, autojunk=len(b) > _MAX_THOROUGH_LINES).get_opcodes():
-        yield from zip(a[i:j], b[k:m]) if verb == "equal" else _aligned(a[i:j], b[k:m], keys[1:])
 
 
 def _changes(a: dict[str, Any], b: dict[str, Any]) -> dict[str, Change]:

@@ -22,7 +22,8 @@ from tiletick.sim.output import whole_file
 from tiletick.sim.source import InputError, Site, unreadable
 from tiletick.sim.stored import require_format
 from tiletick.sim.timeline import Timeline
-from tiletick.traces.file_schema import COLUMNS, TABLES, Malformed, check_consistent, decode, encode, field_types
+from tiletick.traces.file_records import Malformed, decode, encode, field_types
+from tiletick.traces.file_schema import COLUMNS, TABLES, check_consistent
 
 FORMAT = "tiletick-timeline"
 VERSION = 1

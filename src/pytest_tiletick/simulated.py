@@ -8,10 +8,10 @@ import pytest
 from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError
+from tiletick.simulation import Simulation
 from tiletick.traces.diagnostics import Diagnostics
 
 

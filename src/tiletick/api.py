@@ -49,8 +49,7 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
             adviser = Adviser(job.plugins)
         wanted, watch = exact or None if values is None else values, adviser.watch if adviser else None
         simulation = job.run(workload, {}, values=wanted, exact=exact, watch=watch)
-        # Notes on the library's kernels are nothing that the author of a model or a profile can act on.
-        outcome = simulation.judged(notes=options.get("notes", True) and not simulation.account)
+        outcome = simulation.judged(notes=options.get("notes", True))
         measure_savings(job, workload, {}, outcome)
         if adviser:
             outcome.unchecked += adviser.advise(simulation, outcome.findings)

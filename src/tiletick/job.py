@@ -3,36 +3,24 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from tiletick.plugins import DEFAULT_TARGET, Plugins
 from tiletick.sim import limits
-from tiletick.sim.account import Account
-from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import parse_launch, read_launch_file
 from tiletick.sim.protocols import Request, Settings, Target, Workload
 from tiletick.sim.source import InputError, Site, read_bytes, read_stream
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
-from tiletick.verdicts import Outcome, judge
+from tiletick.simulation import Simulation, Watch
 
 if TYPE_CHECKING:
     from tiletick.mapping.following import Chooser
 
-SMALL_LAUNCH_BYTES = 64 << 20
-"""Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
 _MODEL_OPTIONS = ("weights", "prefill", "prompt", "generate", "llama_cpp", "backend", "compare_rewrites")
 _FRONTEND_OPTIONS = ("entry", "dump", "compiler", "compiler_flags", *_MODEL_OPTIONS)
 _GGUF = b"GGUF"
 _BUNDLED = re.compile(r"[a-z]{2,}:[\w.-]*")
 """An input that a frontend brings along, such as ggml:llama3-8b."""
-
-Watch = Callable[[Launch | TileLaunch], Callable[[Timeline], None] | None]
-"""Is shown each launch before it runs, and may return something to give its timeline to."""
 
 
 class Options(TypedDict, total=False):
@@ -68,71 +56,6 @@ class Options(TypedDict, total=False):
     max_instructions: int
     plugins: Iterable[object]
     progress: Callable[[int, int, int], None] | None
-
-
-@dataclass
-class Simulation:
-    """One run of one workload. This is the `Runner` that its frontend is handed."""
-
-    target: Target
-    settings: Settings
-    plugins: Plugins = field(default_factory=Plugins)
-    values_optional: bool = False
-    timelines: list[Timeline] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    """Those that the frontend reported."""
-    unchecked: list[str] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)
-    account: Account | None = None
-    has_values: bool = True
-    outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
-    watch: Watch | None = None
-    longest_mapped: tuple[int, Any] | None = None
-    """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
-
-    def launch(
-        self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
-    ) -> Timeline:
-        finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
-        if isinstance(launch, TileLaunch):
-            launch = self.target.lower(launch)
-        settings = self.settings
-        small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
-        if trial or timing_only:
-            settings = replace(settings, values=False)
-        elif self.values_optional and (small or consumed):
-            settings = replace(settings, values=True)
-        timeline = self.target.simulate(launch, settings)
-        if finished:
-            finished(timeline)
-        if not trial:
-            self.timelines.append(timeline)
-            self.has_values &= settings.values
-            if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
-                self.longest_mapped = timeline.total_cycles, launch
-        return timeline
-
-    def publish(self, account: Account) -> None:
-        self.account = account
-
-    def report(self, finding: Finding) -> None:
-        self.findings.append(finding)
-
-    def repeat(self, timeline: Timeline) -> None:
-        self.timelines.append(timeline)
-
-    def leave_unchecked(self, what: str) -> None:
-        self.unchecked.append(what)
-
-    def keep(self, name: str, text: str) -> None:
-        self.files[name] = text
-
-    def judged(self, *, notes: bool = True) -> Outcome:
-        outcome = judge(self.timelines, self.plugins, self.findings, notes=notes and not self.account)
-        if self.account:  # notes on the tuning of our own kernels would only distract from a model or a profile
-            outcome.findings = [finding for finding in outcome.findings if finding.severity != "note"]
-        outcome.unchecked = list(dict.fromkeys([*self.unchecked, *outcome.unchecked]))
-        return outcome
 
 
 class Job:

@@ -153,8 +153,8 @@ class Result:
         """Write result.json, timeline.npz, trace.json, timeline.png and report.html; for an array, links.png."""
         from tiletick.traces.exports.chrome import write_trace
         from tiletick.traces.figures import write_figure
+        from tiletick.traces.figures.heatmap import busiest, heat_map
         from tiletick.traces.file import Recording, save_recording
-        from tiletick.traces.heatmap import busiest, heat_map
         from tiletick.traces.viewer import write_report
         from tiletick.traces.viewer.account import account_sections
 

@@ -18,10 +18,10 @@ from tiletick.frontends.ggml.llama.driver import Batch, Order, dump_graphs
 from tiletick.frontends.ggml.placement import split_graph
 from tiletick.frontends.ggml.support import cann_takes
 from tiletick.frontends.ggml.workload import ModelWorkload
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.sim.protocols import Request, Settings
 from tiletick.sim.source import InputError
+from tiletick.simulation import Simulation
 
 TINY = [
     *(f"tiny-llama-{kind}" for kind in ("f16.cann", "f16.cann-nofa", "q8_0.cann", "q4_0.cann")),

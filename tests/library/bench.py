@@ -3,10 +3,10 @@
 import numpy as np
 
 from tiletick.frontends import library
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import dtype_named
 from tiletick.sim.protocols import Settings
+from tiletick.simulation import Simulation
 
 PLUGINS = Plugins()
 TOLERANCE = {4: 1e-9, 2: 2e-5, 1: 0, 8: 1e-9}

@@ -13,8 +13,8 @@ from tiletick.sim.launch import Buffer, Launch
 from tiletick.sim.layout import layout
 from tiletick.sim.source import InputError, Site
 from tiletick.traces.analysis import Analysis
+from tiletick.traces.figures.heatmap import busiest, heat_map
 from tiletick.traces.file import Recording, load_recording, save_recording
-from tiletick.traces.heatmap import busiest, heat_map
 
 
 def traffic(chip, transfers):

@@ -3,8 +3,9 @@ import json
 from toy_timelines import demo, random_timeline, simulate, wait_flag, work
 
 from tiletick.cli import main
-from tiletick.traces.diff import Line, compare, match_lines
+from tiletick.traces.diff import compare
 from tiletick.traces.file import Recording, save_recording
+from tiletick.traces.line_matching import Line, match_lines
 
 
 def test_a_slower_line_is_the_one_reported():

@@ -17,7 +17,7 @@ from tiletick.sim.output import whole_file
 from tiletick.sim.timeline import State, Timeline
 from tiletick.traces.analysis import Analysis, Cause
 from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
-from tiletick.traces.heatmap import busiest, heat_map
+from tiletick.traces.figures.heatmap import busiest, heat_map
 from tiletick.traces.text import printable
 from tiletick.traces.viewer.advice import advice_sections
 from tiletick.traces.viewer.launch import Files, launch_facts, launch_tables

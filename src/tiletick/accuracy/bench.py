@@ -6,12 +6,12 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from tiletick.accuracy.rows import NotModelled
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.result import Result
 from tiletick.sim.launch_file import parse_launch
 from tiletick.sim.protocols import Request, Settings, Target
 from tiletick.sim.timeline import State
+from tiletick.simulation import Simulation
 
 
 class Conditions(NamedTuple):

@@ -18,12 +18,12 @@ from tiletick.accuracy.validation import Errors
 from tiletick.frontends.library import Device
 from tiletick.frontends.msprof.prediction import predict
 from tiletick.frontends.msprof.table import Task, read_rows
-from tiletick.job import Simulation
 from tiletick.parallel import Pool
 from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import FORMAT
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError, Site, read_bytes
+from tiletick.simulation import Simulation
 from tiletick.traces.text import counted, printable
 
 DEFAULT_FIGURES = (

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from tiletick.advice.rewriting.sites import as_written, distinguished
 from tiletick.advice.study import Study, snapshot
-from tiletick.job import Simulation
 from tiletick.plugins import Plugins
 from tiletick.sim.advice import LEAST_GAIN, Advice
 from tiletick.sim.findings import Finding
@@ -13,6 +12,7 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+from tiletick.simulation import Simulation
 
 MAX_KERNELS = 32
 MAX_KEPT_BYTES = 2 << 30
