@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
@@ -11,17 +10,6 @@ from tiletick.sim.views import VIEW_OPS
 
 CONTROL_OPS = frozenset({"for", "if", "while", "scope", "branch", "cond_branch", "condition", "yield"})
 POSITION_OPS = frozenset({"block_index", "block_count", "sub_index", "sub_count"})
-
-
-class Steering(NamedTuple):
-    """A scalar argument that bounds a loop or guards a branch, and what helps to choose values for it."""
-
-    name: str
-    spellings: Sequence[str] = ()
-    """The other names by which a user may mean it."""
-    boolean: bool = False
-    thresholds: Sequence[int] = ()
-    """The constants that it is compared with, to decide a branch."""
 
 
 def is_target_op(op: Op) -> bool:
@@ -42,7 +30,6 @@ def data_operands(op: Op) -> list[Value]:
 
 class Dataflow:
     def __init__(self, body: Region) -> None:
-        self._body = body
         self._users: dict[Value, list[Value]] = defaultdict(list)
         self.branching: set[Value] = set()
         """Loop bounds and conditions."""
@@ -57,17 +44,6 @@ class Dataflow:
     def downstream(self, values: Iterable[Value]) -> set[Value]:
         """`values`, and all that is computed from them."""
         return upstream(values, self._users)  # the same search, with the edges turned round
-
-    def steers(self, value: Value) -> bool:
-        """Whether the value can change a loop's bound or a branch."""
-        return not self.downstream([value]).isdisjoint(self.branching)
-
-    def thresholds(self, values: Iterable[Value]) -> set[int]:
-        """The constants that `values`, or what is computed from them, are compared with to decide a branch."""
-        derived, ops = self.downstream(values), list(self._body.walk())
-        constants = {op.results[0]: op.attributes["value"] for op in ops if op.name == "constant"}
-        tests = [op for op in ops if op.name == "cmpi" and derived & set(op.operands) and self.steers(op.results[0])]
-        return {int(constants[operand]) for op in tests for operand in op.operands if operand in constants}
 
     @property
     def needs_values(self) -> bool:

@@ -55,6 +55,10 @@ class Buffer:
         twin.is_snapshot = True
         return twin
 
+    def array(self, dtype: DType, shape: tuple[int, ...]) -> Array:
+        """A copy of all its bytes, for a type of whole bytes."""
+        return self.memory.data.view(dtype.numpy).reshape(shape).copy()
+
     def view(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> View:
         return View(self.allocation, 0, 0, layout(dtype, shape, strides))
 

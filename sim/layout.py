@@ -30,6 +30,10 @@ class Pattern(NamedTuple):
     def runs(self) -> int:
         return prod(count for count, _ in self.steps) * len(self.starts)
 
+    @property
+    def nbytes(self) -> int:
+        return self.run * self.runs
+
     def offsets(self) -> Array:
         """Where each run begins."""
         offsets = np.array(self.starts, np.int64)

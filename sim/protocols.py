@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import pluggy
 
 from tiletick.sim.account import Account
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import Figures
 from tiletick.sim.findings import Finding
@@ -18,7 +17,8 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import View
 from tiletick.sim.limits import INSTRUCTIONS
-from tiletick.sim.source import Site, decode
+from tiletick.sim.source import Site, decode, encoding_of
+from tiletick.sim.steering import Steering
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
@@ -124,6 +124,10 @@ class Request:
     def text(self) -> str:
         """Without any byte order mark, and with every line ending as a line feed."""
         return decode(self.data)
+
+    def head(self, size: int) -> str:
+        """Its first bytes as text, by which to recognise it."""
+        return self.data[:size].decode(encoding_of(self.data), errors="replace")
 
 
 class Workload(Protocol):

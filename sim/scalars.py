@@ -102,6 +102,7 @@ _BITS: dict[str, Callable[[int], Function]] = {
 }
 _ORDERINGS: dict[str, Function] = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
+DIVISIONS = frozenset({"divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod"})
 SCALAR_OPS = frozenset(
     {*_MODULAR, *_SIGNED, *_UNSIGNED, *_FLOAT, *_BITS, "mulhsi", "cmpi", "cmpf", "select", "bitcast"}
 )

@@ -16,11 +16,11 @@ from tiletick.frontends.ggml.inputs import graphs_before, read_input
 from tiletick.frontends.ggml.placement import device_bytes
 from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import DTYPES, Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.steering import Steering
 
 _CAPACITIES = ("hbm.capacity", "dram.capacity")
 

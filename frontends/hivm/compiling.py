@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from tiletick.frontends.hivm import workloads
 from tiletick.frontends.hivm.vendor import COMPILE, find_tool, run_tool
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.program import Kernel
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.steering import Steering
 
 TRITON_FLAGS = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true")
 

@@ -7,38 +7,30 @@ from collections.abc import Sequence
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, ShapedType
-from tiletick.sim.dataflow import Dataflow
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import BufferType, Kernel, Op, Value
+from tiletick.sim.steering import TRIPS, Influence
 
-TRIPS = 4  # enough to reuse both slots of a ping-pong buffer
 SIZE = 16  # a whole fractal, and whole 32-byte blocks of 16-bit elements
 PITCH = 1024  # rows this far apart do not overlap
 
-_DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod")
 
-
-class Uses:
+class Uses(Influence):
     """What each scalar argument ends up deciding."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._flows = [Dataflow(stream.body) for stream in kernel.streams]
-        self._roles: dict[str, set[Value]] = {role: set() for role in ("divisor", "pointer", "pitch", "size", "offset")}
-        for op in (op for stream in kernel.streams for op in stream.body.walk()):
+        super().__init__([stream.body for stream in kernel.streams])
+        self._roles: dict[str, set[Value]] = {role: set() for role in ("pointer", "pitch", "size", "offset")}
+        self._roles["divisor"] = self.divisors
+        for op in self.ops:
             for role, values in _roles(op).items():
                 self._roles[role].update(values)
 
     def reaches(self, value: Value, role: str) -> bool:
-        return any(not flow.downstream([value]).isdisjoint(self._roles[role]) for flow in self._flows)
+        return not self.derived(value).isdisjoint(self._roles[role])
 
-    def steers(self, value: Value) -> bool:
-        """Whether it bounds a loop or guards a branch, and 0 is a value that it can have."""
-        if value.space or self.reaches(value, "pointer") or self.reaches(value, "divisor"):
-            return False
-        return any(flow.steers(value) for flow in self._flows)
-
-    def thresholds(self, value: Value) -> list[int]:
-        return sorted({limit for flow in self._flows for limit in flow.thresholds([value])})
+    def steers(self, *values: Value) -> bool:
+        return not any(value.space or self.reaches(value, "pointer") for value in values) and super().steers(*values)
 
     def scalar(self, value: Value) -> int:
         if value.dtype.kind == "float" or value.dtype.bits == 1:
@@ -51,10 +43,6 @@ class Uses:
 
 def _roles(op: Op) -> dict[str, Sequence[Value]]:
     operands = op.operands
-    if op.name in _DIVISIONS:
-        return {"divisor": operands[1:]}
-    if op.name == "for":
-        return {"divisor": operands[2:3]}
     if op.name == "resolve":
         return {"pointer": operands[:1], "size": operands[1:]}
     if op.name == "subview":

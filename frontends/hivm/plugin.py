@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import encoding_of
 
 
 class HivmFrontend:
@@ -15,7 +14,7 @@ class HivmFrontend:
             return True
         if name.endswith((".py", ".npz", ".gguf", ".csv", ".json")):
             return False
-        text = request.data[: 1 << 20].decode(encoding_of(request.data), errors="replace")
+        text = request.head(1 << 20)
         return any(mark in text for mark in ("func.func", "IR Dump", "hivm.hir."))
 
     def load(self, request: Request) -> Sequence[Workload]:

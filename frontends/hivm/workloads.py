@@ -12,12 +12,12 @@ from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, 
 from tiletick.frontends.hivm.signature import Given, Signature
 from tiletick.frontends.hivm.syntax import Document, Section, parse, split
 from tiletick.frontends.hivm.translation import translate
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.steering import Steering
 
 _SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import encoding_of
 
 
 class ProfileFrontend:
@@ -13,7 +12,7 @@ class ProfileFrontend:
         name = request.name.lower()
         if name.endswith((".csv", ".tsv")):
             return True
-        head = request.data[:4096].decode(encoding_of(request.data), errors="replace").lower()
+        head = request.head(4096).lower()
         return not name.endswith((".py", ".mlir", ".hivm")) and "input shapes" in head and "input data types" in head
 
     def load(self, request: Request) -> Sequence[Workload]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import encoding_of
 
 
 class NocTraceFrontend:
@@ -12,7 +11,7 @@ class NocTraceFrontend:
     def accepts(self, request: Request) -> bool:
         if request.name.lower().endswith((".py", ".mlir", ".npz", ".gguf", ".csv")):
             return False
-        text = request.data[: 1 << 16].decode(encoding_of(request.data), errors="replace")
+        text = request.head(1 << 16)
         return sum(f'"{key}"' in text for key in ("proc", "sx", "sy", "timestamp")) >= 3
 
     def load(self, request: Request) -> Sequence[Workload]:

@@ -10,13 +10,13 @@ from pathlib import PurePath
 from typing import Any
 
 from tiletick.frontends.noc_trace.events import Event, Router, read_trace
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import I1, I64, Array
 from tiletick.sim.launch import Launch
 from tiletick.sim.limits import BUFFER_SIZE
 from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.steering import Steering
 
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
 _READS = {"READ", "READ_WITH_STATE", "READ_WITH_STATE_AND_TRID", "READ_DRAM_SHARDED_WITH_STATE"}

@@ -6,8 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tiletick.frontends.triton.arguments import Storage, Unbacked, tl
 from tiletick.frontends.triton.definitions import define, kernel_names
 from tiletick.frontends.triton.failures import failure, refusal
@@ -19,12 +17,11 @@ from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.script import read_python
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session, site_of
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch import Buffer
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError
+from tiletick.sim.steering import Steering
 
 # What the compiled kernel takes besides its own arguments, in a launch file written for its HIVM.
 _IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", "grid_x", "grid_y", "grid_z")
@@ -100,7 +97,11 @@ class LoneKernel:
         storage = Storage(arguments.leaves, site_of(function))
         session.simulate(session.compile(function, arguments, call.options), self._file.grid, storage)
         specs = [leaf.spec for leaf in arguments.leaves if isinstance(leaf, Unbacked) and leaf.spec]
-        return {spec.key: partial(_read, buffer, spec) for spec, buffer in zip(specs, storage.buffers) if buffer.output}
+        return {
+            spec.key: partial(buffer.array, spec.dtype, spec.shape)
+            for spec, buffer in zip(specs, storage.buffers)
+            if buffer.output
+        }
 
     def _table(self, key: str) -> Mapping[str, Any]:
         table = self._file.extra.get(key) or {}
@@ -152,7 +153,3 @@ def declared_constexprs(tree: ast.Module) -> Mapping[str, Any]:
             with suppress(ValueError, TypeError, AttributeError):
                 return dict(ast.literal_eval(statement.value).get("constexpr", {}))
     return {}
-
-
-def _read(buffer: Buffer, spec: BufferSpec) -> Array:
-    return np.array(buffer.memory.data.view(spec.dtype.numpy).reshape(spec.shape))

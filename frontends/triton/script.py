@@ -10,10 +10,10 @@ from tiletick.frontends.triton.process import as_module, execute
 from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.protocols import Request, Runner
 from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.steering import Steering
 
 
 def read_python(request: Request) -> tuple[str, ast.Module]:

@@ -65,7 +65,7 @@ def part_to_time(
 
 
 def _bytes(accesses: Iterable[Access]) -> int:
-    return sum(access.pattern.run * access.pattern.runs for access in accesses)
+    return sum(access.pattern.nbytes for access in accesses)
 
 
 def _reads(instructions: Iterable[Instruction], *, by_sme: bool) -> dict[Allocation, set[Access]]:

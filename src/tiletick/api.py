@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tiletick.baseline import fingerprint, suppress
-from tiletick.explore import describe, explore
+from tiletick.explore import describe, explore, reusable
 from tiletick.job import Job, Options
 from tiletick.result import Result
 from tiletick.savings import measure_savings
@@ -82,7 +82,7 @@ def check(
 def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Result:
     if job.is_recording:
         return _recheck(job)
-    vary = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
+    vary = reusable(vary)
     workloads = job.workloads()
     parts: dict[int, Result] = {}
     unusable: list[InputError] = []

@@ -29,7 +29,7 @@ _GUESS_LIMIT = 2_000_000
 """Instructions after which a guessed value is taken to hang, once another has let the kernel end."""
 _MAX_THRESHOLDS = 8
 _LARGEST_THRESHOLD = 1 << 13
-_SYNC_KINDS = ("race", "deadlock", "flag")
+SYNC_KINDS = ("race", "deadlock", "flag")
 
 Scalars = Mapping[str, int]
 
@@ -43,9 +43,14 @@ class Trial(NamedTuple):
     instructions: int
 
 
+def reusable(vary: Mapping[str, Iterable[int]]) -> dict[str, Sequence[int]]:
+    """A generator would serve one kernel only. A range stays one, since it may be too long to list."""
+    return {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
+
+
 def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> tuple[Outcome, Scalars, list[Scalars]]:
     """The merged outcome, the values whose timelines it holds, and all the values that were tried."""
-    asked = {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
+    asked = reusable(vary)
     if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
         raise InputError(
             f"--vary must give between 1 and {MAX_TRIALS:,} combinations of values; split its ranges over several runs"
@@ -118,7 +123,7 @@ class _Explorer:
         value = DEFAULT_VALUES[-1]
         seen = base.trips
         while short and (value := value * 3) < _LARGEST_GUESS:
-            trial = self.attempt({**base.scalars, name: value}, _SYNC_KINDS)
+            trial = self.attempt({**base.scalars, name: value}, SYNC_KINDS)
             if trial is None:
                 return
             if trial.trips == seen:
@@ -153,7 +158,7 @@ class _Explorer:
         for value in values:
             unreached = set.intersection(*(trial.outcome.unreached for trial in self.trials))
             if DEFAULT_VALUES[-1] < value < _LARGEST_THRESHOLD and (unreached or growth * value < _LONG_TRIAL):
-                trial = self.attempt({**base.scalars, name: value}, _SYNC_KINDS)
+                trial = self.attempt({**base.scalars, name: value}, SYNC_KINDS)
                 if trial and any(trial.ran == other.ran for other in self.trials[:-1]):
                     self.trials.pop()
 

@@ -63,7 +63,7 @@ class Roofline(NamedTuple):
 def access_sizes(timeline: Timeline) -> Array:
     """The bytes of each access. Padding, temporaries, and rows that never ran count as none."""
     accesses = timeline.accesses
-    sizes = np.array([float(pattern.run * pattern.runs) for pattern in timeline.patterns])[accesses.pattern]
+    sizes = np.array([float(pattern.nbytes) for pattern in timeline.patterns])[accesses.pattern]
     return np.where((accesses.mode != Mode.SCRATCH) & (timeline.rows.state[accesses.row] == State.DONE), sizes, 0)
 
 

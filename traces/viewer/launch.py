@@ -66,7 +66,7 @@ def launch_facts(analysis: Analysis, files: Files) -> dict[str, Any]:
             {"name": a.name, "space": a.space, "address": int(a.address), **files.place(a.site, timeline)}
             for a in timeline.allocations
         ],
-        "patterns": [{"extent": int(p.extent), "bytes": int(p.run * p.runs)} for p in timeline.patterns],
+        "patterns": [{"extent": int(p.extent), "bytes": int(p.nbytes)} for p in timeline.patterns],
         "lines": [
             {
                 **files.place(Site(cost.file, cost.line), timeline),

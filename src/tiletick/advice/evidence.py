@@ -99,7 +99,7 @@ class Evidence:
         """In order of first access."""
         timeline, accesses = self.timeline, self.timeline.accesses
         spaces = np.array([each.space for each in timeline.allocations], str)[accesses.allocation]
-        sizes = np.array([pattern.run * pattern.runs for pattern in timeline.patterns], np.int64)[accesses.pattern]
+        sizes = np.array([pattern.nbytes for pattern in timeline.patterns], np.int64)[accesses.pattern]
         near = np.full(len(timeline), -1)
         on_chip = np.flatnonzero(spaces != GLOBAL)[::-1]
         near[accesses.row[on_chip]] = on_chip

@@ -120,10 +120,6 @@ class Binding:
             else:
                 buffer = Buffer(number, name, value.nbytes, site, output=value.role != "in", fill=value.contents)
                 if buffer.output:
-                    self.outputs[value.key] = partial(_read, buffer, value)
+                    self.outputs[value.key] = partial(buffer.array, value.dtype, value.shape)
             self.buffers.append(buffer)
             self.values[name] = buffer.view(parameter.dtype, ())
-
-
-def _read(buffer: Buffer, spec: BufferSpec) -> Array:
-    return np.array(buffer.memory.data.view(spec.dtype.numpy).reshape(spec.shape))

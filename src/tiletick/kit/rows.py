@@ -44,7 +44,7 @@ def rows(timeline: Timeline) -> Iterator[Row]:
     """Each block's code on each core in turn, in program order."""
     table, accesses = timeline.rows, timeline.accesses
     blocks, cores = timeline.threads.block.tolist(), timeline.threads.core.tolist()
-    sizes = [pattern.run * pattern.runs for pattern in timeline.patterns]
+    sizes = [pattern.nbytes for pattern in timeline.patterns]
     touches = zip(*(column.tolist() for column in (accesses.row, accesses.mode, accesses.allocation, accesses.pattern)))
     touch = next(touches, None)
     columns = (table.form, table.kind, table.thread, table.pipe, table.start, table.end)

@@ -7,19 +7,16 @@ from typing import Any, TypeAlias
 
 from tiletick.kit.arguments import Argument, Binding, Given, Signature, from_launch_file, from_python
 from tiletick.kit.streams import StreamProgram
-from tiletick.sim.dataflow import Dataflow, Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import BufferSpec, LaunchFile, parse_launch
 from tiletick.sim.program import Region, Value
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.steering import TRIPS, Influence, Steering
 from tiletick.sim.tiles.program import TileLaunch, TileProgram
 
 Program: TypeAlias = TileProgram | StreamProgram
-
-_TRIPS = 4  # enough to reuse both slots of a ping-pong buffer
-_DIVISIONS = ("divsi", "divui", "remsi", "remui")
 
 
 def workload(
@@ -72,11 +69,13 @@ class BuiltWorkload:
         self._given = self._signature.match([*own, *from_launch_file(launch)])
         parameters = self._signature.parameters
         self._open = [name for name, value in parameters.items() if not value.space and name not in self._given]
-        self.steering = [
-            Steering(name, [str(position)], value.dtype.bits == 1, _thresholds(name, bodies))
-            for position, (name, value) in enumerate(parameters.items())
-            if name in self._open and not launch.arguments and value.dtype.kind != "float" and _steers(name, bodies)
-        ]
+        self.steering: list[Steering] = []
+        influence = Influence(bodies)
+        for position, (name, value) in enumerate(parameters.items()):
+            alike = [each for body in bodies for each in body.entry.arguments if each.name == name]
+            if name in self._open and not launch.arguments and value.dtype.kind != "float" and influence.steers(*alike):
+                thresholds = influence.thresholds(*alike)
+                self.steering.append(Steering(name, [str(position)], value.dtype.bits == 1, thresholds))
 
     @property
     def arguments(self) -> dict[str, BufferSpec | int | float | None]:
@@ -88,7 +87,7 @@ class BuiltWorkload:
         missing = [name for name in self._open if name not in given]
         if missing and self._launch.arguments:
             raise InputError(f"{self.label} also needs {', '.join(missing)}", self._launch.site("args"))
-        defaults = dict.fromkeys(missing, 1) | {each.name: _TRIPS for each in self.steering if not each.boolean}
+        defaults = dict.fromkeys(missing, 1) | {each.name: TRIPS for each in self.steering if not each.boolean}
         binding = Binding(self._signature, given, defaults, self._site)
         for program in self._programs:
             values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]
@@ -134,25 +133,3 @@ def _require_scopes(region: Region, known: set[Value]) -> None:
         known.update(op.results)
         made += op.results
     known.difference_update(made)
-
-
-def _derived(name: str, body: Region) -> tuple[Dataflow, set[Value]]:
-    flow = Dataflow(body)
-    return flow, flow.downstream(value for value in body.entry.arguments if value.name == name)
-
-
-def _steers(name: str, bodies: Sequence[Region]) -> bool:
-    """Whether the scalar bounds a loop or guards a branch, and 0 is a value that it can have."""
-    steers = False
-    for body in bodies:
-        flow, derived = _derived(name, body)
-        divisors = (op.operands[2 if op.name == "for" else 1] for op in body.walk() if op.name in ("for", *_DIVISIONS))
-        if not derived.isdisjoint(divisors):
-            return False
-        steers |= not derived.isdisjoint(flow.branching)
-    return steers
-
-
-def _thresholds(name: str, bodies: Sequence[Region]) -> list[int]:
-    flows = (_derived(name, body) for body in bodies)
-    return sorted({limit for flow, derived in flows for limit in flow.thresholds(derived)})

@@ -10,11 +10,11 @@ import numpy as np
 
 from tiletick.plugins.registry import ContractError, Plugin
 from tiletick.sim.advice import Advice
-from tiletick.sim.dataflow import Steering
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label, Severity
 from tiletick.sim.protocols import CustomOp, Runner
 from tiletick.sim.source import Site
+from tiletick.sim.steering import Steering
 from tiletick.sim.timeline import Timeline
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from tiletick.api import check
-from tiletick.explore import explore
+from tiletick.explore import SYNC_KINDS, explore, reusable
 from tiletick.frontends.hivm.syntax import Document, split
 from tiletick.frontends.hivm.workloads import KernelWorkload
 from tiletick.job import Job, Options
@@ -19,8 +19,6 @@ from tiletick.result import Result
 from tiletick.sim.source import InputError, Site, decode
 
 __all__ = ["Change", "Repair", "fix"]
-
-_SYNC_KINDS = ("race", "deadlock", "flag")
 
 
 class Change(NamedTuple):
@@ -69,7 +67,7 @@ def fix(
     name = job.request.name
     if job.request.data.startswith(b"PK") or job.plugins.frontend(job.request, options.get("frontend")).name != "hivm":
         raise InputError("only HIVM IR can be repaired", Site(name))
-    vary = {key: values if isinstance(values, range) else list(values) for key, values in (vary or {}).items()}
+    vary = reusable(vary or {})
     document = Document(name, decode(job.request.data))
     speller = Speller(document.text)
     remedies: list[Remedy] = []
@@ -104,7 +102,7 @@ def _repair(
     except InputError:
         return []  # the check of the result says why
     kinds = {finding.kind for finding in outcome.findings}
-    if kinds.isdisjoint(_SYNC_KINDS):
+    if kinds.isdisjoint(SYNC_KINDS):
         return []
     search = Search(surveyor, Outline(workload.source), speller)
     search.run()

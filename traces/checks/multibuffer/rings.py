@@ -157,7 +157,7 @@ class Rings:
         holdup = None
         if share < FULL_OVERLAP and stalls.sum() >= max(WORTH_BLAMING * cycles, 1):
             holdup = Holdup(int(acquires[stalls.argmax()]), "acquire", sides[0], int(stalls.sum()))
-        written = sum(timeline.patterns[p].run * timeline.patterns[p].runs for p in accesses.pattern[writes])
+        written = sum(timeline.patterns[p].nbytes for p in accesses.pattern[writes])
         return Overlap(
             name,
             [field.name for field in fields],

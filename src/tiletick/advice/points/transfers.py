@@ -39,7 +39,7 @@ def in_bulk(study: Study) -> Callable[[Instruction], Cost]:
         for access in instruction.accesses:
             if access.allocation.space == GLOBAL and instruction.pipe != "S":
                 rate = paths["GM->UB" if access.mode == Mode.READ else "UB->GM"]
-                return Cost(ceil(access.pattern.run * access.pattern.runs / rate), instruction.cost.latency)
+                return Cost(ceil(access.pattern.nbytes / rate), instruction.cost.latency)
         return Cost(scalar=0)
 
     return price
