@@ -3,6 +3,8 @@
 Each op takes a `Device`, then its output. Operands are strided `Tensor`s of any rank and of any mix of types, and the
 output of an elementwise or row op may be one of its inputs. An op on an empty tensor launches nothing; one that cannot
 run raises `InputError`.
+
+Start at `device` and `tensor`. The ops choose their tiles with `tiling`, and launch the Triton in `kernels`.
 """
 
 from tiletick.frontends.library.attention import flash_attention, solve_triangular, ssm_conv

@@ -1,4 +1,7 @@
-"""tiletick: a cycle-level simulator of AI accelerators. docs/api.md lists what is public."""
+"""tiletick: a cycle-level simulator of AI accelerators. docs/api.md lists what is public.
+
+Inside, `api` reads an input as a `job`, runs it as a `simulation`, and gathers the `verdicts` into a `result`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,4 +1,7 @@
-"""Why a launch took as long as it did. `Analysis` computes each part when it is first asked for, and keeps it."""
+"""Why a launch took as long as it did. `Analysis` computes each part when it is first asked for, and keeps it.
+
+Start at `precedence`, on which `stalls` and the critical `path` rest. `bound` draws the conclusion.
+"""
 
 from functools import cached_property
 

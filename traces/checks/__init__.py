@@ -1,4 +1,8 @@
-"""The checks. They read only a timeline, and serve every target."""
+"""The checks. They read only a timeline, and serve every target.
+
+Start at `check_timeline`, below. Races rest on `order`, which is happens-before, and on `dependences`; `evidence` holds
+both for every check.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,1 +1,4 @@
-"""Timelines in the formats of other tools. docs/exports.md describes each."""
+"""Timelines in the formats of other tools. docs/exports.md describes each.
+
+Start at `plugin`, which lists them.
+"""

@@ -1,4 +1,7 @@
-"""MLIR text to a tree of operations. Nothing here knows what an operation means."""
+"""MLIR text to a tree of operations. Nothing here knows what an operation means.
+
+Start at `tree`, which is the result, and then `parser`. A new op usually needs only a line in `definitions`.
+"""
 
 from tiletick.frontends.hivm.syntax.parser import parse
 from tiletick.frontends.hivm.syntax.sections import Section, split

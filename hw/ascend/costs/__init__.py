@@ -1,4 +1,8 @@
-"""What each instruction costs on an A2 or A3 chip. docs/ascend.md describes the model."""
+"""What each instruction costs on an A2 or A3 chip. docs/ascend.md describes the model.
+
+Start at `Costs`, below. Vector ops expand by the templates of `elementwise`, `reductions`, `shuffles` and `routines`
+into work for `vector_unit`; transfers go through `global_memory`.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial

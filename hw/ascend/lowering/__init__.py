@@ -1,4 +1,8 @@
-"""From a tile program to Ascend's instruction streams. docs/ascend-lowering.md describes the passes."""
+"""From a tile program to Ascend's instruction streams. docs/ascend-lowering.md describes the passes.
+
+Start at `Lowering`, below. `split` parts a kernel with dots between the kinds of core, `selection` picks each part's
+instructions, and `streams` runs the passes that give them addresses and sync.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""The ops of a machine program. Each issues tile-wide instructions, which book the units of the block's SM."""
+"""The ops of a machine program. Each issues tile-wide instructions, which book the units of the block's SM.
+
+Start at `state`, which every op is built from. `lowering.selection` says how the ops come about.
+"""
 
 from collections.abc import Callable
 
