@@ -58,7 +58,9 @@ def test_links_lead_somewhere(path):
 @pytest.mark.usefixtures("beside_examples")
 def test_console_examples_run(path):
     """In a `console` block, `$ tiletick ...` exits with 0 unless its comment says "exits with 1"."""
-    for command in re.findall(r"^\$ tiletick (.*)", "".join(blocks(path.read_text(), "console")), re.M):
+    commands = re.findall(r"^\$ tiletick (.*)", "".join(blocks(path.read_text(), "console")), re.M)
+    assert commands, "no line of its console blocks would be run"
+    for command in commands:
         assert main(shlex.split(command, comments=True)) == ("exits with 1" in command), command
 
 

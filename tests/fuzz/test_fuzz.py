@@ -52,7 +52,9 @@ def test_shrinking_keeps_only_what_fails():
         loops = [part for part in walk(body) if isinstance(part, Loop)]
         return any(isinstance(part, Step) and part.form == "store" for loop in loops for part in walk(loop.body))
 
-    for body in list(filter(fails, (generate(0, number) for number in range(30))))[:8]:
+    failing = list(filter(fails, (generate(0, number) for number in range(30))))[:8]
+    assert len(failing) == 8
+    for body in failing:
         small = shrink(body, fails)
         assert sorted(part.form for part in walk(small) if isinstance(part, Step)) == ["fill", "store"]
         assert sum(isinstance(part, Loop | Branch) for part in walk(small)) == 1

@@ -95,7 +95,9 @@ def test_graphs_built_without_weights_are_those_that_llama_cpp_runs(name, shared
         return [(n.op, n.params, n.on_host, n.op == "SET_ROWS" or repr([n, *n.operands])) for n in nodes]
 
     order = Order(str(llama_prefix), str(model(name)), "cann", [Batch("pp512", 512, 0), Batch("tg", 1, 512)])
-    for graph in read_graphs("graph.jsonl", dump_graphs(order)):
+    graphs = read_graphs("graph.jsonl", dump_graphs(order))
+    assert [graph.test for graph in graphs] == ["pp512", "tg"]
+    for graph in graphs:
         reference = graph_of(shared / f"ggml/graphs/{name}.cann.{graph.test}.jsonl.gz")
         assert work(graph) == work(reference)
         assert placed(graph, "cann-pre21204") == placed(reference, "cann-pre21204")

@@ -13,7 +13,9 @@ pytestmark = pytest.mark.shared
 
 def corpus(shared):
     """Each distinct file, its launch file, and whether it is "clean", a "hazard" or for the "a5"."""
-    for path in sorted(shared.glob("hivm/corpus/*/launch.json")):
+    paths = sorted(shared.glob("hivm/corpus/*/launch.json"))
+    assert paths, f"{shared} has no corpus"
+    for path in paths:
         launch = json.loads(path.read_text())
         kinds = {launch["files"][variant]: "hazard" for variant in launch["hazards"]} | {"a5.mlir": "a5"}
         for name in sorted(set(launch["files"].values())):

@@ -159,6 +159,7 @@ def test_random_kernels_are_repaired_and_every_insertion_is_needed(number):
     body = generate(3, number)
     vary = {name[1:]: [0, 3] for name in arguments(body) if name in SCALARS}
     repair = repaired(render(body), vary=vary)
+    assert repair.changes
     for change in repair.changes:
         kept = [line for n, line in enumerate(repair.text.split("\n"), 1) if n not in change.lines]
         assert not tiletick.check(text="\n".join(kept), vary=vary, notes=False).ok
