@@ -1,3 +1,5 @@
+"""Registers the Ascend targets. The machine is imported only when one is built."""
+
 from pathlib import Path
 
 from tiletick.sim.figures import Figures

@@ -1,3 +1,5 @@
+"""`tiletick calibrate`: a new target file, fitted to a profile."""
+
 import argparse
 import json
 from collections.abc import Iterator
@@ -5,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tiletick.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS, Calibration, calibrate
-from tiletick.cli.options import add_limit_options, count
+from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count
 from tiletick.cli.progress import counting_bar
 from tiletick.parallel import Pool
 from tiletick.sim.output import whole_file
@@ -27,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", required=True, help="the new target file")
     add("--fit", metavar="FIGURE[,FIGURE]", action="append", default=[], help=f"default {', '.join(DEFAULT_FIGURES)}")
     add("--ops", metavar="N", type=count, default=DEFAULT_OPS, help=f"distinct ops to use; default {DEFAULT_OPS}")
-    add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
-    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_jobs_option(parser)
+    add_json_option(parser)
     add_limit_options(parser)
 
 

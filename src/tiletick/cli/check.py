@@ -1,3 +1,5 @@
+"""`tiletick check`: the findings of kernels or of a saved timeline, with no shortcut."""
+
 import argparse
 import sys
 
@@ -5,8 +7,8 @@ from tiletick.api import check
 from tiletick.baseline import write_baseline
 from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
+from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_error, print_result
-from tiletick.cli.streams import output_to_stderr
 from tiletick.result import Result
 from tiletick.sim.source import InputError
 

@@ -1,3 +1,5 @@
+"""`tiletick demo`: three small kernels, timed and checked."""
+
 import argparse
 from pathlib import Path
 

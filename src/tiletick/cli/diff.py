@@ -1,8 +1,10 @@
+"""`tiletick diff`: what changed between two saved timelines."""
+
 import argparse
 import json
 
 from tiletick.cli.export import load_launches
-from tiletick.cli.options import add_limit_options
+from tiletick.cli.options import add_json_option, add_limit_options
 from tiletick.sim.limits import FILE_SIZE
 from tiletick.traces.diff import compare
 from tiletick.traces.figures import figure_format, write_comparison
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--launch-number", type=int, metavar="N", help="compare only this launch of each, counting from 1"
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_option(parser)
     add_limit_options(parser, FILE_SIZE)
 
 

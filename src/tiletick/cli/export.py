@@ -1,3 +1,5 @@
+"""`tiletick export`: a saved timeline in the formats of other tools."""
+
 import argparse
 import shutil
 from collections.abc import Sequence

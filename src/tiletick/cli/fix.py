@@ -1,3 +1,5 @@
+"""`tiletick fix`: a kernel with the sync that it lacked."""
+
 import argparse
 import json
 import os

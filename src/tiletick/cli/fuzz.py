@@ -1,3 +1,5 @@
+"""`tiletick fuzz`: a campaign against the vendor's AutoSync, and the files of its failures."""
+
 import argparse
 import json
 import math
@@ -10,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tiletick.cli.options import add_json_option
 from tiletick.frontends.hivm.vendor import OPT, find_tool
 from tiletick.fuzz import PASSES, Campaign, Compiler, Failure
 from tiletick.plugins import Plugins
@@ -40,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", metavar="SECONDS", type=_positive(float), default=20, help="for each of its runs; default 20")
     add("--target", metavar="NAME|FILE", help="the target to check for")
     add("-o", "--output", metavar="DIR", default="fuzz-findings", help="save failures here; default fuzz-findings")
-    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_json_option(parser)
 
 
 def _positive(type: Callable[[str], float]) -> Callable[[str], float]:

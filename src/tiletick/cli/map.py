@@ -1,3 +1,5 @@
+"""`tiletick map`: `run`, with the best mapping that a search finds."""
+
 import argparse
 import textwrap
 from collections.abc import Iterator

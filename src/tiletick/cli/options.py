@@ -26,8 +26,16 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="what compiles Triton kernels; vendor also takes linalg and HFusion",
     )
     add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--block-dim=8")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_json_option(parser)
     add_limit_options(parser)
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+
+
+def add_jobs_option(group: argparse._ActionsContainer) -> None:
+    group.add_argument("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
 
 
 def add_limit_options(parser: argparse.ArgumentParser, *limits: Limit) -> None:

@@ -1,3 +1,5 @@
+"""`tiletick plugins`: what is installed, and a new frontend from the template."""
+
 import argparse
 import json
 import os
@@ -10,7 +12,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from tiletick.cli.streams import output_to_stderr
+from tiletick.cli.options import add_json_option
+from tiletick.cli.redirection import output_to_stderr
 from tiletick.plugins import Plugins
 from tiletick.plugins.registry import Plugin
 from tiletick.sim.output import whole_folder
@@ -43,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "action", choices=["new"], metavar="new", nargs="?", help="write a frontend package to start from"
     )
     parser.add_argument("name", metavar="NAME", nargs="?", help="of the frontend, its files' suffix and its new folder")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

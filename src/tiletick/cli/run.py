@@ -1,11 +1,13 @@
+"""`tiletick run`: one simulation, with its time and its findings."""
+
 import argparse
 from collections.abc import Callable
 
 from tiletick.api import simulate
 from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, options_of
 from tiletick.cli.progress import progress_bar
+from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_result
-from tiletick.cli.streams import output_to_stderr
 from tiletick.result import Result
 from tiletick.sim.source import InputError
 

@@ -1,10 +1,12 @@
+"""`tiletick sweep`: one input at many points, as a table and a plot."""
+
 import argparse
 import json
 import sys
 from contextlib import closing
 from pathlib import Path
 
-from tiletick.cli.options import add_input_options, add_model_options, count, options_of
+from tiletick.cli.options import add_input_options, add_jobs_option, add_model_options, options_of
 from tiletick.cli.progress import counting_bar
 from tiletick.sim.source import InputError
 from tiletick.sweep.axes import read_axis
@@ -42,8 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     help = "double these constexprs until they overflow, the grid following; by default those named BLOCK or TILE"
     add("--scale-block", metavar="NAME[,NAME]", nargs="?", const="", help=help)
     add("--no-compare", action="store_true", help="let points win that write or compute less than the base point")
-    add = parser.add_argument_group("how to run").add_argument
-    add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
+    running = parser.add_argument_group("how to run")
+    add = running.add_argument
+    add_jobs_option(running)
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--fresh", action="store_true", help="reuse no finished point")
     add("--exact", action="store_true", help="take no shortcuts, and compute every value")

@@ -1,7 +1,10 @@
+"""`tiletick targets`: the targets, or one's figures."""
+
 import argparse
 import json
 import textwrap
 
+from tiletick.cli.options import add_json_option
 from tiletick.plugins import Plugins
 from tiletick.traces.text import printable
 
@@ -15,7 +18,7 @@ _WIDEST = 34
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("target", metavar="NAME|FILE", nargs="?", help="show this target's figures")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_json_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,10 +1,12 @@
+"""`tiletick validate`: the simulator's errors on a folder of measurements."""
+
 import argparse
 import json
 
 from tiletick.accuracy import report
 from tiletick.accuracy.bench import Conditions
 from tiletick.accuracy.validation import validate
-from tiletick.cli.options import add_limit_options, count, figure
+from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count, figure
 from tiletick.cli.progress import counting_bar
 from tiletick.plugins import Plugins
 from tiletick.sim.output import whole_folder
@@ -30,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="in each target that has it")
     add("--compiler", choices=("own", "vendor"), help="what compiles the Triton kernels for Ascend")
     add("--rows", action="store_true", help="print every row too")
-    add("-j", "--jobs", metavar="N", type=count, help="processes; by default one for each core")
-    add("--json", action="store_true", help="print one JSON object, and nothing else")
+    add_jobs_option(parser)
+    add_json_option(parser)
     add_limit_options(parser)
 
 
