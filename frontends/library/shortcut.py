@@ -17,6 +17,8 @@ _WORTHWHILE = 2
 """A loop is shortened only by more than this factor, since it then has to run twice."""
 _STEADY = 8
 """An inner loop keeps so many times its least trips, or the work around it would decide the pace."""
+_FEW_WAVES = 3
+"""A partial wave's time depends on what it finds in the cache. A pace from fewer waves is taken without one."""
 
 
 class Loop(NamedTuple):
@@ -60,10 +62,16 @@ def _worthwhile(loop: Loop, trips: float) -> int:
 
 def extrapolate(loops: Sequence[Loop], longer: Trips, cycles: Callable[[Trips], int]) -> int:
     """The cycles of the full loops, from those of each mix of the `longer` trip counts and half of them."""
-    choices = []
-    for loop, trips in zip(loops, longer):
-        half = loop.cut_to((trips - loop.trips % loop.wave) / 2)
-        reach = (loop.trips - half) / (trips - half) if trips < loop.trips else None
-        choices.append([(trips, 1.0)] if reach is None else [(half, 1 - reach), (trips, reach)])
-    corners = (tuple(zip(*corner)) for corner in product(*choices))
+    corners = (tuple(zip(*corner)) for corner in product(*map(_weighted_lengths, loops, longer)))
     return round(sum(cycles(trips) * prod(weights) for trips, weights in corners))
+
+
+def _weighted_lengths(loop: Loop, trips: int) -> list[tuple[int, float]]:
+    if trips == loop.trips:
+        return [(trips, 1)]
+    tail = loop.trips % loop.wave
+    half = loop.cut_to((trips - tail) / 2)
+    reach = (loop.trips - trips) / (trips - half)
+    if tail and trips - half < _FEW_WAVES * loop.wave:
+        return [(trips, 1), (trips - tail, reach), (half - tail, -reach)]
+    return [(trips, 1 + reach), (half, -reach)]

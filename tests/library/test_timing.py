@@ -32,6 +32,14 @@ def test_the_shortcut_is_exact_for_time_that_is_linear_in_each_loop():
     assert shortcut.extrapolate(loops, longer, cycles) == cycles((1007, 56))
 
 
+def test_a_partial_wave_that_runs_cold_does_not_set_the_pace():
+    def cycles(trips):
+        waves, tail = divmod(trips[0], 20)
+        return 500 * waves + (tail and (500 if waves == 1 else 400))
+
+    assert shortcut.extrapolate([shortcut.Loop("tiles", 270, 20, 1)], (50,), cycles) == cycles((270,))
+
+
 def gate(bench):
     """It is bound by HBM, which shows only after the last core has started."""
     out, x, up = (bench.device.empty(F16, (5000, 6000)) for _ in range(3))
