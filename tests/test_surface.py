@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[1]
 PINNED = Path(__file__).with_name("surface.txt")
 API, PLUGINS, BUILDERS = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("api", "plugins", "builders"))
 
-BUILDER = "pointer scalar constant maximum minimum where loop when error finish"
+BUILDER = "pointer scalar constant maximum minimum where loop when site error finish"
 MEMBERS = {
     tiletick.Result: "target cycles time_us instructions exact findings unchecked unusable suppressed ok advice "
     "outputs timelines to_json save save_outputs",
@@ -85,6 +85,7 @@ def python_lines():
             is_called = inspect.isfunction(thing) or (inspect.isclass(thing) and name not in HANDED_OUT.split())
             yield f"{module.__name__}.{name}{parameters(thing) if is_called else ''}"
     samples = {tiletick.InputError: tiletick.InputError(""), kit.Expr: kit.TileBuilder("k").constant(0, kit.I32)}
+    samples |= {builder: builder("k") for builder in (kit.TileBuilder, kit.StreamBuilder)}
     for kind, names in MEMBERS.items():
         for name in names.split():
             if inspect.isfunction(getattr(kind, name, None)):
@@ -157,7 +158,7 @@ def test_the_docs_name_all_that_is_public():
 def test_the_docs_name_no_other_method_of_a_builder():
     _, both, tiles, streams = re.split(r"^## (?:Both builders|TileBuilder|StreamBuilder)$", BUILDERS, flags=re.M)
     for builder, text in ((kit.TileBuilder, both + tiles), (kit.StreamBuilder, both + streams)):
-        assert set(re.findall(r"\bb\.(\w+)\(", text)) == set(MEMBERS[builder].split())
+        assert set(re.findall(r"\bb\.(\w+)(?:\(| = )", text)) == set(MEMBERS[builder].split())
 
 
 def test_an_option_means_one_thing_in_every_command():

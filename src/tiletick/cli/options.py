@@ -10,22 +10,24 @@ from tiletick.plugins import DEFAULT_TARGET
 from tiletick.sim.limits import LIMITS, Limit
 
 
-def add_input_options(parser: argparse.ArgumentParser) -> None:
+def add_input_options(parser: argparse.ArgumentParser, *, mapping: bool = True, compiler: bool = True) -> None:
+    """A command leaves out those that could mean nothing to it."""
+    parser.set_defaults(mapping=None, compiler=None, compiler_flag=[])
     group = parser.add_argument_group("what to simulate")
     add = group.add_argument
     add("--target", metavar="NAME|FILE", help=f"by default the one that the input names, else {DEFAULT_TARGET}")
     add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="override a target's figure")
     add("--launch", metavar="FILE", help="the grid and the arguments, as JSON")
-    add("--mapping", metavar="FILE", help="on an array of cores, a mapping that `tiletick map -o` saved")
+    if mapping:
+        add("--mapping", metavar="FILE", help="on an array of cores, a mapping that `tiletick map -o` saved")
     add("--frontend", metavar="NAME", help="by default chosen from the input")
     add("--entry", metavar="NAME", help="which kernel of the file")
     add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
-    add(
-        "--compiler",
-        choices=("own", "vendor"),
-        help="what compiles Triton kernels; vendor also takes linalg and HFusion",
-    )
-    add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--block-dim=8")
+    if compiler:
+        help = "what compiles Triton kernels; vendor also takes linalg and HFusion"
+        add("--compiler", choices=("own", "vendor"), help=help)
+        help = "as in --compiler-flag=--block-dim=8"
+        add("--compiler-flag", metavar="FLAG", action="append", default=[], help=help)
     add_json_option(parser)
     add_limit_options(parser)
 

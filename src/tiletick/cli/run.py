@@ -20,7 +20,7 @@ EXAMPLES = """examples:
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, mapping: bool = True) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("input", metavar="INPUT", help="a file, or - for standard input")
     parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     values = parser.add_mutually_exclusive_group()
     values.add_argument("--save-outputs", metavar="DIR", help="write each output buffer here as <key>.npy")
     values.add_argument("--no-values", action="store_true", help="compute only what addresses and branches need")
-    add_input_options(parser)
+    add_input_options(parser, mapping=mapping)
     add_model_options(parser)
     add_finding_options(parser)
 
