@@ -10,6 +10,7 @@ from tiletick.sim.layout import View, layout
 from tiletick.sim.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.program import Op
 from tiletick.sim.recorder import Recorder
+from tiletick.sim.scalars import DIVISIONS
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.thread import Thread
 from tiletick.sim.undefined import Undefined
@@ -20,7 +21,6 @@ Step = Callable[[Registers, Thread], None]
 T = TypeVar("T")
 
 _ENDLESS = "this loop, which may never end,"
-_DIVISIONS = frozenset({"divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod"})
 
 
 def _getter(sources: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
@@ -62,7 +62,7 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
                 thread.run.observe(Finding("arithmetic", "warning", message, [Label(op.site)]))
         registers[target] = Undefined(result, origin) if origin else result
 
-    if may_be_undefined or op.name in _DIVISIONS:
+    if may_be_undefined or op.name in DIVISIONS:
         return careful
     return select if op.name == "select" else {1: unary, 2: binary}.get(len(sources), general)
 

@@ -71,7 +71,7 @@ def test_iluvatar_variants_keep_their_order(shared, table):
 def test_iluvatar_copy_matrix_and_sme_rates(shared):
     found = validate(shared / "triton/measurements/iluvatar_other.csv", jobs=1)
     errors = [abs(score.prediction.error) for score in found.scores if score.prediction.fitted]
-    assert len(errors) == 8
+    assert len(errors) == 9
     assert max(errors) < 0.15
 
 
