@@ -42,6 +42,16 @@ class Pattern(NamedTuple):
         return offsets
 
 
+def scattered_bytes(addresses: Array, width: int) -> tuple[int, Pattern]:
+    """The lowest of some elements' byte addresses, and their bytes from there, in the longest runs of one length."""
+    if not addresses.size:
+        return 0, Pattern(0)
+    addresses = np.unique(addresses)
+    firsts = np.flatnonzero(np.diff(addresses, prepend=addresses[0]) != width)
+    run = int(np.gcd.reduce(np.diff(firsts, append=len(addresses))))
+    return int(addresses[0]), Pattern(run * width, (), tuple((addresses[::run] - addresses[0]).tolist()))
+
+
 class Layout:
     """An element type, a shape and strides in elements. Make one with `layout`, so that equal ones are shared."""
 

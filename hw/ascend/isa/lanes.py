@@ -11,7 +11,7 @@ import numpy as np
 from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Access, Mode, access
-from tiletick.sim.layout import Pattern, View, layout
+from tiletick.sim.layout import View, layout, scattered_bytes
 from tiletick.sim.source import Site
 from tiletick.sim.thread import Thread
 from tiletick.sim.undefined import Undefined
@@ -67,13 +67,7 @@ class Lanes:
         return values
 
     def access(self, mode: Mode) -> Access:
-        if not len(self.addresses):
-            return Access(self.far.allocation, 0, Pattern(0), mode)
-        addresses = np.unique(self.addresses)
-        firsts = np.flatnonzero(np.diff(addresses, prepend=addresses[0]) != self._width)
-        run = int(np.gcd.reduce(np.diff(firsts, append=len(addresses))))
-        starts = addresses[::run] - addresses[0]
-        return Access(self.far.allocation, int(addresses[0]), Pattern(run * self._width, (), (*starts.tolist(),)), mode)
+        return Access(self.far.allocation, *scattered_bytes(self.addresses, self._width), mode)
 
     def elements(self) -> Array:
         """What `places` index. It shares the memory's bytes."""

@@ -8,7 +8,7 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
-from tiletick.sim.layout import Pattern
+from tiletick.sim.layout import Pattern, scattered_bytes
 
 _OFF = np.iinfo(np.int64).max
 """Stands for a lane that is masked off."""
@@ -37,13 +37,8 @@ class Footprint(NamedTuple):
 
 def pattern_of(addresses: Array, width: int) -> tuple[int, Pattern]:
     """The lowest of the elements' byte addresses, and their bytes from there, in strided form where they have one."""
-    if not addresses.size:
-        return 0, Pattern(0)
-    addresses = np.unique(addresses)
-    low = int(addresses[0])
-    firsts = np.flatnonzero(np.diff(addresses, prepend=low - 2 * width) != width)
-    run = int(np.gcd.reduce(np.diff(firsts, append=len(addresses))))
-    starts, steps = addresses[::run] - low, []
+    low, scattered = scattered_bytes(addresses, width)
+    starts, steps = np.array(scattered.starts), []
     while len(starts) > 1:
         gaps = np.diff(starts)
         count = int(np.argmax(gaps != gaps[0])) + 1 if (gaps != gaps[0]).any() else len(starts)
@@ -51,7 +46,7 @@ def pattern_of(addresses: Array, width: int) -> tuple[int, Pattern]:
             break
         steps.append((count, int(gaps[0])))
         starts = starts[::count]
-    return low, Pattern(run * width, tuple(steps), tuple(starts.tolist()))
+    return low, Pattern(scattered.run, tuple(steps), tuple(starts.tolist()))
 
 
 def _by_request(addresses: Array, active: Array | None, width: int, lanes: int) -> Array:

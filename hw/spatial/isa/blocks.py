@@ -17,7 +17,7 @@ from tiletick.hw.spatial.pages import scattered
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, apply
 from tiletick.sim.instruction import Access, Flag, Instruction, Kind, Mode, access
-from tiletick.sim.layout import GLOBAL, Pattern, View, layout
+from tiletick.sim.layout import GLOBAL, View, layout, scattered_bytes
 from tiletick.sim.program import Op
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.thread import Behaviour, Thread
@@ -125,7 +125,7 @@ class _BlockOp:
         addresses = pointer.address + places * width
         mode = {"block_load": Mode.READ, "block_store": Mode.WRITE, "block_atomic": Mode.ATOMIC}[op.name]
         tiles = [x for x, role in zip(operands[1:], op.roles[1:]) if type(x) is View and role not in ("dst", "other")]
-        accesses = [Access(pointer.allocation, int(addresses.min()), _pattern(addresses, width), mode)]
+        accesses = [Access(pointer.allocation, *scattered_bytes(addresses, width), mode)]
         accesses += [*(access(tile, Mode.READ) for tile in tiles), *([access(result, Mode.WRITE)] if result else [])]
         name = {Mode.READ: "gather", Mode.WRITE: "scatter", Mode.ATOMIC: "atomic"}[mode]
         if pointer.space == GLOBAL:
@@ -185,14 +185,6 @@ class _BlockOp:
             if undefined is not None and undefined[at].any():
                 origins[live] = thread.run.undefined.attribute(undefined, span, self._op.site)[at]
                 thread.taint(result, origins, self._op.site)
-
-
-def _pattern(addresses: Array, width: int) -> Pattern:
-    """Whole rows that are looked up make a run each."""
-    starts = np.unique(addresses) - addresses.min()
-    edges = np.flatnonzero(np.r_[True, np.diff(starts) != width, True])
-    run = int(np.gcd.reduce(np.diff(edges)))
-    return Pattern(run * width, (), tuple(starts[::run].tolist()))
 
 
 OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Behaviour(_BlockOp(op, context).run))
