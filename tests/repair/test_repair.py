@@ -139,6 +139,14 @@ def test_a_core_that_runs_ahead_gets_a_flag_in_return():
     assert not k.faults(fix(text=text).text, vary={"n": [0, 1, 2, 40]})
 
 
+def test_with_no_cross_core_id_left_one_is_shared():
+    cube = [*(k.core_set("CUBE", "S", id) for id in range(14)), f"memref.store %one, %x[%c0] : {k.WHOLE}"]
+    vector = [*(k.core_wait("VECTOR", "S", id) for id in range(14)), k.tile_of("in", "x"), k.buffer("a", 0)]
+    repair = fix(text=k.mixed(cube, [*vector, k.load("a", "in")]))
+    assert repair.ok
+    assert repair.text.count("flag = 0") == 4
+
+
 def test_a_function_called_twice_is_repaired():
     callee = f"func.func private @work(%a: !ub, %b: !ub) {{\n  {ABS}\n  return\n}}\n"
     call = "func.call @work(%a, %b) : (!ub, !ub) -> ()"

@@ -10,11 +10,13 @@ from itertools import pairwise, product
 import numpy as np
 
 from tiletick.frontends.hivm.syntax.tree import Operation
+from tiletick.hw.ascend.isa.chip import COUNTER
 from tiletick.repair.edits import Cost, Insertion, Point, Remedy
 from tiletick.repair.ids import Ids
 from tiletick.repair.outline import Outline, is_loop
 from tiletick.repair.spelling import Speller
 from tiletick.repair.survey import Race, Run, Side, Survey
+from tiletick.sim.columns import distinct
 from tiletick.sim.instruction import Flag, Kind, Mode
 
 _MAX_CREDITS = 8
@@ -38,11 +40,14 @@ class BetweenCores:
         for writer, reader in ((race.earlier, race.later), (race.later, race.earlier)):
             writes = [_accesses(run, writer, reading=False) for run in self._survey.runs]
             reads = [_accesses(run, reader, reading=True) for run in self._survey.runs]
-            if not (free and any(writes) and any(reads)):
+            if not (any(writes) and any(reads)):
                 continue
             around = [list(enumerate(_levels(self._outline, side.op)))[::-1] for side in (writer, reader)]
             for (depth, writing), (other_depth, reading) in product(*around):
                 if any(len(_turns(w, depth)) != len(_turns(r, other_depth)) for w, r in zip(writes, reads)):
+                    continue
+                if not free:
+                    yield from ([self._ready(flag, writer, writing, reader, reading)] for flag in self._shared(writer))
                     continue
                 ready = self._ready(free[0], writer, writing, reader, reading)
                 yield [ready]
@@ -51,6 +56,18 @@ class BetweenCores:
                     yield [self._free(free[0], writer, writing, reader, reading, credits)]
                 if depth and other_depth and free[1:]:
                     yield [ready, self._free(free[1], writer, writing, reader, reading, credits)]
+
+    def _shared(self, writer: Side) -> list[Flag]:
+        """The ids that the writer's pipe signals with. One can serve twice if both cores keep the same order."""
+        flags: dict[Flag | None, None] = {}
+        for run in self._survey.runs:
+            timeline = run.timeline
+            own = timeline.threads.stream[timeline.rows.thread] == timeline.streams.index(writer.core)
+            sets = np.flatnonzero(own & (timeline.rows.kind == Kind.SET))
+            for row in sets[distinct(run.evidence.flag[sets], timeline.rows.pipe[sets])[0]].tolist():
+                if timeline.pipe_name(row) == writer.pipe:
+                    flags[timeline.form(row).flag] = None
+        return [flag for flag in flags if flag and flag.family == COUNTER]
 
     def _op(self, point: Point, kind: Kind, core: str, pipe: str, flag: Flag, times: int = 1) -> Insertion:
         ops = self._speller.at(point)
