@@ -20,9 +20,9 @@ def total(x, out, n, BLOCK: tl.constexpr, SCALE: tl.constexpr = 1):
 SCALE_2D = """
 import triton, triton.language as tl
 @triton.jit
-def scale(x, y, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr):
+def scale(x, y, BLOCK_M: tl.constexpr, BN: tl.constexpr):
     i = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    j = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
+    j = tl.program_id(1) * BN + tl.arange(0, BN)
     at, inside = i[:, None] * 256 + j, (i[:, None] < 128) & (j < 256)
     tl.store(y + at, 2 * tl.load(x + at, inside), inside)
 """
@@ -102,7 +102,7 @@ def test_block_sizes_double_until_they_overflow(sweep):
 def test_each_block_size_finds_its_own_axis_of_the_grid(sweep):
     Path("k.py").write_text(SCALE_2D)
     buffer = {"dtype": "float32", "shape": [128, 256]}
-    launch = {"grid": [2, 2], "constexpr": {"BLOCK_M": 64, "BLOCK_N": 128}, "args": {"x": buffer, "y": buffer}}
+    launch = {"grid": [2, 2], "constexpr": {"BLOCK_M": 64, "BN": 128}, "args": {"x": buffer, "y": buffer}}
     Path("k.json").write_text(json.dumps(launch))
     found = statuses(sweep("k.py", "--launch", "k.json", "--scale-block"))
     assert found[128, 128, "1x2"] == found[64, 256, "2"] == "ok"

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--each", metavar="NAME=VALUES", action="append", default=[], help=help)
     add("--grid", metavar="EXPR", help="the grid of each point, as in 'cdiv(M, BM), cdiv(N, BN)'")
     add("--let", metavar="NAME=EXPR", action="append", default=[], help="a name that follows the others")
-    help = "double these constexprs until they overflow, the grid following; by default those named BLOCK or TILE"
+    help = "double these constexprs until they overflow, the grid following; by default those like BLOCK or BM"
     add("--scale-block", metavar="NAME[,NAME]", nargs="?", const="", help=help)
     add("--no-compare", action="store_true", help="let points win that write or compute less than the base point")
     running = parser.add_argument_group("how to run")

@@ -26,7 +26,7 @@ Choices = Mapping[str, Any]
 _LAUNCH_OPTIONS = ("multibuffer", "num_stages", "num_warps", "unit_flag", "autosync", "inter_no_alias")
 _INPUT_OPTIONS = ("compiler", "entry", "dump", "weights", "prompt", "generate")
 _NO_SIZES = "it needs a Triton kernel and --launch. In a script, `tiletick advise` scales the block sizes"
-_BLOCK_SIZE = re.compile("block|tile", re.IGNORECASE)
+_BLOCK_SIZE = re.compile(r"(?i:block|tile|chunk)|^B[A-Z]?$")
 
 
 class Kind(Enum):
@@ -210,7 +210,7 @@ class Space:
         taken = {*self.plan.derived, *(axis.name for axis in self.plan.axes)}
         names = list(self.plan.scaled) or [name for name in sizes if _BLOCK_SIZE.search(name) and name not in taken]
         if not names or not set(names) <= set(sizes):
-            have = f"choose from {', '.join(sizes)}" if sizes else _NO_SIZES
+            have = f"name one of {', '.join(sizes)} after it" if sizes else _NO_SIZES
             raise InputError(f"--scale-block doubles a constexpr that the launch file gives a size: {have}")
         return names
 
