@@ -3,10 +3,11 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from functools import partial
+from multiprocessing.connection import Connection
 from typing import TypeVar
 
 from tiletick.sim import limits
@@ -28,6 +29,17 @@ def _within(given: dict[str, int], function: Callable[[Item], Answer], item: Ite
         return function(item)
 
 
+def _start_worker(lifeline: Connection) -> None:
+    """It ends, even in the middle of an item, once the parent closes the other end or is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class Pool:
     def __init__(self, jobs: int | None = None) -> None:
         self._jobs = jobs or usable_cores()
@@ -39,14 +51,18 @@ class Pool:
             yield from map(function, items)
             return
         if self._executor is None:
-            quiet = signal.SIGINT, signal.SIG_DFL  # Ctrl-C ends a worker without a traceback
             context = multiprocessing.get_context("spawn")
-            self._executor = ProcessPoolExecutor(self._jobs, context, initializer=signal.signal, initargs=quiet)
+            self._lifeline = context.Pipe(duplex=False)
+            self._executor = ProcessPoolExecutor(self._jobs, context, _start_worker, self._lifeline[:1])
         try:
-            yield from self._executor.map(partial(_within, limits.given(), function), items)
+            # Not `map`, which cancels the rest: Python 3.11 prints a traceback for those when the workers then end.
+            for future in [self._executor.submit(_within, limits.given(), function, item) for item in items]:
+                yield future.result()
         except BrokenProcessPool:
             raise InputError("a worker was killed, perhaps for want of memory; try --jobs 1") from None
 
     def close(self) -> None:
         if self._executor:
-            self._executor.shutdown(cancel_futures=True)
+            for end in self._lifeline:
+                end.close()
+            self._executor.shutdown()

@@ -1,19 +1,24 @@
 """Whatever stops a command, its outputs are whole or as they were."""
 
 import json
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import pytest
 from inputs.commands import HALVE, run
 
+from tiletick.parallel import Pool
 from tiletick.sim.output import whole_file, whole_folder
 from tiletick.sim.source import InputError
+from tiletick.sweep.journal import Journal
 
 
 def contents():
@@ -52,6 +57,16 @@ def test_a_full_disk_leaves_the_earlier_output(command, monkeypatch):
     assert (status, contents()) == (2, before)
     assert "cannot be written" in err
     assert ".part" not in err
+
+
+def test_a_full_disk_leaves_no_part_of_a_sweep_s_point():
+    journal = Journal(Path("out"))
+    journal.add({"n": 1}, {"status": "ok"}, [])
+    before = contents()
+    with room_for(len(before[Path("out/points.jsonl")]) + 10), pytest.raises(InputError, match="cannot be written"):
+        journal.add({"n": 2}, {"status": "ok"}, [])
+    journal.close()
+    assert contents() == before
 
 
 def write(*names):
@@ -102,6 +117,17 @@ def test_a_signal_leaves_no_draft_and_no_new_folder(stop, monkeypatch):
     outcome = run(f"run {HALVE} -o new/out")
     signal.signal(signal.SIGINT, before)
     assert (outcome, contents()) == ((128 + stop, "", "tiletick: interrupted\n"), files)
+
+
+def test_closing_a_pool_ends_workers_in_the_middle_of_their_items():
+    pool, others = Pool(2), set(multiprocessing.active_children())
+    answers = pool.map(time.sleep, [0, *[600] * 9])
+    next(answers)
+    workers = [os.dup(child.sentinel) for child in set(multiprocessing.active_children()) - others]
+    pool.close()
+    assert [bool(wait([worker], 30)) for worker in workers] == [True, True]
+    for worker in workers:
+        os.close(worker)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")

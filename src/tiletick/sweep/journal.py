@@ -50,9 +50,13 @@ class Journal:
             return
         digests = {path: self._digest(path) for path in files}
         entry = {"format": FORMAT, "key": key_of(case), "files": digests, "answer": answer, "sum": _sum(answer)}
+        line, end = f"\n{json.dumps(entry)}".encode(), self._file.seek(0, os.SEEK_END)
         try:
-            self._file.write(f"\n{json.dumps(entry)}".encode())
+            while line:  # a disk that fills takes a part, and fails only on the next write
+                line = line[self._file.write(line) :]
         except OSError as error:
+            with suppress(OSError):
+                self._file.truncate(end)
             raise self._unwritable(error) from None
 
     def close(self) -> None:
