@@ -17,11 +17,17 @@ UNWRITTEN = 0xFFFF
 """The origin of bytes that nothing has written. Other origins index `Run.origins`; 0 means defined."""
 
 _VIEW_SIZE = BUFFER_SIZE.part(256, "elements")
+_STRAY_SIZE = BUFFER_SIZE.part(8192, "elements")
+"""A view that reaches outside its memory is taken element by element, with some 40 bytes of indices for each."""
 _ZEROS = memoryview(bytes(1 << 20))
 _MAX_WINDOWS = 512
 
 _Window = tuple[Array, int, int, memoryview]
 """A contiguous view's elements, its first byte, its end, and as many zero bytes."""
+
+
+class HugeOperand(InputError):
+    """Its values cannot be computed, but a run without them can still say what is wrong with it."""
 
 
 class Memory:
@@ -141,10 +147,14 @@ class Memory:
 
     def _reach(self, view: View) -> None:
         """Grow to hold the view, if this memory may."""
-        if view.layout.size > len(_ZEROS) and view.layout.size > _VIEW_SIZE.value:
-            raise InputError(_VIEW_SIZE.refusal(f"an operand of {view.layout.text}"))
-        data = self.data
         start, pattern = view.footprint()
+        if (count := view.layout.size) > len(_ZEROS):
+            what = f"an operand of {view.layout.text}"
+            if count > _STRAY_SIZE.value and (start < 0 or start + pattern.extent > max(self.size, self.limit)):
+                raise HugeOperand(_STRAY_SIZE.refusal(f"{what} that does not fit in {view.space}"))
+            if count > _VIEW_SIZE.value:
+                raise HugeOperand(_VIEW_SIZE.refusal(what))
+        data = self.data
         grows = self.size < start + pattern.extent <= self.limit
         self._reached = max(self._reached, min(start + pattern.extent, self.limit if grows else self.size))
         if not grows:

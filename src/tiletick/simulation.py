@@ -9,6 +9,7 @@ from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
+from tiletick.sim.memory import HugeOperand
 from tiletick.sim.protocols import Settings, Target
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
@@ -52,7 +53,13 @@ class Simulation:
             settings = replace(settings, values=False)
         elif self.values_optional and (small or consumed):
             settings = replace(settings, values=True)
-        timeline = self.target.simulate(launch, settings)
+        try:
+            timeline = self.target.simulate(launch, settings)
+        except HugeOperand as refusal:
+            if consumed or not settings.values:
+                raise
+            timeline = self.target.simulate(launch, settings := replace(settings, values=False))
+            timeline.unchecked.append(str(refusal))
         if finished:
             finished(timeline)
         if not trial:

@@ -67,6 +67,14 @@ def test_a_huge_buffer_is_timed_but_not_computed():
         tiletick.check("halve.mlir", launch=launch)
 
 
+def test_a_huge_tile_is_judged_without_its_values():
+    Path("halve.mlir").write_text(Path("halve.mlir").read_text().replace("256", "200000000"))
+    status, out, _ = run(f"check {HALVE}")
+    assert status == 1
+    assert "UB overflows" in out
+    assert re.search(r"halve.mlir:24:5: an operand of 200000000xf32 that does not fit .*--max-buffer-size", out)
+
+
 @pytest.mark.parametrize(
     ("target", "setting"),
     [
