@@ -56,6 +56,8 @@ def read_rows(name: str, data: bytes) -> list[Row]:
         # Profiles that were joined repeat their header, and one that was pasted may end in a code fence.
         if cells == header or not any(_bare(cell).strip("`") for cell in cells):
             continue
+        if len(cells) == 1 and " " in cells[0].strip() and delimiter not in cells[0]:
+            continue  # a line of the log that it was copied from
         if len(cells) <= columns["type"] or (len(cells) <= needed and line >= len(lines)):
             raise InputError(f"this row has {len(cells)} cells, and the header {len(header)}", Site(name, line))
         if any(map(_bare, cells[len(header) :])):

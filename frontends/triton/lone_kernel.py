@@ -77,6 +77,9 @@ class LoneKernel:
         function = kernel_under(kernel)
         assert function is not None
         named = {**self._table("options"), **self._constexprs(function)}
+        for name in named:
+            if name not in function.arg_names and not name.islower():  # as all launch options are
+                raise InputError(self._unknown(function, name), self._file.site(name))
         for key, value in self._file.arguments.items():
             if name := self._parameter(function, key):
                 named[name] = Unbacked(name, value.dtype, value) if isinstance(value, BufferSpec) else value
@@ -112,9 +115,6 @@ class LoneKernel:
     def _constexprs(self, function: JITFunction) -> dict[str, Any]:
         """A launch file written for the HIVM has none, so they may come from a `LAUNCH` dict beside the kernel."""
         table = self._table("constexpr") if "constexpr" in self._file.extra else declared_constexprs(self._tree)
-        for name in table:
-            if name not in function.arg_names and not name.islower():
-                raise InputError(self._unknown(function, name), self._file.site(name))
         return {name: self._constant(value) for name, value in table.items()}
 
     def _constant(self, value: Any) -> Any:

@@ -117,3 +117,14 @@ def test_whole_numbers_may_have_a_point(name):
 def test_a_slip_in_json_is_named(text, error):
     Path("halve.json").write_text(text)
     assert run(f"run {HALVE}").err.startswith(f"halve.json:{error}")
+
+
+def test_a_profile_may_lie_among_log_lines():
+    clean = run("run op_summary.csv --json").out
+    Path("op_summary.csv").write_text(Path("op_summary.csv").read_text() + "[INFO] Profiling finished.\n")
+    assert json.loads(run("run op_summary.csv --json").out)["launches"] == json.loads(clean)["launches"]
+
+
+def test_a_constexpr_among_the_options_is_refused_at_its_line():
+    Path("product.json").write_text(Path("product.json").read_text().replace("num_warps", "BLOCK"))
+    assert run(f"run {PRODUCT}").err.startswith("product.json:6: error: product has no parameter 'BLOCK'")

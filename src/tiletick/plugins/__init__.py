@@ -92,8 +92,9 @@ class Plugins(Registry):
             raise InputError(
                 "is a launch file; give the kernel as the input, and this after --launch", Site(request.name)
             )
-        cause = "no frontend recognises this input" if request.data.strip() else "is empty"
-        raise InputError(f"{cause}; choose one with --frontend ({known})", Site(request.name))
+        if not request.data.strip():
+            raise InputError("is empty; did the command that wrote it fail?", Site(request.name))
+        raise InputError(f"no frontend recognises this input; choose one with --frontend ({known})", Site(request.name))
 
     # Targets
 
