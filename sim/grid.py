@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletick.sim.dtypes import Array
 from tiletick.sim.engine import Core, Process
 from tiletick.sim.executor import Executable
 from tiletick.sim.layout import GLOBAL, View
@@ -16,11 +17,15 @@ from tiletick.sim.links import Link
 from tiletick.sim.long_loop import extrapolated_end
 from tiletick.sim.memory import Memory
 from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import LEAST_WAVES, Pick, sample_launch
+from tiletick.sim.sampling import LEAST_WAVES, Pick, covers, is_uneven, sample_launch, uneven_cycles
 from tiletick.sim.source import InputError
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.timeline import LinkLoad, Timeline
+from tiletick.sim.work import work_of_blocks
+
+_DRAINED = 0.01
+"""A block that ended on an emptying machine counts only if the sample has no other like it."""
 
 
 class Seat(NamedTuple):
@@ -68,20 +73,26 @@ class Grid:
         self._fast_forward = None if (run.values and not apart) or run.settings.exact else fast_forward
         self._sample: Sequence[Pick] | None = None
         self._started = 0
-        self._skipped_cycles = 0.0
+        self._wave = 1
+        self._cycles: dict[int, int] = {}
+        """Of each block that has been timed."""
+        self._draining: set[int] = set()
+        """Those that ended on a machine that was falling idle, and so sooner than others like them."""
+        self._work: Array | None = None
+        """Of every block, if those that the sample stands for differ."""
 
     def simulate(
         self, groups: Sequence[Group], links: Sequence[Link], *, block_cycles: int, launch_us: float
     ) -> Timeline:
         """`block_cycles` is the scalar work with which every thread begins."""
-        run = self._run
+        run, self._wave = self._run, len(groups)
         self._expect(len(self._blocks))
         if self._fast_forward:
             run.recorder.sure_threads = min(len(self._blocks), LEAST_WAVES * len(groups)) * len(self._places)
         if len(groups) >= len(self._blocks) and len(self._places) == 1 and not (run.values or run.launch.library):
             run.skips_iterations = self._fast_forward
         for group in groups:
-            run.env.process(self._serve(group, len(groups), block_cycles))
+            run.env.process(self._serve(group, block_cycles))
         with np.errstate(all="ignore"), _rare_collections():
             run.env.run()
             if self._completes:
@@ -93,7 +104,7 @@ class Grid:
             pass  # those that a deadlock kept from starting
         return self._timeline(links, block_cycles, launch_us)
 
-    def _serve(self, group: Group, wave: int, block_cycles: int) -> Process:
+    def _serve(self, group: Group, block_cycles: int) -> Process:
         env, logs = self._run.env, self._run.recorder.threads
         now = group.start
         while pick := self._next_block():
@@ -110,12 +121,34 @@ class Grid:
                 processes = [env.process(dispatcher) for dispatcher in runs]
                 yield env.all_of(processes)
                 now = max(process.value or 0 for process in processes)
-            self._skipped_cycles += (pick.weight - 1) * (now - began) / wave
+            self._cycles[pick.block] = now - began
             yield env.timeout(max(now - env.now, 0))
-            if self._fast_forward and self._started == wave:
-                size = sum(len(log.issued) for log in logs) // wave
-                self._sample = sample_launch(len(self._blocks), wave, size, self._run.settings.sample_instructions)
+            if self._sample and self._started == len(self._sample):
+                self._draining.add(pick.block)
+            if self._fast_forward and self._started == self._wave:
+                self._choose_sample(sum(len(log.issued) for log in logs) // self._wave)
                 self._expect(len(self._sample or self._blocks))
+
+    def _choose_sample(self, instructions_a_block: int) -> None:
+        run = self._run
+        sample = sample_launch(len(self._blocks), self._wave, instructions_a_block, run.settings.sample_instructions)
+        work = work_of_blocks(run.launch, self._blocks) if sample else None
+        if sample and work is not None and is_uneven(sample, work):
+            # The last wave of the last stretch may be too close to the end to tell how long such blocks take.
+            early = [pick for pick in sample if pick.weight > 1][: -self._wave]
+            if not (covers(sample, work) and covers(early, work)):
+                return
+            self._work = work
+        self._sample = sample
+
+    def _skipped_cycles(self) -> float:
+        if not (sample := self._sample):
+            return 0
+        cycles = [self._cycles.get(pick.block, 0) for pick in sample]
+        if self._work is not None:
+            trusted = [Pick(n, 1 + (weight - 1) * (_DRAINED if n in self._draining else 1)) for n, weight in sample]
+            return uneven_cycles(trusted, cycles, self._work, self._wave)
+        return sum((pick.weight - 1) * each for pick, each in zip(sample, cycles)) / self._wave
 
     def _expect(self, blocks: int) -> None:
         self._run.recorder.expected_threads = self._run.recorder.sure_threads = blocks * len(self._places)
@@ -190,7 +223,7 @@ class Grid:
             exact=timed == run.launch.blocks and not cut,
             block_cycles=block_cycles,
         )
-        skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles if cut else self._skipped_cycles
+        skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles if cut else self._skipped_cycles()
         timeline.add_skipped(max(round(skipped), 0))
         return timeline
 

@@ -4,7 +4,7 @@ Iterations are left out in whole periods of whatever rotates, so slots and flag 
 """
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import lcm
 from typing import Any, NamedTuple
@@ -12,17 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletick.sim.dataflow import is_target_op
+from tiletick.sim.dtypes import Array
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Op, Region, Value
 from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import sample_launch
+from tiletick.sim.sampling import Pick, covers, is_uneven, sample_launch
 from tiletick.sim.scalars import converter
 from tiletick.sim.thread import Thread
 from tiletick.sim.tiles.ssa import LOOPS, inside, makers_of, sources_of, upstream, yielded
 from tiletick.sim.timeline import Timeline
+from tiletick.sim.work import Known, work_of_iterations
 
 _WRAPPING = ("remsi", "remui", "mod", "andi")
 _LEAST_TRIPS = 24
+_MOST_CORRECTION = 0.25
 
 
 class Shape(NamedTuple):
@@ -79,6 +82,7 @@ class LongLoop:
         yield from enumerate(indices[:period])
         size = (len(log.issued) - before) * run.launch.blocks // period
         picks = sample_launch(trips, period, size, run.settings.sample_instructions)
+        picks = picks and self._weighed(picks, indices, registers)
         if not picks:
             yield from enumerate(indices[period:], period)
             return
@@ -93,6 +97,22 @@ class LongLoop:
                     registers[place] = converter(value.dtype)(registers[place] + gap * registers[self._registers[step]])
             log.sampled.append((len(log.issued), weight))
             yield number, indices[number]
+
+    @cached_property
+    def _work(self) -> Callable[[Known, range], Array | None]:
+        assert self.op
+        return work_of_iterations(self.op)
+
+    def _weighed(self, picks: Sequence[Pick], indices: range, registers: list[Any]) -> Sequence[Pick] | None:
+        """The picks, standing for as much work as is left out. None if that is unlike their own."""
+        work = self._work({value: registers[place] for value, place in self._registers.items()}, indices)
+        if work is None or not is_uneven(picks, work):
+            return picks
+        numbers, weights = map(np.array, zip(*picks))
+        scale = np.delete(work, numbers).sum() / max(work[numbers] @ (weights - 1), 1)
+        if not covers(picks, work) or abs(scale - 1) > _MOST_CORRECTION:
+            return None
+        return [Pick(number, 1 + (weight - 1) * scale) for number, weight in picks]
 
 
 def _choices(op: Op) -> Sequence[Value]:

@@ -3,15 +3,24 @@
 The first waves, which find the caches cold, and the last, which holds the edges of the data, stand for themselves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from heapq import heapreplace
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.sim.dtypes import Array
 
 LEAST_WAVES = 4
 _ENOUGH_WAVES = 24
 _MOST_STRATA = 16
 _WORTHWHILE = 3
 """The shortcut is taken only if it leaves out at least two thirds of the waves."""
+_WIDEST_SPREAD = 2
+"""The work that is left out may vary so many times as much as the sample's."""
+_ALIKE = 0.1
+"""Work that varies by this fraction tells nothing of how time grows with it, and need not."""
 
 
 class Pick(NamedTuple):
@@ -41,3 +50,36 @@ def sample_launch(blocks: int, wave: int, instructions_a_block: int, budget: int
     """The same, but the budget is not used up on small waves, of which more tell nothing new."""
     size = max(instructions_a_block, 1)
     return sample_blocks(blocks, wave, size, min(budget, _ENOUGH_WAVES * wave * size))
+
+
+def is_uneven(sample: Sequence[Pick], work: Array) -> bool:
+    """Whether the blocks that the sample stands for differ in their `work`, from each other or from it."""
+    return bool(np.ptp(np.delete(work, [pick.block for pick in sample if pick.weight == 1])))
+
+
+def covers(sample: Sequence[Pick], work: Array) -> bool:
+    """Whether the sample has blocks like those that it leaves out, so that their time can be told from its own."""
+    numbers, weights = map(np.array, zip(*sample))
+    mean = np.average(work[numbers], weights=weights - 1)
+    timed = np.average((work[numbers] - mean) ** 2, weights=weights - 1) ** 0.5
+    left_out = np.mean((np.delete(work, numbers) - mean) ** 2) ** 0.5
+    return bool(left_out <= _WIDEST_SPREAD * timed + _ALIKE * mean)
+
+
+def uneven_cycles(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
+    """What the other blocks add to a sample whose own took `cycles`, if a block's time is linear in its work."""
+    numbers, weights = map(np.array, zip(*sample))
+    mean_work, mean_cycles = np.average([work[numbers], cycles], axis=1, weights=weights - 1)
+    spread, together = np.cov(work[numbers], cycles, aweights=weights - 1, bias=True)[0]
+    slope = together / spread if spread > (_ALIKE * mean_work) ** 2 else mean_cycles / max(mean_work, 1)
+    every = np.maximum(mean_cycles + slope * (work - mean_work), 0)
+    every[numbers] = cycles
+    return _end(every.tolist(), wave) - _end(cycles, wave)
+
+
+def _end(durations: Iterable[float], wave: int) -> float:
+    """A long block near the end leaves the other cores idle, so the order counts."""
+    ends = [0.0] * wave
+    for duration in durations:
+        heapreplace(ends, ends[0] + duration)
+    return max(ends)

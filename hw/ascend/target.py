@@ -1,6 +1,6 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from tiletick.hw.ascend.costs import Costs, paths, peaks
@@ -55,7 +55,8 @@ class Ascend:
         instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
-        grid = Grid(run, executables, None if coupled else costs.fast_forward)
+        sizes = {buffer.allocation.memory: buffer.memory.size for buffer in launch.buffers}
+        grid = Grid(run, executables, None if coupled else partial(costs.fast_forward, sizes))
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
             raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")

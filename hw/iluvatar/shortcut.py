@@ -13,12 +13,15 @@ from tiletick.hw.iluvatar.chip import SME, Chip
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.sim.instruction import Access, Instruction, Mode
 from tiletick.sim.layout import GLOBAL, Allocation
+from tiletick.sim.sampling import LEAST_WAVES
 from tiletick.sim.sizes import ceil_div
 
 _LEAST_BLOCKS_AN_SM = 32
 _SURVEYED_BLOCK, _SURVEYED_WAVE = 20_000, 4_000
 """Instructions."""
 _PART_OF_BUDGET = 4
+_SMALL_IN_L2 = 16
+"""Other traffic does not push out a buffer that takes only this fraction of L2."""
 _REREAD = 1.5
 """A buffer is read again if the launch reads this many times its size."""
 
@@ -30,6 +33,21 @@ class Part(NamedTuple):
     blocks: Sequence[int]
     fetched: Mapping[str, float]
     """By memory: of the lines that these SMs miss in L2, the share that no other SM would have brought first."""
+
+
+def rereads_across_waves(
+    chip: Chip, kernel: BlockKernel, blocks: int, resident: int, survey: Callable[[int], Iterator[Instruction]]
+) -> bool:
+    """Whether blocks read what earlier waves may have left in L2. No sample shows how much of it is still there."""
+    wave = resident * chip.sm_count
+    if kernel.uneven or len(kernel.streams) > 1 or blocks <= LEAST_WAVES * wave:
+        return False
+    for buffer, accesses in _reads(islice(survey(0), _SURVEYED_BLOCK), by_sme=False).items():
+        size, read = buffer.size or 0, _bytes(accesses)
+        soon_held = max(wave * read, min(LEAST_WAVES * wave * read, chip.l2_bytes / _SMALL_IN_L2))
+        if soon_held < size < min(chip.l2_bytes, blocks * read / _REREAD):
+            return True
+    return False
 
 
 def part_to_time(

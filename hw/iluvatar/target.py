@@ -10,7 +10,7 @@ from tiletick.hw.iluvatar.isa import Instructions
 from tiletick.hw.iluvatar.isa.state import Context, Residence, Stream
 from tiletick.hw.iluvatar.lowering import BlockKernel, lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
-from tiletick.hw.iluvatar.shortcut import Part, part_to_time
+from tiletick.hw.iluvatar.shortcut import Part, part_to_time, rereads_across_waves
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
@@ -56,6 +56,7 @@ class Iluvatar:
         if sampled:
             survey = self._survey(launch, kernel, settings)
             part = part_to_time(chip, kernel, launch.blocks, resident, settings.sample_instructions, survey)
+            sampled = bool(part) or not rereads_across_waves(chip, kernel, launch.blocks, resident, survey)
         sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
 
         cores = {stream.core: sms * resident for stream in kernel.streams}

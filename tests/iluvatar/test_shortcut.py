@@ -30,6 +30,11 @@ def from_a_table(b, x, out):
     b.store(out, b.program_id(), b.reduce(b.load(x, b.program_id() % 48 * 4096 + b.arange(4096)), "sum"))
 
 
+def from_a_long_table(b, x, out):
+    """It takes several waves to read once."""
+    b.store(out, b.program_id(), b.reduce(b.load(x, b.program_id() % 100 * 512 + b.arange(512)), "sum"))
+
+
 def periodic_work(b, x, out):
     at = b.program_id() * 1024 + b.arange(128)
     with b.loop(0, b.program_id() % 16 // 4 + 1) as loop:
@@ -74,6 +79,11 @@ def test_one_sm_stands_for_all_where_blocks_are_alike(body, blocks, warps):
 def test_only_waves_are_sampled_where_blocks_differ_or_share_a_table(body, elements, budget):
     quick, sms = both_ways(body, 1000, 128, elements, sample_instructions=budget)
     assert (sms, quick.exact) == (16, False)
+
+
+def test_no_sample_is_taken_where_waves_leave_a_table_in_l2_for_later_ones():
+    arrays = [np.zeros(count, "f4") for count in (100 * 512, 400)]
+    assert simulate(program_of(from_a_long_table), 400, arrays, 128, exact=False, sample_instructions=100).exact
 
 
 def test_the_blocks_outside_the_sample_still_give_their_values():

@@ -97,3 +97,40 @@ def test_a_long_loop_is_sampled_in_whole_turns_of_its_ring(slots):
 def test_a_loop_whose_offset_grows_with_its_index_runs_whole():
     text = ring(2, 300).replace("arith.addi %at, %step", "arith.addi %at, %i").replace("%at], sizes", "%c0], sizes")
     assert tiletick.simulate(text=text, values=False, notes=False).exact
+
+
+KERNELS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def some(x, out, period, used):
+    if tl.program_id(0) % period < used:
+        for step in range(2):
+            at = tl.program_id(0) * 4096 + step * 2048 + tl.arange(0, 2048)
+            tl.store(out + at, tl.exp(tl.load(x + at)))
+
+@triton.jit
+def tabled(x, out, period, used):
+    at = tl.arange(0, 4096)
+    tl.store(out + tl.program_id(0) * 4096 + at, tl.load(x + tl.program_id(0) % period * 4096 + at))
+"""
+
+
+def both_ways(monkeypatch, kernel, rows, period, used=0, **figures):
+    monkeypatch.setattr(job, "Settings", partial(Settings, sample_instructions=400))
+    x, out = ({"dtype": "float32", "shape": [count, 4096]} for count in (rows, 300))
+    launch = {"kernel": kernel, "grid": [300], "args": {"x": x, "out": out, "period": period, "used": used}}
+    options = {"text": KERNELS, "launch": launch, "values": False, "figures": {"cores.vector": 2, **figures}}
+    exact, sampled = (tiletick.simulate("kernels.py", exact=exact, notes=False, **options) for exact in (True, False))
+    assert sampled.cycles == pytest.approx(exact.cycles, rel=0.03)
+    return sampled
+
+
+@pytest.mark.parametrize(("period", "used", "declined"), [(7, 4, False), (100, 5, True)])
+def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, period, used, declined):
+    assert both_ways(monkeypatch, "some", 300, period, used).exact == declined
+
+
+def test_a_table_that_skipped_blocks_have_read_is_found_in_l2(monkeypatch):
+    assert not both_ways(monkeypatch, "tabled", 37, 37, **{"hbm.bandwidth": 60}).exact
