@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tiletick.hw.ascend.costs import Costs, paths, peaks
 from tiletick.hw.ascend.isa import AscendInstructions
 from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, UNIT_FLAG, VECTOR, Context
-from tiletick.hw.ascend.isa.sync import joins_blocks
+from tiletick.hw.ascend.isa.cross_core import joins_blocks
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
@@ -83,11 +83,7 @@ class Ascend:
 
 
 def _describe(figures: Figures) -> Hardware:
-    def count(key: str) -> int:
-        if figures[key] < 1:
-            raise InputError(f"the figure `{key}` of {figures.name} must be at least 1")
-        return int(figures[key])
-
+    count = figures.count
     try:
         peak, rates = peaks(figures), paths(figures)
         Costs(figures)

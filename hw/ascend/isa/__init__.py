@@ -1,13 +1,17 @@
-"""The Ascend instruction set, under the names that HIVM gives its ops."""
+"""The Ascend instruction set, under the names that HIVM gives its ops.
 
-from tiletick.hw.ascend.isa import sync
+Start at `table`, which leads to the module of each op that moves or computes data. `sync` and `cross_core` have the
+rest.
+"""
+
+from tiletick.hw.ascend.isa import cross_core, sync
 from tiletick.hw.ascend.isa.chip import Context
 from tiletick.hw.ascend.isa.table import DATA_OPS
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour
 
-OPS = {**DATA_OPS, **sync.OPS}
+OPS = {**DATA_OPS, **sync.OPS, **cross_core.OPS}
 
 
 class AscendInstructions:

@@ -12,6 +12,7 @@ from tiletick.sim.thread import Behaviour, Run
 CUBE, VECTOR = "cube", "vector"
 
 PIPES = {CUBE: ("S", "MTE2", "MTE1", "M", "FIX", "MTE3"), VECTOR: ("S", "MTE2", "V", "MTE3")}
+STORE_PIPE = {CUBE: "FIX", VECTOR: "MTE3"}
 SPACES = {CUBE: ("L1", "L0A", "L0B", "L0C"), VECTOR: ("UB",)}
 
 FLAG = "flag"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
+from tiletick.hw.ascend.isa.chip import STORE_PIPE
 from tiletick.hw.ascend.lowering.selection.lifetimes import Lifetimes
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.layout import GLOBAL
@@ -21,7 +22,6 @@ _UNCHANGED = {*SCALAR_OPS, "pointer", "offset", "resolve", "program_id", "num_pr
 _GPU_ONLY = {"partitions": "warp specialisation"} | dict.fromkeys(
     ("pipe", "pipe_acquire", "pipe_commit", "pipe_close", "pipe_wait", "pipe_release"), "a pipe between warps"
 )
-_DEFAULT_PIPES = {"cube": "FIX", "vector": "MTE3"}
 
 
 class Selector(Code, ABC, Generic[Home]):
@@ -277,7 +277,7 @@ class Selector(Code, ABC, Generic[Home]):
         attributes, sending = op.attributes, op.name == "core_set"
         if attributes["sender" if sending else "receiver"] != self.core:
             return
-        pipe = str(attributes.get("sender_pipe") or _DEFAULT_PIPES[attributes["sender"]]).removeprefix("PIPE_")
+        pipe = str(attributes.get("sender_pipe") or STORE_PIPE[attributes["sender"]]).removeprefix("PIPE_")
         self.instruct(
             "sync_block_set" if sending else "sync_block_wait",
             {"dynamic_flag_id": list(op.operands)},

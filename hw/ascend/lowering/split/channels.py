@@ -7,7 +7,7 @@ slots that are full. In a loop a second one counts those that are free, and is p
 from dataclasses import dataclass
 from math import prod
 
-from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.isa.chip import CUBE, STORE_PIPE, VECTOR
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.split.uses import Uses
 from tiletick.hw.ascend.lowering.writer import Writer
@@ -19,7 +19,6 @@ from tiletick.sim.tiles.addresses import BlockAccess
 from tiletick.sim.tiles.ssa import Nesting, all_blocks
 
 _OTHER = {CUBE: VECTOR, VECTOR: CUBE}
-_STORE_PIPE = {CUBE: "FIX", VECTOR: "MTE3"}
 _IDS_OF_BARRIERS = range(10, 16)
 
 
@@ -148,7 +147,7 @@ class Channels:
 
 def _signal(writer: Writer, name: str, channel: Channel, *, free: bool) -> None:
     sender = _OTHER[channel.sender] if free else channel.sender
-    pipe = _STORE_PIPE[sender] if not free else "S" if channel.is_scalar else "MTE2"
+    pipe = STORE_PIPE[sender] if not free else "S" if channel.is_scalar else "MTE2"
     number = channel.free if free else channel.full
     writer.do(name, sender=sender, receiver=_OTHER[sender], id=number, sender_pipe=pipe, receiver_pipe="S")
 
