@@ -35,8 +35,8 @@ def work_of_blocks(launch: Launch, blocks: Sequence[int]) -> Array | None:
     total = np.zeros(len(blocks))
     for stream, counter in zip(launch.kernel.streams, counters):
         position = {"block_count": launch.blocks, "sub_index": 0, "sub_count": stream.copies}
-        known = {op.results[0]: position[op.name] for op in stream.body.walk() if op.name in position}
-        known.update(zip(stream.body.entry.arguments, launch.arguments))
+        known: dict[Value, Any] = dict(zip(stream.body.entry.arguments, launch.arguments))
+        known |= {op.results[0]: position[op.name] for op in stream.body.walk() if op.name in position}
         if (work := counter.counts(known, indices, blocks)) is None:
             return None
         total += work
