@@ -15,6 +15,7 @@ from checks.kernels import (
     pair,
     set_flag,
     slot,
+    store,
     tile_of,
     told,
     wait_flag,
@@ -194,3 +195,13 @@ def test_a_tile_that_is_all_padding_is_not_stale():
 def test_two_tiles_loaded_once_may_be_read_in_turn():
     loads = [tile_of("first", "x"), tile_of("second", "x", "%c1"), load("ping", "first"), load("pong", "second")]
     assert not faults(function(BUFFERS, loads, pair("MTE2", "V"), loop("%c2", slot("use", "%i", 1), *USE)))
+
+
+def test_a_function_with_a_loop_is_no_multi_buffer_for_being_called_twice():
+    helper = function(loop("%c3", barrier("V"), fill("t")), name="helper", arguments=f", %t: {TILE}")
+    types = f"(memref<?xf32, {GM}>, memref<?xf32, {GM}>, {TILE}) -> ()"
+    calls = [f"func.call @helper(%x, %y, %{name}) : {types}" for name in ("ping", "pong")]
+    stores = [pair("V", "MTE3"), tile_of("out", "y"), store("ping", "out")]
+    result = tiletick.check(text=helper + function(BUFFERS, calls, stores))
+    assert result.ok
+    assert not result.ping_pong

@@ -74,13 +74,8 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
 
     rings: dict[tuple[int, tuple[int, ...]], list[Array]] = defaultdict(list)
     loads: dict[tuple[int, ...], list[Array]] = defaultdict(list)
-    # A function that is called twice in an iteration issues its instructions twice, on different buffers.
-    call = np.zeros(len(looped), np.int64)
-    keys = rows.form[row[looped]], operand[looped], rows.iteration[row[looped]]
-    order = np.lexsort(keys)
-    fresh = changes(*(key[order] for key in keys))
-    call[order] = np.arange(len(order)) - np.flatnonzero(fresh)[np.cumsum(fresh) - 1]
-    for members in groups(*keys[:2], call):
+    keys = rows.form[row[looped]], operand[looped]
+    for members in groups(*keys, *_calls(evidence, keys, rows.iteration[row[looped]])):
         used = every[looped[members]]
         slots = np.unique(accesses.address[used])
         memory = int(accesses.memory[used[0]])
@@ -108,6 +103,31 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
         buffers = sorted((timeline.allocations[index] for index in owners), key=lambda buffer: buffer.address)
         names, space = list(dict.fromkeys(buffer.name for buffer in buffers)), buffers[0].space
         yield BufferGroup(space, slots_at, size, names, thread, alike, inside[(offset >= 0) & (offset < size)])
+
+
+def _calls(evidence: Evidence, keys: Sequence[Array], iteration: Array) -> Iterator[Array]:
+    """A function that is called twice issues its instructions twice, on different buffers. These tell the calls apart.
+
+    The first counts an operand's uses within an iteration; the others, how often each loop around it has begun again.
+    """
+    iterations = evidence.timeline.iterations
+    order = np.lexsort((iteration, *keys))
+    yield _counted(np.ones(len(order), bool), order, (iteration, *keys))
+    while (inside := iteration >= 0).any():
+        parent = np.where(inside, iterations.parent[iteration], -1)
+        order = np.lexsort((parent, *keys))
+        again = np.r_[False, np.diff(iterations.number[iteration[order]]) <= 0] & changes(iteration[order])
+        if (counts := _counted(again, order, (parent, *keys))).any():
+            yield counts
+        iteration = parent
+
+
+def _counted(events: Array, order: Array, keys: Sequence[Array]) -> Array:
+    """For each item, the events since the first with its keys. `order` sorts by the keys, and `events` follows it."""
+    opens, total = changes(*(key[order] for key in keys)), np.cumsum(events)
+    counts = np.zeros(len(order), np.int64)
+    counts[order] = total - total[opens][np.cumsum(opens) - 1]
+    return counts
 
 
 def source_of(evidence: Evidence, writes: Array) -> Array:
