@@ -43,6 +43,7 @@ def calibrate(folder, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.long
 def test_known_figures_are_recovered(calibrate):
     found = calibrate("op_summary.csv", "--fit", ",".join([*TRUE, "library.cube_cycles"]))
     figures = Plugins().target("new/mine.toml").figures

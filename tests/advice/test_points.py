@@ -47,6 +47,7 @@ def test_example(point):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.long
 def test_kernel_written_another_way(name):
     kind, point, _ = name.split("_", 2)
     result = advised(OTHERS, name)

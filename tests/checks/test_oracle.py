@@ -122,7 +122,7 @@ def simulate(seed, **options):
     return tiletick.simulate(text=text, launch={"grid": [blocks]}, values=False, notes=False, **options)
 
 
-@pytest.mark.parametrize("chunk", [1 << 21, 4])
+@pytest.mark.parametrize("chunk", [1 << 21, pytest.param(4, marks=pytest.mark.long)])
 def test_the_checker_agrees_with_brute_force(chunk, monkeypatch):
     monkeypatch.setattr(dependences, "_CHUNK", chunk)
     verdicts = []

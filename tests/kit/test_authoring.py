@@ -21,6 +21,7 @@ def pytest_in(folder):
     assert done.returncode == 0, done.stdout.decode()
 
 
+@pytest.mark.long
 def test_a_new_plugin_passes_its_tests(cli, install_project, tmp_path):
     assert cli("plugins", "new", "My_Lang")[0] == 0
     install_project(tmp_path / "My_Lang", tmp_path / "My_Lang/src")
@@ -52,6 +53,7 @@ def test_nothing_is_overwritten(cli, tmp_path):
     assert [path.read_text() for path in (tmp_path / "mine").iterdir()] == ["precious"]
 
 
+@pytest.mark.long
 def test_the_tutorial_leads_to_a_timeline(cli, install_project, tmp_path):
     printed = ""
     for program, *words in write_tutorial(tmp_path):

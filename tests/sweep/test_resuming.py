@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tiletick.sweep.cluster import measure_elsewhere
 from tiletick.sweep.workers import Worker
@@ -45,6 +46,7 @@ def test_parallel_equals_serial(sweep, scattered):
         assert Path("1", name).read_bytes() == Path("3", name).read_bytes()
 
 
+@pytest.mark.long
 def test_points_are_reused_until_any_file_changes(sweep, scattered):
     def counts(values="1024"):
         result = sweep(*scattered, "--vary", f"BLOCK={values}")
@@ -67,10 +69,12 @@ def test_an_input_that_changes_under_the_sweep_is_refused(sweep):
     assert "changed during the sweep" in sweep(*host("a", "edit"), status=2)["error"]
 
 
+@pytest.mark.long
 def test_a_killed_worker_is_replaced(sweep):
     assert [point["status"] for point in sweep(*host("once", "die", "b"))["points"]] == ["ok", "cannot run", "ok"]
 
 
+@pytest.mark.long
 def test_ctrl_c_keeps_finished_points_and_leaves_no_worker(here):
     command = [sys.executable, "-m", "tiletick", "sweep", "-j1", "--json", *host("a", "b", "hang", "c")]
     # A shell's background jobs inherit an ignored SIGINT.

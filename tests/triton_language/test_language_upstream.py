@@ -46,5 +46,7 @@ def test_values_types_and_refusals_agree(upstream, name):
 @pytest.mark.parametrize("where", ["tl", "tensor", "libdevice"])
 def test_every_public_name_is_served_or_refused_by_name(upstream, where):
     tl = MODULES["triton.language"]
-    ours = {"tl": tl, "tensor": tl.tensor, "libdevice": tl.extra.libdevice}[where]
-    assert [name for name in upstream[f"names of {where}"].tolist() if not hasattr(ours, name)] == []
+    # A tensor finds its rarer methods when they are asked for, so its class lacks them.
+    ours = {"tl": [tl], "tensor": [tl.tensor, object.__new__(tl.tensor)], "libdevice": [tl.extra.libdevice]}[where]
+    names = upstream[f"names of {where}"].tolist()
+    assert [name for name in names if not any(hasattr(each, name) for each in ours)] == []
