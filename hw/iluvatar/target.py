@@ -43,7 +43,8 @@ class Iluvatar:
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         chip, kernel = self._chip, launch.kernel
         if not isinstance(kernel, BlockKernel):
-            raise InputError(f"{self.figures.name} runs Triton kernels and tile programs, not another chip's code")
+            cause = f"{self.figures.name} runs Triton kernels and tile programs, not another chip's code"
+            raise InputError(f"{cause}; give the kernel's Triton source, or another --target")
         if kernel.shared_bytes > _MAX_SHARED_BYTES:
             raise InputError(f"{kernel.name} needs {kernel.shared_bytes:,} bytes of shared memory, far past any chip")
         require_blocks(launch.blocks)

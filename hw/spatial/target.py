@@ -69,7 +69,8 @@ class Spatial:
         kinds = [stream.core for stream in kernel.streams]
         if len(set(kinds) & set(STREAMS)) < len(kinds) or any(stream.copies != 1 for stream in kernel.streams):
             raise InputError(
-                f"{kernel.name} is not a program for {name}, whose cores run one each of {', '.join(STREAMS)}"
+                f"{kernel.name} is not a program for {name}, whose cores run one each of {', '.join(STREAMS)}; "
+                "give the kernel's Triton source, or another --target"
             )
         routers = self.chip.cores
         for op in (op for stream in kernel.streams for op in stream.body.entry.ops if op.name == "place"):

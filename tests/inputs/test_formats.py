@@ -128,3 +128,14 @@ def test_a_profile_may_lie_among_log_lines():
 def test_a_constexpr_among_the_options_is_refused_at_its_line():
     Path("product.json").write_text(Path("product.json").read_text().replace("num_warps", "BLOCK"))
     assert run(f"run {PRODUCT}").err.startswith("product.json:6: error: product has no parameter 'BLOCK'")
+
+
+def test_an_exported_trace_is_not_taken_for_a_launch_file():
+    run("export ascend.npz --format trace -o out")
+    assert "give the timeline.npz" in run("run out/trace.json").err
+
+
+def test_a_measured_gemm_without_its_tiling_is_left_out():
+    header = "device,kernel,implementation,shape,dtype,value,unit,note"
+    Path("iluvatar_other.csv").write_text(f"{header}\nBI-V150,gemm,,1024^3,fp16,0.1,ms,kernel only\n")
+    assert "its tiling is not" in "".join(run("validate iluvatar_other.csv -j 1")[1:])

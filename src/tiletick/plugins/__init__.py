@@ -88,6 +88,8 @@ class Plugins(Registry):
         for offer in reversed(self.frontends.values()):
             if _accepts(*offer, request):
                 yield offer
+        if request.name.endswith(".json") and re.search(r'"(traceEvents|launches)"\s*:', request.head(4096)):
+            raise InputError("is the output of a run; give the timeline.npz beside it", Site(request.name))
         if request.name.endswith(".json") and re.search(rb'"(grid|args)"\s*:', request.data):
             raise InputError(
                 "is a launch file; give the kernel as the input, and this after --launch", Site(request.name)

@@ -66,7 +66,9 @@ def fix(
     job = Job(path, options)
     name = job.request.name
     if job.request.data.startswith(b"PK") or job.plugins.frontend(job.request, options.get("frontend")).name != "hivm":
-        raise InputError("only HIVM IR can be repaired", Site(name))
+        raise InputError(
+            "only HIVM IR can be repaired; `tiletick check` says what to change in other input", Site(name)
+        )
     vary = reusable(vary or {})
     document = Document(name, decode(job.request.data))
     speller = Speller(document.text)

@@ -50,7 +50,9 @@ def rate(row: Row) -> Prediction:
         buffers = row.integers("implementation")[-1] if "buffers" in how else 1
         family, predicted, fitted = "streaming rates", _add_tib_s(sme="SME" in how, buffers=buffers), "SME" in how
     elif kernel == "gemm" and "kernel only" in row["note"]:
-        family, predicted, fitted = "GEMM", _gemm_ms(row.integers("shape")[0], *row.integers("implementation")), False
+        if len(tiling := row.integers("implementation")) != 5:
+            raise NotModelled("its tiling is not three sizes, the warps and the stages")
+        family, predicted, fitted = "GEMM", _gemm_ms(row.integers("shape")[0], *tiling), False
     elif unit == "ms" and "host" not in kernel + row["note"] and kernel != "gemm":
         raise NotModelled("the same run is scored as a rate")
     else:
