@@ -17,7 +17,8 @@ from tiletick.sim.links import Link
 from tiletick.sim.long_loop import extrapolated_end
 from tiletick.sim.memory import Memory
 from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import LEAST_WAVES, Pick, covers, is_uneven, sample_launch, uneven_cycles
+from tiletick.sim.sampling import LEAST_WAVES, Pick, covers, is_uneven, sample_launch, standard_error, uneven_cycles
+from tiletick.sim.settling import Settling
 from tiletick.sim.source import InputError
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Run, Thread
@@ -26,6 +27,8 @@ from tiletick.sim.work import work_of_blocks
 
 _DRAINED = 0.01
 """A block that ended on an emptying machine counts only if the sample has no other like it."""
+_MOST_ERROR = 0.015
+_AFFORDABLE_SAMPLES = 20
 
 
 class Seat(NamedTuple):
@@ -54,12 +57,14 @@ class Grid:
         *,
         blocks: Sequence[int] | None = None,
         apart: bool = False,
+        crowding: Callable[[], float] = lambda: 0,
     ) -> None:
         """Give `fast_forward` if blocks do not wait for each other, so that a sample of them may be timed.
 
         It is told, at each gap in the sample, how many times as much work has passed as has been simulated.
         `blocks` are the only ones to time, when the groups stand for a part of the machine. With `apart`, a run with
         values is sampled too, and the other blocks are then run untimed: no thread may wait for another.
+        For `crowding`, see `Settling`.
         """
         launch = run.launch
         require_blocks(launch.blocks)
@@ -73,7 +78,9 @@ class Grid:
         self._fast_forward = None if (run.values and not apart) or run.settings.exact else fast_forward
         self._sample: Sequence[Pick] | None = None
         self._started = 0
-        self._wave = 1
+        self._wave = self._head = 1
+        """How many blocks run at once, and how many start before a sample is chosen."""
+        self._settling = Settling(run.recorder.hardware, crowding)
         self._cycles: dict[int, int] = {}
         """Of each block that has been timed."""
         self._draining: set[int] = set()
@@ -85,7 +92,8 @@ class Grid:
         self, groups: Sequence[Group], links: Sequence[Link], *, block_cycles: int, launch_us: float
     ) -> Timeline:
         """`block_cycles` is the scalar work with which every thread begins."""
-        run, self._wave = self._run, len(groups)
+        run = self._run
+        self._wave = self._head = len(groups)
         self._expect(len(self._blocks))
         if self._fast_forward:
             run.recorder.sure_threads = min(len(self._blocks), LEAST_WAVES * len(groups)) * len(self._places)
@@ -114,6 +122,8 @@ class Grid:
                 thread = self._thread(first + position, seat)
                 thread.scalar_cycles = block_cycles
                 stream = self._executables[self._places[position][0]].stream(thread, self._run.launch.arguments)
+                if self._fast_forward and not (first or thread.copy) and len(self._blocks) > LEAST_WAVES * self._wave:
+                    stream = self._settling.watch(thread, stream)
                 runs.append(seat.core.dispatch(thread, stream, now))
             if len(runs) == 1:
                 now = yield from runs[0]
@@ -125,21 +135,40 @@ class Grid:
             yield env.timeout(max(now - env.now, 0))
             if self._sample and self._started == len(self._sample):
                 self._draining.add(pick.block)
-            if self._fast_forward and self._started == self._wave:
-                self._choose_sample(sum(len(log.issued) for log in logs) // self._wave)
-                self._expect(len(self._sample or self._blocks))
+            if self._fast_forward and self._started == self._head:
+                if self._head < len(self._blocks) and not self._settling.has_settled(now - began):
+                    self._head += self._wave
+                else:
+                    self._choose_sample(sum(len(log.issued) for log in logs) // self._head)
+                    self._expect(len(self._sample or self._blocks))
 
     def _choose_sample(self, instructions_a_block: int) -> None:
-        run = self._run
-        sample = sample_launch(len(self._blocks), self._wave, instructions_a_block, run.settings.sample_instructions)
-        work = work_of_blocks(run.launch, self._blocks) if sample else None
-        if sample and work is not None and is_uneven(sample, work):
+        run, unsettled = self._run, self._head - self._wave
+        budget = run.settings.sample_instructions - unsettled * instructions_a_block
+        if not (rest := sample_launch(len(self._blocks) - unsettled, self._wave, instructions_a_block, budget)):
+            return
+        sample = [*(Pick(n, 1) for n in range(unsettled)), *(Pick(unsettled + n, weight) for n, weight in rest)]
+        work = work_of_blocks(run.launch, self._blocks)
+        if work is not None and is_uneven(sample, work):
             # The last wave of the last stretch may be too close to the end to tell how long such blocks take.
             early = [pick for pick in sample if pick.weight > 1][: -self._wave]
             if not (covers(sample, work) and covers(early, work)):
                 return
             self._work = work
         self._sample = sample
+
+    def is_worth_timing_whole(self) -> bool:
+        """After a run: whether its sample's waves disagreed, and the launch is not much larger than a sample."""
+        if not (sample := self._sample):
+            return False
+        whole = self._run.steps * len(self._blocks) / len(sample)
+        if whole > min(
+            _AFFORDABLE_SAMPLES * self._run.settings.sample_instructions, self._run.settings.max_instructions
+        ):
+            return False
+        cycles = [self._cycles.get(pick.block, 0) for pick in sample]
+        work = np.ones(len(self._blocks)) if self._work is None else self._work
+        return standard_error(sample, cycles, work, self._wave) > _MOST_ERROR
 
     def _skipped_cycles(self) -> float:
         if not (sample := self._sample):

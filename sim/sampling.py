@@ -68,13 +68,25 @@ def covers(sample: Sequence[Pick], work: Array) -> bool:
 
 def uneven_cycles(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
     """What the other blocks add to a sample whose own took `cycles`, if a block's time is linear in its work."""
+    every = _fitted(sample, cycles, work)
+    every[[pick.block for pick in sample]] = cycles
+    return _end(every.tolist(), wave) - _end(cycles, wave)
+
+
+def standard_error(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
+    """Of the pace, as a fraction of it: from how each sampled wave differs from the next, beyond their work."""
+    numbers, weights = map(np.array, zip(*sample))
+    fitted = _fitted(sample, cycles, work)
+    waves = (cycles - fitted[numbers])[weights > 1].reshape(-1, wave).mean(1)
+    return float(np.sqrt(np.mean(np.diff(waves) ** 2) / 2 / len(waves)) / max(fitted.mean(), 1))
+
+
+def _fitted(sample: Sequence[Pick], cycles: Sequence[int], work: Array) -> Array:
     numbers, weights = map(np.array, zip(*sample))
     mean_work, mean_cycles = np.average([work[numbers], cycles], axis=1, weights=weights - 1)
     spread, together = np.cov(work[numbers], cycles, aweights=weights - 1, bias=True)[0]
     slope = together / spread if spread > (_ALIKE * mean_work) ** 2 else mean_cycles / max(mean_work, 1)
-    every = np.maximum(mean_cycles + slope * (work - mean_work), 0)
-    every[numbers] = cycles
-    return _end(every.tolist(), wave) - _end(cycles, wave)
+    return np.asarray(np.maximum(mean_cycles + slope * (work - mean_work), 0))
 
 
 def _end(durations: Iterable[float], wave: int) -> float:

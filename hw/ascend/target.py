@@ -1,5 +1,6 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,7 @@ class Ascend:
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
         sizes = {buffer.allocation.memory: buffer.memory.size for buffer in launch.buffers}
-        grid = Grid(run, executables, None if coupled else partial(costs.fast_forward, sizes))
+        grid = Grid(run, executables, None if coupled else partial(costs.fast_forward, sizes), crowding=costs.crowding)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
             raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")
@@ -71,7 +72,9 @@ class Ascend:
             )
             for number in range(min(available, launch.blocks))
         ]
-        return grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
+        timeline = grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
+        # A sampled run computes no values, so it has changed nothing.
+        return self.simulate(launch, replace(settings, exact=True)) if grid.is_worth_timing_whole() else timeline
 
     def _seat(self, run: Run, name: str) -> Seat:
         memories = {

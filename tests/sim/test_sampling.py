@@ -1,12 +1,15 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tiletick
 from tiletick import job
+from tiletick.plugins import Plugins
 from tiletick.sim.protocols import Settings
-from tiletick.sim.sampling import sample_blocks
+from tiletick.sim.sampling import sample_blocks, standard_error
+from tiletick.sim.settling import Settling
 
 AXPY = Path(__file__).parents[2] / "examples/hivm/axpy.mlir"
 
@@ -133,4 +136,19 @@ def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, perio
 
 
 def test_a_table_that_skipped_blocks_have_read_is_found_in_l2(monkeypatch):
-    assert not both_ways(monkeypatch, "tabled", 37, 37, **{"hbm.bandwidth": 60}).exact
+    assert not both_ways(monkeypatch, "tabled", 61, 61, **{"hbm.bandwidth": 65}).exact
+
+
+def test_a_sample_waits_until_cores_that_read_in_step_have_drifted_apart():
+    shares = iter([0.33, 0.17, 0.0, 0.12, 0.01, 0.0])
+    settling = Settling(Plugins().target("Ascend910B1").hardware, lambda: next(shares))
+    assert [settling.has_settled(1000) for _ in range(6)] == [False] * 5 + [True]
+
+
+def test_waves_that_differ_by_more_than_their_work_make_a_sample_uncertain():
+    sample = sample_blocks(400, 2, 1, 20)
+    work = np.arange(400.0) + 100
+    steady = [int(3 * work[pick.block]) for pick in sample]
+    bursty = [cycles * (2 if number // 2 % 3 else 1) for number, cycles in enumerate(steady)]
+    assert standard_error(sample, steady, work, 2) < 0.001
+    assert standard_error(sample, bursty, work, 2) > 0.05

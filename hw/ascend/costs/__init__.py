@@ -51,6 +51,7 @@ class Costs:
         self._memory = GlobalMemory(figures)
         self._vector: dict[tuple[Any, ...], Cost] = {}
         self.fast_forward = self._memory.cache.fast_forward
+        self.crowding = self._memory.crowding
         self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
         self.block_cycles = round(figures["launch.block_cycles"])
         self.launch_us = figures["launch.overhead"]

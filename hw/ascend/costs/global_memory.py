@@ -69,6 +69,13 @@ class GlobalMemory:
         self._timings: dict[tuple[Any, ...], Timing] = {}
         self._readers: dict[tuple[str, int], tuple[int, int]] = {}
         """For a tile's address: how many cores have read it in a row, and when the last of them is done."""
+        self._crowded = self._counted = 0
+
+    def crowding(self) -> float:
+        """Of the bytes through L2 since the last call, the share that too many cores read at once."""
+        share = self._crowded / max(self.l2.carried - self._counted, 1)
+        self._crowded, self._counted = 0, self.l2.carried
+        return share
 
     def transfer(self, name: str, far: View, near: View, *, write: bool, atomic: bool, overlapped: int) -> Cost:
         address, pattern = far.footprint()
@@ -161,7 +168,9 @@ class GlobalMemory:
             end = max(arrived, end + int(missed * (busy_on_miss - busy)))
         elif (recent := self._readers.get((buffer, address))) and recent[1] >= start:
             readers = recent[0]
-        end = max(end, self.l2.book(start, size, slots * self._crowd_cost if readers >= self._crowd else slots))
+        if crowded := readers >= self._crowd:
+            self._crowded += size
+        end = max(end, self.l2.book(start, size, slots * self._crowd_cost if crowded else slots))
         if len(self._readers) > MOST_REMEMBERED:
             self._readers.clear()
         self._readers[buffer, address] = readers + 1, end + latency

@@ -22,6 +22,7 @@ NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
 _REREAD = 1.05
 """A buffer is being read again once the misses come to this many times its size."""
 _UNCHANGED = bytes(range(256))
+_WITHOUT_CLEAN = bytes(stamp if stamp >= DIRTY else min(stamp, EVICTED) for stamp in range(256))
 _IS_NEW = bytes(stamp == NEVER_SEEN for stamp in range(256))
 
 
@@ -76,6 +77,7 @@ class L2Cache:
             owed = self._owed.get(buffer, 0) + share
             self._held[buffer] = owed < 0.5
             self._owed[buffer] = owed - (owed >= 0.5)
+            self._stamps[buffer][:] = self._stamps[buffer].translate(_WITHOUT_CLEAN)
         if full and allocated:
             self._least_dirty_share = min(1.0, self._all_dirtied / allocated)
 
