@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tiletick.frontends.hivm import workloads
-from tiletick.frontends.hivm.vendor import COMPILE, find_tool, run_tool
+from tiletick.frontends.hivm.vendor import COMPILE, OPT, Completed, find_tool, run_tool
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch_file import LaunchFile
@@ -22,14 +22,13 @@ TRITON_FLAGS = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile
 
 _DEFAULT_CHIP = "Ascend910B1"
 _TIMEOUT_SECONDS = 300
-_DUMPING = (
-    "--mlir-disable-threading",
-    "--mlir-print-ir-before=convert-hivm-to-std",
-    "--mlir-print-debuginfo",
-    "--mlir-print-local-scope",
-)
+_LOCATIONS = ("--mlir-print-debuginfo", "--mlir-print-local-scope")
+_DUMPING = ("--mlir-disable-threading", "--mlir-print-ir-before=convert-hivm-to-std", *_LOCATIONS)
+_SOLVER, _INJECT = "--hivm-graph-sync-solver", "--hivm-inject-sync"
+_NO_SOLVER = "--enable-hivm-graph-sync-solver=false"
 _DUMP = re.compile(r"^// -----// IR Dump Before ConvertHIVMToStandard[^\n]*\n(.*?^}[^\n]*)", re.S | re.M)
 _PLACE = re.compile(r'(?:"([^"\n]+)"|^([^\s:]+)):(\d+):\d+')
+_IN_CASE = re.compile(r'within split at (.+?):(\d+) offset ("?):(\d+)')
 _RETRY = re.compile(r"^\[NOTE\].*", re.M)
 
 
@@ -43,20 +42,47 @@ def to_hivm(text: str, origin: Site, chip: str | None, flags: Sequence[str]) -> 
     """Of flags with the same name, the last counts. Locations in `text` itself come to name `origin`'s file."""
     chip = chip if chip and re.fullmatch(r"Ascend910[\w-]+", chip) else _DEFAULT_CHIP
     chosen = {flag.lstrip("-").partition("=")[0]: flag for flag in (f"--target={chip}", *flags)}
+    done = _run(COMPILE, text, origin, ["-o", "output", *chosen.values(), *_DUMPING])
+    # The back end is not in the wheel, so the exit status is never 0: a dump is the sign of success.
+    if dumps := _DUMP.findall(done.log):
+        return Hivm(dumps[-1] + "\n", list(dict.fromkeys(_RETRY.findall(done.log + done.output))))
+    raise _failure(COMPILE, done, origin)
+
+
+def synchronised(text: str, origin: Site, flags: Sequence[str]) -> Hivm:
+    """For HIVM whose memory is planned already. The whole pipeline crashes on that, so only the later passes run."""
+    if flag := re.search(r'^[ \t]*"?hivm.hir.set_flag', text, re.M):
+        site = origin._replace(line=text.count("\n", 0, flag.start()) + 1)
+        raise InputError("this HIVM has its addresses and its sync already; leave out --compiler vendor", site)
+    flags = [_INJECT if flag == _NO_SOLVER else flag for flag in flags]
+    chosen = any(re.match(r"--?hivm-(graph-sync-solver|inject-sync)", flag) for flag in flags)
+    passes = [*flags, *([] if chosen else [_SOLVER]), "--hivm-enable-multi-buffer"]
+    done = _run(OPT, text, origin, [*passes, "--split-input-file", *_LOCATIONS])
+    if done.status != 0:
+        raise _failure(OPT, done, origin)
+    return Hivm(done.output, [])
+
+
+def _run(tool: str, text: str, origin: Site, arguments: Sequence[str]) -> Completed:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "input.mlir").resolve()
         source.write_text(text, encoding="utf-8")
-        arguments = [str(source), "-o", "output", *chosen.values(), *_DUMPING]
-        done = run_tool(find_tool(COMPILE), arguments, timeout=_TIMEOUT_SECONDS, folder=folder)
-    log = done.log.replace(str(source), origin.file.replace("\\", "/").replace('"', "'"))
-    # The back end is not in the wheel, so the exit status is never 0: a dump is the sign of success.
-    if dumps := _DUMP.findall(log):
-        return Hivm(dumps[-1] + "\n", list(dict.fromkeys(_RETRY.findall(log + done.output))))
-    complaints = [line for line in log.split("\n") if "error:" in line or "Unknown command" in line]
+        done = run_tool(find_tool(tool), [str(source), *arguments], timeout=_TIMEOUT_SECONDS, folder=folder)
+    name = origin.file.replace("\\", "/").replace('"', "'")
+
+    def relocated(printed: str) -> str:
+        in_file = _IN_CASE.sub(lambda at: f"{at[1]}{at[3]}:{int(at[2]) + int(at[4]) - 1}", printed)
+        return in_file.replace(str(source), name)
+
+    return done._replace(output=relocated(done.output), log=relocated(done.log))
+
+
+def _failure(tool: str, done: Completed, origin: Site) -> InputError:
+    complaints = [line for line in done.log.split("\n") if "error:" in line or "Unknown command" in line]
     complaint = min(complaints, key=lambda line: "Failed to run" in line, default="")
     places = [Site(quoted or bare, int(line)) for quoted, bare, line in _PLACE.findall(complaint)]
     cause = complaint.split("error:", 1)[-1].strip()[:500] or done.cause
-    raise InputError(f"{COMPILE} failed: {cause}", next((p for p in places if p.file == origin.file), origin))
+    return InputError(f"{tool} failed: {cause}", next((p for p in places if p.file == origin.file), origin))
 
 
 def point_at_sources(kernel: Kernel, sources: Mapping[str, str], fallback: Site) -> None:
@@ -87,7 +113,10 @@ class Compiled(NamedTuple):
 def load(request: Request) -> list[Workload]:
     text, launch = decode(request.data), request.launch
     flags = [*_flags_for(text, launch), *(request.options.get("compiler_flags") or ())]
-    hivm = to_hivm(text, Site(request.name), request.options.get("chip"), flags)
+    if "hivm.hir.pointer_cast" in text:
+        hivm = synchronised(text, Site(request.name), flags)
+    else:
+        hivm = to_hivm(text, Site(request.name), request.options.get("chip"), flags)
     # A fused kernel is tiled for a number of blocks that the compiler has the last word on.
     if blocks := re.findall(r"hacc.block_dim = (\d+)", hivm.text) or re.findall(r"block-dim=(\d+)", " ".join(flags)):
         launch = replace(launch or LaunchFile(request.name), grid=(max(int(blocks[-1]), 1), 1, 1))
@@ -101,7 +130,7 @@ def load(request: Request) -> list[Workload]:
 
 
 def _flags_for(text: str, launch: LaunchFile | None) -> list[str]:
-    if "global_kernel" in text:
+    if "global_kernel" in text and "hivm.hir.pointer_cast" not in text:
         return [*TRITON_FLAGS, "--enable-auto-multi-buffer=true"]
     if "hivm.hir." in text:
         return []

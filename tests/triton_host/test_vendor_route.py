@@ -101,3 +101,15 @@ def test_ir_files(tmp_path, text, blocks):
     assert not faults(result)
     assert "set_flag" in result.files["k.hivm.mlir"]
     np.testing.assert_allclose(result.outputs["1"], np.exp(x), rtol=1e-5)
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize("flags", [[], ["--hivm-inject-sync"]])
+def test_hivm_with_addresses_gets_only_its_sync(flags):
+    casts = [f"%0 = arith.constant {address} : i64 %t = hivm.hir.pointer_cast(%0)" for address in (0, 8)]
+    text = "// -----\n".join(UNSYNCHRONISED.replace("%t = memref.alloc()", cast) for cast in casts)
+    result = tiletick.check("k.mlir", text=text, compiler="vendor", compiler_flags=flags)
+    assert {finding.kind for finding in faults(result)} == {"alignment"}
+    assert {line for finding in faults(result) for line in finding.lines} == {10, 11, 12, 13}
+    with pytest.raises(tiletick.InputError, match="its sync already"):
+        tiletick.check("k.mlir", text=result.files["k.hivm.mlir"], compiler="vendor")
