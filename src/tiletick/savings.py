@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from tiletick.job import Job
 from tiletick.sim.protocols import Workload
+from tiletick.traces.text import counted
 from tiletick.verdicts import Outcome
 
 BUDGET = 40_000
@@ -25,7 +26,7 @@ def measure_savings(job: Job, workload: Workload, scalars: Mapping[str, int], ou
         saved = cycles - sum(timeline.total_cycles for timeline in rerun.timelines)
         note.details["cycles_saved"] = saved
         note.message += (
-            f"; removing it saves {saved} cycles ({saved / max(cycles, 1):.1%})"
+            f"; removing it saves {counted(saved, 'cycle')} ({saved / max(cycles, 1):.1%})"
             if saved >= 0
             else f"; removing it saves 0 cycles (the run is {-saved} longer)"
         )

@@ -26,7 +26,7 @@ def test_the_saving_is_what_removing_the_lines_saves():
     shorter = "\n".join(line for number, line in enumerate(text.split("\n"), 1) if number not in note.lines)
     saved = tiletick.check(text=text).cycles - tiletick.check(text=shorter).cycles
     assert note.details["cycles_saved"] == saved > 0
-    assert f"saves {saved} cycles" in note.message
+    assert f"saves {saved:,} cycle" in note.message
     assert not faults(shorter)
 
 
