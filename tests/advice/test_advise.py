@@ -160,3 +160,17 @@ def test_a_plugins_advice():
 
     first, second = tiletick.advise(SLOW, plugins=[House()]).advice
     assert (first.change, second.point) == ("Do not.", 4)
+
+
+def test_buffers_that_are_as_large_as_their_use_get_advice():
+    b = kit.TileBuilder("double")
+    x, y = b.pointer("x", kit.F32), b.pointer("y", kit.F32)
+    at = b.program_id() * 1024 + b.arange(1024)
+    b.store(y, at, b.load(x, at) * 2)
+    frontend = SimpleNamespace(
+        name="double", accepts=lambda request: True, load=lambda request: [kit.workload(b.finish(), request, grid=192)]
+    )
+    plugin = SimpleNamespace(tiletick_frontends=kit.hookimpl(lambda: [frontend]))
+    result = tiletick.advise("a.double", text="", plugins=[plugin])
+    assert not result.unchecked
+    assert any(advice.point == 3 and not advice.bound for advice in result.advice)

@@ -126,6 +126,12 @@ class Evidence:
             )
         return found
 
+    def reach(self, buffer: str) -> int:
+        """The byte just past the last that the launch touched in a global buffer."""
+        extents = np.array([pattern.extent for pattern in self.timeline.patterns], np.int64)
+        ends = (each.address + extents[each.pattern] for each in self.traffic if each.buffer == buffer)
+        return max((int(end.max()) for end in ends), default=0)
+
     def traffic_at(self, sites: Collection[Site]) -> list[Traffic]:
         return [traffic for traffic in self.traffic if traffic.site in sites]
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from tiletick.advice.rewriting.structure import Structure
 from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import View
+from tiletick.sim.memory import Memory
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.interpreter import interpret
@@ -23,11 +25,17 @@ _LOOKS = (1 << 11, 1 << 15)
 
 
 class Reference:
-    def __init__(self, launch: TileLaunch, structure: Structure, most_ops: int) -> None:
+    def __init__(self, launch: TileLaunch, structure: Structure, most_ops: int, reach: Callable[[str], int]) -> None:
+        """`reach` gives the size of a buffer that is as large as its use."""
         self._launch, self._most_ops = launch, most_ops
         self._written = structure.written
         self._write_only = set() if None in structure.read else structure.written - structure.read
         self._types = {view.allocation.memory: view.dtype for view in launch.arguments if isinstance(view, View)}
+        self._stand_ins = {
+            buffer.allocation.memory: _sized(buffer, reach(buffer.allocation.name), self._types)
+            for buffer in launch.buffers
+            if buffer.allocation.size is None
+        }
         self._verdicts: dict[Hashable, bool] = {}
         self.failure = ""
         try:
@@ -55,7 +63,8 @@ class Reference:
 
     def _run(self, launch: TileLaunch, watch: Watch | None = None, *, early: bool = False) -> dict[str, Array]:
         """With `early`, a wrong value ends the run soon after it is stored."""
-        buffers = {buffer.allocation.memory: buffer.snapshot() for buffer in launch.buffers}
+        given = {buffer.allocation.memory: buffer for buffer in launch.buffers} | self._stand_ins
+        buffers = {memory: buffer.snapshot() for memory, buffer in given.items()}
         for memory, buffer in buffers.items():
             if memory in self._write_only:
                 buffer.memory.data[:] = _UNWRITTEN
@@ -74,6 +83,16 @@ class Reference:
 
         interpret(replace(launch, buffers=list(buffers.values())), counted)
         return {memory: each.memory.data for memory, each in buffers.items() if self._written & {memory, None}}
+
+
+def _sized(buffer: Buffer, size: int, types: Mapping[str, DType]) -> Buffer:
+    """On zeros any change would agree, so floats are random. Integers may be indices, and stay as they ran."""
+    twin, dtype = buffer.snapshot(), types.get(buffer.allocation.memory)
+    twin.memory = Memory(size)
+    if dtype and dtype.kind == "float":
+        elements = twin.memory.data[: size - size % dtype.numpy.itemsize].view(dtype.numpy)
+        elements[:] = np.random.default_rng(buffer.number).uniform(-1, 1, len(elements))
+    return twin
 
 
 def _alike(expected: Array, found: Array, dtype: DType | None, so_far: bool) -> bool:

@@ -80,7 +80,7 @@ class Study:
 
     @cached_property
     def reference(self) -> Reference:
-        reference = Reference(self.tiled, self.structure, self._limit)
+        reference = Reference(self.tiled, self.structure, self._limit, self.evidence.reach)
         if reference.failure:
             self.gaps.append(f"the values of a changed kernel cannot be compared ({reference.failure})")
         return reference
