@@ -104,6 +104,8 @@ def _check_descriptions(timeline: Timeline) -> None:
     require(all(rate > 1e-9 for rate in rates), "a clock or a bandwidth is not positive")
     require(0 < len(pipes) == len(hardware.pipes) <= 256, "the pipes are missing or repeated")
     require(all(pipe.queue > 0 and pipe.peak >= 0 for pipe in hardware.pipes), "a pipe has no queue or no speed")
+    depths = [*(pipe.queue for pipe in hardware.pipes), *(rule.limit or 0 for rule in hardware.flag_rules)]
+    require(all(abs(depth) < 1 << 31 for depth in depths), "a pipe's queue or a flag's limit is out of range")
     require(all(pipes.issuperset(own) for own in hardware.cores.values()), "a core has an unknown pipe")
     require(all(space.alignment > 0 for space in hardware.spaces), "a memory's alignment is not positive")
     require(all((space.capacity or 0) >= 0 for space in hardware.spaces), "a memory's capacity is negative")

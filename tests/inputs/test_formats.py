@@ -139,3 +139,15 @@ def test_a_measured_gemm_without_its_tiling_is_left_out():
     header = "device,kernel,implementation,shape,dtype,value,unit,note"
     Path("iluvatar_other.csv").write_text(f"{header}\nBI-V150,gemm,,1024^3,fp16,0.1,ms,kernel only\n")
     assert "its tiling is not" in "".join(run("validate iluvatar_other.csv -j 1")[1:])
+
+
+@pytest.mark.parametrize(("table", "key"), [("pipes", "queue"), ("flag_rules", "limit")])
+def test_a_timeline_with_an_absurd_depth_is_refused(table, key):
+    with np.load("ascend.npz") as archive:
+        members = dict(archive)
+    header = json.loads(members["tiletick"].tobytes())
+    header["hardware"][0][table][0][key] = 1 << 40
+    np.savez("ascend.npz", **members | {"tiletick": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    status, _, err = run("check ascend.npz")
+    assert status == 2
+    assert "limit is out of range" in err
