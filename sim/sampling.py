@@ -21,6 +21,8 @@ _WIDEST_SPREAD = 2
 """The work that is left out may vary so many times as much as the sample's."""
 _ALIKE = 0.1
 """Work that varies by this fraction tells nothing of how time grows with it, and need not."""
+_ONE_WAY = 1.05
+"""Waves whose changes add up to at most this many times their net change."""
 
 
 class Pick(NamedTuple):
@@ -78,7 +80,10 @@ def standard_error(sample: Sequence[Pick], cycles: Sequence[int], work: Array, w
     numbers, weights = map(np.array, zip(*sample))
     fitted = _fitted(sample, cycles, work)
     waves = (cycles - fitted[numbers])[weights > 1].reshape(-1, wave).mean(1)
-    return float(np.sqrt(np.mean(np.diff(waves) ** 2) / 2 / len(waves)) / max(fitted.mean(), 1))
+    steps = np.diff(waves)
+    # A pace that moves one way, as when a cache fills, is not noise: we only miss where in a stretch it moved.
+    one_way = np.abs(steps).sum() <= _ONE_WAY * abs(steps.sum())
+    return float(np.sqrt(np.mean(steps**2) / (12 if one_way else 2) / len(waves)) / max(fitted.mean(), 1))
 
 
 def _fitted(sample: Sequence[Pick], cycles: Sequence[int], work: Array) -> Array:

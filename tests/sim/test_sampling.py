@@ -152,3 +152,11 @@ def test_waves_that_differ_by_more_than_their_work_make_a_sample_uncertain():
     bursty = [cycles * (2 if number // 2 % 3 else 1) for number, cycles in enumerate(steady)]
     assert standard_error(sample, steady, work, 2) < 0.001
     assert standard_error(sample, bursty, work, 2) > 0.05
+
+
+def test_one_lasting_change_of_pace_is_less_uncertain_than_a_burst_of_the_same_height():
+    sample = sample_blocks(4000, 2, 1, 48)
+    work = np.ones(4000)
+    lasting = [700 if pick.block > 2000 else 400 for pick in sample]
+    burst = [700 if 1000 < pick.block < 3000 else 400 for pick in sample]
+    assert standard_error(sample, lasting, work, 2) < 0.015 < standard_error(sample, burst, work, 2)
