@@ -38,7 +38,7 @@ _SCALARS = """offset sizes strides dynamicSize dynamicSizes output_shape byte_sh
     upperBound step dynamicLowerBound dynamicUpperBound dynamicStep lowerBoundOperands upperBoundOperands flag
     dynamic_event_id dynamic_flag_id init_condition real_m real_k real_n left_padding_num right_padding_num
     sync_related_args unit_flag_cond"""
-_MEMREFS = "memref source target dst temp_buffer lock_var workspaceArg lockArg"
+_MEMREFS = "memref source target dst temp_buffer lock_var workspaceArg lockArg ping_pong_signal"
 _KINDS = dict.fromkeys(_SCALARS.split(), "scalar") | dict.fromkeys(_MEMREFS.split(), "memref")
 _OUTSIDE_HIVM = _KINDS | {"indices": "scalar", "offsets": "scalar"}
 
@@ -192,7 +192,8 @@ _structured("atomic_xchg", "src dst mask?")
 
 # HIVMMacroOps.td
 _structured("mmadL1 batchMmadL1",
-            "a b init_condition real_m real_k real_n c sync_related_args* unit_flag_cond* per_channel_bias?",
+            """a b init_condition real_m real_k real_n c ping_pong_signal? sync_related_args* unit_flag_cond*
+            per_channel_bias?""",
             "a b init_condition real_m real_k real_n per_channel_bias", "c")
 _structured("Conv1dL1 Conv2dL1 Conv3dL1", "input weight bias? init init_condition sync_related_args*",
             "input weight init_condition bias", "init")
@@ -225,6 +226,9 @@ _structured("vgather", "src indices dst temp_buffer?")
 _structured("vgathermask", "src mask dst*")
 _structured("vcumsum vcumprod", "src dst", reverse=False)
 _structured("vsort", "src dst* temp_buffer?", descending=False, sort_axis=-1)
+
+# Operand groups that release 2.1.0 added. The generic form of an earlier release has no count for them.
+ADDED_GROUPS = ("ping_pong_signal?",)
 
 # Clauses whose keyword is not the ODS name.
 CLAUSE_NAMES = {

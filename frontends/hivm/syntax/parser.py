@@ -7,7 +7,7 @@ import re
 from tiletick.frontends.hivm.syntax.attributes import is_string, unquote
 from tiletick.frontends.hivm.syntax.control import READERS
 from tiletick.frontends.hivm.syntax.custom import function_type, parse_form
-from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, PREDICATES, Definition
+from tiletick.frontends.hivm.syntax.definitions import ADDED_GROUPS, DEFINITIONS, PREDICATES, Definition
 from tiletick.frontends.hivm.syntax.sections import Section
 from tiletick.frontends.hivm.syntax.tokens import Document
 from tiletick.frontends.hivm.syntax.tree import Block, Dense, Operation, Region, ShapedType, Type, Value
@@ -203,7 +203,10 @@ class _Parser(ValueParser):
         if sizes is not None and not (isinstance(sizes, tuple) and all(isinstance(n, int) and n >= 0 for n in sizes)):
             raise self.document.error(operation.start, "operandSegmentSizes must be an array of counts")
         if definition:
-            self.distribute(operation, definition.operands, values, sizes)
+            groups = definition.operands
+            if sizes is not None and len(sizes) < len(groups):
+                groups = tuple(group for group in groups if group not in ADDED_GROUPS)
+            self.distribute(operation, groups, values, sizes)
         else:
             self.distribute(operation, ("operands*",), values)
         return list(type.results)

@@ -38,7 +38,7 @@ def _instruction(builder: Builder, operation: Operation) -> list[Value]:
     names = [group.rstrip("?*") for group in DEFINITIONS[operation.name].operands]
     for name in operation.operands.keys() - names:
         raise InputError(f"the operand {name} of {operation.name} is not modelled")
-    groups = {name: builder.group(operation, name) for name in names}
+    groups = {name: builder.group(operation, name) for name in names if name != "ping_pong_signal"}
     results = builder.fresh(operation.results)
     builder.instruction(operation.name.removeprefix(HIVM), groups, operation.attributes, *results)
     return results
