@@ -1,0 +1,41 @@
+"""Folded grids: a launch with more programs than blocks, in which each block loops over its share of the programs.
+
+Block `b` of `n` runs the programs `b`, `b + n`, `b + 2n` and so on. Those that the blocks run in the same iteration
+are a *wave*. The loop is a `for` at the top of each stream, over the programs' numbers, with the attribute `programs`.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from tiletick.sim.program import Block, Op
+
+PROGRAM_LOOP = "programs"
+"""The attribute that marks the loop."""
+
+
+class Folding(NamedTuple):
+    grid: tuple[int, int, int]
+    """Programs are numbered with x varying fastest."""
+    scratch: Sequence[str] = ()
+    """The names of the global buffers that a block's programs use one after the other, such as workspaces."""
+
+    @property
+    def programs(self) -> int:
+        return prod(self.grid)
+
+    def program_name(self, number: int) -> str:
+        """Such as "program 7", or "program (3, 1)" on a grid with two axes."""
+        width, height, depth = self.grid
+        if height == depth == 1:
+            return f"program {number}"
+        x, y, z = number % width, number // width % height, number // (width * height)
+        return f"program ({x}, {y})" if depth == 1 else f"program ({x}, {y}, {z})"
+
+
+def is_program_loop(op: Op | None) -> bool:
+    return op is not None and PROGRAM_LOOP in op.attributes
+
+
+def program_loop(body: Block) -> Op | None:
+    return next(filter(is_program_loop, body.ops), None)
