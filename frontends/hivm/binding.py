@@ -11,6 +11,7 @@ import numpy as np
 
 from tiletick.frontends.hivm.defaults import Uses, shape_by_use
 from tiletick.frontends.hivm.kernels import KernelSource
+from tiletick.frontends.hivm.launcher import Locks
 from tiletick.frontends.hivm.signature import GRID, LOCK, TILING, WORKSPACE, Given, Parameter
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.hivm.translation.allocation import static_bytes
@@ -33,19 +34,27 @@ class Binding:
     """Fresh buffers for one run. `outputs` tells how to read each result afterwards."""
 
     def __init__(
-        self, source: KernelSource, translation: Translation, uses: Callable[[], Uses], launch_file: LaunchFile | None
+        self,
+        source: KernelSource,
+        translation: Translation,
+        uses: Callable[[], Uses],
+        launch_file: LaunchFile | None,
+        most_blocks: int | None = None,
     ) -> None:
+        """`most_blocks` starts only the first blocks of a kernel that loops over its programs."""
         self._source, self._translation, self._uses = source, translation, uses
         self._file = launch_file or LaunchFile(source.module.path)
         self._site = source.module.site(source.entries[0])
-        self._blocks = prod(self._file.grid)
+        self._blocks, self._most_blocks = prod(self._file.grid), most_blocks
         self._buffers: list[Buffer] = []
         self.outputs: dict[str, Callable[[], Array]] = {}
 
     def launch(
         self, parameters: Sequence[Parameter], given: Mapping[int, Given], spaces: Sequence[SpaceSpec]
     ) -> Launch:
-        kernel, values, storage = self._translation
+        kernel, values, storage, fold = self._translation
+        if fold:
+            self._blocks = min(self._programs(parameters, given), self._most_blocks or fold.cores)
         on_chip = {p: self._on_chip(p, value, given) for p, value in zip(parameters, values) if _is_on_chip(value)}
         addresses = storage.plan(spaces, [request for request, _ in on_chip.values()])
         arguments: list[View | int | float] = []
@@ -62,6 +71,21 @@ class Binding:
         arguments += (addresses[request] for request in storage.on_chip)
         arguments += map(self._hidden, storage.in_global.values())
         return Launch(kernel, self._blocks, arguments, self._buffers)
+
+    def _programs(self, parameters: Sequence[Parameter], given: Mapping[int, Given]) -> int:
+        """The size of the grid that the kernel is told of. Grid arguments that are given count before `grid`."""
+        extents = dict(zip(GRID, self._file.grid))
+        for parameter in parameters:
+            if parameter.implicit in GRID and parameter.position in given:
+                extent = given[parameter.position].value
+                if isinstance(extent, BufferSpec) or not 1 <= extent < 1 << 31:
+                    self._refuse(parameter, given[parameter.position], "is an extent of the grid: a positive integer")
+                extents[parameter.implicit] = int(extent)
+        programs = prod(extents.values())
+        if programs >= 1 << 31:
+            cause = f"@{self._source.name} counts its programs in 32 bits, which cannot hold {programs:,}"
+            raise InputError(cause, self._file.site("grid"))
+        return programs
 
     def _buffer(
         self, name: str, size: int | None, fill: Callable[[], Array] | None, output: bool = False, defined: bool = True
@@ -102,12 +126,15 @@ class Binding:
             return self._default(parameter, value)
         spec = self._spec(parameter, None if parameter.implicit or is_pointer else value.dtype, given)
         packed = value.dtype is I1
+        fill: Callable[[], Array] | None
         fill = (lambda: np.packbits(spec.contents().reshape(-1), bitorder="little")) if packed else spec.contents
         blank = parameter.implicit is not None and spec.file is None
+        if blank:
+            fill = self._initial_contents(parameter, spec.nbytes)
         buffer = self._buffer(
             _label(parameter),
             (prod(spec.shape) + 7) // 8 if packed else spec.nbytes,
-            None if blank else fill,
+            fill,
             output=spec.role != "in" and not parameter.implicit,
             defined=not (blank and parameter.implicit == WORKSPACE),
         )
@@ -171,11 +198,9 @@ class Binding:
         shape = shape_by_use(self._source, parameter.position, on_chip=False)
         size = None if None in (type.offset, *(type.strides or ())) else static_bytes(type)
         if implicit:
-            declared = self._source.host_constant("sync_block_lock_num" if implicit == LOCK else "workspace_shape")
-            if size is None and declared is not None and implicit != TILING:
-                # It counts the words of the lock, or each block's elements of the workspace.
-                size = declared * (8 if implicit == LOCK else self._blocks * dtype.bits // 8)
-            return _view(self._buffer(implicit, size, None, defined=implicit != WORKSPACE), parameter, dtype, shape)
+            size = self._implicit_size(implicit, dtype) if size is None else size
+            contents = self._initial_contents(parameter, size or 0)
+            return _view(self._buffer(implicit, size, contents, defined=implicit != WORKSPACE), parameter, dtype, shape)
         fill = None
         if size and size <= _MAX_RANDOM_BYTES and dtype.bits >= 8:
             fill = BufferSpec(str(parameter.position), dtype, (size * 8 // dtype.bits,), "inout", self._site).contents
@@ -184,6 +209,17 @@ class Binding:
         if size is not None:
             self.outputs[str(parameter.position)] = partial(_read, buffer, view, dtype)
         return view
+
+    def _implicit_size(self, implicit: str, dtype: DType) -> int | None:
+        """In bytes, from the module's HOST functions."""
+        if implicit == LOCK and (locks := Locks.of(self._source, self._blocks)):
+            return locks.nbytes
+        elements = self._source.host_constant("workspace_shape") if implicit == WORKSPACE else None
+        return None if elements is None else elements * self._blocks * dtype.bits // 8
+
+    def _initial_contents(self, parameter: Parameter, size: int) -> Callable[[], Array] | None:
+        locks = Locks.of(self._source, self._blocks) if parameter.implicit == LOCK else None
+        return partial(locks.contents, size) if locks and locks.unordered else None
 
 
 def _is_on_chip(value: Value) -> bool:

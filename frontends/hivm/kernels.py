@@ -183,6 +183,11 @@ class KernelSource:
                 marks.setdefault(operation.operands["src"][0], {}).update(operation.attributes)
         return marks
 
+    @cached_property
+    def counts_iterations(self) -> bool:
+        """Whether multi-buffers rotate by a running count, as in release 2.1.0."""
+        return any(operation.name == HIVM + "multi_buffer_counter" for operation in self.operations)
+
     def cores(self, entry: Operation) -> list[str]:
         """The kinds of core that run an entry: by its attribute, its name or its operations."""
         declared = entry.attributes.get("hivm.func_core_type")

@@ -151,6 +151,7 @@ _define("linalg.", "fill", "inputs* outputs*", "clauses", "inputs", "outputs")
 
 # HIVMOps.td
 _define(HIVM, "get_block_idx get_block_num get_sub_block_idx get_sub_block_num get_sys_cnt", "", "attrs -> result")
+_define(HIVM, "multi_buffer_counter", "", "attrs -> result")
 _define(HIVM, "set_mask_norm init_debug finish_debug", "", "attrs")
 _define(HIVM, "set_ffts_base_addr", "ffts_base_addr", "attrs $ffts_base_addr")
 _define(HIVM, "set_atomic", "", "kind = =kind { [ 'type = =type ] } attrs")

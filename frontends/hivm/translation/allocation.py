@@ -25,6 +25,7 @@ _CONSTANT_SIZE = BUFFER_SIZE.part(1024)
 _UNKNOWN_SLICE = 1 << 22  # bytes of global memory for each block's copy of a buffer whose size is dynamic
 _CORES_IN_A_BLOCK = 3
 _CACHE_LINE = 64
+_LOOPS = ("scf.for", "scf.while")
 
 
 def static_bytes(type: ShapedType) -> int | None:
@@ -54,19 +55,25 @@ def _known(value: tree.Value) -> list[int]:
 
 
 def _iteration(builder: Builder, operation: Operation) -> Value | None:
-    """The enclosing loops' iteration numbers, flattened into one.
+    """The number that picks the slot of a multi-buffer.
 
+    Releases 1.x flatten the iteration numbers of the enclosing loops. Release 2.1.0, whose sync passes leave a
+    `multi_buffer_counter`, counts how often the innermost loop's body has run, also that of an `scf.while`.
     As in the compiler, a loop that yields the buffer counts only if there is no loop around it.
     """
+    counted = builder.source.counts_iterations
     value, outer = operation.results[0], list(builder.enclosing)
     while outer and outer[-1].operation.name != "func.func":
         around = outer[-1].operation
         positions = [values.index(value) for values in yielded(around) if value in values]
         if positions and positions[0] < len(around.results):
             value = around.results[positions[0]]
-        elif outer[-1].loop:
+        elif outer[-1].loop or (counted and around.name in _LOOPS):
             break
         outer.pop()
+    if counted:
+        loops = [around for around, _ in (*builder.enclosing, *outer) if around.name in _LOOPS]
+        return builder.count_runs(builder.first_ops[loops[-1]]) if loops else None
     number = None
     for loop in [loop for _, loop in outer if loop] or [loop for _, loop in builder.enclosing if loop]:
         index, lower, upper, step = map(builder.as_index, loop)
@@ -146,6 +153,8 @@ def _alloc(builder: Builder, operation: Operation) -> list[Value]:
     (result,) = operation.results
     type, sizes = memref_type(result), _sizes(builder, operation, "dynamicSizes")
     space = builder.source.spaces.of(result)
+    if result in builder.variables:
+        return builder.fresh([result])  # it lives in a register, and this view is never used
     if space == GLOBAL:  # also the scalar unit's stack: each core has a copy
         first = builder.compute("muli", builder.compute("block_index"), builder.constant(_CORES_IN_A_BLOCK))
         own = builder.constant(_CORES_IN_A_BLOCK - 1) if builder.core == CUBE else builder.compute("sub_index")

@@ -10,6 +10,7 @@ from tiletick.frontends.hivm.placement import SPACES
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Operation, ShapedType
 from tiletick.frontends.hivm.translation.storage import Storage
+from tiletick.frontends.hivm.translation.variables import READ, WRITE, find_variables
 from tiletick.sim.dtypes import DTYPES, I1, I64, DType
 from tiletick.sim.limits import NESTING, OPERATIONS
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
@@ -62,6 +63,9 @@ class Builder:
         self.site = Site(source.module.path)
         self.ops: list[Op] = []
         self.prologue: list[Op] = []
+        self.variables = find_variables(source.operations)
+        self.first_ops: dict[Operation, list[Op]] = {}
+        """For each enclosing operation, the ops of the entry block of the region that is being translated."""
         self._rules = rules
         self._constants: dict[tuple[DType, str], Value] = {}
         self._blocks: dict[str, Block] = {}
@@ -124,6 +128,19 @@ class Builder:
     def as_index(self, value: Value) -> Value:
         return value if value.dtype is I64 else self.compute("index_cast", value)
 
+    def count_runs(self, ops: list[Op]) -> Value:
+        """How often the block with these ops has run before, since the kernel began."""
+        before, after = Value(I64), Value(I64)
+        counter = {"variable": before}
+        zero, one = self.constant(0), self.constant(1)
+        self.prologue.append(Op(WRITE, self.site, [zero], (), counter))
+        ops[:0] = [
+            Op(READ, self.site, (), [before], counter),
+            Op("addi", self.site, [before, one], [after]),
+            Op(WRITE, self.site, [after], (), counter),
+        ]
+        return before
+
     def instruction(
         self, name: str, groups: Mapping[str, Sequence[Value]], attributes: Mapping[str, Any], *results: Value
     ) -> None:
@@ -160,6 +177,7 @@ class Builder:
             own = [] if given else self.fresh(block.arguments)
             self._bind(block.arguments, arguments or () if given else own)
             self._blocks[block.label] = Block(own)
+        self.first_ops[inside.operation] = self._blocks[order[0].label].ops
         for block in order:
             self.ops = self._blocks[block.label].ops
             for operation in block.operations:

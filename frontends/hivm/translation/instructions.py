@@ -8,6 +8,7 @@ from tiletick.frontends.hivm.placement import CUBE, is_memref
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
+from tiletick.frontends.hivm.translation.variables import READ, WRITE
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import BufferType, Value
 from tiletick.sim.source import InputError
@@ -62,16 +63,22 @@ def _checked(operation: Operation, indices: Sequence[Value]) -> Sequence[Value]:
 
 
 def load_element(builder: Builder, operation: Operation, indices: Sequence[Value]) -> list[Value]:
-    return [scalar_load(builder, builder.operand(operation, "memref"), _checked(operation, indices))]
+    (memref,), indices = operation.group("memref"), _checked(operation, indices)
+    if memref in builder.variables:
+        return [builder.compute(READ, result=builder.fresh(operation.results)[0], variable=memref)]
+    return [scalar_load(builder, builder.value(memref), indices)]
 
 
 def store_element(builder: Builder, operation: Operation, indices: Sequence[Value]) -> list[Value]:
     groups = {name: builder.group(operation, name) for name in ("value", "memref")}
-    owner = operation.operands["memref"][0].owner
-    on_stack = owner is not None and owner.name == "memref.alloca"
+    (memref,), indices = operation.group("memref"), _checked(operation, indices)
+    if memref in builder.variables:
+        builder.emit(WRITE, groups["value"], attributes={"variable": memref})
+        return []
+    on_stack = memref.owner is not None and memref.owner.name == "memref.alloca"
     # Of one function for both kinds of core, the vector core makes the stores that others can see.
     if on_stack or not (builder.is_shared and builder.core == CUBE and groups["memref"][0].space == GLOBAL):
-        builder.instruction("scalar_store", {**groups, "indices": _checked(operation, indices)}, {})
+        builder.instruction("scalar_store", {**groups, "indices": indices}, {})
     return []
 
 
@@ -104,6 +111,7 @@ def _assert(builder: Builder, operation: Operation) -> list[Value]:
 RULES: dict[str, Rule] = {
     **{name: _instruction for name in DEFINITIONS if name.startswith(HIVM)},
     **{HIVM + name: _position for name in _POSITIONS},
+    HIVM + "multi_buffer_counter": lambda builder, operation: [builder.count_runs(builder.ops)],
     HIVM + "load_scalar": _load_through_pointer,
     "memref.load": lambda builder, op: load_element(builder, op, builder.group(op, "indices")),
     "memref.store": lambda builder, op: store_element(builder, op, builder.group(op, "indices")),

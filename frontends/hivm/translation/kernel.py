@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource, name_of, parameters_of
+from tiletick.frontends.hivm.launcher import Fold, find_fold
 from tiletick.frontends.hivm.placement import VECTOR
 from tiletick.frontends.hivm.translation import affine, allocation, control, instructions, scalar, views
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing
 from tiletick.frontends.hivm.translation.storage import Storage
+from tiletick.frontends.hivm.translation.variables import promote
 from tiletick.sim.program import Kernel, Stream, Value
 from tiletick.sim.source import InputError
 
@@ -22,6 +24,7 @@ class Translation(NamedTuple):
     kernel: Kernel
     parameters: list[Value]
     storage: Storage
+    fold: Fold | None
 
 
 def translate(source: KernelSource, text: str) -> Translation:
@@ -43,8 +46,9 @@ def translate(source: KernelSource, text: str) -> Translation:
         except InputError as error:
             raise error.at(module.site(entry)) from None
         body.entry.ops[:0] = builder.prologue
+        promote(body, module.site(entry))
         streams.append(Stream(core, body, source.vector_cores if core == VECTOR and len(parts) == 2 else 1))
     hidden = [*(request.address for request in storage.on_chip), *(each.view for each in storage.in_global.values())]
     for stream in streams:
         stream.body.entry.arguments = [*parameters, *hidden]
-    return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage)
+    return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage, find_fold(source))
