@@ -83,6 +83,8 @@ class Cost(NamedTuple):
     """Why it is slower than its size suggests, such as "bank conflict" or "scalar loop"."""
     blocking: bool = False
     """The dispatcher takes part in it, and issues nothing more until the pipe is through with it."""
+    handshakes: tuple[tuple[str, str], ...] = ()
+    """The (source, target) pairs of pipes on which it sets and waits for a flag of its own."""
 
 
 # Plain tuples, which Python unpacks several times as fast as named ones.

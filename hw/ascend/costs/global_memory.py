@@ -90,7 +90,7 @@ class GlobalMemory:
         book = partial(serve, timing, far.allocation.memory, address, pattern) if size else None
         if book and l1_cycles:
             book = partial(l1_port.refill, l1_cycles, book)
-        return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking))
+        return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking, ()))
 
     def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
         figures, size = self._figures, far.layout.nbytes

@@ -24,13 +24,13 @@ def _print(op: Op, thread: Thread, values: Array, defined: Any) -> None:
         text = np.array2string(unsigned(values), formatter={"int": hex})
     else:
         text = np.array2string(values if values.dtype.kind in "iubf" else values.astype(np.float32))
-    thread.run.print(f"block {thread.block}: {op.attributes.get('prefix', '').strip()} {text}")
+    thread.run.print(f"{thread.program_name}: {op.attributes.get('prefix', '').strip()} {text}")
 
 
 def _assert(op: Op, thread: Thread, values: Array, defined: Any) -> None:
     failed = np.argwhere(np.atleast_1d((values == 0) & defined))
     if len(failed):
-        place = f"in block {thread.block}" + (f", first at element {failed[0].tolist()}" if values.ndim else "")
+        place = f"in {thread.program_name}" + (f", first at element {failed[0].tolist()}" if values.ndim else "")
         message = f"device assertion failed {place}: {op.attributes.get('prefix', '').strip()}"
         thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
 
