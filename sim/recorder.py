@@ -108,7 +108,7 @@ class Recorder:
         """Describes an instruction that is issued for the first time."""
         index = len(self._instructions) // 7
         pipe, kind, flag, accesses = instruction.pipe, instruction.kind, instruction.flag, instruction.accesses
-        busy, latency, scalar, work, transfer, note, blocking = instruction.cost
+        busy, latency, scalar, work, transfer, note, blocking, _ = instruction.cost
         form = self._forms[instruction.name, instruction.site, flag, instruction.hidden, note, blocking]
         self._instructions.frombytes(_pack7(form, self._pipes[pipe], kind, busy, scalar, int(work), len(accesses)))
         for allocation, address, pattern, mode, alignment in accesses:
