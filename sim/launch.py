@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.folding import Folding
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
 from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE
 from tiletick.sim.memory import Memory
@@ -81,3 +82,5 @@ class Launch:
 
     A lean one has little code, and reads no tiling.
     """
+    folding: Folding | None = None
+    """Given if each block loops over several of the grid's programs."""

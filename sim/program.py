@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
+from tiletick.sim.compilation import Compilation
 from tiletick.sim.dtypes import DType
 from tiletick.sim.findings import Finding
 from tiletick.sim.source import Site
@@ -133,3 +134,5 @@ class Kernel:
     """The text of each file that a site names."""
     notes: Sequence[Finding] = ()
     """What the lowering that made it has to say."""
+    compiler: Compilation | None = None
+    """None if the user gave it as it is."""

@@ -9,9 +9,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from tiletick.sim.advice import Advice
+from tiletick.sim.compilation import Compilation
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
+from tiletick.sim.folding import Folding
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.instruction import Flag
 from tiletick.sim.layout import Pattern
@@ -196,6 +200,10 @@ class Timeline:
 
     block_cycles: int = 0
     """The start-up with which every thread begins. It is part of its first row's `scalar`."""
+    compiler: Compilation | None = None
+    """None if the user gave the kernel as it is."""
+    folding: Folding | None = None
+    """Given if each block looped over several of the grid's programs. That is then the outermost loop."""
 
     @property
     def total_cycles(self) -> int:
@@ -225,6 +233,20 @@ class Timeline:
     def thread_name(self, thread: int) -> str:
         core, block = int(self.threads.core[thread]), self.threads.block[thread]
         return f"block {block} on {self.cores[core]}" if core >= 0 else f"block {block}"
+
+    def waves(self) -> Array:
+        """For each row of a folded launch, how many programs its block ran before the row's own; -1 if it is in none."""
+        parent, outermost = self.iterations.parent, np.arange(len(self.iterations.parent))
+        while (nested := parent[outermost] >= 0).any():
+            outermost[nested] = parent[outermost[nested]]
+        return np.asarray(np.r_[self.iterations.number[outermost], -1][self.rows.iteration])
+
+    def program_name(self, row: int) -> str | None:
+        """Such as "program 50", if the row is one program's of a folded launch."""
+        if not (self.folding and (nest := self.loop_nest(row))):
+            return None
+        blocks, (_, wave) = int(self.threads.block.max()) + 1, nest[0]
+        return self.folding.program_name(wave * blocks + int(self.threads.block[self.rows.thread[row]]))
 
     def loop_nest(self, row: int) -> list[tuple[Site, int]]:
         """The loops around a row, outermost first, each with its iteration's number from 0."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+from tiletick.sim.source import InputError
 
 
 class HivmFrontend:
@@ -18,13 +19,18 @@ class HivmFrontend:
         return any(mark in text for mark in ("func.func", "IR Dump", "hivm.hir."))
 
     def load(self, request: Request) -> Sequence[Workload]:
-        if request.options.get("compiler") == "vendor":
-            from tiletick.frontends.hivm import compiling
+        from tiletick.frontends.hivm import workloads
 
-            return compiling.load(request)
-        from tiletick.frontends.hivm.workloads import load
+        if request.options.get("compiler") not in (None, "auto", "own"):
+            from tiletick.frontends.hivm import high_level
 
-        return load(request)
+            return high_level.load(request)
+        try:
+            return workloads.load(request)
+        except InputError as refusal:
+            from tiletick.frontends.hivm import high_level
+
+            return high_level.load_if_high_level(request, refusal)
 
 
 @hookimpl

@@ -1,6 +1,5 @@
-"""Finding the vendor's compiler, and running it in a child process."""
+"""Running a program of the vendor's compiler in a child process."""
 
-import importlib.util
 import os
 import re
 import shutil
@@ -11,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tiletick.frontends.hivm.releases import OPT as OPT
+from tiletick.frontends.hivm.releases import find_compiler
 from tiletick.sim.source import InputError, Site
-
-OPT = "bishengir-opt"
-COMPILE = "bishengir-compile"
 
 _DIAGNOSTIC = re.compile(r"(?:error:|LLVM ERROR:|Assertion|UNREACHABLE|terminate called|Unknown command line).*")
 
@@ -44,21 +42,10 @@ class Completed(NamedTuple):
 
 
 def find_tool(name: str = OPT, given: str | Path | None = None) -> Path:
-    """The user's own build if `given` (the program, or its folder), else the `ascendnpu-ir` wheel's, else on PATH."""
-    if given is not None:
-        found = shutil.which(name, path=given) if Path(given).is_dir() else shutil.which(given)
-        if found is None:
-            raise InputError(f"is not a program that can be run, nor a folder that holds {name}", Site(str(given)))
-        return Path(found).absolute()
-    package = importlib.util.find_spec("ascendnpuir")
-    folders = [str(Path(folder, "bin")) for folder in (package and package.submodule_search_locations) or ()]
-    found = shutil.which(name, path=os.pathsep.join([*folders, *os.get_exec_path()]))
-    if found is None:
-        raise InputError(
-            f"the vendor's {name} is not installed. Run `pip install 'tiletick[vendor]'` (Linux, Python 3.11), "
-            "or put your own build of AscendNPU-IR on PATH"
-        )
-    return Path(found).absolute()
+    """One program of the compiler that `given` chooses, as `--compiler` does. `given` may also be the program itself."""
+    if given is not None and (program := shutil.which(given)):
+        return Path(program).absolute()
+    return find_compiler(given).tool(name)
 
 
 def run_tool(

@@ -1,16 +1,18 @@
 """The two ways from a kernel to something that a target can run: our own compiler, or the vendor's."""
 
 import inspect
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, OWN, find_compiler, found_compilers
 from tiletick.frontends.triton.arguments import Arguments, Storage
 from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.jit import JITFunction
+from tiletick.sim.compilation import Compilation
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View, layout
 from tiletick.sim.program import Op, Value
@@ -37,6 +39,9 @@ class Compiled(Protocol):
     def files(self) -> Mapping[str, str]:
         """What is worth saving of the compilation, by file name."""
 
+    def reference(self) -> "TileKernel | None":
+        """The kernel as it was written, if what runs is another compiler's work. It may raise InputError."""
+
     def bind(self, grid: Grid, storage: Storage, runner: Runner) -> Launch | TileLaunch: ...
 
 
@@ -48,17 +53,25 @@ class Route(Protocol):
 
 def route_for(choices: Mapping[str, Any]) -> Route:
     """By the command line's `compiler` and `compiler_flags`."""
-    if choices.get("compiler") != "vendor":
+    choice = choices.get("compiler") or AUTO
+    if choice == OWN:
         return OwnRoute()
-    from tiletick.frontends.triton.vendor import VendorRoute
+    if choice != AUTO:
+        from tiletick.frontends.triton.vendor import VendorRoute
 
-    return VendorRoute(choices.get("compiler_flags") or ())
+        return VendorRoute(find_compiler(choice), choices.get("compiler_flags") or ())
+    if compilers := [compiler for compiler in found_compilers() if compiler.front_end]:
+        from tiletick.frontends.triton.vendor import AutoRoute
+
+        return AutoRoute(compilers)
+    return OwnRoute()
 
 
 class TileKernel(NamedTuple):
     program: TileProgram
     options: Mapping[str, Any]
     recipe: Recipe | None = None
+    compiler: Compilation | None = None
 
     @property
     def identity(self) -> Hashable:
@@ -72,9 +85,15 @@ class TileKernel(NamedTuple):
     def files(self) -> Mapping[str, str]:
         return {}
 
+    def reference(self) -> None:
+        """It is its own."""
+
     def bind(self, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch:
         values = list(map(fitted, storage.values, self.program.body.entry.arguments))
-        return TileLaunch(self.program, grid, values, storage.buffers, self.options, self.recipe)
+        return TileLaunch(self.program, grid, values, storage.buffers, self.options, self.recipe, self.compiler)
+
+
+Reference = Callable[[], TileKernel]
 
 
 class OwnRoute:
@@ -82,8 +101,17 @@ class OwnRoute:
         self._programs: dict[tuple[TileProgram, frozenset[int]], TileProgram] = {}
 
     def __call__(
-        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
+        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner, because: str = ""
     ) -> TileKernel:
+        """`because` says why a real compiler that is installed cannot be used."""
+        caveat = ""
+        if runner.target.figures.machine == "ascend":
+            remedy = f": {because}" if because else f"; `{ADD_COMMAND}` installs that, and `--compiler auto` uses it"
+            caveat = f"UB fit and sync are this lowering's, not the real compiler's{remedy}"
+        compiler = Compilation(OWN, "tiletick's own lowering", caveat)
+        return self.kernel(function, arguments, options)._replace(compiler=compiler)
+
+    def kernel(self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any]) -> TileKernel:
         source, parameters = function.source, function.source.tree.args
         recipe = Recipe(
             {name: value for name, value in arguments.constexprs.items() if type(value) is int},

@@ -51,6 +51,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tiletick.sim.compilation import Compilation
 from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import View
 from tiletick.sim.program import Region
@@ -89,6 +90,8 @@ class TileLaunch:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Such as num_warps, num_stages, multibuffer and unit_flag. A target takes those that it knows."""
     recipe: Recipe | None = None
+    compiler: Compilation | None = None
+    """How the result is to name the target's lowering, where that stands in for a real compiler."""
 
 
 def count_option(options: Mapping[str, Any], name: str, default: int) -> int:

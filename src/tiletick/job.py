@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     entry: str | None
     dump: str | int | None
     script_arguments: Sequence[str]
-    compiler: str | None
+    compiler: str | Path | None
     compiler_flags: Sequence[str]
     weights: str | Path | None
     prefill: str | Path | None
@@ -63,10 +63,8 @@ class Job:
         """`path` may be "-" for standard input. With the option `text`, it only names the input."""
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        if options.get("compiler") not in (None, "own", "vendor"):
-            raise InputError(f"there is no compiler {options.get('compiler')!r}; there are: own, vendor")
-        if options.get("compiler_flags") and options.get("compiler") != "vendor":
-            raise InputError("--compiler-flag needs --compiler vendor")
+        if options.get("compiler_flags") and options.get("compiler") in (None, "auto", "own"):
+            raise InputError("--compiler-flag needs --compiler vendor, or the name or folder of a release")
         self.options = options
         self.files: dict[str, str] = {}
         """What frontends asked to have saved with the result."""
@@ -75,8 +73,7 @@ class Job:
         launch, target = options.get("launch"), options.get("target")
         with limits.in_force(options):
             self._chooser = _chooser(options.get("mapping"))
-            vendor = options.get("compiler") == "vendor"
-            chip = self.plugins.target(target).figures.name if target and vendor else None
+            chip = self._target_named(target).figures if target else None
             self.request = Request(
                 *_read(path, options.get("text")),
                 parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
@@ -96,7 +93,9 @@ class Job:
             return self.plugins.workloads(self.request, self.options.get("frontend"))
 
     def target(self, workload: Workload) -> Target:
-        name = self.options.get("target") or workload.target or DEFAULT_TARGET
+        return self._target_named(self.options.get("target") or workload.target or DEFAULT_TARGET)
+
+    def _target_named(self, name: str | Path) -> Target:
         if name not in self._targets:
             with limits.in_force(self.options):
                 self._targets[name] = self.plugins.target(name, self.options.get("figures"))

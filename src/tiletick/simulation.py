@@ -45,6 +45,7 @@ class Simulation:
         self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
     ) -> Timeline:
         finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
+        compiler = launch.compiler if isinstance(launch, TileLaunch) else launch.kernel.compiler
         if isinstance(launch, TileLaunch):
             launch = self.target.lower(launch)
         settings = self.settings
@@ -60,6 +61,9 @@ class Simulation:
                 raise
             timeline = self.target.simulate(launch, settings := replace(settings, values=False))
             timeline.unchecked.append(str(refusal))
+        timeline.compiler = compiler
+        if not (launch.fits or len(timeline)):
+            timeline.unchecked.append(f"{timeline.name} does not compile, so it was neither timed nor checked")
         if finished:
             finished(timeline)
         if not trial:

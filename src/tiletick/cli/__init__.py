@@ -28,6 +28,7 @@ COMMANDS = {
     "view": "write a saved timeline's report.html, and open it",
     "validate": "score the simulator against a folder of measurements",
     "calibrate": "refit a target's figures to your own profile",
+    "compilers": "list the releases of the vendor's compiler, or install one",
     "targets": "list the targets, or show one's figures and their sources",
     "plugins": "list the plugins, or start a new one",
 }

@@ -24,12 +24,16 @@ def add_input_options(parser: argparse.ArgumentParser, *, mapping: bool = True, 
     add("--entry", metavar="NAME", help="which kernel of the file")
     add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
     if compiler:
-        help = "what compiles Triton kernels; vendor also takes linalg and HFusion"
-        add("--compiler", choices=("own", "vendor"), help=help)
+        add_compiler_option(group)
         help = "as in --compiler-flag=--block-dim=8"
         add("--compiler-flag", metavar="FLAG", action="append", default=[], help=help)
     add_json_option(parser)
     add_limit_options(parser)
+
+
+def add_compiler_option(group: argparse._ActionsContainer) -> None:
+    help = "auto (the default: the vendor's if there is one), own, vendor, a release that `tiletick compilers` lists, "
+    group.add_argument("--compiler", metavar="NAME|DIR", help=f"{help}or the folder of your own build")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:

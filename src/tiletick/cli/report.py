@@ -9,6 +9,7 @@ from itertools import groupby
 
 from tiletick.result import Result
 from tiletick.sim.account import Account
+from tiletick.sim.compilation import compiler_lines
 from tiletick.sim.source import InputError
 from tiletick.traces.diagnostics import Diagnostics
 from tiletick.traces.text import counted, lines, printable
@@ -77,6 +78,7 @@ def _remarks(result: Result) -> Iterator[str]:
         limit += f" ({group['paced_by']} sets the loop's pace)" if group["paced_by"] else ""
         slots = f"{'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}"
         yield f"ping-pong: {slots}: {' and '.join(group['pipes'])} overlap {group['overlap']:.0%}{limit}"
+    yield from compiler_lines(result.compilers)
     for kernel in result.explored:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
     for file, sites in groupby(result.unreached, key=lambda site: site.file):

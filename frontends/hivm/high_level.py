@@ -1,0 +1,111 @@
+"""Files that the vendor's compiler must lower before they can run: Torch-MLIR, linalg, HFusion and early HIVM."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import NamedTuple
+
+from tiletick.frontends.hivm import workloads
+from tiletick.frontends.hivm.compiling import Hivm, chip_for, overflowed, point_at_sources, synchronised, to_hivm
+from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, Compiler, find_compiler, found_compilers
+from tiletick.sim.compilation import Compilation
+from tiletick.sim.dtypes import Array
+from tiletick.sim.launch import Launch
+from tiletick.sim.launch_file import LaunchFile
+from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.steering import Steering
+
+_FUSION = "--enable-hfusion-compile=true"
+# Each is looked for outside comments.
+_TORCH = re.compile(r"^[^/\n]*!torch\.", re.M)
+_ON_TENSORS = re.compile(r"^[^/\n]*\btensor<", re.M)
+
+
+class Compiled(NamedTuple):
+    """A workload of the compiler's output, which is saved with the result."""
+
+    label: str
+    target: str | None
+    steering: Sequence[Steering]
+    inner: Workload
+    name: str
+    hivm: Hivm
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        runner.keep(self.name, self.hivm.text)
+        return self.inner.run(runner, scalars)
+
+
+class Overflowed(NamedTuple):
+    """A kernel that the compiler could not fit on chip."""
+
+    label: str
+    launch: Launch
+    target: str | None = None
+    steering: Sequence[Steering] = ()
+
+    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        runner.launch(self.launch)
+        return {}
+
+
+def load_if_high_level(request: Request, refusal: InputError) -> list[Workload]:
+    """For a file that was refused as HIVM. Compiles it if that is what it lacks, and `auto` finds a compiler."""
+    text = request.text
+    torch = _TORCH.search(text)
+    if "IR Dump" in text or not (torch or _ON_TENSORS.search(text)):
+        raise refusal
+    if (request.options.get("compiler") or AUTO) == AUTO and (compiler := next(found_compilers(), None)):
+        return _load(request, compiler)
+    if not torch:
+        raise refusal
+    cause = f"this is Torch-MLIR, which only the vendor's compiler can lower. `{ADD_COMMAND}` installs it"
+    raise InputError(f"{cause}, and it is then used by default", Site(request.name, _line_of(torch)))
+
+
+def load(request: Request) -> list[Workload]:
+    return _load(request, find_compiler(request.options["compiler"]))
+
+
+def _load(request: Request, compiler: Compiler) -> list[Workload]:
+    text, launch, options = request.text, request.launch, request.options
+    function = re.search(r"^[^/\n]*func\.func[^@\n]*@([\w$.]+)", text, re.M)
+    origin, sources = Site(request.name, _line_of(function) if function else 0), {request.name: text}
+    flags = [*_flags_for(text, launch), *(options.get("compiler_flags") or ())]
+    if "hivm.hir.pointer_cast" in text:
+        hivm = synchronised(compiler, text, origin, flags)
+    else:
+        hivm = to_hivm(compiler, text, origin, [f"--target={chip_for(options.get('chip')).name}", *flags])
+    compilation = Compilation(compiler.name, f"AscendNPU IR {compiler.version}")
+    if not hivm.text:
+        label = function[1] if function else request.name
+        stand_in = overflowed(label, hivm, sources)
+        stand_in.kernel.compiler = compilation
+        return [Overflowed(label, stand_in)]
+    # A fused kernel is tiled for a number of blocks that the compiler has the last word on.
+    if blocks := re.findall(r"hacc.block_dim = (\d+)", hivm.text) or re.findall(r"block-dim=(\d+)", " ".join(flags)):
+        launch = replace(launch or LaunchFile(request.name), grid=(max(int(blocks[-1]), 1), 1, 1))
+    name = f"{Path(request.name).stem.strip('<>')}.hivm.mlir"
+    loaded = workloads.load(Request(name, hivm.text.encode(), launch, {"entry": options.get("entry")}))
+    for workload in loaded:
+        if isinstance(workload, workloads.KernelWorkload):
+            kernel = workload.translation.kernel
+            point_at_sources(kernel, sources, origin)
+            kernel.notes, kernel.compiler = [*kernel.notes, *hivm.findings], compilation
+    return [Compiled(each.label, each.target, each.steering, each, name, hivm) for each in loaded]
+
+
+def _flags_for(text: str, launch: LaunchFile | None) -> list[str]:
+    if "global_kernel" in text and "hivm.hir.pointer_cast" not in text:
+        return [_FUSION, "--enable-triton-kernel-compile=true", "--enable-auto-multi-buffer=true"]
+    if "hivm.hir." in text:
+        return []
+    flags = [_FUSION, *([f"--block-dim={prod(launch.grid)}"] if launch else [])]
+    return [*flags, "--enable-torch-compile=true"] if _TORCH.search(text) else flags
+
+
+def _line_of(match: re.Match[str]) -> int:
+    return match.string.count("\n", 0, match.start()) + 1
