@@ -10,6 +10,13 @@ from tiletick.sim.scalars import DIVISIONS
 TRIPS = 4
 """The value of one that nobody gave: enough to reuse both slots of a ping-pong buffer."""
 
+PROGRAMS = "programs_per_block"
+"""Stands among the scalars of a kernel that loops over its programs, but is no argument.
+
+With it, one block runs that many copies of the first program. That shows whether they hand on their buffers and flags
+safely. They all use the same global addresses, so races on the kernel's own arguments mean nothing in such a run.
+"""
+
 
 class Steering(NamedTuple):
     """A scalar argument that bounds a loop or guards a branch, and what helps to choose values for it."""

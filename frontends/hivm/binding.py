@@ -12,12 +12,13 @@ import numpy as np
 from tiletick.frontends.hivm.defaults import Uses, shape_by_use
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.launcher import Locks
-from tiletick.frontends.hivm.signature import GRID, LOCK, TILING, WORKSPACE, Given, Parameter
+from tiletick.frontends.hivm.signature import GRID, LOCK, WORKSPACE, Given, Parameter
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.hivm.translation.allocation import static_bytes
 from tiletick.frontends.hivm.translation.builder import memref_type
 from tiletick.frontends.hivm.translation.storage import GlobalRequest, Request
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
+from tiletick.sim.folding import Folding
 from tiletick.sim.hardware import SpaceSpec
 from tiletick.sim.launch import Buffer, Launch
 from tiletick.sim.launch_file import BufferSpec, LaunchFile
@@ -53,8 +54,9 @@ class Binding:
         self, parameters: Sequence[Parameter], given: Mapping[int, Given], spaces: Sequence[SpaceSpec]
     ) -> Launch:
         kernel, values, storage, fold = self._translation
+        grid = self._grid(parameters, given) if fold else self._file.grid
         if fold:
-            self._blocks = min(self._programs(parameters, given), self._most_blocks or fold.cores)
+            self._blocks = min(prod(grid), self._most_blocks or fold.cores)
         on_chip = {p: self._on_chip(p, value, given) for p, value in zip(parameters, values) if _is_on_chip(value)}
         addresses = storage.plan(spaces, [request for request, _ in on_chip.values()])
         arguments: list[View | int | float] = []
@@ -70,10 +72,16 @@ class Binding:
                 arguments.append(self._default(parameter, value))
         arguments += (addresses[request] for request in storage.on_chip)
         arguments += map(self._hidden, storage.in_global.values())
-        return Launch(kernel, self._blocks, arguments, self._buffers)
+        folding = None
+        if fold and fold.is_plain and prod(grid) > self._blocks == fold.cores:
+            own = {parameter.position for parameter in parameters if not parameter.implicit}
+            others = (each for position, each in enumerate(arguments) if position not in own)
+            scratch = [each.allocation.name for each in others if isinstance(each, View)]
+            folding = Folding(grid, scratch, keeps_on_chip=True)
+        return Launch(kernel, self._blocks, arguments, self._buffers, folding=folding)
 
-    def _programs(self, parameters: Sequence[Parameter], given: Mapping[int, Given]) -> int:
-        """The size of the grid that the kernel is told of. Grid arguments that are given count before `grid`."""
+    def _grid(self, parameters: Sequence[Parameter], given: Mapping[int, Given]) -> tuple[int, int, int]:
+        """The grid that the kernel is told of. Grid arguments that are given count before `grid`."""
         extents = dict(zip(GRID, self._file.grid))
         for parameter in parameters:
             if parameter.implicit in GRID and parameter.position in given:
@@ -81,11 +89,11 @@ class Binding:
                 if isinstance(extent, BufferSpec) or not 1 <= extent < 1 << 31:
                     self._refuse(parameter, given[parameter.position], "is an extent of the grid: a positive integer")
                 extents[parameter.implicit] = int(extent)
-        programs = prod(extents.values())
-        if programs >= 1 << 31:
+        x, y, z = extents.values()
+        if (programs := x * y * z) >= 1 << 31:
             cause = f"@{self._source.name} counts its programs in 32 bits, which cannot hold {programs:,}"
             raise InputError(cause, self._file.site("grid"))
-        return programs
+        return x, y, z
 
     def _buffer(
         self, name: str, size: int | None, fill: Callable[[], Array] | None, output: bool = False, defined: bool = True

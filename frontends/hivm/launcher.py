@@ -16,24 +16,52 @@ from tiletick.frontends.hivm.placement import VECTOR
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation, Value
 from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding, Label
+from tiletick.sim.hardware import Hardware
+from tiletick.sim.launch import Launch
+from tiletick.sim.source import Site
 
 _WORD = 8
 _WORDS_IN_A_LINE = 8
 
 
 class Fold(NamedTuple):
-    loop: Operation
+    loops: list[Operation]
+    """The loop over programs, in each entry that has one."""
     cores: int
     """How many blocks the loop was compiled for. With fewer it would skip programs, and with more repeat them."""
+    is_plain: bool
+    """Whether each entry has one such loop at its top level, an iteration is one program, and no lock joins them."""
+
+    def misfit(self, launch: Launch, hardware: Hardware, site: Site) -> Finding | None:
+        """A note, if the chip that is simulated runs fewer or more blocks at once than the loop was compiled for."""
+        room = min(hardware.core_counts.get(stream.core, 0) // stream.copies for stream in launch.kernel.streams)
+        if launch.blocks <= room and not launch.blocks == self.cores < room:
+            return None
+        outcome = f"{launch.blocks - room} wait for a core" if launch.blocks > room else "some cores stay idle"
+        message = (
+            f"this loop over programs was compiled for {self.cores} blocks at once, but {hardware.target} runs "
+            f"{room}, so {outcome}"
+        )
+        fix = f"compile the kernel for {hardware.target} to see its time there"
+        return Finding("compiler", "note", message, [Label(site)], fix=fix)
 
 
 def find_fold(source: KernelSource) -> Fold | None:
-    """The loop over programs, if the kernel has one."""
-    for entry in source.entries:
-        for loop in (operation for operation in entry.walk() if operation.name == "scf.for"):
-            if _runs_over_programs(loop, parameters_of(entry)[-3:]) and (cores := _compiled_cores(source, loop)):
-                return Fold(loop, cores)
-    return None
+    """None if each block runs one program."""
+    loops = [
+        loop
+        for entry in source.entries
+        for loop in entry.walk()
+        if loop.name == "scf.for" and _runs_over_programs(loop, parameters_of(entry)[-3:])
+    ]
+    cores = _compiled_cores(source, loops[0]) if loops else None
+    if cores is None:
+        return None
+    one_each = all(sum(child in loops for child in entry.children()) == 1 for entry in source.entries)
+    is_plain = one_each and len(loops) == len(source.entries) and all(_step(loop) == cores for loop in loops)
+    locks = any(operation.name == HIVM + "sync_block_lock" for operation in source.operations)
+    return Fold(loops, cores, is_plain and not locks)
 
 
 def _runs_over_programs(loop: Operation, grid: list[Value]) -> bool:
@@ -58,10 +86,15 @@ def _inputs(value: Value) -> Iterator[Value]:
         seen |= operands
 
 
-def _compiled_cores(source: KernelSource, loop: Operation) -> int | None:
+def _step(loop: Operation) -> int | None:
     maker = loop.operands["step"][0].owner
     step = maker.attributes.get("value") if maker and maker.name == "arith.constant" else None
-    if not isinstance(step, int) or step < 1:
+    return step if isinstance(step, int) and step > 0 else None
+
+
+def _compiled_cores(source: KernelSource, loop: Operation) -> int | None:
+    step = _step(loop)
+    if step is None:
         return None
     only_vector = all(source.cores(entry) == [VECTOR] for entry in source.entries)
     module = source.module.context or source.module

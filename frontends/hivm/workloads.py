@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from tiletick.frontends.hivm.binding import Binding
 from tiletick.frontends.hivm.defaults import Uses
 from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of, name_of
-from tiletick.frontends.hivm.signature import Given, Signature
+from tiletick.frontends.hivm.signature import GRID, Given, Signature
 from tiletick.frontends.hivm.syntax import Document, Section, parse, split
 from tiletick.frontends.hivm.translation import translate
 from tiletick.sim.dtypes import Array
@@ -17,7 +18,7 @@ from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.source import InputError, Site, decode
-from tiletick.sim.steering import Steering
+from tiletick.sim.steering import PROGRAMS, Steering
 
 _SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
 
@@ -39,7 +40,9 @@ class KernelWorkload:
 
     @cached_property
     def steering(self) -> list[Steering]:
-        return [
+        # A launch file says how many programs there are. Without one, we cannot tell.
+        any_grid = self.translation.fold and not (self._given or (self._launch and self._launch.has_grid))
+        return [Steering(PROGRAMS)] * bool(any_grid) + [
             Steering(parameter.name, parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
             for parameter, value in zip(self._signature.parameters, self.translation.parameters)
             if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
@@ -47,6 +50,13 @@ class KernelWorkload:
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         parameters, given = self._signature.parameters, dict(self._given)
+        launch_file, fold, most_blocks = self._launch, self.translation.fold, None
+        if fold and PROGRAMS in scalars:
+            # Block 0 of this grid runs the programs (0, 0, z), and few kernels look at z.
+            grid = (fold.cores, 1, max(scalars[PROGRAMS], 1))
+            launch_file, most_blocks = replace(launch_file or LaunchFile(self.source.module.path), grid=grid), 1
+            given = {place: value for place, value in given.items() if parameters[place].implicit not in GRID}
+            scalars = {key: number for key, number in scalars.items() if key != PROGRAMS}
         for key, number in scalars.items():
             parameter = self._signature.find(key)
             if parameter is None:
@@ -59,11 +69,13 @@ class KernelWorkload:
         ]
         if missing and self._given and self._launch:
             raise InputError(f"@{self.source.name} also needs {', '.join(missing)}", self._launch.site("args"))
-        binding = Binding(self.source, self.translation, lambda: self._uses, self._launch)
+        binding = Binding(self.source, self.translation, lambda: self._uses, launch_file, most_blocks)
         try:
             launch = binding.launch(parameters, given, runner.target.hardware.spaces)
         except InputError as error:
             raise error.at(self.source.module.site(self.source.entries[0])) from None
+        if fold and (note := fold.misfit(launch, runner.target.hardware, self.source.module.site(fold.loops[0]))):
+            runner.report(note)
         runner.launch(launch)
         return binding.outputs
 

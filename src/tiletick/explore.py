@@ -12,8 +12,10 @@ import numpy as np
 
 from tiletick.job import Job
 from tiletick.sim.findings import Finding
+from tiletick.sim.layout import GLOBAL
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.steering import PROGRAMS, TRIPS
 from tiletick.sim.timeline import Timeline
 from tiletick.verdicts import Outcome, merged
 
@@ -57,6 +59,7 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
         )
     given = {name.removeprefix("%") for name in asked}
     guessed = {hint.name: hint for hint in workload.steering if given.isdisjoint([hint.name, *hint.spellings])}
+    repeats_programs = guessed.pop(PROGRAMS, None)
     choices = [range(2) if hint.boolean else DEFAULT_VALUES for hint in guessed.values()]
     explorer = _Explorer(job, workload, guessing=bool(guessed))
     for chosen in product(*asked.values()):
@@ -69,6 +72,8 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
             explorer.lengthen_loops(name)
             explorer.outrun_counters(name)
             explorer.cross_thresholds(name, hint.thresholds)
+    if repeats_programs:
+        explorer.repeat_programs()
     outcome = explorer.outcome()
     if prod(map(len, choices)) > MAX_DEFAULT_TRIALS:
         outcome.unchecked.append(f"only {MAX_DEFAULT_TRIALS} combinations of {', '.join(guessed)} were tried")
@@ -83,6 +88,13 @@ def _guesses(choices: Sequence[range]) -> list[tuple[int, ...]]:
     while len(chosen) < MAX_DEFAULT_TRIALS:
         chosen.add(tuple(map(generator.choice, choices)))
     return sorted(chosen)
+
+
+def unjudged_buffers(scalars: Scalars, timeline: Timeline) -> set[str]:
+    """The names of those on which a race says nothing about the kernel."""
+    if PROGRAMS not in scalars:
+        return set()
+    return {each.name for each in timeline.allocations if each.space == GLOBAL and each.given}
 
 
 class _Explorer:
@@ -102,6 +114,8 @@ class _Explorer:
             return None
         outcome = simulation.judged(notes=self._job.options.get("notes", True))
         outcome.findings = [f for f in outcome.findings if kinds is None or f.kind in kinds or f.severity == "note"]
+        unjudged = {name for timeline in outcome.timelines for name in unjudged_buffers(scalars, timeline)}
+        outcome.findings = [f for f in outcome.findings if unjudged.isdisjoint(f.details.get("buffers", ()))]
         ran = {form.site for timeline in outcome.timelines for form in timeline.forms}
         trial = Trial(scalars, outcome, ran, dict(_trips(outcome)), sum(map(len, outcome.timelines)))
         if not self.trials or (kinds is None and _interest(outcome) > _interest(self.shown.outcome)):
@@ -162,6 +176,10 @@ class _Explorer:
                 if trial and any(trial.ran == other.ran for other in self.trials[:-1]):
                     self.trials.pop()
 
+    def repeat_programs(self) -> None:
+        """Sync from one program to the next shows only in a block that runs several."""
+        self.attempt({**self._busiest().scalars, PROGRAMS: TRIPS}, SYNC_KINDS)
+
     def _line(self, base: Trial, name: str) -> list[Trial]:
         """The trials that differ from `base` in this scalar alone."""
         return [trial for trial in self.trials if {**trial.scalars, name: 0} == {**base.scalars, name: 0}]
@@ -204,7 +222,9 @@ class _Explorer:
     def _with_values(self, finding: Finding, example: Scalars, failing: list[Scalars]) -> Finding:
         if not example:
             return finding
-        passing = [trial.scalars for trial in self.trials if trial.scalars not in failing]
+        failing = [scalars for scalars in failing if scalars.keys() == example.keys()]
+        alike = [trial.scalars for trial in self.trials if trial.scalars.keys() == example.keys()]
+        passing = [scalars for scalars in alike if scalars not in failing]
         note = f"shown for {describe([example])}" + (f"; not seen with {describe(passing)}" if passing else "")
         return replace(
             finding,
@@ -235,6 +255,9 @@ def _interest(outcome: Outcome) -> tuple[bool, bool, int, int]:
 
 def describe(combinations: Sequence[Scalars]) -> str:
     """Such as "n = 1, 3..5", or "n = 0 and m = 0..4" when every combination of those is meant."""
+    alike = [scalars for scalars in combinations if scalars.keys() == combinations[0].keys()]
+    if others := [scalars for scalars in combinations if scalars.keys() != combinations[0].keys()]:
+        return "; ".join(filter(None, map(describe, (alike, others))))
     values = {
         f"argument {name}" if name.isdigit() else name: sorted({scalars[name] for scalars in combinations})
         for name in combinations[0]

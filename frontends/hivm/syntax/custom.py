@@ -142,6 +142,7 @@ def _clauses(parser: ValueParser, operation: Operation, definition: Definition) 
 
 def _clause(parser: ValueParser, operation: Operation, keyword: str) -> None:
     name = CLAUSE_NAMES.get(keyword, keyword)
+    operation.inherent += (name,)
     if keyword in _UNIT_CLAUSES:
         operation.attributes[name] = True
     elif keyword in ("low", "high"):

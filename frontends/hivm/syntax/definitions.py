@@ -175,9 +175,11 @@ _define(HIVM, "sync_block", "ffts_base_addr?", "attrs [ =sync_block_mode { , =fl
 _CROSS_CORE = "attrs [ =tcore_type , =tpipe , =pipe ] flag = either:flag_id clauses"
 _define(HIVM, "sync_block_set", "dynamic_flag_id? ffts_base_addr?", _CROSS_CORE,
         tsync_instr_mode="INTRA_BLOCK_SYNCHRONIZATION")
-_define(HIVM, "sync_block_wait", "dynamic_flag_id?", _CROSS_CORE)
+_define(HIVM, "sync_block_wait", "dynamic_flag_id?", _CROSS_CORE,
+        tsync_instr_mode="INTRA_BLOCK_SYNCHRONIZATION")
+_define(HIVM, "anchor", "", "attrs")
 _define(HIVM, "create_sync_block_lock", "lockArg?", "{ from $lockArg } attrs : { from type to } result")
-_define(HIVM, "sync_block_lock sync_block_unlock free_lock_var", "lock_var", "clauses")
+_define(HIVM, "sync_block_lock sync_block_unlock free_lock_var", "lock_var", "clauses", ordering="ordered")
 
 # HIVMDMAOps.td
 _structured("load", "src dst pad_value? left_padding_num? right_padding_num? init_condition?",
@@ -193,7 +195,7 @@ _structured("atomic_xchg", "src dst mask?")
 
 # HIVMMacroOps.td
 _structured("mmadL1 batchMmadL1",
-            """a b init_condition real_m real_k real_n c ping_pong_signal? sync_related_args* unit_flag_cond*
+            """a b init_condition real_m real_k real_n ping_pong_signal? c sync_related_args* unit_flag_cond*
             per_channel_bias?""",
             "a b init_condition real_m real_k real_n per_channel_bias", "c")
 _structured("Conv1dL1 Conv2dL1 Conv3dL1", "input weight bias? init init_condition sync_related_args*",
@@ -207,14 +209,17 @@ _structured("mix_group_matmul",
 
 # HIVMVectorOps.td
 _IN_FLIGHT: dict[str, Any] = {"transpose": (), "broadcast": ()}
-_structured("vexp vabs vln vrelu vrsqrt vsqrt vrec vnot vadd vmul vsub vdiv vmax vmin vor vand vxor vshl vpow vsel",
+_structured("vexp vabs vln vrelu vrsqrt vsqrt vrec vnot vadd vmul vsub vor vand vxor vshl vpow vsel",
             "src* dst* temp_buffer?", **_IN_FLIGHT)
-_structured("vtanh vsin vcos verf vmulext vmulextui vmod", "src* dst*", **_IN_FLIGHT)
+_structured("vmax vmin", "src* dst* temp_buffer?", is_signed=True, **_IN_FLIGHT)
+_structured("vdiv", "src* dst* temp_buffer?", isSigned=True, isHP=False, **_IN_FLIGHT)
+_structured("vtanh vsin vcos verf vmulext vmulextui vmod vmodui", "src* dst*", **_IN_FLIGHT)
 _structured("vcast", "src* dst* temp_buffer?", round_mode="rint", cast="cast_signed", **_IN_FLIGHT)
-_structured("vshr", "src* dst* temp_buffer?", round=True, **_IN_FLIGHT)
-_structured("vcmp", "src* dst*", compare_mode="eq", **_IN_FLIGHT)
+_structured("vshr", "src* dst* temp_buffer?", round=True, is_signed=True, **_IN_FLIGHT)
+_structured("vcmp", "src* dst* temp_buffer?", compare_mode="eq", is_signed=True, **_IN_FLIGHT)
 _structured("vbrc", "src dst temp_buffer?", broadcast_dims=())
-_structured("vreduce", "src dst* temp_buffer? indices?", form="attrs =arith")
+_structured("vreduce", "src dst* temp_buffer? indices?", form="attrs =arith", unsigned_src=False,
+            tie_break_left=True)
 _structured("vtranspose", "src dst temp_buffer?", permutation=(), disable_align=False)
 _structured("varange", "dst offset? strides*", "")
 _structured("vinterleave", "src* dst temp_buffer?", interleave_channel_nums=2)
@@ -225,11 +230,11 @@ _structured("vpad", "src dst pad_value low* high*")
 _structured("vconcat", "src* dst")
 _structured("vgather", "src indices dst temp_buffer?")
 _structured("vgathermask", "src mask dst*")
-_structured("vcumsum vcumprod", "src dst", reverse=False)
+_structured("vcumsum vcumprod", "src dst temp_buffer?", reverse=False)
 _structured("vsort", "src dst* temp_buffer?", descending=False, sort_axis=-1)
 
 # Operand groups that release 2.1.0 added. The generic form of an earlier release has no count for them.
-ADDED_GROUPS = ("ping_pong_signal?",)
+ADDED_GROUPS = ("ping_pong_signal?", "temp_buffer?")
 
 # Clauses whose keyword is not the ODS name.
 CLAUSE_NAMES = {

@@ -21,6 +21,7 @@ _SHORT_NAMES = {
     "call": "func.call",
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
+_UNORDERED = {"hivm.sync_block_lock_unordered", "sync_block_lock_unordered"}
 _ISOLATED = ("builtin.module", "func.func")
 _TOP_LEVEL = ("func.func", "memref.global", '"builtin.module"', '"func.func"', '"memref.global"')
 _OPERATION_NAME = re.compile(r"[A-Za-z_]\w*\.[\w.$]+")
@@ -186,6 +187,7 @@ class _Parser(ValueParser):
             self.delimited("[", lambda: self.successor(operation), "]")
         if self.accept("<"):
             operation.attributes.update(self.dictionary())
+            operation.inherent = tuple(operation.attributes)
             self.expect(">")
         if self.token == "(":
             self.depth -= 1  # a region counts once in either form
@@ -245,6 +247,11 @@ class _Parser(ValueParser):
                 attributes.pop(key, None)
             if attributes.pop("enable_nz2nd", False):
                 attributes["dma_mode"] = "nz2nd"
+            if name == "annotation.mark":
+                attributes.pop("effects", None)
+            for key in attributes.keys() & _UNORDERED:
+                del attributes[key]
+                attributes["ordering"] = "unordered"
             if isinstance(attributes.get("unit_flag_mode"), str):
                 attributes["unit_flag_mode"] = (attributes["unit_flag_mode"],)
             if isinstance(attributes.get("sync_event_slots"), tuple):

@@ -114,6 +114,7 @@ class Operation:
         "attributes",
         "column",
         "end",
+        "inherent",
         "line",
         "name",
         "opaque",
@@ -132,6 +133,8 @@ class Operation:
         self.column = column
         self.operands: dict[str, list[Value]] = {}
         self.attributes: dict[str, Any] = {}
+        self.inherent: tuple[str, ...] = ()
+        """The attributes that were written as clauses, or in generic form as properties."""
         self.results: list[Value] = []
         self.regions: list[Region] = []
         self.successors: list[str] = []

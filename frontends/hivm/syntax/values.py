@@ -73,11 +73,17 @@ class ValueParser(AttributeParser):
             values += run
             if not self.accept(":"):
                 break
-            types = [self.type()]
+            types = [self._operand_type()]
             while self.accept(",") and self.token[:1] != "%":
-                types.append(self.type())
+                types.append(self._operand_type())
             self.check_types(run, types)
         return values
+
+    def _operand_type(self) -> Type:
+        type = self.type()
+        if self.token == "{":
+            self.dictionary()  # a custom op's hints for bufferization, such as `inplace_outs`
+        return type
 
     def mixed_list(self, opening: str = "[", closing: str = "]") -> tuple[list[Value], tuple[int, ...]]:
         """`[4, %n]`: the operands, and the numbers with DYNAMIC in each operand's place."""

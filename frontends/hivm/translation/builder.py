@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.placement import SPACES
 from tiletick.frontends.hivm.syntax import tree
+from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Operation, ShapedType
+from tiletick.frontends.hivm.translation.known_attributes import unknown_attributes
 from tiletick.frontends.hivm.translation.storage import Storage
 from tiletick.frontends.hivm.translation.variables import READ, WRITE, find_variables
 from tiletick.sim.dtypes import DTYPES, I1, I64, DType
@@ -58,6 +60,9 @@ class Builder:
         self.core = core
         self.is_shared = False
         """Whether the function holds the other kind of core's operations too."""
+        self.is_final = False
+        """Whether the function goes to the vendor's template library as it is: an entry whose buffers have addresses."""
+        self.program_loops: Sequence[Operation] = ()
         self.enclosing: list[Enclosing] = []
         self.values: dict[tree.Value, Value] = {}
         self.site = Site(source.module.path)
@@ -141,13 +146,20 @@ class Builder:
         ]
         return before
 
+    @property
+    def is_compiler_output(self) -> bool:
+        """Whether the function has been through the compiler's alignment passes, which mark it."""
+        functions = (operation for operation, _ in self.enclosing if operation.name == "func.func")
+        return any("hivm.storage_aligned" in function.attributes for function in functions)
+
     def instruction(
         self, name: str, groups: Mapping[str, Sequence[Value]], attributes: Mapping[str, Any], *results: Value
     ) -> None:
         """An op of the target."""
-        functions = (operation for operation, _ in self.enclosing if operation.name == "func.func")
-        if any("hivm.storage_aligned" in function.attributes for function in functions):
+        if self.is_compiler_output:
             attributes = {**attributes, "storage_aligned": True}
+        if self.is_final:
+            attributes = {**attributes, "final": True}
         operands = [value for values in groups.values() for value in values]
         roles = [role for role, values in groups.items() for _ in values]
         self.emit(name, operands, results, attributes=attributes, roles=roles)
@@ -211,6 +223,9 @@ class Builder:
             if operation.opaque or operation.name not in self._rules:
                 hint = "" if operation.name in self._rules else nearest(operation.name, self._rules)
                 raise InputError(f"the operation {operation.name} is not known, or not modelled{hint}")
+            for name in unknown_attributes(operation) if operation.name.startswith(HIVM) else ():
+                what = f"the attribute `{name}` of {operation.name} is not modelled, and may change what it does"
+                self.emit("unmodelled", attributes={"what": what})
             if self.is_shared and self.source.spaces.core_of(operation) not in (None, self.core):
                 results: Sequence[Value] = [self.constant(0, dtype_of(value.type)) for value in operation.results]
             else:

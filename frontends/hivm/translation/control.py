@@ -10,6 +10,7 @@ from tiletick.frontends.hivm.kernels import has_body
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing, Rule
+from tiletick.sim.folding import PROGRAM_LOOP
 from tiletick.sim.program import Block, Region, Value
 from tiletick.sim.source import InputError
 
@@ -67,7 +68,8 @@ def counted_loop(
     region = builder.region(body, Enclosing(operation, (arguments[0], lower, upper, step)), arguments)
     region.entry.arguments = arguments
     results = builder.fresh(operation.results)
-    builder.emit("for", [lower, upper, step, *initial], results, regions=[region])
+    attributes = {PROGRAM_LOOP: True} if operation in builder.program_loops else {}
+    builder.emit("for", [lower, upper, step, *initial], results, regions=[region], attributes=attributes)
     return results
 
 

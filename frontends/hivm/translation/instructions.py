@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tiletick.frontends.hivm.placement import CUBE, is_memref
+from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
 from tiletick.frontends.hivm.translation.variables import READ, WRITE
+from tiletick.sim.dtypes import UNSIGNED
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import BufferType, Value
 from tiletick.sim.source import InputError
@@ -19,6 +21,7 @@ _POSITIONS = {
     "get_sub_block_idx": "sub_index",
     "get_sub_block_num": "sub_count",
 }
+_SAYS_UNSIGNED = {"is_signed": False, "isSigned": False, "unsigned_src": True}
 _ONE_ELEMENT_TYPE = ("load", "store", "vadd", "vsub", "vmul", "vdiv", "vmax", "vmin")
 
 
@@ -40,19 +43,57 @@ def _instruction(builder: Builder, operation: Operation) -> list[Value]:
     for name in operation.operands.keys() - names:
         raise InputError(f"the operand {name} of {operation.name} is not modelled")
     groups = {name: builder.group(operation, name) for name in names if name != "ping_pong_signal"}
+    name, attributes = operation.name.removeprefix(HIVM), dict(operation.attributes)
+    if operation.group("ping_pong_signal"):
+        attributes["ping_pong_signal"] = True
+    if name == "vreduce" and str(attributes["arith"]).endswith("_with_index"):
+        attributes["arith"] += "_left" if attributes["tie_break_left"] else "_right"
+    if name == "vmodui" or any(attributes.get(key) is value for key, value in _SAYS_UNSIGNED.items()):
+        name = name.removesuffix("ui")
+        groups |= {role: [_as_unsigned(builder, value) for value in groups[role]] for role in ("src", "dst")}
     results = builder.fresh(operation.results)
-    builder.instruction(operation.name.removeprefix(HIVM), groups, operation.attributes, *results)
+    builder.instruction(name, groups, attributes, *results)
     return results
+
+
+def _as_unsigned(builder: Builder, value: Value) -> Value:
+    """MLIR's integers have no sign, so an op says by an attribute that it takes them as unsigned."""
+    if value.dtype.kind != "int" or value.dtype.bits < 8:
+        return value
+    dtype = UNSIGNED[value.dtype.bits]
+    if isinstance(value.type, BufferType):
+        return builder.compute("retype", value, result=Value(value.type._replace(dtype=dtype), value.name))
+    return builder.compute("bitcast", value, result=dtype)
 
 
 def _position(builder: Builder, operation: Operation) -> list[Value]:
     return [builder.compute(_POSITIONS[operation.name.removeprefix(HIVM)])]
 
 
-def scalar_load(builder: Builder, memref: Value, indices: Sequence[Value]) -> Value:
+def scalar_load(builder: Builder, memref: Value, indices: Sequence[Value], **attributes: str) -> Value:
     result = Value(memref.dtype)
-    builder.instruction("scalar_load", {"memref": [memref], "indices": indices}, {}, result)
+    builder.instruction("scalar_load", {"memref": [memref], "indices": indices}, attributes, result)
     return result
+
+
+def _on_stack(memref: tree.Value) -> bool:
+    """Whether it is a `memref.alloca`, or a view of one."""
+    owner, seen = memref.owner, set()
+    while owner and owner not in seen and owner.name.startswith("memref.") and owner.name != "memref.alloca":
+        seen.add(owner)
+        sources = [value for values in owner.operands.values() for value in values if is_memref(value)]
+        owner = sources[0].owner if sources else None
+    return owner is not None and owner.name == "memref.alloca"
+
+
+def _cache_use(builder: Builder, load: Operation) -> dict[str, str]:
+    """How a scalar load goes through the data cache. The compiler's last pass marks those that must bypass it."""
+    if _on_stack(load.operands["memref"][0]) or "disableDCache" in load.attributes:
+        return {}
+    if "markDCacheInvalidatePatternVisited" in load.attributes:
+        return {"cache": "load"}
+    # In a dump from before that pass, any load may still get the mark.
+    return {} if builder.is_compiler_output else {"cache": "unmarked load"}
 
 
 def _checked(operation: Operation, indices: Sequence[Value]) -> Sequence[Value]:
@@ -66,7 +107,7 @@ def load_element(builder: Builder, operation: Operation, indices: Sequence[Value
     (memref,), indices = operation.group("memref"), _checked(operation, indices)
     if memref in builder.variables:
         return [builder.compute(READ, result=builder.fresh(operation.results)[0], variable=memref)]
-    return [scalar_load(builder, builder.value(memref), indices)]
+    return [scalar_load(builder, builder.value(memref), indices, **_cache_use(builder, operation))]
 
 
 def store_element(builder: Builder, operation: Operation, indices: Sequence[Value]) -> list[Value]:
@@ -75,10 +116,10 @@ def store_element(builder: Builder, operation: Operation, indices: Sequence[Valu
     if memref in builder.variables:
         builder.emit(WRITE, groups["value"], attributes={"variable": memref})
         return []
-    on_stack = memref.owner is not None and memref.owner.name == "memref.alloca"
+    on_stack = _on_stack(memref)
     # Of one function for both kinds of core, the vector core makes the stores that others can see.
     if on_stack or not (builder.is_shared and builder.core == CUBE and groups["memref"][0].space == GLOBAL):
-        builder.instruction("scalar_store", {**groups, "indices": indices}, {})
+        builder.instruction("scalar_store", {**groups, "indices": indices}, {} if on_stack else {"cache": "store"})
     return []
 
 
@@ -112,6 +153,7 @@ RULES: dict[str, Rule] = {
     **{name: _instruction for name in DEFINITIONS if name.startswith(HIVM)},
     **{HIVM + name: _position for name in _POSITIONS},
     HIVM + "multi_buffer_counter": lambda builder, operation: [builder.count_runs(builder.ops)],
+    HIVM + "anchor": lambda builder, operation: [],
     HIVM + "load_scalar": _load_through_pointer,
     "memref.load": lambda builder, op: load_element(builder, op, builder.group(op, "indices")),
     "memref.store": lambda builder, op: store_element(builder, op, builder.group(op, "indices")),

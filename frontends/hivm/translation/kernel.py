@@ -28,7 +28,7 @@ class Translation(NamedTuple):
 
 
 def translate(source: KernelSource, text: str) -> Translation:
-    module, storage = source.module, Storage()
+    module, storage, fold = source.module, Storage(), find_fold(source)
     parts = [(entry, core) for entry in source.entries for core in source.cores(entry)]
     if len({core for _, core in parts}) != len(parts):
         names = " and ".join(f"@{name_of(entry)}" for entry in source.entries)
@@ -38,6 +38,8 @@ def translate(source: KernelSource, text: str) -> Translation:
     for entry, core in sorted(parts, key=lambda part: part[1] == VECTOR):
         builder = Builder(source, storage, RULES, core)
         builder.is_shared = len(parts) > len(source.entries)
+        builder.is_final = "hacc.entry" in entry.attributes and all(op.name != "memref.alloc" for op in entry.walk())
+        builder.program_loops = fold.loops if fold and fold.is_plain else ()
         builder.site = module.site(entry)
         try:
             parameters = parameters or builder.fresh([values[0] for values in source.parameters])
@@ -51,4 +53,4 @@ def translate(source: KernelSource, text: str) -> Translation:
     hidden = [*(request.address for request in storage.on_chip), *(each.view for each in storage.in_global.values())]
     for stream in streams:
         stream.body.entry.arguments = [*parameters, *hidden]
-    return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage, find_fold(source))
+    return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage, fold)

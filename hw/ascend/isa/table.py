@@ -2,6 +2,7 @@
 
 from tiletick.hw.ascend.isa import (
     atomics,
+    control_register,
     convolution,
     custom,
     debug,
@@ -10,6 +11,7 @@ from tiletick.hw.ascend.isa import (
     fixpipe,
     fractal,
     indexed,
+    libdevice,
     matmul,
     mmad,
     rearrange,
@@ -42,13 +44,19 @@ def _refuse(op: Op, context: Context) -> Behaviour:
     raise InputError(f"`hivm.hir.{op.name}` {REFUSED[op.name]}")
 
 
+def _unmodelled(op: Op, context: Context) -> Behaviour:
+    """Stands for something in the input that the frontend could not express."""
+    context.run.unmodelled(op.attributes["what"], op.site)
+    return Behaviour(lambda thread: None)
+
+
 _MODULES = (
-    *(dma, fractal, fixpipe, atomics, scalar_access),
+    *(dma, fractal, fixpipe, atomics, scalar_access, control_register),
     *(elementwise, reductions, rearrange),
     *(mmad, matmul, convolution),
-    *(debug, custom),
+    *(debug, custom, libdevice),  # libdevice takes over `custom`, and hands back the ops that are not its own
     *(routines, indexed),
 )
 
 DATA_OPS: dict[str, Implementation] = {name: how for module in _MODULES for name, how in module.OPS.items()}
-DATA_OPS.update(dict.fromkeys(REFUSED, _refuse))
+DATA_OPS.update(dict.fromkeys(REFUSED, _refuse), unmodelled=_unmodelled)

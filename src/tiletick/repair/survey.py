@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.explore import Scalars
+from tiletick.explore import Scalars, unjudged_buffers
 from tiletick.frontends.hivm.syntax import Document
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.workloads import KernelWorkload
@@ -79,7 +79,11 @@ class Run:
     @cached_property
     def racing(self) -> tuple[Array, Array]:
         """Pairs of accesses."""
-        return racing_pairs(self.evidence)
+        first, second = racing_pairs(self.evidence)
+        unjudged = unjudged_buffers(self.scalars, self.timeline)
+        judged = np.array([allocation.name not in unjudged for allocation in self.timeline.allocations], bool)
+        kept = judged[self.timeline.accesses.allocation[first]]
+        return first[kept], second[kept]
 
     @cached_property
     def in_global(self) -> Array:
