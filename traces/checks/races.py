@@ -8,11 +8,14 @@ from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Mode
+from tiletick.sim.layout import GLOBAL
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.refills import explain_race
+from tiletick.traces.checks.programs import in_different_waves
 from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
+from tiletick.traces.checks.unused_loads import demote, with_unused_load
 from tiletick.traces.naming import core_noun
 from tiletick.traces.text import counted
 
@@ -27,7 +30,7 @@ def racing_pairs(evidence: Evidence) -> tuple[Array, Array]:
     """The unordered dependences, as accesses. Within a thread, the first is the earlier in the program."""
     first, second, _ = evidence.dependences
     row, thread = evidence.accesses.row, evidence.rows.thread
-    racing = ~evidence.order.before(row[first], row[second])
+    racing = ~evidence.order.before(row[first], row[second]) | in_different_waves(evidence.timeline, first, second)
     first, second = first[racing], second[racing]
     swap = (thread[row[first]] == thread[row[second]]) & (first > second)
     return np.where(swap, second, first), np.where(swap, first, second)
@@ -42,14 +45,21 @@ def find_races(
     earlier, later = evidence.accesses.row[first], evidence.accesses.row[second]
     one, other = evidence.site[earlier], evidence.site[later]
     apart = evidence.rows.thread[earlier] != evidence.rows.thread[later]
+    apart |= in_different_waves(evidence.timeline, first, second)
     # Between threads neither side is the earlier one, so both orders are the same fault.
     low, high = np.where(apart, np.minimum(one, other), one), np.where(apart, np.maximum(one, other), other)
-    faults = sorted(groups(low, high, apart), key=lambda members: members[0])
+    harmless = with_unused_load(evidence, first, second)
+    faults = [
+        members if harmless[members].all() else members[~harmless[members]] for members in groups(low, high, apart)
+    ]
+    faults.sort(key=lambda members: (harmless[members[0]], members[0]))
     for number, members in enumerate(faults[:MAX_RACES], 1):
         example = _as_intended(evidence, int(first[members[0]]), int(second[members[0]]))
         finding = _explain(evidence, *example, buffer_groups)
         finding.fix = moves.get(frozenset(finding.details["buffers"]), finding.fix)
         finding.count = len(distinct(earlier[members], later[members])[0])
+        if harmless[members[0]]:
+            demote(finding)
         if number == MAX_RACES < len(faults):
             finding.notes.append(f"{counted(len(faults) - MAX_RACES, 'more pair')} of lines race, and are not listed")
         yield finding
@@ -78,9 +88,14 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
     blocks = [int(timeline.threads.block[thread]) for thread in threads]
     outer, inner = "cores" if timeline.hardware.floor else "blocks", f"{core_noun(timeline.hardware)}s"
     scope = f" between {outer}" if blocks[0] != blocks[1] else f" between {inner}" if threads[0] != threads[1] else ""
+    programs = [timeline.program_name(row) for row in (earlier, later)]
+    between_programs = new.space == GLOBAL and all(programs) and programs[0] != programs[1]
+    if between_programs:
+        scope = " between programs"
     other = evidence.mention(earlier)
     if other == evidence.mention(later):
-        other = f"the same op in {timeline.thread_name(threads[0])}" if scope else "its own earlier run"
+        place = programs[0] if between_programs else timeline.thread_name(threads[0])
+        other = f"the same op in {place}" if scope else "its own earlier run"
     finding = Finding(
         "race",
         "error",
@@ -98,7 +113,12 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
             f"{old.name} (line {old.site.line}) and {new.name} (line {new.site.line}) share those bytes"
         )
     wait = _nearest_wait(evidence, earlier, later)
-    if threads[0] == threads[1]:
+    if between_programs:
+        if blocks[0] == blocks[1]:
+            finding.notes.append("here one block runs both programs, but with another number of cores they run at once")
+        finding.fix = remedy_between_threads(evidence, earlier, later, wait)
+    elif threads[0] == threads[1]:
+        finding.details["within_core"] = True
         finding.notes += _why_unordered(evidence, earlier, later, wait)
         finding.notes += explain_race(evidence, buffer_groups, first, second, wait)
         finding.fix = remedy_within_core(evidence, earlier, later, wait)

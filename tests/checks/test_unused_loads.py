@@ -1,0 +1,69 @@
+"""A race with a load is a warning if nothing uses the load, and an error if anything does."""
+
+import pytest
+from checks.kernels import (
+    TILE,
+    add,
+    barrier,
+    buffer,
+    faults,
+    fill,
+    function,
+    load,
+    loop,
+    store,
+    tile_of,
+    when,
+)
+
+ALL = barrier("ALL")
+START = [buffer("a", 0), buffer("b", 256), buffer("c", 512), tile_of("in", "x"), tile_of("out", "y")]
+RACE = [fill("a"), ALL, store("a", "out"), load("b", "out"), ALL]
+SCALAR = f"%v = memref.load %b[%c3] : {TILE}"
+BRANCH = [SCALAR, "%big = arith.cmpf ogt, %v, %one : f32", when("%big", store("a", "in"))]
+
+
+def severities(*body, blocks=1):
+    return [(each.kind, each.severity) for each in faults(function(START, *body, ALL), blocks)]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [],
+        [add("c", "b", "b")],
+        [fill("b"), ALL, store("b", "in")],
+        [add("c", "b", "b"), ALL, fill("c"), ALL, store("c", "in")],
+        [loop("%c0", store("b", "in"))],
+    ],
+)
+def test_a_load_that_goes_nowhere_is_a_warning(after):
+    assert severities(RACE, after) == [("race", "warning")]
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [store("b", "in")],
+        [store("b", "in", atomic="add")],
+        [add("c", "b", "a"), ALL, add("a", "c", "c"), ALL, store("a", "in")],
+        [loop("%c3", add("b", "b", "b"), ALL), store("b", "in")],
+        BRANCH,
+    ],
+)
+def test_a_load_that_is_used_is_an_error(after):
+    assert severities(RACE, after) == [("race", "error")]
+
+
+def test_one_used_iteration_makes_it_an_error():
+    assert severities(loop("%c3", *RACE), store("b", "in")) == [("race", "error")]
+
+
+def test_a_load_whose_own_write_races_may_be_used():
+    found = severities(RACE[:-1], fill("b"), ALL, store("b", "in"))
+    assert found == [("race", "error")] * 2
+
+
+def test_between_blocks():
+    own = tile_of("own", "y", "%block")
+    assert severities(own, fill("a"), ALL, store("a", "own"), ALL, load("b", "out"), blocks=2) == [("race", "warning")]
