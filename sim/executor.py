@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from tiletick.sim import steps
 from tiletick.sim.dataflow import CONTROL_OPS, POSITION_OPS, Dataflow, data_operands, is_target_op
+from tiletick.sim.folding import is_program_loop
 from tiletick.sim.instruction import Instruction
 from tiletick.sim.long_loop import LongLoop
 from tiletick.sim.program import Block, Op, Region, Value
@@ -153,6 +154,8 @@ class Executable:
         elif op.site not in self._run.settings.without:
             self._current.sites.append(op.site)
             behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
+            if probe := self._run.settings.probe:
+                behaviour = behaviour.probed(probe)
             self._call(op, behaviour.repriced(price) if price else behaviour)
 
     def _constant(self, value: Value, constant: Any) -> None:
@@ -266,6 +269,8 @@ class Executable:
         lower, upper, stride = (self._defined(op, value, "a branch") for value in op.operands[:3])
         index, state = self._register(counter), self._scratch()
         sample = self._long_loop.iterations if op is self._long_loop.op else None
+        if is_program_loop(op) and self._run.launch.folding:
+            sample = steps.programs
         self._move(op, op.operands[3:], carried)
         self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
         head, body, after = self._new_block(), self._new_block(), self._new_block()

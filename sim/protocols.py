@@ -60,6 +60,8 @@ class Settings:
     custom_op: Callable[[str], CustomOp | None] = lambda name: None
     progress: Callable[[int, int, int], None] | None = None
     """Called now and then with the threads finished, all threads, and the instructions issued."""
+    probe: Callable[[int, Array], None] | None = None
+    """Called after each of the target's ops, with the block and the contents of each number and on-chip operand."""
 
 
 class Target(Protocol):
@@ -92,6 +94,9 @@ class Runner(Protocol):
         `consumed` says that the caller will read the buffers, so values are computed unless the user forbade it.
         `timing_only` says that they hold nothing, so values are never computed.
         """
+
+    def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
+        """Whether `launch` will leave its results in the buffers."""
 
     def repeat(self, timeline: Timeline) -> None:
         """Count a launch that is known to do exactly what an earlier one did."""

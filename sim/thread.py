@@ -1,16 +1,18 @@
 """The changing state of a launch, and of each run of a stream within it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import simpy
 
+from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.instruction import Cost, Instruction, Kind
 from tiletick.sim.launch import Launch
-from tiletick.sim.layout import View
+from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.memory import Memory
 from tiletick.sim.protocols import Settings
 from tiletick.sim.recorder import Recorder
@@ -42,6 +44,8 @@ class Run:
         self._refusal: InputError | None = None
         self.skips_iterations: Callable[[float], None] | None = None
         """Given if a long loop may be sampled. It is told of each gap, as `Grid`'s `fast_forward` is."""
+        self.waves: Callable[[Thread, int], Iterator[int]] | None = None
+        """Given if a folded grid may be sampled: which of so many programs a thread runs."""
         self.shared: dict[Any, Any] = {}
         """The target's own, for all threads: cross-core flags, locks."""
 
@@ -81,6 +85,8 @@ class Thread:
         self.run = run
         self.index = index
         self.block, self.copy, self.copies = block, copy, copies
+        self.program = block
+        """The number of the program that it is running. Only in a folded launch does it differ from the block's."""
         self.memories = memories
         self.values = run.values
         self.timed = index >= 0
@@ -95,6 +101,22 @@ class Thread:
         """Each counted loop's trips, and the thread's steps when it was entered."""
         self.state: dict[Any, Any] = {}
         """The target's own: control registers, caches."""
+
+    @property
+    def program_name(self) -> str:
+        folding = self.run.launch.folding
+        return folding.program_name(self.program) if folding else f"block {self.block}"
+
+    def programs(self, numbers: range) -> Iterator[tuple[int, int]]:
+        """The iterations of a folded launch's loop over programs: the wave and the number of each that is run."""
+        on_chip = [memory for name, memory in self.memories.items() if not name.startswith(GLOBAL)]
+        if self.run.waves:
+            self.loops.clear()  # this loop's length does not foretell the run's
+        for wave in self.run.waves(self, len(numbers)) if self.run.waves else range(len(numbers)):
+            self.program = numbers[wave]
+            for memory in on_chip if self.values else ():
+                memory.forget()  # no program may count on what the one before it left
+            yield wave, self.program
 
     def load(self, view: View, site: Site) -> Any:
         """The one element of a view, as a scalar. It is 0 in a run without values."""
@@ -136,6 +158,20 @@ class Behaviour(NamedTuple):
                     if instruction not in copies:
                         copies[instruction] = replace(instruction, cost=price(instruction))
                     thread.batch[position] = copies[instruction]
+            return result
+
+        return self._replace(run=run)
+
+    def probed(self, probe: Callable[[int, Array], None]) -> "Behaviour":
+        """The same, but afterwards `probe` is shown what its operands hold. Global memory is left out."""
+
+        def run(thread: Thread, *operands: Any) -> Any:
+            result = self.run(thread, *operands)
+            for operand in operands:
+                if isinstance(operand, int | float):
+                    probe(thread.block, np.array(operand))
+                elif isinstance(operand, View) and operand.space != GLOBAL:
+                    probe(thread.block, thread.memories[operand.allocation.memory].read(operand))
             return result
 
         return self._replace(run=run)

@@ -44,6 +44,9 @@ class HostArray(NamedTuple):
     high: int
     writable: bool
     owner: Any
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes."""
 
 
 def host_array(name: str, value: Any) -> HostArray | None:
@@ -63,7 +66,9 @@ def host_array(name: str, value: Any) -> HostArray | None:
     low, high = address + sum(r for r in reaches if r < 0), address + sum(r for r in reaches if r > 0) + size
     if 0 in value.shape:
         low = high = address
-    return HostArray(name, _element_type(name, value.dtype), address, low, high, writable, value)
+    return HostArray(
+        name, _element_type(name, value.dtype), address, low, high, writable, value, tuple(value.shape), strides
+    )
 
 
 def _is_tensor(value: Any) -> bool:
@@ -160,6 +165,7 @@ class Storage:
         self, leaves: Sequence[Leaf], site: Site, *, also: Sequence[HostArray] = (), private: bool = False
     ) -> None:
         """The kernel may reach the arrays in `also` by their addresses. With `private`, it works on copies."""
+        self.leaves = leaves
         self.buffers: list[Buffer] = []
         self.values: list[Any] = [*leaves, *also]
         """For each leaf, a number or a view of rank 0."""

@@ -10,8 +10,10 @@ from tiletick.frontends.triton.arguments import Arguments, Storage
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.replay import Replays
 from tiletick.frontends.triton.routes import Compiled, Grid, Route
+from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Runner
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 
@@ -58,7 +60,20 @@ class Session:
         for name, text in compiled.files.items():
             self.runner.keep(name, text)
         with self.simulating():
-            return self.runner.launch(compiled.bind(grid, storage, self.runner), consumed=self.consumed)
+            launch = compiled.bind(grid, storage, self.runner)
+            if isinstance(launch, TileLaunch) or not self._will_give_values(launch):
+                return self.runner.launch(launch, consumed=self.consumed)
+            from tiletick.frontends.triton.miscompiles.comparison import Comparison
+
+            comparison = Comparison(compiled, grid, storage, self.runner)
+            timeline = self.runner.launch(launch, consumed=self.consumed)
+            comparison.finish(timeline)
+            return timeline
+
+    def _will_give_values(self, launch: Launch) -> bool:
+        """A run that leaves ops out, to measure what they cost, is not meant to give the right ones."""
+        computed = self.runner.computes_values(launch, consumed=self.consumed)
+        return computed and launch.fits and not self.runner.settings.without
 
     @contextmanager
     def simulating(self) -> Iterator[None]:

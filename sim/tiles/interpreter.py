@@ -1,7 +1,7 @@
 """Running a tile program for its values alone, one block after another. This is the reference for lowerings."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
@@ -18,13 +18,13 @@ from tiletick.sim.tiles.semantics import VALUE_OPS, Function, printed_line, tile
 from tiletick.sim.views import POINTER_SHIFT
 
 # With one block at a time, on one core, these have nothing to order.
-_IDLE = ("barrier", "hint", "core_set", "core_wait", "core_barrier")
+_IDLE = ("barrier", "hint", "core_set", "core_wait")
 
 Steps = Generator[Op, None, Sequence[Any]]
 """Yields the op at which it is blocked, and returns its results."""
 
 
-class _Pointer(NamedTuple):
+class Pointer(NamedTuple):
     """Also an on-chip buffer, which has a shape."""
 
     name: str
@@ -63,21 +63,28 @@ class _Pipe:
     released: Counter[int] = field(default_factory=Counter)
 
 
+class _Block(NamedTuple):
+    place: tuple[int, int, int]
+    values: dict[Value, Any]
+    pipes: list[_Pipe]
+    steps: Steps
+
+
 def interpret(launch: TileLaunch, watch: Callable[[Op, Sequence[Any]], None] | None = None) -> list[str]:
     """Writes the launch's buffers, and returns the lines printed. Undefined lanes read as 0.
 
-    An access out of bounds, a failed assertion and a deadlock raise InputError. `watch` is shown each op without
-    regions, and its operands.
+    A block runs to its end or to a barrier of all cores, and then the next one runs. An access out of bounds, a
+    failed assertion and a deadlock raise InputError. `watch` is shown each op without regions, and its operands.
     """
-    interpreter = _Interpreter(launch)
+    interpreter = Interpreter(launch)
     interpreter.watch = watch
-    with np.errstate(all="ignore"):
-        for z, y, x in product(*map(range, launch.grid[::-1])):
-            interpreter.run_block((x, y, z))
+    interpreter.run()
     return interpreter.printed
 
 
-class _Interpreter:
+class Interpreter:
+    """A subclass may override `evaluate`, and pass values of its own kind from op to op."""
+
     def __init__(self, launch: TileLaunch) -> None:
         self.launch = launch
         self.printed: list[str] = []
@@ -88,17 +95,30 @@ class _Interpreter:
         self.steps, self._most_steps = 0, INSTRUCTIONS.value
         self.watch: Callable[[Op, Sequence[Any]], None] | None = None
 
-    def run_block(self, block: tuple[int, int, int]) -> None:
-        self.block, self.pipes, body = block, [], self.launch.program.body
+    def run(self) -> None:
+        blocks: Iterable[_Block] = (self._start((x, y, z)) for z, y, x in product(*map(range, self.launch.grid[::-1])))
+        with np.errstate(all="ignore"):
+            while blocks := [block for block in blocks if self._reaches_barrier(block)]:
+                pass
+
+    def _start(self, place: tuple[int, int, int]) -> _Block:
+        body = self.launch.program.body
         arguments = [self._argument(*pair) for pair in zip(body.entry.arguments, self.launch.arguments, strict=True)]
-        for op in self._region(body, arguments):
+        return _Block(place, {}, [], self._region(body, arguments))
+
+    def _reaches_barrier(self, block: _Block) -> bool:
+        """Runs the block on. False if it has ended."""
+        self.block, self.values, self.pipes = block.place, block.values, block.pipes
+        op = next(block.steps, None)
+        if op and op.name != "core_barrier":
             raise InputError(f"deadlock: `{op.name}` waits for ever", op.site)
+        return op is not None
 
     def _argument(self, parameter: Value, given: View | int | float) -> Any:
         if not isinstance(given, View):
             return np.array(given).astype(parameter.dtype.numpy)
         buffer = next(each for each in self.launch.buffers if each.allocation is given.allocation)
-        return _Pointer(given.allocation.name, buffer.memory.data, given.address, parameter.dtype, buffer.number)
+        return Pointer(given.allocation.name, buffer.memory.data, given.address, parameter.dtype, buffer.number)
 
     def _region(self, region: Region, arguments: Sequence[Any] = ()) -> Steps:
         values = self.values
@@ -114,10 +134,13 @@ class _Interpreter:
                 results = yield from self._structured(op, operands)
             elif op.name.startswith("pipe_"):
                 results = yield from self._endpoint(op, self.pipes[operands[0]], int(operands[1]))
+            elif op.name == "core_barrier":
+                yield op
+                results = ()
             else:
                 if self.watch:
                     self.watch(op, operands)
-                results = self._plain(op, operands)
+                results = self.evaluate(op, operands)
             values.update(zip(op.results, results))
         return ()
 
@@ -168,7 +191,8 @@ class _Interpreter:
         self.steps += 1
         return [np.array(pipe.committed.get(iteration, False))]
 
-    def _plain(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """The results of an op without regions."""
         try:
             if op.name in VALUE_OPS:
                 if op not in self.functions:
@@ -198,46 +222,53 @@ class _Interpreter:
     def _op_sub_count(self, op: Op) -> Array:
         return np.array(1, op.results[0].dtype.numpy)
 
-    def _op_advance(self, op: Op, pointer: _Pointer, offset: Array) -> _Pointer:
+    def _op_advance(self, op: Op, pointer: Pointer, offset: Array) -> Pointer:
         return pointer._replace(byte=pointer.byte + int(offset) * pointer.dtype.numpy.itemsize)
 
-    def _op_retype(self, op: Op, pointer: _Pointer) -> _Pointer:
+    def _op_retype(self, op: Op, pointer: Pointer) -> Pointer:
         return pointer._replace(dtype=op.results[0].dtype)
 
-    def _op_pointer(self, op: Op, pointer: _Pointer) -> Array:
+    def _op_pointer(self, op: Op, pointer: Pointer) -> Array:
         return np.array((pointer.number + 1 << POINTER_SHIFT) + pointer.byte, np.int64)
 
-    def _op_offset(self, op: Op, pointer: _Pointer) -> Array:
+    def _op_offset(self, op: Op, pointer: Pointer) -> Array:
         return np.array(0, np.int64)  # here it is always part of the `pointer`
 
-    def _op_resolve(self, op: Op, address: Array) -> _Pointer:
+    def _op_resolve(self, op: Op, address: Array) -> Pointer:
+        dtype = op.results[0].dtype
+        for buffer in self.launch.buffers:
+            if (
+                buffer.host_address is not None
+                and 0 <= (byte := int(address) - buffer.host_address) < buffer.memory.size
+            ):
+                return Pointer(buffer.allocation.name, buffer.memory.data, byte, dtype, buffer.number)
         for buffer in self.launch.buffers:
             byte = int(address) - (buffer.number + 1 << POINTER_SHIFT)
             if abs(byte) < 1 << POINTER_SHIFT - 1:
-                return _Pointer(buffer.allocation.name, buffer.memory.data, byte, op.results[0].dtype, buffer.number)
+                return Pointer(buffer.allocation.name, buffer.memory.data, byte, dtype, buffer.number)
         raise InputError(f"the pointer {int(address):#x} is in none of the launch's buffers", op.site)
 
-    def _op_alloc(self, op: Op) -> _Pointer:
+    def _op_alloc(self, op: Op) -> Pointer:
         result = op.results[0]
         data = np.zeros(result.sizes, result.dtype.numpy).reshape(-1).view(np.uint8)
-        return _Pointer(result.name, data, 0, result.dtype, -1, result.sizes, row_major(result.sizes))
+        return Pointer(result.name, data, 0, result.dtype, -1, result.sizes, row_major(result.sizes))
 
-    def _op_subview(self, op: Op, source: _Pointer, *numbers: Array) -> _Pointer:
+    def _op_subview(self, op: Op, source: Pointer, *numbers: Array) -> Pointer:
         offsets, sizes, steps = np.array(numbers, np.int64).reshape(3, -1).tolist()
         kept = [axis for axis in range(len(sizes)) if axis not in op.attributes.get("dropped", ())]
         moved = self._op_advance(op, source, np.dot(offsets, source.strides))
         strides = tuple(source.strides[axis] * steps[axis] for axis in kept)
         return moved._replace(shape=tuple(sizes[axis] for axis in kept), strides=strides)
 
-    def _op_read(self, op: Op, buffer: _Pointer) -> Array:
+    def _op_read(self, op: Op, buffer: Pointer) -> Array:
         elements, places = buffer.whole()
         return np.reshape(elements[places], buffer.shape)
 
-    def _op_write(self, op: Op, buffer: _Pointer, tile: Array) -> None:
+    def _op_write(self, op: Op, buffer: Pointer, tile: Array) -> None:
         elements, places = buffer.whole()
         elements[places] = np.broadcast_to(tile, buffer.shape).ravel()
 
-    def _op_pipe(self, op: Op, *buffers: _Pointer) -> Array:
+    def _op_pipe(self, op: Op, *buffers: Pointer) -> Array:
         attributes = op.attributes
         self.pipes.append(_Pipe(attributes["capacity"], len(attributes["readers"]) or 1, attributes["one_shot"]))
         return np.array(len(self.pipes) - 1, np.int32)
@@ -250,7 +281,7 @@ class _Interpreter:
             raise InputError(f"assertion failed in block {self.block}: {op.attributes['message']}", op.site)
 
 
-def _access(op: Op, pointer: _Pointer, offsets: Any = 0, mask: Any = True, other: Any = 0, **tiles: Array) -> Array:
+def _access(op: Op, pointer: Pointer, offsets: Any = 0, mask: Any = True, other: Any = 0, **tiles: Array) -> Array:
     offsets, mask, *given = np.broadcast_arrays(offsets, mask, *tiles.values())
     lanes = {role: tile[mask] for role, tile in zip(tiles, given)}
     elements, places = pointer.places(offsets, mask)

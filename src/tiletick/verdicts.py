@@ -29,6 +29,7 @@ def judge(
     verdicts = [verdict for verdict, _ in checked]
     unchecked = [*(timeline.unchecked for timeline in distinct), *(failures for _, failures in checked)]
     for timeline, verdict in zip(distinct, verdicts):
+        verdict.findings[:] = _without_explained_miscompiles(verdict.findings)
         for finding in verdict.findings:
             finding.details.update(kernel=timeline.name, launch=timelines.index(timeline))
     ran = {form.site for timeline in distinct for form in timeline.forms}
@@ -39,6 +40,17 @@ def judge(
         {site for timeline in distinct for site in timeline.unreached} - ran,
         list({repr(group["lines"]): group for verdict in verdicts for group in verdict.ping_pong}.values()),
     )
+
+
+def _without_explained_miscompiles(findings: Sequence[Finding]) -> list[Finding]:
+    """Wrong values are not reported again when another error of their launch accounts for them.
+
+    A core's own ops compute their values in program order, so a misused flag or a race within one core cannot.
+    """
+    errors = [finding for finding in findings if finding.severity == "error"]
+    if all(error.kind in ("miscompile", "flag") or error.details.get("within_core") for error in errors):
+        return list(findings)
+    return [finding for finding in findings if finding.kind != "miscompile"]
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -89,7 +89,7 @@ def load(
     *,
     care_padding: bool = True,
 ) -> tensor:
-    """`is_async` is TLE's. `care_padding` is Triton-Ascend's, and masked-off lanes are zeros either way."""
+    """`is_async` is TLE's. `care_padding` is Triton-Ascend's: without it, masked-off lanes need not be zeros."""
     check_choice("load's cache modifier", cache_modifier)
     check_choice("eviction policy", eviction_policy)
     check_choice("padding option", padding_option)
@@ -106,7 +106,8 @@ def load(
         raise ValueError("`other` cannot be provided without `mask`")
 
     def access(*operands: Any) -> Expr:
-        return builder().load(*operands, is_async=bool(is_async), volatile=bool(volatile))
+        padding = {} if care_padding else {"unpadded": True}
+        return builder().load(*operands, is_async=bool(is_async), volatile=bool(volatile), **padding)
 
     result: tensor = _accessed(access, to_pointer(pointer, "tl.load"), mask, [other])
     return result

@@ -1,6 +1,7 @@
 """Reductions, scans and sorts."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -82,7 +83,9 @@ def _extreme(kind: str) -> Callable[..., Any]:
     ) -> Any:
         x = without_bf16(to_tensor(input))
         if return_indices:
-            return tuple(_reduced(x, axis, keep_dims, lambda xs, axis: builder().locate(xs[0], f"arg{kind}", axis)))
+            ties = {} if return_indices_tie_break_left else {"leftmost": False}
+            locate = partial(builder().locate, **ties)
+            return tuple(_reduced(x, axis, keep_dims, lambda xs, axis: locate(xs[0], f"arg{kind}", axis)))
         if x.dtype.primitive_bitwidth < 32:
             x = cast(x, types.float32 if x.dtype.is_floating() else types.int32)
         if propagate_nan in (True, types.PropagateNan.ALL) and x.dtype.is_floating():
@@ -99,11 +102,11 @@ max_, min_ = _extreme("max"), _extreme("min")
 
 
 def argmax(input: Any, axis: Any, tie_break_left: bool = True, keep_dims: bool = False) -> Any:
-    return max_(input, axis, True, keep_dims=keep_dims)[1]
+    return max_(input, axis, True, tie_break_left, keep_dims=keep_dims)[1]
 
 
 def argmin(input: Any, axis: Any, tie_break_left: bool = True, keep_dims: bool = False) -> Any:
-    return min_(input, axis, True, keep_dims=keep_dims)[1]
+    return min_(input, axis, True, tie_break_left, keep_dims=keep_dims)[1]
 
 
 def _bitwise(kind: str, input: tensor, axis: Any, keep_dims: bool) -> tensor:

@@ -100,11 +100,11 @@ class Builder(BaseBuilder):
         axis = self.axis(x, axis)
         return self.op("reduce", [x], shaped(x.dtype, x.shape[:axis] + x.shape[axis + 1 :]), axis=axis, kind=kind)
 
-    def locate(self, x: Expr, kind: str, axis: int = -1) -> list[Expr]:
+    def locate(self, x: Expr, kind: str, axis: int = -1, **more: Any) -> list[Expr]:
         """The value and the index that argmax or argmin finds."""
         axis = self.axis(x, axis)
         shape = x.shape[:axis] + x.shape[axis + 1 :]
-        return self.emit("reduce", [x], [shaped(x.dtype, shape), shaped(I32, shape)], axis=axis, kind=kind)
+        return self.emit("reduce", [x], [shaped(x.dtype, shape), shaped(I32, shape)], axis=axis, kind=kind, **more)
 
     def scan(self, x: Expr, kind: str, axis: int = -1, reverse: bool = False) -> Expr:
         return self.op("scan", [x], x.value.type, axis=self.axis(x, axis), kind=kind, reverse=reverse)
@@ -148,12 +148,13 @@ class Builder(BaseBuilder):
         *,
         is_async: bool = False,
         volatile: bool = False,
+        **more: Any,
     ) -> Expr:
         operands, shape = self._lanes(pointer, offsets, mask), offsets.shape if offsets is not None else ()
         if other is not None and mask is not None:
             other = self._expr(other, pointer.dtype)
             operands["other"] = self.broadcast(other, shape) if other.shape else other
-        return self.op("load", operands, shaped(pointer.dtype, shape), is_async=is_async, volatile=volatile)
+        return self.op("load", operands, shaped(pointer.dtype, shape), is_async=is_async, volatile=volatile, **more)
 
     def store(self, pointer: Expr, offsets: Expr | None, value: Operand, mask: Expr | None = None) -> None:
         self.emit("store", self._lanes(pointer, offsets, mask, value=value))

@@ -1,0 +1,276 @@
+"""Runs the reference interpreter on intervals, and keeps the range of every element that it stores."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiletick.frontends.triton.miscompiles import intervals
+from tiletick.frontends.triton.miscompiles.intervals import Bounded, Tile, Undecided, forgotten, range_of, value_of
+from tiletick.sim.dtypes import DTYPES, UNSIGNED, Array, DType
+from tiletick.sim.program import Op
+from tiletick.sim.tiles.interpreter import Interpreter, Pointer
+from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.semantics import VALUE_OPS, update
+from tiletick.sim.tiles.ssa import users_of
+
+TYPES = [None, *DTYPES.values()]
+"""A byte's state is the place here of the type that was last stored over it, or 0. These flags are added to it."""
+INEXACT = 0x40
+UNKNOWN = 0x80
+
+
+class Shadow:
+    """What is known of one buffer, byte for byte. The ends of a range are held in the stored type."""
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self.state, self.low, self.high = (np.zeros(len(data), np.uint8) for _ in range(3))
+        self.lost = False
+        """A store went to an address with no single right answer, so any byte may have changed."""
+        self.tallies: dict[tuple[DType, int], Array] = {}
+        """For atomic sums of floats, by type and alignment: the terms, their magnitudes and the ends of their sum."""
+
+    def view(self, column: Array, dtype: DType, shift: int) -> Array:
+        """One of its arrays as the elements that begin `shift` bytes in."""
+        width = dtype.numpy.itemsize
+        return column[shift : shift + (len(column) - shift) // width * width].view(dtype.numpy)
+
+    def states(self, dtype: DType, shift: int) -> Array:
+        """For each element, the states of its bytes as one integer."""
+        return self.view(self.state, UNSIGNED[8 * dtype.numpy.itemsize], shift)
+
+    def ranges(self, dtype: DType, shift: int, places: Array) -> intervals.Range:
+        states = self.states(dtype, shift)[places]
+        exact = self.view(self.data, dtype, shift)[places].astype(np.float64)
+        doubtful = (states & _repeated(INEXACT | UNKNOWN, dtype) != 0) | self.lost
+        if not doubtful.any():
+            return exact, exact
+        held = (states == _repeated(TYPES.index(dtype) | INEXACT, dtype)) & (not self.lost)
+        low, high = (
+            np.where(held, self.view(column, dtype, shift)[places].astype(np.float64), np.where(doubtful, limit, exact))
+            for column, limit in zip((self.low, self.high), intervals.limits(dtype))
+        )
+        return low, high
+
+    def record(self, dtype: DType, shift: int, places: Array, low: Array, high: Array) -> None:
+        flags: Any = 0
+        if low is not high:
+            least, most = intervals.limits(dtype)
+            unknown = (low <= least) & (high >= most)
+            if dtype.kind == "float":  # a type without infinities overflows to NaN
+                unknown |= np.isnan(intervals.rounded(low, dtype)) | np.isnan(intervals.rounded(high, dtype))
+            elif dtype.bits == 64:
+                unknown |= (low < high) & (np.maximum(-low, high) >= 2.0**53)
+            flags = np.where(unknown, UNKNOWN, INEXACT * (low < high))
+            self.view(self.low, dtype, shift)[places] = low
+            self.view(self.high, dtype, shift)[places] = high
+        states = self.states(dtype, shift)
+        states[places] = np.asarray(flags | TYPES.index(dtype), states.dtype) * states.dtype.type(_repeated(1, dtype))
+
+
+def _repeated(byte: int, dtype: DType) -> int:
+    return int.from_bytes(bytes([byte]) * dtype.numpy.itemsize)
+
+
+class Astray(NamedTuple):
+    """A pointer whose offset has no single right answer."""
+
+    pointer: Pointer
+
+
+class Lanes(NamedTuple):
+    """The lanes of one access."""
+
+    pointer: Pointer
+    mask: Array
+    places: Array
+    """For each lane under the mask, which element of the buffer it is."""
+
+    @classmethod
+    def of(cls, op: Op, operands: Sequence[Any]) -> "Lanes":
+        given = dict(zip(op.roles, map(plain, operands)))
+        pointer = given.pop("pointer")
+        offsets, mask, *_ = np.broadcast_arrays(given.get("offsets", 0), given.get("mask", True), *given.values())
+        return cls(pointer, mask, pointer.places(offsets, mask)[1])
+
+    @property
+    def shift(self) -> int:
+        return self.pointer.byte % self.pointer.dtype.numpy.itemsize
+
+    @property
+    def addresses(self) -> Array:
+        return self.places * self.pointer.dtype.numpy.itemsize + self.shift
+
+    def of_tile(self, tile: Any) -> Array:
+        return np.broadcast_to(tile, self.mask.shape)[self.mask]
+
+
+def plain(operand: Any) -> Any:
+    return operand.pointer if type(operand) is Astray else value_of(operand)
+
+
+class BoundingInterpreter(Interpreter):
+    """Computes the same values as its base. `shadows` then says which other values would be right too."""
+
+    def __init__(self, launch: TileLaunch, contended: dict[int, Array]) -> None:
+        """`contended` is what `find_contention` gives."""
+        super().__init__(launch)
+        self.shadows: dict[int, Shadow] = {}
+        self.doubt = ""
+        """The first place where a value that was used became unknown, and why."""
+        self._contended = contended
+        self._used = users_of(launch.program.body)
+
+    def shadow(self, data: Array) -> Shadow:
+        if id(data) not in self.shadows:
+            self.shadows[id(data)] = Shadow(data)
+        return self.shadows[id(data)]
+
+    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.name in ("load", "store", "atomic"):
+            return self._access(op, operands)
+        if op.name in ("print", "assert"):
+            return ()
+        results = super().evaluate(op, [plain(operand) for operand in operands])
+        if op.name in VALUE_OPS:
+            return intervals.bound(op, self.functions[op], operands, results)
+        if op.name in ("read", "write"):
+            return self._whole_buffer(op, operands, results)
+        if op.name == "alloc":
+            self.shadow(results[0].data).state[:] = UNKNOWN
+        if op.results and not {Bounded, Astray}.isdisjoint(map(type, operands)):
+            if op.name not in ("advance", "retype", "subview"):
+                raise Undecided
+            return [Astray(results[0])]
+        return results
+
+    def _whole_buffer(self, op: Op, operands: Sequence[Any], results: Sequence[Any]) -> Sequence[Any]:
+        if type(buffer := operands[0]) is Astray:
+            raise Undecided
+        lanes = Lanes(buffer, np.ones(buffer.shape, bool), buffer.whole()[1])
+        if op.name == "read":
+            return [self._loaded(lanes, results[0], results[0])]
+        self._record(lanes, *map(lanes.of_tile, range_of(operands[1])))
+        return ()
+
+    def _access(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+        given, bare = dict(zip(op.roles, operands)), [plain(operand) for operand in operands]
+        if op.name == "atomic":
+            lanes = Lanes.of(op, operands)
+            before = self.shadow(lanes.pointer.data).ranges(lanes.pointer.dtype, lanes.shift, lanes.places)
+        (value,) = super().evaluate(op, bare)
+        pointer, dtype = plain(given["pointer"]), plain(given["pointer"]).dtype
+        unsure_mask = intervals.unsure(given.get("mask"))
+        astray = intervals.unsure(given.get("offsets")) | (type(given["pointer"]) is Astray)
+        astray = astray & (value_of(given.get("mask", True)) | unsure_mask)
+        if op.name == "load":
+            result = value
+            if id(pointer.data) in self.shadows or type(given.get("other")) is Bounded:
+                result = self._loaded(Lanes.of(op, operands), value, given.get("other", 0))
+            if op.attributes.get("unpadded") and "mask" in given and "other" not in given:
+                astray = astray | ~value_of(given["mask"])
+            return [forgotten(result, dtype, np.asarray(astray | unsure_mask))]
+        if astray.any() or unsure_mask.any():
+            self.shadow(pointer.data).lost = True
+            self._suspect(op, "its address or its mask has no single right value")
+        if op.name == "atomic":
+            return [self._atomic(op, lanes, given, value, before)]
+        self._store(op, Lanes.of(op, operands), given["value"])
+        return ()
+
+    def _suspect(self, op: Op, why: str) -> None:
+        self.doubt = self.doubt or f"on line {op.site.line}, {why}"
+
+    def _loaded(self, lanes: Lanes, value: Array, other: Tile) -> Tile:
+        ends = self.shadow(lanes.pointer.data).ranges(lanes.pointer.dtype, lanes.shift, lanes.places)
+        if ends[0] is ends[1] and type(other) is not Bounded:
+            return value
+        low, high = (np.array(np.broadcast_to(end, value.shape)) for end in range_of(other))
+        low[lanes.mask], high[lanes.mask] = ends
+        return intervals.bounded(value, lanes.pointer.dtype, low, high)
+
+    def _record(self, lanes: Lanes, low: Array, high: Array) -> None:
+        self.shadow(lanes.pointer.data).record(lanes.pointer.dtype, lanes.shift, lanes.places, low, high)
+
+    def _forget(self, lanes: Lanes, chosen: Array) -> None:
+        places = lanes.places[chosen]
+        low, high = (np.full(len(places), limit) for limit in intervals.limits(lanes.pointer.dtype))
+        self._record(lanes._replace(places=places), low, high)
+
+    def _store(self, op: Op, lanes: Lanes, tile: Tile) -> None:
+        shadow, dtype = self.shadow(lanes.pointer.data), lanes.pointer.dtype
+        value = lanes.of_tile(value_of(tile))
+        low, high = map(lanes.of_tile, range_of(tile)) if type(tile) is Bounded else (value, value)
+        self._record(lanes, low, high)
+        if (tally := shadow.tallies.get((dtype, lanes.shift))) is not None:
+            tally[:, lanes.places] = 0
+        # Of several lanes that store to one element, any may win.
+        beaten = shadow.view(shadow.data, dtype, lanes.shift)[lanes.places] != value
+        if beaten.any() and (beaten := beaten & (value == value)).any():
+            self._forget(lanes, beaten)
+            self._suspect(op, "several lanes store to one element")
+
+    def _atomic(self, op: Op, lanes: Lanes, given: dict[str, Any], old: Array, before: intervals.Range) -> Tile:
+        dtype, kind, places = lanes.pointer.dtype, op.attributes["kind"], lanes.places
+        shadow = self.shadow(lanes.pointer.data)
+        low, high = map(lanes.of_tile, range_of(given["value"]))
+        contended = self._contended.get(lanes.pointer.number, np.zeros(0, bool))
+        ordered = contended[lanes.addresses] if len(contended) else np.zeros(len(places), bool)
+        if dtype.kind == "float" and kind == "add":
+            self._record(lanes, *self._tallied(lanes, before, low, high))
+        elif dtype.kind == "float" and kind in ("max", "min"):
+            _, first, slot = np.unique(places, return_index=True, return_inverse=True)
+            ends = [end[first] for end in before]
+            for end, new in zip(ends, (low, high)):
+                update(kind, end, slot, new)
+            self._record(lanes, ends[0][slot], ends[1][slot])
+            self._forget(lanes, intervals.may_be_nan(low, high) | intervals.may_be_nan(*before))
+        else:
+            now = shadow.view(shadow.data, dtype, lanes.shift)[places]
+            self._record(lanes, now, now)
+            doubtful = (low < high) | (before[0] < before[1]) | lanes.of_tile(intervals.unsure(given.get("compare")))
+            self._forget(lanes, doubtful | ordered & (kind in ("xchg", "cas")))
+        if ordered.any() and (kind in ("xchg", "cas") or self._used.get(op.results[0])):
+            self._suspect(op, "what an atomic finds depends on the order of the blocks")
+        unknown = np.ones(lanes.mask.shape, bool)
+        unknown[lanes.mask] = ordered | (before[0] < before[1]) | shadow.lost
+        return forgotten(old, dtype, unknown)
+
+    def _tallied(self, lanes: Lanes, before: intervals.Range, low: Array, high: Array) -> intervals.Range:
+        """Atomic sums come in any order, and each rounds to the element's type."""
+        shadow, dtype, places = self.shadow(lanes.pointer.data), lanes.pointer.dtype, lanes.places
+        if (dtype, lanes.shift) not in shadow.tallies:
+            shadow.tallies[dtype, lanes.shift] = np.zeros((4, len(shadow.data) // dtype.numpy.itemsize))
+        tally = shadow.tallies[dtype, lanes.shift]
+        fresh = tally[0, places] == 0
+        tally[1:, places[fresh]] = np.array([np.maximum(-before[0], before[1]), *before])[:, fresh]
+        for row, terms in zip(tally, (1, np.maximum(-low, high), low, high)):
+            np.add.at(row, places, terms)
+        count, size, least, most = tally[:, places]
+        error = np.expm1((count + 1) * intervals.unit(dtype)) * size + count * intervals.smallest(dtype)
+        return least - error, most + error
+
+
+def find_contention(launch: TileLaunch) -> dict[int, Array]:
+    """Runs the launch. For each buffer's number, the bytes at which atomics of several blocks or lanes meet."""
+    interpreter = Interpreter(launch)
+    owners: dict[int, Array] = {}
+    contended: dict[int, Array] = {}
+
+    def watch(op: Op, operands: Sequence[Any]) -> None:
+        if op.name != "atomic" or (lanes := Lanes.of(op, operands)).pointer.number < 0:
+            return
+        number, addresses = lanes.pointer.number, lanes.addresses
+        if number not in owners:
+            owners[number] = np.zeros(len(lanes.pointer.data), np.int32)
+            contended[number] = np.zeros(len(lanes.pointer.data), bool)
+        block = 1 + int(np.ravel_multi_index(interpreter.block, launch.grid))
+        distinct, counts = np.unique(addresses, return_counts=True)
+        earlier = owners[number][distinct]
+        contended[number][distinct] |= (counts > 1) | (earlier != 0) & (earlier != block)
+        owners[number][distinct] = block
+
+    interpreter.watch = watch
+    interpreter.run()
+    return contended
