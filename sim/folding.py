@@ -19,6 +19,8 @@ class Folding(NamedTuple):
     """Programs are numbered with x varying fastest."""
     scratch: Sequence[str] = ()
     """The names of the global buffers that a block's programs use one after the other, such as workspaces."""
+    keeps_on_chip: bool = False
+    """Whether the compiler has moved work out of the loop, so that programs rightly read what they did not write."""
 
     @property
     def programs(self) -> int:

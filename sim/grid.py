@@ -17,12 +17,21 @@ from tiletick.sim.links import Link
 from tiletick.sim.long_loop import extrapolated_end
 from tiletick.sim.memory import Memory
 from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import LEAST_WAVES, Pick, covers, is_uneven, sample_launch, standard_error, uneven_cycles
+from tiletick.sim.sampling import (
+    LEAST_WAVES,
+    Pick,
+    is_representative,
+    is_uneven,
+    sample_after,
+    standard_error,
+    uneven_cycles,
+)
 from tiletick.sim.settling import Settling
 from tiletick.sim.source import InputError
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.timeline import LinkLoad, Timeline
+from tiletick.sim.wave_sampling import WaveSampler
 from tiletick.sim.work import work_of_blocks
 
 _DRAINED = 0.01
@@ -67,7 +76,7 @@ class Grid:
         For `crowding`, see `Settling`.
         """
         launch = run.launch
-        require_blocks(launch.blocks)
+        require_blocks(launch.folding.programs if launch.folding else launch.blocks)
         self._run = run
         self._executables = executables
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
@@ -87,6 +96,11 @@ class Grid:
         """Those that ended on a machine that was falling idle, and so sooner than others like them."""
         self._work: Array | None = None
         """Of every block, if those that the sample stands for differ."""
+        self._wave_sampler: WaveSampler | None = None
+        if self._fast_forward and launch.folding:
+            self._wave_sampler = WaveSampler(run, launch.folding.programs, self._settling, self._fast_forward)
+            run.waves = self._wave_sampler.waves
+            self._fast_forward = None  # all its blocks run
 
     def simulate(
         self, groups: Sequence[Group], links: Sequence[Link], *, block_cycles: int, launch_us: float
@@ -122,7 +136,8 @@ class Grid:
                 thread = self._thread(first + position, seat)
                 thread.scalar_cycles = block_cycles
                 stream = self._executables[self._places[position][0]].stream(thread, self._run.launch.arguments)
-                if self._fast_forward and not (first or thread.copy) and len(self._blocks) > LEAST_WAVES * self._wave:
+                large = self._fast_forward and len(self._blocks) > LEAST_WAVES * self._wave
+                if (large or self._wave_sampler) and not (first or thread.copy):
                     stream = self._settling.watch(thread, stream)
                 runs.append(seat.core.dispatch(thread, stream, now))
             if len(runs) == 1:
@@ -143,29 +158,29 @@ class Grid:
                     self._expect(len(self._sample or self._blocks))
 
     def _choose_sample(self, instructions_a_block: int) -> None:
-        run, unsettled = self._run, self._head - self._wave
-        budget = run.settings.sample_instructions - unsettled * instructions_a_block
-        if not (rest := sample_launch(len(self._blocks) - unsettled, self._wave, instructions_a_block, budget)):
+        run, unsettled = self._run, self._head // self._wave - 1
+        budget = run.settings.sample_instructions
+        if not (sample := sample_after(unsettled, len(self._blocks), self._wave, instructions_a_block, budget)):
             return
-        sample = [*(Pick(n, 1) for n in range(unsettled)), *(Pick(unsettled + n, weight) for n, weight in rest)]
         work = work_of_blocks(run.launch, self._blocks)
         if work is not None and is_uneven(sample, work):
-            # The last wave of the last stretch may be too close to the end to tell how long such blocks take.
-            early = [pick for pick in sample if pick.weight > 1][: -self._wave]
-            if not (covers(sample, work) and covers(early, work)):
+            if not is_representative(sample, work, self._wave):
                 return
             self._work = work
         self._sample = sample
 
     def is_worth_timing_whole(self) -> bool:
         """After a run: whether its sample's waves disagreed, and the launch is not much larger than a sample."""
-        if not (sample := self._sample):
+        folded = self._wave_sampler
+        if not (sample := folded.sample if folded else self._sample):
             return False
-        whole = self._run.steps * len(self._blocks) / len(sample)
+        whole = self._run.steps * (folded.programs if folded else len(self._blocks)) / len(sample)
         if whole > min(
             _AFFORDABLE_SAMPLES * self._run.settings.sample_instructions, self._run.settings.max_instructions
         ):
             return False
+        if folded:
+            return folded.standard_error > _MOST_ERROR
         cycles = [self._cycles.get(pick.block, 0) for pick in sample]
         work = np.ones(len(self._blocks)) if self._work is None else self._work
         return standard_error(sample, cycles, work, self._wave) > _MOST_ERROR
@@ -239,6 +254,12 @@ class Grid:
                 f"{kernel.name}: a sample of its outer loop's iterations was simulated and checked, and the time of "
                 "the others is extrapolated; --exact simulates them all"
             )
+        folded = self._wave_sampler if self._wave_sampler and self._wave_sampler.sample else None
+        if folded:
+            unchecked.append(
+                f"{kernel.name}: {len(folded.sample or ())} of {folded.programs} programs were simulated and checked, "
+                "and the time of the others is extrapolated; --exact simulates them all"
+            )
         timeline = run.recorder.finish(
             kernel.name,
             launch_us,
@@ -249,10 +270,16 @@ class Grid:
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,
-            exact=timed == run.launch.blocks and not cut,
+            exact=timed == run.launch.blocks and not (cut or folded),
             block_cycles=block_cycles,
+            folding=run.launch.folding,
         )
-        skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles if cut else self._skipped_cycles()
+        if folded:
+            skipped = folded.extrapolate(timeline) - timeline.cycles
+        elif cut:
+            skipped = extrapolated_end(timeline, run.recorder.threads) - timeline.cycles
+        else:
+            skipped = self._skipped_cycles()
         timeline.add_skipped(max(round(skipped), 0))
         return timeline
 

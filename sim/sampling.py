@@ -48,10 +48,20 @@ def sample_blocks(blocks: int, wave: int, instructions_a_block: int, budget: int
     return picks + [Pick(block, 1) for block in range((waves - 1) * wave, blocks)]
 
 
-def sample_launch(blocks: int, wave: int, instructions_a_block: int, budget: int) -> Sequence[Pick] | None:
-    """The same, but the budget is not used up on small waves, of which more tell nothing new."""
+def sample_launch(
+    blocks: int, wave: int, instructions_a_block: int, budget: int, least: int = 0
+) -> Sequence[Pick] | None:
+    """The same, but only `least` of the budget is used up on small waves, of which more tell nothing new."""
     size = max(instructions_a_block, 1)
-    return sample_blocks(blocks, wave, size, min(budget, _ENOUGH_WAVES * wave * size))
+    return sample_blocks(blocks, wave, size, min(budget, max(least, _ENOUGH_WAVES * wave * size)))
+
+
+def sample_after(waves: int, blocks: int, wave: int, size: int, budget: int, least: int = 0) -> Sequence[Pick] | None:
+    """The same, after so many waves of warm-up, which stand for themselves."""
+    first = waves * wave
+    if not (rest := sample_launch(blocks - first, wave, size, budget - first * size, least)):
+        return None
+    return [*(Pick(n, 1) for n in range(first)), *(Pick(first + n, weight) for n, weight in rest)]
 
 
 def is_uneven(sample: Sequence[Pick], work: Array) -> bool:
@@ -68,17 +78,23 @@ def covers(sample: Sequence[Pick], work: Array) -> bool:
     return bool(left_out <= _WIDEST_SPREAD * timed + _ALIKE * mean)
 
 
+def is_representative(sample: Sequence[Pick], work: Array, wave: int) -> bool:
+    """Whether it covers the work even without its last stretch's last wave, which may find the machine emptying."""
+    early = [pick for pick in sample if pick.weight > 1][:-wave]
+    return covers(sample, work) and covers(early, work)
+
+
 def uneven_cycles(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
     """What the other blocks add to a sample whose own took `cycles`, if a block's time is linear in its work."""
-    every = _fitted(sample, cycles, work)
+    every = fitted_cycles(sample, cycles, work)
     every[[pick.block for pick in sample]] = cycles
     return _end(every.tolist(), wave) - _end(cycles, wave)
 
 
-def standard_error(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
+def standard_error(sample: Sequence[Pick], cycles: Sequence[int] | Array, work: Array, wave: int) -> float:
     """Of the pace, as a fraction of it: from how each sampled wave differs from the next, beyond their work."""
     numbers, weights = map(np.array, zip(*sample))
-    fitted = _fitted(sample, cycles, work)
+    fitted = fitted_cycles(sample, cycles, work)
     waves = (cycles - fitted[numbers])[weights > 1].reshape(-1, wave).mean(1)
     steps = np.diff(waves)
     # A pace that moves one way, as when a cache fills, is not noise: we only miss where in a stretch it moved.
@@ -86,7 +102,8 @@ def standard_error(sample: Sequence[Pick], cycles: Sequence[int], work: Array, w
     return float(np.sqrt(np.mean(steps**2) / (12 if one_way else 2) / len(waves)) / max(fitted.mean(), 1))
 
 
-def _fitted(sample: Sequence[Pick], cycles: Sequence[int], work: Array) -> Array:
+def fitted_cycles(sample: Sequence[Pick], cycles: Sequence[int] | Array, work: Array) -> Array:
+    """Of every block, from a line through the sample's cycles against their work."""
     numbers, weights = map(np.array, zip(*sample))
     mean_work, mean_cycles = np.average([work[numbers], cycles], axis=1, weights=weights - 1)
     spread, together = np.cov(work[numbers], cycles, aweights=weights - 1, bias=True)[0]

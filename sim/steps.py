@@ -161,6 +161,10 @@ def enter_for(site: Site, lower: int, upper: int, stride: int, state: int, sampl
     return step
 
 
+def programs(indices: range, registers: Registers, thread: Thread) -> Iterator[tuple[int, int]]:
+    return thread.programs(indices)
+
+
 def require_progress(carried: Sequence[int], last: int) -> Step:
     def step(registers: Registers, thread: Thread) -> None:
         values = [registers[register] for register in carried]

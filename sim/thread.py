@@ -109,12 +109,14 @@ class Thread:
 
     def programs(self, numbers: range) -> Iterator[tuple[int, int]]:
         """The iterations of a folded launch's loop over programs: the wave and the number of each that is run."""
+        folding = self.run.launch.folding
+        forgets = self.values and folding and not folding.keeps_on_chip
         on_chip = [memory for name, memory in self.memories.items() if not name.startswith(GLOBAL)]
         if self.run.waves:
             self.loops.clear()  # this loop's length does not foretell the run's
         for wave in self.run.waves(self, len(numbers)) if self.run.waves else range(len(numbers)):
             self.program = numbers[wave]
-            for memory in on_chip if self.values else ():
+            for memory in on_chip if forgets else ():
                 memory.forget()  # no program may count on what the one before it left
             yield wave, self.program
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import Array
+from tiletick.sim.folding import program_loop
 from tiletick.sim.launch import Launch
-from tiletick.sim.program import Block, Op, Region, Value
+from tiletick.sim.program import Block, Op, Region, Stream, Value
 from tiletick.sim.scalars import SCALAR_OPS, converter, scalar_function
 from tiletick.sim.tiles.ssa import blocks_of, inside, sources_of, steering, upstream, yielded
 
@@ -34,13 +35,35 @@ def work_of_blocks(launch: Launch, blocks: Sequence[int]) -> Array | None:
         return None
     total = np.zeros(len(blocks))
     for stream, counter in zip(launch.kernel.streams, counters):
-        position = {"block_count": launch.blocks, "sub_index": 0, "sub_count": stream.copies}
-        known: dict[Value, Any] = dict(zip(stream.body.entry.arguments, launch.arguments))
-        known |= {op.results[0]: position[op.name] for op in stream.body.walk() if op.name in position}
-        if (work := counter.counts(known, indices, blocks)) is None:
+        if (work := counter.counts(_given(launch, stream), indices, blocks)) is None:
             return None
         total += work
     return total
+
+
+def work_of_programs(launch: Launch, programs: int) -> Array | None:
+    """The same for the programs of a folded launch."""
+    total = np.zeros(programs)
+    for stream in launch.kernel.streams:
+        loop = program_loop(stream.body.entry)
+        if loop is None or not _is_structured(stream.body):
+            return None
+        body = loop.regions[0].entry
+        counter, (index, *carried) = _Counter(body), body.arguments
+        known = _Counter(stream.body.entry).values_before(loop, _given(launch, stream))
+        if known is None or not counter.needed.isdisjoint(carried):
+            return None
+        if (work := counter.counts(known, [index], range(programs if index in counter.needed else 1))) is None:
+            return None
+        total += work
+    return total
+
+
+def _given(launch: Launch, stream: Stream) -> Known:
+    """The arguments, and the position of the first thread."""
+    position = {"block_index": 0, "block_count": launch.blocks, "sub_index": 0, "sub_count": stream.copies}
+    known: Known = dict(zip(stream.body.entry.arguments, launch.arguments))
+    return known | {op.results[0]: position[op.name] for op in stream.body.walk() if op.name in position}
 
 
 def work_of_iterations(loop: Op) -> Callable[[Known, range], Array | None]:
@@ -64,7 +87,7 @@ class _Counter:
         self._sources = sources_of(body, steered=True)
         self.needed = self._steering(body.walk())
         self._constants: Known = {}
-        self._run = self._block(block)
+        self._ops, self._run = block.ops, self._block(block)
 
     def counts(self, known: Known, varying: Sequence[Value], numbers: Sequence[int]) -> Array | None:
         """The work when the `varying` values are each of the numbers in turn."""
@@ -77,6 +100,15 @@ class _Counter:
         except _UNCOUNTABLE:
             return None
         return np.array(work, float)
+
+    def values_before(self, op: Op, known: Known) -> Known | None:
+        """The values that steer, as they are when one of the block's own ops is reached."""
+        known = known | self._constants
+        try:
+            self._block(Block(ops=self._ops[: self._ops.index(op)]))(known)
+        except _UNCOUNTABLE:
+            return None
+        return known
 
     def _steering(self, ops: Iterable[Op]) -> set[Value]:
         return upstream((value for op in ops for value in steering(op)), self._sources)

@@ -23,7 +23,8 @@ from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 # No iteration of a kernel's loops touches what another writes, even when the op works in place.
-_OPTIONS = {"inter_no_alias": True, "unit_flag": True}
+# The kernels stand for CANN's, which no compiler folds.
+_OPTIONS = {"inter_no_alias": True, "unit_flag": True, "fold_grid": False}
 _NOWHERE = Site("")
 _OPS_IN_A_SAMPLE = 4
 """A model has many ops, so each gets this fraction of the instructions that one large launch may take."""

@@ -17,6 +17,7 @@ PURE = SCALAR_OPS | {
     *("constant", "program_id", "num_programs", "sub_index", "sub_count", "arange", "broadcast", "reshape"),
     *("transpose", "flip", "concat", "extract_slice", "insert_slice", "extract_element", "reduce", "scan", "sort"),
     *("gather", "histogram", "dot", "advance", "retype", "pointer", "offset", "resolve", "subview"),
+    *("block_index", "block_count"),
 }
 """Ops whose results depend on their operands alone, and that do nothing else."""
 

@@ -118,7 +118,13 @@ def test_a_kernel_is_lowered_once_for_each_set_of_options():
     assert TARGET.simulate(first, Settings()).cycles < TARGET.simulate(again, Settings()).cycles
 
 
-def test_a_grid_past_the_limit_is_refused():
-    launch, _ = launch_of(matmul(), 1)
+def test_only_a_grid_that_is_not_folded_has_a_limit():
+    small, _ = launch_of(matmul(), 1)
+
+    def blocks(**options):
+        return TARGET.lower(TileLaunch(small.program, (256, 256, 1), small.arguments, small.buffers, options)).blocks
+
+    assert blocks() == 24
+    assert blocks(fold_grid=False, all_blocks_parallel=True) == 65536
     with pytest.raises(InputError, match="256 x 256 x 1 programs is past Ascend's limit of 65535"):
-        TARGET.lower(TileLaunch(launch.program, (256, 256, 1), launch.arguments, launch.buffers))
+        blocks(fold_grid=False)

@@ -120,10 +120,11 @@ def tabled(x, out, period, used):
 """
 
 
-def both_ways(monkeypatch, kernel, rows, period, used=0, **figures):
+def both_ways(monkeypatch, folded, kernel, rows, period, used=0, **figures):
     monkeypatch.setattr(job, "Settings", partial(Settings, sample_instructions=400))
     x, out = ({"dtype": "float32", "shape": [count, 4096]} for count in (rows, 300))
     launch = {"kernel": kernel, "grid": [300], "args": {"x": x, "out": out, "period": period, "used": used}}
+    launch["options"] = {"fold_grid": folded}
     options = {"text": KERNELS, "launch": launch, "values": False, "figures": {"cores.vector": 2, **figures}}
     exact, sampled = (tiletick.simulate("kernels.py", exact=exact, notes=False, **options) for exact in (True, False))
     assert sampled.cycles == pytest.approx(exact.cycles, rel=0.03)
@@ -131,12 +132,13 @@ def both_ways(monkeypatch, kernel, rows, period, used=0, **figures):
 
 
 @pytest.mark.parametrize(("period", "used", "declined"), [(7, 4, False), (100, 5, True)])
-def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, period, used, declined):
-    assert both_ways(monkeypatch, "some", 300, period, used).exact == declined
+@pytest.mark.parametrize("folded", [False, True])
+def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, folded, period, used, declined):
+    assert both_ways(monkeypatch, folded, "some", 300, period, used).exact == declined
 
 
 def test_a_table_that_skipped_blocks_have_read_is_found_in_l2(monkeypatch):
-    assert not both_ways(monkeypatch, "tabled", 61, 61, **{"hbm.bandwidth": 65}).exact
+    assert not both_ways(monkeypatch, False, "tabled", 61, 61, **{"hbm.bandwidth": 65}).exact
 
 
 def test_a_sample_waits_until_cores_that_read_in_step_have_drifted_apart():

@@ -85,7 +85,10 @@ class Evidence:
 
     def when(self, row: int) -> str:
         """Such as "iteration 2 of line 44, iteration 0 of line 52", or "" outside all loops."""
-        return ", ".join(f"iteration {number} of line {site.line}" for site, number in self.timeline.loop_nest(row))
+        loops = [f"iteration {number} of line {site.line}" for site, number in self.timeline.loop_nest(row)]
+        if program := self.timeline.program_name(row):
+            loops[0] = program
+        return ", ".join(loops)
 
     def where(self, row: int) -> str:
         """Such as "line 61 (iteration 2 of line 44)"."""

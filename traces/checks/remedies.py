@@ -80,6 +80,8 @@ def _free_flag(evidence: Evidence, row: int, source: str, target: str) -> Flag |
 def remedy_between_threads(evidence: Evidence, earlier: int, later: int, wait: int | None) -> str:
     timeline, rows = evidence.timeline, evidence.rows
     one, other = rows.thread[[earlier, later]]
+    if timeline.program_name(earlier) != timeline.program_name(later):
+        return "give each program its own bytes, or use an atomic"
     if timeline.threads.block[one] != timeline.threads.block[other]:
         return "give each block its own bytes, or use an atomic, a lock or a barrier across all blocks"
     if timeline.threads.stream[one] == timeline.threads.stream[other]:

@@ -6,17 +6,19 @@ instructions, and `streams` runs the passes that give them addresses and sync.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tiletick.hw.ascend.isa.chip import VECTOR
-from tiletick.hw.ascend.lowering.grid import block_count
+from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.lowering.grid import exempting_op, folded, require_block_limit
 from tiletick.hw.ascend.lowering.options import Options, read_options
 from tiletick.hw.ascend.lowering.planning import Plan
 from tiletick.hw.ascend.lowering.selection import select, without_staging
 from tiletick.hw.ascend.lowering.storage import Place
 from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
 from tiletick.sim.figures import Figures
+from tiletick.sim.folding import Folding
 from tiletick.sim.hardware import Hardware
 from tiletick.sim.launch import Buffer, Launch
 from tiletick.sim.program import Kernel, Stream
@@ -31,6 +33,12 @@ Places = tuple[Place | None, ...]
 _RESERVED_CROSS_CORE_IDS = 2
 
 
+class _Variant(NamedTuple):
+    options: Options
+    places: Places
+    folded: bool
+
+
 class _Lowered(NamedTuple):
     kernel: Kernel
     channels: Sequence["Channel"]
@@ -40,34 +48,44 @@ class _Lowered(NamedTuple):
 class Lowering:
     def __init__(self, figures: Figures, hardware: Hardware) -> None:
         self._figures, self._hardware = figures, hardware
-        self._cache: WeakKeyDictionary[TileProgram, dict[tuple[Options, Places], _Lowered]] = WeakKeyDictionary()
+        self._cache: WeakKeyDictionary[TileProgram, dict[_Variant, _Lowered]] = WeakKeyDictionary()
 
     def lower(self, launch: TileLaunch) -> Launch:
         options = read_options(launch.options)
-        blocks, key = block_count(launch.grid, options), (options, places_of(launch.arguments))
-        variants = self._cache.setdefault(launch.program, {})
+        program, places, blocks = launch.program, places_of(launch.arguments), prod(launch.grid)
+        exempting = exempting_op(program)
+        if exempting or not options.fold_grid:
+            require_block_limit(launch.grid, options, exempting)
+        cores = self._hardware.core_counts[CUBE if _uses_cube(program) else VECTOR]
+        fold = options.fold_grid and not exempting and blocks > cores > 0 and bool(program.body.entry.ops)
+        variants, key = self._cache.setdefault(program, {}), _Variant(options, places, fold)
         if key not in variants:
-            variants[key] = self._first_that_fits(launch.program, *key)
+            variants[key] = self._first_that_fits(program, *key)
         kernel, channels, fits = variants[key]
+        if fold:
+            blocks = min(self._hardware.core_counts[stream.core] // stream.copies for stream in kernel.streams)
+            blocks = min(max(blocks, 1), prod(launch.grid))
         first = 1 + max((buffer.number for buffer in launch.buffers), default=-1)
         workspaces = [
             Buffer(first + i, f"workspace of {c.name or 'a tile'}", blocks * c.bytes_per_block, c.site, defined=False)
             for i, c in enumerate(channels)
         ]
         pointers = [buffer.view(channel.tile.dtype, ()) for buffer, channel in zip(workspaces, channels)]
-        return Launch(
-            kernel, blocks, [*launch.arguments, *pointers, *launch.grid], [*launch.buffers, *workspaces], fits=fits
-        )
+        folding = Folding(launch.grid, [buffer.allocation.name for buffer in workspaces]) if fold else None
+        arguments = [*launch.arguments, *pointers, *launch.grid]
+        return Launch(kernel, blocks, arguments, [*launch.buffers, *workspaces], fits=fits, folding=folding)
 
     def synchronise(self, launch: Launch, options: Mapping[str, Any]) -> Launch:
         chosen, places = read_options(options), places_of(launch.arguments)
         done = [self._complete(stream, places, chosen) for stream in launch.kernel.streams]
         return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
 
-    def _first_that_fits(self, program: TileProgram, options: Options, places: Places) -> _Lowered:
+    def _first_that_fits(self, program: TileProgram, options: Options, places: Places, fold: bool) -> _Lowered:
         """Pipelining across cores takes UB, for the tiles that wait between stages."""
         program = block_accesses(without_staging(program))
-        if not any(op.name in ("dot", "core_set", "core_wait") for op in program.body.walk()):
+        if fold:
+            program = folded(program)
+        if not _uses_cube(program):
             stream, plan = self._stream(program, VECTOR, 1, places, options)
             return _Lowered(_kernel(program.name, program.sources, [(stream, plan)]), (), plan.fits)
         from tiletick.hw.ascend.lowering.split import split
@@ -100,6 +118,10 @@ class Lowering:
 
     def _complete(self, stream: Stream, places: Places, options: Options) -> tuple[Stream, Plan]:
         return complete_stream(stream, places, self._figures, self._hardware, options)
+
+
+def _uses_cube(program: TileProgram) -> bool:
+    return any(op.name in ("dot", "core_set", "core_wait") for op in program.body.walk())
 
 
 def _kernel(name: str, sources: Mapping[str, str], done: Sequence[tuple[Stream, Plan]]) -> Kernel:

@@ -188,5 +188,5 @@ def _enable_unit_flags(nesting: Nesting) -> bool:
     if not all(op.name in (*PRODUCTS, "fixpipe") for op in users):
         return False
     for op in users:
-        op.attributes = {**op.attributes, "unit_flag_mode": ("ENABLED_WITH_UPDATE",)}
+        op.attributes = {**op.attributes, "unit_flag_mode": ("ENABLED_AS_NEEDED",)}
     return True

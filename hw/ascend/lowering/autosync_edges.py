@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
+from tiletick.sim.folding import is_program_loop
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, Op
 from tiletick.sim.tiles.ssa import LOOPS, blocks_of
@@ -73,9 +74,9 @@ class EdgeFinder:
         self._opening_barriers: dict[Block, list[str]] = {}
         self._neighbours: dict[Storage, list[Storage]] = {}
 
-    def visit(self, block: Block, repeats: bool = False, above: Sequence[Block] = ()) -> list[Touch]:
-        """`above` are the blocks round this one, as far as the nearest loop. Returns all that the block touches."""
-        steps = [step for op in block.ops for step in self._steps(op, block, repeats, above)]
+    def visit(self, block: Block, loop: Op | None = None, above: Sequence[Block] = ()) -> list[Touch]:
+        """`above` are the blocks round this one, as far as the nearest `loop`. Returns all that the block touches."""
+        steps = [step for op in block.ops for step in self._steps(op, block, loop, above)]
         steps = [self._padding(*pair) for pair in pairwise(steps)] + steps[-1:]
         needs: list[dict[tuple[str, str], int]] = [{} for _ in steps]
         latest = _Latest()
@@ -87,8 +88,8 @@ class EdgeFinder:
             for pipes, earlier, _ in self._conflicts(step.touches, latest):
                 need(index, pipes, earlier)
             latest.add(step.touches if step.leaves_trace else (), index)
-        for index, step in enumerate(steps if repeats else ()):
-            for pipes, later, rotating in self._repeated_conflicts(block, step, index, latest):
+        for index, step in enumerate(steps if loop else ()):
+            for pipes, later, rotating in self._repeated_conflicts(block, step, index, latest, loop):
                 if rotating is None or rotating.home not in above:  # else its home orders it, slots apart
                     distance = rotating.slots if rotating and rotating.home is block else 1
                     need(index, pipes, later - distance * len(steps))
@@ -102,12 +103,12 @@ class EdgeFinder:
         self.edges += edges
         return list(dict.fromkeys(touch for step in steps for touch in step.touches))
 
-    def _steps(self, op: Op, block: Block, repeats: bool, above: Sequence[Block]) -> list[Step]:
+    def _steps(self, op: Op, block: Block, loop: Op | None, above: Sequence[Block]) -> list[Step]:
         if op.regions:
-            loop = op.name in LOOPS
-            parts = [self.visit(inner, repeats or loop, () if loop else (*above, block)) for inner in blocks_of(op)]
+            loop, above = (op, ()) if op.name in LOOPS else (loop, (*above, block))
+            parts = [self.visit(inner, loop, above) for inner in blocks_of(op)]
             touches = [touch for part in parts for touch in part]
-            return [Step(op, touches, branches=() if loop else parts)] if touches else []
+            return [Step(op, touches, branches=() if loop is op else parts)] if touches else []
         if is_fence(op) or (op.name == "pipe_barrier" and op.attributes["pipe"].endswith("ALL")):
             return [Step(op, (), drains=True)]
         if op.name in PRODUCTS and not op.group("per_channel_bias"):
@@ -134,7 +135,7 @@ class EdgeFinder:
         return Step(step.op, as_load, leaves_trace=False)
 
     def _conflicts(
-        self, touches: Iterable[Touch], latest: _Latest
+        self, touches: Iterable[Touch], latest: _Latest, between_programs: bool = False
     ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
         """The two pipes, the other access's step, and the storage if both use the same one and it rotates."""
         for storage, pipe, writes in touches:
@@ -144,23 +145,26 @@ class EdgeFinder:
                 for (source, wrote), step in latest.steps.get(other, {}).items():
                     in_order = source == pipe and pipe in _IN_ORDER
                     handshake = storage.space == self._ignored and source != pipe
-                    if (writes or wrote) and not in_order and not handshake:
+                    # Programs share no global bytes. Even so, the vendor's compiler orders a program's loads and
+                    # stores against those of the one before, if they are on two pipes and through one argument.
+                    apart = between_programs and storage.space == GLOBAL and (source == pipe or storage.arguments != 1)
+                    if (writes or wrote) and not (in_order or handshake or apart):
                         yield (source, pipe), step, storage if other is storage and storage.slots > 1 else None
 
     def _repeated_conflicts(
-        self, block: Block, step: Step, index: int, latest: _Latest
+        self, block: Block, step: Step, index: int, latest: _Latest, loop: Op | None
     ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
         """Those with an earlier run of the block. A loop or a branch has ordered most of those with itself."""
 
         def repeated(touches: Sequence[Touch]) -> list[Touch]:
             return [touch for touch in touches if not (self._inter_no_alias and touch.storage.space == GLOBAL)]
 
-        for conflict in self._conflicts(repeated(step.touches), latest):
+        for conflict in self._conflicts(repeated(step.touches), latest, is_program_loop(loop)):
             if conflict[1] > index or (conflict[1] == index and not step.op.regions):
                 yield conflict
         for one in step.branches:
             for other in step.branches:
-                for conflict in self._conflicts(repeated(one), _Latest().add(other, index)):
+                for conflict in self._conflicts(repeated(one), _Latest().add(other, index), is_program_loop(loop)):
                     if one is not other or (conflict[2] and conflict[2].home is block):
                         yield conflict
 

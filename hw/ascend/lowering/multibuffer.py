@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tiletick.hw.ascend.lowering.liveness import Life
 from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.folding import is_program_loop
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tiles.ssa import walk
 
@@ -23,7 +24,9 @@ def wanted_slots(life: Life, options: Options) -> int:
         return min(int(hint), MAX_SLOTS)
     if not options.multibuffer or not life.pipes & _TRANSFER_PIPES or len(life.pipes) == 1:
         return 1
-    # Triton kernels written for GPUs often say num_stages=1 where it makes no difference to them.
+    if is_program_loop(life.loop):
+        return 1 if life.storage.space == "L0C" else 2
+    # The vendor's compiler heeds num_stages=1 only at the launch, and not on a loop.
     stages = min(max(int(life.loop.attributes.get("num_stages") or options.num_stages), 2), MAX_SLOTS)
     return stages if "MTE2" in life.writers else 2
 

@@ -20,9 +20,11 @@ class Options(NamedTuple):
     pipeline_depth: int = 4
     """How many iterations one kind of core may run ahead of the other."""
     all_blocks_parallel: bool = False
-    """Lifts the limit on the size of a grid."""
+    """Lifts the limit on the size of a grid that is not folded."""
     inter_no_alias: bool = False
     """The author's promise that the iterations of a loop write no global bytes that others use."""
+    fold_grid: bool = True
+    """If not, each program is a block, as in Triton-Ascend 3.2."""
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
@@ -31,16 +33,18 @@ def read_options(given: Mapping[str, Any]) -> Options:
     autosync = given.get("autosync", "barrier_all" if given.get("inject_barrier_all") else "graph")
     if autosync not in _AUTOSYNC_MODES:
         raise InputError(f"the option `autosync` is one of {', '.join(_AUTOSYNC_MODES)}, not {autosync!r}")
-    multibuffer = _switch(given, "multibuffer", True)
+    stages = _count(given, "num_stages", 2)
+    multibuffer = _switch(given, "multibuffer", True) and stages != 1
     return Options(
         multibuffer,
-        max(_count(given, "num_stages", 2), 2),
+        max(stages, 2),
         _switch(given, "unit_flag", False),
         autosync,
         _switch(given, "enable_auto_bind_sub_block", True),
         max(_count(given, "set_workspace_multibuffer", 4), 1) if multibuffer else 1,
         _switch(given, "all_blocks_parallel", False),
         _switch(given, "inter_no_alias", False),
+        _switch(given, "fold_grid", True),
     )
 
 

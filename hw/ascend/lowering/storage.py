@@ -30,6 +30,8 @@ class Storage:
     slots: int = 1
     host: "Storage | None" = None
     """The buffer whose bytes it takes over in place."""
+    arguments: int = 0
+    """How many of the kernel's arguments point into it."""
 
     @property
     def end(self) -> int:
@@ -68,6 +70,7 @@ class Memories:
                 if place not in shared:
                     shared[place] = self._new(Storage(argument.space, place.size, place.address))
                 self._of[argument][shared[place]] = None
+                shared[place].arguments += 1
         self._global = dict.fromkeys(storage for storage in self.storages if storage.space == GLOBAL)
         self._visit(body)
         work = list(self._of)

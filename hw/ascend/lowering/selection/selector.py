@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from tiletick.hw.ascend.isa.chip import STORE_PIPE
 from tiletick.hw.ascend.lowering.selection.lifetimes import Lifetimes
+from tiletick.sim.dataflow import POSITION_OPS
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import BufferType, Op, Region, Value
@@ -18,7 +19,7 @@ from tiletick.sim.tiles.program import SHARED
 Home = TypeVar("Home")
 """Where a tile lies while control flow passes it on."""
 
-_UNCHANGED = {*SCALAR_OPS, "pointer", "offset", "resolve", "program_id", "num_programs", "sub_index", "sub_count"}
+_UNCHANGED = {*SCALAR_OPS, *POSITION_OPS, "pointer", "offset", "resolve", "program_id", "num_programs"}
 _GPU_ONLY = {"partitions": "warp specialisation"} | dict.fromkeys(
     ("pipe", "pipe_acquire", "pipe_commit", "pipe_close", "pipe_wait", "pipe_release"), "a pipe between warps"
 )

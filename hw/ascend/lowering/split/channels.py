@@ -86,7 +86,7 @@ class Channels:
                 _signal(Writer(channel.site, closing.ops), "core_wait", channel, free=True)
         pointers = {c: Value(BufferType(c.tile.dtype, (), GLOBAL), f"workspace of {c.name}") for c in self.all}
         body.arguments = [*body.arguments, *pointers.values()]
-        block_number = _block_number(opening)
+        block_number = opening.value("block_index", (), I64)
         for channel, pointer in pointers.items():
             offset = opening.binary("muli", block_number, channel.slots * prod(channel.tile.shape))
             pointers[channel] = opening.value("advance", [pointer, offset], pointer.type)
@@ -150,14 +150,6 @@ def _signal(writer: Writer, name: str, channel: Channel, *, free: bool) -> None:
     pipe = STORE_PIPE[sender] if not free else "S" if channel.is_scalar else "MTE2"
     number = channel.free if free else channel.full
     writer.do(name, sender=sender, receiver=_OTHER[sender], id=number, sender_pipe=pipe, receiver_pipe="S")
-
-
-def _block_number(writer: Writer) -> Value:
-    number = writer.value("program_id", (), I32, axis=0)
-    for axis in (1, 2):
-        number = writer.binary("muli", number, writer.value("num_programs", (), I32, axis=axis))
-        number = writer.binary("addi", number, writer.value("program_id", (), I32, axis=axis))
-    return writer.value("extsi", [number], I64)
 
 
 def _as_tile(writer: Writer, value: Value, channel: Channel) -> Value:

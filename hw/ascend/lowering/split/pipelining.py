@@ -12,6 +12,7 @@ from tiletick.hw.ascend.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.hw.ascend.lowering.writer import Writer
+from tiletick.sim.folding import is_program_loop
 from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
 from tiletick.sim.sizes import round_up
 from tiletick.sim.tiles.ssa import Renaming, all_blocks, clone, fresh, walk
@@ -26,7 +27,7 @@ def pipeline_loops(body: Block, placement: Placement, counters: Counters, depth:
     """Returns whether any loop was changed."""
     changed = False
     for block in all_blocks(body):
-        for loop in [op for op in block.ops if op.name == "for"]:
+        for loop in [op for op in block.ops if op.name == "for" and not is_program_loop(op)]:
             stages = _Stages(loop, placement)
             if stages.solve():
                 before = Writer(loop.site)

@@ -67,13 +67,16 @@ def kernel(row: Row) -> Prediction:
         return Prediction(row["chip"], "tiny launches", case, row.microseconds(), *_tiny_launch(row, target))
     if f"def {row['op']}(" not in KERNELS:
         raise NotModelled("its kernel has not been rewritten here")
-    launch = {
+    launch: dict[str, Any] = {
         "kernel": row["op"],
         "grid": int(row.number("block_dim")),
         "args": _arguments(row),
         "constexpr": {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", row["tiling"])},
     }
-    choices: dict[str, Any] = {"compiler": conditions.get().compiler, "chip": target}
+    choices: dict[str, Any] = {"compiler": conditions.get().compiler or "own", "chip": target}
+    if choices["compiler"] == "own":
+        # The profiles count a block for each program, so the release that was measured did not fold the grid.
+        launch["options"] = {"fold_grid": False}
     predicted = simulate("k.py", KERNELS, target_named(target), launch=launch, **choices).time_us
     # The cost of starting a block, and the latency of a loaded HBM, were taken from the add.
     return Prediction(row["chip"], "Triton kernels", case, row.microseconds(), predicted, "us", row["op"] == "add")
