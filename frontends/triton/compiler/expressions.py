@@ -9,6 +9,7 @@ from typing import Any
 
 from tiletick.frontends.triton.compiler.source import MISSING, Source
 from tiletick.frontends.triton.language import arithmetic, directives, elementary
+from tiletick.frontends.triton.language.context import compilation
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
 from tiletick.frontends.triton.language.types import bare, constexpr
@@ -16,7 +17,7 @@ from tiletick.frontends.triton.language.values import Compound, is_number, stati
 from tiletick.sim.program import Block
 from tiletick.sim.tiles.builder import Builder, Expr
 
-OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -52,6 +53,12 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     max: lambda *values, **named: reduce(lambda a, b: arithmetic.maximum(a, b, **named), values),
     abs: elementary.abs_,
 }
+
+
+def operate(op: ast.AST, *operands: Any) -> Any:
+    if rules := compilation().type_rules:
+        rules.check_operator(type(op), operands)
+    return _OPERATORS[type(op)](*operands)
 
 
 class Expressions:
@@ -170,14 +177,14 @@ class Expressions:
         return format(value, self.visit(node.format_spec) if node.format_spec else "")
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return OPERATORS[type(node.op)](self.visit(node.operand))
+        return operate(node.op, self.visit(node.operand))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        return OPERATORS[type(node.op)](self.visit(node.left), self.visit(node.right))
+        return operate(node.op, self.visit(node.left), self.visit(node.right))
 
     def _Compare(self, node: ast.Compare) -> Any:
         values = [self.visit(part) for part in (node.left, *node.comparators)]
-        return reduce(operator.and_, (OPERATORS[type(op)](a, b) for op, a, b in zip(node.ops, values, values[1:])))
+        return reduce(operator.and_, (operate(op, a, b) for op, a, b in zip(node.ops, values, values[1:])))
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         """A compile-time operand can cut the evaluation short. Tensors are all evaluated, and combined lane by lane."""
@@ -232,4 +239,6 @@ class Expressions:
             return not isinstance(args[0], tensor | Compound)
         elif any(function is builtin for builtin in _ON_TENSORS) and any(isinstance(x, tensor) for x in args):
             function = _ON_TENSORS[function]
+        if rules := compilation().type_rules:
+            rules.check_call(function, args, kwargs)
         return bare(function(*args, **kwargs))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from tiletick.frontends.triton.compiler.source import Source
 from tiletick.frontends.triton.compiler.statements import Statements
 from tiletick.frontends.triton.language import types
-from tiletick.frontends.triton.language.context import ACTIVE
+from tiletick.frontends.triton.language.context import ACTIVE, TypeRules
 from tiletick.frontends.triton.language.errors import placed
 from tiletick.frontends.triton.language.values import tensor
 from tiletick.sim.dtypes import I32, I64
@@ -30,16 +30,18 @@ class Function(Protocol):
     compiled: dict[Hashable, Compiled]
 
 
-def compile_kernel(function: Function, signature: Mapping[str, Any], constexprs: Mapping[str, Any]) -> TileProgram:
+def compile_kernel(
+    function: Function, signature: Mapping[str, Any], constexprs: Mapping[str, Any], type_rules: TypeRules | None = None
+) -> TileProgram:
     """`signature` gives the type of each run-time parameter as Triton spells it, and `constexprs` the other values.
 
     The program's arguments are the run-time parameters in order. A tuple stands for its run-time leaves, and a
     descriptor for its pointer, its sizes (i32) and its strides (i64). A pointer to bools points to i8.
     """
-    key = _key((tuple(signature.items()), tuple(constexprs.items())))
+    key = _key((tuple(signature.items()), tuple(constexprs.items()), type_rules))
     known = function.compiled.get(key)
     if known is None or any(source.outer(name) is not value for (source, name), value in known.outer.items()):
-        known = function.compiled[key] = _Compilation(function).kernel(signature, constexprs)
+        known = function.compiled[key] = _Compilation(function, type_rules).kernel(signature, constexprs)
     return known.program
 
 
@@ -54,8 +56,8 @@ def _key(value: Any) -> Any:
 
 
 class _Compilation:
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, function: Function, type_rules: TypeRules | None) -> None:
+        self.function, self.type_rules = function, type_rules
         self.builder = Builder(function.source.function.__name__)
         self.outer: dict[tuple[Source, str], Any] = {}
         self.depth = 0

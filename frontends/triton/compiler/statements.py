@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tiletick.frontends.triton.compiler.expressions import OPERATORS, Expressions
+from tiletick.frontends.triton.compiler.expressions import Expressions, operate
 from tiletick.frontends.triton.compiler.source import assigned_names, has_return
 from tiletick.frontends.triton.language import directives, types
 from tiletick.frontends.triton.language.arithmetic import integer_type, truth
@@ -98,7 +98,7 @@ class Statements(Expressions):
             self._assign(target, value)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
-        self._assign(node.target, OPERATORS[type(node.op)](self.visit(node.target), self.visit(node.value)))
+        self._assign(node.target, operate(node.op, self.visit(node.target), self.visit(node.value)))
 
     def _AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is None:

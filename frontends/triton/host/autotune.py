@@ -7,6 +7,7 @@ from types import GenericAlias
 from typing import Any
 
 from tiletick.frontends.triton.arguments import Unbacked, host_array
+from tiletick.frontends.triton.ascend_rules import KNOWN_OPTIONS, RefusedOption, RefusedType
 from tiletick.frontends.triton.jit import kernel_under
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.frontends.triton.trials import Trials
@@ -32,7 +33,8 @@ class Config:
     ) -> None:
         self.kwargs, self.pre_hook = dict(kwargs), pre_hook
         self.num_warps, self.num_stages, self.num_ctas, self.maxnreg = num_warps, num_stages, num_ctas, maxnreg
-        self._options = ("num_warps", "num_ctas", "num_stages", "maxnreg", *options)
+        # Triton-Ascend's `Config` takes any keyword, such as those of other forks, and never launches with it.
+        self._options = ("num_warps", "num_ctas", "num_stages", "maxnreg", *filter(KNOWN_OPTIONS.__contains__, options))
         vars(self).update(options)
 
     def all_kwargs(self) -> Named:
@@ -180,6 +182,13 @@ class Autotuner(Wrapper):
             times = self._bench(*args, config=config, **kwargs)
             if len(self._refusals) == refused:
                 timings[config] = times
+            elif isinstance(refusal := self._refusals[-1], RefusedType | RefusedOption):
+                # Triton-Ascend's tuner gives up here. Only when it compiles in parallel, right above the kernel, and
+                # meets a type, does it go on with the configs that came before.
+                if isinstance(refusal, RefusedOption) or self.fn is not self.kernel:
+                    timings.clear()
+                self._refusals = [refusal]
+                break
             if unset and times > min(timings.values(), default=times):
                 break  # smaller tiles would be slower still
         self.nargs = {}

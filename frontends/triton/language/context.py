@@ -1,6 +1,7 @@
 """The compilation under way. The language's functions are plain Python that emit ops through its builder."""
 
-from collections.abc import Callable, Iterator
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -8,8 +9,17 @@ from typing import Any, Protocol
 from tiletick.sim.tiles.builder import Builder
 
 
+class TypeRules(Protocol):
+    """A machine's own limits on types. Each method raises a CompilationError for what the machine refuses."""
+
+    def check_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None: ...
+
+    def check_operator(self, operator: type[ast.AST], operands: Sequence[Any]) -> None: ...
+
+
 class Compilation(Protocol):
     builder: Builder
+    type_rules: TypeRules | None
 
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Inlines a jit function."""

@@ -179,7 +179,8 @@ _METHODS = {
     "__getitem__": shapes.subscript,
     "T": property(shapes.trans),
     "item": lambda x: shapes.reshape(x, ()),
-    "to": arithmetic.cast,
+    # Not the same function as `cast`, which takes fewer types in Triton-Ascend.
+    "to": lambda x, *args, **kwargs: arithmetic.cast(x, *args, **kwargs),
 }
 for _name, _method in _METHODS.items():
     setattr(values.tensor, _name, _method)
