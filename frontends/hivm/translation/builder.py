@@ -28,6 +28,9 @@ _ELEMENT_TYPES = {
     "f8E5M2": DTYPES["f8e5m2"],
 }
 
+# What an instruction is told of its function, and the function's attribute that says so.
+_FROM_FUNCTION = {"storage_aligned": "hivm.storage_aligned", "saves_ub": "hivm.enable_saving_ub"}
+
 Rule = Callable[["Builder", Operation], Sequence[Value]]
 """Emits what an operation means, and returns the values that stand for its results."""
 
@@ -61,7 +64,7 @@ class Builder:
         self.is_shared = False
         """Whether the function holds the other kind of core's operations too."""
         self.is_final = False
-        """Whether the function goes to the vendor's template library as it is: an entry whose buffers have addresses."""
+        """Whether the function goes to the template library as it is: an entry whose buffers have addresses."""
         self.program_loops: Sequence[Operation] = ()
         self.enclosing: list[Enclosing] = []
         self.values: dict[tree.Value, Value] = {}
@@ -146,18 +149,17 @@ class Builder:
         ]
         return before
 
-    @property
-    def is_compiler_output(self) -> bool:
-        """Whether the function has been through the compiler's alignment passes, which mark it."""
-        functions = (operation for operation, _ in self.enclosing if operation.name == "func.func")
-        return any("hivm.storage_aligned" in function.attributes for function in functions)
+    def function_has(self, attribute: str) -> bool:
+        """Whether the function that is being translated has it, or one that it was inlined into."""
+        return any(attribute in around.attributes for around, _ in self.enclosing if around.name == "func.func")
 
     def instruction(
         self, name: str, groups: Mapping[str, Sequence[Value]], attributes: Mapping[str, Any], *results: Value
     ) -> None:
         """An op of the target."""
-        if self.is_compiler_output:
-            attributes = {**attributes, "storage_aligned": True}
+        for name, theirs in _FROM_FUNCTION.items():
+            if self.function_has(theirs):
+                attributes = {**attributes, name: True}
         if self.is_final:
             attributes = {**attributes, "final": True}
         operands = [value for values in groups.values() for value in values]

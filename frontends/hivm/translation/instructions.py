@@ -92,8 +92,8 @@ def _cache_use(builder: Builder, load: Operation) -> dict[str, str]:
         return {}
     if "markDCacheInvalidatePatternVisited" in load.attributes:
         return {"cache": "load"}
-    # In a dump from before that pass, any load may still get the mark.
-    return {} if builder.is_compiler_output else {"cache": "unmarked load"}
+    # In the compiler's own dumps from before that pass, any load may still get the mark.
+    return {} if builder.function_has("hivm.storage_aligned") else {"cache": "unmarked load"}
 
 
 def _checked(operation: Operation, indices: Sequence[Value]) -> Sequence[Value]:
