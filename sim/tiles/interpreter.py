@@ -117,7 +117,7 @@ class Interpreter:
     def _argument(self, parameter: Value, given: View | int | float) -> Any:
         if not isinstance(given, View):
             return np.array(given).astype(parameter.dtype.numpy)
-        buffer = next(each for each in self.launch.buffers if each.allocation is given.allocation)
+        buffer = next(each for each in self.launch.buffers if each.allocation.memory == given.allocation.memory)
         return Pointer(given.allocation.name, buffer.memory.data, given.address, parameter.dtype, buffer.number)
 
     def _region(self, region: Region, arguments: Sequence[Any] = ()) -> Steps:

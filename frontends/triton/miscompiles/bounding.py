@@ -133,6 +133,10 @@ class BoundingInterpreter(Interpreter):
         if op.name in ("print", "assert"):
             return ()
         results = super().evaluate(op, [plain(operand) for operand in operands])
+        if op.name == "mulhui" and op.attributes.get("from") == "rand":
+            # Triton-Ascend 3.2 multiplies Philox's words as signed, which gives other numbers that are as random.
+            self._suspect(op, "random numbers are drawn, and compilers differ in which")
+            return [forgotten(np.asarray(results[0]), op.results[0].dtype)]
         if op.name in VALUE_OPS:
             return intervals.bound(op, self.functions[op], operands, results)
         if op.name in ("read", "write"):

@@ -65,7 +65,7 @@ def describe(wrong: Wrong) -> Finding:
         "miscompile",
         "error",
         f"the compiled {timeline.name} gives {name} = {got}, and its source gives {expected}; "
-        f"{total:,} {'element' if total == 1 else 'elements'} of `{element.argument}` {'is' if total == 1 else 'are'} wrong",
+        f"`{element.argument}` is wrong in {total:,} of its elements",
         labels or [Label(kernel)],
         notes,
         _FIX,
