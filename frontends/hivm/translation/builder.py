@@ -157,9 +157,9 @@ class Builder:
         self, name: str, groups: Mapping[str, Sequence[Value]], attributes: Mapping[str, Any], *results: Value
     ) -> None:
         """An op of the target."""
-        for name, theirs in _FROM_FUNCTION.items():
+        for ours, theirs in _FROM_FUNCTION.items():
             if self.function_has(theirs):
-                attributes = {**attributes, name: True}
+                attributes = {**attributes, ours: True}
         if self.is_final:
             attributes = {**attributes, "final": True}
         operands = [value for values in groups.values() for value in values]
