@@ -1,7 +1,7 @@
 """Which compiler made a kernel."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 _MAX_NAMED = 6
 
@@ -12,6 +12,20 @@ class Compilation(NamedTuple):
     release: str
     caveat: str = ""
     """What a verdict on this kernel does not say about the one that the user will run."""
+
+
+class _Run(Protocol):
+    name: str
+    compiler: Compilation | None
+
+
+def compilers_of(timelines: Iterable[_Run]) -> list[tuple[str, Compilation]]:
+    """The name of each kernel that was compiled here, and its compiler."""
+    return list(dict.fromkeys((each.name, each.compiler) for each in timelines if each.compiler))
+
+
+def compiler_json(compiled: Iterable[tuple[str, Compilation]]) -> list[dict[str, str]]:
+    return [{"kernel": kernel, **compilation._asdict()} for kernel, compilation in compiled]
 
 
 def compiler_lines(compiled: Iterable[tuple[str, Compilation]]) -> list[str]:

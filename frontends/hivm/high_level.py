@@ -12,6 +12,7 @@ from tiletick.frontends.hivm.compiling import Hivm, chip_for, overflowed, point_
 from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, Compiler, find_compiler, found_compilers
 from tiletick.sim.compilation import Compilation
 from tiletick.sim.dtypes import Array
+from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch import Launch
 from tiletick.sim.launch_file import LaunchFile
 from tiletick.sim.protocols import Request, Runner, Workload
@@ -19,6 +20,7 @@ from tiletick.sim.source import InputError, Site
 from tiletick.sim.steering import Steering
 
 _FUSION = "--enable-hfusion-compile=true"
+_NO_EXCHANGE = "--disable-auto-cv-work-space-manage=true"
 # Each is looked for outside comments.
 _TORCH = re.compile(r"^[^/\n]*!torch\.", re.M)
 _ON_TENSORS = re.compile(r"^[^/\n]*\btensor<", re.M)
@@ -78,7 +80,7 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
     if "hivm.hir.pointer_cast" in text:
         hivm = synchronised(compiler, text, origin, flags)
     else:
-        hivm = to_hivm(compiler, text, origin, [f"--target={chip_for(options.get('chip')).name}", *flags])
+        hivm = _lowered(compiler, text, origin, [f"--target={chip_for(options.get('chip')).name}", *flags])
     compilation = Compilation(compiler.name, f"AscendNPU IR {compiler.version}")
     if not hivm.text:
         label = function[1] if function else request.name
@@ -96,6 +98,21 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
             point_at_sources(kernel, sources, origin)
             kernel.notes, kernel.compiler = [*kernel.notes, *hivm.findings], compilation
     return [Compiled(each.label, each.target, each.steering, each, name, hivm) for each in loaded]
+
+
+def _lowered(compiler: Compiler, text: str, origin: Site, flags: Sequence[str]) -> Hivm:
+    """Release 2.1.0 follows the store of a tiled kernel with a load into global memory, which its own verifier refuses.
+
+    The pass that does it moves data between cube and vector cores, so a kernel with no product can do without it.
+    """
+    hivm = to_hivm(compiler, text, origin, flags)
+    # MLIR prints in generic form, unasked, only what it cannot verify.
+    if '"builtin.module"' not in hivm.text or "mmadL1" in hivm.text or "--mlir-print-op-generic" in flags:
+        return hivm
+    hivm = to_hivm(compiler, text, origin, [_NO_EXCHANGE, *flags])
+    message = f"AscendNPU IR {compiler.version} makes invalid HIVM of this kernel unless it is given {_NO_EXCHANGE}"
+    note = Finding("compiler", "note", f"{message}, as it was here", [Label(origin)])
+    return hivm._replace(findings=[*hivm.findings, note])
 
 
 def _flags_for(text: str, launch: LaunchFile | None) -> list[str]:

@@ -184,8 +184,8 @@ def _with_front_end(compiler: Compiler) -> Compiler:
     if compiler.front_end:
         return compiler
 
-    def likeness(other: Compiler) -> int:
-        return len(os.path.commonprefix([other.version, compiler.version]))
+    def likeness(other: Compiler) -> list[bool]:
+        return [theirs == ours for theirs, ours in zip(other.version.split("."), compiler.version.split("."))]
 
     lender = max((other for other in found_compilers() if other.front_end), key=likeness, default=None)
     return replace(compiler, front_end=lender.front_end) if lender else compiler

@@ -42,7 +42,7 @@ class Completed(NamedTuple):
 
 
 def find_tool(name: str = OPT, given: str | Path | None = None) -> Path:
-    """One program of the compiler that `given` chooses, as `--compiler` does. `given` may also be the program itself."""
+    """A program of the compiler that `given` chooses, as `--compiler` does. `given` may also be the program itself."""
     if given is not None and (program := shutil.which(given)):
         return Path(program).absolute()
     return find_compiler(given).tool(name)

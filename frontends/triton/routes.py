@@ -10,8 +10,10 @@ import numpy as np
 
 from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, OWN, find_compiler, found_compilers
 from tiletick.frontends.triton.arguments import Arguments, Storage
+from tiletick.frontends.triton.ascend_rules import ASCEND_TYPES, require_known_options
 from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.language.context import TypeRules
 from tiletick.sim.compilation import Compilation
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View, layout
@@ -24,6 +26,10 @@ from tiletick.sim.tiles.ssa import with_own_ops
 from tiletick.sim.tiles.tidy import tidy
 
 Grid = tuple[int, int, int]
+
+LOWERING_OPTIONS = ("autosync", "fold_grid", "inter_no_alias")
+"""Launch options that steer our own lowering, and that no real compiler has."""
+_OURS = "tiletick's own lowering"
 
 
 class Compiled(Protocol):
@@ -104,18 +110,21 @@ class OwnRoute:
         self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner, because: str = ""
     ) -> TileKernel:
         """`because` says why a real compiler that is installed cannot be used."""
-        caveat = ""
-        if runner.target.figures.machine == "ascend":
-            remedy = f": {because}" if because else f"; `{ADD_COMMAND}` installs that, and `--compiler auto` uses it"
-            caveat = f"UB fit and sync are this lowering's, not the real compiler's{remedy}"
-        compiler = Compilation(OWN, "tiletick's own lowering", caveat)
-        return self.kernel(function, arguments, options)._replace(compiler=compiler)
+        if runner.target.figures.machine != "ascend":
+            return self.kernel(function, arguments, options)._replace(compiler=Compilation(OWN, _OURS))
+        source = function.source
+        require_known_options(options, _caller(source.file) or source.site(source.tree))
+        remedy = f": {because}" if because else f"; `{ADD_COMMAND}` installs that, and `--compiler auto` uses it"
+        compiler = Compilation(OWN, _OURS, f"UB fit and sync are this lowering's, not the real compiler's{remedy}")
+        return self.kernel(function, arguments, options, ASCEND_TYPES)._replace(compiler=compiler)
 
-    def kernel(self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any]) -> TileKernel:
+    def kernel(
+        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], rules: TypeRules | None = None
+    ) -> TileKernel:
         source, parameters = function.source, function.source.tree.args
         recipe = Recipe(
             {name: value for name, value in arguments.constexprs.items() if type(value) is int},
-            partial(self._program, function, replace(arguments, leaves=[])),
+            partial(self._program, function, replace(arguments, leaves=[]), rules),
             {node.arg: source.site(node) for node in (*parameters.posonlyargs, *parameters.args)},
             function.tuned,
             _caller(source.file),
@@ -123,8 +132,10 @@ class OwnRoute:
         function.tuned = frozenset()
         return TileKernel(recipe.compile({}), options, recipe)
 
-    def _program(self, function: JITFunction, arguments: Arguments, changes: Mapping[str, int]) -> TileProgram:
-        program = compile_kernel(function, arguments.signature, {**arguments.constexprs, **changes})
+    def _program(
+        self, function: JITFunction, arguments: Arguments, rules: TypeRules | None, changes: Mapping[str, int]
+    ) -> TileProgram:
+        program = compile_kernel(function, arguments.signature, {**arguments.constexprs, **changes}, rules)
         if arguments.ones:
             key = program, frozenset(arguments.ones)
             program = self._programs[key] = self._programs.get(key) or _with_ones(*key)

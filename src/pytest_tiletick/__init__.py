@@ -10,7 +10,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="TARGET",
         help="run Triton kernels on this simulated target; an error finding fails a test",
     )
-    add("--tiletick-compiler", choices=("own", "vendor"), default="own", help="what compiles the kernels")
+    add("--tiletick-compiler", metavar="NAME|DIR", default="auto", help="as `tiletick run --compiler`")
 
 
 @pytest.hookimpl(tryfirst=True)

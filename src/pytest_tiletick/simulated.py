@@ -9,6 +9,7 @@ from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
 from tiletick.plugins import Plugins
+from tiletick.sim.compilation import Compilation, compiler_lines, compilers_of
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError
 from tiletick.simulation import Simulation
@@ -28,6 +29,7 @@ class SimulatedTests:
         self._session = Session(self._simulation, route)
         self._warnings: dict[str, None] = {}
         self._unchecked: dict[str, None] = {}
+        self._compiled: dict[tuple[str, Compilation], None] = {}
         self._outside_tests = ""
         stack = ExitStack()
         stack.enter_context(serving(self._session))
@@ -43,6 +45,7 @@ class SimulatedTests:
                 print(text)
         diagnostics = Diagnostics({name: text for t in outcome.timelines for name, text in t.sources.items()})
         self._warnings.update((diagnostics.format(f), None) for f in outcome.findings if f.severity == "warning")
+        self._compiled.update(dict.fromkeys(compilers_of(outcome.timelines)))
         self._unchecked.update(dict.fromkeys(outcome.unchecked))
         return "\n\n".join(diagnostics.format(finding) for finding in outcome.findings if finding.severity == "error")
 
@@ -84,6 +87,8 @@ class SimulatedTests:
         if self._outside_tests:
             write(f"while the tests were collected:\n{self._outside_tests}")
         for text in (*self._warnings, *(f"not checked: {what}" for what in self._unchecked)):
+            write(text)
+        for text in compiler_lines(self._compiled):
             write(text)
         # Under xdist the workers launch, and each judges its own tests.
         if not terminalreporter.config.pluginmanager.has_plugin("dsession"):

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiletick.sim.account import Account, Entry
 from tiletick.sim.advice import Advice
-from tiletick.sim.compilation import Compilation
+from tiletick.sim.compilation import compiler_json, compilers_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.output import whole_folder, write_array
@@ -105,11 +105,6 @@ class Result:
         return not self.unusable and all(finding.severity != "error" for finding in self.findings)
 
     @property
-    def compilers(self) -> list[tuple[str, Compilation]]:
-        """The name of each kernel that was compiled here, and its compiler."""
-        return list(dict.fromkeys((each.name, each.compiler) for each in self.timelines if each.compiler))
-
-    @property
     def advice(self) -> list[Advice]:
         """What `advise` found for all kernels, the greatest gain for the whole run first."""
         return [advice for _, advice in self.advice_by_launch]
@@ -136,7 +131,7 @@ class Result:
         ]
         return {
             "target": self.target,
-            "compiler": [{"kernel": kernel, **compiler._asdict()} for kernel, compiler in self.compilers],
+            "compiler": compiler_json(compilers_of(self.timelines)),
             "cycles": self.cycles,
             "time_us": round(self.time_us, 6),
             "instructions": self.instructions,

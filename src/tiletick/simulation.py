@@ -49,10 +49,9 @@ class Simulation:
         if isinstance(launch, TileLaunch):
             launch = self.target.lower(launch)
         settings = self.settings
-        small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
         if trial or timing_only:
             settings = replace(settings, values=False)
-        elif self.values_optional and (small or consumed):
+        elif self.computes_values(launch, consumed=consumed):
             settings = replace(settings, values=True)
         try:
             timeline = self.target.simulate(launch, settings)
@@ -63,6 +62,7 @@ class Simulation:
             timeline.unchecked.append(str(refusal))
         timeline.compiler = compiler
         if not (launch.fits or len(timeline)):
+            timeline.time_us = 0
             timeline.unchecked.append(f"{timeline.name} does not compile, so it was neither timed nor checked")
         if finished:
             finished(timeline)
@@ -72,6 +72,10 @@ class Simulation:
             if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
                 self.longest_mapped = timeline.total_cycles, launch
         return timeline
+
+    def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
+        small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
+        return self.settings.values or (self.values_optional and (small or consumed))
 
     def publish(self, account: Account) -> None:
         self.account = account

@@ -1,7 +1,8 @@
-"""The corpus's kernels, from their Python source, by both compilers."""
+"""The corpus's kernels, from their Python source, by our lowering and by each release of the vendor's compiler."""
 
 import ast
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,20 +16,65 @@ pytestmark = pytest.mark.shared
 KERNELS = """add_tail argmax_rows atomic_accumulate atomic_xor_lock axpy_loop branch_in_loop column_sum cumsum_rows
 exp_then_matmul flash_attention gather_elements layernorm matmul_bias_relu matmul_kloop quantize_cast select_nested
 softmax_rows swiglu transpose_tiles while_halve"""
+WITH_PRODUCTS = ("exp_then_matmul", "flash_attention", "matmul_bias_relu", "matmul_kloop")
+RELEASES = ("2.1.0", "1.2.0", "1.1.0")
+
+# Each variant's launch options, and the flags that have no option in 3.2.0.
+VARIANTS = {
+    "default": ({}, []),
+    "mb_off": ({"multibuffer": False}, []),
+    "inject": ({"sync_solver": False}, ["--enable-hivm-cross-core-gss=false"]),
+    "barrier_all": ({"inject_barrier_all": True}, []),
+    "mb_all": ({"limit_auto_multi_buffer_of_local_buffer": "no-limit"}, ["--limit-auto-multi-buffer-buffer=no-limit"]),
+}
+CUBE_VARIANTS = {
+    "block_all": ({"inject_block_all": True}, []),
+    "unit_flag": ({"unit_flag": True}, []),
+    "preload": ({}, ["--enable-preload=true"]),
+    "no_sub_block": ({"enable_auto_bind_sub_block": False}, []),
+}
+MISCOMPILED = {}
 
 
-@pytest.mark.parametrize("compiler", ["own", pytest.param("vendor", marks=pytest.mark.vendor)])
-@pytest.mark.parametrize("name", KERNELS.split())
-def test_corpus_kernel(shared, name, compiler):
+def run(shared, name, options=None, **choices):
     folder = shared / "hivm" / "corpus" / name
-    launch = json.loads((folder / "launch.json").read_text())
-    result = tiletick.simulate(folder / "kernel.py", launch=folder / "launch.json", compiler=compiler, exact=True)
+    launch = json.loads((folder / "launch.json").read_text()) | {"options": options or {}}
+    return tiletick.simulate(folder / "kernel.py", launch=launch, exact=True, notes=False, **choices), launch
+
+
+def assert_right(result, launch):
     assert [finding.message for finding in faults(result)] == []
     arguments = parse_launch(launch).arguments
     inputs = {f"a{key}": value.contents() if hasattr(value, "contents") else value for key, value in arguments.items()}
     for key, expression in launch["expect"].items():
         expected = eval(expression, {"np": np, **inputs})
         np.testing.assert_allclose(result.outputs[key], expected, rtol=launch["tolerance"], atol=launch["tolerance"])
+
+
+@pytest.mark.parametrize("name", KERNELS.split())
+def test_our_lowering(shared, name):
+    assert_right(*run(shared, name, compiler="own"))
+
+
+def compilations():
+    for release, name in product(RELEASES, KERNELS.split()):
+        variants = VARIANTS | (CUBE_VARIANTS if name in WITH_PRODUCTS else {})
+        yield from ((release, name, variant) for variant in variants)
+
+
+@pytest.mark.vendor
+@pytest.mark.parametrize(("release", "name", "variant"), list(compilations()))
+def test_each_release_and_variant(shared, release, name, variant):
+    options, flags = (VARIANTS | CUBE_VARIANTS)[variant]
+    if (release, variant) == ("2.1.0", "mb_all"):
+        options, flags = {"multibuffer_mode": {"gm": 4, "l1": 2, "l0c": 2, "ub": 2}}, []
+    target = "Ascend910_9391" if variant == "mb_off" else "Ascend910B3"
+    result, launch = run(shared, name, options, compiler=release, compiler_flags=flags, target=target)
+    assert release in result.to_json()["compiler"][0]["release"]
+    if kind := MISCOMPILED.get((release, name, variant)):
+        assert kind in {finding.kind for finding in faults(result)}
+    else:
+        assert_right(result, launch)
 
 
 def test_a_launch_file_made_from_the_launch_dict(shared):

@@ -11,6 +11,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tiletick.sim.compilation import compiler_lines, compilers_of
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Kind, Mode
 from tiletick.sim.output import whole_file
@@ -49,6 +50,8 @@ def write_report(
     if on_array := busiest(timelines):
         drawing = picture(heat_map(on_array, "svg").decode(), "A heat map of the load on each link of the array")
         shared.append(Section("Link load", drawing, numbers[on_array], wide=True))
+    if compilers := compiler_lines(compilers_of(numbers)):
+        shared.append(Section("Compiler", bullets(compilers)))
     if left_out := _left_out(list(numbers), unchecked):
         shared.append(Section("Not checked", bullets(left_out)))
     head, _, tail = _template(timelines, added=bool(sections)).partition("<!-- data -->")

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from tiletick.result import Result
 from tiletick.sim.account import Account
-from tiletick.sim.compilation import compiler_lines
+from tiletick.sim.compilation import compiler_lines, compilers_of
 from tiletick.sim.source import InputError
 from tiletick.traces.diagnostics import Diagnostics
 from tiletick.traces.text import counted, lines, printable
@@ -50,7 +50,7 @@ def result_lines(result: Result, timing: bool) -> Iterator[str]:
         yield ""
     if timing and result.account:
         yield from _account_lines(result.account)
-    elif timing and result.timelines:
+    elif timing and result.time_us:
         from tiletick.traces.summary import summarise
 
         yield summarise(result.timelines).text(use_color())
@@ -78,7 +78,7 @@ def _remarks(result: Result) -> Iterator[str]:
         limit += f" ({group['paced_by']} sets the loop's pace)" if group["paced_by"] else ""
         slots = f"{'/'.join(group['buffers'])}, {len(group['slots'])} x {group['bytes']} bytes in {group['space']}"
         yield f"ping-pong: {slots}: {' and '.join(group['pipes'])} overlap {group['overlap']:.0%}{limit}"
-    yield from compiler_lines(result.compilers)
+    yield from compiler_lines(compilers_of(result.timelines))
     for kernel in result.explored:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
     for file, sites in groupby(result.unreached, key=lambda site: site.file):

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rows("--sample", metavar="N", type=count, help="at most so many rows of each table, the same in every run")
     rows("--all", action="store_true", help="every row of the longest tables too, and each at its full size")
     add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="in each target that has it")
-    add("--compiler", choices=("own", "vendor"), help="what compiles the Triton kernels for Ascend")
+    add("--compiler", metavar="NAME|DIR", default="own", help="of the Triton kernels for Ascend; default own")
     add("--rows", action="store_true", help="print every row too")
     add_jobs_option(parser)
     add_json_option(parser)

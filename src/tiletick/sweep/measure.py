@@ -8,7 +8,10 @@ from contextlib import suppress
 from importlib.util import source_from_cache
 from typing import Any
 
+from tiletick.frontends.hivm.cache import cache_folder
+from tiletick.frontends.hivm.releases import data_folder
 from tiletick.job import Job
+from tiletick.sim.compilation import compiler_json, compilers_of
 from tiletick.sim.source import InputError
 from tiletick.sweep.journal import own_folders
 from tiletick.sweep.work import work_of
@@ -34,13 +37,15 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     own = [run for run in runs if not run.account]
     outputs = {key: read() for run in own if run.has_values for key, read in run.outputs.items()}
     bound = summarise(timelines).bound if own else None
+    compiles = not fault or fault.kind != "capacity" or all(map(len, timelines))
     return {
         "status": _STATUSES.get(fault.kind, fault.kind) if fault else "ok",
         "why": fault.message if fault else "",
-        "time_us": round(sum(time or 0 for _, time in launches), 6),
-        "cycles": sum(cycles or 0 for cycles, _ in launches),
+        "time_us": round(sum(time or 0 for _, time in launches), 6) if compiles else None,
+        "cycles": sum(cycles or 0 for cycles, _ in launches) if compiles else None,
         "bound": bound.resource or bound.kind if bound else "",
         "exact": all(timeline.exact for timeline in timelines),
+        "compiler": compiler_json(compilers_of(timelines)),
         "unchecked": [text for outcome in outcomes for text in outcome.unchecked],
         "work": work_of((timeline for run in own for timeline in run.timelines), outputs),
     }
@@ -53,7 +58,8 @@ class OpenedFiles:
         self._read: set[str] = set()
         self._written: set[str] = set()
         libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
-        self._foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *own_folders(), "/proc", "/sys"))
+        ours = (*own_folders(), cache_folder(), data_folder())
+        self._foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *ours, "/proc", "/sys"))
         sys.addaudithook(self._note)
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -65,7 +65,7 @@ class Search:
             self._judge(problem, problem.points)
             if self.space.scaled:
                 self._scale(problem)
-        if all(point.time_us is None for problem in problems for point in problem.points):
+        if all(point.status == "cannot run" for problem in problems for point in problem.points):
             raise InputError(f"no point can run: {problems[0].base.why}")
         return problems
 
@@ -142,7 +142,7 @@ class Search:
 
 def _reference(problem: Problem) -> Point | None:
     """The base point. If it stopped early, the sound point that writes the most."""
-    if problem.base.answer["status"] in _RAN_TO_THE_END:
+    if problem.base.answer["status"] in _RAN_TO_THE_END and problem.base.time_us is not None:
         return problem.base
 
     def written(point: Point) -> int:

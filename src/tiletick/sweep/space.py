@@ -3,11 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
+from functools import cache
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tiletick.frontends.hivm.cache import stamps
+from tiletick.frontends.hivm.releases import AUTO, OWN, find_compiler, found_compilers
+from tiletick.frontends.triton.routes import LOWERING_OPTIONS
 from tiletick.job import Job, Options
 from tiletick.plugins import DEFAULT_TARGET
 from tiletick.sim.figures import Figures
@@ -18,7 +22,7 @@ from tiletick.sweep.expressions import Expression
 from tiletick.sweep.knobs import knobs_of
 
 Case = dict[str, Any]
-"""One run, as plain JSON: `input`, `options` for a Job, `scalars`, `exact` and `values`."""
+"""One run, as plain JSON: `input`, `options` for a Job, `scalars`, `exact`, `values` and `compilers`."""
 Choices = Mapping[str, Any]
 """A value for some of the axes. The others stay as the input has them."""
 
@@ -73,6 +77,8 @@ class Space:
         self._refuse_faults(names)
         if self.scaled:
             self.kinds.setdefault("grid", Kind.GRID)
+        if (options.get("compiler") or AUTO) == AUTO and self._is_beyond_the_vendor():
+            self.options = {**options, "compiler": OWN}
 
     def figures(self, target: str) -> Figures:
         if target not in self._figures:
@@ -154,10 +160,18 @@ class Space:
                 case Kind.INPUT_OPTION if name.startswith("backend."):
                     options["backend"] = {**options.get("backend", {}), name.removeprefix("backend."): spelled(value)}
                 case Kind.INPUT_OPTION:
-                    options[name] = value
+                    options[name] = spelled(value) if name == "compiler" else value
         options["launch"] = launch if self.options.get("launch") or "grid" in self.kinds else None
         plan = self.plan
-        return {"input": self.path, "options": options, "scalars": scalars, "exact": plan.exact, "values": plan.values}
+        case = {"input": self.path, "options": options, "scalars": scalars, "exact": plan.exact, "values": plan.values}
+        return case | {"compilers": _compiler_stamps(str(options.get("compiler") or AUTO))}
+
+    def _is_beyond_the_vendor(self) -> bool:
+        """Whether some point needs our own lowering. Then all take it, or their times could not be compared."""
+        figures = [self._figure_key(name) for name, kind in self.kinds.items() if kind is Kind.FIGURE]
+        options = [name.removeprefix("option.") for name, kind in self.kinds.items() if kind is Kind.LAUNCH_OPTION]
+        changes_chip = any(key.startswith(("capacity.", "cores.")) for key in figures)
+        return self.path.endswith(".py") and (changes_chip or not set(options).isdisjoint(LOWERING_OPTIONS))
 
     def _overrides(self, choices: Choices, figures: Figures) -> dict[str, float]:
         overrides = {}
@@ -221,9 +235,9 @@ class Space:
             raise InputError(f"`{max(names, key=names.count)}` is given more than once")
         if prod(len(axis.values) for axis in self.plan.axes) > MAX_POINTS:
             raise InputError(f"the sweep has more than {MAX_POINTS:,} points; split it")
-        vendor = self.options.get("compiler") == "vendor" or "compiler" in names
+        vendor = self.options.get("compiler") not in (None, AUTO, OWN) or "compiler" in names
         if Kind.COMPILER_FLAG in self.kinds.values() and not vendor:
-            raise InputError("compiler flags need --compiler vendor")
+            raise InputError("compiler flags need --compiler vendor, or the name or folder of a release")
         for name, values, _ in self.plan.axes:
             for value in values:
                 if wanted := _unfit(self.kinds[name], value):
@@ -235,6 +249,13 @@ class Space:
                 raise InputError(f"`{expression.text}` has the unknown name `{min(unknown)}`; there are: {listed}")
             if not 1 <= len(expression) <= (3 if name == "grid" else 1):
                 raise InputError(f"`{expression.text}` has {len(expression)} values, which `{name}` cannot take")
+
+
+@cache
+def _compiler_stamps(choice: str) -> list[Any]:
+    """Part of a case, so that a finished point is not reused once its compiler has been added, removed or rebuilt."""
+    compilers = [] if choice == OWN else found_compilers() if choice == AUTO else [find_compiler(choice)]
+    return [list(stamp) for compiler in compilers for stamp in stamps(compiler.tools.glob("bishengir-*"))]
 
 
 def _unfit(kind: Kind, value: Any) -> str:

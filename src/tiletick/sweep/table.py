@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tiletick.sim.compilation import Compilation, compiler_json, compiler_lines
 from tiletick.sim.output import whole_folder
 from tiletick.sweep.axes import spelled
 from tiletick.sweep.search import Point, Problem
@@ -23,12 +24,16 @@ class Table:
         self.space, self.problems = space, problems
         self.names = list(space.kinds)
         self.rows = [row for problem in problems for row in self._rows(problem)]
+        entries = (entry for row in self.rows for entry in row["compiler"])
+        pairs = ((each["kernel"], Compilation(*map(each.get, Compilation._fields))) for each in entries)
+        self._compilers = list(dict.fromkeys(pairs))
         self.best = [row for row in self.rows if row["best"]]
         """One for each problem that has a valid point."""
 
     def to_json(self) -> dict[str, Any]:
         fastest = min(self.best, key=lambda row: row["time_us"], default=None)
         head = {"format": FORMAT, "input": self.space.path, "axes": self.names}
+        head["compiler"] = compiler_json(self._compilers)
         return head | {"points": self.rows, "best": fastest, "notes": list(self._notes())}
 
     def save(self, folder: Path) -> None:
@@ -54,6 +59,7 @@ class Table:
         if len(rows) < len(self.rows):
             yield f"... and {len(self.rows) - len(rows):,} slower or invalid points"
         yield ""
+        yield from map(printable, compiler_lines(self._compilers))
         yield from (printable(f"note: {note}") for note in self._notes())
         for row in self.best:
             gain = (
@@ -80,6 +86,7 @@ class Table:
                 "base": point is base,
                 "best": point is best,
                 "figures": point.case["options"]["figures"] if point.case else {},
+                "compiler": point.answer.get("compiler", []),
                 "unchecked": point.answer.get("unchecked", []),
             }
 
