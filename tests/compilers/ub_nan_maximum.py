@@ -15,7 +15,7 @@ def log_sum_exp(x, out, n, TILE: tl.constexpr, FIXED: tl.constexpr):
     for s in range(0, n, TILE):
         i = s + tl.arange(0, TILE)
         v = tl.load(x + i, mask=i < n, other=float("-inf"))
-        if FIXED:
+        if FIXED:  # noqa: SIM108
             top = tl.max(tl.maximum(v, top, propagate_nan=tl.PropagateNan.ALL))
         else:
             top = tl.max(tl.maximum(v, top))
