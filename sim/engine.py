@@ -229,6 +229,8 @@ class Core:
             if semaphore.tokens:
                 recorder.leftover(semaphore, thread.index)
                 semaphore.tokens.clear()
+        while log.at_end:
+            log.at_end.pop()()
         return log.end
 
     def drain(self) -> Process:

@@ -21,6 +21,8 @@ class PipeSpec(NamedTuple):
 
     Their costs must be `blocking`. The dispatcher goes on at an instruction's end, and a barrier awaits its result.
     """
+    cache_line: int = 0
+    """For the scalar pipe: the bytes in a line of its data cache, if nothing keeps that cache coherent."""
 
 
 class SpaceSpec(NamedTuple):
@@ -45,6 +47,10 @@ class FlagRule(NamedTuple):
     """It is a barrier whose waits compare only the parity of its phase, so a waiter must not be lapped."""
     circular: bool = False
     """It counts the slots of circular buffers: the first such rule their pushes, and the second their pops."""
+    mutex: bool = False
+    """A wait takes a lock and a set releases it. Threads get it in any order, so a handover orders nothing."""
+    library_ids: Sequence[tuple[int, str]] = ()
+    """The id that ops use for their inner `handshakes`, and the library that does so. The first is today's."""
 
 
 @dataclass(frozen=True)

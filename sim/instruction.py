@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
 from tiletick.sim.layout import Allocation, Pattern, View
@@ -28,6 +28,17 @@ class Mode(IntEnum):
     """Reads and writes, and conflicts with everything but another atomic."""
     SCRATCH = 3
     """A write that nothing is meant to read: a temporary, or padding. It may pass its allocation's end."""
+
+
+class CacheUse(StrEnum):
+    """What an instruction does with a scalar data cache that is not coherent."""
+
+    LOAD = "load"
+    UNMARKED_LOAD = "unmarked load"
+    """A load that a later pass of the compiler might still take past the cache."""
+    STORE = "store"
+    FLUSH = "flush"
+    """Writes back and drops the line at the address of its empty access, or every line if it has none."""
 
 
 class Access(NamedTuple):
@@ -109,5 +120,7 @@ class Instruction:
     """A step inside a larger op, which the user can neither see nor remove."""
     port: Any = None
     """The semaphore or rendezvous of a flag that threads share. None for a flag of the thread's own."""
+    cache: str = ""
+    """A `CacheUse`, if it involves the scalar unit's data cache."""
     decoded: Decoded | None = field(default=None, init=False)
     """Given by the recorder, when it is first issued."""

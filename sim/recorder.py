@@ -5,7 +5,7 @@ in the high bits and its place in that thread in the low ones.
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from struct import Struct
 from typing import Any, TypeVar
@@ -64,6 +64,8 @@ class ThreadLog:
     """For each run of rows from one basic block: the first, their iteration, and the scalar work before them."""
     sampled: list[tuple[int, float]] = field(default_factory=list)
     """If its loop was sampled: the first row of each iteration, and how many iterations that one stands for."""
+    at_end: list[Callable[[], None]] = field(default_factory=list)
+    """Called once the thread has finished, for a target to report the state that it leaves behind."""
 
 
 class Recorder:
@@ -108,8 +110,9 @@ class Recorder:
         """Describes an instruction that is issued for the first time."""
         index = len(self._instructions) // 7
         pipe, kind, flag, accesses = instruction.pipe, instruction.kind, instruction.flag, instruction.accesses
-        busy, latency, scalar, work, transfer, note, blocking, _ = instruction.cost
-        form = self._forms[instruction.name, instruction.site, flag, instruction.hidden, note, blocking]
+        busy, latency, scalar, work, transfer, note, blocking, handshakes = instruction.cost
+        name, site, hidden, cache = instruction.name, instruction.site, instruction.hidden, instruction.cache
+        form = self._forms[name, site, flag, hidden, note, blocking, handshakes, cache]
         self._instructions.frombytes(_pack7(form, self._pipes[pipe], kind, busy, scalar, int(work), len(accesses)))
         for allocation, address, pattern, mode, alignment in accesses:
             if not -_FARTHEST < address < _FARTHEST:

@@ -40,6 +40,10 @@ class Form(NamedTuple):
     note: str
     blocking: bool = False
     """It holds the dispatcher until its `end`."""
+    handshakes: Sequence[tuple[str, str]] = ()
+    """The pairs of pipes on which it sets and waits for the library's own flag, inside."""
+    cache: str = ""
+    """A `CacheUse`, if it involves the scalar unit's data cache."""
 
 
 class Rows(NamedTuple):
@@ -235,7 +239,7 @@ class Timeline:
         return f"block {block} on {self.cores[core]}" if core >= 0 else f"block {block}"
 
     def waves(self) -> Array:
-        """For each row of a folded launch, how many programs its block ran before the row's own; -1 if it is in none."""
+        """For each row of a folded launch, how many programs its block ran before the row's own; -1 outside them."""
         parent, outermost = self.iterations.parent, np.arange(len(self.iterations.parent))
         while (nested := parent[outermost] >= 0).any():
             outermost[nested] = parent[outermost[nested]]

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 from tiletick.hw.ascend.costs import Costs, paths, peaks
 from tiletick.hw.ascend.isa import AscendInstructions
-from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, FLAG, LOCK, PIPES, SPACES, UNIT_FLAG, VECTOR, Context
+from tiletick.hw.ascend.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
 from tiletick.hw.ascend.isa.cross_core import joins_blocks
+from tiletick.hw.ascend.isa.flag_rules import flag_rules
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
 from tiletick.sim.grid import Grid, Group, Seat
-from tiletick.sim.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.hardware import Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.memory import Memory
@@ -25,8 +26,7 @@ from tiletick.sim.timeline import Timeline
 if TYPE_CHECKING:
     from tiletick.hw.ascend.lowering import Lowering
 
-# The compiler keeps the last id of these pairs for its templates (GraphSyncSolver/Utility.cpp).
-_RESERVED_PAIRS = (("V", "S"), ("S", "V"), ("MTE2", "V"))
+_SCALAR_CACHE_LINE = 64  # Ascend C's manual, DataCacheCleanAndInvalid
 # A plan that overflows a memory still computes its values, up to here. The checker reports the overflow.
 _OVERFLOW_BYTES = 64 << 20
 
@@ -94,7 +94,7 @@ def _describe(figures: Figures) -> Hardware:
         raise InputError(f"a rate or a size among the figures of {figures.name} is 0") from None
     pipes = [
         # The vendor's compiler puts a flag after every scalar access that another pipe depends on.
-        PipeSpec("S", "scalar", ordered=True, posted=True),
+        PipeSpec("S", "scalar", ordered=True, posted=True, cache_line=_SCALAR_CACHE_LINE),
         PipeSpec("MTE2", "transfer", count("queue.MTE2")),
         PipeSpec("MTE1", "transfer", count("queue.MTE1")),
         # The Mmad template adds a barrier of its own wherever M could overtake itself.
@@ -107,12 +107,6 @@ def _describe(figures: Figures) -> Hardware:
         SpaceSpec(name, count(f"capacity.{name}"), count(f"alignment.{name}"))
         for name in (*SPACES[VECTOR], *SPACES[CUBE])
     ]
-    ids = count("flags.ids")
-    rules = [
-        FlagRule(FLAG, ids, 1, [(*pair, ids - 1) for pair in _RESERVED_PAIRS]),
-        FlagRule(COUNTER, count("flags.cross_core_ids"), count("flags.cross_core_limit")),
-        FlagRule(UNIT_FLAG, balanced=False),
-        FlagRule(LOCK, balanced=False),
-    ]
+    rules = flag_rules(figures)
     cores = {CUBE: count("cores.cube"), VECTOR: count("cores.vector")}
     return Hardware(figures.name, count("clock_mhz"), pipes, PIPES, cores, [SpaceSpec(GLOBAL), *on_chip], rules, rates)

@@ -47,11 +47,12 @@ def test_the_same_input_synchronised_correctly_is_clean(shared):
     assert [group["paced_by"] for group in result.ping_pong] == ["MTE2", None]
 
 
-def test_a_unit_flag_that_is_never_updated_orders_nothing(shared):
+def test_a_unit_flag_that_is_never_updated_hangs_the_fixpipe(shared):
     folder = shared / "hivm/corpus/matmul_kloop"
     text = (folder / "unit_flag.mlir").read_text().replace("ENABLED_WITH_UPDATE", "ENABLED_WITHOUT_UPDATE", 1)
-    (race,) = tiletick.check(text=text, launch=folder / "launch.json", notes=False).findings
-    assert race.details["pipes"] == ["M", "FIX"]
+    (hang,) = tiletick.check(text=text, launch=folder / "launch.json", notes=False).findings
+    assert hang.kind == "deadlock"
+    assert "no product has set it" in hang.message
 
 
 def test_buffering_and_sync_modes_rank_as_on_hardware(shared):

@@ -11,6 +11,7 @@ from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse
+from tiletick.traces.checks.library_flags import find_library_clashes
 from tiletick.traces.checks.memory import find_memory_faults
 from tiletick.traces.checks.multibuffer.circular import CircularBuffers
 from tiletick.traces.checks.multibuffer.groups import find_buffer_groups
@@ -18,8 +19,10 @@ from tiletick.traces.checks.multibuffer.overlap import note_lost_overlap
 from tiletick.traces.checks.multibuffer.pipes import measure_overlaps
 from tiletick.traces.checks.multibuffer.rings import Rings
 from tiletick.traces.checks.multibuffer.slots import find_slot_faults
+from tiletick.traces.checks.mutexes import find_latent_deadlocks
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
+from tiletick.traces.checks.scalar_cache import ScalarCache
 
 
 class Verdict(NamedTuple):
@@ -42,18 +45,21 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     for finding in (*races, *deadlocks):
         circular.explain(finding)
     buffer_groups = circular.others(buffer_groups)
+    cache = ScalarCache(evidence)
     findings = [
-        *deadlocks,
+        *(deadlocks or find_latent_deadlocks(evidence)),
         *find_flag_misuse(evidence, explained={finding.details.get("stray") for finding in deadlocks}),
         *rings.lapped_phases(),
         *circular.overtaken_signals(),
+        *find_library_clashes(evidence),
         *races,
+        *cache.faults(races),
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
-        *timeline.observed,
+        *(finding for finding in timeline.observed if finding.kind != "deadlock"),
     ]
     if not notes or any(finding.severity == "error" for finding in findings):
         return Verdict(findings, [])
     overlaps = [*measure_overlaps(evidence, buffer_groups), *rings.overlaps(), *circular.overlaps()]
-    findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence)]
+    findings += [*note_lost_overlap(evidence, overlaps), *find_redundant_sync(evidence, cache.orders())]
     return Verdict(findings, [overlap.to_json(evidence) for overlap in overlaps])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,19 @@ from tiletick.traces.text import lines, listed
 
 
 def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:
+    """A target may have explained a stuck wait itself, from state that the timeline does not hold."""
+    explained = {found.labels[0].site: found for found in evidence.timeline.observed if found.kind == "deadlock"}
+    for finding in _follow_stuck_waits(evidence):
+        own = explained.get(finding.labels[0].site)
+        if own and own.details.get("flags") == finding.details["flags"]:
+            del explained[finding.labels[0].site]
+            yield replace(own, labels=[finding.labels[0], *own.labels[1:], *finding.labels[1:]])
+        else:
+            yield finding
+    yield from explained.values()
+
+
+def _follow_stuck_waits(evidence: Evidence) -> Iterator[Finding]:
     if not (evidence.rows.state == State.STUCK).any():
         return
     blocked = _Blocked(evidence)

@@ -8,6 +8,7 @@ pairs come from painting the writes onto a map of intervals instead.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tiletick.sim.columns import changes, distinct, groups, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Mode
 from tiletick.sim.timeline import State, Timeline
+from tiletick.traces.checks.critical_sections import Sections, find_sections
 from tiletick.traces.checks.painting import paint
 
 _CHUNK = 1 << 21
@@ -40,9 +42,42 @@ def is_write(mode: Array) -> Array:
 
 
 def find_dependences(timeline: Timeline, rank: Array) -> Dependences:
+    """Pairs in two critical sections of one mutex need no order, and are left out."""
+    chosen = _in_causal_order(timeline, rank)
+    found = _neighbours(timeline, chosen)
+    if not (mutexes := find_sections(timeline)):
+        return found
+    parts = [found, *(part for sections in mutexes for part in _across_sections(timeline, chosen, sections))]
+    first, second = np.concatenate([part.first for part in parts]), np.concatenate([part.second for part in parts])
+    for sections in mutexes:
+        needed = ~sections.exclude(timeline.accesses.row[first], timeline.accesses.row[second])
+        first, second = first[needed], second[needed]
+    kept, _ = distinct(second, first)
+    return Dependences(first[kept], second[kept], found.surviving)
+
+
+def _across_sections(timeline: Timeline, chosen: Array, sections: Sections) -> Iterator[Dependences]:
+    """The pairs with one access inside a mutex and one outside, which a guarded write between them would hide.
+
+    To pair only those, guarded accesses are disguised: all as reads to meet the writes outside, and the writes as
+    atomics to meet the reads outside.
+    """
+    accesses = timeline.accesses
+    inside = sections.around(accesses.row) >= 0
+    shared = timeline.memories.owner[accesses.memory] < 0
+    chosen = chosen[(shared & np.isin(accesses.memory, accesses.memory[inside]))[chosen]]
+    writes_inside_or_reads_outside = inside == (accesses.mode != Mode.READ)
+    for disguise, members in ((Mode.READ, chosen), (Mode.ATOMIC, chosen[writes_inside_or_reads_outside[chosen]])):
+        mode = np.where(inside, disguise, accesses.mode).astype(np.uint8)
+        first, second, surviving = _neighbours(replace(timeline, accesses=accesses._replace(mode=mode)), members)
+        both_atomic = (accesses.mode[first] == Mode.ATOMIC) & (accesses.mode[second] == Mode.ATOMIC)
+        yield Dependences(first[~both_atomic], second[~both_atomic], surviving)
+
+
+def _neighbours(timeline: Timeline, chosen: Array) -> Dependences:
+    """Among the chosen accesses, which are in causal order."""
     accesses = timeline.accesses
     surviving = np.zeros(len(accesses.row), bool)
-    chosen = _in_causal_order(timeline, rank)
     if not len(chosen):
         return Dependences(chosen, chosen, surviving)
     memory = accesses.memory[chosen]

@@ -11,6 +11,7 @@ from tiletick.sim.instruction import Flag, Kind
 from tiletick.sim.recorder import Numbering
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import AllocationInfo, State, Timeline
+from tiletick.traces.checks.critical_sections import Sections, find_sections
 from tiletick.traces.checks.dependences import Dependences, find_dependences
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
 from tiletick.traces.intervals import Spans
@@ -40,6 +41,10 @@ class Evidence:
     @cached_property
     def dependences(self) -> Dependences:
         return find_dependences(self.timeline, self.order.rank)
+
+    @cached_property
+    def mutexes(self) -> list[Sections]:
+        return find_sections(self.timeline)
 
     @cached_property
     def extent(self) -> Array:

@@ -19,6 +19,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.instruction import Kind
 from tiletick.sim.source import InputError
 from tiletick.sim.timeline import Timeline
+from tiletick.traces.checks.critical_sections import Sections, find_sections
 
 # A clock is one Python integer with a 32-bit field for each entry: a few operations then join all entries at once.
 _BITS = 32
@@ -45,7 +46,23 @@ class SyncGraph(NamedTuple):
     def of(cls, timeline: Timeline) -> "SyncGraph":
         rows, pipes = timeline.rows, timeline.hardware.pipes
         lane = np.array([0 if pipe.inline else number for number, pipe in enumerate(pipes)], np.uint8)[rows.pipe]
-        return cls(rows.thread, lane, rows.kind, *timeline.releases, [p.ordered for p in pipes], pipes[0].posted)
+        graph = cls(rows.thread, lane, rows.kind, *timeline.releases, [p.ordered for p in pipes], pipes[0].posted)
+        mutexes = find_sections(timeline)
+        return graph._without_chance_handovers(mutexes) if mutexes else graph
+
+    def _without_chance_handovers(self, mutexes: Sequence[Sections]) -> "SyncGraph":
+        """A mutex orders two critical sections only if other sync makes the one begin before the other."""
+        began = np.full(len(self.sets), -1)
+        for sections in mutexes:
+            handover = np.flatnonzero(np.isin(self.waits, sections.acquire))
+            began[handover] = sections.acquire[sections.around(self.sets[handover])]
+        kept = began < 0
+        others = self._replace(waits=self.waits[kept], sets=self.sets[kept])
+        if (self.thread[others.waits] == self.thread[others.sets]).all():
+            return others
+        handovers = np.flatnonzero(~kept)
+        kept[handovers] = HappensBefore(others).before(began[handovers], self.waits[handovers])
+        return self._replace(waits=self.waits[kept], sets=self.sets[kept])
 
     def without(self, removed: Array) -> "SyncGraph":
         kept = ~(removed[self.waits] | removed[self.sets])

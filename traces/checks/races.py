@@ -7,7 +7,7 @@ import numpy as np
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Mode
+from tiletick.sim.instruction import Flag, Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
@@ -49,6 +49,8 @@ def find_races(
     # Between threads neither side is the earlier one, so both orders are the same fault.
     low, high = np.where(apart, np.minimum(one, other), one), np.where(apart, np.maximum(one, other), other)
     harmless = with_unused_load(evidence, first, second)
+    for sections in evidence.mutexes:  # a load that someone took a lock for is no compiler's leftover
+        harmless &= (sections.around(earlier) < 0) & (sections.around(later) < 0)
     faults = [
         members if harmless[members].all() else members[~harmless[members]] for members in groups(low, high, apart)
     ]
@@ -122,10 +124,18 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
         finding.notes += _why_unordered(evidence, earlier, later, wait)
         finding.notes += explain_race(evidence, buffer_groups, first, second, wait)
         finding.fix = remedy_within_core(evidence, earlier, later, wait)
+    elif mutex := _shared_mutex(evidence, threads):
+        finding.notes.append(f"both take {mutex}, but either may get it first, and it guards only what lies inside it")
+        finding.fix = f"put both accesses inside {mutex}, or order them with an ordered lock or a barrier across blocks"
     else:
         finding.notes += _why_unordered_between_threads(evidence, earlier, later, wait)
         finding.fix = remedy_between_threads(evidence, earlier, later, wait)
     return finding
+
+
+def _shared_mutex(evidence: Evidence, threads: Sequence[int]) -> Flag | None:
+    thread = evidence.rows.thread
+    return next((each.flag for each in evidence.mutexes if np.isin(threads, thread[each.acquire]).all()), None)
 
 
 def _nearest_wait(evidence: Evidence, earlier: int, later: int) -> int | None:

@@ -21,10 +21,10 @@ _MAX_TRIED_ROWS = 2_000_000
 """The work that one-by-one trials on the whole run may take."""
 
 
-def find_redundant_sync(evidence: Evidence) -> Iterator[Finding]:
-    """For a run without races."""
+def find_redundant_sync(evidence: Evidence, needed: tuple[Array, Array]) -> Iterator[Finding]:
+    """For a run without races. `needed` are further pairs of rows that must stay ordered."""
     first, second, _ = evidence.dependences
-    earlier, later = evidence.accesses.row[first], evidence.accesses.row[second]
+    earlier, later = np.r_[evidence.accesses.row[first], needed[0]], np.r_[evidence.accesses.row[second], needed[1]]
     unit = _units(evidence)
     of_row = unit[evidence.site]
     candidates = np.setdiff1d(unit[unit >= 0], of_row[_plainly_needed(evidence, earlier, later)]).tolist()

@@ -1,16 +1,17 @@
-"""Sync between cores: cross-core flags, `sync_block`, and the block lock."""
+"""Sync between cores: cross-core flags and `sync_block`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, LOCK, STORE_PIPE, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa import locks
+from tiletick.hw.ascend.isa.chip import COUNTER, CUBE, STORE_PIPE, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa.legal_pipes import judge_cross_core_set
 from tiletick.hw.ascend.isa.scalar_access import control
 from tiletick.hw.ascend.isa.sync import issuing, own_pipe, pipe_named
 from tiletick.sim.instruction import Flag, Instruction, Kind
-from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.sync import Rendezvous, Semaphore
-from tiletick.sim.thread import Behaviour, Run, Thread
+from tiletick.sim.thread import Behaviour, Thread
 
 WITHIN_BLOCK = "INTRA_BLOCK_SYNCHRONIZATION"
 BETWEEN_SUB_BLOCKS = "INTER_SUBBLOCK_SYNCHRONIZATION"
@@ -26,7 +27,7 @@ class CrossCore:
 
     def __init__(self, context: Context, site: Site) -> None:
         self._context, self._site, self._run = context, site, context.run
-        self._kinds = _thread_kinds(context.run)
+        self._kinds = context.thread_kinds
         self.mixed = len(set(self._kinds)) > 1
 
     def set(self, thread: Thread, number: int, pipe: str, mode: str, *, hidden: bool = False) -> None:
@@ -64,16 +65,14 @@ class CrossCore:
         return counter
 
 
-def _thread_kinds(run: Run) -> Sequence[str]:
-    return [stream.core for stream in run.launch.kernel.streams for _ in range(stream.copies)]
-
-
 def _cross_core_op(op: Op, context: Context) -> Behaviour:
     cores, dynamic = CrossCore(context, op.site), op.positions("dynamic_flag_id")
     pipe = own_pipe(op, context, "tpipe", allow_all=True) if op.name == "sync_block_set" else None
     mode = op.attributes.get("tsync_instr_mode", WITHIN_BLOCK)
     if mode not in (WITHIN_BLOCK, BETWEEN_SUB_BLOCKS, BETWEEN_BLOCKS):
         raise InputError(f"{mode} is not a cross-core mode")
+    if pipe:
+        judge_cross_core_set(op, context, pipe)
 
     def run(thread: Thread, *operands: int) -> None:
         number = operands[dynamic[0]] if dynamic else int(op.attributes["static_flag_id"])
@@ -113,60 +112,17 @@ def _sync_block(op: Op, context: Context) -> Behaviour:
     return Behaviour(run, suspends=True)
 
 
-def _lock_op(op: Op, context: Context) -> Behaviour:
-    """Blocks pass the lock in index order, once each. The sub-block forms give each vector core its own turn."""
-    run, kinds = context.run, _thread_kinds(context.run)
-    by_sub_block = any(key.endswith("sync_block_lock_with_subblock") for key in op.attributes)
-
-    def takers(thread: Thread, turn: int) -> list[int]:
-        block, copy = divmod(turn, thread.copies) if by_sub_block else (turn, 0)
-        first = block * len(kinds) + kinds.index(context.core) + copy
-        return (
-            list(range(first, first + (1 if by_sub_block else thread.copies))) if 0 <= block < run.launch.blocks else []
-        )
-
-    def gate(thread: Thread, word: tuple[str, int], taker: int, turn: int) -> Semaphore:
-        if (LOCK, word, taker) not in run.shared:
-            run.shared[LOCK, word, taker] = fresh = Semaphore(taker, takers(thread, turn - 1))
-            if turn == 0:
-                fresh.post(0, ())
-        semaphore: Semaphore = run.shared[LOCK, word, taker]
-        return semaphore
-
-    def execute(thread: Thread, variable: View) -> None:
-        word = (variable.allocation.memory, variable.address)
-        turn = thread.block * thread.copies + thread.copy if by_sub_block else thread.block
-        flag, state = Flag(LOCK, variable.address // 8), thread.state.get((LOCK, word))
-        if op.name != "sync_block_lock":
-            thread.batch.append(context.barrier(op.site, "ALL", hidden=True))
-        if op.name == "free_lock_var" and state == "passed":
-            return
-        if op.name != "sync_block_unlock" and state != "held":
-            port, cost = gate(thread, word, thread.index, turn), context.costs.sync("lock")
-            thread.batch.append(Instruction(op.name, op.site, "S", cost, (), Kind.WAIT, flag, port=port))
-            thread.state[LOCK, word] = "held"
-        if op.name != "sync_block_lock":
-            gates = [gate(thread, word, taker, turn + 1) for taker in takers(thread, turn + 1)]
-            handover, cost = Rendezvous([thread.index], gates).arrive(thread.index), context.costs.sync("unlock")
-            thread.batch.append(Instruction(op.name, op.site, "S", cost, (), Kind.SET, flag, port=handover))
-            thread.state[LOCK, word] = "passed"
-
-    return Behaviour(execute, suspends=True)
-
-
 def joins_blocks(op: Op) -> bool:
     """Whether the op can make one block wait for another."""
     if op.name == "sync_block":
         return op.attributes["sync_block_mode"] in ("ALL", "ALL_CUBE", "ALL_VECTOR")
-    return OPS.get(op.name) is _lock_op or op.attributes.get("tsync_instr_mode") == BETWEEN_BLOCKS
+    return op.name in locks.OPS or op.attributes.get("tsync_instr_mode") == BETWEEN_BLOCKS
 
 
 OPS: dict[str, Implementation] = {
     "sync_block_set": _cross_core_op,
     "sync_block_wait": _cross_core_op,
     "sync_block": _sync_block,
-    "sync_block_lock": _lock_op,
-    "sync_block_unlock": _lock_op,
-    "free_lock_var": _lock_op,
+    **locks.OPS,
     "set_ffts_base_addr": control,
 }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiletick.hw.ascend.isa.chip import FLAG, Context
+from tiletick.hw.ascend.isa.flag_rules import LIBRARY_ID
 from tiletick.hw.ascend.isa.fractal import SIDE
 from tiletick.hw.ascend.isa.operands import BLOCK, touch
 from tiletick.sim.dtypes import DType
@@ -101,7 +102,9 @@ class Cube:
         if piece.bias:
             cost = costs.load_l0("BT", piece.bias.layout.nbytes, piece.bias.dtype)
             steps.append(Instruction("load_bias", op.site, "MTE1", cost, [touch(op, piece.bias, Mode.READ)]))
-        steps += self.set("MTE1", "M", guard) + self.wait("MTE1", "M", guard)
+        # The template that takes a `ping_pong_signal`, which is 2.1.0's, uses the library's own id here.
+        ready = LIBRARY_ID if op.attributes.get("ping_pong_signal") else guard
+        steps += self.set("MTE1", "M", ready) + self.wait("MTE1", "M", ready)
         if piece.accumulates:
             accesses.append(access(piece.c, Mode.READ))
         accesses.append(touch(op, piece.c, Mode.WRITE))

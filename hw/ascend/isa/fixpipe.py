@@ -1,14 +1,16 @@
 """`fixpipe`: takes a matrix out of L0C, and on the way applies ReLU, narrows it and changes its layout."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.isa import atomics, unit_flag
+from tiletick.hw.ascend.isa import atomics
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.fractal import extent, matrices, relaid
 from tiletick.hw.ascend.isa.operands import Operands, touch
 from tiletick.hw.ascend.isa.rounding import convert
+from tiletick.hw.ascend.isa.unit_flag import Handshake, UnitMode, mode_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Instruction, Mode
@@ -28,12 +30,21 @@ def _refuse_unsupported(op: Op) -> None:
         raise InputError(f"`fixpipe` with {attributes['pre_relu']} is not modelled: the IR does not give its slope")
 
 
-def _effect(operands: Operands, source: View, target: View) -> Effect:
+def _move(source: View, target: View) -> Effect:
     # The target's own shape says all that `dma_mode` and `channel_split` do.
     rows, columns = extent(target)
     if len(target.shape) == 4:
         rows, columns = min(rows, extent(source)[0]), min(columns, extent(source)[1])
-    move = relaid(source, target, rows, columns)
+    return relaid(source, target, rows, columns)
+
+
+@lru_cache(maxsize=256)
+def _parts_read(source: View, target: View) -> list[View]:
+    return [_move(*pair).inputs[0] for pair in zip(matrices(source), matrices(target), strict=True)]
+
+
+def _effect(operands: Operands, source: View, target: View) -> Effect:
+    move = _move(source, target)
     relu = operands.attributes.get("pre_relu") == "NORMAL_RELU"
     scale, dtype = operands.get("quant_scale"), target.dtype.numpy
 
@@ -49,7 +60,7 @@ def _effect(operands: Operands, source: View, target: View) -> Effect:
 
 def _fixpipe(op: Op, context: Context) -> Behaviour:
     _refuse_unsupported(op)
-    handshake = unit_flag.Handshake(op, context, "FIX")
+    handshake = Handshake(op, context, "FIX")
     own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
     to_global = op.operands[1].space == GLOBAL
 
@@ -69,14 +80,16 @@ def _fixpipe(op: Op, context: Context) -> Behaviour:
 
     def run(thread: Thread, *values: Any) -> None:
         kind = own_kind or thread.state.get(atomics.MODE) if to_global else None
-        if "unit_flag_mode" in op.attributes and unit_flag.enabled(operands := Operands(op, values)):
-            waits, overlapped = handshake.acquire(thread, values[0])
-            thread.batch += waits
-            issue(thread, *values, kind, overlapped)
-            if unit_flag.updates(operands):
-                thread.batch.append(handshake.release(thread, values[0]))
-        else:
+        mode = mode_of(Operands(op, values)) if "unit_flag_mode" in op.attributes else UnitMode.DISABLED
+        if mode is UnitMode.DISABLED:
             issue(thread, *values, kind, 0)
+            return
+        mode, flags = handshake.fall_back(thread, mode)
+        read = _parts_read(values[0], values[1])
+        waits, overlapped = handshake.acquire(thread, mode, read)
+        thread.batch += flags + waits
+        issue(thread, *values, kind, overlapped)
+        thread.batch += handshake.release(thread, mode, read)
 
     return Behaviour(run)
 

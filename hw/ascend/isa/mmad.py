@@ -1,16 +1,17 @@
 """`mmadL1` and `batchMmadL1`: C (+)= A B (+ bias), from L1 into L0C."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.isa import unit_flag
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.cube import UNUSED, Cube, Events, Slice, slice_depth
 from tiletick.hw.ascend.isa.fractal import SIDE, extent, joined, matrices, split, strips
 from tiletick.hw.ascend.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.isa.rounding import to_hf32
+from tiletick.hw.ascend.isa.unit_flag import Handshake, UnitMode, mode_of
 from tiletick.sim.dtypes import F32, Array, DType
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Kind
@@ -22,6 +23,8 @@ from tiletick.sim.thread import Behaviour, Thread
 
 _ITERATION = 4
 """Among the `sync_related_args`: the loop's iteration number, whose parity picks the first half of L0A and L0B."""
+_SIGNAL = "ping-pong signal"
+"""Compiler 2.1.0 ignores that number. Its template flips a word before each slice, and uses the half that it names."""
 
 
 def blas_type(dtype: DType, k: int) -> type:
@@ -51,6 +54,10 @@ class Product:
         if len(c.shape) == 2:  # before layout inference the sizes are only hints
             self.m, self.k, self.n = rows, min(self.k, a_depth, b_depth), min(self.n, columns)
         self.result = strips(c, self.m, self.n)
+        self.narrow = n != extent(c)[1]
+        unit = max(SIDE, BLOCK * 8 // a.dtype.bits)
+        self.depth, self.halves = slice_depth(round_up(max(self.a_rows, self.b_columns), unit), a.dtype, unit)
+        self.slice_count = ceil_div(self.k, self.depth)
         self.bias: View | None = None
         if bias := operands.get("per_channel_bias"):
             row = matrices(bias)[0]
@@ -61,17 +68,15 @@ class Product:
         b = strips(self.b, self.n, depth, 0, start) if self.b_transposed else strips(self.b, depth, self.n, start)
         return a, b
 
-    def slices(self, iteration: int) -> list[Slice]:
-        unit = max(SIDE, BLOCK * 8 // self.a.dtype.bits)
-        depth, parts = slice_depth(round_up(max(self.a_rows, self.b_columns), unit), self.a.dtype, unit)
-        count = ceil_div(self.k, depth)
-        if count > 1 << 16:
+    def slices(self, first: int) -> list[Slice]:
+        """The parity of `first` is the half of L0A and L0B that the first slice uses."""
+        if self.slice_count > 1 << 16:
             raise InputError(f"k = {self.k} is far more than L1 holds")
         slices = []
-        for number in range(count):
-            k = min(depth, self.k - number * depth)
-            a, b = self._parts(number * depth, k)
-            half = (iteration * count + number) % parts
+        for number in range(self.slice_count):
+            k = min(self.depth, self.k - number * self.depth)
+            a, b = self._parts(number * self.depth, k)
+            half = (first + number) % self.halves
             slices.append(Slice(a, b, self.result, self.m, k, self.n, half, self.accumulates or number > 0, self.bias))
         return slices
 
@@ -100,22 +105,41 @@ class Product:
         return np.maximum(spoilt, self._start(origins[2])) if origins[2:] else spoilt
 
 
+def _add_handshake(thread: Thread, start: int, handshake: Handshake, mode: UnitMode, products: list[Product]) -> None:
+    """Puts the unit flag's waits and set round the op's instructions, which are in the batch from `start` on."""
+    batch, results = thread.batch, [product.result for product in products]
+    on_m = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind == Kind.WORK]
+    mode, flags = handshake.fall_back(thread, mode, narrow=products[0].narrow)
+    waits, _ = handshake.acquire(thread, mode, results)
+    batch += handshake.release(thread, mode, results, batch[on_m[-1]].cost.busy)
+    batch[on_m[0] : on_m[0]] = flags + waits
+
+
 def _mmad(op: Op, context: Context) -> Behaviour:
     if op.attributes.get("enable_I4"):
         raise InputError(f"`{op.name}` on packed 4-bit integers (`enable_I4`) is not modelled")
     if [op.group(role)[0].space for role in "abc"] != ["L1", "L1", "L0C"]:
         raise InputError(f"`{op.name}` multiplies matrices in L1 into L0C")
-    cube, handshake = Cube(op, context), unit_flag.Handshake(op, context, "M")
+    cube, handshake = Cube(op, context), Handshake(op, context, "M")
     counter = op.positions("sync_related_args")[_ITERATION : _ITERATION + 1]
+    signal = op.attributes.get("ping_pong_signal")
+
+    @lru_cache(maxsize=256)
+    def products_of(*values: Any) -> list[Product]:
+        operands = Operands(op, values)
+        if any(operands.get(f"real_{axis}") <= 0 for axis in "mkn"):
+            return []
+        batch = zip(*(matrices(operands.view(role)) for role in "abc"), strict=True)
+        return [Product(operands, *views) for views in batch]
 
     def make(*values: Any) -> Plan:
-        operands = Operands(op, values)
-        events = operands.all("sync_related_args")
+        *given, last_half = values
+        events = Operands(op, given).all("sync_related_args")
         iteration = events.pop(_ITERATION) if counter else 0
-        batch = zip(*(matrices(operands.view(role)) for role in "abc"), strict=True)
-        empty = any(operands.get(f"real_{axis}") <= 0 for axis in "mkn")
-        products = [] if empty else [Product(operands, *views) for views in batch]
-        slices = [piece for i, product in enumerate(products) for piece in product.slices(iteration + i)]
+        products, slices = products_of(*given), list[Slice]()
+        for number, product in enumerate(products):
+            first = last_half + 1 + len(slices) if signal else (iteration + number) * product.slice_count
+            slices += product.slices(first)
         return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
 
     issue = planned(op, make).run
@@ -123,16 +147,17 @@ def _mmad(op: Op, context: Context) -> Behaviour:
     def run(thread: Thread, *given: Any) -> None:
         values = list(given)
         for position in counter:  # so that a loop needs only two plans
-            values[position] = 0 if values[position] == UNUSED else values[position] % 2
+            values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
         start = len(thread.batch)
-        issue(thread, *values)
-        if "unit_flag_mode" in op.attributes and unit_flag.enabled(operands := Operands(op, values)):
-            batch, result = thread.batch, operands.view("c")
-            products = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind == Kind.WORK]
-            if products:
-                if unit_flag.updates(operands):
-                    batch.append(handshake.release(thread, result, batch[products[-1]].cost.busy))
-                batch[products[0] : products[0]] = handshake.acquire(thread, result)[0]
+        last_half = thread.state.get((_SIGNAL, signal), 0)
+        issue(thread, *values, last_half)
+        if signal:
+            flips = sum(product.slice_count for product in products_of(*values) if product.halves == 2)
+            thread.state[_SIGNAL, signal] = (last_half + flips) % 2
+        if "unit_flag_mode" in op.attributes:
+            mode = mode_of(Operands(op, values))
+            if mode is not UnitMode.DISABLED and (products := products_of(*values)):
+                _add_handshake(thread, start, handshake, mode, products)
 
     return Behaviour(run)
 

@@ -1,4 +1,4 @@
-"""What the scalar unit itself reads and writes: single elements, and control registers."""
+"""What the scalar unit itself reads and writes: single elements, its data cache, and its clock."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -6,8 +6,8 @@ from operator import mul
 from typing import Any
 
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.sim.instruction import Instruction, Mode, access
-from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.instruction import Access, CacheUse, Instruction, Mode, access
+from tiletick.sim.layout import GLOBAL, Pattern, View
 from tiletick.sim.program import Op
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.undefined import Undefined
@@ -15,12 +15,14 @@ from tiletick.sim.undefined import Undefined
 
 def _locator(op: Op, context: Context, mode: Mode) -> Callable[..., tuple[View, Instruction]]:
     name = "memref.load" if mode == Mode.READ else "memref.store"
+    # Only HIVM says so. A scalar store of our own lowering stands for the one-element DMA that the vendor's makes.
+    cache = op.attributes.get("cache", "") if op.group("memref")[0].space == GLOBAL else ""
 
     @lru_cache(maxsize=4096)
     def locate(buffer: View, *indices: int) -> tuple[View, Instruction]:
         view = buffer.window((), (), sum(map(mul, indices, buffer.strides)))
         cost = context.costs.scalar_access(view, write=mode == Mode.WRITE)
-        return view, Instruction(name, op.site, "S", cost, [access(view, mode)])
+        return view, Instruction(name, op.site, "S", cost, [access(view, mode)], cache=cache)
 
     return locate
 
@@ -57,9 +59,22 @@ def control(op: Op, context: Context) -> Behaviour:
     return Behaviour.issuing(instruction)
 
 
-def _set_control_bit(op: Op, context: Context) -> Behaviour:
-    context.run.unmodelled(f"the effect of control bit {op.attributes.get('idx')} on values", op.site)
-    return control(op, context)
+def _flush(op: Op, context: Context) -> Behaviour:
+    """`dcci`. Only the kinds `all` and `out` concern global memory (Ascend C's manual, DataCacheCleanAndInvalid)."""
+    whole = op.attributes["mode"].lower() == "all_cache_lines"
+    names_a_line = bool(op.operands) and op.operands[0].space == GLOBAL
+    if op.attributes["dataCacheKind"].lower() not in ("all", "out") or not (whole or names_a_line):
+        return control(op, context)
+    cost = context.costs.sync("control")
+    if whole:
+        return Behaviour.issuing(Instruction(op.name, op.site, "S", cost, cache=CacheUse.FLUSH))
+
+    @lru_cache(maxsize=4096)
+    def flush_of(view: View) -> Instruction:
+        line = Access(view.allocation, view.address, Pattern(0), Mode.READ)
+        return Instruction(op.name, op.site, "S", cost, [line], cache=CacheUse.FLUSH)
+
+    return Behaviour(lambda thread, view: thread.batch.append(flush_of(view)))
 
 
 def _clock(op: Op, context: Context) -> Behaviour:
@@ -70,7 +85,6 @@ def _clock(op: Op, context: Context) -> Behaviour:
 OPS: dict[str, Implementation] = {
     "scalar_load": _load,
     "scalar_store": _store,
-    "dcci": control,  # the scalar data cache is taken to be coherent
-    "set_ctrl": _set_control_bit,
+    "dcci": _flush,
     "get_sys_cnt": _clock,
 }

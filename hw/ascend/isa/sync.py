@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from tiletick.hw.ascend.isa.chip import CUBE, FLAG, PIPES, SPACES, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa.chip import CUBE, FLAG, PIPES, VECTOR, Context, Implementation
+from tiletick.hw.ascend.isa.legal_pipes import judge_barrier, judge_flag
 from tiletick.hw.ascend.isa.scalar_access import control
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Flag, Instruction, Kind
@@ -26,10 +27,7 @@ def own_pipe(op: Op, context: Context, key: str, *, allow_all: bool = False) -> 
     pipe, core = pipe_named(op.attributes[key], allow_all=allow_all), context.core
     if pipe in (*PIPES[core], "ALL"):
         return pipe
-    # The sync passes' own tests put both kinds of work in one function, which then has every pipe.
-    other, streams = CUBE if core == VECTOR else VECTOR, context.run.launch.kernel.streams
-    ops = (each for stream in streams if stream.core == core for each in stream.body.walk())
-    if not any(value.space in SPACES[other] for each in ops for value in each.operands):
+    if not context.does_both_kinds_of_work():
         message = f"`{op.name}` on line {op.site.line} names PIPE_{pipe}, which a {core} core does not have"
         fix = f"name one of its own pipes ({', '.join(PIPES[core])}); between cores, use `sync_block_set`"
         context.run.observe(Finding("flag", "error", message, [Label(op.site, f"runs on a {core} core")], fix=fix))
@@ -48,6 +46,8 @@ def _hidden(op: Op) -> bool:
 
 def _flag_op(op: Op, context: Context) -> Behaviour:
     source, target = (own_pipe(op, context, key) for key in ("set_pipe", "wait_pipe"))
+    if op.name == "set_flag":
+        judge_flag(op, context, source, target)
     build = context.set_flag if op.name == "set_flag" else context.wait_flag
     with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
     if not op.operands:
@@ -59,11 +59,15 @@ def _flag_op(op: Op, context: Context) -> Behaviour:
     )
 
 
+def _barrier(op: Op, context: Context) -> Behaviour:
+    pipe = own_pipe(op, context, "pipe", allow_all=True)
+    judge_barrier(op, context, pipe)
+    return issuing(context.barrier(op.site, pipe, hidden=_hidden(op)))
+
+
 OPS: dict[str, Implementation] = {
     "set_flag": _flag_op,
     "wait_flag": _flag_op,
-    "pipe_barrier": lambda op, context: issuing(
-        context.barrier(op.site, own_pipe(op, context, "pipe", allow_all=True), hidden=_hidden(op))
-    ),
+    "pipe_barrier": _barrier,
     "set_mask_norm": control,
 }
