@@ -39,7 +39,8 @@ def find_variables(operations: Sequence[Operation]) -> set[tree.Value]:
 
 
 def _initialised(block: tree.Block) -> set[tree.Value]:
-    found, unwritten = set(), set()
+    found: set[tree.Value] = set()
+    unwritten: set[tree.Value] = set()
     for operation in block.operations:
         if operation.name == "memref.alloca":
             unwritten.update(filter(_is_one_element, operation.results))
