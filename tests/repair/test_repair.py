@@ -19,6 +19,7 @@ DATA = Path(__file__).parents[1] / "hivm" / "data"
 LOAD = "hivm.hir.load ins(%src : !gm) outs(%a : !ub)"
 ABS = "hivm.hir.vabs ins(%a : !ub) outs(%b : !ub)"
 STORE = "hivm.hir.store ins(%b : !ub) outs(%dst : !gm)"
+SCALAR_WRITE = (f"memref.store %one, %x[%c0] : {k.WHOLE}", "hivm.hir.dcci(<all_cache_lines>, <all>)")
 LOOP = "scf.for %i = %c0 to %n step %c1 {"
 
 
@@ -129,18 +130,18 @@ def test_a_missing_set_or_wait_is_put_back(dropped):
 
 
 def test_a_core_that_runs_ahead_gets_a_flag_in_return():
-    write, ready = f"memref.store %one, %x[%c0] : {k.WHOLE}", k.core_set("CUBE", "S", 0)
+    ready = k.core_set("CUBE", "S", 0)
     vector = [k.tile_of("in", "x"), k.buffer("a", 0)]
     vector.append(k.loop("%n", k.core_wait("VECTOR", "S", 0), k.barrier("MTE2"), k.load("a", "in")))
-    text = k.mixed([k.loop("%n", write, ready)], vector).replace(") attributes", ", %n: index) attributes")
-    race, overflow = k.faults(text)
+    text = k.mixed([k.loop("%n", *SCALAR_WRITE, ready)], vector).replace(") attributes", ", %n: index) attributes")
+    overflow, race = sorted(k.faults(text), key=lambda finding: finding.kind)
     assert (race.kind, overflow.kind) == ("race", "flag")
     assert "flag in return on MTE2" in race.fix
     assert not k.faults(fix(text=text).text, vary={"n": [0, 1, 2, 40]})
 
 
 def test_with_no_cross_core_id_left_one_is_shared():
-    cube = [*(k.core_set("CUBE", "S", id) for id in range(14)), f"memref.store %one, %x[%c0] : {k.WHOLE}"]
+    cube = [*(k.core_set("CUBE", "S", id) for id in range(14)), *SCALAR_WRITE]
     vector = [*(k.core_wait("VECTOR", "S", id) for id in range(14)), k.tile_of("in", "x"), k.buffer("a", 0)]
     repair = fix(text=k.mixed(cube, [*vector, k.load("a", "in")]))
     assert repair.ok
@@ -170,7 +171,7 @@ def test_random_kernels_are_repaired_and_every_insertion_is_needed(number):
     assert repair.changes
     for change in repair.changes:
         kept = [line for n, line in enumerate(repair.text.split("\n"), 1) if n not in change.lines]
-        assert not tiletick.check(text="\n".join(kept), vary=vary, notes=False).ok
+        assert k.faults("\n".join(kept), vary=vary)
 
 
 @pytest.mark.parametrize(

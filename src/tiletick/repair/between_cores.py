@@ -5,7 +5,7 @@ the cores have no other way of handing data over, and propose nothing unless the
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import pairwise, product, takewhile
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from tiletick.sim.columns import distinct
 from tiletick.sim.instruction import Flag, Kind, Mode
 
 _MAX_CREDITS = 8
+_WRITE_BACK = "hivm.hir.dcci"
 
 Moment = tuple[int, ...]
 """An iteration number for each loop around an op."""
@@ -29,6 +30,14 @@ def _levels(outline: Outline, op: Operation) -> list[Operation]:
     """For each depth of loops, the op or what holds it there. Both vector cores must set, so never inside a branch."""
     chain = outline.chain(op)
     return [chain[0], *(inner for outer, inner in pairwise(chain) if is_loop(outer))]
+
+
+def _once_visible(outline: Outline, writing: Operation) -> Point:
+    """Other cores see a scalar store only when its cache line is written back, so wait for a `dcci` that follows."""
+    later = (op for op in outline.block[writing].operations if op.start > writing.start)
+    scalar_work = takewhile(lambda op: op.name.startswith(("arith.", "memref.", "affine.", _WRITE_BACK)), later)
+    write_backs = [op for op in scalar_work if op.name == _WRITE_BACK]
+    return Point(write_backs[-1] if write_backs else writing, after=True)
 
 
 class BetweenCores:
@@ -77,7 +86,7 @@ class BetweenCores:
 
     def _ready(self, flag: Flag, writer: Side, writing: Operation, reader: Side, reading: Operation) -> Remedy:
         insertions = [
-            self._op(Point(writing, after=True), Kind.SET, writer.core, writer.pipe, flag),
+            self._op(_once_visible(self._outline, writing), Kind.SET, writer.core, writer.pipe, flag),
             self._op(Point(reading), Kind.WAIT, reader.core, writer.pipe, flag),
         ]
         why = f"orders {Race(writer, reader, False)}, taking each write to be for the matching read"
