@@ -72,7 +72,8 @@ def test_a_fault_is_shrunk_and_saved_with_its_command(fuzz):
     assert (status, failure["verdict"], failure["kind"]) == (1, "fault", "race")
     assert failure["input_lines"] < render(generate(0, failure["kernel"])).count("\n")
     assert failure["command"] in Path(failure["input"]).read_text()
-    assert failure["message"].split(", with")[0] in tiletick.check(failure["output"]).findings[0].message
+    again = [finding.message.split(", with")[0] for finding in tiletick.check(failure["output"]).findings]
+    assert failure["message"].split(", with")[0] in again
 
 
 def test_crashes_are_told_from_faults_and_counted_once(fuzz):
@@ -96,22 +97,40 @@ def test_a_tool_that_hangs_is_stopped():
     assert (done.status, done.crashed) == (None, False)
 
 
-def test_a_missing_compiler_says_what_to_install(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "ascendnpuir", None)
-    with pytest.raises(tiletick.InputError, match=r"pip install 'tiletick\[vendor\]'"):
-        vendor.find_tool()
-    with pytest.raises(tiletick.InputError, match="is not a program"):
-        vendor.find_tool(given=tmp_path)
+def test_a_run_that_could_not_check_its_kernels_fails(fuzz):
+    novel = "sed 's/^ *scf.if/hivm.hir.pipe_barrier[<PIPE_ALL>] {novel}\\n&/'"
+    status, report = fuzz(f"{SERIALISE} | {novel}", "--count", "8")
+    assert report["verdicts"]["clean"] > 0 < report["verdicts"]["unchecked"]
+    assert (status, report["failures"]) == (2, [])
+    assert "`novel`" in report["error"]
+
+
+def test_so_does_one_in_which_the_compiler_refused_many(fuzz):
+    script = f'text=$(cat); case "$text" in *scf.for*) echo "error: no" >&2; exit 1;; esac; echo "$text" | {SERIALISE}'
+    status, report = fuzz(script, "--count", "8")
+    assert status == 2
+    assert "refused: error: no" in report["error"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "advice"), [("2.1.0", "tiletick compilers add 2.1.0"), ("own", "vendor's compiler")]
+)
+def test_a_compiler_that_cannot_be_fuzzed_is_refused(fuzz, choice, advice):
+    status, report = fuzz(None, "--compiler", choice)
+    assert status == 2
+    assert advice in report["error"]
 
 
 @pytest.mark.vendor
-def test_it_finds_a_race_in_the_released_compiler(fuzz):
-    status, report = fuzz(None, "--stop-after", "1", "--time", "300")
+@pytest.mark.parametrize(("release", "kind"), [("1.2.0", "race"), ("2.1.0", "deadlock")])
+def test_it_finds_the_fault_of_each_release(fuzz, release, kind):
+    status, report = fuzz(None, "--compiler", release, "--stop-after", "1", "--time", "300")
     (failure,) = report["failures"]
-    assert (status, failure["kind"]) == (1, "race")
-    assert failure["input_lines"] <= 30
+    assert (status, failure["kind"]) == (1, kind)
+    assert report["compiler_title"].endswith(release)
+    assert set(report["verdicts"]) <= {"clean", "fault"}
+    assert failure["input_lines"] <= 32
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     again = subprocess.run(failure["command"], shell=True, capture_output=True, text=True, env={"PATH": path})
     assert again.returncode == 1
-    assert "race" in again.stdout
+    assert kind in again.stdout

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.cli.options import add_json_option
-from tiletick.frontends.hivm.vendor import OPT, find_tool
+from tiletick.frontends.hivm.releases import OPT, OWN, find_compiler
+from tiletick.frontends.hivm.vendor import find_tool
 from tiletick.fuzz import PASSES, Campaign, Compiler, Failure
 from tiletick.plugins import Plugins
 from tiletick.sim.output import whole_folder
@@ -23,9 +24,10 @@ from tiletick.traces.text import counted, printable
 EXAMPLES = """examples:
   tiletick fuzz
   tiletick fuzz --pass inject-sync --seed 7 --count 5000 --time 600 -o findings
-  tiletick fuzz --bishengir-opt build/bin/bishengir-opt --stop-after 1
+  tiletick fuzz --compiler build/bin --stop-after 1
 
-exit status: 1 if the compiler's output had a fault, or it crashed or hung; 0 if not; 2 if it could not be tested
+exit status: 1 if the compiler's output had a fault, or it crashed or hung; else 2 if any output could not be checked,
+or the compiler refused over a tenth of the kernels; else 0
 """
 
 
@@ -38,7 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--first", metavar="N", type=int, default=0, help="the number of the first kernel; default 0")
     add("--stop-after", metavar="N", type=_positive(int), help="stop at this many distinct failures")
     add("--pass", dest="sync_pass", choices=[*PASSES, "both"], default="graph-solver", help="default graph-solver")
-    add("--bishengir-opt", metavar="PATH", help="your own build; by default the one of the ascendnpu-ir package")
+    choose = parser.add_mutually_exclusive_group().add_argument
+    help = "a release that `tiletick compilers` lists, or the folder of your own build; by default the first listed"
+    choose("--compiler", metavar="NAME|DIR", help=help)
+    choose("--bishengir-opt", metavar="PATH", help="the program itself, in place of --compiler")
     add("--compiler-flag", metavar="FLAG", action="append", default=[], help="as in --compiler-flag=--canonicalize")
     add("--timeout", metavar="SECONDS", type=_positive(float), default=20, help="for each of its runs; default 20")
     add("--target", metavar="NAME|FILE", help="the target to check for")
@@ -55,8 +60,19 @@ def _positive(type: Callable[[str], float]) -> Callable[[str], float]:
     return positive_number
 
 
+def _chosen_tool(arguments: argparse.Namespace) -> tuple[Path, str]:
+    """The program to test, and what to call it."""
+    if arguments.bishengir_opt:
+        tool = find_tool(OPT, arguments.bishengir_opt)
+        return tool, str(tool)
+    if arguments.compiler == OWN:
+        raise InputError("fuzz tests the sync passes of the vendor's compiler, so --compiler cannot be `own`")
+    compiler = find_compiler(arguments.compiler)
+    return compiler.tool(OPT), compiler.title
+
+
 def run(arguments: argparse.Namespace) -> int:
-    tool, folder = find_tool(OPT, arguments.bishengir_opt), Path(arguments.output)
+    (tool, title), folder = _chosen_tool(arguments), Path(arguments.output)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", Site(arguments.output))
     if arguments.target:
@@ -81,16 +97,16 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         interrupted = True
     seconds = time.monotonic() - began
-    if not (interrupted or records or campaign.verdicts["clean"]):
-        raise InputError(f"no kernel could be tested: {next(iter(campaign.untested))}", Site(str(tool)))
+    shortfall = None if records or interrupted else campaign.shortfall
     if arguments.json:
         failures = [{**record, "count": failure.count} for failure, record in records]
         totals = {"kernels": campaign.kernels, "verdicts": campaign.verdicts, "untested": campaign.untested}
-        report = {"compiler": str(tool), "passes": passes, "seed": campaign.seed, "seconds": round(seconds, 1)}
-        print(json.dumps({**report, **totals, "failures": failures}, indent=1))
+        report = {"compiler": str(tool), "compiler_title": title, "passes": passes, "seed": campaign.seed}
+        error = {"error": shortfall} if shortfall else {}
+        print(json.dumps({**report, "seconds": round(seconds, 1), **totals, "failures": failures, **error}, indent=1))
     else:
-        print("\n".join(map(printable, _summary(campaign, seconds, folder))))
-    return 1 if records else 130 if interrupted else 0
+        print("\n".join(map(printable, _summary(campaign, title, seconds, folder))))
+    return 1 if records else 130 if interrupted else 2 if shortfall else 0
 
 
 def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str, Any]:
@@ -132,15 +148,18 @@ def _announcement(record: dict[str, Any]) -> str:
     return "\n".join(map(printable, lines)) + "\n"
 
 
-def _summary(campaign: Campaign, seconds: float, folder: Path) -> Iterator[str]:
+def _summary(campaign: Campaign, title: str, seconds: float, folder: Path) -> Iterator[str]:
     for failure in campaign.failures:
         yield f"{failure.compiler.sync_pass}: {failure.symptom} in {counted(failure.count, 'kernel')}"
     for cause, count in list(campaign.untested.items())[:5]:
         yield f"{counted(count, 'kernel')} {cause}"
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in campaign.verdicts.most_common())
-    yield f"{counted(campaign.kernels, 'kernel')} of seed {campaign.seed} in {seconds:.0f} s: {verdicts}"
-    found = len(campaign.failures)
-    yield f"{counted(found, 'distinct failure')} saved in {folder}" if found else "no failure found"
+    kernels = counted(campaign.kernels, "kernel")
+    yield f"{kernels} of seed {campaign.seed} through {title} in {seconds:.0f} s: {verdicts}"
+    if campaign.failures:
+        yield f"{counted(len(campaign.failures), 'distinct failure')} saved in {folder}"
+    else:
+        yield f"error: {campaign.shortfall}" if campaign.shortfall else "no failure found"
 
 
 @contextmanager

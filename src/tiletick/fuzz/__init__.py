@@ -14,6 +14,8 @@ from tiletick.sim.source import InputError, Site
 __all__ = ["PASSES", "Campaign", "Compiler", "Failure"]
 
 _FAILING = ("fault", "crash", "hang")
+_MOST_REFUSED = 0.1
+"""The share of kernels that a sound compiler may refuse, as when it runs out of event ids."""
 _SHRINK_SECONDS = 30
 """For each failure. The campaign's time limit can be overrun by this much."""
 _SMALLEST: Body = (Buffer("%ub", "ub", (0,)), Step("fill", ("%ub",)), Step("store", ("%ub", "%dst")))
@@ -49,6 +51,15 @@ class Campaign:
     untested: dict[str, int] = field(default_factory=dict)
     """Why kernels told us nothing about the sync, and how many."""
     _known: dict[tuple[str, Symptom], Failure] = field(default_factory=dict)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why finding no failure says too little about the compiler, if it does."""
+        unchecked, refused, total = self.verdicts["unchecked"], self.verdicts["refused"], self.verdicts.total()
+        if not unchecked and refused <= _MOST_REFUSED * total:
+            return None
+        cause = max(self.untested, key=self.untested.__getitem__)
+        return f"{unchecked + refused} of {total} compilations could not be checked; most were {cause}"
 
     def run(
         self, numbers: range, seconds: float, progress: Callable[[str], None] = lambda _: None

@@ -1,22 +1,45 @@
 """Random kernels that lack nothing but their sync.
 
 A buffer is written where it is defined, every load is used, and only buffers whose scopes are apart share addresses.
+Each kernel draws a style first. A fault that needs several features together is then met far sooner than if every
+kernel had a little of each.
 """
 
 from collections import Counter
 from dataclasses import replace
 from random import Random
+from typing import NamedTuple
 
 from tiletick.fuzz.kernels import FORMS, GLOBALS, SCALARS, SPACES, Body, Branch, Buffer, Loop, Statement, Step
 
-_MAX_DEPTH = 3
 _MAX_STEPS = 14
-_CUBE_SHARE = 0.2
-_REDUCTION_SHARE = 0.12
+_NESTING = (0.8, 0.6, 0.3)
+"""At each depth, the share of statements that are a loop or a branch."""
+_CUBE_SHARE = 0.5
+_SHARING = 0.7
+"""How often an op takes a buffer that is already there, and not a new one."""
 _VECTOR = {"load": 5, "store": 4, "fill": 2, "abs": 1, "add": 2, "accumulate": 4, "spread": 0.5}
 _CUBE = {"nd2nz": 4, "multiply": 3, "multiply_add": 3, "fixpipe": 3}
 _FILLERS = {"ub": ("load", "load", "fill"), "l1": ("nd2nz",), "l0c": ("multiply",)}
 _READ_ONLY, _WRITE_ONLY = ("%src", "%a"), ("%dst", "%c")
+
+
+class _Style(NamedTuple):
+    depth: int
+    reductions: float
+    """The share of statements that are a loop which accumulates."""
+    branches: float
+    """Among the loops and branches that are inside a loop."""
+    multi_buffers: tuple[float, ...]
+    """A kernel takes one of these as the share of its buffers in loops that have several slots."""
+    address_reuse: float
+    """The share of kernels in which buffers take the addresses of those whose scope has ended."""
+
+
+_STYLES = (
+    _Style(depth=3, reductions=0.3, branches=0.2, multi_buffers=(0.5, 0.9, 0.9), address_reuse=0.25),  # pipelines
+    _Style(depth=2, reductions=0.03, branches=0.9, multi_buffers=(0, 0, 0, 0.5), address_reuse=0.8),  # control flow
+)
 
 
 def generate(seed: int, number: int) -> Body:
@@ -28,8 +51,9 @@ class _Generator:
     def __init__(self, random: Random) -> None:
         self._random = random
         self._weights = _CUBE if random.random() < _CUBE_SHARE else _VECTOR
-        self._reuses_addresses = random.random() < 0.25
-        self._multi_buffers = random.choice((0, 0.5, 0.5, 0.9))
+        self._style = random.choice(_STYLES)
+        self._reuses_addresses = random.random() < self._style.address_reuse
+        self._multi_buffers = random.choice(self._style.multi_buffers)
         self._tops: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._unread: set[str] = set()
@@ -42,16 +66,15 @@ class _Generator:
     def body(self, visible: list[Buffer], counters: list[str], depth: int) -> Body:
         random, tops, unread = self._random, self._tops.copy(), set(self._unread)
         block = _Block(list(visible), counters)
-        for position in range(random.randint(1, 3) + (depth == 0)):
+        for position in range(random.randint(1, 3)):
             if position and self._counts["step"] >= _MAX_STEPS:
                 break
-            roll = random.random() * (depth + 1.2)
-            if depth < _MAX_DEPTH and random.random() < _REDUCTION_SHARE:
+            nests = depth < self._style.depth and random.random() < _NESTING[depth]
+            branches = random.random() < (self._style.branches if counters else 0.15)
+            if depth < self._style.depth and random.random() < self._style.reductions:
                 self._reduction(block)
-            elif depth < _MAX_DEPTH and roll < 0.75:
-                block.statements.append(self._loop(block, depth))
-            elif depth < _MAX_DEPTH and roll < 1:
-                block.statements.append(self._branch(block, depth))
+            elif nests:
+                block.statements.append(self._branch(block, depth) if branches else self._loop(block, depth))
             else:
                 self._step(block, random.choices(list(self._weights), list(self._weights.values()))[0])
         for buffer in block.visible:
@@ -88,7 +111,14 @@ class _Generator:
     def _branch(self, block: "_Block", depth: int) -> Branch:
         random = self._random
         value, test = random.choice([*SCALARS, *block.counters * 2]), random.choice(("zero", "nonzero", "odd"))
-        arms = [self.body(block.visible, block.counters, depth + 1) for _ in range(random.randint(1, 2))]
+        # Real kernels often do the same work in both arms, as for a whole tile and for the tail.
+        seed = random.random()
+        seeds = random.choice(([seed], [seed, random.random()], [seed, seed]))
+        arms = []
+        for each in seeds:
+            self._random = Random(each)
+            arms.append(self.body(block.visible, block.counters, depth + 1))
+        self._random = random
         return Branch(value, test, *arms)
 
     def _step(self, block: "_Block", name: str, first: Buffer | None = None, target: Buffer | None = None) -> None:
@@ -103,7 +133,7 @@ class _Generator:
             target = random.choice([each for each in GLOBALS if each.space == last and each.name not in _READ_ONLY])
         elif target is None:
             free = [each for each in block.visible if each.space == last and each.name not in self._unread]
-            target = random.choice(free) if free and random.random() < 0.6 else self._define(block, last)
+            target = random.choice(free) if free and random.random() < _SHARING else self._define(block, last)
         if name in ("load", "nd2nz"):
             self._unread.add(target.name)
         self._counts["step"] += 1
@@ -115,7 +145,7 @@ class _Generator:
             readable = [each for each in GLOBALS if each.space == space and each.name not in _WRITE_ONLY]
             return random.choice([readable[0]] * 2 + readable)
         written = [each for each in block.visible if each.space == space]
-        if written and random.random() < 0.75:
+        if written and random.random() < _SHARING:
             return random.choice(written)
         buffer = self._define(block, space)
         self._step(block, random.choice(_FILLERS[space]), target=buffer)

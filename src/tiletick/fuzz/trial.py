@@ -70,6 +70,8 @@ class Compiler:
         except InputError as error:
             return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
         errors = [finding for finding in result.findings if finding.severity == "error"]
+        # A race that spoils no result is only a warning to the kernel's author, but the sync pass has still missed it.
+        errors = errors or [finding for finding in result.findings if finding.kind == "race"]
         if errors:
             return Trial("fault", {_symptom(finding): finding.message for finding in reversed(errors)}, done.output)
         if gaps := [*result.unchecked, *map(str, result.unusable)]:
@@ -89,6 +91,7 @@ class Compiler:
 
 def _symptom(finding: Finding) -> Symptom:
     if finding.kind == "race":
-        return Symptom("fault", "race", "->".join(finding.details["pipes"]))
+        harmless = "" if finding.severity == "error" else " with an unused load"
+        return Symptom("fault", "race", "->".join(finding.details["pipes"]) + harmless)
     pipes = re.search(r"\w+->\w+", finding.message)
     return Symptom("fault", finding.kind, pipes[0] if pipes else "")
