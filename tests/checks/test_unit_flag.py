@@ -6,6 +6,7 @@ import pytest
 from checks.kernels import GM, barrier, buffer, faults, function, line_of, loop, only, pair, set_flag, told, wait_flag
 
 import tiletick
+from tiletick.sim.instruction import Mode
 
 L1 = "memref<4x4x16x16xf16, #hivm.address_space<cbuf>>"
 KEEP, FLIP = "ENABLED_WITHOUT_UPDATE", "ENABLED_WITH_UPDATE"
@@ -94,6 +95,22 @@ def test_two_buffers_have_their_own_bits():
 def test_a_condition_picks_the_iteration_that_updates(last, kinds):
     step = f"%last = arith.cmpi eq, %i, {last} : index", product(f"{FLIP} {KEEP}", "%last, %yes")
     assert [found.kind for found in faults(kernel(loop("%c3", *step), fixpipe(FLIP)))] == kinds
+
+
+@pytest.mark.parametrize(("trips", "kinds"), [(1, ["deadlock"]), (2, []), (3, [])])
+def test_the_compilers_modes_for_a_loop_hang_it_at_one_trip(trips, kinds):
+    ends = f"%first = arith.cmpi eq, %i, %c0 : index\n%last = arith.cmpi eq, %i, %c{trips - 1} : index"
+    text = kernel(loop(f"%c{trips}", ends, product(f"DISABLED {FLIP}", "%first, %last")), fixpipe(FLIP))
+    assert [found.kind for found in faults(text)] == kinds
+
+
+def test_a_ping_pong_signal_alternates_the_halves_of_l0_over_all_products():
+    signal = "%signal = memref.alloca() : memref<i32>"
+    step = product("DISABLED").replace(" unit_flag_mode", " ping_pong_signal(%signal : memref<i32>) unit_flag_mode")
+    (timeline,) = tiletick.simulate(text=kernel(signal, step, loop("%c3", step))).timelines
+    writes = timeline.accesses.allocation[timeline.accesses.mode == Mode.WRITE]
+    names = [timeline.allocations[index].name for index in writes]
+    assert [name for name in names if "L0A" in name] == ["L0A pong", "L0A ping"] * 2
 
 
 def test_a_bit_that_is_left_set_hangs_the_next_block_on_the_core():

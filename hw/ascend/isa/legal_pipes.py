@@ -12,7 +12,7 @@ from tiletick.sim.findings import Finding, Label
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Op
 
-FLAG_TARGETS = {
+FLAG_TARGETS: dict[str, dict[str, tuple[str, ...]]] = {
     VECTOR: {
         "S": ("V", "MTE2", "MTE3"),
         "V": ("S", "MTE2", "MTE3"),
