@@ -131,7 +131,7 @@ def normalise_heads(x, live, D: tl.constexpr):
 def slow_3_grid():
     x = floats(40, 6, 64)
     expected = np.concatenate([x[:39] / np.linalg.norm(x[:39], axis=2, keepdims=True), x[39:]])
-    normalise_heads[(40, 6)](x, 39, 64)
+    normalise_heads[(40, 6)](x, 39, 64, fold_grid=False)
     close(x, expected)
 
 

@@ -87,7 +87,7 @@ def centre(x, out, GROUP: tl.constexpr):
 x = np.random.default_rng(0).random(128 * 32, np.float32)
 centre[(128,)](x, np.zeros_like(x), 32)
 """
-    assert [advice.point for advice in advised(tmp_path, text).advice if advice.point] == [3]
+    assert [advice.point for advice in advised(tmp_path, text).advice if advice.point] == []
 
 
 def test_a_loop_whose_iterations_store_to_one_place_is_not_split(tmp_path):
@@ -129,8 +129,24 @@ def centre(x, out, N: tl.constexpr):
 x = np.random.default_rng(0).random(384 * 64, np.float32)
 centre[(384,)](x, np.zeros_like(x), 64)
 """
-    rows, loop = advised(tmp_path, text).advice
-    assert (rows.topic, loop.point) == ("several rows in a tile", 3)
+    [rows] = advised(tmp_path, text).advice  # and not to loop, which the compiler does by itself
+    assert rows.topic == "several rows in a tile"
+
+
+def test_a_folded_grid_is_told_that_one_stage_means_one_slot(tmp_path):
+    text = """
+@triton.jit
+def twice(x, out):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at) * 2)
+x = np.ones(480 * 1024, np.float32)
+twice[(480,)](x, np.zeros_like(x), num_stages={})
+"""
+    one, two = (advised(tmp_path, text.format(stages)) for stages in (1, 2))
+    [advice] = [each for each in one.advice if each.point == 3]
+    assert advice.change == "Launch with `num_stages=2`."
+    assert advice.speedup == pytest.approx(one.time_us / two.time_us)
+    assert 3 not in [each.point for each in two.advice]
 
 
 def test_only_triton_is_told_to_autotune():
@@ -165,10 +181,10 @@ def test_a_plugins_advice():
 def test_buffers_that_are_as_large_as_their_use_get_advice():
     b = kit.TileBuilder("double")
     x, y = b.pointer("x", kit.F32), b.pointer("y", kit.F32)
-    at = b.program_id() * 1024 + b.arange(1024)
+    at = b.program_id() * 16384 + b.arange(16384)
     b.store(y, at, b.load(x, at) * 2)
     frontend = SimpleNamespace(
-        name="double", accepts=lambda request: True, load=lambda request: [kit.workload(b.finish(), request, grid=192)]
+        name="double", accepts=lambda request: True, load=lambda request: [kit.workload(b.finish(), request, grid=4)]
     )
     plugin = SimpleNamespace(tiletick_frontends=kit.hookimpl(lambda: [frontend]))
     result = tiletick.advise("a.double", text="", plugins=[plugin])

@@ -36,10 +36,8 @@ class Traffic:
     near: str
     """The on-chip space at the other end, or "" for the scalar unit."""
     near_address: Array
-
-    @cached_property
-    def thread(self) -> Array:
-        return np.asarray(self.timeline.rows.thread[self.row])
+    program: Array
+    """As in `Evidence.program`."""
 
     @cached_property
     def form(self) -> Form:
@@ -47,8 +45,9 @@ class Traffic:
 
     @cached_property
     def loops(self) -> list[Site]:
-        """Outermost first."""
-        return [site for site, _ in self.timeline.loop_nest(int(self.row[0]))]
+        """The author's, outermost first."""
+        sites = [site for site, _ in self.timeline.loop_nest(int(self.row[0]))]
+        return sites[1:] if self.timeline.folding else sites
 
     @cached_property
     def burst(self) -> int:
@@ -60,7 +59,7 @@ class Traffic:
         iteration = self.timeline.rows.iteration[self.row]
         for _ in range(depth):
             iteration = np.where(iteration >= 0, self.timeline.iterations.parent[iteration], -1)
-        return np.cumsum(np.r_[False, (np.diff(iteration) != 0) | (np.diff(self.thread) != 0)])
+        return np.cumsum(np.r_[False, (np.diff(iteration) != 0) | (np.diff(self.program) != 0)])
 
     def stretches(self, depth: int) -> set[int]:
         """The bytes that each run of its `depth` innermost loops covers, if every one covers a single stretch."""
@@ -95,6 +94,12 @@ class Evidence:
         self.instructions = len(timeline) * self.scale
 
     @cached_property
+    def program(self) -> Array:
+        """For each row, a number that it shares with the other rows of one program on one core."""
+        thread = self.timeline.rows.thread.astype(np.int64)
+        return thread * self.blocks + np.maximum(self.timeline.waves(), 0) if self.timeline.folding else thread
+
+    @cached_property
     def traffic(self) -> list[Traffic]:
         """In order of first access."""
         timeline, accesses = self.timeline, self.timeline.accesses
@@ -122,6 +127,7 @@ class Evidence:
                     *(rows, accesses.address[own].astype(np.int64), accesses.pattern[own], sizes[own]),
                     str(spaces[near[rows[0]]]) if near[rows[0]] >= 0 else "",
                     accesses.address[near[rows]],
+                    self.program[rows],
                 )
             )
         return found
@@ -152,7 +158,9 @@ class Evidence:
 
     @cached_property
     def blocks(self) -> int:
-        return int(self.timeline.threads.block.max()) + 1
+        """As the author launched them: in a folded grid, the programs."""
+        folding = self.timeline.folding
+        return folding.programs if folding else int(self.timeline.threads.block.max()) + 1
 
     @cached_property
     def seats(self) -> int:

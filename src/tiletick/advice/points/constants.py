@@ -6,6 +6,7 @@ from tiletick.advice.rewriting.draft import with_constant_arguments
 from tiletick.advice.study import Study, Trial
 from tiletick.advice.wording import lines, named
 from tiletick.sim.advice import Advice
+from tiletick.sim.timeline import Timeline
 
 
 def integer_arguments(study: Study) -> list[int]:
@@ -34,10 +35,17 @@ def constexpr_arguments(study: Study) -> Iterator[Advice]:
     )
 
 
+def _scalar_cycles(timeline: Timeline) -> int:
+    """Of one program on one core, without the block's start-up."""
+    threads = len(timeline.threads.block)
+    programs = int((timeline.iterations.parent < 0).sum()) if timeline.folding else threads
+    return (int(timeline.rows.scalar.sum()) - threads * timeline.block_cycles) // programs
+
+
 def _effect(study: Study, trial: Trial) -> str:
     before, after = study.timeline, trial.timeline
     slow, still_slow = ({form.site for form in each.forms if form.note == "scalar loop"} for each in (before, after))
     if cured := slow - still_slow:
         return f"So the work on {lines(cured)} is done one element at a time."
-    old, new = (int(each.rows.scalar.sum()) // len(each.threads.block) - each.block_cycles for each in (before, after))
+    old, new = map(_scalar_cycles, (before, after))
     return f"A program spends {old:,} cycles on scalar work and issue, against {new:,} with the values known."

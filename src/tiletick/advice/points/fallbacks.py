@@ -85,6 +85,8 @@ def _expanded_loops(study: Study) -> Iterator[Advice]:
     innermost, on_scalar_unit = timeline.iterations.loop[timeline.rows.iteration[rows]], timeline.rows.pipe[rows] == 0
     found = {timeline.loops[number] for number in np.setdiff1d(innermost[on_scalar_unit], innermost[~on_scalar_unit])}
     found -= {loop for traffic in evidence.traffic for loop in traffic.loops[-1:]}
+    if timeline.folding:
+        found.discard(timeline.loops[timeline.iterations.loop[0]])  # the loop over programs
     if loops := sorted(loop for loop in found if evidence.trips[loop] >= _LEAST_TRIPS):
         inside = evidence.rows_within(loops)
         yield Advice(

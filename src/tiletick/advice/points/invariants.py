@@ -13,7 +13,7 @@ def invariant_loads(study: Study) -> Iterator[Advice]:
     repeats = {}
     for each in study.evidence.traffic:
         if each.reads and each.near in ("UB", "") and each.memory not in study.evidence.written:
-            own = each.thread == each.thread[0]
+            own = each.program == each.program[0]
             distinct = len(set(zip(each.address[own].tolist(), each.pattern[own].tolist())))
             if own.sum() >= 2 * distinct and study.evidence.has_room_for(each.distinct_bytes(own)):
                 repeats[each] = int(own.sum()) // distinct

@@ -123,7 +123,7 @@ def unrolled_transfers(study: Study) -> Iterator[Advice]:
     """A loop that the compiler has written out: one line with many short transfers, each after the last."""
     found = []
     for each in filter(_is_tile_transfer, study.evidence.traffic) if study.is_tiled else ():
-        own = each.thread == each.thread[0]
+        own = each.program == each.program[0]
         address, size = each.address[own], each.size[own]
         copies = sum(op.site == each.site for op in study.structure.accesses)
         is_short = copies >= _LEAST_TRIPS and size.max() <= _SHORT_BYTES and each.burst == each.size.max()

@@ -22,6 +22,8 @@ _FAR = 2
 """How many times more or fewer programs than cores are worth a word."""
 _WORTH_MORE_WORK = 1.2
 """Below this, a change that takes more rewriting is not worth it, or loses its gain in combining partial results."""
+_MULTIBUFFER_SWITCHES = (("multibuffer", False, True), ("num_stages", 1, 2))
+"""Each launch option that turns multi-buffering off, with its values for off and for on."""
 
 
 def _grid_sites(study: Study) -> list[Site]:
@@ -38,6 +40,12 @@ def too_many_programs(study: Study) -> Iterator[Advice]:
     blocks, seats = study.evidence.blocks, study.evidence.seats
     if blocks <= _FAR * seats:
         return
+    if study.timeline.folding:
+        # The compiler has made the loop already. What is left to gain is in longer transfers and instructions.
+        if study.is_tiled and (rows := _rows_in_a_tile(study)) and rows[1].speedup > _WORTH_MORE_WORK:
+            evidence = f"Each of {blocks:,} programs has one short row, so its transfers and instructions are short."
+            yield _take_rows(study, evidence, *rows)
+        return
     evidence = (
         f"{blocks:,} programs queue for {seats} cores. Each pays {study.timeline.block_cycles:,} cycles to start, "
         "and overlaps nothing with the one before."
@@ -47,14 +55,21 @@ def too_many_programs(study: Study) -> Iterator[Advice]:
         speedup = study.speedup_at(study.evidence.busiest_pipe_cycles)
         yield Advice(3, _grid_sites(study), evidence, change, speedup, bound=True)
         return
+    if study.structure.named("atomic"):
+        evidence += " The compiler does not fold the grid of a kernel with atomics."
     if trial := study.best(looped(study.tiled, seats)):
         change = f"Launch {seats} programs, and loop in each: `for i in range(tl.program_id(0), {blocks}, {seats})`."
         if trial.launch.options != study.tiled.options and study.structure.written & study.structure.read:
             change += " Pass `inter_no_alias=True`, since it works in place."
         yield Advice(3, _grid_sites(study), evidence, change, trial.speedup)
     if (rows := _rows_in_a_tile(study)) and rows[1].speedup > (trial.speedup if trial else 1) * _WORTH_MORE_WORK:
-        change = f"Launch {seats} programs, and have each take the work of {rows[0]} at a time, as rows of one tile."
-        yield Advice(None, _grid_sites(study), evidence, change, rows[1].speedup, topic=ROWS)
+        yield _take_rows(study, evidence, *rows)
+
+
+def _take_rows(study: Study, evidence: str, rows: int, trial: Trial) -> Advice:
+    seats = study.evidence.seats
+    change = f"Launch {seats} programs, and have each take the work of {rows} at a time, as rows of one tile."
+    return Advice(None, _grid_sites(study), evidence, change, trial.speedup, topic=ROWS)
 
 
 def _rows_in_a_tile(study: Study) -> tuple[int, Trial] | None:
@@ -125,18 +140,19 @@ def _perfect_split(study: Study, evidence: str, ways: int) -> Iterator[Advice]:
 
 def single_buffers(study: Study) -> Iterator[Advice]:
     trips = study.evidence.trips
+    waves = study.evidence.blocks / study.evidence.seats if study.timeline.folding else 1
     single = [
         traffic
         for traffic in study.evidence.traffic
-        if traffic.reads and traffic.near and traffic.loops and max(map(trips.__getitem__, traffic.loops)) > 2
+        if traffic.reads and traffic.near and max([waves, *map(trips.__getitem__, traffic.loops)]) > 2
         if np.ptp(traffic.near_address) < traffic.size.max()
     ]
     if not single:
         return
-    sites = [*(traffic.site for traffic in single), *(traffic.loops[-1] for traffic in single)]
+    sites = [*(traffic.site for traffic in single), *(loop for traffic in single for loop in traffic.loops[-1:])]
     evidence = (
-        f"The loop loads {named(traffic.buffer for traffic in single)} into the same bytes each time, so a load "
-        "waits until the last tile has been used."
+        f"Each {'iteration' if single[0].loops else 'program'} loads {named(traffic.buffer for traffic in single)} "
+        "into the same bytes, so a load waits until the last tile has been used."
     )
     if not study.is_tiled:
         needed = sum(int(traffic.size.max()) for traffic in single if traffic.near == single[0].near)
@@ -146,5 +162,9 @@ def single_buffers(study: Study) -> Iterator[Advice]:
         if used + needed <= study.evidence.capacity(single[0].near):
             change = "Give each buffer two slots, used in turn. The bound is that of the busiest pipe never waiting."
             yield Advice(3, sites, evidence, change, study.speedup_at(study.evidence.busiest_pipe_cycles), bound=True)
-    elif study.tiled.options.get("multibuffer") is False and (trial := study.best(study.changed(multibuffer=True))):
-        yield Advice(3, [*sites, *_grid_sites(study)], evidence, "Launch with `multibuffer=True`.", trial.speedup)
+        return
+    options = study.tiled.options
+    changes = {name: on for name, off, on in _MULTIBUFFER_SWITCHES if options.get(name) == off}
+    if changes and (trial := study.best(study.changed(None, None, **changes))):
+        change = f"Launch with {named(f'{name}={value}' for name, value in changes.items())}."
+        yield Advice(3, [*sites, *_grid_sites(study)], evidence, change, trial.speedup)

@@ -25,9 +25,9 @@ def _passes(study: Study) -> Iterator[list[Traffic]]:
     """Loads that read the very same bytes within one program, with no store to them in between."""
     traffic = study.evidence.traffic
     groups: dict[tuple[int, int, bytes], list[Traffic]] = {}
-    thread = int(np.median(study.timeline.rows.thread))
+    program = study.evidence.program[len(study.timeline) // 2]
     for position, each in enumerate(traffic):
-        covered = each.covered(each.thread == thread) if each.reads and each.near in ("UB", "") else None
+        covered = each.covered(each.program == program) if each.reads and each.near in ("UB", "") else None
         if covered is not None:
             stores = sum(not other.reads and other.memory == each.memory for other in traffic[:position])
             groups.setdefault((each.memory, stores, np.concatenate(covered).tobytes()), []).append(each)

@@ -171,7 +171,7 @@ def discrete_access(study: Study) -> Iterator[Advice]:
 
 
 def _is_erratic(traffic: Traffic) -> bool:
-    jumps = np.diff(traffic.address[traffic.thread == traffic.thread[0]])
+    jumps = np.diff(traffic.address[traffic.program == traffic.program[0]])
     return len(np.unique(jumps)) > max(len(jumps) // 2, 4)
 
 
