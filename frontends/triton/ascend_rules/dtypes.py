@@ -38,14 +38,14 @@ _ATOMIC = ("pointer", "val", "cmp")
 _RULES = {
     """
     abs add argmax argmin associative_scan assume bitonic_merge broadcast broadcast_to cat condition cumprod cumsum
-    device_assert device_print expand_dims flip full gather interleave join max max_constancy max_contiguous maximum min
-    minimum mul multiple_of permute rand randint randint4x randn ravel reduce reshape sort split static_print sub sum
-    swizzle2d topk trans view where zeros zeros_like
+    device_assert device_print expand_dims flip full gather interleave join logical_and logical_or max max_constancy
+    max_contiguous maximum min minimum mul multiple_of permute rand randint randint4x randn ravel reduce reshape sort
+    split static_print sub sum swizzle2d topk trans view where zeros zeros_like
     """: Rule(_USUAL),
     "load store make_block_ptr": Rule(_USUAL, pointees=True),
     "make_tensor_descriptor": Rule(_NUMBERS, pointees=True),
     "cast": Rule((*_BOOL, *_SIGNED, "uint8", *_FLOATS), ["dtype"]),
-    "dot": Rule(_USUAL, ["input", "other"]),
+    "dot": Rule(("int8", *_FLOATS), ["input", "other"]),
     "dot_scaled": Rule(_USUAL, ["lhs", "rhs"]),
     "clamp": Rule(_NUMBERS),
     "cdiv histogram reduce_or xor_sum": Rule(_INTEGERS),
@@ -75,7 +75,7 @@ _OPERATOR_RULES: dict[type[ast.AST], tuple[str, Rule]] = {
     ast.LtE: ("<=", Rule(_USUAL)),
     ast.Gt: (">", Rule(_USUAL)),
     ast.GtE: (">=", Rule(_USUAL)),
-    ast.Not: ("not", Rule(_USUAL)),
+    ast.Not: ("not", Rule(_INTEGERS)),
     ast.USub: ("-", Rule(_NUMBERS)),
     ast.FloorDiv: ("//", Rule(_INTEGERS)),
     ast.LShift: ("<<", Rule(_INTEGERS)),
@@ -94,7 +94,8 @@ class _AscendTypes:
     @cached_property
     def _names(self) -> dict[int, str]:
         """By the identity of each function, since a kernel may call one under any name."""
-        return {id(getattr(MODULES["triton.language"], name)): name for name in FUNCTION_RULES}
+        language = MODULES["triton.language"]
+        return {id(getattr(language, name, None) or getattr(tensor, name)): name for name in FUNCTION_RULES}
 
     def check_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if isinstance(function, MethodType):
@@ -107,6 +108,8 @@ class _AscendTypes:
         if rule.judged and any(_refused(rule, operands)):
             given = inspect.signature(function).bind_partial(*args, **kwargs).arguments
             operands = [given.get(parameter) for parameter in rule.judged]
+        if name == "clamp" and not any(map(_is_float, operands)):  # integers only as what is promoted to a float
+            rule = Rule(_FLOATS)
         _require(f"tl.{name}", rule, operands)
 
     def check_operator(self, operator: type[ast.AST], operands: Sequence[Any]) -> None:
@@ -134,6 +137,10 @@ def _refused(rule: Rule, operands: Sequence[Any]) -> Iterator[str]:
             dtype = dtype.element_ty
         if type(dtype) is types.dtype and dtype.name not in rule.takes:
             yield dtype.name
+
+
+def _is_float(operand: Any) -> bool:
+    return operand.dtype.is_floating() if isinstance(operand, tensor) else isinstance(operand, float)
 
 
 def _spelt(name: str) -> str:

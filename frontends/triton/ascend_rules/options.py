@@ -38,7 +38,7 @@ _DEPRECATED = """
     simt_reorder_instruction storage_align stream use_bytecode vf_merge_level warp_size
 """
 # tiletick's own, for an Ascend and for the other targets.
-_OURS = "all_blocks_parallel autosync fold_grid inter_no_alias fidelity sharded"
+_OURS = "all_blocks_parallel autosync fold_grid inter_no_alias multibuffer_mixed_ub fidelity sharded"
 
 VENDOR_OPTIONS = frozenset(f"{_CURRENT} {_DEPRECATED}".split())
 KNOWN_OPTIONS = VENDOR_OPTIONS.union(_OURS.split())
