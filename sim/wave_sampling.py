@@ -165,8 +165,9 @@ def _error_of_pace(waves: Array) -> float:
     """In cycles: the noise among the waves, and not knowing where in a stretch the pace changed, as when L2 fills."""
     # A program overlaps the next, so some of its time is put down to that one. Within a pair this evens out.
     pairs = waves[len(waves) % 2 :].reshape(-1, 2).mean(axis=1)
-    # For normal noise, the median difference of two draws is about one standard deviation.
-    noise = np.median(np.abs(np.diff(pairs))) / np.sqrt(len(pairs))
+    # For normal noise, a third of the differences between two draws are below 0.6 standard deviations. The larger
+    # ones may be the change of pace.
+    noise = np.quantile(np.abs(np.diff(pairs)), 1 / 3) / 0.6 / np.sqrt(len(pairs))
     return float(np.hypot(noise, np.ptp(pairs) / len(waves) / np.sqrt(12)))
 
 

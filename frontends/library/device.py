@@ -23,8 +23,9 @@ from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 # No iteration of a kernel's loops touches what another writes, even when the op works in place.
-# The kernels stand for CANN's, which no compiler folds.
-_OPTIONS = {"inter_no_alias": True, "unit_flag": True, "fold_grid": False}
+_OPTIONS = {"inter_no_alias": True, "unit_flag": True}
+# The kernels stand for CANN's, whose authors divide the work and place the slots by hand.
+_BY_HAND = {"fold_grid": False, "multibuffer_mixed_ub": True, "limit_auto_multi_buffer_of_local_buffer": "no-limit"}
 _NOWHERE = Site("")
 _OPS_IN_A_SAMPLE = 4
 """A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
@@ -112,7 +113,9 @@ class Device:
         grid = loops[0].wave, 1, 1
 
         def lowered(trips: Trips) -> Launch:
-            launch = self.runner.target.lower(TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS))
+            launch = self.runner.target.lower(
+                TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS | _BY_HAND)
+            )
             return replace(launch, kernel=replace(launch.kernel, name=name), library="lean" if plan.lean else "general")
 
         whole = lowered(tuple(loop.trips for loop in loops))

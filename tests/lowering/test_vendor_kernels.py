@@ -14,6 +14,8 @@ saved, cases.CASES = cases.CASES, {{}}
 try:
     runpy.run_path({path!r})
     cases.CASES.pop("random_integers", None)  # it expects the vendor's signed `umulhi`, which is not Triton's
+    for name in [name for name in cases.CASES if name.endswith(("add-int8", "min-int16"))]:
+        del cases.CASES[name]  # Triton-Ascend 3.6 refuses such narrow atomics
     for name, case in cases.CASES.items():
         arrays = {{key: x.copy() if hasattr(x, "copy") else x for key, x in case.arguments.items()}}
         case.kernel[case.grid](**arrays, **case.constants)

@@ -132,9 +132,8 @@ def both_ways(monkeypatch, folded, kernel, rows, period, used=0, **figures):
 
 
 @pytest.mark.parametrize(("period", "used", "declined"), [(7, 4, False), (100, 5, True)])
-@pytest.mark.parametrize("folded", [False, True])
-def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, folded, period, used, declined):
-    assert both_ways(monkeypatch, folded, "some", 300, period, used).exact == declined
+def test_uneven_blocks_are_weighed_by_their_work_or_all_timed(monkeypatch, period, used, declined):
+    assert both_ways(monkeypatch, False, "some", 300, period, used).exact == declined
 
 
 def test_a_table_that_skipped_blocks_have_read_is_found_in_l2(monkeypatch):

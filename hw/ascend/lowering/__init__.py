@@ -94,6 +94,8 @@ class Lowering:
         depth = min(options.pipeline_depth, int(self._figures["flags.cross_core_limit"]))
         while True:
             parts = split(program, places, options._replace(pipeline_depth=depth), flag_ids)
+            if CUBE in parts.programs and not options.multibuffer_mixed_ub:
+                options = options._replace(one_slot_in=options.one_slot_in | {"UB"})
             done = [
                 self._stream(part, core, parts.vector_cores if core == VECTOR else 1, places, options)
                 for core, part in parts.programs.items()

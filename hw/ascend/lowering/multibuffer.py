@@ -24,8 +24,10 @@ def wanted_slots(life: Life, options: Options) -> int:
         return min(int(hint), MAX_SLOTS)
     if not options.multibuffer or not life.pipes & _TRANSFER_PIPES or len(life.pipes) == 1:
         return 1
+    if life.storage.space in options.one_slot_in:
+        return 1
     if is_program_loop(life.loop):
-        return 1 if life.storage.space == "L0C" else 2
+        return 2
     # The vendor's compiler heeds num_stages=1 only at the launch, and not on a loop.
     stages = min(max(int(life.loop.attributes.get("num_stages") or options.num_stages), 2), MAX_SLOTS)
     return stages if "MTE2" in life.writers else 2

@@ -25,14 +25,19 @@ class Options(NamedTuple):
     """The author's promise that the iterations of a loop write no global bytes that others use."""
     fold_grid: bool = True
     """If not, each program is a block, as in Triton-Ascend 3.2."""
+    one_slot_in: frozenset[str] = frozenset({"L0C"})
+    """The memories that are multi-buffered only on a hint."""
+    multibuffer_mixed_ub: bool = False
+    """The vendor's compiler does not multi-buffer UB in a kernel that uses both kinds of core."""
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
     """Options meant for other targets are ignored. Where Triton-Ascend has a name for one, that name is used."""
     given = {name: value for name, value in given.items() if value is not None}
-    autosync = given.get("autosync", "barrier_all" if given.get("inject_barrier_all") else "graph")
-    if autosync not in _AUTOSYNC_MODES:
-        raise InputError(f"the option `autosync` is one of {', '.join(_AUTOSYNC_MODES)}, not {autosync!r}")
+    autosync = _choice(
+        given, "autosync", _AUTOSYNC_MODES, "barrier_all" if given.get("inject_barrier_all") else "graph"
+    )
+    limit = _choice(given, "limit_auto_multi_buffer_of_local_buffer", ("no-l0c", "no-limit"), "no-l0c")
     stages = _count(given, "num_stages", 2)
     multibuffer = _switch(given, "multibuffer", True) and stages != 1
     return Options(
@@ -45,7 +50,16 @@ def read_options(given: Mapping[str, Any]) -> Options:
         _switch(given, "all_blocks_parallel", False),
         _switch(given, "inter_no_alias", False),
         _switch(given, "fold_grid", True),
+        frozenset({"L0C"} if limit == "no-l0c" else ()),
+        _switch(given, "multibuffer_mixed_ub", False),
     )
+
+
+def _choice(given: Mapping[str, Any], name: str, choices: tuple[str, ...], default: str) -> str:
+    value = given.get(name, default)
+    if value not in choices:
+        raise InputError(f"the option `{name}` is one of {', '.join(choices)}, not {value!r}")
+    return str(value)
 
 
 def _switch(given: Mapping[str, Any], name: str, default: bool) -> bool:
