@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiletick.frontends.triton.language.arithmetic import promoted
-from tiletick.frontends.triton.language.context import builder
+from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.values import tensor, to_tensor
 from tiletick.sim.dtypes import F32
 from tiletick.sim.tiles.builder import Expr
@@ -58,8 +58,9 @@ def abs_(x: Any) -> tensor:
 
 def sigmoid(x: Any) -> tensor:
     (lanes,) = floats("sigmoid", x)
-    wide = lanes if lanes.dtype.bits > 32 else lanes.to(F32)
-    return tensor(1.0 / (1.0 + builder().lanewise("exp", -wide)))
+    with part_of("sigmoid"):
+        wide = lanes if lanes.dtype.bits > 32 else lanes.to(F32)
+        return tensor(1.0 / (1.0 + builder().lanewise("exp", -wide)))
 
 
 def umulhi(x: Any, y: Any) -> tensor:

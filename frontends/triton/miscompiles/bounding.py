@@ -1,23 +1,35 @@
 """Runs the reference interpreter on intervals, and keeps the range of every element that it stores."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiletick.frontends.triton.miscompiles import intervals
 from tiletick.frontends.triton.miscompiles.intervals import Bounded, Tile, Undecided, forgotten, range_of, value_of
+from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.sim.dtypes import DTYPES, UNSIGNED, Array, DType
-from tiletick.sim.program import Op
+from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.interpreter import Interpreter, Pointer
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tiles.program import TileLaunch, TileProgram
 from tiletick.sim.tiles.semantics import VALUE_OPS, update
-from tiletick.sim.tiles.ssa import users_of
+from tiletick.sim.tiles.ssa import users_of, with_own_ops
 
 TYPES = [None, *DTYPES.values()]
 """A byte's state is the place here of the type that was last stored over it, or 0. These flags are added to it."""
 INEXACT = 0x40
 UNKNOWN = 0x80
+
+# An op within a call, whose result one release defines differently from another.
+_RELEASES_DIFFER = {
+    # Triton-Ascend 3.2 multiplies Philox's words as signed, which gives other numbers that are as random.
+    ("rand", "mulhui"): "random numbers are drawn, and releases differ in which",
+    # It also takes a signed scale as an exponent without a bias.
+    ("dot_scaled", "addi"): "releases differ in what the scales of `dot_scaled` mean",
+}
+_AS_WRITTEN = ("reduce", "associative_scan", "join", "split", "interleave", "dot_scaled")
+"""Calls that compute in the types of their operands, or not at all."""
 
 
 class Shadow:
@@ -115,7 +127,7 @@ class BoundingInterpreter(Interpreter):
 
     def __init__(self, launch: TileLaunch, contended: dict[int, Array]) -> None:
         """`contended` is what `find_contention` gives."""
-        super().__init__(launch)
+        super().__init__(replace(launch, program=_with_narrow_calls(launch.program)))
         self.shadows: dict[int, Shadow] = {}
         self.doubt = ""
         """The first place where a value that was used became unknown, and why."""
@@ -133,12 +145,11 @@ class BoundingInterpreter(Interpreter):
         if op.name in ("print", "assert"):
             return ()
         results = super().evaluate(op, [plain(operand) for operand in operands])
-        if op.name == "mulhui" and op.attributes.get("from") == "rand":
-            # Triton-Ascend 3.2 multiplies Philox's words as signed, which gives other numbers that are as random.
-            self._suspect(op, "random numbers are drawn, and compilers differ in which")
+        if why := _RELEASES_DIFFER.get((op.attributes.get("from", ""), op.name)):
+            self._suspect(op, why)
             return [forgotten(np.asarray(results[0]), op.results[0].dtype)]
         if op.name in VALUE_OPS:
-            return intervals.bound(op, self.functions[op], operands, results)
+            return bound(op, self.functions[op], operands, results)
         if op.name in ("read", "write"):
             return self._whole_buffer(op, operands, results)
         if op.name == "alloc":
@@ -254,6 +265,24 @@ class BoundingInterpreter(Interpreter):
         count, size, least, most = tally[:, places]
         error = np.expm1((count + 1) * intervals.unit(dtype)) * size + count * intervals.smallest(dtype)
         return least - error, most + error
+
+
+def _with_narrow_calls(program: TileProgram) -> TileProgram:
+    """A copy in which the ops of a call on a narrow float have that type as their attribute `narrow`.
+
+    Our frontend computes a function such as `sigmoid` in f32. Another may round each of its steps to the narrow type.
+    """
+    body = with_own_ops(program.body)
+    narrow: dict[Value, DType] = {}
+    for op in body.walk():
+        if op.name == "extf" and op.operands[0].dtype.bits == 16:
+            narrow[op.results[0]] = op.operands[0].dtype
+            continue
+        dtype = next((narrow[value] for value in op.operands if value in narrow), None)
+        if dtype and op.attributes.get("from") not in (None, *_AS_WRITTEN):
+            op.attributes = {**op.attributes, "narrow": dtype}
+            narrow.update(dict.fromkeys(op.results, dtype))
+    return replace(program, body=body)
 
 
 def find_contention(launch: TileLaunch) -> dict[int, Array]:
