@@ -33,7 +33,18 @@ CUBE_VARIANTS = {
     "preload": ({}, ["--enable-preload=true"]),
     "no_sub_block": ({"enable_auto_bind_sub_block": False}, []),
 }
-MISCOMPILED = {}
+MIXED = ("exp_then_matmul", "flash_attention", "matmul_bias_relu")
+# Real faults of the compilers, read from their output. Each shows as a race.
+MISCOMPILED = {
+    ("2.1.0", "atomic_xor_lock", "inject"),  # no flags at all
+    # A scalar load follows a reduction with no barrier between.
+    *((release, "softmax_rows", "barrier_all") for release in RELEASES[1:]),
+    # In a pipelined loop, flags are set for the other kind of core, which never waits for them.
+    *(("1.2.0", name, "block_all") for name in MIXED[:2]),
+    # Both vector cores store the same tile.
+    *product(RELEASES[1:], MIXED, ["no_sub_block"]),
+}
+NOT_COMPILED = {("1.2.0", "exp_then_matmul", "preload"), *product(["1.1.0"], WITH_PRODUCTS, ["preload"])}
 
 
 def run(shared, name, options=None, **choices):
@@ -69,10 +80,15 @@ def test_each_release_and_variant(shared, release, name, variant):
     if (release, variant) == ("2.1.0", "mb_all"):
         options, flags = {"multibuffer_mode": {"gm": 4, "l1": 2, "l0c": 2, "ub": 2}}, []
     target = "Ascend910_9391" if variant == "mb_off" else "Ascend910B3"
-    result, launch = run(shared, name, options, compiler=release, compiler_flags=flags, target=target)
+    choices = {"compiler": release, "compiler_flags": flags, "target": target}
+    if (release, name, variant) in NOT_COMPILED:
+        with pytest.raises(tiletick.InputError, match="bishengir-compile failed"):
+            run(shared, name, options, **choices)
+        return
+    result, launch = run(shared, name, options, **choices)
     assert release in result.to_json()["compiler"][0]["release"]
-    if kind := MISCOMPILED.get((release, name, variant)):
-        assert kind in {finding.kind for finding in faults(result)}
+    if (release, name, variant) in MISCOMPILED:
+        assert "race" in {finding.kind for finding in faults(result)}
     else:
         assert_right(result, launch)
 
