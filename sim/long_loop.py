@@ -116,12 +116,14 @@ class LongLoop:
 
 
 def _choices(op: Op) -> Sequence[Value]:
-    """The operands that pick a branch, a slot on chip, or a flag."""
+    """The operands that pick a branch, a slot on chip, a flag, or the mode of a unit flag."""
     if op.name in ("if", "allocate") or (op.name == "select" and op.results[0].space):
         return op.operands[:1]
     if op.name in ("subview", "reinterpret", "byte_view") and op.results[0].space != GLOBAL:
         return op.operands[1 : 1 + len(op.operands) // 3 if op.name == "subview" else 2]
-    return op.operands if is_target_op(op) and not any(value.space for value in op.operands) else ()
+    if is_target_op(op) and not any(value.space for value in op.operands):
+        return op.operands
+    return op.group("unit_flag_cond")
 
 
 def extrapolated_end(timeline: Timeline, logs: Sequence[ThreadLog]) -> float:

@@ -68,6 +68,19 @@ def test_a_folded_grid_takes_as_long_as_the_loop_written_by_hand():
     assert folded.cycles < unfolded.cycles / 2
 
 
+def test_the_scalar_unit_does_not_wait_for_a_sum_that_is_only_stored(tmp_path):
+    body = """
+    @triton.jit
+    def sums(x, out):
+        tl.store(out + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * 64 + tl.arange(0, 64))))
+    rows = np.arange(6400, dtype="f4").reshape(100, 64)
+    sums[(100,)](rows, out)
+    assert (out == rows.sum(1)).all()
+    """
+    [timeline] = passes(tmp_path, body).timelines
+    assert "scalar_load" not in [form.name for form in timeline.forms]
+
+
 def test_one_stage_turns_multi_buffering_off():
     def cycles(**options):
         return timed("add", 240, 240 * 1024, **options).cycles
@@ -94,7 +107,7 @@ def test_a_grid_past_the_old_limit_is_sampled_with_its_last_program():
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("kernel", "n", "tile"),
-    [("add", 4000 * 8192 - 9, 8192), ("more_loads", 2, 4096), ("more_loads", 7, 1024), ("longer_mask", 16, 8192)],
+    [("add", 4000 * 4096 - 9, 4096), ("more_loads", 2, 4096), ("more_loads", 7, 1024), ("longer_mask", 16, 8192)],
 )
 def test_a_sample_of_waves_is_close_to_the_whole(kernel, n, tile):
     sampled, whole = (timed(kernel, 4000, n, tile, exact) for exact in (False, True))

@@ -99,9 +99,9 @@ class _AscendTypes:
 
     def check_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if isinstance(function, MethodType):
-            function, args = function.__func__, (function.__self__, *args)
+            args, function = (function.__self__, *args), function.__func__
         elif isinstance(function, partial) and function.args:  # how a tensor's rarer methods are bound
-            function, args = function.func, (*function.args, *args)
+            args, function = (*function.args, *args), function.func
         if (name := self._names.get(id(function))) is None:
             return
         rule, operands = FUNCTION_RULES[name], [*args, *kwargs.values()]

@@ -82,6 +82,8 @@ class _Sync:
     def _free_ids(self, pair: Pair, hardware: Hardware) -> list[int]:
         rule = next(rule for rule in hardware.flag_rules if rule.family == FLAG)
         taken = {number for *pipes, number in rule.reserved if tuple(pipes) == pair}
+        if "S" in pair or pair[0] == "V":
+            taken |= {number for number, _ in rule.library_ids[:1]}  # templates use it inside an op
         if set(pair) == set(_L0_PAIR):
             taken |= {0, 1}
         for op in self.nesting.block:

@@ -7,6 +7,7 @@ from typing import Any
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.layout import row_major
+from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.addresses.forms import squeezed
 
@@ -143,8 +144,18 @@ def _reduce(selector: VectorSelector, op: Op) -> None:
         attributes["skips_nan"] = True
     selector.compute("vreduce", [source], *(target.with_unit_axes(kept) for target in targets), **attributes)
     for result, target in zip(op.results, targets):
-        if not result.shape and selector.lifetimes.users.get(result):
+        if result.shape or not (users := selector.lifetimes.users.get(result)):
+            continue
+        if all(_stores_only(user, result) for user in users):
+            selector.left_in_ub[result] = target  # the scalar unit need not wait for it
+        else:
             _load_element(selector, target, [0], result)
+
+
+def _stores_only(op: Op, scalar: Value) -> bool:
+    """Whether all that the op does with the scalar is to put it in global memory."""
+    roles = [role for role, operand in zip(op.roles, op.operands) if operand is scalar]
+    return op.name == "store" and op.operands[0].space == GLOBAL and roles == ["value"]
 
 
 def _scan(selector: VectorSelector, op: Op) -> None:

@@ -27,6 +27,8 @@ class VectorSelector(Selector[Tile]):
         """Of the user's own buffers and their subviews, where they are known."""
         self.straight_to: dict[Value, Callable[[], Tile]] = {}
         """The user's buffer that a tile is only made for."""
+        self.left_in_ub: dict[Value, Tile] = {}
+        """The reductions to a scalar that is only stored, and so is never loaded into a register."""
 
     def tile_op(self, op: Op) -> None:
         if op.name not in self._rules:
@@ -141,8 +143,11 @@ class VectorSelector(Selector[Tile]):
         """The scalar unit's cache is not coherent between cores, so a scalar leaves through UB."""
         if element.space != GLOBAL:
             return super().store_scalar(value, element, kind)
-        staged = self.allocate(self.name_of(value), value.dtype, (1,), "UB")
-        super().store_scalar(value, staged)
+        if value in self.left_in_ub:
+            staged = self.view(self.left_in_ub[value])
+        else:
+            staged = self.allocate(self.name_of(value), value.dtype, (1,), "UB")
+            super().store_scalar(value, staged)
         return self.instruct("store", {"src": staged, "dst": element}, atomic_kind=kind)
 
     # Tiles that control flow passes on
