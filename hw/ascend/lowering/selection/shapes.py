@@ -6,8 +6,7 @@ from typing import Any
 
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
-from tiletick.sim.layout import row_major
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.layout import GLOBAL, row_major
 from tiletick.sim.program import Op, Value
 from tiletick.sim.tiles.addresses.forms import squeezed
 
