@@ -1,7 +1,7 @@
 """Maps programs to blocks, as Triton-Ascend 3.6 does. Programs are numbered with x varying fastest.
 
 A grid with more programs than the chip can run at once is folded: one block starts on each core, and loops over its
-programs. Otherwise each program is a block.
+programs. Otherwise each program is a block. With `fold_grid` off it always is, and z varies fastest, as in 3.2.
 """
 
 from dataclasses import replace
@@ -57,7 +57,7 @@ def folded(program: TileProgram) -> TileProgram:
     return replace(program, body=Region([Block(entry.arguments, writer.ops)]))
 
 
-def derive_program_ids(body: Block) -> None:
+def derive_program_ids(body: Block, options: Options) -> None:
     """From the program's number: the index of the loop over programs, or else the block's.
 
     The body's last three arguments are the grid.
@@ -74,8 +74,9 @@ def derive_program_ids(body: Block) -> None:
                     number = loop.regions[0].entry.arguments[0]
                 else:
                     number = writer.value("trunci", [writer.value("block_index", (), I64)], I32)
-                for faster in grid[: op.attributes["axis"]]:
+                axis = op.attributes["axis"]
+                for faster in grid[:axis] if options.fold_grid else grid[:axis:-1]:
                     number = writer.binary("divsi", number, faster)
-                op.name, op.operands = "remsi", [number, grid[op.attributes["axis"]]]
+                op.name, op.operands = "remsi", [number, grid[axis]]
             ops.append(op)
         block.ops = ops

@@ -24,7 +24,7 @@ class Options(NamedTuple):
     inter_no_alias: bool = False
     """The author's promise that the iterations of a loop write no global bytes that others use."""
     fold_grid: bool = True
-    """If not, each program is a block, as in Triton-Ascend 3.2."""
+    """If not, each program is a block and z varies fastest, as in Triton-Ascend 3.2."""
     one_slot_in: frozenset[str] = frozenset({"L0C"})
     """The memories that are multi-buffered only on a hint."""
     multibuffer_mixed_ub: bool = False

@@ -35,7 +35,7 @@ def complete_stream(
 ) -> tuple[Stream, Plan]:
     ops = stream.body.entry.ops
     body = normalised(stream.body, ops[-1].site if ops else Site("<kernel>"))
-    derive_program_ids(body)
+    derive_program_ids(body, options)
     house_carried_buffers(body, places)
     memories, counters = Memories(body, places), Counters()
     plan = plan_memory(body, memories, counters, figures, options)
