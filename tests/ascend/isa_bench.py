@@ -57,9 +57,10 @@ class Bench:
         if drain:
             self.lines.append("hivm.hir." + DRAIN)
 
-    def run(self, attributes="", blocks=1, **options):
+    def run(self, attributes="", blocks=1, final=True, **options):
+        """A function that is not `final` is no entry, so the compiler has yet to give its ops their temp buffers."""
         parameters = ", ".join(f"%{name}: {self.types[name]}" for name in self.arrays)
-        head = f"func.func @bench({parameters}) attributes {{hacc.entry{attributes}}} {{"
+        head = f"func.func @bench({parameters}) attributes {{{'hacc.entry' if final else 'bench'}{attributes}}} {{"
         with tempfile.TemporaryDirectory() as folder:
             arguments = {}
             for position, array in enumerate(self.arrays.values()):

@@ -92,7 +92,7 @@ def test_every_template_prices_any_layout_and_more_rows_cost_more(costs, name):
     for _ in range(15):
         inner = [rng.choice([1, 3, 8, 64, 200]) for _ in range(rng.randint(0, 2))]
         dtype, address = rng.choice([F16, F32, I8, I16, I32, I64]), rng.choice([0, 8, 32, 4096])
-        attributes = {"permutation": list(range(len(inner) + 1)), "function": "select"}
+        attributes = {"permutation": list(range(len(inner) + 1)), "function": "select", "routine": "tanh"}
         few, many = (
             costs.vector(name, [ub(address, shape, dtype)] * 2, [ub(BANK, shape, dtype)], attributes)
             for shape in ((2, *inner), (1 << 20, *inner))

@@ -155,7 +155,7 @@ def test_values(text, inputs, outputs):
     bench.op(text)
     for name in "xy"[: len(outputs)]:
         bench.op(f"store ins({name}) outs(g{name})")
-    assert bench.run() == []
+    assert bench.run(final=False) == []
     for name, want in zip("xy", outputs):
         rtol = 1e-5 if want.dtype.kind == "f" else 0
         np.testing.assert_allclose(bench.outputs[f"g{name}"], want, rtol, rtol / 10)
@@ -220,7 +220,7 @@ def test_undefined_elements_reach_exactly_their_lanes(text, spoilt):
     bench.op("vbrc ins(three) outs(left)")
     bench.op(text)
     bench.op("store ins(x) outs(gx)")
-    assert bench.run() == ["uninitialised"]
+    assert bench.run(final=False) == ["uninitialised"]
     lanes = np.arange(64).reshape(4, 16)[spoilt]
     said = next(f for f in bench.result.findings if f.kind == "uninitialised").labels[-1].text
     assert said == f"stores {lanes.size * 4} undefined bytes, within {lanes.min() * 4}..{lanes.max() * 4 + 3}"
@@ -258,5 +258,5 @@ def test_reductions_of_bits(kind, fold, data):
     bench.op(f"vreduce <{kind}> ins(bits) outs(folded) reduce_dims = [0]")
     bench.op("vcast ins(folded) outs(x)")
     bench.op("store ins(x) outs(gx)")
-    assert bench.run() == []
+    assert bench.run(final=False) == []
     np.testing.assert_array_equal(bench.outputs["gx"][0], fold(data < 0.5, 0))

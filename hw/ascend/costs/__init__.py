@@ -9,13 +9,13 @@ from functools import lru_cache, partial
 from math import ceil
 from typing import Any
 
-from tiletick.hw.ascend.costs import elementwise, l1_port, reductions, routines, shuffles
+from tiletick.hw.ascend.costs import elementwise, l1_port, libdevice, reductions, routines, shuffles
 from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
 from tiletick.hw.ascend.costs.tiles import Tile
-from tiletick.hw.ascend.costs.vector_unit import Routine
+from tiletick.hw.ascend.costs.vector_unit import Expansion, Routine
 from tiletick.sim.dtypes import DType
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Access, Cost
@@ -26,9 +26,9 @@ from tiletick.sim.program import Op
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 
-__all__ = ["Costs", "paths", "peaks"]
+__all__ = ["Costs", "Expansion", "paths", "peaks"]
 
-TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES | routines.TEMPLATES
+TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES | routines.TEMPLATES | libdevice.TEMPLATES
 FRACTAL = 16
 FRACTAL_ROW_BITS = 256
 
@@ -49,7 +49,7 @@ class Costs:
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
         self._memory = GlobalMemory(figures)
-        self._vector: dict[tuple[Any, ...], Cost] = {}
+        self._vector: dict[tuple[Any, ...], Expansion] = {}
         self.fast_forward = self._memory.cache.fast_forward
         self.crowding = self._memory.crowding
         self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
@@ -75,10 +75,15 @@ class Costs:
     def vector(
         self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
     ) -> Cost:
+        return self.expand(name, sources, outputs, attributes).cost
+
+    def expand(
+        self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
+    ) -> Expansion:
         """Any vector op, or a copy inside UB. A source that is None is a scalar."""
         operands = (None if view is None else (view.address, view.layout) for view in (*sources, *outputs))
         key = name, repr(attributes), *operands
-        if (cost := self._vector.get(key)) is None:
+        if (expansion := self._vector.get(key)) is None:
             if name not in TEMPLATES:
                 raise InputError(f"the time of `{name}` is not modelled")
             if len(self._vector) > MOST_REMEMBERED:
@@ -89,8 +94,8 @@ class Costs:
             if call.target.size and (call.source.size or name == "vconcat"):
                 TEMPLATES[name](routine, call)
             work = 0 if name in shuffles.TEMPLATES else max(call.source.size, call.target.size)
-            cost = self._vector[key] = routine.cost(work)
-        return cost
+            expansion = self._vector[key] = routine.finish(work)
+        return expansion
 
     def move(self, name: str, source: View | None, target: View, *, atomic: bool = False, overlapped: int = 0) -> Cost:
         """A transfer between memories, or a fill of L1. `overlapped` is the Mmad time that a unit flag hides it in."""

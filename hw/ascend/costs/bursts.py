@@ -22,16 +22,25 @@ class Bursts(NamedTuple):
     by_scalar: bool = False
     """No DMA instruction can do it, so the scalar unit moves each element."""
     note: str = ""
+    head: int = 0
+    """Elements at the start of each burst that the scalar unit moves, since they lie before a block boundary in UB."""
+    count: int = 0
+    """Of bursts."""
 
 
 def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:
     """`far` is the side in global memory. `near` is the side in UB, if that is where the other end is."""
+    head = 0
     if near is not None and near.shape == far.shape:
         far, near = flatten([far, near])
         element_wise = far.strides[-1] != 1 and near.strides[-1] == 1
-        if far.bits >= 8 and (element_wise or not near._replace(address=0).aligned):
+        head = -near.address % BLOCK * 8 // near.bits if far.bits >= 8 else 0
+        only_heads = head and (near.strides[-1] != 1 or near.shape[-1] <= head)
+        if far.bits >= 8 and (element_wise or only_heads or not near._replace(address=0).aligned):
             return Bursts(1, far.size, by_scalar=True, note="scalar loop")
         contiguous = far.strides[-1] == near.strides[-1] == 1
+        if head:
+            far = far.part(len(far.shape) - 1, head, far.shape[-1] - head)
     else:
         if name != "nd2nz":
             [far] = flatten([far])
@@ -48,7 +57,7 @@ def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:
     note = ""
     if each * count > 1.5 * length * count / LINE + 4:
         note = "misaligned rows" if length > SECTOR and (far.address % BLOCK or pitch % BLOCK) else "short bursts"
-    return Bursts(instructions, round(each * count), note=note)
+    return Bursts(instructions, round(each * count), False, note, head, count)
 
 
 @lru_cache(maxsize=1 << 12)

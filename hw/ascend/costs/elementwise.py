@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tiletick.hw.ascend.costs.banks import BLOCKS_PER_REPEAT
+from tiletick.hw.ascend.costs.banks import BLOCK, BLOCKS_PER_REPEAT
 from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.hw.ascend.costs.vector_unit import Routine
 from tiletick.sim.dtypes import F16, F32, I16
-from tiletick.sim.sizes import ceil_div
+from tiletick.sim.sizes import ceil_div, round_up
 
 
 class Call(NamedTuple):
@@ -59,6 +59,8 @@ SINGLE_INSTRUCTION = {
     "vrsqrt": ("vrec", "divide"),
     "vrec": ("vrec", "divide"),
 }
+TRANSPOSED_BYTES = 512
+"""What one repeat of the transposing instruction moves."""
 BITWISE = ("vand", "vor", "vnot", "vxor")
 
 # The compiler expands these before final IR, so what a hand-written one would run is our guess at that expansion.
@@ -70,7 +72,6 @@ EXPANSIONS = {
     "verf": ("vmax", "vmax", "vmul", *POLYNOMIAL, *POLYNOMIAL, "vdiv"),
     "vmod": ("vdiv", "vconv", "vmul", "vadd"),
     "vpow": ("vmax", "vln", "vmul", "vexp"),
-    "vmulextended": ("vconv", "vconv", "vmul", "vlogic", "vreduce", "vreduce"),
 }
 
 
@@ -78,34 +79,43 @@ def single_instruction(routine: Routine, call: Call) -> None:
     instruction, operation = SINGLE_INSTRUCTION[call.name]
     if call.target.bits == 64 and call.name not in BITWISE:
         return routine.scalar_loop(call.target.size, len(call.tiles), operation)
-    has_no_scalar_form = call.name in ("vdiv", "vand", "vor") or (call.name == "vsub" and call.sources[0] is None)
-    if None in call.sources and has_no_scalar_form:
+    if None in call.sources and call.name in ("vsub", "vdiv", "vand", "vor"):
+        # These instructions have no form with a scalar, so it is first copied across a block.
         routine.issue("vdup", call.target.bits, 1)
         routine.barrier()
-    return apply(routine, instruction, call, operation)
+    if not apply(routine, instruction, call, operation):
+        return None
+    scalars = call.sources.count(None) if call.name in ("vsub", "vdiv") else 0
+    columns = [tile for tile in call.tiles if tile.shape[-1] == 1 < call.target.shape[-1] and tile.bits in (16, 32)]
+    return routine.use_scratch(scalars * BLOCK + sum(map(spread_bytes, columns)))
 
 
-def apply(routine: Routine, instruction: str, call: Call, operation: str = "alu") -> None:
-    """Runs one instruction over a call's operands, with inline broadcasts, or on the scalar unit if misaligned."""
+def apply(routine: Routine, instruction: str, call: Call, operation: str = "alu") -> bool:
+    """Runs one instruction over a call's operands, with inline broadcasts. False if they are misaligned."""
     operands = [call.target, *(tile.broadcast_to(call.target.shape) for tile in call.tiles)]
     if call.attributes.get("transpose"):
         operands = [call.target, *(call.target._replace(address=tile.address, dtype=tile.dtype) for tile in call.tiles)]
     target, *sources = flatten(operands)
     if all(tile.bits == 1 for tile in operands):
         target, *sources = (tile._replace(dtype=I16).dense(ceil_div(target.size, 16)) for tile in operands)
-    streamed = [tile for tile in (target, *sources) if tile.strides[-1] and tile.bits > 1]
-    if not all(tile.aligned for tile in streamed):
-        return routine.scalar_loop(target.size, len(sources), operation)
+    streamed = [tile for tile in (target, *sources) if tile.strides[-1]]
+    if not all(tile.aligned if tile.bits > 1 else tile.address % BLOCK == 0 for tile in streamed):
+        if rest := routine.scalar_heads([target, *sources], operation):
+            routine.sweep(instruction, *rest)
+        return False
     spread = [source if source.strides[-1] else spread_over_blocks(routine, source) for source in sources]
-    return routine.sweep(instruction, target, *spread)
+    routine.sweep(instruction, target, *spread)
+    return True
 
 
 def spread_over_blocks(routine: Routine, column: Tile) -> Tile:
     """Copies each value of a broadcast operand across a block, which a repeat then reads with stride 0."""
     rows = column.size // column.shape[-1]
-    if rows == 1:
-        routine.on_scalar_unit(routine.figures["scalar.ub_load"])
-        routine.issue("vdup", column.bits, 1)
+    if rows == 1 or column.strides[-2] > 1:
+        # `vbrcb` reads eight neighbours, so values that lie apart go through the scalar unit one by one.
+        with routine.repeated(rows):
+            routine.on_scalar_unit(routine.figures["scalar.ub_load"])
+            routine.issue("vdup", column.bits, 1)
     else:
         routine.issue("vbrcb", column.bits, ceil_div(rows, BLOCKS_PER_REPEAT))
     routine.barrier()
@@ -113,43 +123,92 @@ def spread_over_blocks(routine: Routine, column: Tile) -> Tile:
     return blocks._replace(shape=column.shape, strides=(*blocks.strides[:-1], 0))
 
 
+def spread_bytes(column: Tile) -> int:
+    """What `spread_over_blocks` writes. `vbrcb` always writes eight blocks."""
+    by_vbrcb = column.rows > 1 and column.strides[-2] == 1
+    return (round_up(column.rows, BLOCKS_PER_REPEAT) if by_vbrcb else column.rows) * BLOCK
+
+
 def exclusive_or(routine: Routine, call: Call) -> None:
     """The hardware has none: it is (a | b) & ~(a & b)."""
-    for _ in range(2):
-        apply(routine, "vlogic", call)
-        routine.barrier()
+    if not apply(routine, "vlogic", call):
+        return
+    routine.barrier()
+    apply(routine, "vlogic", call)
     routine.chain(call.target.bits, repeats(call.target), "vlogic", "vlogic")
+    shortest = min(call.target, *call.tiles, key=lambda tile: tile.size)
+    routine.use_scratch(call.target.rows * call.target.row_bytes, allocated=shortest.size * shortest.bits // 8)
 
 
 def cast(routine: Routine, call: Call) -> None:
     source, target = call.source, call.target
     if source.bits == 1:
-        return select(routine, call._replace(sources=(source, None, None)))
-    if source.bits > target.bits > 1 and not source.is_float and not target.is_float and source.bits < 64:
-        # Integers are narrowed by moving their low bytes together.
-        return routine.chain(16, repeats(source), "vtranspose", "vcopy", "vtranspose")
-    return apply(routine, "vconv_f32_f16" if (source.dtype, target.dtype) == (F32, F16) else "vconv", call)
+        # It selects between a block of ones and one of zeros.
+        select(routine, call._replace(sources=(source, None, None)), scratch_blocks=2)
+    elif source.bits in (16, 32) and target.bits == 8 and not source.is_float:
+        _keep_low_bytes(routine, source)
+    else:
+        apply(routine, "vconv_f32_f16" if (source.dtype, target.dtype) == (F32, F16) else "vconv", call)
+
+
+def _keep_low_bytes(routine: Routine, source: Tile) -> None:
+    """The bytes are transposed, so that the low ones fill whole blocks. Those are packed and transposed back."""
+    [rows] = flatten([source])
+    padded = rows.size // rows.shape[-1] * rows.strides[-2] if len(rows.shape) > 1 else rows.size
+    routine.chain(16, ceil_div(padded * source.bits // 8, TRANSPOSED_BYTES), "vtranspose")
+    routine.chain(16, ceil_div(padded, BLOCK), "vcopy")
+    routine.chain(16, ceil_div(padded, TRANSPOSED_BYTES), "vtranspose")
+    if source.aligned:
+        routine.use_scratch(source.rows * source.shape[-1] * source.bits // 8)
+
+
+def _by_rows(call: Call) -> tuple[int, Call]:
+    """The templates that use masks take one axis. Returns how often they are called, and the first call."""
+    tiles = [call.target, *call.tiles]
+    if any(tile.shape != call.target.shape for tile in tiles):
+        return 1, call  # the compiler would carry out the broadcast first
+    target, *sources = (tile._replace(shape=tile.shape[-1:], strides=tile.strides[-1:]) for tile in flatten(tiles))
+    row = call._replace(sources=tuple(source and sources.pop(0) for source in call.sources), outputs=(target,))
+    return call.target.size // target.size, row
 
 
 def compare(routine: Routine, call: Call) -> None:
-    source = call.source
-    equality = str(call.attributes.get("compare_mode", "eq")).lower() in ("eq", "ne")
-    if not source.is_float and not (source.bits == 32 and equality):
-        return routine.scalar_loop(call.target.size, len(call.tiles))
+    source, mode = call.source, str(call.attributes.get("compare_mode", "eq")).lower()
+    if not source.is_float and not (source.bits == 32 and mode in ("eq", "ne")):
+        routine.scalar_loop(call.target.size, len(call.tiles))
+        return
     if call.target.size % call.target.per_block:
         routine.stall("vector.vcmp.partial_block")
-    return apply(routine, "vcmp", call)
+    rows, row = _by_rows(call)
+    if rows > 1 and all(tile.aligned for tile in (call.target, *call.tiles)):
+        routine.issue("vcmp", source.bits, repeats(row.source), times=rows)
+    else:
+        apply(routine, "vcmp", call)
+    if not source.is_float and mode == "ne":
+        routine.chain(16, repeats(call.target), "vlogic")
 
 
-def select(routine: Routine, call: Call) -> None:
+def select(routine: Routine, call: Call, scratch_blocks: int | None = None) -> None:
     """The scalar unit hands over the mask's address, and scalar choices are first written to a block."""
-    for source in call.sources[1:]:
-        if source is None:
-            routine.issue("vdup", call.target.bits, 1)
-    if call.source.bits > 1:
-        routine.chain(16, repeats(call.source), "vconv", "vcmp")
-    routine.on_scalar_unit(routine.figures["scalar.ub_store"])
-    apply(routine, "vsel", call)
+    rows, row = _by_rows(call)
+    target, scalars = row.target, call.sources[1:].count(None)
+    if not all(tile.aligned for tile in (call.target, *call.tiles) if tile.bits > 1) or call.source.address % BLOCK:
+        apply(routine, "vsel", call)
+        return
+    with routine.repeated(rows):
+        for _ in range(scalars):
+            routine.issue("vdup", target.bits, 1)
+        if call.source.bits > 1:
+            widening = ("vconv", "vmul") if target.bits == 64 else ()
+            routine.chain(16, ceil_div(target.size, 128), "vconv")
+            routine.chain(32, ceil_div(target.size, 64), *widening)
+            routine.chain(16, ceil_div(target.size, 128), "vcmp")
+        routine.on_scalar_unit(routine.figures["scalar.ub_store"])
+        apply(routine, "vsel", row)
+    if target.bits < 64:
+        routine.use_scratch(BLOCK * (scratch_blocks or 1 + scalars))
+    elif call.source.bits == 8 and not scalars:
+        routine.use_scratch(6 * call.target.shape[-1])  # the condition as 32-bit and as 16-bit numbers
 
 
 def expansion(routine: Routine, call: Call) -> None:
@@ -160,11 +219,21 @@ def expansion(routine: Routine, call: Call) -> None:
     if call.name == "vpow" and not source.is_float:
         # Square and multiply, a round for each bit of the largest exponent. The data decide; we take three.
         steps = ("vlogic", "vcmp", "vsel", "vmul", "vmul", "vlogic", "vcmax") * 3
+        if source.bits == 32 and source.aligned:
+            routine.use_scratch(8 * source.shape[-1])  # at least a copy of the base and one of the exponent
     return routine.chain(source.bits, repeats(call.target), *steps)
 
 
 def wide_multiply(routine: Routine, call: Call) -> None:
     routine.scalar_loop(call.target.size, len(call.tiles), "multiply", stores=2)
+
+
+def extended_multiply(routine: Routine, call: Call) -> None:
+    """Both sources are widened to 32 bits through floats. The halves of the products are then picked apart."""
+    count = ceil_div(call.target.size, 64)
+    routine.chain(32, count, "vconv", "vconv", "vconv", "vmul", "vreducev2", "vreducev2")
+    if call.source.aligned:
+        routine.use_scratch(3 * round_up(4 * call.target.shape[-1], BLOCK))
 
 
 def repeats(tile: Tile) -> int:
@@ -178,6 +247,7 @@ TEMPLATES: dict[str, Template] = {
     "vcast": cast,
     "vcmp": compare,
     "vsel": select,
+    "vmulextended": extended_multiply,
     "vmulext": wide_multiply,
     "vmulextui": wide_multiply,
 }

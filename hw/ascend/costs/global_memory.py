@@ -11,7 +11,8 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from tiletick.hw.ascend.costs import l1_port
-from tiletick.hw.ascend.costs.bursts import LINE, bursts
+from tiletick.hw.ascend.costs.banks import BLOCK
+from tiletick.hw.ascend.costs.bursts import LINE, Bursts, bursts
 from tiletick.hw.ascend.costs.hbm import Hbm
 from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
 from tiletick.hw.ascend.costs.rates import bytes_per_cycle, positive
@@ -41,6 +42,7 @@ class Timing(NamedTuple):
     note: str
     blocking: bool = False
     l1_cycles: int = 0
+    handshakes: tuple[tuple[str, str], ...] = ()
 
 
 def _covered(touched: Access, unit: int) -> int:
@@ -79,18 +81,19 @@ class GlobalMemory:
 
     def transfer(self, name: str, far: View, near: View, *, write: bool, atomic: bool, overlapped: int) -> Cost:
         address, pattern = far.footprint()
-        key = name, far.layout, near.layout, near.allocation.space, address % LINE, write, atomic, overlapped
+        places = address % LINE, near.address % BLOCK
+        key = name, far.layout, near.layout, near.allocation.space, places, write, atomic, overlapped
         timing = self._timings.get(key)
         if timing is None:
             if len(self._timings) > MOST_REMEMBERED:
                 self._timings.clear()
             timing = self._timings[key] = self._time(name, far, near, write, atomic, overlapped)
-        size, _, busy, _, latency, scalar, note, blocking, l1_cycles = timing
+        size, _, busy, _, latency, scalar, note, blocking, l1_cycles, handshakes = timing
         serve = self._update if atomic else self._write if write else self._read
         book = partial(serve, timing, far.allocation.memory, address, pattern) if size else None
         if book and l1_cycles:
             book = partial(l1_port.refill, l1_cycles, book)
-        return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking, ()))
+        return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking, handshakes))
 
     def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
         figures, size = self._figures, far.layout.nbytes
@@ -118,8 +121,22 @@ class GlobalMemory:
         slots = split.requests * LINE * (figures["l2.atomic_cost"] if atomic else 1)
         scalar = round(figures["dma.dispatch"])
         l1_cycles = ceil(streaming) if near.space == "L1" and not write else 0
-        return Timing(
+        timing = Timing(
             size, round(slots), ceil(on_hit), ceil(on_miss), round(latency), scalar, split.note, False, l1_cycles
+        )
+        return self._with_scalar_heads(timing, far, split, write) if split.head else timing
+
+    def _with_scalar_heads(self, rest: Timing, far: View, split: Bursts, write: bool) -> Timing:
+        """The scalar unit moves the start of each burst first. A store flushes the cache after every one."""
+        pitch = far.layout.high // split.count
+        heads = self._time_by_scalar(far.window((split.count, split.head), (max(pitch, split.head), 1)), write)
+        flags = round(2 * self._figures["flags.latency"]) * (split.count if write else 1)
+        return heads._replace(
+            size=rest.size,
+            slots=heads.slots + rest.slots,
+            busy=heads.busy + flags + rest.busy,
+            busy_on_miss=heads.busy_on_miss + flags + rest.busy_on_miss,
+            latency=rest.latency,
         )
 
     def _time_by_scalar(self, far: View, write: bool) -> Timing:
@@ -130,7 +147,9 @@ class GlobalMemory:
         )
         busy = ceil(far.layout.size * each) + lines * self._hit_latency
         on_miss = busy + lines * self._scalar_line // SECTOR * (self._miss_latency - self._hit_latency)
-        return Timing(far.layout.nbytes, lines * LINE, busy, on_miss, 0, 1, "scalar loop", blocking=True)
+        pipe = "MTE3" if write else "MTE2"
+        handshakes = (pipe, "S"), ("S", pipe)
+        return Timing(far.layout.nbytes, lines * LINE, busy, on_miss, 0, 1, "scalar loop", True, 0, handshakes)
 
     def indexed(self, row: View, near: View | None, rows: int, touched: Access) -> Cost:
         """The scalar unit works out each address. It loads elements itself, and waits for each transfer in turn."""

@@ -31,6 +31,16 @@ class Tile(NamedTuple):
         return prod(self.shape)
 
     @property
+    def row_bytes(self) -> int:
+        """Of the last axis, filled out to whole blocks."""
+        return ceil_div(self.shape[-1], self.per_block) * BLOCK
+
+    @property
+    def rows(self) -> int:
+        """The size of the axis before the last. A template of two axes is called once for each index of the others."""
+        return self.shape[-2] if len(self.shape) > 1 else 1
+
+    @property
     def per_block(self) -> int:
         return BLOCK * 8 // self.bits
 

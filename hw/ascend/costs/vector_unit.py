@@ -3,23 +3,35 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil, prod
+from typing import NamedTuple
 
 from tiletick.hw.ascend.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.tiles import Tile, flatten
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Cost
-from tiletick.sim.sizes import ceil_div
+from tiletick.sim.sizes import ceil_div, round_up
 
 MOST_REPEATS = 255
 MOST_STRIDE_BLOCKS = 255
 SCALAR_LOOP = "scalar loop"
 BANK_CONFLICT = "bank conflict"
 SHORT_ROWS = "short rows"
+SCALAR_HANDSHAKES = (("V", "S"), ("S", "V"))
+
+
+class Expansion(NamedTuple):
+    """What the vendor's template does for one op."""
+
+    cost: Cost
+    scratch: int = 0
+    """The bytes that it writes from the start of its temp buffer. Where we do not know them all, those that we do."""
+    least_temp: int = 0
+    """The smallest temp buffer that is accepted: `scratch`, unless the vendor's compiler itself allocates less."""
 
 
 class Routine:
-    """What one HIVM op runs. A template issues instructions to it, and `cost` sums them up."""
+    """What one HIVM op runs. A template issues instructions to it, and `finish` sums them up."""
 
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
@@ -32,13 +44,21 @@ class Routine:
         self._tail = 0.0
         self._scalar = 0.0
         self._blocking = False
+        self._scratch = self._least_temp = 0
         self._lost = dict.fromkeys((SCALAR_LOOP, BANK_CONFLICT, SHORT_ROWS), 0.0)
 
-    def cost(self, work: float) -> Cost:
+    def finish(self, work: float) -> Expansion:
         reason, lost = max(self._lost.items(), key=lambda entry: entry[1])
         note = reason if lost > 0.1 * (self._busy + self._tail) else ""
         scalar = max(1, round(self._scalar))
-        return Cost(ceil(self._busy), round(self._tail), scalar, work, None, note, self._blocking)
+        handshakes = SCALAR_HANDSHAKES if self._blocking else ()
+        cost = Cost(ceil(self._busy), round(self._tail), scalar, work, None, note, self._blocking, handshakes)
+        return Expansion(cost, self._scratch, self._least_temp)
+
+    def use_scratch(self, size: int, allocated: int | None = None) -> None:
+        """The template writes `size` bytes of its temp buffer. `allocated` is the compiler's size, if less."""
+        self._scratch = max(self._scratch, round_up(size, BLOCK))
+        self._least_temp = max(self._least_temp, round_up(size if allocated is None else min(size, allocated), BLOCK))
 
     def issue(self, name: str, bits: int, repeats: int, *, times: int = 1, ports: float = 1, inputs: int = 1) -> None:
         """`times` instructions back to back. `ports` is how many cycles UB needs to serve one repeat."""
@@ -64,6 +84,9 @@ class Routine:
     @contextmanager
     def repeated(self, times: int) -> Iterator[None]:
         """A loop of the template, whose rounds are all alike and do not overlap."""
+        if times == 1:
+            yield
+            return
         self.barrier()
         before = self._busy
         yield
@@ -88,6 +111,24 @@ class Routine:
         cycles = elements * (accesses + figures[f"scalar.{operation}"] + figures["scalar.loop"])
         self.on_scalar_unit(cycles)
         self._lost[SCALAR_LOOP] += cycles
+
+    def scalar_heads(self, tiles: Sequence[Tile], operation: str = "alu") -> list[Tile] | None:
+        """The scalar unit does what lies before the first block boundary of each row. Returns the rest, if any.
+
+        That works only if all operands are equally far from a boundary. If not, the scalar unit does everything.
+        """
+        target = tiles[0]
+        width, head = target.shape[-1], -target.address % BLOCK * 8 // target.bits
+        in_step = all(
+            (tile.address % BLOCK, tile.bits, tile.strides[-1]) == (target.address % BLOCK, target.bits, 1)
+            and tile._replace(address=0).aligned
+            for tile in tiles
+        )
+        if not in_step or head >= width:
+            self.scalar_loop(target.size, len(tiles) - 1, operation)
+            return None
+        self.scalar_loop(target.size // width * head, len(tiles) - 1, operation)
+        return [tile.part(len(tile.shape) - 1, head, width - head) for tile in tiles]
 
     def sweep(self, name: str, target: Tile, *sources: Tile) -> None:
         """One elementwise instruction over tiles of one shape, in as few issues as their strides allow."""

@@ -1,10 +1,12 @@
 """Moves that keep the order of the elements: load, store and copy."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from tiletick.hw.ascend.costs.vector_unit import SCALAR_HANDSHAKES
 from tiletick.hw.ascend.isa import atomics
 from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.operand_rules import partial_overlaps
 from tiletick.hw.ascend.isa.operands import BLOCK, Operands, carried_by, element, same, touch
 from tiletick.sim.effects import Effect, Plan, apply, copy, planned
 from tiletick.sim.instruction import Access, Instruction, Mode, access
@@ -75,13 +77,53 @@ def _row_tails(source: Layout, rows: View, least: int) -> View | None:
     return rows.window((*shape[:-1], count), (*strides[:-1], 1), shape[-1]) if count else None
 
 
+class _Landing(NamedTuple):
+    """The UB or L1 side of a load."""
+
+    target: View
+    """Where the data go."""
+    timed: View
+    """The same, moved to where the DMA engine starts to write."""
+    writes: list[Access]
+    fills: list[Effect]
+    margins: list[View]
+    """Those that repeat a row's first element."""
+    before: list[Instruction]
+    """What the template issues on V first."""
+    handshakes: tuple[tuple[str, str], ...]
+    """The flags that the template needs for padding."""
+
+
+def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View, list[Instruction]]:
+    """The DMA engine pads by a block at most. The whole blocks of a wider margin are filled on V, with no flag after.
+
+    Returns what is left for the engine to write, and the instructions on V.
+    """
+    per_block = BLOCK * 8 // rows.dtype.bits
+    if rows.space != "UB" or left <= per_block or rows.strides[-1] != 1:
+        return rows, []
+    count = left - left % per_block
+    margin = rows.window((*rows.shape[:-1], count), rows.strides)
+    cost = context.costs.vector("vbrc", [None], [margin], {})
+    fill = Instruction(op.name, op.site, "V", cost, [touch(op, margin, Mode.WRITE)])
+    rest = rows.window((*rows.shape[:-1], rows.shape[-1] - count), rows.strides, count)
+    return rest, [context.barrier(op.site, "V", hidden=True), fill]
+
+
+def _padding_handshakes(op: Op, target: View) -> tuple[tuple[str, str], ...]:
+    """The engine cannot pad with 64 bits, so V does it afterwards, or the scalar unit from inside a block."""
+    if target.space != "UB" or target.dtype.bits != 64 or op.attributes.get("pad_mode") != "PadValue":
+        return ()
+    ends_in_block = target.shape and (target.address + 8 * target.shape[-1]) % BLOCK
+    return (("MTE2", "V"), *(SCALAR_HANDSHAKES if ends_in_block else ()))
+
+
 def _load(op: Op, context: Context) -> Behaviour:
     pipe, move, site = _pipe(op), context.costs.move, op.site
     pad_mode = op.attributes.get("pad_mode")
 
     @lru_cache(maxsize=256)
-    def landing(form: Layout, *rest: Any) -> tuple[View, list[Access], list[Effect], list[View]]:
-        """Where the data goes, all the writes, the fills, and the margins that repeat a row's first element."""
+    def landing(form: Layout, *rest: Any) -> _Landing:
         operands = Operands(op, (None, *rest))
         given, left = operands.view("dst"), operands.get("left_padding_num", 0)
         rows = target = _sized(given, form.shape)
@@ -94,8 +136,12 @@ def _load(op: Op, context: Context) -> Behaviour:
             target = rows.window(form.shape, rows.strides, left * step)
             margins.append(rows.window((*form.shape[:-1], left), rows.strides))
         accesses, effects = prefill(op, operands)
+        before: list[Instruction] = []
         if form.size:
-            accesses.append(touch(op, rows, Mode.WRITE))
+            by_engine = rows
+            if left > 0 and pad_mode != "PadFirstElem":
+                by_engine, before = _wide_margin(op, context, rows, left)
+            accesses.append(touch(op, by_engine, Mode.WRITE))
             if tails := _row_tails(form, rows, operands.get("right_padding_num", 0)):
                 accesses.append(access(tails, Mode.SCRATCH))
                 margins.append(tails)
@@ -105,13 +151,20 @@ def _load(op: Op, context: Context) -> Behaviour:
             value = element(operands.get("pad_value", 0), target.dtype)
             effects += [Effect((value,), (margin,), same) for margin in margins]
             margins.clear()
-        return target, accesses, effects, margins
+        # In code that is not final, the compiler has yet to pad a load that starts inside a block.
+        start = rows.address if op.attributes.get("final") or target.space != "UB" else rows.address // BLOCK * BLOCK
+        timed = View(target.allocation, start, 0, target.layout)
+        return _Landing(target, timed, accesses, effects, margins, before, _padding_handshakes(op, target))
 
     # The source differs nearly every time, so a plan for the whole op would never be used twice.
     def run(thread: Thread, source: View, *rest: Any) -> None:
-        target, writes, fills, margins = landing(source.layout, *rest)
-        accesses = (access(source, Mode.READ), *writes)
-        thread.batch.append(Instruction(op.name, site, pipe, move("load", source, target), accesses))
+        target, timed, writes, fills, margins, before, handshakes = landing(source.layout, *rest)
+        cost = move("load", source, timed)
+        if before:
+            thread.batch += before
+        if handshakes and not cost.handshakes:
+            cost = cost._replace(handshakes=handshakes)
+        thread.batch.append(Instruction(op.name, site, pipe, cost, (access(source, Mode.READ), *writes)))
         if thread.values:
             for effect in fills:
                 apply(effect, thread, site)
@@ -129,9 +182,14 @@ def _store(op: Op, context: Context) -> Behaviour:
     name = "fixpipe" if pipe == "FIX" else "store"
     own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
     reading = lru_cache(maxsize=256)(lambda source: touch(op, source, Mode.READ))
+    by_library = op.attributes.get("final") and op.group("src")[0].space == "UB"
 
     def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
         kind = own_kind or thread.state.get(atomics.MODE)
+        if kind and by_library and (finding := atomics.misaligned_source(op, source, has_own_kind=bool(own_kind))):
+            thread.run.observe(finding)
+            if own_kind:
+                return  # the library issues nothing
         target = _sized(target, source.layout.shape)
         accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
         thread.batch.append(Instruction(op.name, site, pipe, move(name, source, target, atomic=bool(kind)), accesses))
@@ -153,6 +211,9 @@ def _copy_on_chip(op: Op, context: Context) -> Behaviour:
         else:
             data = target = _sized(target, source.shape)
         accesses = touch(op, source, Mode.READ), touch(op, target, Mode.WRITE)
+        if pipe == "V":
+            for finding in partial_overlaps(op, [source], [data], lanewise=source.shape == data.shape):
+                context.run.observe(finding)
         instruction = Instruction(op.name, op.site, pipe, context.costs.move("copy", source, data), accesses)
         return Plan([instruction], [*effects, _copy(source, data)])
 

@@ -5,7 +5,9 @@ from operator import itemgetter
 from typing import Any
 
 from tiletick.hw.ascend.isa.chip import Context, Implementation
+from tiletick.hw.ascend.isa.operand_rules import misaligned_masks, partial_overlaps
 from tiletick.hw.ascend.isa.operands import Operands, element, touch
+from tiletick.hw.ascend.isa.temp_buffers import scratch_accesses
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Access, Instruction, Mode, access
 from tiletick.sim.layout import View
@@ -42,12 +44,17 @@ def vector_op(define: Definition, *, lanewise: bool = False) -> Implementation:
             return Plan([instruction], [] if empty else [effect])
 
         def describe(operands: Operands, effect: Effect) -> Instruction:
-            accesses = [_lanes(op, view, Mode.READ) for view in effect.inputs if isinstance(view, View)]
-            accesses += [_lanes(op, view, Mode.WRITE) for view in effect.outputs]
-            accesses += [access(view, Mode.SCRATCH) for view in operands.all("temp_buffer") if view.layout.size]
+            inputs = [view for view in effect.inputs if isinstance(view, View)]
             sources = [v if isinstance(v, View) else None for v in operands.all("src") + operands.all("indices")]
-            cost = context.costs.vector(op.name, sources, effect.outputs, op.attributes)
-            return Instruction(op.name, op.site, "V", cost, accesses)
+            expansion = context.costs.expand(op.name, sources, effect.outputs, op.attributes)
+            views = [*inputs, *effect.outputs]
+            accesses = [_lanes(op, view, Mode.READ) for view in inputs]
+            accesses += [_lanes(op, view, Mode.WRITE) for view in effect.outputs]
+            accesses += scratch_accesses(op, context, expansion, operands.all("temp_buffer"), views)
+            overlaps = partial_overlaps(op, inputs, effect.outputs, lanewise=lanewise or op.name == "vcast")
+            for finding in (*overlaps, *misaligned_masks(op, views)):
+                context.run.observe(finding)
+            return Instruction(op.name, op.site, "V", expansion.cost, accesses)
 
         if not (lanewise and scalars):
             return planned(op, make)
