@@ -9,9 +9,10 @@ import numpy as np
 
 from tiletick.frontends.triton.arguments import HostArray, Storage, Unbacked
 from tiletick.frontends.triton.miscompiles import blame
-from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, Shadow, find_contention
+from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, find_contention
 from tiletick.frontends.triton.miscompiles.differences import agree_closely, find_differences
 from tiletick.frontends.triton.miscompiles.intervals import Undecided
+from tiletick.frontends.triton.miscompiles.shadow import Shadow
 from tiletick.frontends.triton.miscompiles.wording import Element, Wrong, describe, index_in
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.sim.dtypes import U8, Array, DType

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.frontends.triton.miscompiles import intervals
-from tiletick.frontends.triton.miscompiles.bounding import INEXACT, TYPES, UNKNOWN, Shadow
+from tiletick.frontends.triton.miscompiles.shadow import INEXACT, TYPES, UNKNOWN, Shadow
 from tiletick.sim.dtypes import UNSIGNED, Array, DType
 
 _NOTICEABLE = 2.0**-4
 """A difference of this share of a typical value is worth a mention, if it lies in a range too wide to rule it out."""
+_NOTICEABLE_IF_UNKNOWN = 2.0**-12
 _CHUNK = 1 << 20
 
 
@@ -49,15 +50,16 @@ def agree_closely(got: Array, expected: Array, dtype: DType | None) -> bool:
 
 def find_differences(got: Array, shadow: Shadow, declared: DType) -> Iterator[Difference]:
     """An element has the type that the reference last stored there, or `declared` if it stored nothing."""
-    differing = np.flatnonzero(got != shadow.data)
-    codes = shadow.state[differing] & ~np.uint8(INEXACT | UNKNOWN)
-    for code in np.unique(codes).tolist():
-        dtype = TYPES[code] or declared
-        addresses, width = differing[codes == code], dtype.numpy.itemsize
-        whole = addresses < len(got) // width * width
-        yield _of_type(got, shadow, dtype, np.unique(addresses[whole] // width), written=bool(code))
-        if not whole.all():
-            yield _of_type(got, shadow, UNSIGNED[8], addresses[~whole], written=False)
+    for start in range(0, len(got), _CHUNK):
+        differing = start + np.flatnonzero(got[start : start + _CHUNK] != shadow.data[start : start + _CHUNK])
+        codes = shadow.state[differing] & ~np.uint8(INEXACT | UNKNOWN)
+        for code in np.unique(codes).tolist():
+            dtype = TYPES[code] or declared
+            addresses, width = differing[codes == code], dtype.numpy.itemsize
+            whole = addresses < len(got) // width * width
+            yield _of_type(got, shadow, dtype, np.unique(addresses[whole] // width), written=bool(code))
+            if not whole.all():
+                yield _of_type(got, shadow, UNSIGNED[8], addresses[~whole], written=False)
 
 
 def _of_type(data: Array, shadow: Shadow, dtype: DType, places: Array, *, written: bool) -> Difference:
@@ -70,10 +72,10 @@ def _of_type(data: Array, shadow: Shadow, dtype: DType, places: Array, *, writte
     low, high = shadow.ranges(dtype, 0, places)
     allowed = (low < high) & (low <= got) & (got <= high)
     if dtype.kind == "float":
-        allowed |= (low == -np.inf) & (high == np.inf)
-        noticeable = ~(np.abs(got - expected) <= _NOTICEABLE * np.maximum(np.abs(expected), _typical(elements)))
-        noticeable &= np.abs(got - expected) > 4 * intervals.unit(dtype) * np.abs(expected)
-        noticeable |= np.isnan(got) | np.isnan(expected)
+        unknown = (low == -np.inf) & (high == np.inf)
+        allowed |= unknown
+        share = np.maximum(np.where(unknown, _NOTICEABLE_IF_UNKNOWN, _NOTICEABLE), 4 * intervals.unit(dtype))
+        noticeable = ~(np.abs(got - expected) < share * np.maximum(np.abs(expected), _typical(elements)))
     else:
         noticeable = high - low > 1
     width = dtype.numpy.itemsize

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.dtypes import F32, Array, DType
 from tiletick.sim.tiles.semantics import Function
 
 Range = tuple[Array, Array]
@@ -88,7 +88,7 @@ def smallest(dtype: DType) -> float:
 def largest(dtype: DType) -> float:
     from ml_dtypes import finfo
 
-    return float(finfo(dtype.numpy).max)
+    return float(finfo(dtype.numpy).max)  # type: ignore[no-untyped-call]
 
 
 def rounded(x: Array, dtype: DType) -> Array:
@@ -139,7 +139,8 @@ def nudged(ends: Range, share: Any) -> Range:
 
 def with_rounding(value: Array, dtype: DType, low: Array, high: Array, unknown: Any) -> Tile:
     """A range of exact results, widened to what they round to."""
-    low, high = np.minimum(low, rounded(low, dtype)), np.maximum(high, rounded(high, dtype))
+    for held in (F32, dtype) if dtype.bits < F32.bits else (dtype,):
+        low, high = np.minimum(low, rounded(low, held)), np.maximum(high, rounded(high, held))
     return bounded(value, dtype, low, high, unknown)
 
 

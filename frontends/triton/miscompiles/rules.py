@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -204,7 +205,7 @@ def _compared(op: Op, ranges: Sequence[Range], value: Array) -> Tile:
     ordering = op.attributes["predicate"][-2:]
     unknown = may_be_nan(a_low, a_high) | may_be_nan(b_low, b_high)
     if op.operands[0] is op.operands[1]:
-        settled = np.True_
+        settled: Any = np.True_
     elif ordering in ("lt", "ge"):
         settled = (a_high < b_low) | (a_low >= b_high)
     elif ordering in ("gt", "le"):
