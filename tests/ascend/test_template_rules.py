@@ -188,14 +188,22 @@ def test_an_atomic_store_of_rows_that_start_inside_blocks():
 
 
 @pytest.mark.parametrize(
-    ("left", "pipes", "findings"), [(8, ["MTE2"], []), (24, ["MTE2"], ["race"]), (24, ["MTE2", "V"], [])]
+    ("left", "prefilled", "pipes", "findings"),
+    [
+        (8, False, ["MTE2"], []),
+        (24, False, ["MTE2"], ["race"]),
+        (24, False, ["MTE2", "V"], []),
+        (24, True, ["MTE2"], []),
+    ],
 )
-def test_a_margin_of_more_than_a_block_is_written_on_the_vector_pipe(left, pipes, findings):
+def test_a_margin_of_more_than_a_block_is_written_on_the_vector_pipe(left, prefilled, pipes, findings):
     bench = Bench(x=np.ones(64 - left, "f4"), y=np.ones(64, "f4"))
     bench.buffer("tile", "64xf32")
     bench.subview("data", "tile", [left], [64 - left])
     bench.scalar("pad", 5.0, "f32")
     bench.scalar("left", left, "index")
+    if prefilled:
+        bench.op("vbrc ins(pad) outs(tile)")
     padding = "pad_mode = <PadValue> pad_value = %pad : f32 left_padding_num = %left : index"
     bench.op(f"load ins(x) outs(data) {padding}", drain=False)
     for pipe in pipes:

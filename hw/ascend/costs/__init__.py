@@ -56,12 +56,14 @@ class Costs:
         self.block_cycles = round(figures["launch.block_cycles"])
         self.launch_us = figures["launch.overhead"]
         self._interval: float | None = None
+        self._serial_steps = bool(figures["vector.serial_steps"])
         self.load_l0 = lru_cache(MOST_REMEMBERED)(self._load_l0)
         self.mmad = lru_cache(MOST_REMEMBERED)(self._mmad)
 
     def join_stream(self, launch: Launch) -> None:
         """The launch is one of a model's library kernels: its code is cold, and L2 is full."""
         figures = self._figures
+        self._serial_steps = False  # such kernels are written in Ascend C, not with the compiler's templates
         kind = "cube" if launch.kernel.streams[0].core == "cube" else launch.library
         self.block_cycles = round(figures[f"library.{kind}_cycles"])
         self._interval = figures[f"library.{kind}_interval"]
@@ -90,7 +92,7 @@ class Costs:
                 self._vector.clear()
             tiles = tuple(None if view is None else Tile.of(view) for view in sources)
             call = elementwise.Call(name, tiles, tuple(map(Tile.of, outputs)), attributes)
-            routine = Routine(self._figures)
+            routine = Routine(self._figures, serial_steps=self._serial_steps)
             if call.target.size and (call.source.size or name == "vconcat"):
                 TEMPLATES[name](routine, call)
             work = 0 if name in shuffles.TEMPLATES else max(call.source.size, call.target.size)

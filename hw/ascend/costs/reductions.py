@@ -112,13 +112,18 @@ def _reduce_rows_without_instruction(routine: Routine, kind: str, source: Tile) 
 
 
 def _accumulate(routine: Routine, kind: str, source: Tile) -> None:
-    """One repeat of each row after another is combined into the temp buffer, with a barrier between the steps."""
+    """One repeat of each row after another is combined into the temp buffer."""
     rows, width = source.shape
     steps = ceil_div(width, source.per_repeat)
     together = rows if rows > steps or kind == "xori" else 1
     routine.chain(source.bits, rows, "vdup")
-    with routine.repeated(steps * rows // together):
-        _combine(routine, kind, *[source.dense(together * source.per_repeat)] * 2)
+    if together == 1 and kind != "xori" and not routine.serial_steps:
+        with routine.repeated(rows):
+            routine.chain(source.bits, steps, COMBINE.get(kind, "vlogic"))
+    else:
+        with routine.repeated(steps * rows // together):
+            _combine(routine, kind, *[source.dense(together * source.per_repeat)] * 2)
+    routine.barrier()
 
 
 def _reduce_columns(routine: Routine, kind: str, source: Tile) -> None:

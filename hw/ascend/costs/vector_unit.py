@@ -33,8 +33,10 @@ class Expansion(NamedTuple):
 class Routine:
     """What one HIVM op runs. A template issues instructions to it, and `finish` sums them up."""
 
-    def __init__(self, figures: Figures) -> None:
+    def __init__(self, figures: Figures, *, serial_steps: bool) -> None:
         self.figures = figures
+        self.serial_steps = serial_steps
+        """Whether a reduction that accumulates repeat by repeat puts a barrier after each."""
         self._banks = Banks(
             ceil(positive(figures, "ub.bank_groups")),
             ceil(positive(figures, "ub.bank_stretch") / BLOCK),

@@ -105,9 +105,19 @@ def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View,
     count = left - left % per_block
     margin = rows.window((*rows.shape[:-1], count), rows.strides)
     cost = context.costs.vector("vbrc", [None], [margin], {})
+    if not _margin_matters(op, context):
+        return rows, [Instruction(op.name, op.site, "V", cost, hidden=True)]
     fill = Instruction(op.name, op.site, "V", cost, [touch(op, margin, Mode.WRITE)])
     rest = rows.window((*rows.shape[:-1], rows.shape[-1] - count), rows.strides, count)
     return rest, [context.barrier(op.site, "V", hidden=True), fill]
+
+
+def _margin_matters(op: Op, context: Context) -> bool:
+    """Not if it has no value, or if a `vbrc` has filled in that value already, as one does before a masked load."""
+    if op.attributes.get("pad_mode") != "PadValue" or op.attributes.get("init_out_buffer"):
+        return False
+    ops = (other for stream in context.run.launch.kernel.streams for other in stream.body.walk())
+    return not any(other.name == "vbrc" and other.group("src") == op.group("pad_value") for other in ops)
 
 
 def _padding_handshakes(op: Op, target: View) -> tuple[tuple[str, str], ...]:
