@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -66,10 +67,11 @@ def route_for(choices: Mapping[str, Any]) -> Route:
         from tiletick.frontends.triton.vendor import VendorRoute
 
         return VendorRoute(find_compiler(choice), choices.get("compiler_flags") or ())
-    if compilers := [compiler for compiler in found_compilers() if compiler.front_end]:
+    compilers = (compiler for compiler in found_compilers() if compiler.front_end)
+    if first := next(compilers, None):
         from tiletick.frontends.triton.vendor import AutoRoute
 
-        return AutoRoute(compilers)
+        return AutoRoute(chain([first], compilers))
     return OwnRoute()
 
 

@@ -247,3 +247,26 @@ def test_sweep_and_pytest_name_the_release(tmp_path):
     assert done.returncode == 1
     assert "UB overflows" in done.stdout
     assert "compiler: triton-ascend 3.6" in done.stdout
+
+
+@each_release
+def test_enums_and_a_kernel_inside_a_class(tmp_path, release):
+    body = """
+        import enum
+        Mode = enum.Enum("Mode", "KEEP DOUBLE")
+        DOUBLE = tl.constexpr(Mode.DOUBLE)
+
+        class Kernels:
+            @staticmethod
+            @triton.jit
+            def k(x, out, MODE: tl.constexpr, NAN: tl.constexpr):
+                i = tl.arange(0, 64)
+                v = tl.maximum(tl.load(x + i), 5.0, propagate_nan=NAN)
+                if MODE == DOUBLE:
+                    v *= 2
+                tl.store(out + i, v)
+
+        Kernels.k[(1,)](x, out, Mode.DOUBLE, tl.PropagateNan.ALL)
+        assert (out[:64] == 2 * np.maximum(x[:64], 5)).all()
+    """
+    passes(tmp_path, body, compiler=release)

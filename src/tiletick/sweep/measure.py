@@ -58,7 +58,7 @@ class OpenedFiles:
         self._read: set[str] = set()
         self._written: set[str] = set()
         libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
-        ours = (*own_folders(), cache_folder(), data_folder())
+        ours = (*own_folders(), str(cache_folder()), str(data_folder()))
         self._foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *ours, "/proc", "/sys"))
         sys.addaudithook(self._note)
 
