@@ -22,12 +22,14 @@ from tiletick.sim.work import work_of_programs
 
 _LOPSIDED = 0.1
 """Blocks whose work differs by more than this fraction end at different times, and the last then have the links."""
+_MOST_SAMPLED = 0.35
+"""After a long warm-up, a sample may save too little to be worth its error."""
 _LOOKS_IN_A_WAVE = 4
 _LEAD = 2
 """Loads run a wave ahead of the one that is being computed, and a full cache takes another to slow them."""
 _MANY_WAVES = 8
 """Enough to tell a rhythm, or one change of pace, from noise."""
-_LEAST_INSTRUCTIONS = 15_000
+_LEAST_INSTRUCTIONS, _AMPLE_INSTRUCTIONS = 15_000, 30_000
 """Cores start one after another, and end so. A sample of tiny programs must be long enough to outlast both."""
 
 
@@ -72,16 +74,18 @@ class WaveSampler:
             own = work[thread.block :: self._blocks][: self._head].mean()
             size = size * work.mean() / own if own else work.mean()
         budget = run.settings.sample_instructions
-        sample = sample_after(self._head - 1, self.programs, self._blocks, int(size), budget, _LEAST_INSTRUCTIONS)
-        if sample and work is not None and is_uneven(sample, work):
+        least = int(np.clip(size * self.programs / 10, _LEAST_INSTRUCTIONS, _AMPLE_INSTRUCTIONS))
+        sample = sample_after(self._head - 1, self.programs, self._blocks, int(size), budget, least)
+        if not sample or len(sample) > _MOST_SAMPLED * self.programs:
+            return
+        if work is not None and is_uneven(sample, work):
             sample = _balanced(sample, work, self._blocks, self._head)
             if not is_representative(sample, work, self._blocks):
                 return
             self._work = work
-        if sample:
-            self.sample = sample
-            self._waves = sorted({pick.block // self._blocks for pick in sample})
-            run.env.process(self._age_caches())
+        self.sample = sample
+        self._waves = sorted({pick.block // self._blocks for pick in sample})
+        run.env.process(self._age_caches())
 
     def _age_caches(self) -> Process:
         """Tells the caches of each gap when the pipes reach it. The dispatchers are some waves further on."""
@@ -167,7 +171,8 @@ def _error_of_pace(waves: Array) -> float:
     pairs = waves[len(waves) % 2 :].reshape(-1, 2).mean(axis=1)
     # For normal noise, a third of the differences between two draws are below 0.6 standard deviations. The larger
     # ones may be the change of pace.
-    noise = np.quantile(np.abs(np.diff(pairs)), 1 / 3) / 0.6 / np.sqrt(len(pairs))
+    steps = np.diff(pairs)
+    noise = np.quantile(np.abs(steps - np.median(steps)), 1 / 3) / 0.6 / np.sqrt(len(pairs))
     return float(np.hypot(noise, np.ptp(pairs) / len(waves) / np.sqrt(12)))
 
 
