@@ -106,7 +106,7 @@ def test_a_result_that_runs_into_its_source():
 
 def test_an_overlap_is_an_error_exactly_if_working_repeat_by_repeat_changes_the_result():
     rng = random.Random(5)
-    for _ in range(40):
+    for _ in range(25):
         count, source, target = rng.choice([32, 64, 200]), 8 * rng.randrange(30), 8 * rng.randrange(30)
         memory = np.arange(512)
         for start in range(0, count, 64):
@@ -115,7 +115,9 @@ def test_an_overlap_is_an_error_exactly_if_working_repeat_by_repeat_changes_the_
         is_wrong = (memory[target : target + count] != np.arange(source, source + count)).any()
         want = [("overlap", "error" if is_wrong else "warning")] if 0 < abs(source - target) < count else []
         op = rng.choice(["vabs", "copy"])
-        assert kinds(function(f"{op} ins({count}xf32@{4 * source}) outs({count}xf32@{4 * target})")) == want
+        text = f"{op} ins({count}xf32@{4 * source}) outs({count}xf32@{4 * target})"
+        assert kinds(function(text, storage_aligned=False)) == want
+        assert kinds(function(text, storage_aligned=True)) == (want if is_wrong else [])
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,7 @@ def partial_overlaps(op: Op, sources: Sequence[View], results: Sequence[View], *
         return
     for result in results:
         for source in sources:
-            same_place = (source.address, source.layout) == (result.address, result.layout)
-            if same_place or not _ranges_meet(source, result) or not (source.layout.size and result.layout.size):
+            if not _ranges_meet(source, result) or _is_in_place(source, result, lanewise):
                 continue
             # A column that is broadcast along the last axis is copied before anything is written.
             if lanewise and source.shape[-1:] == (1,) != result.shape[-1:]:
@@ -35,9 +34,17 @@ def partial_overlaps(op: Op, sources: Sequence[View], results: Sequence[View], *
                 yield finding
 
 
+def _is_in_place(source: View, result: View, lanewise: bool) -> bool:
+    """The usual cases, which need no look at single elements."""
+    same_order = (source.shape, source.strides) == (result.shape, result.strides)
+    return source.address == result.address and (
+        not lanewise or (same_order and result.dtype.bits <= source.dtype.bits)
+    )
+
+
 def _ranges_meet(first: View, second: View) -> bool:
     (start, pattern), (other_start, other) = first.footprint(), second.footprint()
-    return start < other_start + other.extent and other_start < start + pattern.extent
+    return max(start, other_start) < min(start + pattern.extent, other_start + other.extent)
 
 
 def _bytes_of(tile: Tile) -> Array:
@@ -61,8 +68,10 @@ def _partial_overlap(op: Op, source: View, result: View, lanewise: bool) -> Find
         reader = written.size - 1 - last_read // read_bytes.shape[1]
         writer = first_write // written_bytes.shape[1]
         destroys = bool((_repeat_of(reader, written, read) > _repeat_of(writer, written, read)).any())
-    if not destroys and source.address == result.address:
-        return None  # the compiler itself narrows and packs in place
+    # The compiler itself narrows in place, and shifts data towards the start of a buffer.
+    is_compiled = lanewise and "storage_aligned" in op.attributes
+    if not destroys and (is_compiled or source.address == result.address):
+        return None
     distance = result.address - source.address
     place = f"{abs(distance)} bytes {'after' if distance > 0 else 'before'}" if distance else "at the same byte as"
     finding = Finding(
