@@ -199,7 +199,11 @@ def test_helpers_in_the_users_own_modules(tmp_path, release):
         @triton.jit
         def k(x, out):
             i = tl.arange(0, 64)
-            tl.store(out + i, helpers.twice(tl.load(x + i)) * helpers.LIMIT * math.pi)
+            tl.store(out + i, later(helpers.twice(tl.load(x + i))) * helpers.LIMIT * math.pi)
+
+        @triton.jit
+        def later(v):
+            return v
 
         k[(1,)](x, out)
         np.testing.assert_allclose(out[:64], x[:64] * 6 * np.pi, rtol=1e-6)
