@@ -92,6 +92,11 @@ class Module:
         counted = _TARGET_BY_CUBE_CORES.get(self.device_figures.get("CUBE_CORE_COUNT", 0))
         return counted or (self.context.target if self.context else None)
 
+    @property
+    def is_from_release_2(self) -> bool:
+        """The IR names no release, but the final IR of 1.x has lost its `hacc.target`."""
+        return {"hacc.hivmc_version", "hacc.target"} <= (self.context or self).attributes.keys()
+
     def host_constant(self, function_name: str) -> int | None:
         """What a HOST function returns, if it is a constant."""
         function = self.symbols.get(function_name)

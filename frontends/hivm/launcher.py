@@ -30,8 +30,10 @@ class Fold(NamedTuple):
     """The loop over programs, in each entry that has one."""
     cores: int
     """How many blocks the loop was compiled for. With fewer it would skip programs, and with more repeat them."""
+    batch: int
+    """How many of its programs a block takes in one iteration. Cube/vector pipelining makes it several."""
     is_plain: bool
-    """Whether each entry has one such loop at its top level, an iteration is one program, and no lock joins them."""
+    """Whether each entry has one such loop at its top level, all with one step, and no lock joins the programs."""
 
     def misfit(self, launch: Launch, hardware: Hardware, site: Site) -> Finding | None:
         """A note, if the chip that is simulated runs fewer or more blocks at once than the loop was compiled for."""
@@ -59,9 +61,10 @@ def find_fold(source: KernelSource) -> Fold | None:
     if cores is None:
         return None
     one_each = all(sum(child in loops for child in entry.children()) == 1 for entry in source.entries)
-    is_plain = one_each and len(loops) == len(source.entries) and all(_step(loop) == cores for loop in loops)
+    batch = (_step(loops[0]) or cores) // cores
+    in_step = len(loops) == len(source.entries) and all(_step(loop) == batch * cores for loop in loops)
     locks = any(operation.name == HIVM + "sync_block_lock" for operation in source.operations)
-    return Fold(loops, cores, is_plain and not locks)
+    return Fold(loops, cores, batch, one_each and in_step and not locks)
 
 
 def _runs_over_programs(loop: Operation, grid: list[Value]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource
@@ -79,6 +79,11 @@ class Signature:
             if word in column:
                 return self.parameters[column.index(word)]
         return None
+
+    def may_be_original_grid(self, parameters: Sequence[Parameter]) -> bool:
+        """Whether they are two integers just before the grid, which is how a merged kernel takes the user's grid."""
+        before_grid = self.parameters[-5:-3] if self.parameters[-1].implicit in GRID else []
+        return list(parameters) == before_grid and [each.declared.type for each in before_grid] == ["i32"] * 2
 
     def unknown(self, key: str) -> str:
         listed = ", ".join(f"{p.position} ({p.name})" for p in self.parameters) or "none"

@@ -21,6 +21,11 @@ from tiletick.sim.source import InputError, Site, decode
 from tiletick.sim.steering import PROGRAMS, Steering
 
 _SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
+_MERGED_PROGRAMS = (
+    ". If the Triton kernel has no such parameters, Triton-Ascend 3.6 has merged its programs, and these are the x and "
+    "y of your grid. The IR does not say by how much the launcher then shrinks the grid: give the shrunk one as "
+    '"grid", or give tiletick the Triton file, which needs none of this'
+)
 
 
 class KernelWorkload:
@@ -63,12 +68,14 @@ class KernelWorkload:
                 raise InputError(self._signature.unknown(key), self.source.module.site(self.source.entries[0]))
             given[parameter.position] = Given(key, number)
         missing = [
-            str(parameter)
+            parameter
             for parameter, value in zip(parameters, self.translation.parameters)
             if parameter.position not in given and not parameter.implicit and value.space in (None, GLOBAL)
         ]
         if missing and self._given and self._launch:
-            raise InputError(f"@{self.source.name} also needs {', '.join(missing)}", self._launch.site("args"))
+            needs = f"@{self.source.name} also needs {', '.join(map(str, missing))}"
+            hint = _MERGED_PROGRAMS if self._signature.may_be_original_grid(missing) else ""
+            raise InputError(needs + hint, self._launch.site("args"))
         binding = Binding(self.source, self.translation, lambda: self._uses, launch_file, most_blocks)
         try:
             launch = binding.launch(parameters, given, runner.target.hardware.spaces)

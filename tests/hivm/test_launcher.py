@@ -87,6 +87,25 @@ def test_an_unordered_lock_starts_with_its_number_of_participants():
     assert locks.contents(448).view("i8").tolist() == [3] + [0] * 55
 
 
+def test_a_pipelined_loop_runs_every_program_of_a_large_grid():
+    path = FOLDER / "matmul_bias_relu.json"
+    launch = json.loads(path.read_text())
+    arguments = {key: launch["args"][key] for key in "3456"}
+    for key in "36":
+        arguments[key]["shape"][0] = 64 * 51  # 102 programs: a batch of four for each block, and one more for six
+    launch = {"grid": [51, 2], "args": arguments}
+    result = tiletick.simulate(text=MATMUL, launch=launch, exact=True, notes=False)
+    a, b, bias = (parse_launch(launch).arguments[key].contents().astype("f4") for key in "345")
+    np.testing.assert_allclose(result.outputs["6"], np.maximum(a @ b + bias, 0), 0.004, 0.004)
+    assert (blocks(result), result.findings) == (24, [])
+
+
+def test_leaving_out_the_original_grid_of_a_merged_kernel_is_explained():
+    merged = SCALE.replace("%arg4: i32,", "%x: i32, %y: i32, %arg4: i32,")
+    with pytest.raises(InputError, match="has merged its programs"):
+        scale(1, merged)
+
+
 def timed(programs, **options):
     launch = {"grid": [programs], "args": {"3": buffer("float32", programs * 256)}}
     return tiletick.simulate(text=SCALE, launch=launch, notes=False, values=False, **options)

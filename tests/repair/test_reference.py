@@ -1,12 +1,15 @@
 """Repairs of the reference kernels, and the vendor's parser on what we write."""
 
+import random
 import re
 import runpy
 import statistics
 from pathlib import Path
 
 import pytest
+from hivm.support import matches_expectation
 
+import tiletick
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
 from tiletick.fuzz.generate import generate
 from tiletick.fuzz.kernels import SCALARS, arguments, render
@@ -46,6 +49,22 @@ def test_cross_core_flags_are_put_back(shared, benchmark, dropped):
     assert all("sync_block" in lines[number - 1] for number in dropped)
     text = "\n".join(line for number, line in enumerate(lines, 1) if number not in dropped)
     assert benchmark["measure"](path, text, vendor=False) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("number", range(20))
+def test_mutants_of_compiler_2_1_0_are_repaired(shared, number):
+    """Each is repaired with no launch file, and then judged with one."""
+    path = sorted(shared.glob("hivm/corpus-2.1/*/a2.mlir"))[number]
+    lines, launch = path.read_text().split("\n"), path.with_suffix(".json")
+    sync = [place for place, line in enumerate(lines) if re.search(r"(set|wait)_flag|sync_block_(set|wait)", line)]
+    del lines[random.Random(number).choice(sync)]
+    repair = fix(text="\n".join(lines))
+    assert repair.ok
+    assert repair.changes
+    result = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False)
+    assert result.findings == []
+    assert matches_expectation(result, launch)
 
 
 @pytest.mark.shared

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource
+from tiletick.frontends.hivm.launcher import Fold
 from tiletick.frontends.hivm.placement import SPACES
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.definitions import HIVM
@@ -65,7 +66,8 @@ class Builder:
         """Whether the function holds the other kind of core's operations too."""
         self.is_final = False
         """Whether the function goes to the template library as it is: an entry whose buffers have addresses."""
-        self.program_loops: Sequence[Operation] = ()
+        self.fold: Fold | None = None
+        """Given if the engine is to know of the loop over programs."""
         self.enclosing: list[Enclosing] = []
         self.values: dict[tree.Value, Value] = {}
         self.site = Site(source.module.path)
@@ -162,6 +164,8 @@ class Builder:
                 attributes = {**attributes, ours: True}
         if self.is_final:
             attributes = {**attributes, "final": True}
+        if self.source.module.is_from_release_2:
+            attributes = {**attributes, "checks_masks": True}
         operands = [value for values in groups.values() for value in values]
         roles = [role for role, values in groups.items() for _ in values]
         self.emit(name, operands, results, attributes=attributes, roles=roles)

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from tiletick.frontends.hivm.kernels import has_body
+from tiletick.frontends.hivm.launcher import Fold
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing, Rule
@@ -68,9 +69,34 @@ def counted_loop(
     region = builder.region(body, Enclosing(operation, (arguments[0], lower, upper, step)), arguments)
     region.entry.arguments = arguments
     results = builder.fresh(operation.results)
-    attributes = {PROGRAM_LOOP: True} if operation in builder.program_loops else {}
+    attributes = {}
+    if builder.fold and operation in builder.fold.loops:
+        attributes[PROGRAM_LOOP] = True
+        if builder.fold.batch > 1:
+            upper, step = _count_batches(builder, builder.fold, region.entry, upper, step)
     builder.emit("for", [lower, upper, step, *initial], results, regions=[region], attributes=attributes)
     return results
+
+
+def _count_batches(builder: Builder, fold: Fold, body: Block, programs: Value, step: Value) -> tuple[Value, Value]:
+    """Makes a pipelined loop over programs count its batches, as `sim.folding` expects. Returns its end and its step."""
+    dtype = step.dtype
+    cores, batch = builder.constant(fold.cores, dtype), builder.constant(fold.batch, dtype)
+    number, (first_program, *carried) = Value(dtype), body.arguments
+
+    def compute(name: str, *operands: Value) -> Value:
+        return builder.compute(name, *operands, result=dtype)
+
+    def find_first_program() -> None:
+        block = compute("remsi", number, cores)
+        earlier = compute("muli", compute("subi", number, block), batch)
+        builder.compute("addi", earlier, block, result=first_program)
+
+    body.arguments = [number, *carried]
+    body.ops[:0] = builder.nested((), find_first_program).ops
+    in_whole_waves = compute("muli", compute("divsi", programs, step), cores)
+    in_last_wave = compute("minsi", compute("remsi", programs, step), cores)
+    return compute("addi", in_whole_waves, in_last_wave), cores
 
 
 def _loop_nest(builder: Builder, operation: Operation) -> list[Value]:

@@ -39,7 +39,7 @@ def translate(source: KernelSource, text: str) -> Translation:
         builder = Builder(source, storage, RULES, core)
         builder.is_shared = len(parts) > len(source.entries)
         builder.is_final = "hacc.entry" in entry.attributes and all(op.name != "memref.alloc" for op in entry.walk())
-        builder.program_loops = fold.loops if fold and fold.is_plain else ()
+        builder.fold = fold if fold and fold.is_plain else None
         builder.site = module.site(entry)
         try:
             parameters = parameters or builder.fresh([values[0] for values in source.parameters])
