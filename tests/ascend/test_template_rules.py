@@ -73,6 +73,7 @@ def test_a_temp_buffer_may_not_be_one_block_short(op, element, count):
 def test_ops_that_need_no_scratch_space_need_no_temp_buffer():
     assert kinds(function("vreduce <sum> ins(16x64xf32) outs(16x1xf32) reduce_dims = [1]")) == []
     assert kinds(function("vadd ins(16x64xf32, 1x64xf32) outs(16x64xf32) broadcast = [0]")) == []
+    assert kinds(function("vshl ins(4x64xi32, 4x1xi32) outs(4x64xi32) broadcast = [1]")) == []  # a scalar loop
 
 
 def test_buffers_that_are_not_placed_yet_need_no_temp_buffer():

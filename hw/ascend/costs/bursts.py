@@ -24,8 +24,7 @@ class Bursts(NamedTuple):
     note: str = ""
     head: int = 0
     """Elements at the start of each burst that the scalar unit moves, since they lie before a block boundary in UB."""
-    count: int = 0
-    """Of bursts."""
+    bursts: int = 0
 
 
 def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:

@@ -77,7 +77,8 @@ EXPANSIONS = {
 
 def single_instruction(routine: Routine, call: Call) -> None:
     instruction, operation = SINGLE_INSTRUCTION[call.name]
-    if call.target.bits == 64 and call.name not in BITWISE:
+    shifts_by_vector = call.name in ("vshl", "vshr") and None not in call.sources
+    if shifts_by_vector or (call.target.bits == 64 and call.name not in BITWISE):
         return routine.scalar_loop(call.target.size, len(call.tiles), operation)
     if None in call.sources and call.name in ("vsub", "vdiv", "vand", "vor"):
         # These instructions have no form with a scalar, so it is first copied across a block.

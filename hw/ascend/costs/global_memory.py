@@ -128,9 +128,9 @@ class GlobalMemory:
 
     def _with_scalar_heads(self, rest: Timing, far: View, split: Bursts, write: bool) -> Timing:
         """The scalar unit moves the start of each burst first. A store flushes the cache after every one."""
-        pitch = far.layout.high // split.count
-        heads = self._time_by_scalar(far.window((split.count, split.head), (max(pitch, split.head), 1)), write)
-        flags = round(2 * self._figures["flags.latency"]) * (split.count if write else 1)
+        pitch = far.layout.high // split.bursts
+        heads = self._time_by_scalar(far.window((split.bursts, split.head), (max(pitch, split.head), 1)), write)
+        flags = round(2 * self._figures["flags.latency"]) * (split.bursts if write else 1)
         return heads._replace(
             size=rest.size,
             slots=heads.slots + rest.slots,
