@@ -55,7 +55,7 @@ class Lanes(NamedTuple):
 
     @property
     def addresses(self) -> Array:
-        return self.places * self.pointer.dtype.numpy.itemsize + self.shift
+        return np.asarray(self.places * self.pointer.dtype.numpy.itemsize + self.shift)
 
     def of_tile(self, tile: Any) -> Array:
         return np.asarray(np.broadcast_to(tile, self.mask.shape)[self.mask])
