@@ -74,10 +74,12 @@ def kernel(row: Row) -> Prediction:
         "constexpr": {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", row["tiling"])},
     }
     choices: dict[str, Any] = {"compiler": conditions.get().compiler or "own", "chip": target}
+    figures = {}
     if choices["compiler"] == "own":
-        # The profiles count a block for each program, so the release that was measured did not fold the grid.
-        launch["options"] = {"fold_grid": False}
-    predicted = simulate("k.py", KERNELS, target_named(target), launch=launch, **choices).time_us
+        # The profiles count a block for each program, so they are of a release that did not fold the grid. Its
+        # library also reduced a lone row with one instruction.
+        launch["options"], figures = {"fold_grid": False}, {"vector.serial_steps": 0}
+    predicted = simulate("k.py", KERNELS, target_named(target, figures), launch=launch, **choices).time_us
     # The cost of starting a block, and the latency of a loaded HBM, were taken from the add.
     return Prediction(row["chip"], "Triton kernels", case, row.microseconds(), predicted, "us", row["op"] == "add")
 
