@@ -125,10 +125,10 @@ assert block > 256
 
 
 def test_the_terminal_names_the_best_and_an_idle_axis(here, capsys):
-    assert main(["sweep", *ADD, "--vary", "option.unheard_of=1,=2", "--vary", "clock_mhz=x2", "-j", "1"]) == 0
+    assert main(["sweep", *ADD, "--vary", "option.num_ctas=1,=2", "--vary", "clock_mhz=x2", "-j", "1"]) == 0
     printed = capsys.readouterr().out
-    assert "option.unheard_of changed nothing" in printed
-    assert "best: option.unheard_of=1 clock_mhz=x2" in printed
+    assert "option.num_ctas changed nothing" in printed
+    assert "best: option.num_ctas=1 clock_mhz=x2" in printed
     assert "'=2" in (here / "sweep-out/sweep.csv").read_text()
 
 
