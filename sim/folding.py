@@ -21,13 +21,22 @@ class Folding(NamedTuple):
     """The names of the global buffers that a block's programs use one after the other, such as workspaces."""
     keeps_on_chip: bool = False
     """Whether the compiler has moved work out of the loop, so that programs rightly read what they did not write."""
+    batch: int = 1
+    """How many of its programs a block takes in one iteration. If several, the loop counts such batches instead."""
+    blocks: int = 1
+    """Needed only to number batches."""
 
     @property
     def programs(self) -> int:
-        return prod(self.grid)
+        """How many iterations all the blocks make together."""
+        whole_waves, rest = divmod(prod(self.grid), self.batch * self.blocks)
+        return whole_waves * self.blocks + min(rest, self.blocks)
 
     def program_name(self, number: int) -> str:
         """Such as "program 7", or "program (3, 1)" on a grid with two axes."""
+        if self.batch > 1:
+            wave, block = divmod(number, self.blocks)
+            return f"the batch from {Folding(self.grid).program_name(wave * self.blocks * self.batch + block)}"
         width, height, depth = self.grid
         if height == depth == 1:
             return f"program {number}"

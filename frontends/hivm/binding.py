@@ -73,11 +73,11 @@ class Binding:
         arguments += (addresses[request] for request in storage.on_chip)
         arguments += map(self._hidden, storage.in_global.values())
         folding = None
-        if fold and fold.is_plain and fold.batch == 1 and prod(grid) > self._blocks == fold.cores:
+        if fold and fold.is_plain and prod(grid) > self._blocks == fold.cores:
             own = {parameter.position for parameter in parameters if not parameter.implicit}
             others = (each for position, each in enumerate(arguments) if position not in own)
             scratch = [each.allocation.name for each in others if isinstance(each, View)]
-            folding = Folding(grid, scratch, keeps_on_chip=True)
+            folding = Folding(grid, scratch, keeps_on_chip=True, batch=fold.batch, blocks=self._blocks)
         return Launch(kernel, self._blocks, arguments, self._buffers, folding=folding)
 
     def _grid(self, parameters: Sequence[Parameter], given: Mapping[int, Given]) -> tuple[int, int, int]:

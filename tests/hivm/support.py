@@ -1,14 +1,11 @@
 """What the tests of the HIVM frontend share."""
 
-import importlib.util
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 
 from tiletick.frontends.hivm.syntax import Document, parse, split
+from tiletick.frontends.hivm.vendor import OPT, find_tool, run_tool
 from tiletick.frontends.hivm.workloads import load
 from tiletick.sim.launch_file import BufferSpec, parse_launch, read_launch_file
 from tiletick.sim.protocols import Request
@@ -17,19 +14,10 @@ DATA = Path(__file__).parent / "data"
 IMPLICIT_TERMINATORS = ("scf.yield", "affine.yield", "scf.reduce", "scf.forall.in_parallel")
 
 
-def vendor_tool(name):
-    """A program of the vendor's compiler: from PATH, or from the ascendnpu-ir package."""
-    package = importlib.util.find_spec("ascendnpuir")
-    folders = [os.environ.get("PATH", ""), *([str(Path(package.origin).parent / "bin")] if package else [])]
-    path = shutil.which(name, path=os.pathsep.join(folders))
-    assert path, f"{name} is missing: install the 'vendor' extra, or put it on PATH"
-    return path
-
-
-def bishengir_opt(text, *flags):
+def bishengir_opt(text, *flags, release="1.2.0"):
     """What `bishengir-opt` prints, or None if it fails."""
-    done = subprocess.run([vendor_tool("bishengir-opt"), *flags], input=text, capture_output=True, text=True)
-    return done.stdout if done.returncode == 0 else None
+    done = run_tool(find_tool(OPT, release), flags, text)
+    return done.output if done.status == 0 else None
 
 
 def parse_text(text):

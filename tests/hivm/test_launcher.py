@@ -98,6 +98,8 @@ def test_a_pipelined_loop_runs_every_program_of_a_large_grid():
     a, b, bias = (parse_launch(launch).arguments[key].contents().astype("f4") for key in "345")
     np.testing.assert_allclose(result.outputs["6"], np.maximum(a @ b + bias, 0), 0.004, 0.004)
     assert (blocks(result), result.findings) == (24, [])
+    folding = result.timelines[0].folding
+    assert (folding.programs, folding.program_name(29)) == (30, "the batch from program (50, 1)")
 
 
 def test_leaving_out_the_original_grid_of_a_merged_kernel_is_explained():

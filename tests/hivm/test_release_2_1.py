@@ -1,10 +1,9 @@
 """Against the reference data of compiler 2.1.0, and against that compiler."""
 
 import pytest
-from hivm.support import faults, matches_expectation, outline, parse_text
+from hivm.support import bishengir_opt, faults, matches_expectation, outline, parse_text
 
 import tiletick
-from tiletick.frontends.hivm.vendor import OPT, find_tool, run_tool
 from tiletick.fuzz.generate import generate
 from tiletick.fuzz.kernels import SCALARS, arguments, render
 
@@ -16,9 +15,7 @@ def corpus(shared):
 
 
 def vendor_prints(text, *flags):
-    done = run_tool(find_tool(OPT, "2.1.0"), flags, text)
-    assert done.status == 0, done.log
-    return done.output
+    return bishengir_opt(text, *flags, release="2.1.0")
 
 
 @pytest.mark.shared

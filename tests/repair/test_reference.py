@@ -82,7 +82,7 @@ def test_the_accumulator_miscompile_needs_one_barrier(shared):
 
 
 def vendor_prints(text, *flags):
-    done = run_tool(find_tool(), flags, text)
+    done = run_tool(find_tool(given="1.2.0"), flags, text)
     assert done.status == 0, done.log
     return done.output
 

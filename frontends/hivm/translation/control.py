@@ -79,7 +79,7 @@ def counted_loop(
 
 
 def _count_batches(builder: Builder, fold: Fold, body: Block, programs: Value, step: Value) -> tuple[Value, Value]:
-    """Makes a pipelined loop over programs count its batches, as `sim.folding` expects. Returns its end and its step."""
+    """Makes a pipelined loop over programs count its batches. Returns its new end and step."""
     dtype = step.dtype
     cores, batch = builder.constant(fold.cores, dtype), builder.constant(fold.batch, dtype)
     number, (first_program, *carried) = Value(dtype), body.arguments
