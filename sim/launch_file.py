@@ -1,7 +1,9 @@
 """Launch files: the grid and the arguments of one launch, as JSON."""
 
+import difflib
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -19,7 +21,35 @@ ROLES = ("in", "out", "inout")
 _MAX_ARGUMENTS = 4096
 _PIECE = 1 << 15
 """Random elements made at a time. Pieces that stay in the cache are three times as quick."""
-"""Random data is drawn in a wider type, so only this many elements at a time."""
+
+_KEYS = ("format", "grid", "args", "entry", "names", "kernel", "constexpr", "options")
+_BUFFER_KEYS = ("dtype", "shape", "role", "file", "range")
+_COMMENT_MARKS = ("_", "#", "//", "$")
+# Words, in lower case and without punctuation, for things that a launch file does another way or not at all.
+_NOT_HONOURED = {
+    "blockdim blockdims blocks numblocks blocknum nblocks griddim griddims gridsize gridshape gridx gridy gridz "
+    "programs numprograms cores numcores corenum": 'give the number of programs as "grid"',
+    "target device chip soc socversion arch machine hardware backend": "choose the chip with --target",
+    "compiler compilerflags flags": "use --compiler and --compiler-flag",
+    "arguments argv inputs outputs params parameters buffers tensors scalars kwargs": 'give arguments in "args"',
+    "constants consts meta config": 'give compile-time constants in "constexpr"',
+    "numwarps numstages numctas multibuffer unitflag autosync": 'give launch options in "options"',
+    "function func fn kernelname entrypoint": 'choose the kernel with "kernel" or "entry"',
+    "figures set": "override a figure with --set",
+    "mapping": "use --mapping",
+    "vary": "use --vary",
+    "seed": 'random data is the same in every run; give your own with "file"',
+}
+_NOT_HONOURED_IN_BUFFERS = {
+    "path filename filepath npy src source from load": 'name the .npy file with "file"',
+    "data value values contents init fill zeros ones": 'save the contents as a .npy file, and name it with "file"',
+    "type elemtype elementtype datatype": 'give the element type as "dtype"',
+    "size sizes dims length len numel count": 'give the sizes as "shape"',
+    "direction dir mode kind io intent usage access output": 'say "in", "out" or "inout" as "role"',
+    "min max low high lo hi bounds": 'bound random integers with "range"',
+    "stride strides offset layout order transpose alias": "a buffer is a whole array of its own, in row-major order",
+    "seed random distribution mean std": 'random data is uniform, and the same in every run; give your own with "file"',
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +107,8 @@ def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text:
     if not isinstance(data, Mapping):
         raise InputError('a launch file is a JSON object with "grid" and "args"', Site(name, 1))
     stored.require_format(FORMAT)
+    if fault := _misleading_key(data, _KEYS, _NOT_HONOURED):
+        raise InputError(fault[1], stored.site(fault[0]))
     grid = _integers(data.get("grid", 1))
     if grid is None or not 1 <= len(grid) <= 3 or min(grid) < 1:
         raise InputError('"grid" must be one to three positive integers', stored.site("grid"))
@@ -94,6 +126,22 @@ def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text:
     return LaunchFile(name, (x, y, z), arguments, extra, text, "grid" in data)
 
 
+def _misleading_key(
+    table: Mapping[Any, Any], known: Sequence[str], not_honoured: Mapping[str, str]
+) -> tuple[str, str] | None:
+    """A key whose author expects it to do something, and why it cannot. Other unknown keys are comments."""
+    for key in map(str, table):
+        if key in known or key.startswith(_COMMENT_MARKS):
+            continue
+        plain = re.sub(r"[\W_]", "", key).lower()
+        for words, advice in not_honoured.items():
+            if plain in words.split():
+                return key, f'"{key}" has no effect here; {advice}'
+        for near in difflib.get_close_matches(plain, known, 1, cutoff=0.74):
+            return key, f'there is no key "{key}" (did you mean "{near}"?). Begin a key with _ to have it ignored'
+    return None
+
+
 def _integers(value: Any) -> tuple[int, ...] | None:
     items = value if isinstance(value, list | tuple) else [value]
     return None if None in map(whole, items) else tuple(map(int, items))
@@ -107,6 +155,8 @@ def _argument(key: str, value: Any, site: Site, folder: Path) -> BufferSpec | in
         return value
     if not isinstance(value, Mapping):
         refuse('expected a number, or an object with "dtype", "shape" and "role"')
+    if fault := _misleading_key(value, _BUFFER_KEYS, _NOT_HONOURED_IN_BUFFERS):
+        refuse(fault[1])
     file = folder / str(value["file"]).replace("\\", "/") if value.get("file") else None
     stored = _load_array(file, site) if file else None
     if stored is None and not {"dtype", "shape"} <= value.keys():

@@ -1,11 +1,15 @@
-"""Outputs are written whole or not at all: as a draft beside their place, which is then renamed."""
+"""The one place that writes outputs.
+
+They are written whole or not at all: as a draft beside their place, which is then renamed. They never replace a file
+that the command has read, nor one that is plainly not an earlier output of the same kind.
+"""
 
 import errno
 import os
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +18,9 @@ from typing import BinaryIO
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.inputs import head, is_input
+from tiletick.sim.limits import FILE_SIZE
+from tiletick.sim.output_kinds import HEAD_BYTES, OutputKind, kind_named
 from tiletick.sim.source import InputError, Site
 
 _DRAFT = ".part-"
@@ -22,15 +29,19 @@ _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if h
 
 
 @contextmanager
-def whole_file(path: str | Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it has been written without an error."""
+def whole_file(path: str | Path, kind: OutputKind | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it has been written without an error.
+
+    `kind` says what it is, where the user chooses its name.
+    """
     with _refusing(path):
-        if str(path).startswith(_DESCRIPTORS) or (os.path.exists(path) and not os.path.isfile(path)):
+        require_replaceable(path, kind)
+        if _is_device(path):
             with open(path, "ab") as device:  # a pipe or a device must not be replaced
                 yield device
             return
         target = Path(os.path.realpath(path))
-        with _draft(target.parent) as draft, (draft / target.name).open("wb") as file:
+        with _draft(target.parent, kind) as draft, (draft / target.name).open("wb") as file:
             yield file
 
 
@@ -39,6 +50,31 @@ def whole_folder(path: str | Path) -> Iterator[Path]:
     """A scratch folder whose files move into `path` together, so that it never mixes two runs' outputs."""
     with _refusing(path), _draft(Path(path)) as draft:
         yield draft
+
+
+def require_replaceable(path: str | Path, kind: OutputKind | None = None, new: Path | None = None) -> None:
+    """Every write ends with this. A command also calls it before its work, so that it refuses at once."""
+    if is_input(path):
+        raise InputError("is also an input, and inputs are never overwritten; write to another place", Site(str(path)))
+    if _is_device(path) or not os.path.isfile(path):
+        return
+    with _refusing(path):
+        kind = kind or kind_named(Path(path).name, new and head(new, HEAD_BYTES))
+        if kind and (old := head(path, FILE_SIZE.value if kind.whole else HEAD_BYTES)) and not kind.matches(old):
+            cause = f"exists, and is not {kind.what} that tiletick wrote, so it is left as it is"
+            raise InputError(f"{cause}; write to another place, or move it away", Site(str(path)))
+
+
+def require_room(folder: str | Path, names: Iterable[str]) -> None:
+    """For the files that a command is going to write into a folder."""
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise InputError("cannot be written: it is not a folder", Site(str(folder)))
+    for name in names:
+        require_replaceable(Path(folder, name))
+
+
+def _is_device(path: str | Path) -> bool:
+    return str(path).startswith(_DESCRIPTORS) or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def write_array(path: str | Path, array: Array) -> None:
@@ -60,13 +96,13 @@ def _refusing(path: str | Path) -> Iterator[None]:
 
 
 @contextmanager
-def _draft(folder: Path) -> Iterator[Path]:
+def _draft(folder: Path, kind: OutputKind | None = None) -> Iterator[Path]:
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     draft = folder / f"{_DRAFT}{os.urandom(6).hex()}"
     try:
         draft.mkdir(parents=True)
         yield draft
-        moves = list(_moves(draft, folder))
+        moves = list(_moves(draft, folder, kind))
         with _uninterrupted():
             for new, old in moves:
                 new.replace(old)
@@ -79,7 +115,7 @@ def _draft(folder: Path) -> Iterator[Path]:
                     each.rmdir()
 
 
-def _moves(draft: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+def _moves(draft: Path, folder: Path, kind: OutputKind | None = None) -> Iterator[tuple[Path, Path]]:
     """Whatever would stop a move is found before the first one is made."""
     for new in sorted(draft.iterdir()):
         old = folder / new.name
@@ -92,6 +128,7 @@ def _moves(draft: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
         elif new.is_dir():
             yield from _moves(new, old)
         else:
+            require_replaceable(old, kind, new)
             with suppress(OSError):  # some file systems have no modes
                 shutil.copymode(old, new)
             yield new, old

@@ -1,6 +1,6 @@
 """`simulate`, `advise` and `check`: what the commands `run`, `advise` and `check` do."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,6 +10,7 @@ from tiletick.job import Job, Options
 from tiletick.result import Result
 from tiletick.savings import measure_savings
 from tiletick.sim import limits
+from tiletick.sim.inputs import recording
 from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, decode
 from tiletick.verdicts import Outcome, judge, merged
@@ -22,16 +23,21 @@ def simulate(
 
     `values` says whether to compute them. By default they are for small launches, and always under `exact`.
     """
-    with limits.in_force(options):
-        return _run(path, exact, values, options, advised=False)
+    return _with_inputs(options, lambda: _run(path, exact, values, options, advised=False))
 
 
 def advise(
     path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
 ) -> Result:
     """As `simulate`, and `Result.advice` says what would make each kernel faster."""
-    with limits.in_force(options):
-        return _run(path, exact, values, options, advised=True)
+    return _with_inputs(options, lambda: _run(path, exact, values, options, advised=True))
+
+
+def _with_inputs(options: Options, work: Callable[[], Result]) -> Result:
+    with limits.in_force(options), recording() as inputs:
+        result = work()
+    result.inputs = inputs.paths
+    return result
 
 
 def _run(path: str | Path | None, exact: bool, values: bool | None, options: Options, *, advised: bool) -> Result:
@@ -75,8 +81,7 @@ def check(
 
     A kernel that cannot be used is listed in `Result.unusable`; if none can, InputError is raised.
     """
-    with limits.in_force(options):
-        return _check(Job(path, options, all_dumps=all_dumps), vary or {}, all_dumps)
+    return _with_inputs(options, lambda: _check(Job(path, options, all_dumps=all_dumps), vary or {}, all_dumps))
 
 
 def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Result:
@@ -122,17 +127,17 @@ def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[I
 def _recheck(job: Job) -> Result:
     from tiletick.traces.file import load_recording
 
-    recording = load_recording(job.request.name)
-    outcome = judge(recording.timelines, job.plugins, notes=job.options.get("notes", True))
+    saved = load_recording(job.request.name)
+    outcome = judge(saved.timelines, job.plugins, notes=job.options.get("notes", True))
     # What only the run could know: a script's failure, what removing a barrier saved, and what other values showed.
-    stored = {finding.identity: finding for finding in recording.findings}
+    stored = {finding.identity: finding for finding in saved.findings}
     kept = {key: f for key, f in stored.items() if f.kind == "script" or "values" in f.details}
     # A plugin that is not installed here cannot find its own again.
-    absent = {str(f.details.get("plugin", "")) for f in recording.findings} - {"", *(p.name for p in job.plugins.all)}
+    absent = {str(f.details.get("plugin", "")) for f in saved.findings} - {"", *(p.name for p in job.plugins.all)}
     kept |= {key: f for key, f in stored.items() if str(f.details.get("plugin")) in absent}
     found = [stored.get(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
     outcome.findings = merged([*kept.values(), *(finding for finding in found if finding.identity not in kept)])
-    target = recording.timelines[0].hardware.target if recording.timelines else ""
+    target = saved.timelines[0].hardware.target if saved.timelines else ""
     return _suppressed(job, _result(job, target, outcome))
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tiletick.sim.findings import Finding
 from tiletick.sim.output import whole_file
+from tiletick.sim.output_kinds import BASELINE
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.stored import read_json
 
@@ -44,7 +45,7 @@ def write_baseline(findings: Iterable[Finding], path: str | Path) -> None:
         {"kind": finding.kind, "message": finding.message, "details": {"fingerprint": finding.details["fingerprint"]}}
         for finding in findings
     ]
-    with whole_file(path) as file:
+    with whole_file(path, BASELINE) as file:
         file.write(json.dumps({"format": FORMAT, "findings": entries}, indent=1).encode() + b"\n")
 
 

@@ -15,9 +15,13 @@ from tiletick.sim.advice import Advice
 from tiletick.sim.compilation import compiler_json, compilers_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
+from tiletick.sim.inputs import is_input, recording
 from tiletick.sim.output import whole_folder, write_array
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.timeline import Timeline
+
+SAVED_FILES = ("result.json", "timeline.npz", "trace.json", "timeline.png", "report.html")
+"""What `save` always writes."""
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +52,8 @@ class Result:
     """The frontend's own launches and tables, for a model or a profile."""
     extras: list[Callable[[Path], Sequence[Any]]] = field(default_factory=list)
     """Each writes further files into the folder of `save`, and returns sections for the report."""
+    inputs: Sequence[str] = ()
+    """The files that the run read, which `save` must not replace."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
 
     @classmethod
@@ -64,6 +70,7 @@ class Result:
             whole.sources = {**whole.sources, **part.sources}
             whole.files = {**whole.files, **part.files}
             whole.extras += part.extras
+            whole.inputs = [*whole.inputs, *part.inputs]
             whole.suppressed += part.suppressed
             whole.details.update(part.details)
             whole._outputs = {**whole._outputs, **part._outputs}
@@ -160,10 +167,12 @@ class Result:
         from tiletick.traces.viewer import write_report
         from tiletick.traces.viewer.account import account_sections
 
-        with whole_folder(folder) as draft:
+        with recording(self.inputs), whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
             for name, text in self.files.items():
-                (draft / Path(name).name).write_text(text, encoding="utf-8")
+                # A mapping that the run followed is where it belongs already.
+                if not (name == "mapping.json" and is_input(Path(folder, name))):
+                    (draft / Path(name).name).write_text(text, encoding="utf-8")
             save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")
@@ -181,7 +190,7 @@ class Result:
 
     def save_outputs(self, folder: str | Path) -> None:
         """Write each output as `<key>.npy`. Types that numpy lacks, such as bfloat16, are widened to float32."""
-        with whole_folder(folder) as draft:
+        with recording(self.inputs), whole_folder(folder) as draft:
             for key, array in self.outputs.items():
                 if Path(f"{key}.npy").name != f"{key}.npy":
                     raise InputError(f"the output `{key}` cannot be saved under that name")

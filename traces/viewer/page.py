@@ -13,8 +13,10 @@ from typing import Any
 
 from tiletick.sim.compilation import compiler_lines, compilers_of
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.inputs import head
 from tiletick.sim.instruction import Kind, Mode
 from tiletick.sim.output import whole_file
+from tiletick.sim.output_kinds import REPORT
 from tiletick.sim.timeline import State, Timeline
 from tiletick.traces.analysis import Analysis, Cause
 from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
@@ -54,9 +56,9 @@ def write_report(
         shared.append(Section("Compiler", bullets(compilers)))
     if left_out := _left_out(list(numbers), unchecked):
         shared.append(Section("Not checked", bullets(left_out)))
-    head, _, tail = _template(timelines, added=bool(sections)).partition("<!-- data -->")
-    with whole_file(path) as file:
-        file.write(head.encode())
+    start, _, tail = _template(timelines, added=bool(sections)).partition("<!-- data -->")
+    with whole_file(path, REPORT) as file:
+        file.write(start.encode())
         told = [_finding(finding, timelines, files) for finding in findings]
         most = rows_for_each(numbers, MAX_INSTRUCTIONS)
         for timeline, number in numbers.items():
@@ -78,8 +80,7 @@ def write_report(
 
 def has_added_sections(report: Path) -> bool:
     """Whether it shows what its timeline does not hold, such as a model's tables."""
-    with report.open("rb") as file:
-        return _ADDED.encode() in file.read(300)
+    return _ADDED.encode() in head(report, 300)
 
 
 def _launch(timeline: Timeline, files: Files, labels: Sequence[dict[str, Any]], most: int) -> bytes:

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from tiletick.cli.stopping import is_outside_fault, orderly
 from tiletick.sim import limits
+from tiletick.sim.inputs import note_input, recording
 from tiletick.sim.source import InputError
 from tiletick.sim.spelling import nearest
 
@@ -32,6 +33,7 @@ COMMANDS = {
     "targets": "list the targets, or show one's figures and their sources",
     "plugins": "list the plugins, or start a new one",
 }
+_INPUT_ARGUMENTS = ("input", "launch", "target", "mapping", "weights", "prefill", "profile", "timeline", "a", "b")
 _OVERVIEW = """commands:
 {}
 
@@ -60,7 +62,8 @@ def _run(words: Sequence[str]) -> int:
             stream.reconfigure(errors="replace")
     warnings.formatwarning = lambda message, *rest, **more: f"tiletick: warning: {message}\n"
     try:
-        with limits.in_force(vars(arguments)):
+        with limits.in_force(vars(arguments)), recording():
+            _note_inputs(arguments)
             status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
     except InputError as error:
         if os.environ.get("TILETICK_DEBUG") and not isinstance(error.__cause__, InputError | None):
@@ -69,13 +72,30 @@ def _run(words: Sequence[str]) -> int:
             traceback.print_exception(error.__cause__)
         return _refuse(error, arguments)
     except MemoryError:
-        return _refuse(InputError("out of memory; try a smaller grid, or --no-values"), arguments)
+        return _refuse(InputError(f"out of memory; try a smaller grid{_less_memory(arguments)}"), arguments)
     except Exception as error:
         if is_outside_fault(error) or os.environ.get("TILETICK_DEBUG"):
             raise
         fault = f"internal error: {error!r}. Please report it, with the traceback that TILETICK_DEBUG=1 shows"
         return _refuse(InputError(fault), arguments)
     return status
+
+
+def _less_memory(arguments: argparse.Namespace) -> str:
+    if "no_values" not in arguments:
+        return ", or `tiletick run --no-values`" if arguments.command == "check" else ""
+    return "" if arguments.no_values else ", or --no-values"
+
+
+def _note_inputs(arguments: argparse.Namespace) -> None:
+    """The files that the command line names are inputs from the start, so that an output is refused before any work."""
+    named = [getattr(arguments, key, None) for key in _INPUT_ARGUMENTS]
+    if not getattr(arguments, "write_baseline", None):
+        named.append(getattr(arguments, "baseline", None))
+    if "inputs" in arguments:
+        named += arguments.inputs or ["-"]
+    for path in filter(None, named):
+        note_input("/dev/stdin" if path == "-" else path)
 
 
 class Parser(argparse.ArgumentParser):

@@ -10,7 +10,9 @@ from tiletick.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS,
 from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count
 from tiletick.cli.progress import counting_bar
 from tiletick.parallel import Pool
-from tiletick.sim.output import whole_file
+from tiletick.plugins import Plugins
+from tiletick.sim.output import require_replaceable, whole_file
+from tiletick.sim.output_kinds import TARGET
 from tiletick.sim.source import InputError
 from tiletick.traces.text import counted, printable
 
@@ -36,14 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output = Path(arguments.output)
-    if output.resolve() in (Path(arguments.target).resolve(), Path(arguments.profile).resolve()):
-        raise InputError(f"-o would replace {output}, which is an input; choose another name")
+    Plugins().target(arguments.target)  # makes inputs of the files that it extends
+    require_replaceable(output, TARGET)
     if arguments.ops < MIN_OPS:
         raise InputError(f"a fit needs at least {MIN_OPS} ops")
     keys = " ".join(arguments.fit).replace(",", " ").split()
     with closing(Pool(arguments.jobs)) as pool, counting_bar("fitting") as progress:
         found = calibrate(arguments.profile, arguments.target, pool, keys, arguments.ops, progress)
-    with whole_file(output) as file:
+    with whole_file(output, TARGET) as file:
         file.write(found.target_file(output).encode())
     if arguments.json:
         print(json.dumps(found.to_json() | {"output": str(output)}, indent=1))

@@ -9,7 +9,9 @@ from tiletick.cli.options import add_finding_options, add_input_options, add_mod
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_error, print_result
-from tiletick.result import Result
+from tiletick.result import SAVED_FILES, Result
+from tiletick.sim.output import require_replaceable, require_room
+from tiletick.sim.output_kinds import BASELINE
 from tiletick.sim.source import InputError
 
 EXAMPLES = """examples:
@@ -34,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.write_baseline:
+        require_replaceable(arguments.write_baseline, BASELINE)
+    if arguments.output:
+        require_room(arguments.output, SAVED_FILES)
     if not arguments.inputs and sys.stdin.isatty():
         raise InputError("give a file to check, or pipe one in")
     options = options_of(arguments)

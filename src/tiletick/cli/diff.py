@@ -6,6 +6,7 @@ import json
 from tiletick.cli.export import load_launches
 from tiletick.cli.options import add_json_option, add_limit_options
 from tiletick.sim.limits import FILE_SIZE
+from tiletick.sim.output import require_replaceable
 from tiletick.traces.diff import compare
 from tiletick.traces.figures import figure_format, write_comparison
 
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         figure_format(arguments.output)
+        require_replaceable(arguments.output)
     first, second = (load_launches(path, arguments.launch_number) for path in (arguments.a, arguments.b))
     diff = compare(first, second)
     if arguments.output:

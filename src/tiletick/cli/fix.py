@@ -4,16 +4,19 @@ import argparse
 import json
 import os
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 
 from tiletick.cli.options import add_input_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_error, print_result
 from tiletick.repair import Repair, fix
-from tiletick.sim.output import whole_file
-from tiletick.sim.source import InputError, Site
+from tiletick.repair.outputs import remember, repaired_kernel
+from tiletick.sim.output import require_replaceable, whole_file
+from tiletick.sim.output_kinds import OutputKind
+from tiletick.sim.source import InputError, read_bytes
 from tiletick.traces.text import counted, lines, printable
 
+_ANY = OutputKind("a file", lambda head: True)
 EXAMPLES = """examples:
   tiletick fix kernel.mlir -o fixed.mlir
   tiletick fix kernel.mlir -o fixed.mlir --launch launch.json --vary n=0..9
@@ -36,8 +39,12 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     if output == "-" and arguments.json:
         raise InputError("--json and `-o -` cannot both have standard output")
-    if output:
-        _protect_inputs(arguments)
+    if output == "-":
+        require_replaceable("/dev/stdout")
+    elif output:
+        # A pipe can be read only once, so then the output is judged after the work.
+        is_file = arguments.input != "-" and os.path.isfile(arguments.input)
+        require_replaceable(output, repaired_kernel(read_bytes(arguments.input)) if is_file else _ANY)
     options = options_of(arguments)
     with progress_bar() as options["progress"]:
         repair = fix(arguments.input, vary=dict(arguments.vary), **options)
@@ -45,8 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     if written == "-":
         sys.stdout.buffer.write(repair.data)
     elif written:
-        with whole_file(written) as file:
+        with whole_file(written, repaired_kernel(repair.data)) as file:
             file.write(repair.data)
+        remember(repair.data)
     if arguments.json:
         for error in repair.result.unusable:
             print_error(error)
@@ -55,15 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
         with redirect_stdout(sys.stderr if output == "-" else sys.stdout):
             _report(repair, written)
     return 2 if repair.result.unusable else 0 if repair.ok else 1
-
-
-def _protect_inputs(arguments: argparse.Namespace) -> None:
-    for path in filter(None, (arguments.input, arguments.launch, arguments.target)):
-        with suppress(OSError):  # what does not exist cannot be overwritten
-            source = os.fstat(0) if path == "-" else os.stat(path)
-            target = os.fstat(1) if arguments.output == "-" else os.stat(os.path.realpath(arguments.output))
-            if os.path.samestat(source, target) and not (path == "-" and os.isatty(0)):
-                raise InputError("is also an input, and inputs are never overwritten", Site(arguments.output))
 
 
 def _report(repair: Repair, written: str | None) -> None:

@@ -1,6 +1,7 @@
 """`tiletick run`: one simulation, with its time and its findings."""
 
 import argparse
+import os
 from collections.abc import Callable
 
 from tiletick.api import simulate
@@ -8,7 +9,9 @@ from tiletick.cli.options import add_finding_options, add_input_options, add_mod
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_result
-from tiletick.result import Result
+from tiletick.result import SAVED_FILES, Result
+from tiletick.sim.launch_file import BufferSpec, read_launch_file
+from tiletick.sim.output import require_room
 from tiletick.sim.source import InputError
 
 EXAMPLES = """examples:
@@ -41,6 +44,10 @@ def simulated(arguments: argparse.Namespace, simulate: Callable[..., Result]) ->
     """Runs the input, and saves what the arguments ask for."""
     values = True if arguments.save_outputs else False if arguments.no_values else None
     options = options_of(arguments)
+    if arguments.output:
+        require_room(arguments.output, SAVED_FILES)
+    if arguments.save_outputs:
+        require_room(arguments.save_outputs, _output_arrays(arguments.launch))
     with progress_bar() as options["progress"], output_to_stderr(arguments.json):
         result = simulate(arguments.input, exact=arguments.exact, values=values, **options)
     if arguments.save_outputs:
@@ -50,3 +57,9 @@ def simulated(arguments: argparse.Namespace, simulate: Callable[..., Result]) ->
     if arguments.output:
         result.save(arguments.output)
     return result
+
+
+def _output_arrays(launch: str | None) -> list[str]:
+    """Reading the launch file also makes inputs of the arrays that it names. A pipe can be read only once."""
+    specs = read_launch_file(launch).arguments.values() if launch and os.path.isfile(launch) else ()
+    return [f"{spec.key}.npy" for spec in specs if isinstance(spec, BufferSpec) and spec.role != "in"]

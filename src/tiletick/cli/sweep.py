@@ -8,13 +8,15 @@ from pathlib import Path
 
 from tiletick.cli.options import add_input_options, add_jobs_option, add_model_options, options_of
 from tiletick.cli.progress import counting_bar
+from tiletick.sim.output import require_room
 from tiletick.sim.source import InputError
 from tiletick.sweep.axes import read_axis
 from tiletick.sweep.expressions import Expression
+from tiletick.sweep.journal import NAME as JOURNAL
 from tiletick.sweep.journal import Journal
 from tiletick.sweep.search import Search
 from tiletick.sweep.space import Plan, Space
-from tiletick.sweep.table import Table
+from tiletick.sweep.table import SAVED_FILES, Table, require_best_replaceable
 from tiletick.sweep.workers import LocalWorkers, Workers
 from tiletick.traces.text import counted, printable
 
@@ -58,6 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.output)
     space = Space(arguments.input, options_of(arguments), _plan(arguments))
+    require_room(folder, (*SAVED_FILES, JOURNAL))
+    if space.has_launch:
+        require_best_replaceable(folder)
     with (
         closing(_workers(arguments)) as workers,
         closing(Journal(folder, fresh=arguments.fresh)) as journal,

@@ -9,7 +9,7 @@ from tiletick.accuracy.validation import validate
 from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count, figure
 from tiletick.cli.progress import counting_bar
 from tiletick.plugins import Plugins
-from tiletick.sim.output import whole_folder
+from tiletick.sim.output import require_room, whole_folder
 from tiletick.sim.source import InputError
 from tiletick.traces.text import printable
 
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    require_room(arguments.output, ("accuracy.json", "accuracy.png"))
     under, plugins = Conditions(dict(arguments.set), arguments.compiler, arguments.all), Plugins()
     for key in under.figures:
         if not any(key in plugins.target(name).figures for name in plugins.target_files):

@@ -7,6 +7,8 @@ from pathlib import Path
 from tiletick.api import check
 from tiletick.cli.options import add_limit_options
 from tiletick.sim.limits import FILE_SIZE
+from tiletick.sim.output import require_replaceable
+from tiletick.sim.output_kinds import REPORT
 from tiletick.sim.source import InputError, Site
 from tiletick.traces.file import load_recording
 from tiletick.traces.text import printable
@@ -35,8 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         load_recording(timeline)  # says what is wrong with it
         raise InputError("is a timeline with other data before it", Site(str(timeline)))
     report = arguments.output or timeline.with_name("report.html")
-    if report.resolve() == timeline.resolve():
-        raise InputError("is the timeline itself; give the report another name with -o", Site(str(report)))
+    require_replaceable(report, REPORT)
     of_this_run = not arguments.output and report.is_file() and report.stat().st_mtime >= timeline.stat().st_mtime
     if of_this_run and has_added_sections(report):
         print(printable(f"kept {report}, which has sections that only the run could write"), flush=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tiletick
+from tiletick.sim.inputs import note_input
 from tiletick.sim.source import InputError, Site
 
 FORMAT = 1
@@ -43,6 +44,7 @@ class Journal:
 
     def add(self, case: dict[str, Any], answer: dict[str, Any], files: list[str]) -> None:
         for path in files:
+            note_input(path)
             with suppress(OSError):
                 if self._began < os.stat(path).st_mtime <= time.time():
                     raise InputError("changed during the sweep; run it again", Site(path))

@@ -3,15 +3,14 @@
 import json
 import os
 import site
-import sys
-from contextlib import suppress
-from importlib.util import source_from_cache
+from collections.abc import Iterable
 from typing import Any
 
 from tiletick.frontends.hivm.cache import cache_folder
 from tiletick.frontends.hivm.releases import data_folder
 from tiletick.job import Job
 from tiletick.sim.compilation import compiler_json, compilers_of
+from tiletick.sim.inputs import recording
 from tiletick.sim.source import InputError
 from tiletick.sweep.journal import own_folders
 from tiletick.sweep.work import work_of
@@ -51,42 +50,28 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-class OpenedFiles:
-    """The user's files that this process has read: the input, and whatever it imports, extends or loads."""
-
-    def __init__(self) -> None:
-        self._read: set[str] = set()
-        self._written: set[str] = set()
-        libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
-        ours = (*own_folders(), str(cache_folder()), str(data_folder()))
-        self._foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *ours, "/proc", "/sys"))
-        sys.addaudithook(self._note)
-
-    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int):
-            path = os.path.abspath(os.fsdecode(arguments[0]))
-            with suppress(ValueError):
-                path = source_from_cache(path) if path.endswith(".pyc") else path
-            (self._written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else self._read).add(path)
-
-    def paths(self) -> list[str]:
-        paths = (path for path in self._read - self._written if not path.startswith(self._foreign))
-        return sorted(path for path in paths if os.path.isfile(path) and ".egg-info" not in path)
+def users_files(paths: Iterable[str]) -> list[str]:
+    """Of the files that a worker has read: the input, and whatever it imports, extends or loads."""
+    libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
+    ours = (*own_folders(), str(cache_folder()), str(data_folder()))
+    foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *ours, "/proc", "/sys"))
+    own = (path for path in paths if not path.startswith(foreign))
+    return sorted(path for path in own if os.path.isfile(path) and ".egg-info" not in path)
 
 
 def serve() -> None:
     cases, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     for descriptor in (0, 1):  # a script may print, or read
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    opened = OpenedFiles()
-    for line in cases:
-        try:
-            answer = measure(json.loads(line))
-        except InputError as error:
-            answer = {"status": "cannot run", "why": str(error)}
-        except Exception as error:  # one point's failure must not end the sweep
-            answer = {"status": "cannot run", "why": f"internal error: {error!r}"}
-        print(json.dumps(answer | {"files": opened.paths()}), file=answers, flush=True)
+    with recording() as inputs:
+        for line in cases:
+            try:
+                answer = measure(json.loads(line))
+            except InputError as error:
+                answer = {"status": "cannot run", "why": str(error)}
+            except Exception as error:  # one point's failure must not end the sweep
+                answer = {"status": "cannot run", "why": f"internal error: {error!r}"}
+            print(json.dumps(answer | {"files": users_files(inputs.paths)}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

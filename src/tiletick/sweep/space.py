@@ -80,6 +80,10 @@ class Space:
         if (options.get("compiler") or AUTO) == AUTO and self._is_beyond_the_vendor():
             self.options = {**options, "compiler": OWN}
 
+    @property
+    def has_launch(self) -> bool:
+        return bool(self.options.get("launch")) or "grid" in self.kinds
+
     def figures(self, target: str) -> Figures:
         if target not in self._figures:
             self._figures[target] = self._job.plugins.target(target, self.options.get("figures")).figures
@@ -161,7 +165,7 @@ class Space:
                     options["backend"] = {**options.get("backend", {}), name.removeprefix("backend."): spelled(value)}
                 case Kind.INPUT_OPTION:
                     options[name] = spelled(value) if name == "compiler" else value
-        options["launch"] = launch if self.options.get("launch") or "grid" in self.kinds else None
+        options["launch"] = launch if self.has_launch else None
         plan = self.plan
         case = {"input": self.path, "options": options, "scalars": scalars, "exact": plan.exact, "values": plan.values}
         return case | {"compilers": _compiler_stamps(str(options.get("compiler") or AUTO))}

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.sim.compilation import Compilation, compiler_json, compiler_lines
-from tiletick.sim.output import whole_folder
+from tiletick.sim.output import require_replaceable, whole_folder
+from tiletick.sim.output_kinds import OutputKind
+from tiletick.sim.source import InputError
 from tiletick.sweep.axes import spelled
 from tiletick.sweep.search import Point, Problem
 from tiletick.sweep.space import Space
@@ -17,6 +19,22 @@ from tiletick.traces.text import counted, printable
 FORMAT = 1
 _COLUMNS = ("status", "time_us", "cycles", "speedup", "bound", "exact", "base", "best", "why")
 _PRINTED_ROWS = 60
+SAVED_FILES = ("sweep.json", "sweep.csv", "sweep.png")
+_BEST = "best.json"
+_NEVER = OutputKind("a sweep's best point", lambda head: False)
+
+
+def require_best_replaceable(folder: Path) -> None:
+    """A launch file looks the same whoever wrote it, so it is ours only if it lies beside an earlier sweep."""
+    require_replaceable(folder / _BEST, None if (folder / "sweep.json").is_file() else _NEVER)
+
+
+def _has_own_best(folder: Path) -> bool:
+    try:
+        require_best_replaceable(folder)
+    except InputError:
+        return False
+    return (folder / _BEST).is_file()
 
 
 class Table:
@@ -39,14 +57,15 @@ class Table:
     def save(self, folder: Path) -> None:
         from tiletick.sweep.plot import plot
 
+        launch, stale = self._best_launch(), _has_own_best(folder)
         with whole_folder(folder) as draft:
             (draft / "sweep.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
             (draft / "sweep.csv").write_text(self._csv(), encoding="utf-8", errors="replace", newline="")
             (draft / "sweep.png").write_bytes(plot(self))
-            if launch := self._best_launch():
-                (draft / "best.json").write_text(json.dumps(launch, indent=1) + "\n")
-            else:
-                (folder / "best.json").unlink(missing_ok=True)
+            if launch:
+                (draft / _BEST).write_text(json.dumps(launch, indent=1) + "\n")
+        if stale and not launch:
+            (folder / _BEST).unlink()
 
     def lines(self) -> Iterator[str]:
         rows = self.rows
