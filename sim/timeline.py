@@ -40,7 +40,7 @@ class Form(NamedTuple):
     note: str
     blocking: bool = False
     """It holds the dispatcher until its `end`."""
-    handshakes: Sequence[tuple[str, str]] = ()
+    handshakes: tuple[tuple[str, str], ...] = ()
     """The pairs of pipes on which it sets and waits for the library's own flag, inside."""
     cache: str = ""
     """A `CacheUse`, if it involves the scalar unit's data cache."""

@@ -22,7 +22,7 @@ _TARGET_BY_CUBE_CORES = {24: "Ascend910B1", 20: "Ascend910B3"}
 _TENSOR_ADVICE = (
     "this IR is still on tensors, so it has no buffers to simulate. Dump it after bufferization: give "
     "bishengir-compile --mlir-print-ir-before=convert-hivm-to-std, or --bishengir-print-ir-after=hivm-graph-sync-solver"
-    ". With --compiler vendor, tiletick does that for you"
+    ". After `tiletick compilers add latest`, tiletick does that for a file of one kernel"
 )
 _REGISTER_ADVICE = (
     "this is register-based IR for the Ascend 950 (A5), which is not modelled. "

@@ -274,3 +274,33 @@ def test_enums_and_a_kernel_inside_a_class(tmp_path, release):
         assert (out[:64] == 2 * np.maximum(x[:64], 5)).all()
     """
     passes(tmp_path, body, compiler=release)
+
+
+def test_the_compilers_own_flags_around_a_print_are_legal(tmp_path):
+    body = """
+        @triton.jit
+        def k(a, out):
+            at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+            product = tl.dot(tl.load(a + at), tl.load(a + at))
+            tl.device_print("product", product)
+            tl.store(out + at, product)
+
+        k[(1,)](np.ones(256, "f2"), np.zeros(256, "f4"))
+    """
+    passes(tmp_path, body, compiler="2.1.0")
+
+
+def test_a_lone_maximum_is_timed_by_the_library_of_its_release(tmp_path):
+    body = """
+        @triton.jit
+        def k(row, out):
+            tl.store(out, tl.max(tl.load(row + tl.arange(0, 4096))))
+
+        k[(1,)](np.ones(4096, "f4"), out)
+    """
+
+    def gain(release):
+        cycles = (passes(tmp_path, body, compiler=release, figures={"vector.serial_steps": n}).cycles for n in (1, 0))
+        return next(cycles) - next(cycles)
+
+    assert gain("1.2.0") == 0 < gain("2.1.0")

@@ -69,8 +69,7 @@ def test_it_is_refused_before_the_work(copies, command):
 
 def halving_in_place(file):
     launch = json.loads(Path("halve.json").read_text())
-    launch["args"]["x"] = {"file": file, "role": "inout"}
-    del launch["args"]["0"]
+    launch["args"]["x"] = launch["args"].pop("0") | {"file": file, "role": "inout"}
     Path("halve.json").write_text(json.dumps(launch))
 
 
@@ -81,7 +80,7 @@ def test_an_input_array_under_any_name(name):
     os.link("x.npy", "twin.npy")
     halving_in_place(name)
     before = contents()
-    assert (run(f"run {HALVE} --save-outputs .").status, contents()) == (2, before)
+    assert ("is also an input" in run(f"run {HALVE} --save-outputs .").err, contents()) == (True, before)
 
 
 def test_the_api_guards_what_its_run_has_read():

@@ -164,8 +164,8 @@ class Builder:
                 attributes = {**attributes, ours: True}
         if self.is_final:
             attributes = {**attributes, "final": True}
-        if self.source.module.is_from_release_2:
-            attributes = {**attributes, "checks_masks": True}
+        # The major release whose library of templates the op will be linked with.
+        attributes = {**attributes, "release": 2 if self.source.module.is_from_release_2 else 1}
         operands = [value for values in groups.values() for value in values]
         roles = [role for role, values in groups.items() for _ in values]
         self.emit(name, operands, results, attributes=attributes, roles=roles)

@@ -17,6 +17,8 @@ MERGED_RUNS = 4
 
 
 def reduce(routine: Routine, call: Call) -> None:
+    if call.attributes.get("release") == 1:
+        routine.serial_steps = False
     kind = str(call.attributes.get("arith", "sum"))
     source, axes = call.source, call.axes("reduce_dims")
     for axis in sorted(axes, reverse=True):

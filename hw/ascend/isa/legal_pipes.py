@@ -63,8 +63,10 @@ def judge_barrier(op: Op, context: Context, pipe: str) -> None:
 def judge_cross_core_set(op: Op, context: Context, pipe: str) -> None:
     if pipe not in _NO_CROSS_CORE_SET:
         return
-    # The compiler itself sets on S: for a scalar access to global memory, and in 2.1.0's `inject_block_all`.
-    if pipe == "S" and (_follows_a_full_barrier(op, context) or _has_scalar_global_access(context)):
+    # The compiler itself sets on S: for a scalar access to global memory on either core, and under `inject_block_all`.
+    # Its output is known by the mark of its alignment pass.
+    is_compiled = "storage_aligned" in op.attributes
+    if pipe == "S" and (is_compiled or _follows_a_full_barrier(op, context) or _has_scalar_global_access(context)):
         return
     fix = "name the pipe whose work the other core needs; for several, put `pipe_barrier[<PIPE_ALL>]` before the set"
     _warn(op, context, f"a cross-core flag cannot be set on {pipe}", fix)
@@ -82,7 +84,7 @@ def _follows_a_full_barrier(op: Op, context: Context) -> bool:
 
 
 def _has_scalar_global_access(context: Context) -> bool:
-    ops = (op for op in context.ops() if op.name in ("scalar_load", "scalar_store"))
+    ops = (op for op in context.ops() if op.name in ("scalar_load", "scalar_store", "debug"))
     return any(value.space == GLOBAL for op in ops for value in op.operands)
 
 

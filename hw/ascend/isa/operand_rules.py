@@ -128,7 +128,7 @@ def _misaligned_mask(op: Op, view: View, bit: int) -> Finding:
     )
     if op.name in _LOGIC_OPS:
         finding.notes.append("the library's scalar fallback takes each bit for a byte, and writes past the mask")
-    elif op.attributes.get("checks_masks"):
+    elif op.attributes.get("release") == 2:
         finding.severity = "note"
         finding.notes.append("this release falls back to a scalar loop. With a 1.x library the core faults")
     else:

@@ -31,7 +31,8 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
-    parser.add_argument("action", metavar="add|remove", nargs="?", choices=("list", "add", "remove"), default="list")
+    actions = "list", "add", "remove"
+    parser.add_argument("action", metavar="add|remove", nargs="?", choices=actions, help="by default, list them")
     parser.add_argument("release", metavar="RELEASE", nargs="?", help=", ".join(release.name for release in RELEASES))
     parser.add_argument("--python", metavar="PROGRAM", help="the Python of the new environment; by default this one")
     add_json_option(parser)
