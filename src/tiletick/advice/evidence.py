@@ -17,6 +17,8 @@ from tiletick.traces.intervals import Spans
 
 ELEMENT_BYTES = 8
 """An access of no more is taken for that of one element."""
+_BLOCK_BYTES = 32
+"""A transfer of one element fills a whole block of UB."""
 _MOST_RUNS = 1 << 21
 
 
@@ -187,6 +189,27 @@ class Evidence:
         while not np.array_equal(wider := inside | np.r_[inside[iterations.parent], False], inside):
             inside = wider
         return np.asarray(inside[self.timeline.rows.iteration])
+
+    @property
+    def rows_outside_loops(self) -> Array:
+        """Outside the author's. The loop over a folded grid's programs is the compiler's."""
+        timeline = self.timeline
+        over_programs = {timeline.loops[timeline.iterations.loop[0]]} if timeline.folding else set()
+        return ~self.rows_within(set(timeline.loops) - over_programs)
+
+    def is_elementwise(self, loop: Site) -> bool:
+        """Whether nothing in a loop touches more than one element, in any memory."""
+        accesses = self.timeline.accesses
+        sizes = np.array([pattern.nbytes for pattern in self.timeline.patterns], np.int64)[accesses.pattern]
+        inside = self.rows_within({loop})[accesses.row] & (accesses.mode != Mode.SCRATCH)
+        return bool((sizes[inside] <= _BLOCK_BYTES).all())
+
+    def cycles_at_peak(self, chosen: Array) -> float:
+        """The least time in which the busiest core could do the arithmetic of some rows."""
+        rows, pipes = self.timeline.rows, self.timeline.hardware.pipes
+        peak = np.array([pipe.peak or np.inf for pipe in pipes])[rows.pipe[chosen]]
+        lane = self.timeline.threads.core[rows.thread[chosen]].astype(np.int64) * len(pipes) + rows.pipe[chosen]
+        return float(np.bincount(lane, rows.work[chosen] / peak).max(initial=0)) * self.scale
 
     def sites_of(self, rows: Array) -> list[Site]:
         forms = np.unique(self.timeline.rows.form[rows & (self.timeline.rows.kind == Kind.WORK)])

@@ -10,6 +10,7 @@ from tiletick.advice.reference import Reference
 from tiletick.advice.rewriting.draft import Draft
 from tiletick.advice.rewriting.structure import Structure
 from tiletick.sim.advice import LEAST_GAIN
+from tiletick.sim.dtypes import Array
 from tiletick.sim.figures import Figures
 from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.launch import Launch
@@ -154,6 +155,11 @@ class Study:
     def bound_without(self, loops: Collection[Site]) -> float:
         """The speedup if these loops took no time. The rest of the critical path would remain."""
         return self.speedup_at(self.timeline.total_cycles * (1 - self.evidence.share(self.evidence.rows_within(loops))))
+
+    def bound_at_peak(self, rows: Array) -> float:
+        """The speedup if these rows took only the time of their arithmetic at its peak rate, and the rest stayed."""
+        rest = self.timeline.total_cycles * (1 - self.evidence.share(rows))
+        return self.speedup_at(rest + self.evidence.cycles_at_peak(rows))
 
     def bound_on(self, figures: Mapping[str, float]) -> float:
         """The speedup of the same machine program on a chip with other figures, such as links that are never full."""

@@ -30,7 +30,10 @@ _LIBRARY = {
 }
 _SIZES = np.geomspace(0.031, 5.3, 29)
 _TIES = np.array([0.5, 1.5, 2.5, -0.5, -1.5, -2.5])
-_PROBES = np.r_[_SIZES, -_SIZES, _TIES]
+_EXTREMES = np.array([0, 1e-30, -1e-30, 1e-12, 1, -1, 1e4, -1e4, 1e30, -1e30])
+_PROBES = np.r_[_SIZES, -_SIZES, _TIES, _EXTREMES]
+_IS_ORDINARY = np.arange(len(_PROBES)) < 2 * len(_SIZES)
+_IS_EXTREME = np.arange(len(_PROBES)) >= len(_PROBES) - len(_EXTREMES)
 _SMALL = np.abs(_PROBES) < 1.2
 """Where a polynomial is likely to be meant to hold."""
 _LONGEST_CHAIN = 200
@@ -55,7 +58,7 @@ def spelt_out_functions(study: Study) -> Iterator[Advice]:
         )
         calls = " and ".join(dict.fromkeys(f"`{_LIBRARY[match.function]}`" for match in matches))
         sites = [op.site for match in matches for op in reversed(match.ops)]
-        change = f"Call {calls}. The results agree on this launch's data, but may differ at ties and extremes."
+        change = f"Call {calls}. The results may differ at ties, and in the last digits."
         yield Advice(9, sites, f"On probe values, {spelt}.", change, trial.speedup)
 
 
@@ -70,10 +73,15 @@ def _matches(structure: Structure) -> Iterator[_Match]:
     if not lanewise:
         return
     probes = _PROBES.astype(np.float32)
-    expected = {name: _evaluate(name, lanewise[0], [probes], [F32, F32]) for name in _LIBRARY}
+    expected: dict[DType, dict[str, Array]] = {}
     found = []
     for argument in dict.fromkeys(x for op in lanewise for x in op.operands if x.shape and x.dtype.kind == "float"):
-        values = {argument: probes.astype(argument.dtype.numpy)}
+        with np.errstate(over="ignore"):
+            values = {argument: probes.astype(argument.dtype.numpy)}
+        # What the function gives on the probes as this type holds them: 1e-30 is 0 in float16.
+        held = values[argument].astype(np.float32)
+        if argument.dtype not in expected:
+            expected[argument.dtype] = {name: _evaluate(name, lanewise[0], [held], [F32, F32]) for name in _LIBRARY}
         chain: list[Op] = []
         for op in lanewise:
             numbers = [None if x in values else structure.number(x) for x in op.operands]
@@ -87,7 +95,7 @@ def _matches(structure: Structure) -> Iterator[_Match]:
                 op.name, op, operands, [x.dtype for x in (*op.operands, *op.results)]
             )
             chain.append(op)
-            if name := _function(result.astype(np.float64), expected, argument.dtype):
+            if name := _function(result.astype(np.float64), expected[argument.dtype], argument.dtype):
                 needed = structure.sources(op.results)
                 ops = [each for each in chain if each.results[0] in needed]
                 found += [_Match(name, argument, ops)] if sum(len(each.operands) > 1 for each in ops) else []
@@ -104,8 +112,10 @@ def _function(found: Array, expected: dict[str, Array], dtype: DType) -> str | N
     for name, values in expected.items():
         close = np.isclose(found, values, tolerance, tolerance / 4) | ~np.isfinite(values)
         required = _SMALL if name in ("sin", "cos", "tan") else np.ones(len(found), bool)
-        if close[: -len(_TIES)][required[: -len(_TIES)]].all():
-            scores[name] = close.sum()
+        # A chain that stays finite where the function does not has a guard, such as an epsilon or a clamp.
+        is_guarded = (np.isfinite(found) & ~np.isfinite(values) & (required | _IS_EXTREME)).any()
+        if close[required & _IS_ORDINARY].all() and not is_guarded:
+            scores[name] = close[~_IS_EXTREME].sum()
     return max(scores, key=scores.__getitem__, default=None)
 
 

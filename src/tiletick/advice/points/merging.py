@@ -1,5 +1,6 @@
 """Point 8: loops whose short transfers follow one another in memory."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from math import prod
@@ -86,8 +87,8 @@ def _advice(study: Study, nests: Sequence[tuple[list[Traffic], int]]) -> Iterato
         f"though they follow each other through {stretch:,} adjacent bytes."
     )
     if not study.is_tiled:
-        change = "Merge the loops into one, with larger tiles. The bound is that of the loops taking no time."
-        yield Advice(8, sites, evidence, change, study.bound_without(loops), bound=True)
+        change = "Merge the loops into one, with larger tiles. The bound is that of their work at its peak rate."
+        yield Advice(8, sites, evidence, change, study.bound_at_peak(study.evidence.rows_within(loops)), bound=True)
         return
     accesses = [op for op in study.structure.accesses if op.site in {each.site for each in traffic}]
     lanes = min(stretch, MERGED_BYTES) // max(op.operands[0].dtype.numpy.itemsize for op in accesses)
@@ -135,5 +136,8 @@ def unrolled_transfers(study: Study) -> Iterator[Advice]:
             f"An unrolled loop moves {named(each.buffer for each in found)} {max(int(t.size.max()) for t in found):,} "
             f"bytes at a time on {lines(sites)}, though the pieces follow each other in memory."
         )
-        change = "Treat them as one flat axis. The bound is that of a kernel that only reads its input once."
-        yield Advice(8, sites, evidence, change, study.speedup_at(0), bound=True)
+        copies_of = Counter(op.site for op in study.structure.ops)
+        unrolled = {site for site, count in copies_of.items() if count >= _LEAST_TRIPS}
+        rows = np.array([form.site in unrolled for form in study.timeline.forms], bool)[study.timeline.rows.form]
+        change = "Treat them as one flat axis. The bound is that of the loop's work at its peak rate."
+        yield Advice(8, sites, evidence, change, study.bound_at_peak(rows), bound=True)

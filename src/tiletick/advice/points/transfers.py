@@ -93,7 +93,12 @@ def strided_axis(study: Study) -> Iterator[Advice]:
     walks_columns = any(not isinstance(stride, int) or abs(stride) >= _COLUMN_STRIDE for stride in strides)
     change = "Make the contiguous axis the tile's last: take whole rows, and split or reduce them on chip."
     if (speedup := study.bound(sites, in_bulk(study))) >= _DOMINANT and walks_columns:
-        speedup, basis = study.speedup_at(0), "a kernel that only reads its input once"
+        # Tiled anew, the loops around the transfers change with them. With no such loop, the programs do.
+        loops = sorted({traffic.loops[0] for traffic in strided if traffic.loops})
+        rows = study.evidence.rows_within(loops) if loops else study.evidence.rows_outside_loops
+        what = f"the loop on {lines(loops)}" if loops else "the code outside all loops"
+        speedup = max(speedup, study.bound_at_peak(rows))
+        sites, basis = [*sites, *loops], f"{what}, tiled anew, doing its work at the peak rate"
     else:
         basis = "these transfers at their best rate"
     yield Advice(2, sites, evidence, f"{change} The bound is that of {basis}.", speedup, bound=True)
@@ -162,12 +167,16 @@ def discrete_access(study: Study) -> Iterator[Advice]:
     # A lookup of whole rows is already a transfer for each, and a larger table has no better place.
     if lookups := [traffic for traffic in lookups if traffic.form.note != "row by row"]:
         change = "Move adjacent elements in bulk, in pieces that fit in UB, and rearrange them there with `tl.gather`."
-        if loops := {traffic.loops[-1] for traffic in lookups if traffic.loops and not traffic.near}:
-            speedup, basis = study.bound_without(loops), "the loop taking no time"
+        sites = _with_indices(study, lookups)
+        around = {traffic.loops[-1] for traffic in lookups if traffic.loops and not traffic.near}
+        # A loop goes with its lookups only if it handles nothing but single elements.
+        if loops := sorted(filter(evidence.is_elementwise, around)):
+            share = evidence.share(evidence.rows_within(loops))
+            speedup, basis = study.bound_without(loops), f"the loop on {lines(loops)} ({share:.0%}) taking no time"
         else:
             speedup, basis = study.bound((each.site for each in lookups), in_bulk(study)), "bulk transfers"
         change += f" The bound is that of {basis}."
-        yield Advice(4, _with_indices(study, lookups), _one_by_one(study, lookups), change, speedup, bound=True)
+        yield Advice(4, [*sites, *loops], _one_by_one(study, lookups), change, speedup, bound=True)
 
 
 def _is_erratic(traffic: Traffic) -> bool:
