@@ -42,7 +42,13 @@ class Simulation:
     """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
 
     def launch(
-        self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
+        self,
+        launch: Launch | TileLaunch,
+        *,
+        trial: bool = False,
+        consumed: bool = False,
+        timing_only: bool = False,
+        keep: Callable[[Timeline], bool] | None = None,
     ) -> Timeline:
         finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
         compiler = launch.compiler if isinstance(launch, TileLaunch) else launch.kernel.compiler
@@ -64,6 +70,8 @@ class Simulation:
         if not (launch.fits or len(timeline)):
             timeline.time_us = 0
             timeline.unchecked.append(f"{timeline.name} does not compile, so it was neither timed nor checked")
+        if keep and not keep(timeline):
+            return timeline
         if finished:
             finished(timeline)
         if not trial:
@@ -76,6 +84,12 @@ class Simulation:
     def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
         small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
         return self.settings.values or (self.values_optional and (small or consumed))
+
+    def check_apart(self, run: Callable[["Simulation"], object]) -> tuple[list[Finding], list[str]]:
+        apart = Simulation(self.target, self.settings, self.plugins, self.values_optional)
+        run(apart)
+        outcome = apart.judged(notes=False)
+        return outcome.findings, outcome.unchecked
 
     def publish(self, account: Account) -> None:
         self.account = account
