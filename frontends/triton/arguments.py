@@ -1,84 +1,23 @@
 """A launch's Python arguments as a kernel's signature, its values, and buffers on the caller's own memory."""
 
-import ctypes
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.triton.host.descriptors import TensorDescriptor, TensorWrapper
+from tiletick.frontends.triton.addresses import behind_pointer, is_pointer
+from tiletick.frontends.triton.host.descriptors import TensorDescriptor
+from tiletick.frontends.triton.host_arrays import HostArray, Span, dtype_of, host_array, type_name
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.language import MODULES
-from tiletick.sim.dtypes import Array, DType, dtype_named
+from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.launch import Buffer
 from tiletick.sim.launch_file import BufferSpec
 from tiletick.sim.layout import GLOBAL, Allocation, View, layout
 from tiletick.sim.source import Site
 
 tl: Any = MODULES["triton.language"]
-
-_TRITON_NAMES = {"f16": "fp16", "f32": "fp32", "f64": "fp64", "f8e4m3": "fp8e4nv", "f8e5m2": "fp8e5"}
-_OUR_NAMES = {theirs: ours for ours, theirs in _TRITON_NAMES.items()} | {"int1": "i1", "u1": "i1"}
-
-
-def type_name(dtype: DType) -> str:
-    """As Triton writes it in a signature."""
-    return _TRITON_NAMES.get(dtype.name, dtype.name)
-
-
-def dtype_of(named: object) -> DType | None:
-    """Of a numpy, torch or Triton type, or of its name."""
-    name = str(named).removeprefix("tl.").removeprefix("triton.language.")
-    return dtype_named(_OUR_NAMES.get(name, name))
-
-
-class HostArray(NamedTuple):
-    """The caller's memory behind a pointer argument: from an array's lowest byte to just past its highest."""
-
-    name: str
-    dtype: DType
-    address: int
-    low: int
-    high: int
-    writable: bool
-    owner: Any
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    """In bytes."""
-
-
-def host_array(name: str, value: Any) -> HostArray | None:
-    if isinstance(value, TensorWrapper):
-        base = host_array(name, value.base)
-        return base and base._replace(dtype=_element_type(name, value.dtype))
-    if isinstance(value, np.ndarray):
-        address, size, strides, writable = value.ctypes.data, value.itemsize, value.strides, value.flags.writeable
-    elif _is_tensor(value):
-        address, size, writable = value.data_ptr(), value.element_size(), True
-        strides = tuple(stride * size for stride in value.stride())
-        if value.is_meta:
-            raise TypeError(f"the argument `{name}` is a meta tensor, which has no memory")
-    else:
-        return None
-    reaches = [(count - 1) * stride for count, stride in zip(value.shape, strides)]
-    low, high = address + sum(r for r in reaches if r < 0), address + sum(r for r in reaches if r > 0) + size
-    if 0 in value.shape:
-        low = high = address
-    return HostArray(
-        name, _element_type(name, value.dtype), address, low, high, writable, value, tuple(value.shape), strides
-    )
-
-
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-def _element_type(name: str, named: object) -> DType:
-    if (dtype := dtype_of(named)) is None:
-        raise TypeError(f"the argument `{name}` holds {named}, which a kernel cannot point to")
-    return dtype
 
 
 class Unbacked(NamedTuple):
@@ -130,7 +69,7 @@ def _flatten(name: str, value: Any, leaves: list[Leaf]) -> Any:
     if isinstance(value, bool | int | float):
         leaves.append(value)
         return _scalar_type(name, value)
-    if pointer := value if isinstance(value, Unbacked) else host_array(name, value):
+    if pointer := _pointer(name, value):
         leaves.append(pointer)
         return f"*{type_name(pointer.dtype)}"
     if isinstance(value, TensorDescriptor):
@@ -147,6 +86,14 @@ def _flatten(name: str, value: Any, leaves: list[Leaf]) -> Any:
     raise TypeError(f"the argument `{name}` is a {type(value).__name__}, which only a tl.constexpr parameter can take")
 
 
+def _pointer(name: str, value: Any) -> HostArray | Unbacked | None:
+    if isinstance(value, Unbacked):
+        return value
+    if isinstance(value, tl.constexpr):
+        return None
+    return host_array(name, value) or (behind_pointer(name, value) if is_pointer(value) else None)
+
+
 def _scalar_type(name: str, value: float) -> str:
     if isinstance(value, bool):
         return "u1"
@@ -159,48 +106,66 @@ def _scalar_type(name: str, value: float) -> str:
 
 
 class Storage:
-    """A launch's buffers. Arrays whose bytes overlap share one, so that the kernel and the checks see the aliasing."""
+    """A launch's buffers. Arrays whose bytes overlap share one, so that the kernel and the checks see the aliasing.
+
+    A view's buffer covers only the view, however large its storage, until `widen` is told that the kernel needs more.
+    """
 
     def __init__(
         self, leaves: Sequence[Leaf], site: Site, *, also: Sequence[HostArray] = (), private: bool = False
     ) -> None:
         """The kernel may reach the arrays in `also` by their addresses. With `private`, it works on copies."""
-        self.leaves = leaves
+        self.leaves, self.private, self._site = leaves, private, site
+        self.arrays = {number: leaf for number, leaf in enumerate([*leaves, *also]) if isinstance(leaf, HostArray)}
+        self.windows = {number: array.span for number, array in self.arrays.items()}
+        """The part of each array's storage that the kernel is given."""
+        self._make_buffers()
+
+    def widen(self, windows: Mapping[int, Span]) -> None:
+        self.windows = {**self.windows, **windows}
+        self._make_buffers()
+
+    def _make_buffers(self) -> None:
         self.buffers: list[Buffer] = []
-        self.values: list[Any] = [*leaves, *also]
+        self.values: list[Any] = list(self.leaves)
         """For each leaf, a number or a view of rank 0."""
         self.shared: list[Array] = []
         """The caller's bytes behind each buffer that has any."""
+        self.exposures: dict[Allocation, Exposure] = {}
         self._read_only: list[tuple[Buffer, Array]] = []
-        for group in _overlapping({n: leaf for n, leaf in enumerate(self.values) if isinstance(leaf, HostArray)}):
-            self._share(group, site, private)
-        del self.values[len(leaves) :]
-        for number, leaf in enumerate(leaves):
+        for group in _overlapping(self.windows):
+            self._share(group)
+        for number, leaf in enumerate(self.leaves):
             if isinstance(leaf, Unbacked) and (spec := leaf.spec):
                 output = spec.role != "in"
-                buffer = Buffer(len(self.buffers), leaf.name, spec.nbytes, site, output=output, fill=spec.contents)
+                buffer = Buffer(
+                    len(self.buffers), leaf.name, spec.nbytes, self._site, output=output, fill=spec.contents
+                )
                 self.buffers.append(buffer)
                 self.values[number] = buffer.view(leaf.dtype, ())
 
-    def _share(self, group: Mapping[int, HostArray], site: Site, private: bool) -> None:
-        arrays = group.values()
-        low, high = min(array.low for array in arrays), max(array.high for array in arrays)
-        data = np.frombuffer(memoryview((ctypes.c_uint8 * (high - low)).from_address(low)), np.uint8)
-        writable = high > low and any(array.writable for array in arrays)
+    def _share(self, group: Sequence[int]) -> None:
+        arrays = [self.arrays[number] for number in group]
+        whole = Span.hull(*(self.windows[number] for number in group))
+        data = whole.data()
+        writable = whole.size > 0 and any(array.writable for array in arrays)
         name = "/".join(dict.fromkeys(array.name for array in arrays))
-        fill = data.view if writable and not private else data.copy
-        buffer = Buffer(len(self.buffers), name, high - low, site, output=True, fill=fill)
+        fill = data.view if writable and not self.private else data.copy
+        buffer = Buffer(len(self.buffers), name, whole.size, self._site, output=True, fill=fill)
+        buffer.host_address = whole.low
         self.buffers.append(buffer)
-        buffer.host_address = low
         self.shared.append(data)
+        self.exposures[buffer.allocation] = Exposure(whole.low, group)
         if not writable:
             self._read_only.append((buffer, data))
-        for number, array in group.items():
-            allocation = buffer.allocation
-            if (array.low, array.high) != (low, high):
-                start, size = array.low - low, array.high - array.low
-                allocation = Allocation(array.name, GLOBAL, allocation.memory, start, size, site, given=True)
-            self.values[number] = View(allocation, array.address - low, 0, layout(array.dtype, ()))
+        for number, array in zip(group, arrays):
+            allocation, window = buffer.allocation, self.windows[number]
+            if window != whole or (window != array.span and len(group) > 1):
+                start = window.low - whole.low
+                allocation = Allocation(array.name, GLOBAL, allocation.memory, start, window.size, self._site, True)
+                self.exposures[allocation] = Exposure(whole.low, [number])
+            if number < len(self.leaves):
+                self.values[number] = View(allocation, array.address - whole.low, 0, layout(array.dtype, ()))
 
     def refuse_writes_to_read_only(self) -> None:
         for buffer, data in self._read_only:
@@ -208,13 +173,21 @@ class Storage:
                 raise ValueError(f"the kernel writes to `{buffer.allocation.name}`, which is a read-only array")
 
 
-def _overlapping(arrays: Mapping[int, HostArray]) -> Iterator[dict[int, HostArray]]:
+class Exposure(NamedTuple):
+    """What an allocation shows of the caller's memory."""
+
+    origin: int
+    """The host address of its memory's byte 0."""
+    arrays: Sequence[int]
+    """Keys of `Storage.arrays`."""
+
+
+def _overlapping(windows: Mapping[int, Span]) -> list[list[int]]:
     groups: list[list[int]] = []
     end = 0
-    for number in sorted(arrays, key=lambda number: (arrays[number].low, -arrays[number].high)):
-        if arrays[number].low >= end:
+    for number in sorted(windows, key=lambda number: (windows[number].low, -windows[number].high)):
+        if windows[number].low >= end:
             groups.append([])
         groups[-1].append(number)
-        end = max(end, arrays[number].high)
-    for group in sorted(map(sorted, groups)):
-        yield {number: arrays[number] for number in group}
+        end = max(end, windows[number].high)
+    return sorted(map(sorted, groups))

@@ -1,7 +1,9 @@
 """`triton.jit`."""
 
+import ast
 import functools
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ class Parameter(NamedTuple):
     """As written, or None."""
     default: Any
     do_not_specialize: bool
+    do_not_specialize_on_alignment: bool
 
     @property
     def has_default(self) -> bool:
@@ -30,6 +33,22 @@ class Parameter(NamedTuple):
     @property
     def is_constexpr(self) -> bool:
         return self.annotation is constexpr or (isinstance(self.annotation, str) and "constexpr" in self.annotation)
+
+    @property
+    def is_const(self) -> bool:
+        return not self.is_constexpr and "const" in str(self.annotation)
+
+
+class MockTensor(NamedTuple):
+    """Stands for an array of this type in `warmup`."""
+
+    dtype: Any
+    shape: Any = None
+
+    @staticmethod
+    def wrap_dtype(argument: Any) -> Any:
+        """`warmup` takes a dtype as it is."""
+        return argument
 
 
 class JITFunction:
@@ -42,14 +61,25 @@ class JITFunction:
         functools.update_wrapper(self, fn, updated=())
         self.fn, self.options, self.source, self.signature = fn, options, Source(fn), inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
-        general = options.get("do_not_specialize") or ()
+        self.__globals__, self.module = fn.__globals__, fn.__module__
+        self.version, self.debug, self.noinline = options.get("version"), options.get("debug"), options.get("noinline")
+        self.launch_metadata = options.get("launch_metadata")
+        self.do_not_specialize = options.get("do_not_specialize") or []
+        self.do_not_specialize_on_alignment = options.get("do_not_specialize_on_alignment") or []
+        self.pre_run_hooks: list[Callable[..., object]] = []
+        # Triton's caches, which libraries clear or count. Ours is `compiled`, so these stay empty.
+        self.hash = self.kernel = None
+        self.used_global_vals: dict[Any, Any] = {}
+        self.cache: defaultdict[Any, dict[Any, Any]] = defaultdict(dict)
+        self.device_caches: defaultdict[Any, tuple[Any, ...]] = defaultdict(lambda: ({}, {}, None, None, None))
         self.params = [
             Parameter(
                 number,
                 name,
                 None if each.annotation is each.empty else each.annotation,
                 each.default,
-                name in general or number in general,
+                name in self.do_not_specialize or number in self.do_not_specialize,
+                name in self.do_not_specialize_on_alignment or number in self.do_not_specialize_on_alignment,
             )
             for number, (name, each) in enumerate(self.signature.parameters.items())
         ]
@@ -69,6 +99,30 @@ class JITFunction:
 
     def _unsafe_update_src(self, text: str) -> None:
         self.src = text
+
+    @property
+    def raw_src(self) -> list[str]:
+        return inspect.getsourcelines(self.fn)[0]
+
+    @property
+    def starting_line_number(self) -> int:
+        return self.fn.__code__.co_firstlineno
+
+    def parse(self) -> ast.Module:
+        return ast.parse(self.src)
+
+    def get_capture_scope(self) -> dict[str, Any]:
+        return {**self.__globals__, **inspect.getclosurevars(self.fn).nonlocals}
+
+    def add_pre_run_hook(self, hook: Callable[..., object]) -> None:
+        self.pre_run_hooks.append(hook)
+
+    def repr(self, specialization: Any) -> str:
+        naming = self.options.get("repr")
+        return str(naming(specialization)) if naming else self.__name__
+
+    def is_gluon(self) -> bool:
+        return False
 
     @property
     def cache_key(self) -> str:

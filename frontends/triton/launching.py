@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify, dtype_of
+from tiletick.frontends.triton.addresses import pointed_to
+from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify
 from tiletick.frontends.triton.host.device import has_warps, properties, shared_memory_bytes
-from tiletick.frontends.triton.jit import JITFunction
-from tiletick.frontends.triton.pointer_tables import pointed_to
+from tiletick.frontends.triton.host_arrays import dtype_of
+from tiletick.frontends.triton.jit import JITFunction, MockTensor
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.frontends.triton.trials import UNDER_WAY
@@ -64,6 +65,8 @@ class Call:
 def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "CompiledKernel":
     kwargs = dict(kwargs)
     warmup = kwargs.pop("warmup", False)
+    for hook in function.pre_run_hooks:
+        hook(*args, **kwargs)
     call = Call.bound(function, args, kwargs)
     if warmup:
         call.named = {p.name: _mocked(p, call.named[p.name]) for p in function.params}
@@ -86,9 +89,11 @@ def _mocked(parameter: Any, value: Any) -> Any:
     """`warmup` takes a dtype in place of an array."""
     if parameter.is_constexpr:
         return value
+    if isinstance(value, MockTensor):
+        value = value.dtype
     is_numpy_type = isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
     if is_numpy_type or (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
-        dtype = dtype_of(np.dtype(value) if is_numpy_type else value)
+        dtype = dtype_of(value)
         return Unbacked(parameter.name, dtype) if dtype else value
     return value
 

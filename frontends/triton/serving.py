@@ -52,7 +52,8 @@ def _knobs() -> dict[str, Any]:
 
 
 def _host_modules() -> dict[str, Mapping[str, Any]]:
-    compiling = take(jit, "jit JITFunction constexpr_function")
+    compiling = take(jit, "jit JITFunction MockTensor constexpr_function")
+    compiling |= {"JITCallable": jit.JITFunction, "KernelParam": jit.Parameter}
     tuning = take(autotune, "Autotuner Config Heuristics OutOfResources autotune heuristics")
     wrapping = take(descriptors, "TensorWrapper reinterpret")
     errors = take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")

@@ -6,7 +6,6 @@ from math import inf
 from types import GenericAlias
 from typing import Any
 
-from tiletick.frontends.triton.arguments import Unbacked, host_array
 from tiletick.frontends.triton.ascend_rules import KNOWN_OPTIONS, RefusedOption, RefusedType
 from tiletick.frontends.triton.jit import kernel_under
 from tiletick.frontends.triton.session import current, site_of
@@ -146,7 +145,7 @@ class Autotuner(Wrapper):
 
     def supply(self, grid: Any, args: Sequence[Any], kwargs: Named, warmup: bool = False) -> Named:
         named = self._named(args, kwargs)
-        arrays = (value for name, value in named.items() if isinstance(value, Unbacked) or host_array(name, value))
+        arrays = (value for value in named.values() if hasattr(value, "dtype"))
         key = (*(named[name] for name in self.keys if name in named), *(str(array.dtype) for array in arrays))
         unset = self._unset(named) if self._finds_tiles else []
         if (len(self.configs) == 1 and not unset) or warmup:

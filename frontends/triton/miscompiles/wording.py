@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.triton.arguments import HostArray, Unbacked
+from tiletick.frontends.triton.arguments import Unbacked
+from tiletick.frontends.triton.host_arrays import HostArray
 from tiletick.frontends.triton.miscompiles.blame import Step, Store
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.layout import row_major
