@@ -62,6 +62,8 @@ class Settings:
     """Called now and then with the threads finished, all threads, and the instructions issued."""
     probe: Callable[[int, Array], None] | None = None
     """Called after each of the target's ops, with the block and the contents of each number and on-chip operand."""
+    only: Sequence[int] | None = None
+    """The only programs to run, in ascending order, for the checks' sake. Its time then means nothing."""
 
 
 class Target(Protocol):
@@ -87,13 +89,23 @@ class Runner(Protocol):
     settings: Settings
 
     def launch(
-        self, launch: Launch | TileLaunch, *, trial: bool = False, consumed: bool = False, timing_only: bool = False
+        self,
+        launch: Launch | TileLaunch,
+        *,
+        trial: bool = False,
+        consumed: bool = False,
+        timing_only: bool = False,
+        keep: Callable[[Timeline], bool] | None = None,
     ) -> Timeline:
         """Simulate a launch. A trial is timed, but neither checked nor counted in the result.
 
         `consumed` says that the caller will read the buffers, so values are computed unless the user forbade it.
         `timing_only` says that they hold nothing, so values are never computed.
+        If `keep` refuses the timeline, the launch is left out of the result.
         """
+
+    def check_apart(self, run: Callable[["Runner"], object]) -> tuple[list[Finding], list[str]]:
+        """The findings of what `run` launches, and what it leaves unchecked. None of it enters the result."""
 
     def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
         """Whether `launch` will leave its results in the buffers."""
