@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -9,7 +8,7 @@ from tiletick.frontends.ggml.llama.driver import find_prefix
 
 @pytest.fixture(scope="session")
 def llama_prefix():
-    return find_prefix(os.environ.get("TILETICK_LLAMA"))
+    return find_prefix(None)
 
 
 @pytest.fixture(scope="session")

@@ -121,15 +121,29 @@ def test_a_node_between_two_on_the_cpu_stays_there_as_in_llama_cpp(shared, model
 @pytest.mark.llama
 def test_a_gguf_file_is_reported_like_llama_bench(model, llama_prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(llama_prefix / "bin"))
+    monkeypatch.delenv("TILETICK_LLAMA", raising=False)
     result = tiletick.simulate(model("tiny-llama-f16"), prompt=20, generate=300)
     tests = result.to_json()["tests"]
     assert [(test["test"], test["tokens"], test["cpu_nodes"]) for test in tests] == [("pp20", 20, 1), ("tg300", 300, 1)]
     assert result.time_us == pytest.approx(sum(test["time_us"] for test in tests))
     assert tiletick.simulate(text=result.files["graph.jsonl"]).to_json()["tests"] == tests
 
-    (cut := tmp_path / "cut.gguf").write_bytes(model("tiny-llama-f16").read_bytes()[:50_000])
-    with pytest.raises(InputError, match=r"llama.cpp cannot load it: .*corrupted or incomplete"):
+    (cut := tmp_path / "cut.gguf").write_bytes(model("tiny-llama-f16").read_bytes()[:500])
+    with pytest.raises(InputError, match=r"llama.cpp cannot load it"):
         tiletick.simulate(cut)
+
+
+@pytest.mark.shared
+@pytest.mark.llama
+def test_a_header_is_enough_and_the_variable_finds_llama_cpp(model, llama_prefix, tmp_path, monkeypatch):
+    from gguf import GGUFReader
+
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("TILETICK_LLAMA", str(llama_prefix))
+    whole, header = model("tiny-llama-f16"), tmp_path / "header.gguf"
+    header.write_bytes(whole.read_bytes()[: GGUFReader(whole).data_offset])
+    first, second = (tiletick.simulate(path, prompt=0, generate=1).time_us for path in (whole, header))
+    assert first == second
 
 
 def test_a_bundled_model_can_be_placed_before_the_pull_request():

@@ -213,3 +213,24 @@ def test_a_multi_address_cast_rotates_over_all_enclosing_loops():
           }
         }"""
     assert run(body, count=8) == [n % 3 * 32 for n in range(8)]
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "arith.select %yes, %slot, %at : i64",
+        "arith.select %yes, %at, %at : memref<8xf32>",
+        "arith.select %at, %at, %at : i64",
+        "arith.addi %at, %half : i64",
+        "arith.cmpf olt, %half, %at : f32",
+    ],
+)
+def test_operands_of_the_wrong_type_are_refused_by_line(op):
+    text = f"""func.func @k() {{
+      %at = arith.constant 0 : i64  %yes = arith.constant true  %half = arith.constant 0.5 : f32
+      %slot = hivm.hir.pointer_cast(%at) : memref<8xf32, #hivm.address_space<ub>>
+      %wrong = {op}
+      return
+    }}"""
+    with pytest.raises(tiletick.InputError, match=r"k.mlir:4:.*(one type|must be i1)"):
+        tiletick.check("k.mlir", text=text)

@@ -12,12 +12,14 @@ from ctypes import c_char_p, c_int32, c_uint32, c_void_p
 from functools import partial
 from os import fsencode
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from tiletick.frontends.ggml.backend import Backend
 from tiletick.frontends.ggml.dump import FORMAT
 from tiletick.frontends.ggml.llama.binding import Llama, WrongRelease
 from tiletick.frontends.ggml.llama.driver import REFUSED, WRONG_RELEASE, Batch, Order
+from tiletick.frontends.ggml.llama.header import at_full_length
 from tiletick.frontends.ggml.llama.recorder import keep_state, record
 from tiletick.frontends.ggml.llama.stand_in import StandIn
 from tiletick.frontends.ggml.support import cann_takes
@@ -48,7 +50,12 @@ def dump(order: Order) -> Iterator[dict[str, Any]]:
     options.devices, options.n_gpu_layers = ctypes.addressof(devices), 1 << 20
     options.no_alloc, options.use_mmap, options.use_extra_bufts = True, False, False
     load = llama.function("llama_model_load_from_file", c_void_p, c_char_p, model_options)
-    if not (model := load(fsencode(order.model), options)):
+    with TemporaryDirectory() as scratch:
+        try:
+            model = load(fsencode(at_full_length(llama, Path(order.model), Path(scratch))), options)
+        except (OSError, OverflowError) as error:
+            raise InputError(f"its header cannot be given its full length ({error})") from None
+    if not model:
         raise InputError("llama.cpp cannot load it")
 
     for batch in map(Batch._make, order.batches):

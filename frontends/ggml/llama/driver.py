@@ -60,7 +60,7 @@ def plan_batches(prompt: int, generate: int) -> list[Batch]:
 
 def find_prefix(given: str | Path | None) -> Path:
     """The folder that holds lib/libllama.so."""
-    if given:
+    if given := given or os.environ.get("TILETICK_LLAMA"):
         path = Path(given).expanduser().absolute()
         candidates = [path, path.parent, path.parent.parent]  # the prefix, its bin/ or lib/, or a file there
     else:

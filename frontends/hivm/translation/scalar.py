@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of
@@ -23,12 +25,32 @@ def _constant(builder: Builder, operation: Operation) -> list[Value]:
     return [builder.constant(value, dtype)]
 
 
+def _require_one_type(name: str, values: Sequence[Value]) -> None:
+    """Custom form writes one type for all of an op's operands, so the parser has not compared them."""
+    first, *others = values
+    for other in others:
+        if _kind(other) != _kind(first):
+            raise InputError(f"{name} needs one type, but is given {_kind(first)} and {_kind(other)}")
+
+
+def _kind(value: Value) -> str:
+    """Memrefs that are chosen between may differ in their layout. Integers have no sign, and an index is an i64."""
+    element = str(value.dtype) if value.dtype.kind == "float" else f"i{value.dtype.bits}"
+    return f"a memref of {element}" if value.space else element
+
+
 def _same_name(builder: Builder, operation: Operation) -> list[Value]:
     name = operation.name.partition(".")[2]
     (result,) = builder.fresh(operation.results)
     operands = _operands(builder, operation)
     if name != "select" and any(value.space for value in (*operands, result)):
         raise InputError(f"{operation.name} works on scalars, not on memrefs")
+    if name == "select":
+        if _kind(operands[0]) != "i1":
+            raise InputError(f"the condition of {operation.name} must be i1, not {_kind(operands[0])}")
+        _require_one_type(operation.name, [*operands[1:], result])
+    elif len(operands) > 1 and name != "fpowi":
+        _require_one_type(operation.name, operands if name in ("cmpi", "cmpf") else [*operands, result])
     attributes = {"predicate": operation.attributes["predicate"]} if name in ("cmpi", "cmpf") else {}
     return [builder.compute(name, *operands, result=result, **attributes)]
 
