@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,11 +120,24 @@ class Storage:
         self.arrays = {number: leaf for number, leaf in enumerate([*leaves, *also]) if isinstance(leaf, HostArray)}
         self.windows = {number: array.span for number, array in self.arrays.items()}
         """The part of each array's storage that the kernel is given."""
+        self.has_views = any(array.span != array.storage for array in self.arrays.values())
+        self.left_a_view = False
+        """Then what the launch did depends on the storage around the views."""
+        self._undo: list[tuple[Array, Array]] = []
         self._make_buffers()
 
     def widen(self, windows: Mapping[int, Span]) -> None:
-        self.windows = {**self.windows, **windows}
+        """Makes new buffers, after undoing what a launch has written to the old ones."""
+        while self._undo:
+            data, before = self._undo.pop()
+            data[:] = before
+        self.windows, self.left_a_view = {**self.windows, **windows}, True
         self._make_buffers()
+
+    def _lend(self, data: Array) -> Array:
+        if self.has_views:
+            self._undo.append((data, data.copy()))
+        return data
 
     def _make_buffers(self) -> None:
         self.buffers: list[Buffer] = []
@@ -150,7 +164,7 @@ class Storage:
         data = whole.data()
         writable = whole.size > 0 and any(array.writable for array in arrays)
         name = "/".join(dict.fromkeys(array.name for array in arrays))
-        fill = data.view if writable and not self.private else data.copy
+        fill = partial(self._lend, data) if writable and not self.private else data.copy
         buffer = Buffer(len(self.buffers), name, whole.size, self._site, output=True, fill=fill)
         buffer.host_address = whole.low
         self.buffers.append(buffer)

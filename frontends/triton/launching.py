@@ -76,7 +76,11 @@ def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mappin
         if not warmup and 0 not in (sizes := call.grid(grid)):
             also = pointed_to(arguments.leaves) if compiled.follows_addresses else ()
             storage = Storage(arguments.leaves, site_of(function), also=also, private=trials is not None)
-            (trials or session).launch(compiled, sizes, storage)
+            if trials:
+                settings = {**arguments.constexprs, **call.options}
+                trials.launch(compiled, sizes, storage, ", ".join(f"{key}: {value}" for key, value in settings.items()))
+            else:
+                session.launch(compiled, sizes, storage)
     except InputError as error:
         error.site = error.site or site_of(function)
         if not trials:

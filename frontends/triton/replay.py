@@ -27,7 +27,7 @@ class Replays:
             return None
         from hashlib import sha256  # slow to import, and a kernel run alone never needs it
 
-        return launch, placement(storage), *(sha256(data.data).digest() for data in storage.shared)
+        return launch, placement(storage), storage.has_views, *(sha256(data.data).digest() for data in storage.shared)
 
     def replay(self, key: Hashable, storage: Storage) -> Timeline | None:
         """Leaves the buffers as the earlier launch did."""

@@ -10,10 +10,11 @@ from tiletick.frontends.triton.arguments import Arguments, Storage
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.replay import Replays
 from tiletick.frontends.triton.routes import Compiled, Grid, Route
+from tiletick.frontends.triton.trial_log import TrialLog
+from tiletick.frontends.triton.view_bounds import ViewBounds
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Runner
 from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 
@@ -32,6 +33,7 @@ class Session:
     """Why launches could not be simulated, whether or not the host code let the error through."""
     fault: Exception | None = None
     """The last exception that came from the simulator itself, and so is not the host code's doing."""
+    trials: TrialLog = field(default_factory=TrialLog)
     _replays: Replays = field(default_factory=Replays)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -41,15 +43,16 @@ class Session:
 
     def launch(self, compiled: Compiled, grid: Grid, storage: Storage) -> Timeline:
         with self._lock:
-            # Equal addresses in a table need not mean the same arrays again.
-            identity = compiled.identity, grid, self.consumed
-            key = None if compiled.follows_addresses else self._replays.key(identity, storage)
+            # Equal addresses in a table need not mean the same arrays again, and trials' findings go to one timeline.
+            is_unique = compiled.follows_addresses or self.trials.has_news
+            key = None if is_unique else self._replays.key((compiled.identity, grid, self.consumed), storage)
             timeline = self._replays.replay(key, storage) if key else None
             if timeline is not None:
                 self.runner.repeat(timeline)
+                self.trials.report(self.runner)
             else:
                 timeline = self.simulate(compiled, grid, storage)
-                if key:
+                if key and not storage.left_a_view:  # the key covers only the bytes of the views
                     self._replays.remember(key, storage, timeline)
             self.launches += 1
             self.clock_us += timeline.time_us
@@ -59,21 +62,35 @@ class Session:
     def simulate(self, compiled: Compiled, grid: Grid, storage: Storage) -> Timeline:
         for name, text in compiled.files.items():
             self.runner.keep(name, text)
+        timeline = self.simulate_on(self.runner, compiled, grid, storage, consumed=self.consumed)
+        self.trials.attach((compiled.identity, grid), timeline)
+        return timeline
+
+    def simulate_on(
+        self,
+        runner: Runner,
+        compiled: Compiled,
+        grid: Grid,
+        storage: Storage,
+        *,
+        consumed: bool = False,
+        timing_only: bool = False,
+    ) -> Timeline:
+        views = ViewBounds(storage)
         with self.simulating():
-            launch = compiled.bind(grid, storage, self.runner)
-            if isinstance(launch, TileLaunch) or not self._will_give_values(launch):
-                return self.runner.launch(launch, consumed=self.consumed)
-            from tiletick.frontends.triton.miscompiles.comparison import Comparison
+            while True:
+                launch, comparison = compiled.bind(grid, storage, runner), None
+                if isinstance(launch, Launch) and not timing_only and _will_give_values(runner, launch, consumed):
+                    from tiletick.frontends.triton.miscompiles.comparison import Comparison
 
-            comparison = Comparison(compiled, grid, storage, self.runner)
-            timeline = self.runner.launch(launch, consumed=self.consumed)
-            comparison.finish(timeline)
-            return timeline
-
-    def _will_give_values(self, launch: Launch) -> bool:
-        """A run that leaves ops out, to measure what they cost, is not meant to give the right ones."""
-        computed = self.runner.computes_values(launch, consumed=self.consumed)
-        return computed and launch.fits and not self.runner.settings.without
+                    comparison = Comparison(compiled, grid, storage, runner)
+                timeline = runner.launch(launch, consumed=consumed, timing_only=timing_only, keep=views.accepts)
+                if not views.wanted:
+                    break
+                storage.widen(views.wanted)
+            if comparison:
+                comparison.finish(timeline)
+        return timeline
 
     @contextmanager
     def simulating(self) -> Iterator[None]:
@@ -82,6 +99,11 @@ class Session:
         except Exception as error:
             self.fault = error
             raise
+
+
+def _will_give_values(runner: Runner, launch: Launch, consumed: bool) -> bool:
+    """A run that leaves ops out, to measure what they cost, is not meant to give the right ones."""
+    return runner.computes_values(launch, consumed=consumed) and launch.fits and not runner.settings.without
 
 
 _sessions: list[Session] = []
@@ -100,6 +122,7 @@ def active(session: Session) -> Iterator[None]:
         yield
     finally:
         _sessions.remove(session)
+        session.trials.report(session.runner)
 
 
 def site_of(function: JITFunction) -> Site:

@@ -38,6 +38,7 @@ class SimulatedTests:
     def _errors(self) -> str:
         """Those of the launches since the last call. Their timelines are let go."""
         simulation = self._simulation
+        self._session.trials.report(simulation)
         self._session.runner = self._simulation = Simulation(self._target, self._settings, self._plugins)
         outcome = simulation.judged(notes=False)
         for timeline in outcome.timelines:

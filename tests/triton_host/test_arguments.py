@@ -95,10 +95,49 @@ def test_a_table_of_pointers(tmp_path):
     passes(tmp_path, body)
 
 
-def test_an_overrun_is_found_and_harms_nothing(tmp_path):
-    path = write(tmp_path, "add[(2,)](x, y, out[:50], 100, 64)\nassert not out[50:].any()")
+@pytest.mark.parametrize(
+    "made",
+    [
+        "Pointer(); pointer.held = out[:4]",
+        "Pointer()",
+        "Pointer(); [[[[[out]]]]] = hidden = [[[[[out]]]]]; del out",
+    ],
+)
+def test_anything_with_data_ptr_and_dtype_is_a_pointer(tmp_path, made):
+    body = f"""
+        class Pointer:
+            dtype, address, check = np.float32, out.ctypes.data + 8, out.tolist
+            def data_ptr(self):
+                return self.address
+        pointer = {made}
+        add[(1,)](x, y, pointer, 20, 32)
+        assert Pointer.check()[:23] == [0, 0, *range(1, 21), 0]
+    """
+    passes(tmp_path, body)
+
+
+def test_a_pointer_to_nothing_is_refused(tmp_path):
+    body = "add[(1,)](x, y, type('Stray', (), {'dtype': x.dtype, 'data_ptr': lambda _: 64})(), 20, 32)"
+    with pytest.raises(tiletick.InputError, match=r"`out.data_ptr\(\)` is 0x40"):
+        tiletick.simulate(write(tmp_path, body))
+
+
+def test_a_jit_function_has_tritons_attributes(tmp_path):
+    body = """
+        assert add.__globals__ is globals() and add.get_capture_scope()["tl"] is tl and add.module == "__main__"
+        assert add.parse().body[0].name == add.repr(None) == "add" and add.raw_src[0] == "@triton.jit\\n"
+        seen = []
+        add.add_pre_run_hook(lambda *args, **kwargs: seen.append((args[3], kwargs)))
+        add[(2,)](x, y, out, 100, BLOCK=64)
+        assert seen == [(100, {"BLOCK": 64})]
+    """
+    passes(tmp_path, body)
+
+
+def test_an_overrun_is_found(tmp_path):
+    path = write(tmp_path, "add[(2,)](x, y, out[:50].copy(), 100, 64)")
     (finding,) = faults(tiletick.simulate(path))
-    assert finding.kind == "bounds"
+    assert (finding.kind, finding.severity) == ("bounds", "error")
     assert line_of(path, "# the store") in finding.lines
 
 

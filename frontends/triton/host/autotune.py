@@ -7,9 +7,10 @@ from types import GenericAlias
 from typing import Any
 
 from tiletick.frontends.triton.ascend_rules import KNOWN_OPTIONS, RefusedOption, RefusedType
+from tiletick.frontends.triton.host.testing import do_bench
 from tiletick.frontends.triton.jit import kernel_under
 from tiletick.frontends.triton.session import current, site_of
-from tiletick.frontends.triton.trials import Trials
+from tiletick.frontends.triton.trials import IN_TUNER, Trials
 from tiletick.sim.source import InputError
 
 Named = dict[str, Any]
@@ -58,7 +59,14 @@ class KernelInterface:
     __class_getitem__: Any = classmethod(GenericAlias)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            token = IN_TUNER.set(True)
+            try:
+                return self.run(*args, grid=grid, warmup=False, **kwargs)
+            finally:
+                IN_TUNER.reset(token)
+
+        return launch
 
 
 class Wrapper(KernelInterface):
@@ -131,8 +139,8 @@ class Autotuner(Wrapper):
         self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
         self.pre_hook, self.post_hook = pre_hook or self._reset, post_hook or (lambda named, exception: None)
         self._pruning = prune_configs_by or {}
-        self._trials = Trials()
         self._refusals: list[InputError] = []
+        self.do_bench = more_measuring.get("do_bench") or do_bench
         self.nargs: Named = {}
         """The positional arguments of the launch that is being tuned."""
         self.cache: dict[tuple[Any, ...], Config] = {}
@@ -174,7 +182,7 @@ class Autotuner(Wrapper):
         return kwargs
 
     def _tune(self, args: Sequence[Any], kwargs: Named, unset: Sequence[str]) -> Config:
-        self.nargs, self._trials, self._refusals = dict(zip(self.arg_names, args)), Trials(), []
+        self.nargs, self._refusals = dict(zip(self.arg_names, args)), []
         timings = self.configs_timings = {}
         for config in self._tilings(args, kwargs, unset) if unset else self.prune_configs(kwargs):
             refused = len(self._refusals)
@@ -212,7 +220,7 @@ class Autotuner(Wrapper):
         if self.user_defined_pre_hook:
             self.pre_hook(named)
         try:
-            time = self._trials.time(lambda: self.fn.run(*args, **kwargs))
+            time = Trials(repr(config)).time(lambda: self.fn.run(*args, **kwargs))
         except InputError as refusal:
             self._refusals.append(refusal.at(site_of(self.kernel)))
             time = inf

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tiletick.frontends.triton.session import current
+from tiletick.frontends.triton.trials import IN_TUNER, Trials
 
 _sweeping = ContextVar("sweeping", default=False)
 
@@ -30,6 +31,18 @@ def do_bench(
         raise AssertionError(f"return_mode {return_mode!r} is not min, max, mean, median or all")
     for tensor in grad_to_none or ():
         tensor.grad = None
+    time = _trial_time(fn) if IN_TUNER.get() else _time(fn)
+    if time is None:
+        current().runner.leave_unchecked(
+            "a benchmark that launches no Triton kernel has no simulated time, and gave NaN"
+        )
+        time = nan
+    if quantiles is not None and len(quantiles) > 1:
+        return [time] * len(quantiles)
+    return [time] if return_mode == "all" and quantiles is None else time
+
+
+def _time(fn: Callable[[], Any]) -> float | None:
     session = current()
     began, launches, consumed = session.clock_us, session.launches, session.consumed
     session.consumed = consumed and not _sweeping.get()
@@ -37,13 +50,13 @@ def do_bench(
         fn()
     finally:
         session.consumed = consumed
-    time = (session.clock_us - began) / 1000
-    if session.launches == launches:
-        session.runner.leave_unchecked("a benchmark that launches no Triton kernel has no simulated time, and gave NaN")
-        time = nan
-    if quantiles is not None and len(quantiles) > 1:
-        return [time] * len(quantiles)
-    return [time] if return_mode == "all" and quantiles is None else time
+    return (session.clock_us - began) / 1000 if session.launches > launches else None
+
+
+def _trial_time(fn: Callable[[], Any]) -> float | None:
+    trials = Trials()
+    time = trials.time(fn)
+    return time if trials.launches else None
 
 
 def do_bench_cudagraph(fn: Callable[[], Any], rep: float = 20, *more: Any, **options: Any) -> float | list[float]:
