@@ -105,3 +105,14 @@ def test_the_manual_states_each_limit():
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     for limit in limits.LIMITS:
         assert f"| `{limit.option}` | {limit.spelled(limit.default)} |" in manual
+
+
+def test_a_huge_operand_on_top_of_another_is_an_overflow():
+    huge = f"memref<{1 << 40}xf32, #hivm.address_space<ub>>"
+    Path("huge.mlir").write_text(f"""func.func @k() {{
+      %first = arith.constant 0 : i64  %second = arith.constant 32 : i64
+      %a = hivm.hir.pointer_cast(%first) : {huge}  %b = hivm.hir.pointer_cast(%second) : {huge}
+      hivm.hir.vexp ins(%b : {huge}) outs(%a : {huge})
+      return
+    }}""")
+    assert "UB overflows" in run("check huge.mlir").out

@@ -17,6 +17,8 @@ _MASK_OPS = ("vsel", "vcmp", "vcast")
 _LOGIC_OPS = ("vnot", "vand", "vor", "vxor")
 """Their scalar loops take each bit of a mask for a byte."""
 _BECOME_COPIES = ("vconcat", "vpad")
+_MOST_ELEMENTS = 1 << 22
+"""An operand of more overflows UB, which is reported first. Listing its bytes could exhaust the host's memory."""
 
 
 def partial_overlaps(op: Op, sources: Sequence[View], results: Sequence[View], *, lanewise: bool) -> Iterator[Finding]:
@@ -26,6 +28,8 @@ def partial_overlaps(op: Op, sources: Sequence[View], results: Sequence[View], *
     for result in results:
         for source in sources:
             if not _ranges_meet(source, result) or _is_in_place(source, result, lanewise):
+                continue
+            if max(source.layout.size, result.layout.size) > _MOST_ELEMENTS:
                 continue
             # A column that is broadcast along the last axis is copied before anything is written.
             if lanewise and source.shape[-1:] == (1,) != result.shape[-1:]:
