@@ -1,7 +1,6 @@
 """How an op that moves or computes data is declared: a plan for its operands, made once and used again."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from math import copysign
 from typing import Any, NamedTuple
 
@@ -12,23 +11,11 @@ from tiletick.sim.instruction import Instruction
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.source import Site
+from tiletick.sim.spreads import Spread, lanewise
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.undefined import Undefined
 
-Spread = Callable[[Sequence[Array], Sequence[Any]], Any]
-"""Where undefined elements go: from the inputs' origins (0 where defined) and values, to the outputs' origins."""
-
 _MAX_PLANS = 2048
-
-
-def lanewise(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-    """Each output element depends on the same element of every input, after broadcasting."""
-    return reduce(np.maximum, origins)
-
-
-def everywhere(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-    """Any undefined element spoils all of the outputs."""
-    return max(origin.max(initial=0) for origin in origins)
 
 
 class Effect(NamedTuple):
@@ -47,6 +34,9 @@ class Plan(NamedTuple):
 
 
 def apply(effect: Effect, thread: Thread, site: Site) -> None:
+    if thread.numbering:
+        thread.numbering.apply(effect, thread)
+        return
     inputs, outputs, compute, spread = effect
     memories = thread.memories
     values: list[Any] = []
@@ -79,7 +69,7 @@ def copy(source: View, target: View, thread: Thread) -> bool:
     """The short way for the usual transfer, of one shape and all defined. False if `apply` is needed."""
     memories = thread.memories
     elements = memories[source.allocation.memory].read_defined(source)
-    if elements is None or source.layout.shape != target.layout.shape:
+    if elements is None or source.layout.shape != target.layout.shape or thread.numbering:
         return False
     memories[target.allocation.memory].write(target, elements)
     return True

@@ -51,7 +51,9 @@ class Executable:
         self._run = run
         flow = Dataflow(body)
         self.needs_values = flow.needs_values
-        self._loaded = flow.downstream(flow.loaded)  # only these can be undefined
+        floats = [value for value in body.entry.arguments if value.space is None and value.dtype.kind == "float"]
+        data = [*flow.loaded, *floats] if run.launch.numbering else flow.loaded
+        self._loaded = flow.downstream(data)  # only these can be undefined, or numbered
         self._initial: Registers = []
         self._registers: dict[Value, int] = {}
         self._long_loop = LongLoop(body, self._registers)
@@ -156,6 +158,8 @@ class Executable:
             behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
             if probe := self._run.settings.probe:
                 behaviour = behaviour.probed(probe)
+            if numbering := self._run.launch.numbering:
+                behaviour = numbering.followed(op, behaviour)
             self._call(op, behaviour.repriced(price) if price else behaviour)
 
     def _constant(self, value: Value, constant: Any) -> None:

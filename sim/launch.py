@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.folding import Folding
@@ -13,6 +13,10 @@ from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE
 from tiletick.sim.memory import Memory
 from tiletick.sim.program import Kernel
 from tiletick.sim.source import InputError, Site
+
+if TYPE_CHECKING:
+    from tiletick.sim.numbering.machine import Numbering
+    from tiletick.sim.tiles.program import TileLaunch
 
 
 class Buffer:
@@ -84,3 +88,7 @@ class Launch:
     """
     folding: Folding | None = None
     """Given if each block loops over several of the grid's programs."""
+    source: "Callable[[], TileLaunch | None] | None" = None
+    """If another compiler made it: gives the same launch as the user wrote it. It may raise InputError."""
+    numbering: "Numbering | None" = None
+    """Given if it is run only to number its values."""

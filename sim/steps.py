@@ -51,7 +51,7 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
             used = values
             if op.name == "select" and type(values[0]) is not Undefined:
                 used = [values[1] if values[0] else values[2]]
-            origin = max((value.origin for value in used if type(value) is Undefined), default=0)
+            origin = thread.run.undefined.derived(op, used)
             values = [value.value if type(value) is Undefined else value for value in values]
         try:
             result = function(*values)

@@ -33,7 +33,7 @@ class Run:
         self.values = settings.values
         self.env = simpy.Environment()
         self.recorder = Recorder(hardware)
-        self.undefined = UndefinedTracker()
+        self.undefined = launch.numbering or UndefinedTracker()
         self.observed: dict[tuple[str, Site], Finding] = {}
         self.unchecked: dict[str, None] = {}
         self.printed: list[str] = []
@@ -89,6 +89,7 @@ class Thread:
         """The number of the program that it is running. Only in a folded launch does it differ from the block's."""
         self.memories = memories
         self.values = run.values
+        self.numbering = run.launch.numbering
         self.timed = index >= 0
         """False for a block that a shortcut runs for its values alone. Its instructions are dropped."""
         self.batch: list[Instruction] = []
@@ -127,6 +128,8 @@ class Thread:
         memory = self.memories[view.allocation.memory]
         element = memory.read(view).item()
         value = float(element) if view.dtype.kind == "float" else int(element)
+        if self.numbering:
+            return self.numbering.loaded(self, view, value)
         if (origins := memory.origins(view)) is None:
             return value
         return Undefined(value, int(self.run.undefined.attribute(origins, view, site).max()))

@@ -208,6 +208,8 @@ class Timeline:
     """None if the user gave the kernel as it is."""
     folding: Folding | None = None
     """Given if each block looped over several of the grid's programs. That is then the outermost loop."""
+    same_stores: list[str] = field(default_factory=list)
+    """Global buffers in which racing stores were shown to write the same bytes whatever the data."""
 
     @property
     def total_cycles(self) -> int:
@@ -250,7 +252,8 @@ class Timeline:
         if not (self.folding and (nest := self.loop_nest(row))):
             return None
         blocks, (_, wave) = int(self.threads.block.max()) + 1, nest[0]
-        return self.folding.program_name(wave * blocks + int(self.threads.block[self.rows.thread[row]]))
+        block = int(self.threads.block[self.rows.thread[row]])
+        return self.folding.program_name(self.folding.program_of(block, wave, blocks))
 
     def loop_nest(self, row: int) -> list[tuple[Site, int]]:
         """The loops around a row, outermost first, each with its iteration's number from 0."""

@@ -11,6 +11,7 @@ from tiletick.sim.findings import Finding, Label
 from tiletick.sim.launch import Buffer
 from tiletick.sim.layout import GLOBAL, Allocation, View
 from tiletick.sim.memory import UNWRITTEN
+from tiletick.sim.program import Op
 from tiletick.sim.source import Site
 
 
@@ -58,6 +59,10 @@ class UndefinedTracker:
             self._origins.append(Origin(site, view.allocation, first, last, (offsets.size * bits + 7) // 8))
             self._numbers[key] = len(self._origins)
         return np.where(fresh, np.uint16(self._numbers.get(key, len(self._origins))), origins)
+
+    def derived(self, op: Op, operands: Sequence[Any]) -> int:
+        """The origin of a scalar op's result, from those of its operands that count."""
+        return max((operand.origin for operand in operands if type(operand) is Undefined), default=0)
 
     def stored(self, view: View, origins: Any, site: Site) -> None:
         if view.space == GLOBAL:

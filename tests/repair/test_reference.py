@@ -68,10 +68,11 @@ def test_mutants_of_compiler_2_1_0_are_repaired(shared, number):
 
 
 @pytest.mark.shared
-def test_two_cores_that_store_the_same_bytes_are_not_called_repaired(shared):
+def test_two_cores_that_store_the_same_bytes_are_left_as_they_are(shared):
     folder = shared / "hivm" / "corpus" / "matmul_bias_relu"
     repair = fix(folder / "no_sub_block.mlir", launch=folder / "launch.json")
-    assert (repair.ok, repair.changes) == (False, [])
+    assert (repair.ok, repair.changes) == (True, [])
+    assert [(finding.kind, finding.severity) for finding in repair.result.findings] == [("race", "warning")]
 
 
 @pytest.mark.shared

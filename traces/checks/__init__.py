@@ -22,6 +22,7 @@ from tiletick.traces.checks.multibuffer.slots import find_slot_faults
 from tiletick.traces.checks.mutexes import find_latent_deadlocks
 from tiletick.traces.checks.races import find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
+from tiletick.traces.checks.same_stores import demoted, is_between_same_stores
 from tiletick.traces.checks.scalar_cache import ScalarCache
 
 
@@ -45,6 +46,7 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     for finding in (*races, *deadlocks):
         circular.explain(finding)
     buffer_groups = circular.others(buffer_groups)
+    observed = [finding for finding in timeline.observed if finding.kind != "deadlock"]
     cache = ScalarCache(evidence)
     findings = [
         *(deadlocks or find_latent_deadlocks(evidence)),
@@ -56,7 +58,7 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
         *cache.faults(races),
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
-        *(finding for finding in timeline.observed if finding.kind != "deadlock"),
+        *(demoted(finding) if is_between_same_stores(finding, timeline) else finding for finding in observed),
     ]
     if not notes or any(finding.severity == "error" for finding in findings):
         return Verdict(findings, [])

@@ -56,6 +56,21 @@ def find_dependences(timeline: Timeline, rank: Array) -> Dependences:
     return Dependences(first[kept], second[kept], found.surviving)
 
 
+def overlapping_writes(timeline: Timeline, writes: Array) -> tuple[Array, Array]:
+    """Pairs of these accesses that share a byte. Writes that follow each other through a buffer cost only a sort."""
+    accesses = timeline.accesses
+    extents = np.array([pattern.extent if pattern.runs and pattern.run else 0 for pattern in timeline.patterns], int)
+    writes = writes[extents[accesses.pattern[writes]] > 0]
+    writes = writes[np.lexsort((accesses.address[writes], accesses.memory[writes]))]
+    memory, begin = accesses.memory[writes], accesses.address[writes]
+    end = begin + extents[accesses.pattern[writes]]
+    crowded = memory[1:][(memory[1:] == memory[:-1]) & (end[:-1] > begin[1:])]
+    if not len(crowded):
+        return writes[:0], writes[:0]
+    first, second, _ = _neighbours(timeline, writes[np.isin(memory, crowded)])
+    return first, second
+
+
 def _across_sections(timeline: Timeline, chosen: Array, sections: Sections) -> Iterator[Dependences]:
     """The pairs with one access inside a mutex and one outside, which a guarded write between them would hide.
 

@@ -15,6 +15,7 @@ from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.refills import explain_race
 from tiletick.traces.checks.programs import in_different_waves
 from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
+from tiletick.traces.checks.same_stores import between_same_stores, demoted
 from tiletick.traces.checks.unused_loads import demote, with_unused_load
 from tiletick.traces.naming import core_noun
 from tiletick.traces.text import counted
@@ -48,9 +49,10 @@ def find_races(
     apart |= in_different_waves(evidence.timeline, first, second)
     # Between threads neither side is the earlier one, so both orders are the same fault.
     low, high = np.where(apart, np.minimum(one, other), one), np.where(apart, np.maximum(one, other), other)
-    harmless = with_unused_load(evidence, first, second)
+    unused = with_unused_load(evidence, first, second)
     for sections in evidence.mutexes:  # a load that someone took a lock for is no compiler's leftover
-        harmless &= (sections.around(earlier) < 0) & (sections.around(later) < 0)
+        unused &= (sections.around(earlier) < 0) & (sections.around(later) < 0)
+    harmless = unused | (apart & between_same_stores(evidence.timeline, first, second))
     faults = [
         members if harmless[members].all() else members[~harmless[members]] for members in groups(low, high, apart)
     ]
@@ -60,8 +62,10 @@ def find_races(
         finding = _explain(evidence, *example, buffer_groups)
         finding.fix = moves.get(frozenset(finding.details["buffers"]), finding.fix)
         finding.count = len(distinct(earlier[members], later[members])[0])
-        if harmless[members[0]]:
+        if unused[members[0]]:
             demote(finding)
+        elif harmless[members[0]]:
+            finding = demoted(finding)
         if number == MAX_RACES < len(faults):
             finding.notes.append(f"{counted(len(faults) - MAX_RACES, 'more pair')} of lines race, and are not listed")
         yield finding
@@ -116,7 +120,9 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
         )
     wait = _nearest_wait(evidence, earlier, later)
     if between_programs:
-        if blocks[0] == blocks[1]:
+        if blocks[0] == blocks[1] and timeline.hardware.floor:
+            finding.notes.append("here one core runs both programs, but with another mapping they run at once")
+        elif blocks[0] == blocks[1]:
             finding.notes.append("here one block runs both programs, but with another number of cores they run at once")
         finding.fix = remedy_between_threads(evidence, earlier, later, wait)
     elif threads[0] == threads[1]:

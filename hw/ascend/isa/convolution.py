@@ -14,13 +14,13 @@ import numpy as np
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.cube import Cube, Events, Slice, slice_depth
 from tiletick.hw.ascend.isa.fractal import extent, split, strips
-from tiletick.hw.ascend.isa.mmad import spoilt_product
 from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import spoilt_product
 from tiletick.sim.thread import Behaviour
 
 

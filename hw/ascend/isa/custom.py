@@ -6,12 +6,13 @@ import numpy as np
 
 from tiletick.hw.ascend.isa.chip import CUBE, FLAG, PIPES, UNIT_FLAG, VECTOR, Context, Implementation
 from tiletick.hw.ascend.isa.operands import Operands
-from tiletick.sim.effects import Effect, Plan, everywhere, planned
+from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Cost, Flag, Instruction, Mode, access
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.protocols import CustomOp
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import everywhere
 from tiletick.sim.thread import Behaviour
 
 

@@ -7,12 +7,13 @@ from tiletick.hw.ascend.costs.vector_unit import SCALAR_HANDSHAKES
 from tiletick.hw.ascend.isa import atomics
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.operand_rules import partial_overlaps
-from tiletick.hw.ascend.isa.operands import BLOCK, Operands, carried_by, element, same, touch
+from tiletick.hw.ascend.isa.operands import BLOCK, Operands, element, touch
 from tiletick.sim.effects import Effect, Plan, apply, copy, planned
 from tiletick.sim.instruction import Access, Instruction, Mode, access
 from tiletick.sim.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Moved, same
 from tiletick.sim.thread import Behaviour, Thread
 
 _PIPES = {
@@ -49,7 +50,7 @@ def _copy(source: View, target: View) -> Effect:
     def reshape(x: Any) -> Any:
         return x.reshape(target.shape)
 
-    return Effect((source,), (target,), reshape, carried_by(reshape))
+    return Effect((source,), (target,), reshape, Moved(reshape))
 
 
 def prefill(op: Op, operands: Operands) -> tuple[list[Access], list[Effect]]:

@@ -2,19 +2,20 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tiletick.hw.ascend.isa.chip import Implementation
-from tiletick.hw.ascend.isa.operands import Operands, selected
+from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.hw.ascend.isa.rounding import TO_WHOLE, convert, is_integer, unsigned
 from tiletick.hw.ascend.isa.vector import Definition, vector_op
 from tiletick.sim.dtypes import I4, UNSIGNED, Array
-from tiletick.sim.effects import Effect, Spread, lanewise
+from tiletick.sim.effects import Effect
 from tiletick.sim.layout import View
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Absorbing, Spread, lanewise, selected
 
 Function = Callable[..., Any]
 
@@ -69,23 +70,11 @@ _FUNCTIONS: dict[str, Function] = {
 _COMPARISONS: dict[str, Function] = {mode: getattr(operator, mode) for mode in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
-def _absorbed_by(absorbs: Function) -> Spread:
-    """A defined integer that fixes the result, as a false mask does for `and`, hides an undefined partner."""
-
-    def spread(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-        if not is_integer(values[0].dtype):
-            return lanewise(origins, values)
-        first, second = ((origin == 0) & absorbs(value) for origin, value in zip(origins, values))
-        return lanewise(origins, values) * ~(first | second)
-
-    return spread
-
-
 _SPREADS: dict[str, Spread] = {
     "vsel": selected,
-    "vand": _absorbed_by(lambda x: x == 0),
-    "vmul": _absorbed_by(lambda x: x == 0),
-    "vor": _absorbed_by(lambda x: ~x == 0),
+    "vand": Absorbing(lambda x: x == 0),
+    "vmul": Absorbing(lambda x: x == 0),
+    "vor": Absorbing(lambda x: ~x == 0),
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiletick.hw.ascend.isa import dma
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.hw.ascend.isa.operands import Operands, carried_by, touch
+from tiletick.hw.ascend.isa.operands import Operands, touch
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect, Plan, planned
 from tiletick.sim.instruction import Instruction, Mode, access
@@ -18,6 +18,7 @@ from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Moved
 from tiletick.sim.thread import Behaviour
 
 SIDE = 16
@@ -83,7 +84,7 @@ def relaid(source: View, target: View, rows: int, columns: int) -> Effect:
         matrix = joined(x, columns) if x.ndim == 3 else x
         return split(matrix, shape) if len(shape) == 3 else matrix
 
-    return Effect((source,), (target,), move, carried_by(move))
+    return Effect((source,), (target,), move, Moved(move))
 
 
 def _relaid_at(source: View, target: View, row: int, column: int) -> list[Effect]:

@@ -13,7 +13,7 @@ import numpy as np
 from tiletick.hw.ascend.isa.chip import Context, Implementation
 from tiletick.hw.ascend.isa.cube import Cube, Events, Slice, slice_depth
 from tiletick.hw.ascend.isa.fractal import SIDE, strips
-from tiletick.hw.ascend.isa.mmad import blas_type, spoilt_product
+from tiletick.hw.ascend.isa.mmad import blas_type
 from tiletick.hw.ascend.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.isa.rounding import convert
 from tiletick.sim.dtypes import F32, I32, Array, DType
@@ -24,6 +24,7 @@ from tiletick.sim.limits import INSTRUCTIONS
 from tiletick.sim.program import Op
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import spoilt_product
 from tiletick.sim.thread import Behaviour
 
 _TILE_M, _TILE_N, _TILE_K_BYTES = 256, 128, 512

@@ -1,6 +1,6 @@
 """`mmadL1` and `batchMmadL1`: C (+)= A B (+ bias), from L1 into L0C."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Multiplied
 from tiletick.sim.thread import Behaviour, Thread
 
 _ITERATION = 4
@@ -30,11 +31,6 @@ _SIGNAL = "ping-pong signal"
 def blas_type(dtype: DType, k: int) -> type:
     """The narrowest type that BLAS multiplies in and that holds a sum of k integer products exactly."""
     return np.float32 if dtype.kind == "float" or k << 2 * dtype.bits <= 1 << 24 else np.float64
-
-
-def spoilt_product(a: Array, b: Array) -> Any:
-    """An undefined element spoils its row of the product if it is in A, and its column if it is in B."""
-    return np.maximum(a.max(1, keepdims=True), b.max(0, keepdims=True))
 
 
 class Product:
@@ -82,7 +78,7 @@ class Product:
 
     def effect(self) -> Effect:
         start = [self.result] if self.accumulates else [self.bias] if self.bias else []
-        return Effect([*self._parts(0, self.k), *start], [self.result], self._compute, self._spread)
+        return Effect([*self._parts(0, self.k), *start], [self.result], self._compute, Multiplied(self._arranged))
 
     def _factors(self, a: Array, b: Array, dtype: Any) -> tuple[Array, Array]:
         left = joined(a, self.m, dtype).T if self.a_transposed else joined(a, self.k, dtype)
@@ -100,9 +96,9 @@ class Product:
         product = split((left @ right).astype(self.c.dtype.numpy, copy=False), self.result.shape)
         return product if start is None else product + self._start(start)
 
-    def _spread(self, origins: Sequence[Array], values: Sequence[Any]) -> Any:
-        spoilt = split(spoilt_product(*self._factors(origins[0], origins[1], None)), self.result.shape)
-        return np.maximum(spoilt, self._start(origins[2])) if origins[2:] else spoilt
+    def _arranged(self, inputs: Sequence[Array], multiply: Callable[..., Any], add: Callable[..., Any]) -> Any:
+        product = split(multiply(*self._factors(inputs[0], inputs[1], None)), self.result.shape)
+        return add(product, self._start(inputs[2])) if inputs[2:] else product
 
 
 def _add_handshake(thread: Thread, start: int, handshake: Handshake, mode: UnitMode, products: list[Product]) -> None:

@@ -1,12 +1,11 @@
-"""What the data ops share: operands by role, the alignment rule, and how undefined elements follow a move."""
+"""What the data ops share: operands by role, the alignment rule, and scalars as numpy holds them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import F32, Array, DType
-from tiletick.sim.effects import Spread
+from tiletick.sim.dtypes import F32, DType
 from tiletick.sim.instruction import Access, Mode
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
@@ -57,17 +56,3 @@ def element(value: float, dtype: DType) -> Any:
     if dtype is F32:
         return np.float32(value)
     return np.array(value).astype(dtype.numpy)[()]
-
-
-def same(values: Any) -> Any:
-    return values
-
-
-def carried_by(move: Callable[..., Any]) -> Spread:
-    """For an op that only rearranges: undefined elements go wherever the values go."""
-    return lambda origins, values: move(*origins)
-
-
-def selected(origins: Sequence[Array], values: Sequence[Any]) -> Any:
-    """For a select: an undefined element counts only on the side that is chosen."""
-    return np.maximum(origins[0], np.where(values[0], origins[1], origins[2]))

@@ -7,17 +7,18 @@ import numpy as np
 
 from tiletick.hw.ascend.isa import dma
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.hw.ascend.isa.operands import Operands, carried_by, same
+from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.hw.ascend.isa.vector import vector_op
 from tiletick.sim.dtypes import Array
 from tiletick.sim.effects import Effect
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import Op
+from tiletick.sim.spreads import Moved, same
 from tiletick.sim.thread import Behaviour, Thread
 
 
 def _moving(operands: Operands, move: Callable[..., Any], *more: Any) -> Effect:
-    return Effect([*operands.all("src"), *more], operands.all("dst"), move, carried_by(move))
+    return Effect([*operands.all("src"), *more], operands.all("dst"), move, Moved(move))
 
 
 def _broadcast(op: Op, context: Context) -> Behaviour:

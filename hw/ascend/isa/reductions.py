@@ -1,6 +1,5 @@
 """Vector ops that combine the elements along an axis: reductions, scans and sorting."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ from tiletick.hw.ascend.isa.chip import Implementation
 from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.hw.ascend.isa.vector import Definition, vector_op
 from tiletick.sim.dtypes import Array
-from tiletick.sim.effects import Effect, Spread, lanewise
+from tiletick.sim.effects import Effect
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Along, Scanned
 
 _FOLDS: dict[str, np.ufunc] = {
     "sum": np.add,
@@ -27,10 +27,6 @@ _NAN_SKIPPING: dict[str, np.ufunc] = {"max": np.fmax, "min": np.fmin}
 _SEARCHES = {f"{best}_with_index_{tie}": (best, tie) for best in ("max", "min") for tie in ("left", "right")}
 
 
-def _along(axes: tuple[int, ...]) -> Spread:
-    return lambda origins, values: lanewise([origin.max(axes, keepdims=True) for origin in origins], values)
-
-
 def _reduce(operands: Operands) -> Effect:
     kind, axes = operands.attributes["arith"], tuple(operands.attributes["reduce_dims"])
     if kind in _SEARCHES:
@@ -41,7 +37,7 @@ def _reduce(operands: Operands) -> Effect:
     source, fold = operands.view("src"), folds[kind].reduce
     # The hardware adds in a tree. A running sum of halves would lose far more than it does.
     wide = np.float32 if source.dtype.kind == "float" and source.dtype.bits < 32 else None
-    return Effect([source], [operands.view("dst")], lambda x: fold(x, axes, wide, keepdims=True), _along(axes))
+    return Effect([source], [operands.view("dst")], lambda x: fold(x, axes, wide, keepdims=True), Along(axes))
 
 
 def _search(operands: Operands, axes: tuple[int, ...], best: str, tie: str) -> Effect:
@@ -62,7 +58,7 @@ def _search(operands: Operands, axes: tuple[int, ...], best: str, tie: str) -> E
             at = x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
         return np.take_along_axis(x, at, axis), at if indices is None else np.take_along_axis(indices, at, axis)
 
-    return Effect([operands.view("src"), *operands.all("indices")], outputs, search, _along(axes))
+    return Effect([operands.view("src"), *operands.all("indices")], outputs, search, Along(axes))
 
 
 def _scan(fold: np.ufunc) -> Definition:
@@ -76,10 +72,7 @@ def _scan(fold: np.ufunc) -> Definition:
                 x = step.accumulate(x, axis, x.dtype)
             return np.flip(x, flipped)
 
-        def spread(origins: Sequence[Array], values: Sequence[Any]) -> Array:
-            return scan(origins[0], np.maximum)
-
-        return Effect([operands.view("src")], [operands.view("dst")], scan, spread)
+        return Effect([operands.view("src")], [operands.view("dst")], scan, Scanned(axes, scan))
 
     return define
 
@@ -96,7 +89,7 @@ def _sort(operands: Operands) -> Effect:
         values = np.take_along_axis(x, order, axis)
         return (values, order) if len(outputs) > 1 else values
 
-    return Effect([operands.view("src")], outputs, sort, _along((axis,)))
+    return Effect([operands.view("src")], outputs, sort, Along((axis,)))
 
 
 OPS: dict[str, Implementation] = {

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from tiletick.hw.ascend.isa.chip import Context, Implementation
-from tiletick.hw.ascend.isa.operands import Operands, selected
+from tiletick.hw.ascend.isa.operands import Operands
 from tiletick.hw.ascend.isa.vector import vector_op
 from tiletick.sim.dtypes import Array
-from tiletick.sim.effects import Effect, everywhere, lanewise
+from tiletick.sim.effects import Effect
 from tiletick.sim.program import Op, Value
+from tiletick.sim.spreads import everywhere, lanewise, selected
 from tiletick.sim.thread import Behaviour
 
 

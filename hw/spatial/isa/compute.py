@@ -9,12 +9,13 @@ from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, I
 from tiletick.hw.spatial.isa.transfers import paged
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.units import Units
-from tiletick.sim.effects import Effect, Plan, Spread, apply, everywhere, lanewise, planned
+from tiletick.sim.effects import Effect, Plan, apply, planned
 from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import InputError
+from tiletick.sim.spreads import Spread, everywhere, lanewise
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
 

@@ -12,6 +12,7 @@ from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Kind, Mode
+from tiletick.sim.layout import GLOBAL
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share
@@ -40,7 +41,9 @@ class CircularBuffers:
         """Puts the fix of a race or a deadlock in this machine's own ops."""
         rows = [label.row for label in finding.labels[:2]]
         if self._sides and finding.kind == "race":
-            finding.fix = self._race_fix(finding, *rows)
+            programs = {self._timeline.program_name(row) for row in rows} - {None}
+            if len(programs) < 2 or finding.details["space"] != GLOBAL:
+                finding.fix = self._race_fix(finding, *rows)
         elif self._sides and (flag := self._timeline.form(rows[0]).flag) and flag.family in self._sides:
             missing = "push" if flag.family == self._sides[0] else "pop"
             if len(finding.details["flags"]) == 1:
