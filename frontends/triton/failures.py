@@ -5,6 +5,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from tiletick.frontends.triton.host import cann
 from tiletick.frontends.triton.serving import is_served
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.source import InputError, Site
@@ -42,7 +43,9 @@ def refusal(error: BaseException, script: str) -> InputError | None:
 
 
 def _is_stood_in(module: str) -> bool:
-    return is_served(module) or module.startswith(("torch_npu", "torch.npu"))
+    return (
+        is_served(module) or module.partition(".")[0] in cann.PACKAGES or module.startswith(("torch_npu", "torch.npu"))
+    )
 
 
 def failure(error: BaseException, script: str) -> Finding:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, OWN, find_compiler, found_compilers
+from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, OWN, Compiler, find_compiler, found_compilers
 from tiletick.frontends.triton.arguments import Arguments, Storage
 from tiletick.frontends.triton.ascend_rules import ASCEND_TYPES, require_known_options
 from tiletick.frontends.triton.compiler import compile_kernel
@@ -58,6 +58,19 @@ class Route(Protocol):
     ) -> Compiled: ...
 
 
+class _Released:
+    """A route through an installed Triton-Ascend. Scripts are told its `release`."""
+
+    def __init__(self, route: Route, compiler: Compiler) -> None:
+        self._route = route
+        self.release = compiler.front_end and compiler.front_end.version
+
+    def __call__(
+        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
+    ) -> Compiled:
+        return self._route(function, arguments, options, runner)
+
+
 def route_for(choices: Mapping[str, Any]) -> Route:
     """By the command line's `compiler` and `compiler_flags`."""
     choice = choices.get("compiler") or AUTO
@@ -66,12 +79,13 @@ def route_for(choices: Mapping[str, Any]) -> Route:
     if choice != AUTO:
         from tiletick.frontends.triton.vendor import VendorRoute
 
-        return VendorRoute(find_compiler(choice), choices.get("compiler_flags") or ())
+        compiler = find_compiler(choice)
+        return _Released(VendorRoute(compiler, choices.get("compiler_flags") or ()), compiler)
     compilers = (compiler for compiler in found_compilers() if compiler.front_end)
     if first := next(compilers, None):
         from tiletick.frontends.triton.vendor import AutoRoute
 
-        return AutoRoute(chain([first], compilers))
+        return _Released(AutoRoute(chain([first], compilers)), first)
     return OwnRoute()
 
 

@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tiletick.frontends.triton import jit
-from tiletick.frontends.triton.host import autotune, descriptors, device, testing
+from tiletick.frontends.triton.ascend_rules.options import options_class
+from tiletick.frontends.triton.host import autotune, cann, descriptors, device, distributions, testing
 from tiletick.frontends.triton.host.torch_hook import torch_on_the_simulator
 from tiletick.frontends.triton.language import MODULES
 from tiletick.frontends.triton.language import errors as language_errors
@@ -18,6 +20,8 @@ from tiletick.frontends.triton.session import Session, active
 
 VERSION = "3.5.0"
 """The Triton release whose interface is served."""
+ASCEND_VERSION = "3.6.0"
+"""The Triton-Ascend release whose rules our own lowering follows."""
 _NO_COMPILER = "Triton's own compiler, caches and profiler are not here"
 
 
@@ -38,7 +42,10 @@ def _compiler_internals() -> dict[str, Mapping[str, Any]]:
     names = "_C _C.libtriton _C.libtriton.ascend backends.ascend.compiler compiler.code_generator profiler"
     names += " profiler.viewer runtime.cache"
     modules = [f"triton.{name}" for name in names.split()]
-    return {name: {"__getattr__": language_errors.refusing(name, _NO_COMPILER)} for name in modules}
+    contents = {name: {"__getattr__": language_errors.refusing(name, _NO_COMPILER)} for name in modules}
+    # Libraries look here for the launch options that they may pass.
+    contents["triton.backends.ascend.compiler"]["NPUOptions"] = options_class()
+    return {**contents}
 
 
 def _knobs() -> dict[str, Any]:
@@ -91,9 +98,10 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
     }
 
 
-def package() -> dict[str, ModuleType]:
+def package(others: Mapping[str, Mapping[str, Any]] = {}) -> dict[str, ModuleType]:
+    """Our `triton`, and the `others` beside it."""
     modules: dict[str, ModuleType] = dict(MODULES)
-    for name, contents in _host_modules().items():
+    for name, contents in {**_host_modules(), **others}.items():
         modules[name] = ModuleType(name)
         vars(modules[name]).update(contents)
     for name in list(modules):
@@ -112,14 +120,35 @@ def is_served(name: str) -> bool:
     return name.partition(".")[0] == "triton"
 
 
+def _versions(triton: str, triton_ascend: str | None) -> dict[str, str]:
+    versions = {"triton": triton}
+    if triton_ascend:
+        versions["triton-ascend"] = triton_ascend
+        if torch := getattr(sys.modules.get("torch"), "__version__", None):
+            versions["torch-npu"] = torch.partition("+")[0]
+    return versions
+
+
 @contextmanager
 def serving(session: Session) -> Iterator[None]:
-    displaced = {name: sys.modules.pop(name) for name in list(sys.modules) if is_served(name)}
-    sys.modules.update(package())
+    is_ascend = device.device_type(session.runner.target) == "npu"
+    release = (getattr(session.route, "release", None) or ASCEND_VERSION) if is_ascend else None
+    version = release.partition(".post")[0] if release else VERSION
+    modules = package(cann.modules() if is_ascend else {})
+    vars(modules["triton"])["__version__"] = version
+
+    def take_out() -> dict[str, ModuleType]:
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in modules}
+
+    displaced = take_out()
+    sys.modules.update(modules)
     try:
-        with active(session), torch_on_the_simulator():
+        with (
+            active(session),
+            distributions.listed(partial(_versions, version, release)),
+            torch_on_the_simulator(has_npu=is_ascend),
+        ):
             yield
     finally:
-        for name in list(filter(is_served, sys.modules)):
-            del sys.modules[name]
+        take_out()
         sys.modules.update(displaced)

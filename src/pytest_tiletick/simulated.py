@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from pytest_tiletick.tally import Phase, Tally
 from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
 from tiletick.plugins import Plugins
-from tiletick.sim.compilation import Compilation, compiler_lines, compilers_of
+from tiletick.sim.compilation import compiler_lines, compilers_of
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import InputError
 from tiletick.simulation import Simulation
@@ -27,10 +28,9 @@ class SimulatedTests:
         self._settings = Settings(custom_op=plugins.custom_op)
         self._simulation = Simulation(self._target, self._settings, plugins)
         self._session = Session(self._simulation, route)
-        self._warnings: dict[str, None] = {}
-        self._unchecked: dict[str, None] = {}
-        self._compiled: dict[tuple[str, Compilation], None] = {}
-        self._outside_tests = ""
+        self._phase = _empty_phase()
+        self._tally = Tally(self._target.figures.name)
+        config.pluginmanager.register(self._tally)
         stack = ExitStack()
         stack.enter_context(serving(self._session))
         config.add_cleanup(stack.close)
@@ -45,13 +45,28 @@ class SimulatedTests:
             for text in timeline.printed:
                 print(text)
         diagnostics = Diagnostics({name: text for t in outcome.timelines for name, text in t.sources.items()})
-        self._warnings.update((diagnostics.format(f), None) for f in outcome.findings if f.severity == "warning")
-        self._compiled.update(dict.fromkeys(compilers_of(outcome.timelines)))
-        self._unchecked.update(dict.fromkeys(outcome.unchecked))
+        phase, warnings = self._phase, (each for each in outcome.findings if each.severity == "warning")
+        phase["launches"] += len(outcome.timelines)
+        phase["time_us"] += float(sum(timeline.time_us for timeline in outcome.timelines))
+        phase["remarks"] += [*map(diagnostics.format, warnings), *(f"not checked: {x}" for x in outcome.unchecked)]
+        phase["compilers"] += compiler_lines(compilers_of(outcome.timelines))
         return "\n\n".join(diagnostics.format(finding) for finding in outcome.findings if finding.severity == "error")
 
-    def pytest_collection_finish(self) -> None:
-        self._outside_tests = self._errors()
+    def _take_phase(self) -> Phase:
+        phase, self._phase = self._phase, _empty_phase()
+        return phase
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._phase["errors_outside"] = self._errors()
+        phase = self._take_phase()
+        self._tally.add(phase)
+        getattr(session.config, "workeroutput", {})["tiletick"] = phase
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        vars(report)["tiletick"] = self._take_phase()
+        return report
 
     def _judged_phase(self) -> Generator[None, object, object]:
         try:
@@ -78,19 +93,6 @@ class SimulatedTests:
     def pytest_runtest_teardown(self) -> Generator[None, object, object]:
         return (yield from self._judged_phase())
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._outside_tests and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        session, write = self._session, terminalreporter.write_line
-        terminalreporter.section("tiletick")
-        if self._outside_tests:
-            write(f"while the tests were collected:\n{self._outside_tests}")
-        for text in (*self._warnings, *(f"not checked: {what}" for what in self._unchecked)):
-            write(text)
-        for text in compiler_lines(self._compiled):
-            write(text)
-        # Under xdist the workers launch, and each judges its own tests.
-        if not terminalreporter.config.pluginmanager.has_plugin("dsession"):
-            write(f"launches simulated on {self._target.figures.name}: {session.launches}, {session.clock_us:.1f} us")
+def _empty_phase() -> Phase:
+    return Phase(launches=0, time_us=0, remarks=[], compilers=[], errors_outside="")

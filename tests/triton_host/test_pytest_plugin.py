@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from triton_host.scripts import command, write
 
 TESTS = """
@@ -23,6 +24,18 @@ def test_an_error_finding_fails_its_test_alone(tmp_path):
     assert "FAILED test_kernels.py::test_overrun" in done.stdout
     assert "test_kernels.py:9" in done.stdout
     assert "Ascend910B3: 3," in done.stdout
+
+
+@pytest.mark.parametrize("workers", [(), pytest.param(("-n", "1"), marks=pytest.mark.long)])
+def test_tests_that_launch_nothing_are_listed_and_cannot_pass_alone(tmp_path, workers):
+    write(tmp_path, TESTS + "def test_idle(): pass", "test_kernels.py")
+    some, none = (
+        command("--tiletick", "ivcore11", *workers, "-k", chosen, module="pytest", folder=tmp_path)
+        for chosen in ("right or idle", "idle")
+    )
+    assert "1 of the 2 tests that passed launched no kernel:\n  test_kernels.py::test_idle\n" in some.stdout
+    assert "ivcore11: 1," in some.stdout
+    assert (some.returncode, none.returncode) == (0, 1)
 
 
 def test_unused_it_loads_nothing_and_an_unknown_target_is_named(tmp_path):

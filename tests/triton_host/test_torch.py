@@ -12,7 +12,7 @@ def test_tensors_behave_as_on_a_device(tmp_path, device):
     body = f"""
         import torch, torch_npu
         kind, module = "{device}", torch.{device}
-        assert module.is_available() and module.get_device_properties(0).multi_processor_count == 48
+        assert module.is_available() == (kind == "npu") and module.get_device_properties(0).multi_processor_count == 48
         torch.manual_seed(0)
         host = torch.randn(100)
         a, b = host.{device}(), torch.ones(100, dtype=torch.bfloat16, device=torch.device(kind))

@@ -1,7 +1,7 @@
 """The launch options that Triton-Ascend 3.6 knows. The names are the fields of `NPUOptions`, in its `compiler.py`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.spelling import nearest
@@ -49,6 +49,19 @@ _COMPILE_MODES = ("simd", "simd_simt_template", "unstructured_in_simt")
 
 class RefusedOption(InputError):
     pass
+
+
+class _Option(NamedTuple):
+    name: str
+    init: bool
+    """False for one that no longer has an effect."""
+
+
+def options_class() -> type:
+    """As much of `NPUOptions` as tells a library which options there are."""
+    current = set(_CURRENT.split())
+    fields = {name: _Option(name, name in current) for name in sorted(VENDOR_OPTIONS)}
+    return type("NPUOptions", (), {"__dataclass_fields__": fields})
 
 
 def require_known_options(options: Mapping[str, Any], site: Site) -> None:

@@ -6,20 +6,25 @@ are on the device. Moving a tensor between the two copies it, as it would. Torch
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import partial, wraps
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from tiletick.frontends.triton.host import torch_modules
+from tiletick.frontends.triton.host.device import device_type
+from tiletick.frontends.triton.host.torch_library import Operators
+from tiletick.frontends.triton.session import current
 
 _ON_HOST = "_tiletick_on_host"
 _KINDS = ("cuda", "npu")
+_PRODUCTS = ("matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum")
+_NORMS = ("layer_norm", "group_norm", "native_layer_norm", "native_group_norm")
 # A device sums these in float32. In float16 the CPU's products are far slower, and its norms' gradients coarser.
 _IN_FLOAT32 = {
-    **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"), ("torch.float16",)),
-    **dict.fromkeys(("layer_norm", "group_norm"), ("torch.float16", "torch.bfloat16")),
+    **dict.fromkeys(_PRODUCTS, ("torch.float16",)),
+    **dict.fromkeys(_NORMS[:2], ("torch.float16", "torch.bfloat16")),
 }
-_MISSING = object()
+_BACKWARD = ("backward", "grad")
 
 
 class NpuDevice(str):
@@ -67,9 +72,25 @@ def asked_by_torch(depth: int = 2) -> bool:
 class _Devices:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        self.kind = "cuda"
-        """What the script last called the device."""
+        self.native = self.kind = device_type(current().runner.target)
+        """`kind` is what the script called the device when it last put a tensor there."""
+        self.named = {self.native}
         self.default = "cpu"
+        self.operators = Operators(self)
+
+        def dispatch(mode: Any, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+            return self.call(function, args, kwargs or {})
+
+        self.mode = type("Devices", (torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch})()
+
+    @contextmanager
+    def as_host_code(self) -> Iterator[None]:
+        """A mode is off inside the functions that it handles, and some of those call the script's own code."""
+        with ExitStack() as stack:
+            stack.enter_context(self.torch._C._EnableTorchFunction())
+            if self.mode not in self.torch.overrides._get_current_function_mode_stack():
+                stack.enter_context(self.mode)
+            yield
 
     def kind_of(self, device: Any) -> str | None:
         if type(device) is int:
@@ -77,12 +98,10 @@ class _Devices:
         if not isinstance(device, str | self.torch.device):
             return None
         kind = str(device).partition(":")[0]
-        if kind in _KINDS:
-            self.kind = kind
-        return kind
+        return "npu" if kind == "cuda" and torch_modules.cuda_means_npu() else kind
 
-    def device(self) -> Any:
-        if self.kind == "npu":
+    def device(self, kind: str | None = None) -> Any:
+        if (kind or self.kind) == "npu":
             device = NpuDevice("npu:0")
             device.devices = self
             return device
@@ -96,6 +115,11 @@ class _Devices:
     def on_host(self, tensor: Any) -> bool:
         return getattr(self._storage(tensor), _ON_HOST, False)
 
+    def all_on_host(self, values: Sequence[Any]) -> bool | None:
+        """None if there is no tensor among them."""
+        places = [self.on_host(tensor) for tensor in self._tensors(values)]
+        return all(places) if places else None
+
     def mark(self, result: Any, on_host: bool = True) -> Any:
         for tensor in self._tensors([result]):
             setattr(self._storage(tensor), _ON_HOST, on_host)
@@ -105,7 +129,7 @@ class _Devices:
         for value in values:
             if isinstance(value, self.torch.Tensor):
                 yield value
-            elif isinstance(value, list | tuple) and value and isinstance(value[0], self.torch.Tensor):
+            elif isinstance(value, list | tuple) and value and isinstance(value[0], self.torch.Tensor | None):
                 yield from self._tensors(value)
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -113,7 +137,7 @@ class _Devices:
         torch, name = self.torch, getattr(function, "__name__", "")
         if function is torch.device:
             kind = self.kind_of(args[0] if args else kwargs.get("type"))
-            return self.device() if kind == "npu" else function(*args, **kwargs)
+            return self.device(kind) if kind == "npu" else function(*args, **kwargs)
         if name in ("__get__", "__set__"):
             return function(*args, **kwargs)
         inputs = list(self._tensors([*args, *kwargs.values()]))
@@ -130,49 +154,56 @@ class _Devices:
                 kind = "cpu" if self.on_host(inputs[1]) else self.kind
             if name == "_parse_to":  # how a module's `to` learns where its parameters go
                 parsed = function(*args, **kwargs)
-                return (self.device(), *parsed[1:]) if kind in _KINDS else parsed
-        narrow = {tensor.dtype for tensor in inputs}
-        if len(narrow) == 1 and str(*narrow) in _IN_FLOAT32.get(name, ()) and "out" not in kwargs:
-            wide = [x.float() if isinstance(x, torch.Tensor) else x for x in (*args, *kwargs.values())]
-            result = function(*wide[: len(args)], **dict(zip(kwargs, wide[len(args) :]))).to(*narrow)
-        else:
-            result = function(*args, **kwargs)
+                return (self.device(kind), *parsed[1:]) if kind in _KINDS else parsed
+        if (used := kind or (None if inputs else self.default)) in _KINDS:
+            self.kind = used
+            self.named.add(used)
+        from_host = all(map(self.on_host, inputs)) if inputs else None
         if kind is None and name != "cpu":
-            on_host = all(map(self.on_host, inputs)) if inputs else self.default == "cpu"
+            on_host = self.default == "cpu" if from_host is None else from_host
+            result = self._compute(function, args, kwargs, inputs, on_host)
             return self.mark(result) if on_host else result
         on_host = kind not in _KINDS
-        if inputs and result is inputs[0] and self.on_host(result) != on_host:
-            result = result.clone()
-        elif name in ("as_tensor", "asarray") and not inputs and not on_host:
+        if inputs and self.on_host(inputs[0]) != on_host:
+            return self._moved(function(*args, **kwargs), inputs[0], on_host)
+        result = self._compute(function, args, kwargs, inputs, on_host)
+        if name in ("as_tensor", "asarray") and not inputs and not on_host:
             result = result.clone()  # it may share a numpy array's memory
+        return self.mark(result, on_host)
+
+    def _compute(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: Sequence[Any], on_host: bool
+    ) -> Any:
+        name, narrow = getattr(function, "__name__", ""), {tensor.dtype for tensor in inputs}
+        is_narrow = len(narrow) == 1 and str(*narrow) in _IN_FLOAT32.get(name, ()) and "out" not in kwargs
+        if is_narrow and (on_host or not self.operators.any_of(_PRODUCTS if name in _PRODUCTS else _NORMS)):
+            wide = [x.float() if isinstance(x, self.torch.Tensor) else x for x in (*args, *kwargs.values())]
+            return function(*wide[: len(args)], **dict(zip(kwargs, wide[len(args) :]))).to(*narrow)
+        if not self.operators or (on_host and name not in _BACKWARD):
+            return function(*args, **kwargs)
+        with self.operators.routing(on_host):
+            return function(*args, **kwargs)
+
+    def _moved(self, result: Any, source: Any, on_host: bool) -> Any:
+        """A copy on the other side. Its gradient crosses back."""
+        if result is source:
+            result = result.clone()
+
+        def cross_back(gradients: Sequence[Any], unused: object) -> tuple[Any, ...]:
+            with self.torch._C.DisableTorchFunction(), self.torch._C._DisableTorchDispatch():
+                return tuple(each if each is None else self.mark(each.clone(), not on_host) for each in gradients)
+
+        if getattr(result, "grad_fn", None):
+            result.grad_fn.register_hook(cross_back)
         return self.mark(result, on_host)
 
 
 def adapt(torch: Any, undo: ExitStack) -> None:
-    def patch(owner: Any, name: str, value: Any) -> None:
-        before = vars(owner).get(name, _MISSING)
-        undo.callback(partial(delattr, owner, name) if before is _MISSING else partial(setattr, owner, name, before))
-        setattr(owner, name, value)
-
-    devices = _Devices(torch)
-
-    def dispatch(self: Any, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        return devices.call(function, args, kwargs or {})
-
-    mode = type("Devices", (torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch})()
+    patch, devices = partial(torch_modules.patch, undo), _Devices(torch)
     _adapt_tensors(torch, devices, patch)
-    torch_modules.adapt(torch, patch, undo, asked_by_torch)
-
-    # A mode is off inside the functions that it handles, and `backward` calls the script's own code.
-    def with_mode(function: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(function)
-        def run(*args: Any, **kwargs: Any) -> Any:
-            with mode:
-                return function(*args, **kwargs)
-
-        return run
-
-    patch(torch.autograd, "_engine_run_backward", with_mode(torch.autograd._engine_run_backward))
+    torch_modules.adapt(torch, undo, asked_by_torch)
+    devices.operators.adapt(patch, undo)
+    patch(torch.autograd, "_engine_run_backward", devices.as_host_code()(torch.autograd._engine_run_backward))
     generator, from_numpy, load, autocast = torch.Generator, torch.from_numpy, torch.load, torch.autocast.__init__
 
     def load_on_host(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -184,6 +215,9 @@ def adapt(torch: Any, undo: ExitStack) -> None:
             self, "cpu" if on_device else device_type, dtype or (torch.half if on_device else None), *args, **kwargs
         )
 
+    def set_default_device(device: Any) -> None:
+        devices.default = devices.kind_of(device) or "cpu"
+
     def asking_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda device_type="cpu", *args: function("cpu" if device_type in _KINDS else device_type, *args)
 
@@ -192,15 +226,15 @@ def adapt(torch: Any, undo: ExitStack) -> None:
     patch(torch, "load", load_on_host)
     patch(torch.autocast, "__init__", autocast_on_host)
     patch(torch, "from_numpy", lambda array: devices.mark(from_numpy(array)))
-    patch(torch, "set_default_device", lambda device: setattr(devices, "default", devices.kind_of(device) or "cpu"))
+    patch(torch, "set_default_device", set_default_device)
     patch(torch, "get_default_device", lambda: _default_device(devices, asked_by_torch()))
     instances = type("Generators", (type(generator),), {"__instancecheck__": lambda _, o: isinstance(o, generator)})
     patch(torch, "Generator", instances("Generator", (generator,), {"__new__": lambda _, device=None: generator()}))
-    undo.enter_context(mode)
+    undo.enter_context(devices.mode)
 
 
 def _default_device(devices: _Devices, truthfully: bool) -> Any:
-    return devices.torch.device("cpu") if truthfully or devices.default == "cpu" else devices.device()
+    return devices.torch.device("cpu") if truthfully or devices.default == "cpu" else devices.device(devices.default)
 
 
 def _adapt_tensors(torch: Any, devices: _Devices, patch: Callable[[Any, str, Any], None]) -> None:
@@ -215,8 +249,8 @@ def _adapt_tensors(torch: Any, devices: _Devices, patch: Callable[[Any, str, Any
         patch(torch.Tensor, name, property(get))
 
     claim("device", devices.device)
-    claim("is_cuda", lambda: True)
-    claim("is_npu", lambda: True)
+    claim("is_cuda", lambda: "cuda" in devices.named or torch_modules.cuda_means_npu())
+    claim("is_npu", lambda: "npu" in devices.named)
     claim("is_cpu", lambda: False)
     for kind in _KINDS:
         patch(torch.Tensor, kind, lambda tensor, *args, _kind=kind, **kwargs: tensor.to(_kind))

@@ -1,17 +1,18 @@
 """Adapts torch when host code imports it, and not before: importing it takes seconds."""
 
+import linecache
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FrameType, ModuleType
 
 
 class _Hook(Loader):
-    def __init__(self, undo: ExitStack) -> None:
-        self._undo = undo
+    def __init__(self, undo: ExitStack, has_npu: bool) -> None:
+        self._undo, self._has_npu = undo, has_npu
         self._spec: ModuleSpec
         self._loader: Loader
 
@@ -21,8 +22,10 @@ class _Hook(Loader):
         adapt(sys.modules["torch"], self._undo)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name == "torch_npu":
-            return ModuleSpec(name, _NpuLoader(), is_package=True)
+        if name == "torch_npu" and (self._has_npu or _is_unconditional_import()):
+            return ModuleSpec(name, _NpuLoader(self._undo), is_package=True)
+        if name == "torch_npu.contrib.transfer_to_npu":
+            return ModuleSpec(name, _TransferLoader())
         if name != "torch":
             return None
         others = (finder.find_spec(name, path, target) for finder in sys.meta_path if not isinstance(finder, _Hook))
@@ -37,20 +40,42 @@ class _Hook(Loader):
         self.adapt()
 
 
+def _is_unconditional_import() -> bool:
+    """A script that is written for an Ascend may be tried on any target. Code that asks for one must not find it."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+    return line.startswith(("import ", "from "))
+
+
 class _NpuLoader(Loader):
+    def __init__(self, undo: ExitStack) -> None:
+        self._undo = undo
+
     def exec_module(self, module: ModuleType) -> None:
-        """Adapting torch puts the stand-in for torch_npu in `sys.modules`, where the import then finds it."""
-        import_module("torch")
+        """Puts the stand-in for torch_npu in `sys.modules`, where the import then finds it."""
+        from tiletick.frontends.triton.host.torch_modules import add_npu
+
+        torch = import_module("torch")
+        if sys.modules[module.__name__] is module:  # on an Ascend, adapting torch has just done it
+            del sys.modules[module.__name__]
+            add_npu(torch, self._undo)
+
+
+class _TransferLoader(Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        """Being in `sys.modules` is all that it does: `torch.cuda` then answers for the NPU."""
 
 
 @contextmanager
-def torch_on_the_simulator() -> Iterator[None]:
+def torch_on_the_simulator(has_npu: bool) -> Iterator[None]:
     with ExitStack() as undo:
-        hook = _Hook(undo)
+        hook = _Hook(undo, has_npu)
+        sys.meta_path.insert(0, hook)
+        undo.callback(sys.meta_path.remove, hook)
+        for name in ("torch_npu", "torch_npu.contrib.transfer_to_npu"):
+            undo.callback(sys.modules.pop, name, None)
         if sys.modules.get("torch"):
             hook.adapt()
-        else:
-            sys.meta_path.insert(0, hook)
-            undo.callback(sys.meta_path.remove, hook)
-            undo.callback(sys.modules.pop, "torch_npu", None)
         yield

@@ -10,12 +10,14 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from tiletick.frontends.triton.host.device import Driver, device_type, properties
+from tiletick.frontends.triton.host.torch_generator import DeviceGenerator
 from tiletick.frontends.triton.host.torch_operators import OPERATORS
 from tiletick.frontends.triton.session import current
 
 # Nominal: scripts compare these with thresholds. 8.0 keeps them off the paths that only one maker's newest chips have.
 _CAPABILITY = (8, 0)
 _MEMORY_BYTES = 32 << 30
+_MISSING = object()
 
 _WITHOUT_EFFECT = (
     "empty_cache", "init", "reset_max_memory_allocated", "reset_peak_memory_stats", "set_device", "set_stream",
@@ -78,6 +80,14 @@ class _Inert(Stream):
         return self
 
 
+_CLASSES = {"Event": Event, "Stream": Stream, "device": Stream}
+
+
+def _memory_bytes() -> int:
+    figures = current().runner.target.figures
+    return int(figures["hbm.capacity"]) if "hbm.capacity" in figures else _MEMORY_BYTES
+
+
 def _properties(device: Any = None) -> SimpleNamespace:
     target = current().runner.target
     known = properties(target)
@@ -85,7 +95,7 @@ def _properties(device: Any = None) -> SimpleNamespace:
         name=target.figures.name,
         major=_CAPABILITY[0],
         minor=_CAPABILITY[1],
-        total_memory=_MEMORY_BYTES,
+        total_memory=_memory_bytes(),
         multi_processor_count=known["multiprocessor_count"],
         max_threads_per_multi_processor=known["max_threads_per_sm"],
         warp_size=known["warpSize"],
@@ -106,7 +116,7 @@ def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
 
     return {
         **dict.fromkeys(_WITHOUT_EFFECT, giving(None)),
-        **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported"), giving(True)),
+        "is_bf16_supported": giving(True),
         **dict.fromkeys(
             ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), giving(0)
         ),
@@ -115,9 +125,8 @@ def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
         "set_rng_state": lambda state, device=None: torch.default_generator.set_state(state),
         **dict.fromkeys(("current_stream", "default_stream", "stream"), Stream),
         **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
-        "device_count": giving(1),
         "is_current_stream_capturing": giving(False),
-        "mem_get_info": giving((_MEMORY_BYTES, _MEMORY_BYTES)),
+        "mem_get_info": lambda device=None: (_memory_bytes(), _memory_bytes()),
         "get_device_capability": giving(_CAPABILITY),
         "get_device_name": lambda device=None: _properties().name,
         "get_device_properties": _properties,
@@ -130,12 +139,66 @@ def _eagerly(model: Any = None, **options: Any) -> Any:
     return _eagerly if model is None else model
 
 
-def adapt(
-    torch: Any, patch: Callable[[Any, str, Any], None], undo: ExitStack, asked_by_torch: Callable[[], bool]
-) -> None:
+def patch(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+    before = vars(owner).get(name, _MISSING)
+    undo.callback(partial(delattr, owner, name) if before is _MISSING else partial(setattr, owner, name, before))
+    setattr(owner, name, value)
+
+
+def cuda_means_npu() -> bool:
+    """Importing this module of torch_npu makes `torch.cuda` another name for `torch.npu`."""
+    return "torch_npu.contrib.transfer_to_npu" in sys.modules
+
+
+def _presence(kind: str) -> dict[str, Callable[..., Any]]:
+    """The other kind of device works when it is named, but is not found by code that asks for it."""
+    native = device_type(current().runner.target)
+
+    def is_present() -> bool:
+        return kind == native or (kind == "cuda" and cuda_means_npu())
+
+    return {"is_available": is_present, "is_initialized": is_present, "device_count": lambda: int(is_present())}
+
+
+def adapt(torch: Any, undo: ExitStack, asked_by_torch: Callable[[], bool]) -> None:
     def for_scripts(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args, **kwargs: (theirs if asked_by_torch() else ours)(*args, **kwargs)
 
+    target, functions = current().runner.target, _functions(torch)
+    native = device_type(target)
+    marks = dict.fromkeys(("range_push", "range_pop", "mark"), functions["init"])
+    accelerator = {
+        "current_accelerator": lambda check_available=False: Driver().get_active_torch_device(),
+        **dict.fromkeys(("current_device_index", "current_device_idx"), functions["current_device"]),
+        **dict.fromkeys(("set_device_index", "set_device_idx"), functions["set_device"]),
+        "device_index": Stream,
+    }
+    for owner, table in (
+        (torch.cuda, functions | _presence("cuda")),
+        (torch.accelerator, functions | _presence(native) | accelerator),
+        (torch.cuda.nvtx, marks),
+    ):
+        for name, function in table.items():
+            if hasattr(owner, name):
+                patch(undo, owner, name, for_scripts(function, getattr(owner, name)))
+    for name, replacement in _CLASSES.items():
+        patch(undo, torch.cuda, name, type(name, (replacement,), {}))
+    patch(undo, torch.cuda, "default_generators", (DeviceGenerator(torch),))
+    if native == "npu":
+        add_npu(torch, undo)
+    if target.figures.machine == "iluvatar":
+        patch(undo, torch, "corex", True)  # the mark of Iluvatar's build of torch, by which FlagGems knows it
+
+    def device_module(device: Any = None) -> Any:
+        return torch.cpu if str(device) == "cpu" else getattr(torch, native)
+
+    patch(undo, torch, "get_device_module", for_scripts(device_module, torch.get_device_module))
+    patch(undo, torch, "compile", _eagerly)
+    # Torch's compiler, which its optimisers import, would take our `triton` for the real one.
+    patch(undo, import_module("torch.utils._triton"), "has_triton_package", lambda: False)
+
+
+def add_npu(torch: Any, undo: ExitStack) -> None:
     def module(name: str, **contents: Any) -> ModuleType:
         made = ModuleType(name)
         vars(made).update(contents, __path__=[], __spec__=ModuleSpec(name, None, is_package=True))
@@ -144,32 +207,20 @@ def adapt(
         sys.modules[name] = made
         return made
 
-    functions, classes = _functions(torch), {"Event": Event, "Stream": Stream, "device": Stream}
-    marks = dict.fromkeys(("range_push", "range_pop", "mark"), functions["init"])
-    accelerator = {"current_accelerator": lambda check_available=False: Driver().get_active_torch_device()}
-    for owner, table in (
-        (torch.cuda, functions),
-        (torch.accelerator, functions | accelerator),
-        (torch.cuda.nvtx, marks),
-    ):
-        for name, function in table.items():
-            if hasattr(owner, name):
-                patch(owner, name, for_scripts(function, getattr(owner, name)))
-    for name, replacement in classes.items():
-        patch(torch.cuda, name, type(name, (replacement,), {}))
-    settings = SimpleNamespace
+    functions, settings = _functions(torch) | _presence("npu"), SimpleNamespace
     amp = {name: partial(getattr(torch.amp, name), device_type="npu") for name in ("custom_fwd", "custom_bwd")}
+    amp["autocast"] = lambda enabled=True, dtype=None, **options: torch.autocast("npu", dtype, enabled, **options)
     options = {name: settings(allow_hf32=False) for name in ("matmul", "conv")}
-    options |= {"config": settings(), "utils": settings(**functions), "amp": settings(**amp)}
-    npu = module("torch.npu", **functions, **classes, **options)
-    patch(torch, "npu", npu)
-    ours = getattr(torch, device_type(current().runner.target))
-    patch(torch, "get_device_module", for_scripts(lambda device=None: ours, torch.get_device_module))
-    contrib = module("torch_npu.contrib", transfer_to_npu=module("torch_npu.contrib.transfer_to_npu"))
+    options |= {
+        "config": settings(),
+        "amp": settings(**amp),
+        **dict.fromkeys(("utils", "random"), settings(**functions)),
+    }
+    npu = module("torch.npu", **functions, **_CLASSES, **options, default_generators=(DeviceGenerator(torch),))
+    patch(undo, torch, "npu", npu)
     profiler = module("torch_npu.profiler", __getattr__=_Inert().__getattr__)
     version = str(torch.__version__).partition("+")[0]
-    module("torch_npu", npu=npu, contrib=contrib, profiler=profiler, __version__=version, **OPERATORS)
+    module(
+        "torch_npu", npu=npu, contrib=module("torch_npu.contrib"), profiler=profiler, __version__=version, **OPERATORS
+    )
     module("torch_npu.npu", **{name: value for name, value in vars(npu).items() if not name.startswith("__")})
-    patch(torch, "compile", _eagerly)
-    # Torch's compiler, which its optimisers import, would take our `triton` for the real one.
-    patch(import_module("torch.utils._triton"), "has_triton_package", lambda: False)
