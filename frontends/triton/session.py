@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from tiletick.frontends.triton.arguments import Arguments, Storage
@@ -15,6 +16,7 @@ from tiletick.frontends.triton.view_bounds import ViewBounds
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Runner
 from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 
 
@@ -80,6 +82,8 @@ class Session:
         with self.simulating():
             while True:
                 launch, comparison = compiled.bind(grid, storage, runner), None
+                if isinstance(launch, Launch):
+                    launch.source = partial(_as_written, compiled, grid, storage, runner)
                 if isinstance(launch, Launch) and not timing_only and _will_give_values(runner, launch, consumed):
                     from tiletick.frontends.triton.miscompiles.comparison import Comparison
 
@@ -99,6 +103,11 @@ class Session:
         except Exception as error:
             self.fault = error
             raise
+
+
+def _as_written(compiled: Compiled, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch | None:
+    reference = compiled.reference()
+    return reference.bind(grid, storage, runner) if reference else None
 
 
 def _will_give_values(runner: Runner, launch: Launch, consumed: bool) -> bool:
