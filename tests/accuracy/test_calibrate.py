@@ -65,7 +65,7 @@ def test_known_figures_are_recovered(calibrate):
         (["small.toml", "-o", "other.toml"], "not a profile"),
         (["op_summary.csv", "--fit", "hbm.bandwith"], "did you mean `hbm.bandwidth`"),
         (["op_summary.csv", "--fit", "l2.warm"], "is 0"),
-        (["op_summary.csv", "-o", "small.toml"], "would replace"),
+        (["op_summary.csv", "-o", "small.toml"], "is also an input"),
     ],
 )
 def test_bad_input(calibrate, words, cause):

@@ -103,3 +103,11 @@ def test_the_vendors_code(point):
     [advice] = [each for each in slow.advice if each.point == point]
     assert point not in [each.point for each in improved.advice]
     assert_gain(advice, slow, improved)
+
+
+@pytest.mark.vendor
+def test_a_change_that_was_tried_on_our_lowering_holds_for_the_vendors():
+    improved, slow = (tiletick.advise(path, compiler="2.1.0") for path in sorted(EXAMPLES.glob("13_*.py")))
+    [advice] = [each for each in slow.advice if each.point == 13]
+    assert "own lowering" in advice.change
+    assert advice.speedup == pytest.approx(slow.time_us / improved.time_us, rel=0.3)

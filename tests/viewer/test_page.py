@@ -112,7 +112,7 @@ def test_view_writes_the_report_and_opens_it(tmp_path, monkeypatch):
         (["missing.npz"], "cannot be read"),
         (["kernel.mlir"], "is not a timeline"),
         (["cut.npz"], "truncated"),
-        (["timeline.npz", "-o", "timeline.npz"], "is the timeline itself"),
+        (["timeline.npz", "-o", "timeline.npz"], "is also an input"),
         (["timeline.npz", "-o", "kernel.mlir/report.html"], "cannot be written"),
     ],
 )

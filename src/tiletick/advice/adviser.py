@@ -1,6 +1,7 @@
 """Keeps each kernel's longest launch while the input runs, and afterwards has the advisors study it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from tiletick.advice.rewriting.sites import as_written, distinguished
@@ -10,12 +11,14 @@ from tiletick.sim.advice import LEAST_GAIN, Advice
 from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
+from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 from tiletick.simulation import Simulation
 
 MAX_KERNELS = 32
 MAX_KEPT_BYTES = 2 << 30
+_CLOSE = 1.25
 
 
 @dataclass
@@ -23,6 +26,8 @@ class _Kept:
     launch: Launch | TileLaunch
     """With its buffers as they were before it ran."""
     timeline: Timeline
+    source: TileLaunch | None
+    """The same launch as it was written, if the vendor's compiler made the one that ran."""
     varying: set[int] = field(default_factory=set)
 
 
@@ -38,14 +43,15 @@ class Adviser:
         if sum(buffer.memory.size for each in (launch, *others) for buffer in each.buffers) > MAX_KEPT_BYTES:
             self._left_out[key.name] = f"copies of its buffers would pass the limit of {MAX_KEPT_BYTES >> 30} GiB"
             return None
-        before = snapshot(launch)
+        before, source = snapshot(launch), _source_of(launch)
+        source = source and snapshot(source)
 
         def finished(timeline: Timeline) -> None:
-            kept = self._kept.setdefault(key, _Kept(before, timeline))
-            pairs = enumerate(zip(kept.launch.arguments, launch.arguments))
+            kept = self._kept.setdefault(key, _Kept(before, timeline, source))
+            pairs = enumerate(zip((kept.source or kept.launch).arguments, (source or launch).arguments))
             kept.varying.update(n for n, (old, new) in pairs if not isinstance(new, View) and old != new)
             if timeline.time_us > kept.timeline.time_us:
-                kept.launch, kept.timeline = before, timeline
+                kept.launch, kept.timeline, kept.source = before, timeline, source
 
         return finished
 
@@ -66,8 +72,35 @@ class Adviser:
             elif len(timeline):
                 study = self._study(kept, simulation)
                 timeline.advice = self._ask(study)
+                if kept.source:
+                    timeline.advice = self._with_rewrites(timeline.advice, kept, kept.source, simulation, study.gaps)
                 self._left_out |= {timeline.name: "; ".join(study.gaps)} if study.gaps else {}
         return [f"no advice, or not all, on {name}: {reason}" for name, reason in self._left_out.items()]
+
+    def _with_rewrites(
+        self, bounds: list[Advice], kept: _Kept, source: TileLaunch, simulation: Simulation, gaps: list[str]
+    ) -> list[Advice]:
+        """The vendor's compiler takes no changed tile program, so changes to the source are tried on our lowering.
+
+        Their gains say something of the real kernel only if our lowering of it takes about as long.
+        """
+        target, settings = simulation.target, replace(simulation.settings, values=False)
+        try:
+            ours = target.simulate(target.lower(snapshot(source)), settings)
+        except InputError as refusal:
+            gaps.append(f"no change to its source was tried, since tiletick's lowering refuses it ({refusal.message})")
+            return bounds
+        ratio = ours.time_us / kept.timeline.time_us
+        if not (ours.is_viable and 1 / _CLOSE <= ratio <= _CLOSE):
+            how = f"takes {ratio:.2f} times as long as the compiler's" if ours.is_viable else "does not fit"
+            gaps.append(f"no change to its source was tried, since tiletick's lowering of it {how}")
+            return bounds
+        basis = "This was tried on tiletick's own lowering; run it again to see what the compiler makes of it."
+        tried = self._ask(self._study(_Kept(source, ours, None, kept.varying), simulation))
+        tried = [advice._replace(change=f"{advice.change} {basis}") for advice in tried if not advice.bound]
+        covered = {(advice.point, line) for advice in tried for line in advice.lines}
+        bounds = [each for each in bounds if covered.isdisjoint((each.point, line) for line in each.lines)]
+        return sorted([*tried, *bounds], key=lambda advice: -advice.speedup)
 
     def _study(self, kept: _Kept, simulation: Simulation) -> Study:
         target, settings = simulation.target, replace(simulation.settings, values=False)
@@ -82,3 +115,9 @@ class Adviser:
         study.gaps += [f"the plugin {name} failed" for name in failed]
         found = [advice._replace(sites=list(map(as_written, advice.sites))) for advice in found]
         return sorted((advice for advice in found if advice.speedup >= LEAST_GAIN), key=lambda advice: -advice.speedup)
+
+
+def _source_of(launch: Launch | TileLaunch) -> TileLaunch | None:
+    with suppress(InputError):  # the run has said that our front end cannot read it
+        return launch.source() if isinstance(launch, Launch) and launch.source else None
+    return None
