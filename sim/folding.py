@@ -2,6 +2,8 @@
 
 Block `b` of `n` runs the programs `b`, `b + n`, `b + 2n` and so on. Those that the blocks run in the same iteration
 are a *wave*. The loop is a `for` at the top of each stream, over the programs' numbers, with the attribute `programs`.
+
+On an array of cores the mapping decides which programs a block runs, so they are listed in a table.
 """
 
 from collections.abc import Sequence
@@ -25,12 +27,18 @@ class Folding(NamedTuple):
     """How many of its programs a block takes in one iteration. If several, the loop counts such batches instead."""
     blocks: int = 1
     """Needed only to number batches."""
+    table: Sequence[Sequence[int]] = ()
+    """For each block, the program of each wave. Empty if the programs are dealt out in turn."""
 
     @property
     def programs(self) -> int:
         """How many iterations all the blocks make together."""
         whole_waves, rest = divmod(prod(self.grid), self.batch * self.blocks)
         return whole_waves * self.blocks + min(rest, self.blocks)
+
+    def program_of(self, block: int, wave: int, blocks: int) -> int:
+        """The number of the program that one of so many blocks runs in a wave."""
+        return self.table[block][wave] if self.table else wave * blocks + block
 
     def program_name(self, number: int) -> str:
         """Such as "program 7", or "program (3, 1)" on a grid with two axes."""

@@ -1,7 +1,8 @@
 """Races between the programs of a folded grid.
 
 A block runs its programs one after another, and the sync between them orders much of what they do. But an author may
-not count on that: on a chip with another number of cores, the same two programs run at once.
+not count on that: on a chip with another number of cores, the same two programs run at once. Only atomics,
+as in a spin lock or a count of finished programs, hand data from one program to another.
 """
 
 import numpy as np
@@ -18,4 +19,31 @@ def in_different_waves(timeline: Timeline, first: Array, second: Array) -> Array
     one, other = waves[accesses.row[first]], waves[accesses.row[second]]
     scratch = np.array([each.name in timeline.folding.scratch for each in timeline.allocations], bool)
     shared = (timeline.memories.owner[accesses.memory[first]] < 0) & ~scratch[accesses.allocation[first]]
-    return np.asarray(shared & (one != other) & (one >= 0) & (other >= 0))
+    apart = shared & (one != other) & (one >= 0) & (other >= 0)
+    if apart.any():
+        apart &= ~_handed_over(timeline, waves, accesses.row[first], accesses.row[second])
+    return np.asarray(apart)
+
+
+def _handed_over(timeline: Timeline, waves: Array, earlier: Array, later: Array) -> Array:
+    """Whether an atomic of the earlier row's program releases after it, and one of the later row's acquires before it.
+
+    Happens-before then says whether the two atomics meet.
+    """
+    rows = timeline.rows
+
+    def steps_of_atomics(name: str) -> Array:
+        named = np.array([form.hidden and form.name == name for form in timeline.forms], bool)
+        return np.flatnonzero(named[rows.form])
+
+    def in_one_program(these: Array, those: Array) -> Array:
+        return np.asarray((rows.thread[these] == rows.thread[those]) & (waves[these] == waves[those]))
+
+    releases, acquires = steps_of_atomics("release"), steps_of_atomics("acquire")
+    if not (len(releases) and len(acquires)):
+        return np.zeros(len(earlier), bool)
+    release = releases.take(np.searchsorted(releases, earlier), mode="clip")
+    acquire = acquires.take(np.searchsorted(acquires, later) - 1, mode="clip")
+    released = (release > earlier) & in_one_program(release, earlier)
+    acquired = (acquire < later) & in_one_program(acquire, later)
+    return np.asarray(released & acquired)

@@ -5,14 +5,14 @@ ranks the candidates, and `assembly` writes the streams for one.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from tiletick.hw.spatial.chip import Chip
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.problem import Problem
-from tiletick.hw.spatial.lowering.schedule import Waves, waves_of
+from tiletick.hw.spatial.lowering.schedule import Waves, folding_of, waves_of
 from tiletick.hw.spatial.lowering.shortcut import extrapolate
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.lowering.wording import describe
@@ -41,16 +41,23 @@ class MappedLaunch(Launch):
         """`run` simulates all of a launch. This may hand it only some of the waves."""
         space, mapping, name = self.space, self.mapping, self.kernel.name
         waves, sampled, scale = waves_of(space.problem, mapping.placement), None, 1.0
+
+        def run_part(part: Waves) -> Timeline:
+            timeline = run(self if part is waves else self._part(part), replace(settings, only=None))
+            timeline.folding = folding_of(space.problem, part)
+            return timeline
+
+        if settings.only is not None:
+            return run_part(waves.holding(settings.only))
         if not (settings.values or settings.exact or self.needs_values):
-            budget = settings.sample_instructions
-            sampled = extrapolate(space, mapping, waves, budget, lambda part: run(self._part(part), settings))
+            sampled = extrapolate(space, mapping, waves, settings.sample_instructions, run_part)
         if sampled is None:
-            timeline = run(self, settings)
+            timeline = run_part(waves)
         else:
             timeline, part = sampled
             timeline.exact = False
             timeline.unchecked.append(
-                f"{name}: {len(part.programs)} of {len(waves.programs)} waves were simulated and checked, and the "
+                f"{name}: {len(part.programs)} of {len(waves.programs)} waves were simulated, and the "
                 "time and the traffic of the others are extrapolated; --exact simulates them all"
             )
             scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, part), 1)

@@ -11,6 +11,7 @@ import numpy as np
 from tiletick.hw.spatial.lowering.mapping import OWN, Factors, Fetch, Mapping, Placement
 from tiletick.hw.spatial.lowering.problem import Loop, Problem
 from tiletick.sim.dtypes import Array
+from tiletick.sim.folding import Folding
 from tiletick.sim.program import Op
 
 
@@ -25,6 +26,11 @@ class Waves(NamedTuple):
 
     def only(self, numbers: Sequence[int]) -> "Waves":
         return Waves(*(array[list(numbers)] for array in self))
+
+    def holding(self, programs: Sequence[int]) -> "Waves":
+        """Only the waves in which one of these programs runs."""
+        runs = np.isin(self.programs, programs) & self.active
+        return self.only(np.flatnonzero(runs.any((1, 2))).tolist())
 
 
 class Residence(NamedTuple):
@@ -51,6 +57,14 @@ def waves_of(problem: Problem, placement: Placement) -> Waves:
         active &= at < size
         coordinates.append(np.minimum(at, size - 1))
     return Waves(indices, axes.programs[tuple(coordinates)], active)
+
+
+def folding_of(problem: Problem, waves: Waves) -> Folding:
+    """Tells the checks which program each row of a timeline is part of. Blocks are the array's cores, row by row."""
+    count, height, width = waves.programs.shape
+    table = np.zeros((height, problem.chip.columns, count), np.int64)
+    table[:, :width] = waves.programs.transpose(1, 2, 0)
+    return Folding(problem.launch.grid, table=table.reshape(height * problem.chip.columns, count).tolist())
 
 
 def _along(factors: Factors, axis: str) -> Array:
