@@ -51,6 +51,7 @@ def radix_select(x, values, indices, n, K: tl.constexpr, TILE: tl.constexpr, COP
     prefix, known, wanted = tl.full((), 0, tl.uint32), tl.full((), 0, tl.uint32), tl.full((), K, tl.int32)
     for shift in tl.static_range(12, -1, -4):
         tl.store(tle.gpu.local_ptr(counters), 0)
+        tl.debug_barrier()
         for start in range(0, n, TILE):
             at, tile = load_tile(row, start, n, TILE)
             key = to_key(tile)
@@ -68,6 +69,7 @@ def radix_select(x, values, indices, n, K: tl.constexpr, TILE: tl.constexpr, COP
 
     stored = tle.gpu.alloc([1], tl.int32, nv_mma_shared_layout=False)
     tl.store(tle.gpu.local_ptr(stored, (0,)), 0)
+    tl.debug_barrier()
     for start in range(0, n, TILE):
         at, tile = load_tile(row, start, n, TILE)
         collect((at < n) & (to_key(tile) > prefix), at, tile, stored, values, indices, K)

@@ -32,6 +32,9 @@ _UNEVEN_SAMPLE = 4
 
 
 class Iluvatar:
+    checks_lanes = True
+    """It sees the address of every lane, and reports those of one store that collide."""
+
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self._chip = Chip.of(figures)
@@ -68,6 +71,7 @@ class Iluvatar:
         groups = [_place(context, number % sms, number // sms) for number in range(min(sms * resident, launch.blocks))]
         timeline = grid.simulate(groups, (), block_cycles=chip.launch_block_cycles, launch_us=chip.launch_us)
 
+        timeline.observed += context.races.findings()
         timeline.links = context.device.loads()
         timeline.remarks = [*occupancy_remarks(chip, kernel.occupancy, launch.blocks), *context.tallies.remarks()]
         if spilled := kernel.occupancy.spilled:

@@ -292,4 +292,4 @@ def test_a_global_exchange_between_warps_needs_a_barrier():
     """
     clean(script, barrier="tl.debug_barrier()", place="255 - at")
     clean(script, barrier="", place="at")
-    found(run(script, barrier="", place="255 - at"), "missing-barrier")
+    found(run(script, barrier="", place="255 - at"), "race")

@@ -29,8 +29,6 @@ class Footprint(NamedTuple):
     """Global: the distinct lines."""
     blocks: int = 0
     """Global: the SME instructions that would move it, or 0 if they cannot."""
-    high: int = 0
-    """Global: just past the last byte."""
     cycles: float = 0
     """Shared: of the banks, or of the way between them and the lanes, whichever is longer for each request."""
 
@@ -90,7 +88,7 @@ def global_footprint(
     counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats
     blocks = _sme_blocks(addresses, width, chip)
     low, pattern = pattern_of(used, width)
-    return Footprint(low, pattern, *counts, queue, np.unique(used // line), blocks, low + pattern.extent)
+    return Footprint(low, pattern, *counts, queue, np.unique(used // line), blocks)
 
 
 def _sme_blocks(addresses: Array, width: int, chip: Chip) -> int:

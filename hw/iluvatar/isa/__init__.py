@@ -31,6 +31,7 @@ OPS: dict[str, Callable[[Op, Stream], Behaviour]] = {
     "pipe_closed": pipes.pipe_closed,
     "begin": blocks.begin,
     "barrier": blocks.barrier,
+    "meet": blocks.meet,
     "fork": blocks.fork,
     "join": blocks.join,
     "idle": blocks.idle,

@@ -4,6 +4,7 @@ from typing import Any
 
 from tiletick.hw.iluvatar.chip import ISSUE
 from tiletick.hw.iluvatar.isa.state import Partition, Stream, Worker
+from tiletick.hw.iluvatar.isa.warps import Log
 from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.program import Op
 from tiletick.sim.sync import Rendezvous, Semaphore
@@ -17,7 +18,7 @@ def begin(op: Op, stream: Stream) -> Behaviour:
 
     def run(thread: Thread) -> None:
         residence = context.residences[thread.run.recorder.threads[thread.index].core if thread.timed else -1]
-        thread.state[Partition] = Partition(residence)
+        thread.state[Partition] = Partition(residence, Log(stream.warps, thread.block))
         if not stream.number:
             residence.rings = []
             residence.workers = [Worker(thread.index + number, thread.index) for number in workers]
@@ -27,6 +28,20 @@ def begin(op: Op, stream: Stream) -> Behaviour:
 
 def barrier(op: Op, stream: Stream) -> Behaviour:
     return Behaviour(lambda thread: stream.barrier(thread, op.site))
+
+
+def meet(op: Op, stream: Stream) -> Behaviour:
+    """It takes no time: the barrier is part of the cost of the op that needs it."""
+    races, certain = stream.context.races, op.attributes["certain"]
+
+    def run(thread: Thread) -> None:
+        log = thread.state[Partition].log
+        if not certain:
+            log.doubts += 1
+        elif log.entries:
+            races.judge(log)
+
+    return Behaviour(run)
 
 
 def _sync(op: Op, stream: Stream, kind: Kind, flag: Flag, port: Any) -> Instruction:

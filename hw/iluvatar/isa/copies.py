@@ -12,6 +12,7 @@ from tiletick.hw.iluvatar.isa.memory import (
     global_cost,
     lanes_of,
     lines_of,
+    log_access,
     measure_global,
     whole_access,
 )
@@ -84,6 +85,9 @@ def copy(op: Op, stream: Stream) -> Behaviour:
         lanes = lanes_of(thread, op, given)
         if thread.timed:
             thread.state[Partition].copies[op.attributes["group"]].append(issue(thread, lanes, buffer))
+        else:
+            stream.guard(thread, op.site, buffer.allocation, "store")
+        log_access(stream, lanes, Mode.READ)
         if thread.values:
             Lanes(thread, op, buffer, None, None).store(lanes.load(given.get("other", 0)))
 

@@ -7,9 +7,10 @@ from typing import Any
 from tiletick.hw.iluvatar.chip import LSU, SMEM, WORD
 from tiletick.hw.iluvatar.costs.addresses import Footprint, global_footprint, shared_footprint, swizzled
 from tiletick.hw.iluvatar.costs.units import first_line
-from tiletick.hw.iluvatar.isa import signals, warps
+from tiletick.hw.iluvatar.isa import signals
 from tiletick.hw.iluvatar.isa.contents import NEVER_WRITTEN, Lanes
 from tiletick.hw.iluvatar.isa.lanes import as_result, blank
+from tiletick.hw.iluvatar.isa.layouts import Touch
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.hw.iluvatar.isa.undefined import defined
 from tiletick.hw.iluvatar.lowering.selection import is_signal
@@ -44,20 +45,25 @@ def access(op: Op, stream: Stream) -> Behaviour:
     finish, skipped = (_finisher(op), blank(op.results[0])) if op.results else (None, None)
     signalling = context.kernel.listens and is_signal(op)
     mode = Mode.ATOMIC if signalling else _MODES[kind]
-    issue = _global if op.operands[0].space == GLOBAL else _shared
+    is_global = op.operands[0].space == GLOBAL
+    issue = _global if is_global else _shared
     broadcasts = op.attributes.get("broadcasts")
 
     def run(thread: Thread, *operands: Any) -> Any:
         given = dict(zip(roles, operands))
         lanes, result = lanes_of(thread, op, given), None
+        if not is_global:
+            stream.guard(thread, op.site, lanes.view.allocation, kind)
+        if is_global or kind != "load":  # the guard has parted a shared load from every store
+            log_access(stream, lanes, mode)
         if thread.timed:
             instruction = issue(stream, lanes, kind, mode)
             if signalling and lanes.active is None:
                 signals.signal(stream, lanes, instruction)
             else:
                 thread.batch.append(instruction)
-            if broadcasts:
-                stream.barrier(thread, op.site)
+        if broadcasts:
+            stream.barrier(thread, op.site)
         if not thread.values:
             return skipped
         if kind == "load":
@@ -73,6 +79,16 @@ def access(op: Op, stream: Stream) -> Behaviour:
         return finish(result) if finish else None
 
     return Behaviour(run, suspends=signalling, takes_undefined=True)
+
+
+def log_access(stream: Stream, lanes: Lanes, mode: Mode) -> None:
+    """For the races between warps and between lanes. Blocks that are not timed are logged too."""
+    context, buffer = stream.context, lanes.view.allocation
+    if buffer.memory not in context.kernel.read_only:
+        first = int(lanes.elements.flat[0])
+        addresses = context.races.addresses(lanes.elements - first, lanes.active, lanes.width)
+        touch = Touch(lanes.op.attributes["source"], mode, addresses, lanes.start + first * lanes.width)
+        context.races.note(lanes.thread.state[Partition].log, touch, buffer)
 
 
 def measure_global(stream: Stream, lanes: Lanes, kind: str) -> tuple[Footprint, int]:
@@ -94,10 +110,6 @@ def _global(stream: Stream, lanes: Lanes, kind: str, mode: Mode) -> Instruction:
         queued = found._replace(turns=found.queue, least=min(found.queue, 1))
         stream.context.tallies.add(ATOMICS, lanes.op.site, queued)
     touched = Access(lanes.view.allocation, origin + found.low, found.pattern, mode)
-    if kind == "store":
-        warps.note_store(lanes, touched.address, origin + found.high)
-    elif kind == "load":
-        warps.check_load(stream, lanes, touched.address, origin + found.high)
     cost = global_cost(stream, lanes, found, origin, kind)
     return Instruction(kind, lanes.op.site, LSU, cost, [touched])
 
@@ -134,7 +146,6 @@ def global_cost(stream: Stream, lanes: Lanes, found: Footprint, origin: int, kin
 
 def _shared(stream: Stream, lanes: Lanes, kind: str, mode: Mode) -> Instruction:
     context, chip, site, buffer = stream.context, stream.chip, lanes.op.site, lanes.view.allocation
-    stream.guard(lanes.thread, site, buffer, kind)
     elements, active, width = lanes.elements, lanes.active, lanes.width
     key = (elements.tobytes(), active is None or active.tobytes(), elements.shape, width, buffer, kind, stream.warps)
 
@@ -160,6 +171,8 @@ def whole_access(view: View, mode: Mode) -> Access:
 def access_whole(stream: Stream, thread: Thread, op: Op, view: View, kind: str) -> None:
     """The compiler lays out an access to a whole buffer itself, a word to a lane and without conflicts."""
     stream.guard(thread, op.site, view.allocation, kind)
+    if not thread.timed:
+        return
     chip, requests = stream.chip, ceil(view.layout.nbytes / WORD / stream.warps.lanes)
     cost = stream.shared_cost(requests, requests * chip.shared_cycles, latency=chip.shared_latency * (kind == "load"))
     thread.batch.append(Instruction(op.name, op.site, SMEM, cost, [whole_access(view, _MODES[kind])]))
@@ -169,8 +182,7 @@ def read(op: Op, stream: Stream) -> Behaviour:
     finish, skipped = _finisher(op), blank(op.results[0])
 
     def run(thread: Thread, view: View) -> Any:
-        if thread.timed:
-            access_whole(stream, thread, op, view, "load")
+        access_whole(stream, thread, op, view, "load")
         return finish(Lanes(thread, op, view, None, None).load()) if thread.values else skipped
 
     return Behaviour(run)
@@ -178,8 +190,7 @@ def read(op: Op, stream: Stream) -> Behaviour:
 
 def write(op: Op, stream: Stream) -> Behaviour:
     def run(thread: Thread, view: View, tile: Any) -> None:
-        if thread.timed:
-            access_whole(stream, thread, op, view, "store")
+        access_whole(stream, thread, op, view, "store")
         if thread.values:
             Lanes(thread, op, view, None, None).store(tile)
 

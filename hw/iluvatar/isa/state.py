@@ -11,6 +11,7 @@ from tiletick.hw.iluvatar.chip import LSU, SMEM, Chip
 from tiletick.hw.iluvatar.costs.addresses import Footprint
 from tiletick.hw.iluvatar.costs.units import SM, Device
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.warps import Log, WarpRaces
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.hw.iluvatar.remarks import Tallies
 from tiletick.sim.instruction import Cost, Instruction, Kind, Transfer
@@ -43,13 +44,12 @@ class Worker:
 class Partition:
     """One thread's own. It is `thread.state[Partition]`."""
 
-    def __init__(self, residence: Residence) -> None:
+    def __init__(self, residence: Residence, log: Log) -> None:
         self.residence, self.sm = residence, residence.sm
         self.written: set[Allocation] = set()
         self.read: set[Allocation] = set()
         """The shared buffers that its warps have touched since their last barrier."""
-        self.stored: dict[Allocation, list[tuple[Any, int, int]]] = {}
-        """Their latest global stores since then, each with its range of bytes."""
+        self.log = log
         self.copies: dict[int, deque[str | None]] = defaultdict(deque)
         """For each group, the pipe of each pending copy. None for one that was not asynchronous after all."""
         self.polled: tuple[bytes | None, bytes | None] = None, None
@@ -58,7 +58,6 @@ class Partition:
     def synchronised(self) -> None:
         self.written.clear()
         self.read.clear()
-        self.stored.clear()
 
 
 class Context:
@@ -71,6 +70,7 @@ class Context:
         self.layouts: dict[Allocation, tuple[Any, tuple[int, ...]]] = {}
         """Each shared buffer's swizzle and shape."""
         self.tallies = Tallies()
+        self.races = WarpRaces(kernel)
         self.words: dict[Hashable, Any] = {}
         """The words that atomics have signalled through."""
         self.sleepers: dict[Hashable, Any] = {}
@@ -137,6 +137,7 @@ class Stream:
                 self._barriers[site].insert(0, Instruction("barrier", site, SMEM, cost, hidden=True))
         thread.batch += self._barriers[site]
         thread.state[Partition].synchronised()
+        self.context.races.judge(thread.state[Partition].log)
 
     def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str) -> None:
         """The barrier that the compiler puts between accesses of different warps to one shared buffer."""

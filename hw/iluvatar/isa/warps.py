@@ -1,45 +1,236 @@
-"""Between the warps of one partition, which the timeline sees as one thread: a global load of what another warp
-stored, with no barrier between. Which warp holds a lane is the compiler's choice, so this is only a warning."""
+"""Races between the warps of one partition, which the timeline sees as one thread, and between the lanes of a store.
+
+A partition logs its accesses from one barrier to the next. There, those that share bytes are paired up, and `layouts`
+says whether different warps made them. Most blocks repeat another's log at other addresses, and are not judged again.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.hw.iluvatar.isa.contents import Lanes
-from tiletick.hw.iluvatar.isa.state import Partition, Stream
+from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.layouts import EVERY_WARP, VECTOR_BYTES, Addresses, Conflict, Touch, find_conflict
+from tiletick.hw.iluvatar.lowering import BlockKernel
+from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
+from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
+from tiletick.sim.instruction import Mode
+from tiletick.sim.layout import GLOBAL, Allocation
+from tiletick.sim.program import Op
+from tiletick.sim.tiles.collisions import Collision, Collisions, lane_name
 
-_REMEMBERED = 4
-"""The stores to each buffer that a load is compared with."""
-
-
-def note_store(lanes: Lanes, low: int, high: int) -> None:
-    stores = lanes.thread.state[Partition].stored.setdefault(lanes.view.allocation, [])
-    stores[:] = [*stores[1 - _REMEMBERED :], (lanes, low, high)]
-
-
-def check_load(stream: Stream, lanes: Lanes, low: int, high: int) -> None:
-    for store, begin, end in lanes.thread.state[Partition].stored.get(lanes.view.allocation, ()):
-        if begin < high and low < end and store.width == lanes.width:
-            if np.array_equal(store.elements, lanes.elements):
-                continue  # each lane reads its own
-            (written, writers), (read, readers) = _by_warp(stream, store), _by_warp(stream, lanes)
-            _, stored, loaded = np.intersect1d(written, read, return_indices=True)
-            if (writers[stored] != readers[loaded]).any():
-                lanes.thread.run.observe(_missing_barrier(store, lanes))
+_MAX_CACHED_BYTES = 64 << 20
+_BYTES_A_TOUCH = 200
+_VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "atomically updates"}
+_HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-after-write"}
 
 
-def _by_warp(stream: Stream, lanes: Lanes) -> tuple[Array, Array]:
-    positions = np.arange(lanes.elements.size) if lanes.active is None else np.flatnonzero(lanes.active)
-    return lanes.elements.ravel()[positions], positions // stream.warps.lanes % stream.warps.count
+class Entry(NamedTuple):
+    touch: Touch
+    allocation: Allocation
+    doubts: int
+    """How many barriers that the compiler may or may not add lie before it."""
 
 
-def _missing_barrier(store: Lanes, load: Lanes) -> Finding:
-    name, line = load.view.allocation.name, load.op.site.line
-    return Finding(
-        "missing-barrier",
-        "warning",
-        f"line {line} loads from {name} what other warps of the block stored on line {store.op.site.line}, and the "
-        "compiler adds no barrier for global memory",
-        [Label(load.op.site, f"reads {name}"), Label(store.op.site, f"writes {name}")],
-        fix=f"call tl.debug_barrier() before line {line}",
-    )
+class Log:
+    """One partition's accesses since its warps last met, by memory."""
+
+    def __init__(self, warps: Warps, block: int) -> None:
+        self.warps, self.block = warps, block
+        self.entries: dict[Hashable, list[Entry]] = {}
+        self.doubts = 0
+
+
+Verdict = tuple[int, int, Conflict]
+"""Two places in a log, and their conflict, whose address counts from the start of the log's first access."""
+
+
+class WarpRaces:
+    """Of one launch."""
+
+    def __init__(self, kernel: BlockKernel) -> None:
+        self._kernel = kernel
+        self._findings: dict[Hashable, Finding] = {}
+        self._addresses: dict[Hashable, Addresses] = {}
+        self._verdicts: dict[Hashable, list[Verdict]] = {}
+        self._conflicts: dict[Hashable, Conflict | None] = {}
+        self._collisions: dict[tuple[Op, Addresses], Collision | None] = {}
+        self._cached_bytes = 0
+
+    @cached_property
+    def _flow(self) -> LaneFlow:
+        return LaneFlow(self._kernel.tiles)
+
+    @cached_property
+    def _stores(self) -> Collisions:
+        return Collisions(self._kernel.tiles)
+
+    def findings(self) -> list[Finding]:
+        """Two accesses get one finding: a lost update, or else an error, or else a warning."""
+        chosen: dict[Hashable, Finding] = {}
+        for each in sorted(self._findings.values(), key=lambda each: (each.details["fault"], each.severity)):
+            chosen.setdefault((*sorted(label.site for label in each.labels),), each)
+        return list(chosen.values())
+
+    def addresses(self, offsets: Array, active: Array | None, width: int) -> Addresses:
+        key = offsets.tobytes(), active is None or active.tobytes(), offsets.shape, width
+        if (found := self._addresses.get(key)) is None:
+            self._make_room(2 * offsets.nbytes + _BYTES_A_TOUCH)
+            found = self._addresses[key] = Addresses(offsets, active, width)
+        return found
+
+    def _make_room(self, size: int) -> None:
+        self._cached_bytes += size
+        if self._cached_bytes > _MAX_CACHED_BYTES:
+            for cache in (self._addresses, self._verdicts, self._conflicts, self._collisions):
+                cache.clear()
+            self._cached_bytes = size
+
+    def note(self, log: Log, touch: Touch, allocation: Allocation) -> None:
+        if touch.mode is Mode.WRITE and touch.addresses.has_repeats:
+            self._check_lanes(log, touch, allocation)
+        if log.warps.count > 1:
+            memory = allocation.memory if allocation.space == GLOBAL else allocation
+            log.entries.setdefault(memory, []).append(Entry(touch, allocation, log.doubts))
+
+    def _check_lanes(self, log: Log, touch: Touch, buffer: Allocation) -> None:
+        op, _, addresses, start = touch
+        if (op, addresses) not in self._collisions:
+            self._collisions[op, addresses] = self._stores.find(op, addresses.offsets, addresses.active)
+        if (collision := self._collisions[op, addresses]) and not self._counts_again(op.site):
+            element = (start - buffer.address) // addresses.width + int(addresses.offsets.flat[collision.lanes[0]])
+            program = f"block {log.block}"
+            self._findings[op.site] = self._stores.finding(op, collision, buffer.name, buffer.space, element, program)
+
+    def _counts_again(self, key: Hashable) -> bool:
+        """Whether the fault has been reported. If so it is counted."""
+        if finding := self._findings.get(key):
+            finding.count += 1
+        return finding is not None
+
+    def judge(self, log: Log) -> None:
+        """The warps have met. Empties the log."""
+        for entries in log.entries.values():
+            if len(entries) > 1:
+                for earlier, later, conflict in self._verdicts_on(entries, log.warps):
+                    first, second = entries[earlier], entries[later]
+                    key = first.touch.op.site, second.touch.op.site, conflict.certain
+                    if not self._counts_again(key):
+                        placed = conflict._replace(address=conflict.address + entries[0].touch.start)
+                        self._findings[key] = _finding(first, second, placed, log.block)
+        log.entries.clear()
+
+    def _verdicts_on(self, entries: Sequence[Entry], warps: Warps) -> list[Verdict]:
+        modes = {entry.touch.mode for entry in entries}
+        if modes in ({Mode.READ}, {Mode.ATOMIC}):
+            return []
+        origin, doubts = entries[0].touch.start, entries[0].doubts
+        shape = [(touch.op, touch.addresses, touch.start - origin, own - doubts) for touch, _, own in entries]
+        key = origin % VECTOR_BYTES, *shape
+        if (verdicts := self._verdicts.get(key)) is None:
+            self._make_room(len(entries) * _BYTES_A_TOUCH)
+            verdicts = self._verdicts[key] = list(self._conflicts_among(entries, warps))
+        return verdicts
+
+    def _conflicts_among(self, entries: Sequence[Entry], warps: Warps) -> Iterator[Verdict]:
+        """One for each pair of ops, or two if the first that is found is not certain."""
+        found: set[tuple[Op, Op, bool]] = set()
+        for earlier, later in sharing_pairs([entry.touch for entry in entries]):
+            first, second = entries[earlier], entries[later]
+            ops = first.touch.op, second.touch.op
+            if (*ops, True) in found or not (conflict := self._conflict(first.touch, second.touch, warps)):
+                continue
+            certain = conflict.certain and first.doubts == second.doubts and not _is_shared_atomic(first, second)
+            if (*ops, certain) not in found:
+                found.add((*ops, certain))
+                address = conflict.address + first.touch.start - entries[0].touch.start
+                yield earlier, later, conflict._replace(address=address, certain=certain)
+
+    def _conflict(self, first: Touch, second: Touch, warps: Warps) -> Conflict | None:
+        """Its address counts from the start of the first."""
+        key = first[:3], second[:3], first.start % VECTOR_BYTES, second.start - first.start
+        if key not in self._conflicts:
+            self._make_room(_BYTES_A_TOUCH)
+            conflict = find_conflict(first, second, warps, self._flow)
+            self._conflicts[key] = conflict and conflict._replace(address=conflict.address - first.start)
+        return self._conflicts[key]
+
+
+def _is_shared_atomic(first: Entry, second: Entry) -> bool:
+    """The source of the chip's pass that puts barriers between accesses to a shared buffer is not at hand."""
+    return first.allocation.space != GLOBAL and Mode.ATOMIC in (first.touch.mode, second.touch.mode)
+
+
+def sharing_pairs(touches: Sequence[Touch]) -> list[tuple[int, int]]:
+    """Each access with the write of its bytes before it and the one after it, as positions, the earlier first.
+
+    If one warp makes both of every such pair, no other pair can race. Atomics count as reads beside stores, and as
+    writes beside loads.
+    """
+    runs = [touch.addresses.runs for touch in touches]
+    owner = np.repeat(np.arange(len(touches)), [len(begins) for begins, _ in runs])
+    starts = np.array([touch.start for touch in touches])[owner]
+    begins, ends = (np.concatenate(side) + starts for side in zip(*runs))
+    edges = np.unique(np.concatenate([begins, ends]))
+    low = np.searchsorted(edges, begins)
+    run, cell = ranges(low, np.searchsorted(edges, ends) - low)
+    order = np.argsort(cell, kind="stable")
+    access, cell = owner[run[order]], cell[order]
+    mode = np.array([touch.mode for touch in touches])[access]
+
+    found = [*_beside_writes(access, cell, mode == Mode.WRITE)]
+    if (mode == Mode.ATOMIC).any():
+        rest = mode != Mode.WRITE
+        found += _beside_writes(access[rest], cell[rest], mode[rest] == Mode.ATOMIC)
+    packed = np.unique(np.concatenate([earlier * len(touches) + later for earlier, later in found]))
+    pairs = (divmod(number, len(touches)) for number in packed.tolist())
+    return [(a, b) for a, b in pairs if touches[a].mode is not Mode.ATOMIC or touches[b].mode is not Mode.ATOMIC]
+
+
+def _beside_writes(access: Array, cell: Array, writes: Array) -> Iterator[tuple[Array, Array]]:
+    """`access` lists the accesses of each cell in order."""
+    places, opens = np.arange(len(access)), changes(cell)
+    # The latest write before each place, or else the first place of its cell; and the same looking ahead.
+    latest = np.roll(np.maximum.accumulate(np.where(writes | opens, places, 0)), 1)
+    follows = ~opens & writes[latest]
+    yield access[latest[follows]], access[follows]
+    closes = np.roll(opens, -1)
+    coming = np.roll(np.minimum.accumulate(np.where(writes | closes, places, len(places))[::-1])[::-1], -1)
+    precedes = ~closes & writes[coming]
+    yield access[precedes], access[coming[precedes]]
+
+
+def _finding(first: Entry, second: Entry, conflict: Conflict, block: int) -> Finding:
+    earlier, later, buffer = first.touch, second.touch, second.allocation
+    hazard = "WAR" if earlier.mode is Mode.READ else "RAW" if later.mode is Mode.READ else "WAW"
+    element = f"{buffer.name}[{(conflict.address - buffer.address) // later.addresses.width}]"
+    labels, mentions = [], []
+    for touch, lane, warp in zip((earlier, later), conflict.lanes, conflict.warps):
+        who = "every warp" if warp == EVERY_WARP else f"warp {warp}"
+        in_lane = f", lane {lane_name(lane, touch.addresses.offsets.shape)}" * (touch.addresses.offsets.size > 1)
+        labels.insert(0, Label(touch.op.site, f"{who} {_VERBS[touch.mode]} {element} [block {block}{in_lane}]"))
+        name = "load" if touch.op.name == "copy" else touch.op.name
+        mentions.append(f"`{name}` (line {touch.op.site.line}, {who})")
+    if earlier.op is later.op:
+        mentions[0] = f"its earlier run in warp {conflict.warps[0]}"
+    pair = f"{mentions[1]} after {mentions[0]}"
+    lines = earlier.op.site.line, later.op.site.line
+    if lines[0] != lines[1]:
+        fix = f"call tl.debug_barrier() after line {lines[0]} and before line {lines[1]}"
+    elif hazard == "WAR":
+        fix = "load into a variable, call tl.debug_barrier(), and then store"
+    else:
+        fix = f"call tl.debug_barrier() after line {lines[0]}, before it next runs"
+    fix += ", or mask the shared bytes out of one of them" * (hazard == "WAW")
+    details = {"fault": "warps", "hazard": hazard, "space": buffer.space, "warps": list(conflict.warps)}
+    details |= {"buffers": [first.allocation.name, buffer.name], "lanes": list(conflict.lanes)}
+    if conflict.certain:
+        message = f"{_HAZARDS[hazard]} race between warps on {buffer.name}: nothing orders {pair}"
+        note = "the warps of a block run independently, and the compiler adds no barrier between these two"
+        return Finding("race", "error", message, labels, [note], fix, details=details)
+    message = f"only the compiler's choices order {pair}, which both touch {element}"
+    note = "whether this is a race depends on the layouts that the compiler picks, or on a barrier that it need not add"
+    return Finding("missing-barrier", "warning", message, labels, [note], fix, details=details)

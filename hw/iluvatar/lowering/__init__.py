@@ -6,10 +6,12 @@ from math import prod
 
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.copies import lower_async_loads
+from tiletick.hw.iluvatar.lowering.meetings import mark_meetings
 from tiletick.hw.iluvatar.lowering.motion import await_loads, hoist_invariants, stage_dot_operands
 from tiletick.hw.iluvatar.lowering.partitions import check_partitions, split_partitions, worker_warps
 from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, check_operands, plan_shared, tile_registers
 from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops
+from tiletick.hw.iluvatar.lowering.queries import written_memories
 from tiletick.hw.iluvatar.lowering.selection import Selection, is_signal
 from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
 from tiletick.sim.dtypes import I1, DType
@@ -27,6 +29,10 @@ _BYTE_BOOL = DType("i1", 8, "uint", "bool")
 
 @dataclass(eq=False, kw_only=True)
 class BlockKernel(Kernel):
+    tiles: Region
+    """The tile program that its streams were selected from."""
+    read_only: set[str]
+    """The global memories that it never writes."""
     warps: Sequence[int]
     """For each stream."""
     grid: Sequence[int]
@@ -60,7 +66,8 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     site = next((op.site for op in program.body.walk()), Site(next(iter(program.sources), "")))
     body = _in_shared_memory(program.body)
     pointers = zip(body.entry.arguments, launch.arguments)
-    prefetch_loops(body, stages, {value: at.allocation.memory for value, at in pointers if isinstance(at, View)})
+    memories = {value: at.allocation.memory for value, at in pointers if isinstance(at, View)}
+    prefetch_loops(body, stages, memories)
     lower_async_loads(body)
     stage_dot_operands(body)
     hoist_invariants(tidy(body))
@@ -73,6 +80,7 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     shared_bytes = max((address + buffer_bytes(buffer) for buffer, address in addresses.items()), default=0)
     registers = chip.sm_base_registers + tile_registers(body, warps * chip.sm_lanes)
     registers = min(registers, count_option(launch.options, "maxnreg", registers))
+    mark_meetings(body, warps, chip)
     await_loads(body)
 
     selection = Selection(body, chip, launch.grid, addresses)
@@ -86,6 +94,8 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
         [Stream("block", machine), *workers],
         program.sources,
         notes,
+        tiles=body,
+        read_only={*memories.values()} - written_memories(body.walk(), sources_of(body), memories),
         warps=counts,
         grid=launch.grid,
         occupancy=occupancy(chip, sum(counts), registers, borrowed),

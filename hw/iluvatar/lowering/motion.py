@@ -19,7 +19,7 @@ from tiletick.sim.tiles.tidy import PURE
 _MOVABLE = PURE | {"operand"}
 _CANNOT_FAIL = (SCALAR_OPS | {"constant", "arange", "operand", *VIEWS}) - {"divsi", "divui", "remsi", "remui"}
 _LOADS = ("load", "read", "atomic")
-_PASSING = _MOVABLE | {*_LOADS, "alloc", "copy"}
+_PASSING = _MOVABLE | {*_LOADS, "alloc", "copy", "meet"}
 """Ops that deferred arithmetic may be put off past."""
 
 

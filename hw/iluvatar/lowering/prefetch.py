@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
-from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load
+from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load, reached_memories, written_memories
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Block, BufferType, Op, Region, Value
 from tiletick.sim.tiles.builder import Builder, Expr
 from tiletick.sim.tiles.program import SHARED
@@ -47,24 +46,18 @@ def _candidates(loop: Op, body: Region, memories: Mapping[Value, str]) -> list[O
         return []
     sources, users = sources_of(body), users_of(region)
 
-    def reach(op: Op) -> set[str]:
-        pointers = upstream(op.operands[:1], sources, lambda value: value.space)
-        resolved = any(value not in memories and not any(s.space for s in sources[value]) for value in pointers)
-        return {*memories.values()} if resolved else {memories[value] for value in pointers if value in memories}
-
     def feeds_dot(value: Value) -> bool:
         passing = (op for op in users[value] if op.name in (*VIEWS, "extf", "truncf"))
         return any(op.name == "dot" and value in op.operands[:2] for op in users[value]) or any(
             feeds_dot(op.results[0]) for op in passing
         )
 
-    writers = (op for op in ops if op.name in ("store", "atomic") and op.operands[0].space == GLOBAL)
-    written = set().union(*map(reach, writers))
+    written = written_memories(ops, sources, memories)
     return [
         load
         for load in loads
         if ("num_stages" in loop.attributes or feeds_dot(load.results[0]))
-        and written.isdisjoint(reach(load))
+        and written.isdisjoint(reached_memories(load, sources, memories))
         and _addressing(loop, [load]) is not None
     ]
 

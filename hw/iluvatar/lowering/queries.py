@@ -1,10 +1,10 @@
 """What several passes ask of a tile program."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.program import Op, Region, Value
-from tiletick.sim.tiles.ssa import all_blocks, walk
+from tiletick.sim.tiles.ssa import all_blocks, upstream, walk
 
 VIEWS = ("reshape", "broadcast", "transpose")
 """Ops that only rename the lanes of a tile."""
@@ -29,3 +29,17 @@ def is_global_load(op: Op) -> bool:
     """Of a tile, and free to be moved."""
     tile = op.name == "load" and bool(op.results[0].shape)
     return tile and op.operands[0].space == GLOBAL and not op.attributes.get("volatile")
+
+
+def reached_memories(access: Op, sources: Mapping[Value, Sequence[Value]], memories: Mapping[Value, str]) -> set[str]:
+    """`memories` tells which global memory each pointer argument is in. A pointer made of a number may reach any."""
+    pointers = upstream(access.operands[:1], sources, lambda value: value.space)
+    resolved = any(value not in memories and not any(each.space for each in sources[value]) for value in pointers)
+    return {*memories.values()} if resolved else {memories[value] for value in pointers if value in memories}
+
+
+def written_memories(
+    ops: Iterable[Op], sources: Mapping[Value, Sequence[Value]], memories: Mapping[Value, str]
+) -> set[str]:
+    writers = (op for op in ops if op.name in ("store", "atomic") and op.operands[0].space == GLOBAL)
+    return {memory for op in writers for memory in reached_memories(op, sources, memories)}

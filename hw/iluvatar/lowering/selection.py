@@ -6,7 +6,8 @@
     fresh(buffer) {layout}          a shared buffer begins its life
     turn(pointer) {spins}           before a scalar atomic or a volatile load, which must see memory as it is by then
 
-Memory, pipe and barrier ops keep their names, with their operands' roles in the attribute `roles`.
+Memory, pipe and barrier ops keep their names, with their operands' roles in the attribute `roles`, and the tile
+program's op in `source`.
 """
 
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ from tiletick.sim.tiles.tidy import PURE
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
 _DATA_ROLES = ("value", "other", "compare")
+_IDLE = (*PURE, "while", "yield", "condition", "barrier", "await", "meet")
 _ONLY_DATA = (*VALUE_OPS, "operand", "yield", "print", "assert", "scope", "partitions", "while")
 
 
@@ -65,7 +67,7 @@ def spinning(body: Region) -> set[Op]:
     """The polls whose `while` does nothing else, so that it can only go on once the word has changed."""
     polls, sources = set(), sources_of(body)
     for loop in (op for op in body.walk() if op.name == "while"):
-        acting = [op for op in walk(loop) if op.name not in (*PURE, "while", "yield", "condition", "barrier", "await")]
+        acting = [op for op in walk(loop) if op.name not in _IDLE]
         if len(acting) == 1 and is_signal(acting[0]):
             carried = set(loop.regions[0].entry.arguments)
             # What is carried on must come from the poll alone. A count of tries, say, could end the loop by itself.
@@ -99,7 +101,7 @@ class Selection:
         line: list[tuple[Op, Work]] = []
         for op in region.entry.ops:
             on_tiles = op.name in (*VALUE_OPS, "operand") and any(v.shape for v in (*op.operands, *op.results))
-            scalar = not on_tiles and op.name in PURE
+            scalar = not on_tiles and (op.name in PURE or op.name == "meet")
             if line and not scalar and (not on_tiles or op.site[:2] != line[0][0].site[:2]):
                 ops += _issue(line)
             if on_tiles:
@@ -140,7 +142,7 @@ class Selection:
             return self._alloc(op)
         if not is_target_op(op):
             return [op]
-        attributes = {**op.attributes, "roles": tuple(op.roles)}
+        attributes = {**op.attributes, "roles": tuple(op.roles), "source": op}
         if op.name == "atomic":  # one thread does it, and hands its result round through shared memory and a barrier
             attributes["broadcasts"] = not op.results[0].shape and bool(self._users.get(op.results[0]))
         if op.name == "copy":

@@ -1,0 +1,232 @@
+"""Looks for colliding lanes in a launch, for machines that carry out a store as whole transfers and see no lanes.
+
+Most stores are cleared at once, because their strides keep the lanes apart. For the others, the part of the program
+that makes their addresses is interpreted, on copies of any memory that it changes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tiletick.sim.findings import Finding
+from tiletick.sim.folding import Folding
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.program import Op, Region, Value
+from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.source import InputError, Site
+from tiletick.sim.tiles.addresses import BlockAccess, Index, block_accesses
+from tiletick.sim.tiles.collisions import Collisions, repeats
+from tiletick.sim.tiles.interpreter import Interpreter, Pointer
+from tiletick.sim.tiles.program import SHARED, TileLaunch, TileProgram
+from tiletick.sim.tiles.ssa import all_blocks, sources_of, upstream, with_own_ops
+from tiletick.sim.tiles.tidy import fold, tidy
+
+_SAMPLED_OPS = 20_000
+"""A run that computes no values interprets about so many ops, unless the addresses come from memory."""
+_MOST_POLLS = 10_000
+"""A program that polls more often than this is waiting for a later one, which has not run yet."""
+_WRITERS = ("store", "atomic", "write")
+_WITHOUT_ADDRESSES = ("print", "assert", "hint", "barrier")
+_ANY_BUFFER = "any"
+"""Stands for the memory of a pointer that is made from a number."""
+
+
+class Search(NamedTuple):
+    findings: list[Finding]
+    unchecked: list[str]
+
+
+def search_collisions(launch: TileLaunch, *, whole: bool) -> Search:
+    """Call it before the launch changes its buffers. Without `whole`, a large grid may be sampled."""
+    if launch.program not in _stores:
+        _stores[launch.program] = _Stores(launch.program)
+    if not (suspects := _stores[launch.program].suspects(launch)):
+        return Search([], [])
+    tracer = _Tracer(launch, suspects)
+    whole = whole or tracer.reads_memory
+    programs, traced = prod(launch.grid), 0
+    with np.errstate(all="ignore"):
+        for number in range(programs) if whole else _spread(programs):
+            if not whole and tracer.ops > _SAMPLED_OPS:
+                break
+            traced += tracer.trace(number)
+            if len(tracer.findings) == len(suspects):
+                return Search(list(tracer.findings.values()), [])
+    lines = ", ".join(map(str, sorted({site.line for site in suspects})))
+    left = f"{launch.program.name}: colliding lanes (line {lines}) were looked for in {traced} of {programs} programs"
+    return Search(list(tracer.findings.values()), [left] * (traced < programs))
+
+
+def _spread(count: int) -> Iterator[int]:
+    """Every number below `count`: the last, the first, and then ever more densely between them."""
+    yield count - 1
+    digits = max(count - 1, 1).bit_length()
+    for turn in range(1 << digits):
+        if (number := int(f"{turn:0{digits}b}"[::-1], 2)) < count - 1:
+            yield number
+
+
+class _Stores:
+    """The strides of a program's stores."""
+
+    def __init__(self, program: TileProgram) -> None:
+        self._body = block_accesses(program).body
+        self._accesses = [(op.site, BlockAccess.of(op)) for op in self._body.walk() if op.name == "block_store"]
+
+    def suspects(self, launch: TileLaunch) -> set[Site]:
+        """The stores whose strides, as this launch has them, do not show that their lanes are apart."""
+        numbers = self._constants(launch)
+        return {site for site, access in self._accesses if not _keeps_lanes_apart(access, numbers)}
+
+    def _constants(self, launch: TileLaunch) -> dict[Index, int]:
+        """The scalars that are the same in every program and iteration."""
+        given = zip(self._body.entry.arguments, launch.arguments)
+        numbers: dict[Index, Any] = {value: number for value, number in given if not isinstance(number, View)}
+        for op in self._body.walk():
+            number = None
+            if op.name == "constant":
+                number = op.attributes["value"]
+            elif op.name == "num_programs":
+                number = launch.grid[op.attributes["axis"]]
+            elif op.name == "program_id" and launch.grid[op.attributes["axis"]] == 1:
+                number = 0
+            elif op.name in SCALAR_OPS and not op.results[0].shape and all(each in numbers for each in op.operands):
+                number = fold(op, [numbers[each] for each in op.operands])
+            if number is not None:
+                numbers[op.results[0]] = number
+        return numbers
+
+
+_stores: WeakKeyDictionary[TileProgram, _Stores] = WeakKeyDictionary()
+
+
+def _keeps_lanes_apart(access: BlockAccess, numbers: dict[Index, int]) -> bool:
+    """Whether each stride is longer than all the shorter ones reach."""
+
+    def known(index: Index) -> int | None:
+        return numbers.get(index) if isinstance(index, Value) else index
+
+    if prod(access.shape) == 1:
+        return True
+    if access.steps or access.lookups:
+        return False
+    axes = []
+    strides, lowers, uppers = (map(known, part) for part in (access.strides, access.lower, access.upper))
+    for size, stride, lower, upper in zip(access.shape, strides, lowers, uppers):
+        if (count := (size if upper is None else upper) - (lower or 0)) > 1:
+            if stride is None:
+                return False
+            axes.append((abs(stride), count))
+    reach = 0
+    for stride, count in sorted(axes):
+        if stride <= reach:
+            return False
+        reach += stride * (count - 1)
+    return True
+
+
+class _Slice:
+    """What the addresses and masks of the suspects need of a program, with the writes that those may read."""
+
+    def __init__(self, launch: TileLaunch, suspects: set[Site]) -> None:
+        self._program = launch.program.body
+        self._suspects = suspects
+        self._sources = sources_of(self._program)
+        given = zip(self._program.entry.arguments, launch.arguments)
+        self._memories = {value: view.allocation.memory for value, view in given if isinstance(view, View)}
+        self.read: set[object] = set()
+        """The memories that it reads: global ones by their keys, and on-chip buffers."""
+        while True:
+            self._build()
+            loads = (op for op in self.body.walk() if op.name in ("load", "read", "atomic"))
+            if (read := {memory for op in loads for memory in self._reached(op)}) <= self.read:
+                break
+            self.read |= read
+        self.written = {memory for op in self.effective for memory in self._reached(op)}
+
+    def _reached(self, op: Op) -> set[object]:
+        pointers = upstream(op.operands[:1], self._sources, lambda value: value.space)
+        roots = (value for value in pointers if not any(source.space for source in self._sources[value]))
+        return {self._memories.get(root, _ANY_BUFFER if root.space == GLOBAL else root) for root in roots}
+
+    def _build(self) -> None:
+        self.body: Region = with_own_ops(self._program)
+        self.originals = dict(zip(self.body.walk(), self._program.walk()))
+        self.effective: set[Op] = set()
+        """The writes that are carried out. A suspect that is not among them is given its offsets for a value."""
+        used = {value for op in self.body.walk() for value in op.operands}
+        for block in all_blocks(self.body.entry):
+            ops = []
+            for op in block.ops:
+                if op.name in _WRITERS and (self._reached(op) & self.read or not used.isdisjoint(op.results)):
+                    self.effective.add(op)
+                elif op.name == "store" and op.site in self._suspects and op.group("offsets"):
+                    op.operands = [op.operands[1] if role == "value" else x for x, role in zip(op.operands, op.roles)]
+                elif op.name in (*_WRITERS, *_WITHOUT_ADDRESSES):
+                    continue
+                ops.append(op)
+            block.ops = ops
+        tidy(self.body)
+
+
+class _Tracer(Interpreter):
+    """Runs the slice, a program at a time."""
+
+    def __init__(self, launch: TileLaunch, suspects: set[Site]) -> None:
+        self._slice, self._suspects, self._whole = _Slice(launch, suspects), suspects, launch.program.body
+        written = self._slice.written
+        buffers = [
+            each.snapshot() if written & {each.allocation.memory, _ANY_BUFFER} else each for each in launch.buffers
+        ]
+        super().__init__(replace(launch, program=replace(launch.program, body=self._slice.body), buffers=buffers))
+        self.reads_memory = bool(self._slice.read)
+        self.findings: dict[Site, Finding] = {}
+        self.ops = self._polls = self._number = 0
+
+    @cached_property
+    def _collisions(self) -> Collisions:
+        return Collisions(self._whole)
+
+    def trace(self, number: int) -> bool:
+        """False if the program stops early, at a fault that the run itself will report or to wait for others."""
+        x, y, z = map(int, np.unravel_index(number, self.launch.grid[::-1])[::-1])
+        self._number, self._polls, self.steps = number, 0, 0
+        try:
+            return not self._reaches_barrier(self._start((x, y, z)))
+        except InputError:
+            return False
+
+    def _argument(self, parameter: Value, given: View | int | float) -> Any:
+        if isinstance(given, View) and not self._slice.read & {given.allocation.memory, _ANY_BUFFER}:
+            # Its bytes may be many, and made only when they are asked for.
+            return Pointer(given.allocation.name, np.zeros(0, np.uint8), given.address, parameter.dtype, 0)
+        return super()._argument(parameter, given)
+
+    def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        self.ops += 1
+        if op.name == "store":
+            self._polls = 0
+            if op.site in self._suspects and op.site not in self.findings:
+                self._check(self._slice.originals[op], **dict(zip(op.roles, operands)))
+            if op not in self._slice.effective:
+                return ()
+        elif op.name == "atomic" or op.attributes.get("volatile"):
+            self._polls += 1
+            if self._polls > _MOST_POLLS:
+                raise InputError("it waits for another program", op.site)
+        return super().evaluate(op, operands)
+
+    def _check(self, store: Op, pointer: Pointer, value: Any, offsets: Any = 0, mask: Any = True) -> None:
+        places, active = np.broadcast_arrays(offsets, mask)
+        if repeats(places[active]) and (collision := self._collisions.find(store, places, active)):
+            element = pointer.byte // pointer.dtype.numpy.itemsize + int(places.flat[collision.lanes[0]])
+            space = GLOBAL if store.operands[0].space == GLOBAL else SHARED
+            program = Folding(self.launch.grid).program_name(self._number)
+            self.findings[store.site] = self._collisions.finding(
+                store, collision, pointer.name, space, element, program
+            )
