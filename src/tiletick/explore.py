@@ -17,7 +17,7 @@ from tiletick.sim.protocols import Workload
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.steering import PROGRAMS, TRIPS
 from tiletick.sim.timeline import Timeline
-from tiletick.verdicts import Outcome, merged
+from tiletick.verdicts import Outcome, merged, with_cases_of
 
 DEFAULT_VALUES = range(5)
 MAX_DEFAULT_TRIALS = 125
@@ -194,7 +194,7 @@ class _Explorer:
         for trial in trials:
             for finding in trial.outcome.findings:
                 # Longer runs may reach more uses of the same fault.
-                words = finding.message, *(label.site for label in finding.labels[:1])
+                words = finding.message, finding.severity, *(label.site for label in finding.labels[:1])
                 sightings.setdefault(told.setdefault(words, finding.identity), []).append((trial.scalars, finding))
         findings = []
         for seen in sightings.values():
@@ -202,6 +202,7 @@ class _Explorer:
             if scalars != shown.scalars:  # rows only mean something in the timeline that is kept
                 finding = replace(finding, labels=[label._replace(row=-1) for label in finding.labels])
             if finding.severity != "note":
+                finding = with_cases_of(finding, (other for _, other in seen))
                 findings.append(self._with_values(finding, scalars, [values for values, _ in seen]))
             elif finding.kind != "redundant-sync":
                 findings += [finding] if scalars == shown.scalars else []
@@ -230,7 +231,7 @@ class _Explorer:
             finding,
             message=f"{finding.message}, with {describe(failing)}",
             notes=[*finding.notes, note],
-            details={**finding.details, "values": failing},
+            details={**finding.details, "values": failing, "passing_values": passing},
         )
 
 

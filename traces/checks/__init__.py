@@ -20,7 +20,7 @@ from tiletick.traces.checks.multibuffer.pipes import measure_overlaps
 from tiletick.traces.checks.multibuffer.rings import Rings
 from tiletick.traces.checks.multibuffer.slots import find_slot_faults
 from tiletick.traces.checks.mutexes import find_latent_deadlocks
-from tiletick.traces.checks.races import find_races
+from tiletick.traces.checks.races import EXPLAINED_RACES, find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
 from tiletick.traces.checks.same_stores import demoted, is_between_same_stores
 from tiletick.traces.checks.scalar_cache import ScalarCache
@@ -41,9 +41,9 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
     rings, circular = Rings(evidence), CircularBuffers(evidence)
     races = list(find_races(evidence, buffer_groups, [fault for fault in memory_faults if fault.kind == "overlap"]))
-    for race in races:
+    for race in races[:EXPLAINED_RACES]:
         rings.explain(race)
-    for finding in (*races, *deadlocks):
+    for finding in (*races[:EXPLAINED_RACES], *deadlocks):
         circular.explain(finding)
     buffer_groups = circular.others(buffer_groups)
     observed = [finding for finding in timeline.observed if finding.kind != "deadlock"]
@@ -55,7 +55,7 @@ def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
         *circular.overtaken_signals(),
         *find_library_clashes(evidence),
         *races,
-        *cache.faults(races),
+        *cache.faults([race for race in races if race.severity == "error"]),
         *memory_faults,
         *find_slot_faults(evidence, buffer_groups),
         *(demoted(finding) if is_between_same_stores(finding, timeline) else finding for finding in observed),

@@ -12,7 +12,7 @@ from tiletick.sim.recorder import Numbering
 from tiletick.sim.source import Site
 from tiletick.sim.timeline import AllocationInfo, State, Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
-from tiletick.traces.checks.dependences import Dependences, find_dependences
+from tiletick.traces.checks.dependences import Dependences, find_dependences, is_write
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
 from tiletick.traces.intervals import Spans
 from tiletick.traces.text import counted, lines
@@ -41,6 +41,14 @@ class Evidence:
     @cached_property
     def dependences(self) -> Dependences:
         return find_dependences(self.timeline, self.order.rank)
+
+    @cached_property
+    def follows_write(self) -> Array:
+        """For each access, whether something has written any of its bytes before."""
+        first, second, _ = self.dependences
+        follows = np.zeros(len(self.accesses.row), bool)
+        follows[second[is_write(self.accesses.mode[first])]] = True
+        return follows
 
     @cached_property
     def mutexes(self) -> list[Sections]:

@@ -47,7 +47,9 @@ def _bad_ids(evidence: Evidence, rules: list[FlagRule]) -> Iterator[Finding]:
             index = evidence.flag[rows[0]]
             labels = [evidence.label(row, f"uses {evidence.flags[index]}") for row in np.sort(rows[firsts])]
             message = f"{evidence.flags[index]} {faults[index]}"
-            yield Finding("flag", "error", message, labels, fix="use another id", count=len(rows))
+            # A baseline knows a finding by its first two lines. The cases show it any further use of the id.
+            details = {"fault": "id", "cases": [f"use number {number + 1}" for number in range(len(labels))]}
+            yield Finding("flag", "error", message, labels, fix="use another id", count=len(rows), details=details)
 
 
 def _excess_sets(evidence: Evidence, limit: Array) -> tuple[Array, Array]:
@@ -150,4 +152,5 @@ def _left_set(evidence: Evidence, balanced: Array) -> Iterator[Finding]:
             [_balance(evidence, row, waiter)],
             f"wait for {flag} before the kernel ends, or remove the set",
             count=len(np.unique(left[members])),
+            details={"fault": "left set"},
         )

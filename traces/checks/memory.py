@@ -1,6 +1,7 @@
 """Memory faults: out of bounds, over capacity, misaligned, and one live buffer overwritten through another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.instruction import Mode
+from tiletick.sim.source import Site
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
@@ -163,7 +165,9 @@ def _overwritten_while_live(evidence: Evidence) -> Iterator[Finding]:
     timeline, accesses = evidence.timeline, evidence.accesses
     clobber, read, _ = evidence.dependences
     suspect = is_write(accesses.mode[clobber]) & (accesses.mode[read] == Mode.READ)
-    suspect &= accesses.allocation[clobber] != accesses.allocation[read]
+    declared: dict[Site, int] = {}
+    site = np.array([declared.setdefault(each.site, len(declared)) for each in timeline.allocations], np.int64)
+    suspect &= site[accesses.allocation[clobber]] != site[accesses.allocation[read]]
     clobber, read = clobber[suspect], read[suspect]
     if not len(read):
         return
@@ -176,12 +180,22 @@ def _overwritten_while_live(evidence: Evidence) -> Iterator[Finding]:
     given = np.array([allocation.given for allocation in timeline.allocations], bool)[accesses.allocation[read]]
     live = np.where(fill >= 0, fill < clobber, given)
     clobber, read, fill = clobber[live], read[live], fill[live]
+
+    @cache
+    def fills_of(number: int) -> Array:
+        own = keys[slice(*np.searchsorted(keys, [number << 32, number + 1 << 32]))] & 0xFFFFFFFF
+        return np.asarray(own[distinct(accesses.address[own], accesses.pattern[own])[0]])
+
+    def first_fills(access: int) -> Array:
+        """The first write of each region that is written through the access's buffer."""
+        return fills_of(int(buffer[access]))
+
     for members in groups(evidence.site[accesses.row[clobber]], evidence.site[accesses.row[read]]):
         geometry = [
             column[side[members]] for side in (clobber, read) for column in (accesses.address, accesses.pattern)
         ]
-        for member in members[np.sort(distinct(*geometry)[0])][:16]:
-            if finding := _overlap(evidence, int(fill[member]), int(clobber[member]), int(read[member]), buffer):
+        for member in members[np.sort(distinct(*geometry)[0])]:
+            if finding := _overlap(evidence, int(fill[member]), int(clobber[member]), int(read[member]), first_fills):
                 finding.count = len(members)
                 yield finding
                 break
@@ -191,17 +205,16 @@ def _first_of_row(evidence: Evidence, access: Array) -> Array:
     return np.searchsorted(evidence.accesses.row, evidence.accesses.row[access])
 
 
-def _overlap(evidence: Evidence, fill: int, clobber: int, read: int, buffer: Array) -> Finding | None:
+def _overlap(
+    evidence: Evidence, fill: int, clobber: int, read: int, first_fills: Callable[[int], Array]
+) -> Finding | None:
     accesses = evidence.accesses
     victim, culprit = evidence.allocation(read), evidence.allocation(clobber)
     lost = evidence.bytes(clobber) & evidence.bytes(read)
     if fill >= 0:
-        start = evidence.accesses_of(evidence.thread_rows(int(evidence.rows.thread[accesses.row[read]]))).start
-        earlier = slice(start, fill + 1)
-        own = np.flatnonzero((buffer[earlier] == buffer[read]) & (accesses.mode[earlier] == Mode.WRITE)) + start
-        parts = [evidence.bytes(access) for access in own[distinct(accesses.address[own], accesses.pattern[own])[0]]]
+        parts = [evidence.bytes(access) for access in first_fills(read) if access <= fill]
         lost &= Spans.of_runs(*(np.concatenate(side) for side in zip(*parts)))
-    if not lost.size or victim.site == culprit.site:
+    if not lost.size:
         return None
     writer, reader = int(accesses.row[clobber]), int(accesses.row[read])
     labels = [

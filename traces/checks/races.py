@@ -9,19 +9,17 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.instruction import Flag, Mode
 from tiletick.sim.layout import GLOBAL
-from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.refills import explain_race
 from tiletick.traces.checks.programs import in_different_waves
-from tiletick.traces.checks.remedies import remedy_between_threads, remedy_within_core
+from tiletick.traces.checks.remedies import plain_remedy, remedy_between_threads, remedy_within_core
 from tiletick.traces.checks.same_stores import between_same_stores, demoted
 from tiletick.traces.checks.unused_loads import demote, with_unused_load
 from tiletick.traces.naming import core_noun
-from tiletick.traces.text import counted
 
-MAX_RACES = 200
-"""Pairs of lines that are explained. A kernel with no sync at all would otherwise fill pages."""
+EXPLAINED_RACES = 200
+"""So many pairs of lines get their causes looked for, which takes a pass over the run for each. All are reported."""
 
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "atomically updates", Mode.SCRATCH: "scribbles on"}
 _HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-after-write"}
@@ -57,17 +55,18 @@ def find_races(
         members if harmless[members].all() else members[~harmless[members]] for members in groups(low, high, apart)
     ]
     faults.sort(key=lambda members: (harmless[members[0]], members[0]))
-    for number, members in enumerate(faults[:MAX_RACES], 1):
+    for number, members in enumerate(faults):
         example = _as_intended(evidence, int(first[members[0]]), int(second[members[0]]))
-        finding = _explain(evidence, *example, buffer_groups)
+        finding = _explain(evidence, *example, buffer_groups, with_causes=number < EXPLAINED_RACES)
         finding.fix = moves.get(frozenset(finding.details["buffers"]), finding.fix)
         finding.count = len(distinct(earlier[members], later[members])[0])
+        if finding.details["space"] == GLOBAL:
+            raced = np.unique(evidence.accesses.allocation[second[members]])
+            finding.details["global_buffers"] = sorted({evidence.timeline.allocations[each].name for each in raced})
         if unused[members[0]]:
             demote(finding)
         elif harmless[members[0]]:
             finding = demoted(finding)
-        if number == MAX_RACES < len(faults):
-            finding.notes.append(f"{counted(len(faults) - MAX_RACES, 'more pair')} of lines race, and are not listed")
         yield finding
 
 
@@ -76,12 +75,13 @@ def _as_intended(evidence: Evidence, first: int, second: int) -> tuple[int, int]
     accesses, thread = evidence.accesses, evidence.rows.thread
     if thread[accesses.row[first]] == thread[accesses.row[second]] or accesses.mode[first] != Mode.READ:
         return first, second
-    sources = evidence.dependences.first[evidence.dependences.second == first]
-    written = evidence.allocation(first).given or is_write(accesses.mode[sources]).any()
+    written = evidence.allocation(first).given or evidence.follows_write[first]
     return (first, second) if written else (second, first)
 
 
-def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequence[BufferGroup]) -> Finding:
+def _explain(
+    evidence: Evidence, first: int, second: int, buffer_groups: Sequence[BufferGroup], *, with_causes: bool
+) -> Finding:
     timeline, accesses = evidence.timeline, evidence.accesses
     earlier, later = int(accesses.row[first]), int(accesses.row[second])
     did, does = Mode(accesses.mode[first]), Mode(accesses.mode[second])
@@ -118,6 +118,11 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
         finding.notes.append(
             f"{old.name} (line {old.site.line}) and {new.name} (line {new.site.line}) share those bytes"
         )
+    if threads[0] == threads[1] and not between_programs:
+        finding.details["within_core"] = True
+    if not with_causes:
+        finding.fix = plain_remedy(evidence, earlier, later, within_core="within_core" in finding.details)
+        return finding
     wait = _nearest_wait(evidence, earlier, later)
     if between_programs:
         if blocks[0] == blocks[1] and timeline.hardware.floor:
@@ -126,7 +131,6 @@ def _explain(evidence: Evidence, first: int, second: int, buffer_groups: Sequenc
             finding.notes.append("here one block runs both programs, but with another number of cores they run at once")
         finding.fix = remedy_between_threads(evidence, earlier, later, wait)
     elif threads[0] == threads[1]:
-        finding.details["within_core"] = True
         finding.notes += _why_unordered(evidence, earlier, later, wait)
         finding.notes += explain_race(evidence, buffer_groups, first, second, wait)
         finding.fix = remedy_within_core(evidence, earlier, later, wait)

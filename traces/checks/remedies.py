@@ -22,6 +22,17 @@ def spelled(evidence: Evidence, row: int, kind: Kind, flag: Flag) -> str:
     return f" (`{ops[kind].format(**flag._asdict())}`)" if ops and flag.source else ""
 
 
+def plain_remedy(evidence: Evidence, earlier: int, later: int, *, within_core: bool) -> str:
+    """One that takes no look at the sync that is already there."""
+    if not within_core:
+        return remedy_between_threads(evidence, earlier, later, None)
+    source, target = evidence.timeline.pipe_name(earlier), evidence.timeline.pipe_name(later)
+    after, before = f"after line {evidence.line(earlier)}", f"before line {evidence.line(later)}"
+    if source == target:
+        return f"add a barrier on {source} {before}"
+    return f"set a flag {source}->{target} {after}, and wait for it {before}"
+
+
 def remedy_within_core(evidence: Evidence, earlier: int, later: int, wait: int | None) -> str:
     """`wait` is the last on the later one's way that the earlier one's pipe released."""
     timeline = evidence.timeline
@@ -33,7 +44,7 @@ def remedy_within_core(evidence: Evidence, earlier: int, later: int, wait: int |
         setting, waiting = (spelled(evidence, later, kind, flag) for kind in (Kind.SET, Kind.WAIT))
         fix = f"set {flag} {after}{setting}, and wait for it {before}{waiting}"
     else:
-        fix = f"set a flag {source}->{target} {after}, and wait for it {before}"
+        fix = plain_remedy(evidence, earlier, later, within_core=True)
     for (loop, number), (other, later_number) in zip(timeline.loop_nest(earlier), timeline.loop_nest(later)):
         if loop == other and number != later_number:
             distance = later_number - number
