@@ -102,7 +102,10 @@ def test_the_vendors_code(point):
     improved, slow = (tiletick.advise(path, compiler="vendor") for path in sorted(EXAMPLES.glob(f"{point:02}_*.py")))
     [advice] = [each for each in slow.advice if each.point == point]
     assert point not in [each.point for each in improved.advice]
-    assert_gain(advice, slow, improved)
+    if advice.bound:
+        assert_gain(advice, slow, improved)
+    else:  # it was tried on our lowering, whose improved kernel is not the compiler's
+        assert advice.speedup == pytest.approx(slow.time_us / improved.time_us, rel=0.4)
 
 
 @pytest.mark.vendor
