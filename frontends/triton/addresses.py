@@ -15,29 +15,41 @@ from typing import Any
 import numpy as np
 
 from tiletick.frontends.triton.host_arrays import HostArray, Span, element_type, host_array
+from tiletick.sim.dtypes import Array
 from tiletick.sim.source import InputError
 
 _MAX_TABLE_BYTES = 1 << 20
 _DEPTH = 3
 _MAX_ITEMS = 1 << 16
+_LOWEST_ADDRESS = 1 << 22
+"""A smaller integer is a size or an index, and not worth a search of all objects."""
 
 
 def pointed_to(leaves: Sequence[object]) -> list[HostArray]:
-    """The arrays of the calling code that a launch's integers, or its tables of them, point into."""
+    """The arrays that a launch's integers, or its tables of them, point into."""
     addresses = [np.array([leaf for leaf in leaves if isinstance(leaf, int) and 0 < leaf < 1 << 63], np.int64)]
     for leaf in leaves:
         if isinstance(leaf, HostArray) and leaf.dtype.name in ("i64", "u64") and leaf.span.size <= _MAX_TABLE_BYTES:
             addresses.append(np.ndarray(leaf.span.size // 8, np.int64, leaf.span.data()))
     wanted = np.concatenate(addresses)
-    arrays = {array.span: array for array in _arrays(_variables(), _DEPTH, set())}
-    found = []
-    for array in arrays.values():
-        if _within(array.span, wanted).any():
-            found.append(array)
-        elif (inside := _within(array.storage, wanted)).any() and array.storage not in arrays:
-            reach = Span(int(wanted[inside].min()), int(wanted[inside].max()) + 1)
-            found.append(array._replace(span=reach, is_address=True))
+    found, wanted = _holding(wanted, _arrays(_variables(), _DEPTH, set()))
+    if (wanted >= _LOWEST_ADDRESS).any():
+        found += _holding(wanted, _all_arrays())[0]
     return found
+
+
+def _holding(addresses: Array, arrays: Iterable[HostArray]) -> tuple[list[HostArray], Array]:
+    """The arrays that some of the addresses point into, and the other addresses."""
+    distinct = {array.span: array for array in arrays}.values()
+    found = [array for array in distinct if _within(array.span, addresses).any()]
+    for array in found:
+        addresses = addresses[~_within(array.span, addresses)]
+    for array in distinct:
+        if (inside := _within(array.storage, addresses)).any():
+            reach = Span(int(addresses[inside].min()), int(addresses[inside].max()) + 1)
+            found.append(array._replace(span=reach, is_address=True))
+            addresses = addresses[~inside]
+    return found, addresses
 
 
 def _within(span: Span, addresses: Any) -> Any:
@@ -68,7 +80,7 @@ def _all_arrays() -> Iterator[HostArray]:
     kinds = (np.ndarray, getattr(sys.modules.get("torch"), "Tensor", np.ndarray))
     objects = gc.get_objects()
     for _ in range(_DEPTH):
-        yield from _arrays((("", value) for value in objects if issubclass(type(value), kinds)), 0, set())
+        yield from _arrays((("an array", value) for value in objects if issubclass(type(value), kinds)), 0, set())
         objects = [value for value in gc.get_referents(*objects) if not gc.is_tracked(value)]
 
 

@@ -1,6 +1,7 @@
 """A launch's Python arguments as a kernel's signature, its values, and buffers on the caller's own memory."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -133,6 +134,13 @@ class Storage:
             data[:] = before
         self.windows, self.left_a_view = {**self.windows, **windows}, True
         self._make_buffers()
+
+    def copied(self) -> "Storage":
+        """The same buffers, on new copies of the caller's bytes."""
+        twin = copy(self)
+        twin.private = True
+        twin._make_buffers()
+        return twin
 
     def _lend(self, data: Array) -> Array:
         if self.has_views:

@@ -4,7 +4,8 @@ import ast
 import functools
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -129,7 +130,20 @@ class JITFunction:
         """Libraries file their tuning results under it, so it must never equal a real Triton's."""
         from hashlib import sha256
 
-        return "tiletick" + sha256(self.src.encode()).hexdigest()
+        return "tiletick" + sha256("".join(self._definitions(set())).encode()).hexdigest()
+
+    def _definitions(self, seen: set["JITFunction"]) -> Iterator[str]:
+        """Its source, and the jit functions and constexprs that it uses."""
+        seen.add(self)
+        yield self.src
+        for name in sorted({node.id for node in ast.walk(self.source.tree) if isinstance(node, ast.Name)}):
+            value = None
+            with suppress(ValueError):  # a variable of the enclosing function that has no value yet
+                value = self.source.outer(name)
+            if isinstance(value, JITFunction) and value not in seen:
+                yield from value._definitions(seen)
+            elif isinstance(value, constexpr):
+                yield f"{name} = {value.value!r}"
 
     def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self[grid](*args, **kwargs)

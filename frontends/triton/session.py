@@ -1,5 +1,6 @@
 """What lasts while host code runs: the simulator that it launches on, its compiler and its clock."""
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from tiletick.frontends.triton.arguments import Arguments, Storage
+from tiletick.frontends.triton.forks import Forks
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.replay import Replays
 from tiletick.frontends.triton.routes import Compiled, Grid, Route
@@ -36,6 +38,7 @@ class Session:
     fault: Exception | None = None
     """The last exception that came from the simulator itself, and so is not the host code's doing."""
     trials: TrialLog = field(default_factory=TrialLog)
+    forks: Forks = field(default_factory=Forks)
     _replays: Replays = field(default_factory=Replays)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
@@ -56,6 +59,7 @@ class Session:
                 timeline = self.simulate(compiled, grid, storage)
                 if key and not storage.left_a_view:  # the key covers only the bytes of the views
                     self._replays.remember(key, storage, timeline)
+            self.forks.tell_parent(timeline, self.runner)
             self.launches += 1
             self.clock_us += timeline.time_us
         storage.refuse_writes_to_read_only()
@@ -96,6 +100,11 @@ class Session:
                 comparison.finish(timeline)
         return timeline
 
+    def report_the_rest(self) -> None:
+        """Hands the runner the findings that are in none of its timelines."""
+        self.trials.report(self.runner)
+        self.forks.report(self.runner)
+
     @contextmanager
     def simulating(self) -> Iterator[None]:
         try:
@@ -118,6 +127,15 @@ def _will_give_values(runner: Runner, launch: Launch, consumed: bool) -> bool:
 _sessions: list[Session] = []
 
 
+def _prepare_fork() -> None:
+    for session in _sessions:
+        session.forks.prepare()
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_prepare_fork)
+
+
 def current() -> Session:
     if not _sessions:
         raise RuntimeError("this kernel belongs to a tiletick run that has ended")
@@ -131,7 +149,8 @@ def active(session: Session) -> Iterator[None]:
         yield
     finally:
         _sessions.remove(session)
-        session.trials.report(session.runner)
+        session.report_the_rest()
+        session.forks.close()
 
 
 def site_of(function: JITFunction) -> Site:

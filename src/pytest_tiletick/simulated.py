@@ -38,7 +38,8 @@ class SimulatedTests:
     def _errors(self) -> str:
         """Those of the launches since the last call. Their timelines are let go."""
         simulation = self._simulation
-        self._session.trials.report(simulation)
+        self._session.report_the_rest()
+        self._session.refusals.clear()
         self._session.runner = self._simulation = Simulation(self._target, self._settings, self._plugins)
         outcome = simulation.judged(notes=False)
         for timeline in outcome.timelines:
@@ -77,6 +78,8 @@ class SimulatedTests:
                     raise pytest.fail.Exception(errors, pytrace=False) from None
                 error.add_note(errors)
             raise
+        for swallowed in self._session.refusals:
+            self._simulation.leave_unchecked(f"a launch was refused, and the test went on: {swallowed}")
         if errors := self._errors():
             pytest.fail(errors, pytrace=False)
         return result

@@ -91,6 +91,9 @@ def test_a_table_of_pointers(tmp_path):
         group = [np.zeros(8, "f4") for _ in range(3)]
         fill[(3,)](np.array([each.ctypes.data for each in group]))
         assert [each.sum() for each in group] == [8, 16, 24]
+        deep = [[[[[np.zeros(16, "f4")[:2]]]]]]
+        fill[(1,)](np.array([deep[0][0][0][0][0].ctypes.data + 32]))
+        assert deep[0][0][0][0][0].base.tolist() == [0] * 8 + [1] * 8
     """
     passes(tmp_path, body)
 
@@ -126,6 +129,11 @@ def test_a_jit_function_has_tritons_attributes(tmp_path):
     body = """
         assert add.__globals__ is globals() and add.get_capture_scope()["tl"] is tl and add.module == "__main__"
         assert add.parse().body[0].name == add.repr(None) == "add" and add.raw_src[0] == "@triton.jit\\n"
+        @triton.jit
+        def outer(x):
+            add(x, x, x, 1, 1)
+        key, add.src = outer.cache_key, add.src + "    pass"
+        assert outer.cache_key != key
         seen = []
         add.add_pre_run_hook(lambda *args, **kwargs: seen.append((args[3], kwargs)))
         add[(2,)](x, y, out, 100, BLOCK=64)

@@ -11,7 +11,7 @@ GRID = "x, y, out = np.ones((3, 4096), 'f4'); grid = lambda meta: (triton.cdiv(m
 
 def test_autotune_picks_the_fastest_that_fits_and_leaves_memory_alone(tmp_path):
     body = """
-tuned = triton.autotune(configs, key=["n"])(add)
+tuned = triton.autotune(configs, key=["n"], restore_value=["x"])(add)
 tuned[grid](x, y, x, 4096)
 assert (x == 2).all()
 times = [tuned.configs_timings[config][0] for config in configs]
@@ -101,7 +101,7 @@ def test_autotune_without_configs_finds_the_tiles(tmp_path):
     body = """
         from triton.runtime.libentry import libentry
 
-        @triton.autotune(configs=[], key=["n"])
+        @triton.autotune(configs=[], key=["n"], restore_value=["x"])
         @libentry()
         @triton.jit
         def double(x, n, SHARE: tl.constexpr, TILE: tl.constexpr):

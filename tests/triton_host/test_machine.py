@@ -58,3 +58,29 @@ import torch_npu
 assert not torch.npu.is_available() and torch.ones(1).npu().is_npu
 """
     passes(tmp_path, LAUNCH + body, target="ivcore11")
+
+
+@pytest.mark.parametrize("compiler", ["own", pytest.param("2.1.0", marks=pytest.mark.vendor)])
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+def test_a_scale_of_either_sign_is_e8m0(tmp_path, compiler, dtype):
+    body = f"""
+        import ml_dtypes
+
+        @triton.jit
+        def scaled(a, scales, out):
+            i, j = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+            tile = tl.load(a + i * 32 + j)
+            tl.store(out + i * 32 + j, tl.dot_scaled(tile, tl.load(scales + i), "bf16", tile, None, "bf16"))
+
+        scales, out = np.array([0, 1, 2, 126, 127, 128, 129, 254] * 4, "u1"), np.zeros((32, 32), "f4")
+        scaled[(1,)](np.eye(32).astype(ml_dtypes.bfloat16), scales.view("{dtype}"), out)
+        assert (out.diagonal() == scales.view(ml_dtypes.float8_e8m0fnu).astype("f4")).all()
+    """
+    passes(tmp_path, body, compiler=compiler)
+
+
+@pytest.mark.torch
+def test_a_second_stream_is_not_called_clean(tmp_path):
+    body = f"import torch\nwith torch.npu.stream(torch.npu.{{}}()):\n    {LAUNCH}"
+    assert "streams" in passes(tmp_path, body.format("Stream")).unchecked[0]
+    assert not passes(tmp_path, body.format("current_stream")).unchecked

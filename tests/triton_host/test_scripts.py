@@ -145,3 +145,17 @@ def test_a_file_saved_on_windows(tmp_path):
 def test_vary_needs_a_launch_file(tmp_path):
     with pytest.raises(tiletick.InputError, match="--launch"):
         tiletick.check(write(tmp_path, LAUNCH), vary={"n": range(2)})
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_childs_launches_are_checked(tmp_path):
+    body = """
+        import multiprocessing
+        child = multiprocessing.get_context("fork").Process(target=lambda: add[(2,)](x, y, out, 128, 64))
+        child.start()
+        child.join()
+        add[(2,)](x, y, out, 100, 64)
+    """
+    result = tiletick.simulate(write(tmp_path, body))
+    assert {finding.kind for finding in faults(result)} == {"bounds"}
+    assert any("child process" in text for text in result.unchecked)

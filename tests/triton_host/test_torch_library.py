@@ -58,7 +58,8 @@ def test_composites_constructors_and_backward(tmp_path):
     body = """
 for name in ("mm", "sub.Tensor", "isclose", "cos"):
     spy(name)
-library.impl("ones", lambda size, device, **rest: calls.append(device.type) or torch.full(size, 1.0, device=device), key)
+ones = lambda size, device, **rest: calls.append(device.type) or torch.full(size, 1.0, device=device)
+library.impl("ones", ones, key)
 square = torch.ones(2, 2, device=device).half()
 assert (square @ square).dtype == torch.half and (1 - a)[3] == -2 and torch.isclose(a, b)[1]
 assert calls == ["npu", "mm", "sub.Tensor", "isclose"], calls
@@ -66,7 +67,7 @@ calls.clear()
 host = torch.ones(2, 2, requires_grad=True)
 torch.isclose(1 - host @ host, host)
 (host @ host).sin().sum().backward()
-assert not calls and host.grad.is_cpu
+assert not calls and host.grad.is_cpu and torch.sub(host, host, alpha=b[0]).is_cpu and not calls
 host.to(device).sin().cpu().sin().sum().backward()
 assert calls == ["cos"] and host.grad.is_cpu, calls
 a.requires_grad_().sin().cpu().sum().backward()

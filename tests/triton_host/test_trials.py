@@ -28,7 +28,8 @@ tuned = Tuner()
 def assert_blames_the_loser(result):
     assert {(finding.kind, finding.severity) for finding in faults(result)} == {("bounds", "error")}
     for finding in faults(result):
-        assert "BLOCK: 16384" in finding.message and len(finding.details["configs"]) == 1
+        assert "BLOCK: 16384" in finding.message
+        assert len(finding.details["configs"]) == 1
 
 
 @pytest.mark.parametrize("tuner", [TUNED, KERNEL + OWN_TUNER])
@@ -77,4 +78,29 @@ def test_a_losers_race(tmp_path):
         assert out[0] == x[:64].sum()
     """
     (finding,) = faults(tiletick.simulate(write(tmp_path, body)))
-    assert (finding.kind, finding.severity) == ("race", "error") and "SPLIT: 64" in finding.message
+    assert (finding.kind, finding.severity) == ("race", "error")
+    assert "SPLIT: 64" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("update", "options", "warns"),
+    [
+        ("tl.atomic_add(out + at, 1.0)", "", True),
+        ("tl.atomic_add(out + at, 1.0)", "reset_to_zero=['out']", False),
+        ("tl.store(out + at, tl.load(out + at) + 1)", "", True),
+        ("tl.store(out + at, tl.maximum(tl.load(out + at), 1))", "", False),
+    ],
+)
+def test_an_update_that_a_devices_trials_would_repeat(tmp_path, update, options, warns):
+    body = f"""
+        @triton.autotune([triton.Config({{"BLOCK": size}}) for size in (32, 64)], [], {options})
+        @triton.jit
+        def raise_to_one(out, BLOCK: tl.constexpr):
+            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            {update}
+
+        raise_to_one[lambda meta: (64 // meta["BLOCK"],)](out)
+        assert out.sum() == 64
+    """
+    found = [(finding.kind, finding.severity) for finding in faults(tiletick.simulate(write(tmp_path, body)))]
+    assert found == [("autotune", "warning")] * warns

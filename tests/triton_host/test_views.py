@@ -82,4 +82,5 @@ assert rows[:, 1].tolist() == [1, 10, 9]
 def test_the_vendors_kernel_agrees_with_the_reference_outside_a_view(tmp_path):
     path = write(tmp_path, MOVE + "move[(1,)](x[8:16], out[8:16], -8, 0, 32)\nassert (out[8:40] == x[:32]).all()")
     result = tiletick.simulate(path, compiler="2.1.0")
-    assert verdicts(result) == {("bounds", "warning")} and not result.unchecked
+    assert verdicts(result) == {("bounds", "warning")}
+    assert not result.unchecked

@@ -219,8 +219,10 @@ class Autotuner(Wrapper):
         named = self._named(args, kwargs)
         if self.user_defined_pre_hook:
             self.pre_hook(named)
+        has_hooks = self.user_defined_pre_hook or self.user_defined_post_hook or config.pre_hook
+        restored = None if has_hooks else [*self.reset_to_zero, *self.restore_value]
         try:
-            time = Trials(repr(config)).time(lambda: self.fn.run(*args, **kwargs))
+            time = Trials(repr(config), restored).time(lambda: self.fn.run(*args, **kwargs))
         except InputError as refusal:
             self._refusals.append(refusal.at(site_of(self.kernel)))
             time = inf

@@ -117,8 +117,14 @@ class _Devices:
 
     def all_on_host(self, values: Sequence[Any]) -> bool | None:
         """None if there is no tensor among them."""
-        places = [self.on_host(tensor) for tensor in self._tensors(values)]
-        return all(places) if places else None
+        tensors = list(self._tensors(values))
+        on_device = [tensor for tensor in tensors if not self.on_host(tensor)]
+        if len(on_device) in (0, len(tensors)):
+            return not on_device if tensors else None
+        # After a tensor of the host's, one of rank 0 counts as a number, as in `alpha=`.
+        with self.torch._C.DisableTorchFunction():
+            is_host_call = self.on_host(tensors[0]) and tensors[0].dim() > 0
+            return is_host_call and not any(tensor.dim() for tensor in on_device)
 
     def mark(self, result: Any, on_host: bool = True) -> Any:
         for tensor in self._tensors([result]):
@@ -158,7 +164,7 @@ class _Devices:
         if (used := kind or (None if inputs else self.default)) in _KINDS:
             self.kind = used
             self.named.add(used)
-        from_host = all(map(self.on_host, inputs)) if inputs else None
+        from_host = self.all_on_host(inputs)
         if kind is None and name != "cpu":
             on_host = self.default == "cpu" if from_host is None else from_host
             result = self._compute(function, args, kwargs, inputs, on_host)

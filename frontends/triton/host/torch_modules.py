@@ -20,7 +20,7 @@ _MEMORY_BYTES = 32 << 30
 _MISSING = object()
 
 _WITHOUT_EFFECT = (
-    "empty_cache", "init", "reset_max_memory_allocated", "reset_peak_memory_stats", "set_device", "set_stream",
+    "empty_cache", "init", "reset_max_memory_allocated", "reset_peak_memory_stats", "set_device",
     "ipc_collect", "set_compile_mode", "set_option", "synchronize",
 )  # fmt: skip
 
@@ -68,6 +68,19 @@ class Stream:
     wait_stream = wait_event = synchronize
 
 
+class _SideStream(Stream):
+    """One that the script made itself."""
+
+    def __enter__(self) -> Stream:
+        return _choose_stream(self)
+
+
+def _choose_stream(stream: Any = None) -> Stream:
+    if isinstance(stream, _SideStream):
+        current().runner.leave_unchecked("races between streams: their launches ran one after another")
+    return Stream()
+
+
 class _Inert(Stream):
     """Any part of the profiler. It records nothing: the run's own result is the profile."""
 
@@ -80,7 +93,7 @@ class _Inert(Stream):
         return self
 
 
-_CLASSES = {"Event": Event, "Stream": Stream, "device": Stream}
+_CLASSES = {"Event": Event, "Stream": _SideStream, "device": Stream}
 
 
 def _memory_bytes() -> int:
@@ -123,7 +136,8 @@ def _functions(torch: Any) -> dict[str, Callable[..., Any]]:
         "current_device": giving(0),
         "get_rng_state": lambda device=None: torch.default_generator.get_state(),
         "set_rng_state": lambda state, device=None: torch.default_generator.set_state(state),
-        **dict.fromkeys(("current_stream", "default_stream", "stream"), Stream),
+        **dict.fromkeys(("current_stream", "default_stream"), Stream),
+        **dict.fromkeys(("stream", "set_stream"), _choose_stream),
         **dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed),
         "is_current_stream_capturing": giving(False),
         "mem_get_info": lambda device=None: (_memory_bytes(), _memory_bytes()),
@@ -208,7 +222,9 @@ def add_npu(torch: Any, undo: ExitStack) -> None:
         return made
 
     functions, settings = _functions(torch) | _presence("npu"), SimpleNamespace
-    amp = {name: partial(getattr(torch.amp, name), device_type="npu") for name in ("custom_fwd", "custom_bwd")}
+    amp: dict[str, Any] = {
+        name: partial(getattr(torch.amp, name), device_type="npu") for name in ("custom_fwd", "custom_bwd")
+    }
     amp["autocast"] = lambda enabled=True, dtype=None, **options: torch.autocast("npu", dtype, enabled, **options)
     options = {name: settings(allow_hf32=False) for name in ("matmul", "conv")}
     options |= {

@@ -72,9 +72,10 @@ def _unscaled(x: tensor, scale: tensor | None, form: str, packed_along_k: bool) 
     factor = scale.handle.to(F32)
     if scale.dtype.is_int():  # e8m0: a bare exponent, with 255 for NaN
         exponent = scale.handle.to(I32)
-        if scale.dtype.is_int_signed():  # Triton-Ascend's have no bias
-            exponent += 127
-        factor = b.where(exponent.eq(255), float("nan"), b.lanewise("bitcast", exponent << 23, dtype=F32))
+        if scale.dtype.is_int_signed():  # the same byte, as in Triton-Ascend 3.6
+            exponent = b.where(exponent < 0, exponent + 256, exponent)
+        bits = b.where(exponent.eq(0), 1 << 22, exponent << 23)  # 2 ** -127 is subnormal
+        factor = b.where(exponent.eq(255), float("nan"), b.lanewise("bitcast", bits, dtype=F32))
     groups = broadcast_to(reshape(tensor(factor), *scale.shape, 1), *scale.shape, x.shape[-1] // scale.shape[-1])
     scaled: Expr = x.handle.to(F32) * reshape(groups, x.shape).handle
     return scaled

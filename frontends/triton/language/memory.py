@@ -106,7 +106,7 @@ def load(
         raise ValueError("`other` cannot be provided without `mask`")
 
     def access(*operands: Any) -> Expr:
-        padding = {} if care_padding else {"unpadded": True}
+        padding: dict[str, Any] = {} if care_padding else {"unpadded": True}
         return builder().load(*operands, is_async=bool(is_async), volatile=bool(volatile), **padding)
 
     result: tensor = _accessed(access, to_pointer(pointer, "tl.load"), mask, [other])

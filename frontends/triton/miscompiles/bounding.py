@@ -21,7 +21,7 @@ from tiletick.sim.tiles.ssa import users_of, with_own_ops
 _RELEASES_DIFFER = {
     # Triton-Ascend 3.2 multiplies Philox's words as signed, which gives other numbers that are as random.
     ("rand", "mulhui"): "random numbers are drawn, and releases differ in which",
-    # It also takes a signed scale as an exponent without a bias.
+    # It also takes a signed scale as an exponent without a bias, where 3.6 and the reference read its byte as E8M0.
     ("dot_scaled", "addi"): "releases differ in what the scales of `dot_scaled` mean",
 }
 _AS_WRITTEN = ("reduce", "associative_scan", "join", "split", "interleave", "dot_scaled")
