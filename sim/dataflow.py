@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tiletick.sim.program import BufferType, Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.tiles.ssa import upstream
+from tiletick.sim.tiles.ssa import makers_of, sources_of, upstream, yielded
 from tiletick.sim.views import VIEW_OPS
 
 CONTROL_OPS = frozenset({"for", "if", "while", "scope", "branch", "cond_branch", "condition", "yield"})
@@ -26,6 +26,18 @@ def is_target_op(op: Op) -> bool:
 def data_operands(op: Op) -> list[Value]:
     """The operands that an instruction computes on or stores. Its others say where, how much or whether."""
     return [value for value, role in zip(op.operands, op.roles) if role in ("src", "value", "pad_value")]
+
+
+def inductions(loop: Op, body: Region) -> dict[Value, Value]:
+    """The integers that a `for` loop carries and that grow by a fixed amount, each with that amount."""
+    block, makers, sources = loop.regions[0].entry, makers_of(body), sources_of(body)
+    found = {}
+    for value, following in zip(block.arguments[1:], yielded(block)):
+        maker = makers.get(following)
+        steps = [x for x in maker.operands if x is not value] if maker and maker.name == "addi" else []
+        if len(steps) == 1 and upstream(steps, sources).isdisjoint(block.arguments):
+            found[value] = steps[0]
+    return found
 
 
 class Dataflow:

@@ -13,6 +13,9 @@ class Link:
         self.carried = 0
         self._free = 0.0
 
+    def backlog(self, now: int) -> float:
+        return max(self._free - now, 0)
+
     def book(self, now: int, size: int, occupancy: float | None = None) -> int:
         """The cycle by which `size` bytes are through. `occupancy` is what they count as, if that is more."""
         self.carried += size

@@ -1,119 +1,188 @@
-"""The shortcut for large grids: time a few waves of blocks, and let each stand for the waves around it.
+"""Which waves of a large launch to time. A *wave* is the programs that run at once.
 
-The first waves, which find the caches cold, and the last, which holds the edges of the data, stand for themselves.
+The first waves, which find the pipes empty, and the last, which holds the edges of the data, stand for themselves.
+The waves between are cut into strata, and one stretch of each is timed. The stretches are placed so that together
+they are a miniature of the launch: see `balance`. If the estimate turns out unsure, it is made again from more.
 """
 
-from collections.abc import Iterable, Sequence
-from heapq import heapreplace
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable
+from math import ceil
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from tiletick.sim.balance import balanced_stretches
 from tiletick.sim.dtypes import Array
+from tiletick.sim.protocols import Settings
+from tiletick.sim.work import Work
 
+END, RARE = -1, -2
 LEAST_WAVES = 4
-_ENOUGH_WAVES = 24
-_MOST_STRATA = 16
-_WORTHWHILE = 3
+WORTHWHILE = 3
 """The shortcut is taken only if it leaves out at least two thirds of the waves."""
-_WIDEST_SPREAD = 2
-"""The work that is left out may vary so many times as much as the sample's."""
-_ALIKE = 0.1
-"""Work that varies by this fraction tells nothing of how time grows with it, and need not."""
-_ONE_WAY = 1.05
-"""Waves whose changes add up to at most this many times their net change."""
+MOST_ERROR = 0.01
+"""The standard error that is accepted: a third of the 3% that a sampled time is held to."""
+_ENOUGH_WAVES = 24
+_PART_OF_BUDGET = 5
+"""Cores start one after another, and end so. To outlast both, even tiny programs get this fraction of the budget."""
+_UNEVEN = 3
+"""So many times as much is timed where waves differ."""
+_ALIKE = 0.02
+"""Waves whose work varies by less than this fraction are taken to be alike."""
+_MOST_MISFIT = 0.04
+"""How far a sample's work may be from its share of the launch's. The fit makes up for that much."""
+_LOPSIDED = 0.1
+"""Cores whose work differs by more than this fraction end at different times."""
+_PART_IN_HEAD = 6
+_MOST_STRATA = 8
+_PHASES = 16
+_GROWTH = 3
+_AFFORDABLE = 30
+"""So many budgets are spent on one attempt to make an estimate sure."""
+
+T = TypeVar("T")
 
 
-class Pick(NamedTuple):
-    block: int
-    weight: float
-    """How many blocks it stands for."""
+class Sample(NamedTuple):
+    """Arrays have an entry for each wave that is timed, in order."""
+
+    waves: Array
+    weights: Array
+    """How many waves it stands for."""
+    strata: Array
+    """The number of its stretch. It is END at the launch's two ends, and RARE for a wave with a rare kind of work."""
 
 
-def sample_blocks(blocks: int, wave: int, instructions_a_block: int, budget: int) -> Sequence[Pick] | None:
-    """The blocks to time, where `wave` of them run at once. None if all of them should be."""
-    waves = blocks // wave
-    timed = max(budget // max(wave * instructions_a_block, 1), LEAST_WAVES)
-    if waves < _WORTHWHILE * timed:
+class Caches(Protocol):
+    """A target's caches, if what they hold depends on the waves that a sample leaves out."""
+
+    def replay(self, work: Work, width: int) -> Array:
+        """Passes all accesses through them without time. Returns each program's bytes to and from main memory."""
+
+    def follow(self, timed: Array) -> None:
+        """From now on, the accesses of the programs that are `timed` hit and miss as they did in the replay."""
+
+
+class Shortcut(NamedTuple):
+    """Leave to sample a launch, which a target gives if its blocks do not wait for each other."""
+
+    effort: int = 1
+    """How many times the usual sample to take."""
+    caches: Caches | None = None
+    crowding: Callable[[], float] = lambda: 0
+    """See `Settling`."""
+    backlog: Callable[[int], float] = lambda cycle: 0
+    """For how long after a cycle main memory is busy with what was asked of it by then."""
+    census: Callable[[], Work] | None = None
+    """The work of the blocks, if the target has its own way to count it."""
+
+
+class Estimate(NamedTuple):
+    skipped: float = 0
+    """The cycles that the programs outside the sample add."""
+    error: float = 0
+    """Its standard error, as a fraction of the whole launch's cycles."""
+
+
+def until_sure(attempt: Callable[[int], tuple[T, float, int]], settings: Settings) -> T:
+    """`attempt` takes an effort. It returns a result, its standard error, and the instructions that it simulated."""
+    effort = 1
+    while True:
+        result, error, instructions = attempt(effort)
+        affordable = min(_AFFORDABLE * settings.sample_instructions, settings.max_instructions // WORTHWHILE)
+        if error <= MOST_ERROR or _GROWTH * instructions > affordable:
+            return result
+        effort *= _GROWTH
+
+
+def choose_sample(
+    work: Work,
+    width: int,
+    shortcut: Shortcut,
+    budget: int,
+    *,
+    instructions: float,
+    head: int = 1,
+    period: int = 1,
+    pinned: bool = False,
+) -> Sample | None:
+    """None if every wave should be timed.
+
+    A wave has `width` programs and about so many `instructions`. The first `head` waves have run already. Waves are
+    left out in whole `period`s. Programs are `pinned` if each must run on the core of its place in the wave.
+    """
+    count = len(work.present) // width
+    affordable = budget / max(instructions, 1) - (head - period)
+    enough = max(_ENOUGH_WAVES * period, affordable / _PART_OF_BUDGET)
+    least = LEAST_WAVES * period
+
+    def size(wanted: float) -> int:
+        return int(max(min(wanted, affordable), least) * shortcut.effort)
+
+    if count < WORTHWHILE * size(enough) + head - period:
         return None
-    head = max(timed // 4, 1)
-    strata = min(timed - head - 1, _MOST_STRATA)
-    length = (timed - head - 1) // strata
-    picks = [Pick(block, 1) for block in range(head * wave)]
-    edges = [head + (waves - 1 - head) * number // strata for number in range(strata + 1)]
-    for low, high in pairwise(edges):
-        first = (low + high - length) // 2
-        picks += [Pick(block, (high - low) / length) for block in range(first * wave, (first + length) * wave)]
-    return picks + [Pick(block, 1) for block in range((waves - 1) * wave, blocks)]
+    if not work.complete and shortcut.caches and count * instructions < _AFFORDABLE * budget:
+        return None  # nobody can tell what the caches would hold
+    if shortcut.caches:
+        work.beyond_cache = shortcut.caches.replay(work, width)
+    totals, details = (each[: count * width].reshape(count, width, -1) for each in (work.totals(), work.details()))
+    timed = size(enough)
+    uneven = not work.complete or is_uneven(totals[head:-1, :, :2])
+    if uneven or _changes_pace(totals[head:-1, :, 2]):
+        # Whatever a wave costs, it takes a number of them to show how they differ.
+        wanted = max(size(_UNEVEN * enough), (_UNEVEN if uneven else 1.5) * least * shortcut.effort)
+        timed = max(min(int(wanted), (count - head) // WORTHWHILE), timed)
+    while count >= WORTHWHILE * timed + head - period:
+        sample, misfit = _sample(totals, details, timed, head, period, pinned=pinned)
+        if misfit <= _MOST_MISFIT or timed * instructions > _AFFORDABLE * budget:
+            return _with_rare_paths(sample, details, period, ceil(len(work.present) / width))
+        timed *= 2
+    return None
 
 
-def sample_launch(
-    blocks: int, wave: int, instructions_a_block: int, budget: int, least: int = 0
-) -> Sequence[Pick] | None:
-    """The same, but only `least` of the budget is used up on small waves, of which more tell nothing new."""
-    size = max(instructions_a_block, 1)
-    return sample_blocks(blocks, wave, size, min(budget, max(least, _ENOUGH_WAVES * wave * size)))
+def is_uneven(totals: Array) -> bool:
+    """The last axis is that of the kinds of work."""
+    flat = totals.reshape(-1, totals.shape[-1])
+    return bool((flat.std(axis=0) > _ALIKE * flat.mean(axis=0)).any())
 
 
-def sample_after(waves: int, blocks: int, wave: int, size: int, budget: int, least: int = 0) -> Sequence[Pick] | None:
-    """The same, after so many waves of warm-up, which stand for themselves."""
-    first = waves * wave
-    if not (rest := sample_launch(blocks - first, wave, size, budget - first * size, least)):
-        return None
-    return [*(Pick(n, 1) for n in range(first)), *(Pick(first + n, weight) for n, weight in rest)]
+def _changes_pace(far: Array) -> bool:
+    """Whether some parts of the launch move more bytes beyond the cache than others, as when it fills."""
+    parts = np.array_split(far, min(_PHASES, len(far)))
+    return is_uneven(np.array([[part.mean()] for part in parts]))
 
 
-def is_uneven(sample: Sequence[Pick], work: Array) -> bool:
-    """Whether the blocks that the sample stands for differ in their `work`, from each other or from it."""
-    return bool(np.ptp(np.delete(work, [pick.block for pick in sample if pick.weight == 1])))
+def _sample(totals: Array, details: Array, timed: int, ran: int, period: int, *, pinned: bool) -> tuple[Sample, float]:
+    """About `timed` of the whole waves, and how far their work is from the launch's."""
+    turns = timed // period
+    by_core = totals[:, :, :2].sum(axis=0)
+    # Cores with less work should end as far into the stretches as into the launch, which a long head would prevent.
+    lopsided = pinned and (np.ptp(by_core, axis=0) > _LOPSIDED * by_core.max(axis=0)).any()
+    head = 1 if lopsided else max(turns // _PART_IN_HEAD, 1)
+    # Where waves differ, a stretch must be long enough for its waves to overlap with their real neighbours.
+    strata = min(turns - head - 1, _MOST_STRATA)
+    length = (turns - head - 1) // strata * period
+    first, last = (head - 1) * period + ran, (len(totals) // period - 1) * period
+    edges = (last - first) // period * np.arange(strata + 1) // strata * period
+    starts, misfit = balanced_stretches(totals[first:last], details[first:last], edges, length, period, pinned=pinned)
+    middle = (first + starts[:, None] + np.arange(length)).ravel()
+    waves = np.r_[:first, middle, last : len(totals)]
+    inner = slice(first, first + len(middle))
+    weights, numbers = np.ones(len(waves)), np.full(len(waves), END)
+    weights[inner], numbers[inner] = (last - first) / len(middle), np.arange(strata).repeat(length)
+    return Sample(waves, weights, numbers), misfit
 
 
-def covers(sample: Sequence[Pick], work: Array) -> bool:
-    """Whether the sample has blocks like those that it leaves out, so that their time can be told from its own."""
-    numbers, weights = map(np.array, zip(*sample))
-    mean = np.average(work[numbers], weights=weights - 1)
-    timed = np.average((work[numbers] - mean) ** 2, weights=weights - 1) ** 0.5
-    left_out = np.mean((np.delete(work, numbers) - mean) ** 2) ** 0.5
-    return bool(left_out <= _WIDEST_SPREAD * timed + _ALIKE * mean)
-
-
-def is_representative(sample: Sequence[Pick], work: Array, wave: int) -> bool:
-    """Whether it covers the work even without its last stretch's last wave, which may find the machine emptying."""
-    early = [pick for pick in sample if pick.weight > 1][:-wave]
-    return covers(sample, work) and covers(early, work)
-
-
-def uneven_cycles(sample: Sequence[Pick], cycles: Sequence[int], work: Array, wave: int) -> float:
-    """What the other blocks add to a sample whose own took `cycles`, if a block's time is linear in its work."""
-    every = fitted_cycles(sample, cycles, work)
-    every[[pick.block for pick in sample]] = cycles
-    return _end(every.tolist(), wave) - _end(cycles, wave)
-
-
-def standard_error(sample: Sequence[Pick], cycles: Sequence[int] | Array, work: Array, wave: int) -> float:
-    """Of the pace, as a fraction of it: from how each sampled wave differs from the next, beyond their work."""
-    numbers, weights = map(np.array, zip(*sample))
-    fitted = fitted_cycles(sample, cycles, work)
-    waves = (cycles - fitted[numbers])[weights > 1].reshape(-1, wave).mean(1)
-    steps = np.diff(waves)
-    # A pace that moves one way, as when a cache fills, is not noise: we only miss where in a stretch it moved.
-    one_way = np.abs(steps).sum() <= _ONE_WAY * abs(steps.sum())
-    return float(np.sqrt(np.mean(steps**2) / (12 if one_way else 2) / len(waves)) / max(fitted.mean(), 1))
-
-
-def fitted_cycles(sample: Sequence[Pick], cycles: Sequence[int] | Array, work: Array) -> Array:
-    """Of every block, from a line through the sample's cycles against their work."""
-    numbers, weights = map(np.array, zip(*sample))
-    mean_work, mean_cycles = np.average([work[numbers], cycles], axis=1, weights=weights - 1)
-    spread, together = np.cov(work[numbers], cycles, aweights=weights - 1, bias=True)[0]
-    slope = together / spread if spread > (_ALIKE * mean_work) ** 2 else mean_cycles / max(mean_work, 1)
-    return np.asarray(np.maximum(mean_cycles + slope * (work - mean_work), 0))
-
-
-def _end(durations: Iterable[float], wave: int) -> float:
-    """A long block near the end leaves the other cores idle, so the order counts."""
-    ends = [0.0] * wave
-    for duration in durations:
-        heapreplace(ends, ends[0] + duration)
-    return max(ends)
+def _with_rare_paths(sample: Sample, details: Array, period: int, count: int) -> Sample:
+    """Adds a wave for each kind of work that the stretches lack, so that its cost is known, and a last, partial one."""
+    weights, strata = np.zeros(count), np.full(count, END)
+    weights[sample.waves], strata[sample.waves] = sample.weights, sample.strata
+    weights[len(details) :] = 1
+    occurs = details.any(axis=1)
+    for column in occurs.T:
+        left_out = np.flatnonzero(column & (weights[: len(column)] == 0))
+        if len(left_out) and not column[strata[: len(column)] != END].any():
+            start = left_out[len(left_out) // 2] // period * period
+            weights[start : start + period], strata[start : start + period] = 1, RARE
+    waves = np.flatnonzero(weights)
+    return Sample(waves, weights[waves], strata[waves])

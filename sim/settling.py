@@ -12,7 +12,8 @@ from tiletick.sim.thread import Thread
 
 _MOST_WAVES = 16
 _CROWDED = 0.04
-_COMPUTE_BOUND = 0.7
+_COMPUTE_BOUND = 0.98
+"""A block whose compute pipe is this busy cannot gain enough to matter."""
 
 
 class Settling:

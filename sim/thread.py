@@ -42,10 +42,10 @@ class Run:
         self._next_checkpoint = 0
         self._watch = Watch(self)
         self._refusal: InputError | None = None
-        self.skips_iterations: Callable[[float], None] | None = None
-        """Given if a long loop may be sampled. It is told of each gap, as `Grid`'s `fast_forward` is."""
+        self.skips_iterations = False
+        """Whether a persistent kernel's outer loop may be sampled."""
         self.waves: Callable[[Thread, int], Iterator[int]] | None = None
-        """Given if a folded grid may be sampled: which of so many programs a thread runs."""
+        """Given if that loop, or a folded grid's, may be sampled: which of so many iterations a thread runs."""
         self.shared: dict[Any, Any] = {}
         """The target's own, for all threads: cross-core flags, locks."""
 

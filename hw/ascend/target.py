@@ -1,14 +1,16 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from tiletick.hw.ascend.costs import Costs, paths, peaks
+from tiletick.hw.ascend.costs.l2 import L2Cache
+from tiletick.hw.ascend.costs.l2_replay import ReplayedL2
 from tiletick.hw.ascend.isa import AscendInstructions
 from tiletick.hw.ascend.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
 from tiletick.hw.ascend.isa.cross_core import joins_blocks
 from tiletick.hw.ascend.isa.flag_rules import flag_rules
+from tiletick.hw.ascend.transfers import transfers
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
@@ -18,6 +20,7 @@ from tiletick.sim.launch import Launch
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.memory import Memory
 from tiletick.sim.protocols import Settings
+from tiletick.sim.sampling import Shortcut, until_sure
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Run
 from tiletick.sim.tiles.program import TileLaunch
@@ -32,6 +35,8 @@ _OVERFLOW_BYTES = 64 << 20
 
 
 class Ascend:
+    transfers = staticmethod(transfers)
+
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self.hardware = _describe(figures)
@@ -50,14 +55,22 @@ class Ascend:
         return self._lowering.synchronise(launch, options)
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
-        run, costs, streams = Run(launch, settings, self.hardware), Costs(self.figures), launch.kernel.streams
+        return until_sure(partial(self._attempt, launch, settings), settings)
+
+    def _attempt(self, launch: Launch, settings: Settings, effort: int) -> tuple[Timeline, float, int]:
+        """A sampled run computes no values, so it changes nothing, and another may follow it."""
+        run, streams = Run(launch, settings, self.hardware), launch.kernel.streams
+        coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
+        sampled = not (settings.exact or settings.values or coupled or launch.library)
+        costs = Costs(self.figures, ReplayedL2 if sampled else L2Cache)
         if launch.library:
             costs.join_stream(launch)
         instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
-        coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
-        sizes = {buffer.allocation.memory: buffer.memory.size for buffer in launch.buffers}
-        grid = Grid(run, executables, None if coupled else partial(costs.fast_forward, sizes), crowding=costs.crowding)
+        shortcut = None
+        if isinstance(costs.cache, ReplayedL2):
+            shortcut = Shortcut(effort, costs.cache, costs.crowding, costs.backlog)
+        grid = Grid(run, executables, shortcut)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
             raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")
@@ -73,8 +86,7 @@ class Ascend:
             for number in range(min(available, launch.blocks))
         ]
         timeline = grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
-        # A sampled run computes no values, so it has changed nothing.
-        return self.simulate(launch, replace(settings, exact=True)) if grid.is_worth_timing_whole() else timeline
+        return timeline, grid.error, len(timeline)
 
     def _seat(self, run: Run, name: str) -> Seat:
         memories = {

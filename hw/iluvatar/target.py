@@ -10,7 +10,7 @@ from tiletick.hw.iluvatar.isa import Instructions
 from tiletick.hw.iluvatar.isa.state import Context, Residence, Stream
 from tiletick.hw.iluvatar.lowering import BlockKernel, lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
-from tiletick.hw.iluvatar.shortcut import Part, part_to_time, rereads_across_waves
+from tiletick.hw.iluvatar.shortcut import Part, Planner
 from tiletick.sim.engine import Core
 from tiletick.sim.executor import Executable
 from tiletick.sim.figures import Figures
@@ -19,6 +19,7 @@ from tiletick.sim.instruction import Instruction
 from tiletick.sim.launch import Launch
 from tiletick.sim.protocols import Settings
 from tiletick.sim.recorder import ThreadLog
+from tiletick.sim.sampling import Shortcut, until_sure
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Run, Thread
@@ -27,8 +28,6 @@ from tiletick.sim.timeline import Timeline
 
 _MAX_SHARED_BYTES = 64 << 20
 """A block that overflows shared memory still computes its values, up to here."""
-_UNEVEN_SAMPLE = 4
-"""So many times as much is timed where blocks differ in their work."""
 
 
 class Iluvatar:
@@ -53,21 +52,26 @@ class Iluvatar:
         require_blocks(launch.blocks)
         resident = min(kernel.occupancy.blocks, max(ceil_div(launch.blocks, chip.sm_count), 1))
         alone = len(kernel.streams) == 1
-        sampled = not (settings.exact or kernel.coupled) and (alone or not settings.values)
-        if kernel.uneven:
-            settings = replace(settings, sample_instructions=_UNEVEN_SAMPLE * settings.sample_instructions)
-        part = None
-        if sampled:
-            survey = self._survey(launch, kernel, settings)
-            part = part_to_time(chip, kernel, launch.blocks, resident, settings.sample_instructions, survey)
-            sampled = bool(part) or not rereads_across_waves(chip, kernel, launch.blocks, resident, survey)
-        sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
+        if settings.exact or kernel.coupled or (settings.values and not alone):
+            return self._attempt(launch, kernel, settings, resident, None)[0]
+        planner = Planner(chip, launch, resident, self._survey(launch, kernel, settings))
 
+        def attempt(effort: int) -> tuple[Timeline, float, int]:
+            return self._attempt(launch, kernel, settings, resident, planner.plan(settings.sample_instructions, effort))
+
+        # A run with values changes memory, so it cannot be made again.
+        return attempt(1)[0] if settings.values or kernel.needs_values else until_sure(attempt, settings)
+
+    def _attempt(
+        self, launch: Launch, kernel: BlockKernel, settings: Settings, resident: int, plan: Part | Shortcut | None
+    ) -> tuple[Timeline, float, int]:
+        chip, part = self._chip, plan if isinstance(plan, Part) else None
+        sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
         cores = {stream.core: sms * resident for stream in kernel.streams}
         run = Run(launch, settings, describe(self.figures.name, chip, cores, resident * len(cores)))
         context = Context(run, chip, kernel, Device(chip, sms, len(blocks) / launch.blocks if part else 1, fetched))
-        fast_forward = (lambda _: None) if sampled else None
-        grid = Grid(run, _executables(context), fast_forward, blocks=blocks, apart=alone and sampled)
+        shortcut, apart = plan if isinstance(plan, Shortcut) else None, bool(plan) and len(kernel.streams) == 1
+        grid = Grid(run, _executables(context), shortcut, blocks=blocks if part else None, apart=apart)
         groups = [_place(context, number % sms, number // sms) for number in range(min(sms * resident, launch.blocks))]
         timeline = grid.simulate(groups, (), block_cycles=chip.launch_block_cycles, launch_us=chip.launch_us)
 
@@ -76,7 +80,7 @@ class Iluvatar:
         timeline.remarks = [*occupancy_remarks(chip, kernel.occupancy, launch.blocks), *context.tallies.remarks()]
         if spilled := kernel.occupancy.spilled:
             timeline.unchecked.append(f"{kernel.name}: about {spilled} registers a thread spill, which is not timed")
-        return timeline
+        return timeline, grid.error, len(timeline)
 
     def _survey(
         self, launch: Launch, kernel: BlockKernel, settings: Settings

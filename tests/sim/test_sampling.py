@@ -1,34 +1,15 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tiletick
 from tiletick import job
 from tiletick.plugins import Plugins
 from tiletick.sim.protocols import Settings
-from tiletick.sim.sampling import sample_blocks, standard_error
 from tiletick.sim.settling import Settling
 
 AXPY = Path(__file__).parents[2] / "examples/hivm/axpy.mlir"
-
-
-@pytest.mark.parametrize(
-    ("blocks", "wave", "size"), [(8192, 48, 150), (2048, 24, 1500), (65535, 40, 20), (1000, 1, 999)]
-)
-def test_a_sample_stands_for_every_block_and_keeps_both_ends(blocks, wave, size):
-    picks = sample_blocks(blocks, wave, size, 150_000)
-    numbers = [pick.block for pick in picks]
-    assert sum(pick.weight for pick in picks) == pytest.approx(blocks)
-    assert numbers == sorted(set(numbers))
-    assert (numbers[0], numbers[-1]) == (0, blocks - 1)
-    assert len(picks) % wave == blocks % wave
-    assert len(picks) < blocks / 2
-
-
-def test_small_grids_are_not_sampled():
-    assert sample_blocks(500, 48, 150, 150_000) is None
 
 
 def test_a_sampled_run_says_so_and_stays_close(monkeypatch):
@@ -83,7 +64,8 @@ def ring(slots, trips):
 
 
 @pytest.mark.parametrize("slots", [2, 3, 7])
-def test_a_long_loop_is_sampled_in_whole_turns_of_its_ring(slots):
+def test_a_long_loop_is_sampled_in_whole_turns_of_its_ring(monkeypatch, slots):
+    monkeypatch.setattr(job, "Settings", partial(Settings, sample_instructions=2000))
     buffers = [{"dtype": "float32", "shape": [1201 * 256 - short]} for short in (0, 1)]
     options = {"text": ring(slots, 1201), "launch": {"args": dict(zip("01", buffers))}, "values": False, "notes": False}
     exact, sampled = (tiletick.simulate(exact=exact, **options) for exact in (True, False))
@@ -144,20 +126,3 @@ def test_a_sample_waits_until_cores_that_read_in_step_have_drifted_apart():
     shares = iter([0.33, 0.17, 0.0, 0.12, 0.01, 0.0])
     settling = Settling(Plugins().target("Ascend910B1").hardware, lambda: next(shares))
     assert [settling.has_settled(1000) for _ in range(6)] == [False] * 5 + [True]
-
-
-def test_waves_that_differ_by_more_than_their_work_make_a_sample_uncertain():
-    sample = sample_blocks(400, 2, 1, 20)
-    work = np.arange(400.0) + 100
-    steady = [int(3 * work[pick.block]) for pick in sample]
-    bursty = [cycles * (2 if number // 2 % 3 else 1) for number, cycles in enumerate(steady)]
-    assert standard_error(sample, steady, work, 2) < 0.001
-    assert standard_error(sample, bursty, work, 2) > 0.05
-
-
-def test_one_lasting_change_of_pace_is_less_uncertain_than_a_burst_of_the_same_height():
-    sample = sample_blocks(4000, 2, 1, 48)
-    work = np.ones(4000)
-    lasting = [700 if pick.block > 2000 else 400 for pick in sample]
-    burst = [700 if 1000 < pick.block < 3000 else 400 for pick in sample]
-    assert standard_error(sample, lasting, work, 2) < 0.015 < standard_error(sample, burst, work, 2)

@@ -12,6 +12,7 @@ from typing import Any
 from tiletick.hw.ascend.costs import elementwise, l1_port, libdevice, reductions, routines, shuffles
 from tiletick.hw.ascend.costs.banks import REPEAT
 from tiletick.hw.ascend.costs.global_memory import MOST_REMEMBERED, GlobalMemory
+from tiletick.hw.ascend.costs.l2 import L2Cache
 from tiletick.hw.ascend.costs.rates import positive
 from tiletick.hw.ascend.costs.scalar_ops import scalar_cycles
 from tiletick.hw.ascend.costs.tiles import Tile
@@ -46,11 +47,12 @@ SYNC = {
 class Costs:
     """One for each launch, because it owns the shared links and what L2 holds."""
 
-    def __init__(self, figures: Figures) -> None:
+    def __init__(self, figures: Figures, cache: type[L2Cache] = L2Cache) -> None:
         self._figures = figures
-        self._memory = GlobalMemory(figures)
+        self._memory = GlobalMemory(figures, cache)
         self._vector: dict[tuple[Any, ...], Expansion] = {}
-        self.fast_forward = self._memory.cache.fast_forward
+        self.cache = self._memory.cache
+        self.backlog = self._memory.hbm.link.backlog
         self.crowding = self._memory.crowding
         self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
         self.block_cycles = round(figures["launch.block_cycles"])

@@ -52,11 +52,11 @@ def _covered(touched: Access, unit: int) -> int:
 
 
 class GlobalMemory:
-    def __init__(self, figures: Figures) -> None:
+    def __init__(self, figures: Figures, cache: type[L2Cache] = L2Cache) -> None:
         self._figures = figures
         self.l2 = Link("L2", bytes_per_cycle(figures, "l2.bandwidth"))
         self.hbm = Hbm(figures)
-        self.cache = L2Cache(
+        self.cache = cache(
             int(figures["l2.capacity"]), warm=bool(figures["l2.warm"]), reads_bypass=bool(figures["l2.reads_bypass"])
         )
         self._hit_latency = round(figures["l2.latency"])

@@ -19,10 +19,7 @@ GENERATIONS = 16
 MOST_SECTORS = 1 << 27
 MOST_SCATTERED = 1 << 16
 NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
-_REREAD = 1.05
-"""A buffer is being read again once the misses come to this many times its size."""
 _UNCHANGED = bytes(range(256))
-_WITHOUT_CLEAN = bytes(stamp if stamp >= DIRTY else min(stamp, EVICTED) for stamp in range(256))
 _IS_NEW = bytes(stamp == NEVER_SEEN for stamp in range(256))
 
 
@@ -38,12 +35,6 @@ class L2Cache:
         self._dirty = 0
         self._closed: deque[int] = deque()  # dirty sectors of each closed generation, oldest first
         self._evicted_dirty_share = 0.0
-        self._all_allocated = self._all_dirtied = self._all_spared = 0
-        self._least_dirty_share = 0.0
-        self._all_missed: dict[str, int] = defaultdict(int)
-        self._held: dict[str, bool] = {}
-        """The buffers that blocks which were left out would have brought in, for this stretch of a sample."""
-        self._owed: dict[str, float] = {}
         self._cold_share: Mapping[str, float] = {}
         self._full = False
         self._make_tables()
@@ -55,32 +46,6 @@ class L2Cache:
         """
         self._cold_share, self._full = {buffer: 1 - share for buffer, share in held.items()}, True
 
-    def fast_forward(self, sizes: Mapping[str, int], factor: float) -> None:
-        """Traffic has been left out. If it would have filled the cache, new sectors now cost write-backs.
-
-        If it would have brought in the whole of a buffer, that is missed at most once in each turn of the cache.
-        """
-        capacity = self._generation_size * GENERATIONS
-        reread = {
-            buffer: (size, missed)
-            for buffer, missed in self._all_missed.items()
-            if (size := sizes.get(buffer, 0) / SECTOR) and missed * factor > _REREAD * size and size < capacity
-        }
-        wanted = self._all_allocated + self._all_spared
-        allocated: float = wanted - sum(missed for _, missed in reread.values())
-        full = allocated * factor + sum(size for size, _ in reread.values()) >= capacity
-        for buffer, (size, missed) in reread.items():
-            others = (wanted / missed - 1) * size  # what else comes in during one pass over it
-            share = 1 / ((capacity - size) // others + 1) if full and others else 0
-            allocated += share * missed
-            # It is missed for whole passes, which load HBM as an even share of misses would not.
-            owed = self._owed.get(buffer, 0) + share
-            self._held[buffer] = owed < 0.5
-            self._owed[buffer] = owed - (owed >= 0.5)
-            self._stamps[buffer][:] = self._stamps[buffer].translate(_WITHOUT_CLEAN)
-        if full and allocated:
-            self._least_dirty_share = min(1.0, self._all_dirtied / allocated)
-
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
         if not (cold := self._cold_share.get(buffer, 1)):
@@ -90,13 +55,7 @@ class L2Cache:
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
             return 0.0, 0, 0
-        written_back = 0
-        if not self._reads_bypass:
-            self._all_missed[buffer] += missed
-            if self._held.get(buffer):
-                self._all_spared += missed
-                return 0.0, 0, 0
-            written_back = self._allocate(missed)
+        written_back = 0 if self._reads_bypass else self._allocate(missed)
         return cold * missed / touched, int(cold * missed * SECTOR), written_back
 
     def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
@@ -105,7 +64,6 @@ class L2Cache:
             return False, 0
         dirtied, _ = self._touch(buffer, start, footprint, self._not_dirty, self._after_write)
         self._dirty += dirtied
-        self._all_dirtied += dirtied
         self._warm_left -= dirtied
         allocated, written_back = dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
         return allocated, int(cold * dirtied * SECTOR) * allocated if self._full else written_back
@@ -141,8 +99,7 @@ class L2Cache:
         return found, len(seen)
 
     def _allocate(self, sectors: int) -> int:
-        written_back = int(sectors * (self._evicted_dirty_share or self._least_dirty_share)) * SECTOR
-        self._all_allocated += sectors
+        written_back = int(sectors * self._evicted_dirty_share) * SECTOR
         self._filled += sectors
         if self._filled >= self._generation_size:
             full, self._filled = divmod(self._filled, self._generation_size)

@@ -1,22 +1,28 @@
 """The shortcut for launches of many waves: time a sample of them, and go on at its pace.
 
 Waves overlap, and cores drift apart, so no wave has a duration of its own to be weighted. The pace is what a sample
-takes beyond the launch's two ends alone, which fill the pipeline and empty it too. Contention makes that pace
-unsteady, so the sample is doubled until its prediction stops moving.
+takes beyond the launch's two ends alone, which fill the pipeline and empty it too. The sample has its share of each
+core's arithmetic and bytes. Contention makes the pace unsteady, so the sample is doubled until its prediction stops
+moving.
 """
 
 from collections.abc import Callable, Iterator
 from math import prod
 
+import numpy as np
+
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed
 from tiletick.hw.spatial.lowering.space import Space
-from tiletick.sim.sampling import LEAST_WAVES, sample_blocks
+from tiletick.sim.balance import balanced_stretches
+from tiletick.sim.dtypes import Array
+from tiletick.sim.sampling import MOST_ERROR, WORTHWHILE
 from tiletick.sim.timeline import Timeline
 
-_AGREEMENT, _AGREEMENT_OF_MANY = 0.01, 0.025
-_MANY_WAVES = 32
-"""So many average the contention out. Fewer must show that there is none."""
+_STRATA = 4
+_LEAST_STRETCH = 2
+"""Waves. Neighbours overlap and meet in the same banks, so samples grow by longer stretches, and not by more."""
+_MOST_MISFIT = 0.02
 _INSTRUCTIONS_A_TRANSFER = 8
 
 
@@ -34,24 +40,37 @@ def extrapolate(
     space: Space, mapping: Mapping, waves: Waves, budget: int, run: Callable[[Waves], Timeline]
 ) -> tuple[Timeline, Waves] | None:
     """A sample's timeline with the cycles that it skipped, and its waves. None if all should be timed."""
-    samples = list(_samples(space, mapping, len(waves.programs), budget))
-    work = (space.estimate.work[waves.programs] + 1) * waves.active  # the busiest core's is what counts
-    least_work, least_cycles, predicted = 0.0, 0, 0
-    for number, sample in enumerate(samples if len(samples) > 2 else ()):
-        timeline, timed = run(part := waves.only(sample)), float(work[sample].sum(0).max())
-        pace = max(timeline.cycles - least_cycles, 0) / max(timed - least_work, 1)
-        timeline.add_skipped(round(pace * (float(work.sum(0).max()) - timed)))
-        agreement = _AGREEMENT if len(sample) < _MANY_WAVES else _AGREEMENT_OF_MANY
-        if number < 2:
-            least_work, least_cycles = timed, timeline.cycles
-        elif abs(timeline.total_cycles - predicted) <= agreement * predicted:
+    unit = _unit(space, mapping, len(waves.programs))
+    totals = _work(space, waves).reshape(-1, unit, waves.active[0].size, 2).sum(axis=1)
+    stretch = max(int(budget / 4 / _STRATA * len(totals) / max(effort(space), 1)), -(-_LEAST_STRETCH // unit))
+    if len(totals) < WORTHWHILE * 2 * _STRATA * stretch:
+        return None
+
+    def timed(units: list[int]) -> tuple[Timeline, Waves]:
+        part = waves.only([number * unit + wave for number in [0, *units, len(totals) - 1] for wave in range(unit)])
+        return run(part), part
+
+    middle = totals[1:-1]
+    load = (middle / np.maximum(middle.mean(axis=(0, 1)), 1e-9)).mean(axis=(1, 2))
+    ends, predicted = timed([])[0].cycles, 0
+    for sample in _samples(middle, stretch):
+        timeline, part = timed((sample + 1).tolist())
+        pace = max(timeline.cycles - ends, 0) / max(load[sample].sum(), 1e-9)
+        timeline.add_skipped(round(pace * (load.sum() - load[sample].sum())))
+        if abs(timeline.total_cycles - predicted) <= MOST_ERROR * predicted:
             return timeline, part
         predicted = timeline.total_cycles
     return None
 
 
-def _samples(space: Space, mapping: Mapping, count: int, budget: int) -> Iterator[list[int]]:
-    """The first wave, both ends, and then twice as many each time. Waves that share hoisted tiles count as one."""
+def _work(space: Space, waves: Waves) -> Array:
+    """By wave, row and column: the cycles of arithmetic, and the bytes."""
+    moved = sum((usage.bytes for usage in space.problem.survey.usages.values()), np.zeros(len(space.estimate.work)))
+    return np.asarray(np.column_stack([space.estimate.work + 1, moved])[waves.programs] * waves.active[..., None])
+
+
+def _unit(space: Space, mapping: Mapping, count: int) -> int:
+    """How many waves share hoisted tiles. They are timed or left out together."""
     unit = 1
     for load in space.problem.outline.loads:
         loops = [loop for loop in crossed(space.problem, mapping, load) if isinstance(loop.which, str)]
@@ -59,11 +78,14 @@ def _samples(space: Space, mapping: Mapping, count: int, budget: int) -> Iterato
             while loops and not loops[-1].used:
                 loops.pop()
         unit = max(unit, prod(loop.trips for loop in loops))
-    yield list(range(unit))
-    yield [*range(unit), *range(count - unit, count)]
-    units = count // unit
-    # Neighbouring waves overlap and meet in the same banks, so the samples grow by longer stretches, and not by more.
-    stretch = max(int(budget / 2 / LEAST_WAVES * units / max(effort(space), 1)), 1)
-    while picks := sample_blocks(units, stretch, 1, 0):
-        yield [pick.block * unit + wave for pick in picks for wave in range(unit)]
+    return unit
+
+
+def _samples(totals: Array, stretch: int) -> Iterator[Array]:
+    """Twice as many each time, without those that cannot be given their share of the work."""
+    edges = len(totals) * np.arange(_STRATA + 1) // _STRATA
+    while WORTHWHILE * _STRATA * stretch <= len(totals) + 2:
+        starts, misfit = balanced_stretches(totals, totals[:, :, :0], edges, stretch, pinned=True)
+        if misfit <= _MOST_MISFIT:
+            yield (starts[:, None] + np.arange(stretch)).ravel()
         stretch *= 2
