@@ -15,6 +15,9 @@ from checks.kernels import (
     tile_of,
     when,
 )
+from triton_host.scripts import write
+
+import tiletick
 
 ALL = barrier("ALL")
 START = [buffer("a", 0), buffer("b", 256), buffer("c", 512), tile_of("in", "x"), tile_of("out", "y")]
@@ -67,3 +70,26 @@ def test_a_load_whose_own_write_races_may_be_used():
 def test_between_blocks():
     own = tile_of("own", "y", "%block")
     assert severities(own, fill("a"), ALL, store("a", "own"), ALL, load("b", "out"), blocks=2) == [("race", "warning")]
+
+
+NEIGHBOUR = """
+@triton.jit
+def k(x, out, n):
+    at = tl.program_id(0) * 32 + tl.arange(0, 32)
+    ahead = tl.load(x + at + 32)
+    tl.store(x + at, 1.0)
+    {}
+k[(2,)](x, out, 5)
+"""
+
+
+@pytest.mark.parametrize("target", ["Ascend910B3", "ivcore11", "wormhole"])
+def test_on_each_machine(tmp_path, target):
+    def races(use):
+        result = tiletick.check(write(tmp_path, NEIGHBOUR.format(use)), target=target, compiler="own", notes=False)
+        return {finding.severity for finding in result.findings if finding.kind == "race"}
+
+    assert races("ahead * 2") == set()
+    assert races("if n > 3: tl.store(out + at, ahead * 2)") == {"error"}
+    # A GPU keeps the tile in registers, which the timeline does not show.
+    assert races("if n > 9: tl.store(out + at, ahead * 2)") == {"error" if target == "ivcore11" else "warning"}

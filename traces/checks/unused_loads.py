@@ -34,7 +34,7 @@ def demote(race: Finding) -> None:
 
 
 def _live_rows(evidence: Evidence, first: Array, second: Array) -> Array:
-    """The rows whose result can reach global memory, another core, or a scalar: an address, a branch or a print."""
+    """The rows whose result can reach global memory, or a scalar: an address, a branch or a print."""
     accesses, rows = evidence.accesses, evidence.rows
     # One op may be several instructions, which hand each other data that the timeline does not show.
     op = np.cumsum(changes(rows.thread, evidence.site, rows.iteration)) - 1
@@ -50,18 +50,22 @@ def _live_rows(evidence: Evidence, first: Array, second: Array) -> Array:
     # A write that races may land at any time, so the dependences do not say who reads it.
     for side in (first, second):
         live[owner[side[accesses.mode[side] != Mode.READ]]] = True
-    order = np.argsort(-consumers, kind="stable")
-    alive = live.tolist()
-    for producer, consumer in zip(producers[order].tolist(), consumers[order].tolist()):
-        alive[producer] |= alive[consumer]
+    order = np.argsort(consumers, kind="stable")
+    sources = producers[order].tolist()
+    bounds = np.searchsorted(consumers[order], np.arange(len(live) + 1)).tolist()
+    alive, pending = live.tolist(), np.flatnonzero(live).tolist()
+    while pending:
+        consumer = pending.pop()
+        for producer in sources[bounds[consumer] : bounds[consumer + 1]]:
+            if not alive[producer]:
+                alive[producer] = True
+                pending.append(producer)
     return np.asarray(np.array(alive)[op])
 
 
 def _escapes(evidence: Evidence) -> Array:
-    """The accesses that write where the caller or another thread can read."""
+    """The accesses that write to global memory, or to an argument on chip."""
     timeline, accesses = evidence.timeline, evidence.accesses
-    memories = timeline.memories
-    per_block = np.array([space.per_block for space in timeline.hardware.spaces], bool)[memories.space]
     given = np.array([allocation.given for allocation in timeline.allocations], bool)[accesses.allocation]
-    foreign = memories.owner[accesses.memory] != evidence.rows.thread[accesses.row]
-    return np.asarray((accesses.mode != Mode.READ) & (given | foreign | per_block[accesses.memory]))
+    is_global = timeline.memories.owner[accesses.memory] < 0
+    return np.asarray((accesses.mode != Mode.READ) & (given | is_global))
