@@ -193,7 +193,7 @@ class Executable:
         return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
 
     def _call(self, op: Op, behaviour: Behaviour) -> None:
-        data = data_operands(op) if behaviour.takes_undefined else []
+        data = [*data_operands(op), *op.group("arg")] if behaviour.takes_undefined else []
         sources = [
             self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
         ]

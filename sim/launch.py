@@ -60,6 +60,12 @@ class Buffer:
         twin.is_snapshot = True
         return twin
 
+    def blank(self) -> "Buffer":
+        """The same buffer with zeros for its contents, which take no room until they are written."""
+        twin = copy(self)
+        twin.memory = Memory(self.memory.size, limit=self.memory.limit, defined=self.allocation.given)
+        return twin
+
     def array(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         """A copy of all its bytes, for a type of whole bytes."""
         return self.memory.data.view(dtype.numpy).reshape(shape).copy()

@@ -49,6 +49,14 @@ class Absorbing:
         return lanewise(origins, values) * ~(first | second)
 
 
+ABSORBING: dict[str, Spread] = {
+    "andi": Absorbing(lambda x: x == 0),
+    "muli": Absorbing(lambda x: x == 0),
+    "ori": Absorbing(lambda x: ~x == 0),
+}
+"""By the names of `sim.scalars`."""
+
+
 @dataclass(frozen=True)
 class Moved:
     """For an op that rearranges elements as `move` does, which works on arrays of any type."""

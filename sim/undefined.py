@@ -13,6 +13,7 @@ from tiletick.sim.layout import GLOBAL, Allocation, View
 from tiletick.sim.memory import UNWRITTEN
 from tiletick.sim.program import Op
 from tiletick.sim.source import Site
+from tiletick.sim.spreads import ABSORBING
 
 
 @dataclass(eq=False, slots=True)
@@ -62,6 +63,11 @@ class UndefinedTracker:
 
     def derived(self, op: Op, operands: Sequence[Any]) -> int:
         """The origin of a scalar op's result, from those of its operands that count."""
+        if op.name in ABSORBING:
+            ones = op.name == "ori"
+            bits = (1 << op.results[0].dtype.bits) - 1
+            if any(type(operand) is not Undefined and operand & bits == bits * ones for operand in operands):
+                return 0
         return max((operand.origin for operand in operands if type(operand) is Undefined), default=0)
 
     def stored(self, view: View, origins: Any, site: Site) -> None:
@@ -78,23 +84,24 @@ class UndefinedTracker:
         return scalar.value
 
     def findings(self, buffers: Sequence[Buffer]) -> Iterator[Finding]:
-        """Outputs are judged at the end, because a later store may cover what an earlier one spoilt."""
+        """The caller's buffers are judged at the end, because a later store may cover what an earlier one spoilt."""
         yield from self._uses.values()
         for buffer in buffers:
-            if not buffer.output:
+            if not (buffer.output or buffer.allocation.given):
                 continue
+            kind = "the output" if buffer.output else "the argument"
             addresses, origins = buffer.memory.undefined_bytes()
             for origin in np.unique(origins).tolist():
                 spoilt = addresses[origins == origin]
                 store = self._stores.get((buffer.allocation, origin), buffer.allocation.site)
                 label = Label(store, f"stores {len(spoilt)} undefined bytes, within {spoilt[0]}..{spoilt[-1]}")
-                yield self._finding(origin, f"the output {buffer.allocation.name}", label)
+                yield self._finding(origin, f"{kind} {buffer.allocation.name}", label)
 
     def _finding(self, number: int, reached: str, use: Label) -> Finding:
         origin = self._origins[number - 1]
         return Finding(
             "uninitialised",
-            "warning",
+            "error",
             f"nothing wrote {origin}, and they reach {reached}",
             [Label(origin.site, f"reads {origin}"), use],
             fix=f"fill {origin.allocation.name} before line {origin.site.line}, or leave those elements out",

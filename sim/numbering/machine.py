@@ -4,7 +4,6 @@ Global memory holds zeros in that run, so it is given up as soon as the data wou
 """
 
 from collections.abc import Collection, Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -35,9 +34,7 @@ _PACKED = 1
 def agreeing_memories(launch: Launch, wanted: Collection[str], target: Target, settings: Settings) -> set[str]:
     """Those of the `wanted` global memories in which stores to one byte all store the same, whatever the data."""
     numbering = Numbering(wanted)
-    buffers = [copy(buffer) for buffer in launch.buffers]
-    for buffer in buffers:
-        buffer.memory = Memory(buffer.memory.size, limit=buffer.memory.limit)
+    buffers = [buffer.blank() for buffer in launch.buffers]
     arguments = [
         Undefined(given, int(named("argument", place))) if isinstance(given, float) else given
         for place, given in enumerate(launch.arguments)

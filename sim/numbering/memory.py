@@ -9,7 +9,8 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.numbering.numbers import Doubt, combined, named
 
 _STORED, _INPUT_READ = 1, 2
-_FARTHEST = 1 << 36
+_MOST_CELLS = 1 << 29
+"""Their numbers take 4 GiB."""
 
 
 def joined(parts: Array, step: int) -> Array:
@@ -20,6 +21,13 @@ def joined(parts: Array, step: int) -> Array:
     first = parts[..., 0]
     whole = (parts == first[..., None] + np.arange(parts.shape[-1], dtype=np.uint64) * np.uint64(step)).all(-1)
     return first if whole.all() else np.where(whole, first, combined(named("parts"), *np.moveaxis(parts, -1, 0)))
+
+
+def _grown(array: Array, size: int) -> Array:
+    """The new part takes no room until it is written."""
+    grown = np.zeros(size, array.dtype)
+    grown[: len(array)] = array
+    return grown
 
 
 class NumberedMemory:
@@ -62,18 +70,18 @@ class NumberedMemory:
     def _cells(self, addresses: Array, width: int) -> Array:
         """The cells of each element, along a new last axis."""
         last = int(addresses.max(initial=0))
-        if addresses.min(initial=0) < 0 or last > _FARTHEST:
-            raise Doubt
         cell = gcd(self._cell, width, int(np.bitwise_or.reduce(addresses, None)))
+        if addresses.min(initial=0) < 0 or last // cell > _MOST_CELLS:
+            raise Doubt
         if cell < self._cell:
             within = np.arange(0, self._cell, cell, dtype=np.uint64)
             self._numbers = (self._numbers[:, None] + within).ravel()
             self._states = np.repeat(self._states, len(within))
         self._cell = cell
         if (needed := (last + width) // cell) > len(self._states):
-            more = max(needed, 2 * len(self._states)) - len(self._states)
-            self._numbers = np.pad(self._numbers, (0, more))
-            self._states = np.pad(self._states, (0, more))
+            size = max(needed, 2 * len(self._states))
+            self._states = _grown(self._states, size)
+            self._numbers = _grown(self._numbers if self.is_stored else self._numbers[:0], size)
         return np.asarray(addresses[..., None] // cell + np.arange(width // cell))
 
 

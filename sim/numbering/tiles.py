@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.sim.dtypes import U64, Array, DType
+from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.layout import View
 from tiletick.sim.numbering.memory import NumberedMemories
 from tiletick.sim.numbering.numbers import Doubt, combined, folded, named, of_product, of_values, places, unique
-from tiletick.sim.program import Op, TileType, Value
+from tiletick.sim.program import Op, Value
 from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.interpreter import Interpreter, Steps
 from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
+from tiletick.sim.tiles.semantics import VALUE_OPS
+from tiletick.sim.tiles.undefined import MOVES, moved
 
-_MOVES = {"broadcast", "reshape", "transpose", "flip", "concat", "extract_slice", "insert_slice", "extract_element"}
 _WITHOUT_EFFECT = {"print", "assert", "hint", "barrier"}
 
 
@@ -160,7 +160,7 @@ class _Numbering(Interpreter):
             raise Doubt
         if _Unknown not in map(type, operands):
             return super().evaluate(op, operands)
-        if op.name in _MOVES:
+        if op.name in MOVES:
             return [_Unknown(self._moved(op, operands))]
         if op.name == "select" and type(operands[0]) is not _Unknown:
             chosen = np.where(operands[0], _numbers(operands[1]), _numbers(operands[2]))
@@ -177,11 +177,9 @@ class _Numbering(Interpreter):
         return self._identities[op]
 
     def _moved(self, op: Op, operands: Sequence[Any]) -> Array:
-        tiles = sum(bool(value.shape) for value in op.operands) or 1
-        if _Unknown in map(type, operands[tiles:]):
+        if any(type(given) is _Unknown and not value.shape for given, value in zip(operands[1:], op.operands[1:])):
             return unique(op.results[0].shape)
-        on_numbers = Op(op.name, op.site, op.operands, [Value(TileType(U64, op.results[0].shape))], op.attributes)
-        return np.asarray(tile_function(on_numbers)(*map(_numbers, operands[:tiles]), *operands[tiles:]))
+        return moved(op, list(map(_numbers, operands)), operands)
 
     def _computed(self, op: Op, numbers: Sequence[Array]) -> Array:
         identity, shape = self._identity(op), op.results[0].shape

@@ -4,6 +4,7 @@ The checks read only a timeline, and the answer needs the program. So it is foun
 """
 
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
@@ -13,6 +14,9 @@ from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks.same_stores import buffers_with_racing_stores
 
+_AGREES: WeakKeyDictionary[Launch, dict[str, bool]] = WeakKeyDictionary()
+"""By the names of each launch's buffers. A sampled launch is asked about once for each part that is simulated."""
+
 
 def note_same_stores(
     timeline: Timeline, source: Launch | TileLaunch, launch: Launch, target: Target, settings: Settings
@@ -20,6 +24,15 @@ def note_same_stores(
     """`launch` is what ran, and `source` what it was lowered from, or the same again."""
     if not (names := buffers_with_racing_stores(timeline)):
         return
+    agrees = _AGREES.setdefault(launch, {})
+    if new := names - agrees.keys():
+        agrees.update(_numbered(new, source, launch, target, settings))
+    timeline.same_stores = sorted(name for name, same in agrees.items() if same)
+
+
+def _numbered(
+    names: set[str], source: Launch | TileLaunch, launch: Launch, target: Target, settings: Settings
+) -> dict[str, bool]:
     from tiletick.sim.numbering import machine, tiles
 
     allocations = [buffer.allocation for buffer in source.buffers]
@@ -35,4 +48,4 @@ def note_same_stores(
             with suppress(InputError):
                 if written := launch.source():
                     agreeing |= tiles.agreeing_memories(written, wanted)
-    timeline.same_stores = sorted(name for name, own in memories.items() if own and own <= agreeing)
+    return {name: bool(own) and own <= agreeing for name, own in memories.items()}

@@ -106,15 +106,15 @@ def masked(elements):
     )
 
 
-def test_an_unfilled_tail_warns_only_when_it_reaches_an_output():
+def test_an_unfilled_tail_is_an_error_only_when_it_reaches_an_output():
     local, source, views = masked(40)
     start = [buffer("a", 0), buffer("b", 256), *TILES, *views]
     work = [load("head", "few", local, source), pair("MTE2", "V"), add("b", "a", "a"), pair("V", "MTE3")]
     text = function(start, work, store("b", "out"))
-    warning = only(text, "uninitialised")
-    assert warning.severity == "warning"
-    assert warning.details["bytes"] == [160, 256]
-    assert warning.lines == [line_of(text, "vadd"), line_of(text, "hir.store")]
+    error = only(text, "uninitialised")
+    assert error.severity == "error"
+    assert error.details["bytes"] == [160, 256]
+    assert error.lines == [line_of(text, "vadd"), line_of(text, "hir.store")]
     assert not faults(function(start, work, store("result", "kept", local, source)))
     assert not faults(function(start, fill("a"), pair("V", "MTE2"), work, store("b", "out")))
 

@@ -58,7 +58,9 @@ def demoted(race: Finding) -> Finding:
 
 def _is_between_stores(finding: Finding) -> bool:
     details = finding.details
-    return finding.kind == "race" and details.get("hazard") == "WAW" and details.get("space") == GLOBAL
+    if (finding.kind, finding.severity) != ("race", "error") or details.get("within_core"):
+        return False
+    return (details.get("hazard"), details.get("space")) == ("WAW", GLOBAL)
 
 
 def _in_given_buffer(timeline: Timeline) -> Array:

@@ -15,6 +15,7 @@ from tiletick.sim.layout import View
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
 from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.undefined import Undefined
 
 
 def _print(op: Op, thread: Thread, values: Array, defined: Any) -> None:
@@ -57,9 +58,13 @@ def _debug(op: Op, context: Context) -> Behaviour:
             origins = memory.origins(argument)
             report(op, thread, memory.read(argument), origins is None or origins == 0)
         else:
+            if type(argument) is Undefined:  # it may be printed, but an assertion branches on it
+                argument = (
+                    argument.value if kind == "print" else thread.run.undefined.used(argument, "a branch", op.site)
+                )
             report(op, thread, np.asarray(element(argument, op.operands[0].dtype)), True)
 
-    return Behaviour(run)
+    return Behaviour(run, takes_undefined=True)
 
 
 OPS: dict[str, Implementation] = {"debug": _debug, "init_debug": control, "finish_debug": control}

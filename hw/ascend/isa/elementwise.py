@@ -15,7 +15,7 @@ from tiletick.sim.dtypes import I4, UNSIGNED, Array
 from tiletick.sim.effects import Effect
 from tiletick.sim.layout import View
 from tiletick.sim.source import InputError
-from tiletick.sim.spreads import Absorbing, Spread, lanewise, selected
+from tiletick.sim.spreads import ABSORBING, Spread, lanewise, selected
 
 Function = Callable[..., Any]
 
@@ -72,9 +72,9 @@ _COMPARISONS: dict[str, Function] = {mode: getattr(operator, mode) for mode in (
 
 _SPREADS: dict[str, Spread] = {
     "vsel": selected,
-    "vand": Absorbing(lambda x: x == 0),
-    "vmul": Absorbing(lambda x: x == 0),
-    "vor": Absorbing(lambda x: ~x == 0),
+    "vand": ABSORBING["andi"],
+    "vmul": ABSORBING["muli"],
+    "vor": ABSORBING["ori"],
 }
 
 

@@ -132,9 +132,12 @@ class Lanes:
         old[on] = update(kind, buffer, places, values, None if compare is None else self._given(compare, on)[0])
         if (shadow := self._shadow()) is None:
             self._escape(origins)
-        elif (found := self._origins(shadow, places)) is not None:
+            return old
+        if (found := self._origins(shadow, places)) is not None:
             spoilt[on] = found
-            shadow[places] = 0 if kind == "xchg" else found.astype(shadow.dtype) * (~shadow.dtype.type(0) // 0xFF)
+        after = np.maximum(spoilt[on] * (kind != "xchg"), 0 if origins is None else origins)
+        shadow[places] = 0
+        np.maximum.at(shadow, places, after.astype(shadow.dtype) * (~shadow.dtype.type(0) // 0xFF))
         return tainted(old, spoilt)
 
     def _given(self, values: Any, on: Array | None) -> tuple[Array, Array | None]:

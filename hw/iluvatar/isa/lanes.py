@@ -10,7 +10,7 @@ from tiletick.hw.iluvatar.chip import ALU, SFU, SMEM, TCU
 from tiletick.hw.iluvatar.costs.addresses import Footprint, shared_footprint
 from tiletick.hw.iluvatar.costs.arithmetic import Work
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
-from tiletick.hw.iluvatar.isa.undefined import defined, spoilt_lanes, tainted
+from tiletick.hw.iluvatar.isa.undefined import defined, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
@@ -18,6 +18,7 @@ from tiletick.sim.instruction import Cost, Instruction
 from tiletick.sim.program import Op, Value
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.tiles.semantics import printed_line, tile_function
+from tiletick.sim.tiles.undefined import spoilt_lanes
 from tiletick.sim.undefined import Undefined
 
 

@@ -12,14 +12,13 @@ from tiletick.hw.spatial.units import Units
 from tiletick.sim.effects import Effect, Plan, apply, planned
 from tiletick.sim.instruction import Instruction, Mode, access
 from tiletick.sim.layout import View
+from tiletick.sim.memory import UNWRITTEN
 from tiletick.sim.program import Op
-from tiletick.sim.scalars import SCALAR_OPS
 from tiletick.sim.source import InputError
-from tiletick.sim.spreads import Spread, everywhere, lanewise
+from tiletick.sim.spreads import Spread, lanewise
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
-
-_REARRANGING = frozenset({"broadcast", "reshape", "transpose", "flip", "concat"})
+from tiletick.sim.tiles.undefined import spoilt_lanes
 
 
 def _function(tile_op: Op | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
@@ -37,24 +36,11 @@ def _function(tile_op: Op | None, targets: list[View]) -> tuple[Callable[..., An
         return _fitted(results, targets[0].shape)
 
     def spread(origins: Any, values: Any) -> Any:
-        origins = [_fitted(origin, value.shape) for origin, value in zip(origins, operands)]
-        return _fitted(_spread(tile_op, function, origins, values), targets[0].shape)
+        origins, values = ([_fitted(x, v.shape) for x, v in zip(side, operands)] for side in (origins, values))
+        typed = [x.astype(v.dtype.numpy, copy=False) for x, v in zip(values, operands)]
+        return _fitted(spoilt_lanes(tile_op, typed, origins), targets[0].shape)
 
     return compute, spread
-
-
-def _spread(op: Op, function: Callable[..., Any], origins: Any, values: Any) -> Any:
-    if op.name == "select":
-        return np.maximum(origins[0], np.where(_fitted(values[0], op.operands[0].shape), origins[1], origins[2]))
-    if op.name in SCALAR_OPS:
-        return lanewise(origins, values)
-    if op.name in _REARRANGING:
-        return function(*origins)
-    if op.name == "reduce":
-        return origins[0].max(op.attributes["axis"])
-    if op.name == "dot":
-        return lanewise([origins[0].max(-1, keepdims=True), origins[1].max(-2, keepdims=True), *origins[2:]], values)
-    return everywhere(origins, values)
 
 
 def _fitted(array: Any, shape: tuple[int, ...]) -> Any:
@@ -117,4 +103,19 @@ def _element(op: Op, context: Context) -> Behaviour:
     return Behaviour(run, suspends=loads)
 
 
-OPS: dict[str, Implementation] = {"compute": _compute, "scalar_load": _element, "scalar_store": _element}
+def _fresh(op: Op, context: Context) -> Behaviour:
+    """A buffer that the program allocates holds nothing yet, whatever the program before it left there."""
+
+    def run(thread: Thread, view: View) -> None:
+        if thread.values:
+            thread.memories[L1].taint(view, UNWRITTEN)
+
+    return Behaviour(run)
+
+
+OPS: dict[str, Implementation] = {
+    "compute": _compute,
+    "fresh": _fresh,
+    "scalar_load": _element,
+    "scalar_store": _element,
+}

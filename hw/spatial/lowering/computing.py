@@ -37,6 +37,7 @@ class Computer(Emitter):
             (buffer,) = op.results
             area = self.storage.lasting(buffer.name or "buffer", op.site, stored(buffer, buffer.sizes))
             self.values[buffer] = area.view(self.stream)
+            self.code.instruct("fresh", {"dst": self.values[buffer]})
         else:
             self._instruction(op)
         for result in op.results:
