@@ -127,3 +127,24 @@ def test_both_ways_of_ordering_threads_agree(fault, monkeypatch):
     assert (evidence.rows.done[pairs[0]] <= evidence.rows.start[pairs[1]])[
         dense & (evidence.rows.kind[pairs[0]] == 0)
     ].all()
+
+
+@pytest.mark.parametrize("signalled", [(0,), (1,), (0, 1), (1, 0)], ids=str)
+def test_a_signal_follows_only_the_writes_on_its_own_network(signalled):
+    s = StreamBuilder("reader", 4)
+    mine, first, second, copy = (s.buffer(name, F32, (8,), 32 * n) for n, name in enumerate("mabc"))
+    with s.when(s.x.eq(0)):
+        s.compute(None, [s.constant(1.0, F32)], [mine])
+        s.write(mine, first, (1, 0), noc=0)
+        s.write(mine, second, (1, 0), noc=1)
+        for noc in signalled:
+            s.signal(noc, (1, 0), noc=noc)
+        s.write_barrier()
+    with s.when(s.x.eq(1)):
+        for noc in signalled:
+            s.take(noc)
+        s.compute(None, [first], [copy])
+        s.compute(None, [second], [copy])
+    verdict = simulate(target(), Launch(kernel_of("test", s), 2, (), ()), values=False)[1]
+    racing = {finding.details["buffers"][0] for finding in verdict.findings}
+    assert racing == {"ab"[noc] for noc in (0, 1) if noc not in signalled}

@@ -7,6 +7,7 @@ as in a spin lock or a count of finished programs, hand data from one program to
 
 import numpy as np
 
+from tiletick.sim.columns import distinct
 from tiletick.sim.dtypes import Array
 from tiletick.sim.timeline import Timeline
 
@@ -28,7 +29,8 @@ def in_different_waves(timeline: Timeline, first: Array, second: Array) -> Array
 def _handed_over(timeline: Timeline, waves: Array, earlier: Array, later: Array) -> Array:
     """Whether an atomic of the earlier row's program releases after it, and one of the later row's acquires before it.
 
-    Happens-before then says whether the two atomics meet.
+    Happens-before says whether the two atomics meet, but on one core it holds anyway. So a chain of atomics must also
+    join the two programs, which it does not if they take different locks.
     """
     rows = timeline.rows
 
@@ -46,4 +48,23 @@ def _handed_over(timeline: Timeline, waves: Array, earlier: Array, later: Array)
     acquire = acquires.take(np.searchsorted(acquires, later) - 1, mode="clip")
     released = (release > earlier) & in_one_program(release, earlier)
     acquired = (acquire < later) & in_one_program(acquire, later)
-    return np.asarray(released & acquired)
+    _, program = distinct(rows.thread, waves)
+    waits, sets = timeline.releases
+    meetings = np.isin(waits, acquires)
+    group = _joined(int(program.max()) + 1, program[waits[meetings]], program[sets[meetings]])
+    return np.asarray(released & acquired & (group[program[earlier]] == group[program[later]]))
+
+
+def _joined(count: int, these: Array, those: Array) -> Array:
+    """For each of so many nodes, one node of its connected component (by union-find)."""
+    parent = list(range(count))
+
+    def root(node: int) -> int:
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    for one, other in zip(these.tolist(), those.tolist()):
+        parent[root(one)] = root(other)
+    return np.array([root(node) for node in range(count)])

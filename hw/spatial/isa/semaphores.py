@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tiletick.hw.spatial.isa.context import CONTROL, SEMAPHORE, SEND, SIGNAL, Context, Implementation, by_role
+from tiletick.hw.spatial.isa.ways import ways_of
 from tiletick.sim.instruction import Flag, Instruction, Kind
 from tiletick.sim.program import Op
 from tiletick.sim.source import InputError
@@ -71,7 +72,8 @@ def _signal(op: Op, context: Context) -> Behaviour:
         if (key := (thread.index, *operands)) not in plans:
             plans[key] = plan(thread, *pick(operands))
         way, alone, behind = plans[key]
-        thread.batch.append(behind if way in thread.state.get("ways", ()) else alone)
+        ways = ways_of(thread)
+        thread.batch += [behind, *ways.overtaken_by(way)] if way in ways.unsignalled else [alone]
 
     return Behaviour(run)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tiletick.hw.spatial.chip import Network
 from tiletick.hw.spatial.isa.context import L1, READ, SEND, WRITE, Context, Implementation, by_role, in_packets
+from tiletick.hw.spatial.isa.ways import Way, Ways, ways_of
 from tiletick.hw.spatial.noc import Route
 from tiletick.hw.spatial.pages import Piece, pieces_of
 from tiletick.sim.effects import Effect, apply, copy
@@ -70,12 +71,11 @@ def _unicast(op: Op, context: Context) -> Behaviour:
             far, way = context.on_block(far, block), context.noc.read if reads else context.noc.write
             route = way(network, context.routers[thread.block], context.routers[block])
             cost = context.transfer(in_packets(route, far.layout.nbytes, network), context.gaps[op.name])
-            if not reads:
-                thread.state.setdefault("ways", set()).add((network.name, (block,)))
         source, target = (far, near) if reads else (near, far)
-        issue(
-            thread, Instruction(op.name, op.site, pipe, cost, [access(source, Mode.READ), access(target, Mode.WRITE)])
-        )
+        instruction = Instruction(op.name, op.site, pipe, cost, [access(source, Mode.READ), access(target, Mode.WRITE)])
+        issue(thread, instruction)
+        if pipe == SEND:
+            ways_of(thread).note((network.name, (block,)), instruction)
         if thread.values:
             _copy(thread, source, target, op.site)
 
@@ -85,9 +85,9 @@ def _unicast(op: Op, context: Context) -> Behaviour:
 def _multicast(op: Op, context: Context) -> Behaviour:
     pick, network_of = by_role(op, "src", "dst", "x", "y", "x_end", "y_end"), context.network(op)
     loopback, linked = op.attributes.get("loopback", False), op.attributes.get("linked", True)
-    plans: dict[tuple[Any, ...], tuple[Instruction, tuple[int, ...], list[View]]] = {}
+    plans: dict[tuple[Any, ...], tuple[Instruction, Way, list[View]]] = {}
 
-    def plan(thread: Thread, source: View, target: View, *corners: int) -> tuple[Instruction, Any, list[View]]:
+    def plan(thread: Thread, source: View, target: View, *corners: int) -> tuple[Instruction, Way, list[View]]:
         _require_alike(source, target)
         if source.space != L1:
             raise InputError("a multicast is sent from L1")
@@ -103,7 +103,7 @@ def _multicast(op: Op, context: Context) -> Behaviour:
             plans[key] = plan(thread, *pick(operands))
         instruction, way, targets = plans[key]
         issue(thread, instruction)
-        thread.state.setdefault("ways", set()).add(way)
+        ways_of(thread).note(way, instruction)
         for target in targets if thread.values else ():
             _copy(thread, pick(operands)[0], target, op.site)
 
@@ -119,7 +119,7 @@ def _barrier(op: Op, context: Context) -> Behaviour:
             if thread.state.pop(pipe, False):
                 thread.batch += steps[pipe]
         if SEND in pipes:
-            thread.state.pop("ways", None)
+            thread.state.pop(Ways, None)
 
     return Behaviour(run)
 

@@ -1,0 +1,39 @@
+"""Which writes to other cores a signal follows: those that went its own way, on one network to the same cores."""
+
+from tiletick.hw.spatial.isa.context import SEND
+from tiletick.sim.instruction import Access, Cost, Instruction, Kind
+from tiletick.sim.thread import Thread
+
+Way = tuple[str, tuple[int, ...]]
+
+
+class Ways:
+    """One stream's writes since its last `write_barrier`."""
+
+    def __init__(self) -> None:
+        self.unsignalled: dict[Way, dict[tuple[Access, ...], Instruction]] = {}
+        """For each way that it has written, the writes that no signal has followed yet."""
+
+    def note(self, way: Way, write: Instruction) -> None:
+        self.unsignalled.setdefault(way, {})[tuple(write.accesses)] = write
+
+    def overtaken_by(self, way: Way) -> list[Instruction]:
+        """What to issue behind a signal that goes this way.
+
+        To the checks, a set follows all earlier work of its pipe. So the writes that went other ways are recorded
+        once more behind it, at no cost: they may still be on their way.
+        """
+        self.unsignalled[way].clear()
+        writes = [write for others in self.unsignalled.values() for write in others.values()]
+        if not writes:
+            return []
+        free = Cost(scalar=0)
+        again = [Instruction(write.name, write.site, SEND, free, write.accesses, hidden=True) for write in writes]
+        return [Instruction("in flight", writes[0].site, SEND, free, kind=Kind.BARRIER, hidden=True), *again]
+
+
+def ways_of(thread: Thread) -> Ways:
+    if Ways not in thread.state:
+        thread.state[Ways] = Ways()
+    ways: Ways = thread.state[Ways]
+    return ways
