@@ -58,6 +58,7 @@ def radix_select(x, values, indices, n, K: tl.constexpr, TILE: tl.constexpr, COP
             counter = at % COPIES * BINS + ((key >> shift) & (BINS - 1)).to(tl.int32)
             matches = (at < n) & ((key & known) == prefix)
             tl.atomic_add(tle.gpu.local_ptr(counters, (counter,)), 1, mask=matches, sem="relaxed", scope="cta")
+        tl.debug_barrier()
         counts = tl.load(tle.gpu.local_ptr(counters, (bins,)))
         for copy in tl.static_range(1, COPIES):
             counts += tl.load(tle.gpu.local_ptr(counters, (copy * BINS + bins,)))
@@ -66,6 +67,7 @@ def radix_select(x, values, indices, n, K: tl.constexpr, TILE: tl.constexpr, COP
         wanted -= tl.sum(tl.where(bins > digit, counts, 0))
         prefix |= digit.to(tl.uint32) << shift
         known |= (BINS - 1) << shift
+        tl.debug_barrier()
 
     stored = tle.gpu.alloc([1], tl.int32, nv_mma_shared_layout=False)
     tl.store(tle.gpu.local_ptr(stored, (0,)), 0)
@@ -74,7 +76,9 @@ def radix_select(x, values, indices, n, K: tl.constexpr, TILE: tl.constexpr, COP
         at, tile = load_tile(row, start, n, TILE)
         collect((at < n) & (to_key(tile) > prefix), at, tile, stored, values, indices, K)
     for start in range(0, n, TILE):
+        tl.debug_barrier()
         if tl.load(tle.gpu.local_ptr(stored, (0,))) < K:
+            tl.debug_barrier()
             at, tile = load_tile(row, start, n, TILE)
             collect((at < n) & (to_key(tile) == prefix), at, tile, stored, values, indices, K)
 

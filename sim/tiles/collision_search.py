@@ -6,7 +6,6 @@ that makes their addresses is interpreted, on copies of any memory that it chang
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -47,19 +46,14 @@ def search_collisions(launch: TileLaunch, *, whole: bool) -> Search:
         _stores[launch.program] = _Stores(launch.program)
     if not (suspects := _stores[launch.program].suspects(launch)):
         return Search([], [])
-    tracer = _Tracer(launch, suspects)
-    whole = whole or tracer.reads_memory
-    programs, traced = prod(launch.grid), 0
-    with np.errstate(all="ignore"):
-        for number in range(programs) if whole else _spread(programs):
-            if not whole and tracer.ops > _SAMPLED_OPS:
-                break
-            traced += tracer.trace(number)
-            if len(tracer.findings) == len(suspects):
-                return Search(list(tracer.findings.values()), [])
+    collisions, programs = Collisions(launch.program.body), prod(launch.grid)
+    tracer = _Tracer(launch, suspects, collisions, with_values=False)
+    traced = tracer.trace(whole=whole)
+    if loaded := {store.site for store in tracer.colliding if collisions.has_loaded_addresses(store)}:
+        _Tracer(launch, loaded, collisions, with_values=True).trace(whole=True)
     lines = ", ".join(map(str, sorted({site.line for site in suspects})))
     left = f"{launch.program.name}: colliding lanes (line {lines}) were looked for in {traced} of {programs} programs"
-    return Search(list(tracer.findings.values()), [left] * (traced < programs))
+    return Search(collisions.findings(), [left] * (traced < programs))
 
 
 def _spread(count: int) -> Iterator[int]:
@@ -133,9 +127,9 @@ def _keeps_lanes_apart(access: BlockAccess, numbers: dict[Index, int]) -> bool:
 class _Slice:
     """What the addresses and masks of the suspects need of a program, with the writes that those may read."""
 
-    def __init__(self, launch: TileLaunch, suspects: set[Site]) -> None:
+    def __init__(self, launch: TileLaunch, suspects: set[Site], with_values: bool) -> None:
         self._program = launch.program.body
-        self._suspects = suspects
+        self._suspects, self._with_values = suspects, with_values
         self._sources = sources_of(self._program)
         given = zip(self._program.entry.arguments, launch.arguments)
         self._memories = {value: view.allocation.memory for value, view in given if isinstance(view, View)}
@@ -158,7 +152,7 @@ class _Slice:
         self.body: Region = with_own_ops(self._program)
         self.originals = dict(zip(self.body.walk(), self._program.walk()))
         self.effective: set[Op] = set()
-        """The writes that are carried out. A suspect that is not among them is given its offsets for a value."""
+        """The writes that are carried out."""
         used = {value for op in self.body.walk() for value in op.operands}
         for block in all_blocks(self.body.entry):
             ops = []
@@ -166,7 +160,8 @@ class _Slice:
                 if op.name in _WRITERS and (self._reached(op) & self.read or not used.isdisjoint(op.results)):
                     self.effective.add(op)
                 elif op.name == "store" and op.site in self._suspects and op.group("offsets"):
-                    op.operands = [op.operands[1] if role == "value" else x for x, role in zip(op.operands, op.roles)]
+                    if not self._with_values:  # its offsets stand in, so that the arithmetic of its value is dropped
+                        op.operands = [op.operands[1] if to == "value" else x for x, to in zip(op.operands, op.roles)]
                 elif op.name in (*_WRITERS, *_WITHOUT_ADDRESSES):
                     continue
                 ops.append(op)
@@ -175,24 +170,31 @@ class _Slice:
 
 
 class _Tracer(Interpreter):
-    """Runs the slice, a program at a time."""
+    """Runs the slice, a program at a time. It reports collisions, or else compares the values of those reported."""
 
-    def __init__(self, launch: TileLaunch, suspects: set[Site]) -> None:
-        self._slice, self._suspects, self._whole = _Slice(launch, suspects), suspects, launch.program.body
+    def __init__(self, launch: TileLaunch, suspects: set[Site], collisions: Collisions, *, with_values: bool) -> None:
+        self._slice = _Slice(launch, suspects, with_values)
+        self._suspects, self._collisions, self._with_values = suspects, collisions, with_values
         written = self._slice.written
         buffers = [
             each.snapshot() if written & {each.allocation.memory, _ANY_BUFFER} else each for each in launch.buffers
         ]
         super().__init__(replace(launch, program=replace(launch.program, body=self._slice.body), buffers=buffers))
-        self.reads_memory = bool(self._slice.read)
-        self.findings: dict[Site, Finding] = {}
-        self.ops = self._polls = self._number = 0
+        self.colliding: set[Op] = set()
+        self._ops = self._polls = self._number = 0
 
-    @cached_property
-    def _collisions(self) -> Collisions:
-        return Collisions(self._whole)
+    def trace(self, *, whole: bool) -> int:
+        """Returns how many programs it has been through."""
+        programs, traced = prod(self.launch.grid), 0
+        whole = whole or bool(self._slice.read)
+        with np.errstate(all="ignore"):
+            for number in range(programs) if whole else _spread(programs):
+                if not whole and self._ops > _SAMPLED_OPS:
+                    break
+                traced += self._run_program(number)
+        return traced
 
-    def trace(self, number: int) -> bool:
+    def _run_program(self, number: int) -> bool:
         """False if the program stops early, at a fault that the run itself will report or to wait for others."""
         x, y, z = map(int, np.unravel_index(number, self.launch.grid[::-1])[::-1])
         self._number, self._polls, self.steps = number, 0, 0
@@ -208,10 +210,10 @@ class _Tracer(Interpreter):
         return super()._argument(parameter, given)
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        self.ops += 1
+        self._ops += 1
         if op.name == "store":
             self._polls = 0
-            if op.site in self._suspects and op.site not in self.findings:
+            if op.site in self._suspects:
                 self._check(self._slice.originals[op], **dict(zip(op.roles, operands)))
             if op not in self._slice.effective:
                 return ()
@@ -223,10 +225,13 @@ class _Tracer(Interpreter):
 
     def _check(self, store: Op, pointer: Pointer, value: Any, offsets: Any = 0, mask: Any = True) -> None:
         places, active = np.broadcast_arrays(offsets, mask)
-        if repeats(places[active]) and (collision := self._collisions.find(store, places, active)):
-            element = pointer.byte // pointer.dtype.numpy.itemsize + int(places.flat[collision.lanes[0]])
-            space = GLOBAL if store.operands[0].space == GLOBAL else SHARED
-            program = Folding(self.launch.grid).program_name(self._number)
-            self.findings[store.site] = self._collisions.finding(
-                store, collision, pointer.name, space, element, program
-            )
+        if not (repeats(places[active]) and (collision := self._collisions.find(store, places, active))):
+            return
+        self.colliding.add(store)
+        if self._with_values:
+            self._collisions.compare(store, places[active], np.broadcast_to(value, places.shape)[active])
+            return
+        element = pointer.byte // pointer.dtype.numpy.itemsize + int(places.flat[collision.lanes[0]])
+        space = GLOBAL if store.operands[0].space == GLOBAL else SHARED
+        program = Folding(self.launch.grid).program_name(self._number)
+        self._collisions.report(store, collision, pointer.name, space, element, program)

@@ -10,6 +10,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding, Label
 from tiletick.sim.program import Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.source import Site
 from tiletick.sim.tiles.ssa import makers_of, sources_of, upstream
 
 _CASTS = ("extf", "truncf", "extsi", "extui", "trunci")
@@ -59,8 +60,24 @@ class Collisions:
     def __init__(self, body: Region) -> None:
         self._body = body
         self._makers: Mapping[Value, Op] = makers_of(body)
+        self._findings: dict[Site, Finding] = {}
+        self._address_sources: dict[Op, set[Value]] = {}
+        self._disagreeing: set[Site] = set()
+        self._telling: set[Site] = set()
+        """The stores whose data could have shown a difference between lanes that collide."""
 
-    def varying_shape(self, store: Op) -> tuple[int, ...]:
+    def findings(self) -> list[Finding]:
+        """Loaded indices may repeat only where the values do, as in `unique`, which no analysis of one kernel shows."""
+        for site in self._telling - self._disagreeing:
+            finding = self._findings[site]
+            if finding.severity == "error" and finding.details["hazard"] == "WAW":
+                finding.severity = "warning"
+                finding.notes.append(
+                    "in this run lanes collide only where their values are equal; other data may differ"
+                )
+        return list(self._findings.values())
+
+    def _varying_shape(self, store: Op) -> tuple[int, ...]:
         """The shape of what it stores, before that was broadcast."""
         (value,) = store.group("value")
         while (maker := self._makers.get(value)) and maker.name == "broadcast":
@@ -70,7 +87,7 @@ class Collisions:
     def find(self, store: Op, places: Array, active: Array | None) -> Collision | None:
         """`places` has the store's shape. Copies of one broadcast value may share an element."""
         lanes = np.arange(places.size) if active is None else np.flatnonzero(active)
-        varying = self.varying_shape(store)
+        varying = self._varying_shape(store)
         origins = np.broadcast_to(np.arange(prod(varying)).reshape(varying), places.shape).ravel()
         flat = places.ravel()
         lanes = lanes[np.argsort(flat[lanes], kind="stable")]
@@ -81,7 +98,25 @@ class Collisions:
         one, other = int(before[colliding[0]]), int(after[colliding[0]])
         return Collision((one, other), int((flat[lanes] == flat[one]).sum()))
 
-    def finding(self, store: Op, collision: Collision, buffer: str, space: str, element: int, program: str) -> Finding:
+    def report(self, store: Op, collision: Collision, buffer: str, space: str, element: int, program: str) -> None:
+        """Repeats at one place are counted."""
+        if store.site in self._findings:
+            self._findings[store.site].count += 1
+        else:
+            self._findings[store.site] = self._finding(store, collision, buffer, space, element, program)
+
+    def compare(self, store: Op, places: Array, values: Array) -> None:
+        """Notes what the lanes that are on store, after a collision in a store with loaded addresses. Both are flat."""
+        order = np.argsort(places, kind="stable")
+        bits = np.ascontiguousarray(values[order]).view(f"u{values.itemsize}")
+        differ, collide = bits[1:] != bits[:-1], np.diff(places[order]) == 0
+        if (differ & collide).any():
+            self._disagreeing.add(store.site)
+        # Data that are all alike agree by luck, unless the addresses are made from those very data.
+        if differ.any() or store.group("value")[0] in self._sources_of_addresses(store):
+            self._telling.add(store.site)
+
+    def _finding(self, store: Op, collision: Collision, buffer: str, space: str, element: int, program: str) -> Finding:
         (value,) = store.group("value")
         one, other = (lane_name(lane, value.shape) for lane in collision.lanes)
         finding = Finding(
@@ -94,7 +129,7 @@ class Collisions:
             details={"fault": "lanes", "hazard": "WAW", "space": space, "buffers": [buffer, buffer]},
         )
         finding.details["lanes"] = list(collision.lanes)
-        if not self._has_loaded_addresses(store):
+        if not self.has_loaded_addresses(store):
             return finding
         if load := self._load_added_to(store):
             finding.message = (
@@ -110,10 +145,15 @@ class Collisions:
             finding.notes.append("what they store follows from the address alone, so the race changes no result")
         return finding
 
-    def _has_loaded_addresses(self, store: Op) -> bool:
+    def has_loaded_addresses(self, store: Op) -> bool:
         """Other stores are left to value numbering, which knows their addresses and can tell if the values agree."""
-        sources = upstream(store.group("offsets"), sources_of(self._body))
-        return any(self._makers[value].name in ("load", "read") for value in sources if value in self._makers)
+        makers = (self._makers.get(value) for value in self._sources_of_addresses(store))
+        return any(maker and maker.name in ("load", "read") for maker in makers)
+
+    def _sources_of_addresses(self, store: Op) -> set[Value]:
+        if store not in self._address_sources:
+            self._address_sources[store] = upstream(store.group("offsets"), sources_of(self._body))
+        return self._address_sources[store]
 
     def _load_added_to(self, store: Op) -> Op | None:
         """The load in `out[indices] += x`. Equal sums still lose an update."""

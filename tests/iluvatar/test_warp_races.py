@@ -127,6 +127,7 @@ def test_what_one_warp_does_or_a_barrier_parts_is_clean(name):
     [
         "tl.store(x + i, 0.0); tl.atomic_add(x + 1023 - i, 1.0)",
         "tl.store(x + 1000 + r, tl.sum(tl.load(x + grid(16, 64, 64)), 1))",
+        "s = alloc([1024], tl.float32); tl.store(ptr(s, (i,)), 1.0); tl.store(ptr(s, (i,)), tl.load(ptr(s, (1023 - i,))))",
         "s = alloc([64], tl.int32); tl.store(ptr(s, (c,)), 0); tl.atomic_add(ptr(s, (i % 64,)), 1, sem='relaxed')",
     ],
 )
@@ -166,6 +167,7 @@ def test_a_worker_is_judged_with_its_own_warps():
     clean(script, barrier="tl.debug_barrier()")
 
 
+@pytest.mark.long
 def test_a_race_in_one_block_of_many_is_found_under_run_and_in_the_saved_timeline(tmp_path):
     script = """
         @jit
@@ -235,7 +237,7 @@ def statement(position, access):
     }[kind]
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 640), marks=pytest.mark.long)], ids=str)
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 640), marks=pytest.mark.long)], ids=str)
 def test_random_kernels_race_exactly_when_brute_force_says_so(seeds):
     verdicts = []
     for seed in seeds:

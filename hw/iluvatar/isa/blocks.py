@@ -33,15 +33,7 @@ def barrier(op: Op, stream: Stream) -> Behaviour:
 def meet(op: Op, stream: Stream) -> Behaviour:
     """It takes no time: the barrier is part of the cost of the op that needs it."""
     races, certain = stream.context.races, op.attributes["certain"]
-
-    def run(thread: Thread) -> None:
-        log = thread.state[Partition].log
-        if not certain:
-            log.doubts += 1
-        elif log.entries:
-            races.judge(log)
-
-    return Behaviour(run)
+    return Behaviour(lambda thread: races.meet(thread.state[Partition].log, certain=certain))
 
 
 def _sync(op: Op, stream: Stream, kind: Kind, flag: Flag, port: Any) -> Instruction:

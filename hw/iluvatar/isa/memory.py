@@ -53,9 +53,8 @@ def access(op: Op, stream: Stream) -> Behaviour:
         given = dict(zip(roles, operands))
         lanes, result = lanes_of(thread, op, given), None
         if not is_global:
-            stream.guard(thread, op.site, lanes.view.allocation, kind)
-        if is_global or kind != "load":  # the guard has parted a shared load from every store
-            log_access(stream, lanes, mode)
+            stream.guard(thread, op.site, lanes.view.allocation, kind, by_pointers=True)
+        log_access(stream, lanes, mode, given.get("value"))
         if thread.timed:
             instruction = issue(stream, lanes, kind, mode)
             if signalling and lanes.active is None:
@@ -81,14 +80,14 @@ def access(op: Op, stream: Stream) -> Behaviour:
     return Behaviour(run, suspends=signalling, takes_undefined=True)
 
 
-def log_access(stream: Stream, lanes: Lanes, mode: Mode) -> None:
+def log_access(stream: Stream, lanes: Lanes, mode: Mode, stored: Any = None) -> None:
     """For the races between warps and between lanes. Blocks that are not timed are logged too."""
     context, buffer = stream.context, lanes.view.allocation
     if buffer.memory not in context.kernel.read_only:
         first = int(lanes.elements.flat[0])
         addresses = context.races.addresses(lanes.elements - first, lanes.active, lanes.width)
         touch = Touch(lanes.op.attributes["source"], mode, addresses, lanes.start + first * lanes.width)
-        context.races.note(lanes.thread.state[Partition].log, touch, buffer)
+        context.races.note(lanes.thread.state[Partition].log, touch, buffer, stored)
 
 
 def measure_global(stream: Stream, lanes: Lanes, kind: str) -> tuple[Footprint, int]:

@@ -14,7 +14,7 @@ from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.isa.warps import Log, WarpRaces
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.hw.iluvatar.remarks import Tallies
-from tiletick.sim.instruction import Cost, Instruction, Kind, Transfer
+from tiletick.sim.instruction import Cost, Instruction, Kind, Mode, Transfer
 from tiletick.sim.layout import Allocation
 from tiletick.sim.source import Site
 from tiletick.sim.sync import Semaphore
@@ -126,8 +126,11 @@ class Stream:
             return chip.barrier_cycles
         return ceil(2 * (chip.shared_latency + warps * chip.shared_atomic_cycles))
 
-    def barrier(self, thread: Thread, site: Site) -> None:
-        """Of the partition's warps. It also waits for their stores to global memory."""
+    def barrier(self, thread: Thread, site: Site, *, certain: bool = True) -> None:
+        """Of the partition's warps. It also waits for their stores to global memory.
+
+        One that is not `certain` takes its time, but the compiler may leave it out.
+        """
         if site not in self._barriers:
             cost = Cost(self.barrier_cycles, scalar=0, blocking=True)
             self._barriers[site] = [Instruction("barrier", site, LSU, cost, kind=Kind.BARRIER, hidden=True)]
@@ -137,11 +140,16 @@ class Stream:
                 self._barriers[site].insert(0, Instruction("barrier", site, SMEM, cost, hidden=True))
         thread.batch += self._barriers[site]
         thread.state[Partition].synchronised()
-        self.context.races.judge(thread.state[Partition].log)
+        self.context.races.meet(thread.state[Partition].log, certain=certain)
 
-    def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str) -> None:
-        """The barrier that the compiler puts between accesses of different warps to one shared buffer."""
+    def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str, *, by_pointers: bool = False) -> None:
+        """The barrier that the compiler puts between accesses of different warps to one shared buffer.
+
+        Between accesses through `local_ptr`, it promises one only before a load that follows a store.
+        """
         own = thread.state[Partition]
         if buffer in (own.written if kind == "load" else own.read):
-            self.barrier(thread, site)
+            earlier = own.log.modes(buffer)
+            promised = kind == "load" and Mode.WRITE in earlier
+            self.barrier(thread, site, certain=promised or not (by_pointers and earlier))
         (own.read if kind == "load" else own.written).add(buffer)

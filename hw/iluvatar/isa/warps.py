@@ -5,8 +5,8 @@ says whether different warps made them. Most blocks repeat another's log at othe
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL, Allocation
 from tiletick.sim.program import Op
 from tiletick.sim.tiles.collisions import Collision, Collisions, lane_name
+from tiletick.sim.undefined import Undefined
 
 _MAX_CACHED_BYTES = 64 << 20
 _BYTES_A_TOUCH = 200
@@ -43,6 +44,11 @@ class Log:
         self.entries: dict[Hashable, list[Entry]] = {}
         self.doubts = 0
 
+    def modes(self, buffer: Allocation) -> set[Mode]:
+        """Of the latest accesses to a shared buffer, which no barrier of any kind follows."""
+        latest = takewhile(lambda entry: entry.doubts == self.doubts, reversed(self.entries.get(buffer, ())))
+        return {entry.touch.mode for entry in latest}
+
 
 Verdict = tuple[int, int, Conflict]
 """Two places in a log, and their conflict, whose address counts from the start of the log's first access."""
@@ -52,7 +58,7 @@ class WarpRaces:
     """Of one launch."""
 
     def __init__(self, kernel: BlockKernel) -> None:
-        self._kernel = kernel
+        self._flow, self._stores = LaneFlow(kernel.tiles), Collisions(kernel.tiles)
         self._findings: dict[Hashable, Finding] = {}
         self._addresses: dict[Hashable, Addresses] = {}
         self._verdicts: dict[Hashable, list[Verdict]] = {}
@@ -60,18 +66,11 @@ class WarpRaces:
         self._collisions: dict[tuple[Op, Addresses], Collision | None] = {}
         self._cached_bytes = 0
 
-    @cached_property
-    def _flow(self) -> LaneFlow:
-        return LaneFlow(self._kernel.tiles)
-
-    @cached_property
-    def _stores(self) -> Collisions:
-        return Collisions(self._kernel.tiles)
-
     def findings(self) -> list[Finding]:
         """Two accesses get one finding: a lost update, or else an error, or else a warning."""
         chosen: dict[Hashable, Finding] = {}
-        for each in sorted(self._findings.values(), key=lambda each: (each.details["fault"], each.severity)):
+        found = [*self._findings.values(), *self._stores.findings()]
+        for each in sorted(found, key=lambda each: (each.details["fault"], each.severity)):
             chosen.setdefault((*sorted(label.site for label in each.labels),), each)
         return list(chosen.values())
 
@@ -89,36 +88,39 @@ class WarpRaces:
                 cache.clear()
             self._cached_bytes = size
 
-    def note(self, log: Log, touch: Touch, allocation: Allocation) -> None:
+    def note(self, log: Log, touch: Touch, allocation: Allocation, stored: Any) -> None:
+        """`stored` is the tile of a store."""
         if touch.mode is Mode.WRITE and touch.addresses.has_repeats:
-            self._check_lanes(log, touch, allocation)
+            self._check_lanes(log, touch, allocation, stored)
         if log.warps.count > 1:
             memory = allocation.memory if allocation.space == GLOBAL else allocation
             log.entries.setdefault(memory, []).append(Entry(touch, allocation, log.doubts))
 
-    def _check_lanes(self, log: Log, touch: Touch, buffer: Allocation) -> None:
+    def _check_lanes(self, log: Log, touch: Touch, buffer: Allocation, stored: Any) -> None:
         op, _, addresses, start = touch
         if (op, addresses) not in self._collisions:
             self._collisions[op, addresses] = self._stores.find(op, addresses.offsets, addresses.active)
-        if (collision := self._collisions[op, addresses]) and not self._counts_again(op.site):
-            element = (start - buffer.address) // addresses.width + int(addresses.offsets.flat[collision.lanes[0]])
-            program = f"block {log.block}"
-            self._findings[op.site] = self._stores.finding(op, collision, buffer.name, buffer.space, element, program)
+        if not (collision := self._collisions[op, addresses]):
+            return
+        element = (start - buffer.address) // addresses.width + int(addresses.offsets.flat[collision.lanes[0]])
+        self._stores.report(op, collision, buffer.name, buffer.space, element, f"block {log.block}")
+        if self._stores.has_loaded_addresses(op):
+            values = np.ravel(stored.value if type(stored) is Undefined else stored)
+            self._stores.compare(op, addresses.offsets.ravel()[addresses.lanes], values[addresses.lanes])
 
-    def _counts_again(self, key: Hashable) -> bool:
-        """Whether the fault has been reported. If so it is counted."""
-        if finding := self._findings.get(key):
-            finding.count += 1
-        return finding is not None
-
-    def judge(self, log: Log) -> None:
-        """The warps have met. Empties the log."""
+    def meet(self, log: Log, *, certain: bool) -> None:
+        """At a barrier. If it is certain, the log is judged and emptied."""
+        if not certain:
+            log.doubts += 1
+            return
         for entries in log.entries.values():
             if len(entries) > 1:
                 for earlier, later, conflict in self._verdicts_on(entries, log.warps):
                     first, second = entries[earlier], entries[later]
                     key = first.touch.op.site, second.touch.op.site, conflict.certain
-                    if not self._counts_again(key):
+                    if key in self._findings:
+                        self._findings[key].count += 1
+                    else:
                         placed = conflict._replace(address=conflict.address + entries[0].touch.start)
                         self._findings[key] = _finding(first, second, placed, log.block)
         log.entries.clear()
@@ -207,7 +209,8 @@ def _finding(first: Entry, second: Entry, conflict: Conflict, block: int) -> Fin
     earlier, later, buffer = first.touch, second.touch, second.allocation
     hazard = "WAR" if earlier.mode is Mode.READ else "RAW" if later.mode is Mode.READ else "WAW"
     element = f"{buffer.name}[{(conflict.address - buffer.address) // later.addresses.width}]"
-    labels, mentions = [], []
+    labels: list[Label] = []
+    mentions = []
     for touch, lane, warp in zip((earlier, later), conflict.lanes, conflict.warps):
         who = "every warp" if warp == EVERY_WARP else f"warp {warp}"
         in_lane = f", lane {lane_name(lane, touch.addresses.offsets.shape)}" * (touch.addresses.offsets.size > 1)
