@@ -66,7 +66,10 @@ class TrialLog:
                     gaps.setdefault(text, f"in the trial of the config ({config}): {text}")
         findings = [*map(_naming_configs, faults.values()), *self.about_the_tuner]
         self.simulated, self.about_the_tuner, self._configs = {}, [], {}
-        return findings, list(gaps.values())
+        unchecked = list(gaps.values())[:1]
+        if len(gaps) > 1:
+            unchecked[0] += f" (and {len(gaps) - 1} more such remarks on configs that lost)"
+        return findings, unchecked
 
 
 def _naming_configs(by_config: Mapping[str, Finding]) -> Finding:

@@ -67,6 +67,7 @@ calls.clear()
 host = torch.ones(2, 2, requires_grad=True)
 torch.isclose(1 - host @ host, host)
 (host @ host).sin().sum().backward()
+torch.nn.TransformerEncoderLayer(2, 1, 4)(host[None]).square().mean().backward()
 assert not calls and host.grad.is_cpu and torch.sub(host, host, alpha=b[0]).is_cpu and not calls
 host.to(device).sin().cpu().sin().sum().backward()
 assert calls == ["cos"] and host.grad.is_cpu, calls
@@ -119,5 +120,20 @@ total(a.requires_grad_(), b).sum().backward()
 assert a.grad[0] == 2
 library.impl("neg", lambda x: x, "CUDA")
 assert (-b)[0] == -1
+"""
+    passes(tmp_path, SETUP + body)
+
+
+def test_torchs_own_operators_are_unchanged_beside_a_registered_one(tmp_path):
+    body = """
+spy("erf")
+library.impl("fmod.Tensor", lambda a, b: torch.fmod(a.cpu(), torch.as_tensor(b).cpu()).to(device), "AutogradNPU")
+for dtype in torch.int32, torch.float16, torch.float32:
+    for call in (
+        lambda x: x % 3, lambda x: 7 % (x + 1), lambda x: x.fmod(2.5), lambda x: 2**x, lambda x: x // 2 + 0.5,
+        lambda x: x.int() << 1 | 1, lambda x: x.copysign(-1), lambda x: x.xlogy(2), lambda x: x.where(x < 5, 0),
+        lambda x: x[x > 3], lambda x: torch.stack([x, x]).T.flip(0), lambda x: torch.nn.functional.pad(x, (1, 2)),
+    ):
+        torch.testing.assert_close(call(a.to(dtype)).cpu(), call(a.cpu().to(dtype)))
 """
     passes(tmp_path, SETUP + body)

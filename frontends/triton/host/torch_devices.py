@@ -145,7 +145,9 @@ class _Devices:
             kind = self.kind_of(args[0] if args else kwargs.get("type"))
             return self.device(kind) if kind == "npu" else function(*args, **kwargs)
         if name in ("__get__", "__set__"):
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
+            is_gradient = function.__self__ is torch._C.TensorBase.grad
+            return self.mark(result, self.on_host(args[0])) if is_gradient else result
         inputs = list(self._tensors([*args, *kwargs.values()]))
         kind = self.kind_of(kwargs.get("device"))
         if kind in _KINDS:
@@ -187,7 +189,7 @@ class _Devices:
             return function(*wide[: len(args)], **dict(zip(kwargs, wide[len(args) :]))).to(*narrow)
         if not self.operators or (on_host and name not in _BACKWARD):
             return function(*args, **kwargs)
-        with self.operators.routing(on_host):
+        with self.operators.routing(on_host, backward=name in _BACKWARD):
             return function(*args, **kwargs)
 
     def _moved(self, result: Any, source: Any, on_host: bool) -> Any:

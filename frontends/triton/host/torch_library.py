@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, partial, wraps
 from importlib import import_module
+from numbers import Number
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
@@ -47,12 +48,16 @@ class Operators:
         self._on_host: bool | None = None
         """Where an operator without tensor arguments runs. None outside the calls that are routed."""
         self._watching = False
+        self._in_backward = False
+        """Whether the innermost torch function is a backward pass."""
         self._closed = False
         self._has_kernel = cache(self._torch._C._dispatch_has_kernel_for_dispatch_key)
+        self._tensor_parameters = cache(self._find_tensor_parameters)
         base = import_module("torch.utils._python_dispatch").TorchDispatchMode
 
         def dispatch(mode: Any, operator: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-            return self._after_autograd(operator, args, kwargs or {})
+            with self._torch._C.DisableTorchFunction():
+                return self._after_autograd(operator, args, kwargs or {})
 
         # Unless told otherwise, torch imports its compiler to guard a mode's handler, and that takes seconds.
         members = {"__torch_dispatch__": dispatch, "_should_skip_dynamo": classmethod(lambda cls: False)}
@@ -148,20 +153,27 @@ class Operators:
         return None
 
     @contextmanager
-    def routing(self, on_host: bool) -> Iterator[None]:
+    def routing(self, on_host: bool, *, backward: bool = False) -> Iterator[None]:
         """Surrounds one torch function, so that the operators it comes down to are looked up."""
-        outer = self._on_host, self._watching
+        outer = self._on_host, self._watching, self._in_backward
         with ExitStack() as stack:
             if not self._watching:
                 stack.enter_context(self._mode)
-            self._on_host, self._watching = on_host, True
+            self._on_host, self._watching, self._in_backward = on_host, True, backward
             try:
                 yield
             finally:
-                self._on_host, self._watching = outer
+                self._on_host, self._watching, self._in_backward = outer
 
     def _runs_on_host(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-        on_host = self._devices.all_on_host([*args, *kwargs.values()])
+        torch, devices = self._torch, self._devices
+        if self._in_backward:
+            # What a composite operator saved for the backward pass carries no mark, so one known operand decides.
+            with torch._C.DisableTorchFunction():
+                operands = [x for x in args if isinstance(x, torch.Tensor) and x.is_floating_point() and x.dim()]
+            if any(devices.all_on_host([each]) for each in operands):
+                return True
+        on_host = devices.all_on_host([*args, *kwargs.values()])
         return bool(self._on_host) if on_host is None else on_host
 
     def _add_router(self, name: str) -> None:
@@ -174,7 +186,7 @@ class Operators:
                 kernel = self._find(name, before_autograd=False)
             if kernel and self._watching and not self._runs_on_host(args, kwargs):
                 return self._call(kernel, keyset, args, kwargs)
-            return built_in.call_boxed(keyset, *args, **kwargs)
+            return built_in.call_boxed(keyset, *self._rewrapped(name, args), **kwargs)
 
         namespace, _, operator = name.partition("::")
         router = self._routers[name] = self._torch.library.Library(namespace, "IMPL")
@@ -189,16 +201,39 @@ class Operators:
             # A backward pass may cross between the two, and its constructors follow the operator before them.
             self._on_host = on_host = self._runs_on_host(args, kwargs)
             if on_host:
-                return self._devices.mark(operator(*args, **kwargs))
+                return self._devices.mark(operator(*self._rewrapped(name, args), **kwargs))
             keys = self._torch._C.DispatchKey
             if kernel := self._find(name, before_autograd=False):
                 return self._call(kernel, self._torch._C.DispatchKeySet(keys.CPU), args, kwargs)
+            args = self._rewrapped(name, args)
             if composite := self._composite_key(operator):
                 with self.routing(on_host=False):
                     return operator._op_dk(getattr(keys, composite), *args, **kwargs)
             return operator(*args, **kwargs)
         finally:
             self._watching = watching
+
+    def _rewrapped(self, name: str, args: Sequence[Any]) -> Sequence[Any]:
+        """Python is handed a number where torch had wrapped one as a tensor. Only a few operators take it back so."""
+        torch = self._torch
+        numbers = [n for n in self._tensor_parameters(name) if n < len(args) and isinstance(args[n], Number)]
+        if not numbers:
+            return args
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            other = next((each for each in args if isinstance(each, torch.Tensor)), args[numbers[0]])
+            tensors = {n: torch.scalar_tensor(args[n], dtype=torch.result_type(other, args[n])) for n in numbers}
+        self._devices.mark(list(tensors.values()))
+        return [tensors.get(n, each) for n, each in enumerate(args)]
+
+    def _find_tensor_parameters(self, name: str) -> list[int]:
+        """The positions of those that take no number."""
+        base, _, overload = name.partition(".")
+        if not base.startswith("aten::") or self._torch._C._should_allow_numbers_as_tensors(
+            base.removeprefix("aten::")
+        ):
+            return []
+        parameters = self._torch._C._get_schema(base, overload).arguments
+        return [n for n, each in enumerate(parameters) if str(each.type) in ("Tensor", "Optional[Tensor]")]
 
     def _composite_key(self, operator: Any) -> str | None:
         """If torch has written the operator in terms of others, which may be registered."""

@@ -83,8 +83,8 @@ def _extreme(kind: str) -> Callable[..., Any]:
     ) -> Any:
         x = without_bf16(to_tensor(input))
         if return_indices:
-            ties = {} if return_indices_tie_break_left else {"leftmost": False}
-            locate = partial(builder().locate, **ties)
+            ties: dict[str, Any] = {} if return_indices_tie_break_left else {"leftmost": False}
+            locate: Callable[..., Any] = partial(builder().locate, **ties)
             return tuple(_reduced(x, axis, keep_dims, lambda xs, axis: locate(xs[0], f"arg{kind}", axis)))
         if x.dtype.primitive_bitwidth < 32:
             x = cast(x, types.float32 if x.dtype.is_floating() else types.int32)
