@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tiletick.lane_races import find_lane_races
 from tiletick.plugins import Plugins
+from tiletick.same_stores import note_same_stores
 from tiletick.sim.account import Account
+from tiletick.sim.coverage.subject import has_assertions
 from tiletick.sim.dtypes import Array
 from tiletick.sim.findings import Finding
 from tiletick.sim.launch import Launch
@@ -52,6 +55,7 @@ class Simulation:
     ) -> Timeline:
         finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
         compiler = launch.compiler if isinstance(launch, TileLaunch) else launch.kernel.compiler
+        source = launch
         if isinstance(launch, TileLaunch):
             launch = self.target.lower(launch)
         settings = self.settings
@@ -59,6 +63,11 @@ class Simulation:
             settings = replace(settings, values=False)
         elif self.computes_values(launch, consumed=consumed):
             settings = replace(settings, values=True)
+        # The library's kernels are ours, and have tests of their own.
+        is_judged = not (trial or launch.library or settings.without)
+        if is_judged and getattr(launch.kernel, "needs_values", False):
+            settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
+        lanes = find_lane_races(source, self.target, settings) if is_judged else None
         try:
             timeline = self.target.simulate(launch, settings)
         except HugeOperand as refusal:
@@ -66,6 +75,24 @@ class Simulation:
                 raise
             timeline = self.target.simulate(launch, settings := replace(settings, values=False))
             timeline.unchecked.append(str(refusal))
+        asserts = not (settings.values or settings.exact) and has_assertions(launch.kernel)
+        if is_judged and (asserts or not timeline.exact):
+            from tiletick.witness import Witness  # most launches are small, and need none of it
+
+            witness = Witness(self.target, self.plugins, source, launch, settings)
+            if not timeline.exact:
+                timeline = witness.complete_sample(timeline)
+            if asserts:
+                witness.check_assertions(timeline, may_compute_values=self.values_optional and not timing_only)
+        if lanes:
+            timeline.observed += lanes.findings
+            timeline.unchecked += lanes.unchecked
+        if not trial:
+            note_same_stores(timeline, source, launch, self.target, settings)
+        if is_judged and self.values_optional and not (settings.values or timing_only):
+            from tiletick.undefined_sample import track_undefined
+
+            track_undefined(timeline, source, launch, self.target, settings)
         timeline.compiler = compiler
         if not (launch.fits or len(timeline)):
             timeline.time_us = 0

@@ -3,7 +3,7 @@
 import json
 import os
 import site
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tiletick.frontends.hivm.cache import cache_folder
@@ -12,6 +12,7 @@ from tiletick.job import Job
 from tiletick.sim.compilation import compiler_json, compilers_of
 from tiletick.sim.inputs import recording
 from tiletick.sim.source import InputError
+from tiletick.simulation import Simulation
 from tiletick.sweep.journal import own_folders
 from tiletick.sweep.work import work_of
 from tiletick.traces.summary import summarise
@@ -44,10 +45,20 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
         "cycles": sum(cycles or 0 for cycles, _ in launches) if compiles else None,
         "bound": bound.resource or bound.kind if bound else "",
         "exact": all(timeline.exact for timeline in timelines),
+        "checked": _extent_of_checks(own),
         "compiler": compiler_json(compilers_of(timelines)),
         "unchecked": [text for outcome in outcomes for text in outcome.unchecked],
         "work": work_of((timeline for run in own for timeline in run.timelines), outputs),
     }
+
+
+def _extent_of_checks(runs: Sequence[Simulation]) -> str:
+    """Of the runs of the user's own kernels."""
+    if not runs:
+        return "library"
+    if not all(timeline.exact for run in runs for timeline in run.timelines):
+        return "sample"
+    return "full" if all(run.has_values for run in runs) else "no values"
 
 
 def users_files(paths: Iterable[str]) -> list[str]:

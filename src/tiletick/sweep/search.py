@@ -1,4 +1,8 @@
-"""Runs a space's points, judges each against its base point, and doubles block sizes while they stay valid."""
+"""Runs a space's points, judges each against its base point, and doubles block sizes while they stay valid.
+
+Points are timed as `run` times them. The one that wins is then run again as `check` would run it, and so is the next
+if it falls.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +28,13 @@ class Point:
     answer: Answer = field(default_factory=dict)
     status: str = ""
     why: str = ""
+    full: Answer | None = None
+    """Of the same case without shortcuts, if it was run so."""
+
+    @property
+    def verdict(self) -> Answer:
+        """The most thorough answer. A launch may be too large to run without shortcuts."""
+        return self.full if self.full and self.full["status"] != "cannot run" else self.answer
 
     @property
     def valid(self) -> bool:
@@ -65,6 +76,7 @@ class Search:
             self._judge(problem, problem.points)
             if self.space.scaled:
                 self._scale(problem)
+        self._check_winners(problems)
         if all(point.status == "cannot run" for problem in problems for point in problem.points):
             raise InputError(f"no point can run: {problems[0].base.why}")
         return problems
@@ -76,6 +88,25 @@ class Search:
         except InputError as error:
             return Point(choices, None, repr(choices), {"status": "cannot run", "why": str(error)})
         return Point(choices, case, key_of(case))
+
+    def _check_winners(self, problems: Sequence[Problem]) -> None:
+        """The point that a winner is compared with is run in full too, so that all their outputs can be compared."""
+        values = self.space.plan.values is not False
+        enough = ("full", "library") if values else ("full", "library", "no values")
+        while True:
+            twins = {}
+            for problem in (problem for problem in problems if problem.best):
+                for point in (problem.best, _reference(problem) if self.space.plan.compare else None):
+                    if point and point.case and point.full is None and point.answer["checked"] not in enough:
+                        case = point.case | {"exact": True, "values": values}
+                        twins[point] = Point(point.choices, case, key_of(case))
+            if not twins:
+                return
+            self._measure(list(twins.values()))
+            for point, twin in twins.items():
+                point.full = twin.answer
+            for problem in problems:
+                self._judge(problem, problem.points)
 
     def _measure(self, points: Sequence[Point]) -> None:
         cases = {point.key: point.case for point in points if point.case and point.key not in self._answers}
@@ -97,10 +128,10 @@ class Search:
     def _judge(self, problem: Problem, points: Sequence[Point]) -> None:
         reference = _reference(problem)
         for point in points:
-            point.status, point.why = point.answer["status"], point.answer["why"]
+            point.status, point.why = point.verdict["status"], point.verdict["why"]
             if point.valid and reference and self.space.plan.compare:
-                same = reference.answer["status"] == "ok" and self._arguments(point) == self._arguments(reference)
-                if fault := shortfall(point.answer["work"], reference.answer["work"], same_values=same):
+                same = reference.verdict["status"] == "ok" and self._arguments(point) == self._arguments(reference)
+                if fault := shortfall(point.verdict["work"], reference.verdict["work"], same_values=same):
                     point.status, point.why = fault
 
     def _arguments(self, point: Point) -> list[Any]:
@@ -142,13 +173,13 @@ class Search:
 
 def _reference(problem: Problem) -> Point | None:
     """The base point. If it stopped early, the sound point that writes the most."""
-    if problem.base.answer["status"] in _RAN_TO_THE_END and problem.base.time_us is not None:
+    if problem.base.verdict["status"] in _RAN_TO_THE_END and problem.base.time_us is not None:
         return problem.base
 
     def written(point: Point) -> int:
         return sum(size or last - first for size, first, last in point.answer["work"]["writes"].values())
 
-    return max((point for point in problem.points if point.answer["status"] == "ok"), key=written, default=None)
+    return max((point for point in problem.points if point.verdict["status"] == "ok"), key=written, default=None)
 
 
 def _merit(point: Point) -> tuple[bool, bool, float]:

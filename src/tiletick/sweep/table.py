@@ -17,7 +17,8 @@ from tiletick.sweep.space import Space
 from tiletick.traces.text import counted, printable
 
 FORMAT = 1
-_COLUMNS = ("status", "time_us", "cycles", "speedup", "bound", "exact", "base", "best", "why")
+_COLUMNS = ("status", "time_us", "cycles", "speedup", "bound", "exact", "base", "best", "why", "checked")
+_CHECKED = {"full": "checked in full, with values", "no values": "checked in full, without values"}
 _PRINTED_ROWS = 60
 SAVED_FILES = ("sweep.json", "sweep.csv", "sweep.png")
 _BEST = "best.json"
@@ -85,6 +86,8 @@ class Table:
                 "the base point" if row["base"] else f"{row['speedup']:.2f}x the base point" if row["speedup"] else ""
             )
             yield printable(f"best: {self.label(row)}: {row['time_us']:.2f} us{', ' * bool(gain)}{gain}")
+            if row["checked"] in _CHECKED:
+                yield f"      {_CHECKED[row['checked']]}"
         if lacking := len(self.problems) - len(self.best):
             yield "no point is valid" + f" for {counted(lacking, 'problem')}" * (len(self.problems) > 1)
 
@@ -106,7 +109,8 @@ class Table:
                 "best": point is best,
                 "figures": point.case["options"]["figures"] if point.case else {},
                 "compiler": point.answer.get("compiler", []),
-                "unchecked": point.answer.get("unchecked", []),
+                "checked": point.verdict.get("checked"),
+                "unchecked": point.verdict.get("unchecked", []),
             }
 
     def _ordered(self, problem: Problem) -> list[Point]:
@@ -138,8 +142,13 @@ class Table:
         if any(row["status"] in ("incomplete", "differs") for row in self.rows):
             yield "some points do not do the base point's work: --grid makes the grid follow, --each sets a new base"
         if sampled := sum(not row["exact"] for row in timed):
-            yield f"{counted(sampled, 'point')} timed and checked on a sample; --exact takes no shortcuts"
-        unchecked = (text for row in self.best if row["exact"] for text in row["unchecked"])
+            yield f"{counted(sampled, 'point')} timed on a sample; --exact takes no shortcuts"
+        for best in (problem.best for problem in self.problems):
+            if best and best.full and best.verdict is not best.full:
+                yield f"the best point could not be checked in full: {best.full['why']}"
+        unchecked = (
+            text for row in self.best for text in row["unchecked"] if row["checked"] != "library" or row["exact"]
+        )
         yield from (f"not checked: {text}" for text in dict.fromkeys(unchecked))
 
     def _csv(self) -> str:
