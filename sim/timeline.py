@@ -210,6 +210,8 @@ class Timeline:
     """Given if each block looped over several of the grid's programs. That is then the outermost loop."""
     same_stores: list[str] = field(default_factory=list)
     """Global buffers in which racing stores were shown to write the same bytes whatever the data."""
+    twin_stores: list[Site] = field(default_factory=list)
+    """Ops of which it was shown that each core of a block stores the same with its n-th run as the others do."""
 
     @property
     def total_cycles(self) -> int:

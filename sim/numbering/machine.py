@@ -3,9 +3,10 @@
 Global memory holds zeros in that run, so it is given up as soon as the data would decide an address or a branch.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,9 +32,18 @@ _PACKED = 1
 """In place of a byte's number: it holds narrower elements, which have numbers of their own."""
 
 
-def agreeing_memories(launch: Launch, wanted: Collection[str], target: Target, settings: Settings) -> set[str]:
-    """Those of the `wanted` global memories in which stores to one byte all store the same, whatever the data."""
-    numbering = Numbering(wanted)
+class Agreement(NamedTuple):
+    """What holds whatever the data."""
+
+    memories: set[str]
+    """Global ones, in which stores to one byte all store the same."""
+    twins: list[Site]
+    """Ops whose n-th run stores the same bytes on each core of a block."""
+
+
+def agreement(launch: Launch, wanted: Collection[str], target: Target, settings: Settings, *, twins: bool) -> Agreement:
+    """Only the `wanted` memories are looked at, and twins only if asked for."""
+    numbering = Numbering(wanted, twins)
     buffers = [buffer.blank() for buffer in launch.buffers]
     arguments = [
         Undefined(given, int(named("argument", place))) if isinstance(given, float) else given
@@ -43,8 +53,10 @@ def agreeing_memories(launch: Launch, wanted: Collection[str], target: Target, s
     try:
         timeline = target.simulate(launch, replace(settings, values=True, exact=True, progress=None, probe=None))
     except (Doubt, InputError):
-        return set()
-    return numbering.globals.agreeing() if (timeline.rows.state == State.DONE).all() else set()
+        return Agreement(set(), [])
+    if (timeline.rows.state != State.DONE).any():
+        return Agreement(set(), [])
+    return Agreement(numbering.globals.agreeing(), numbering.twins())
 
 
 class _OnChip:
@@ -105,8 +117,12 @@ class Numbering(UndefinedTracker):
     origin is its number.
     """
 
-    def __init__(self, wanted: Collection[str]) -> None:
+    def __init__(self, wanted: Collection[str], seeks_twins: bool) -> None:
         super().__init__()
+        self._seeks_twins = seeks_twins
+        self._histories: dict[tuple[Site, int], dict[int, Array]] = defaultdict(dict)
+        """By op and block, for each thread: one number for all that it has stored to global memory."""
+        self._site = Site("")
         self.globals = NumberedMemories(wanted)
         self._on_chip: dict[Memory, _OnChip] = {}
         self._identity = named()
@@ -114,6 +130,11 @@ class Numbering(UndefinedTracker):
         self._scalars: list[Any] = []
         """The operands of that op that are not views."""
         self._effects = 0
+
+    def twins(self) -> list[Site]:
+        histories = {place: [*map(int, by_thread.values())] for place, by_thread in self._histories.items()}
+        repeated = {site for (site, _), numbers in histories.items() if len(numbers) > 1}
+        return sorted(repeated - {site for (site, _), numbers in histories.items() if len(set(numbers)) > 1})
 
     def used(self, scalar: Undefined, use: str, site: Site) -> Any:
         raise Doubt
@@ -132,7 +153,7 @@ class Numbering(UndefinedTracker):
         stores_scalar = "value" in op.roles and "memref" in op.roles
 
         def run(thread: Thread, *operands: Any) -> Any:
-            self._identity = identity
+            self._identity, self._site = identity, op.site
             self._scalars = [operand for operand in operands if type(operand) is not View]
             first, effects = len(thread.batch), self._effects
             result = behaviour.run(thread, *(each.value if type(each) is Undefined else each for each in operands))
@@ -210,8 +231,14 @@ class Numbering(UndefinedTracker):
         if view.dtype.bits < 8:
             raise Doubt
         numbers = _resolved(numbers, thread.memories[view.allocation.memory].read(view))
-        self.globals[view.allocation.memory].store(_addresses(view)[0].ravel(), view.dtype.bits // 8, numbers.ravel())
-        self.globals.stop_if_none_agrees()
+        addresses, memory = _addresses(view)[0].ravel(), self.globals[view.allocation.memory]
+        memory.store(addresses, view.dtype.bits // 8, numbers.ravel())
+        if self._seeks_twins:
+            history = self._histories[self._site, thread.block]
+            stored = combined(memory.identity, of_values(addresses), numbers.ravel()).sum(dtype=np.uint64)
+            history[thread.index] = combined(history.get(thread.index, 0), stored)
+        else:
+            self.globals.stop_if_none_agrees()
 
     def _shadow(self, thread: Thread, view: View) -> _OnChip:
         memory = thread.memories[view.allocation.memory]

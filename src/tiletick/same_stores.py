@@ -4,48 +4,64 @@ The checks read only a timeline, and the answer needs the program. So it is foun
 """
 
 from contextlib import suppress
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from tiletick.sim.launch import Launch
 from tiletick.sim.layout import View
 from tiletick.sim.protocols import Settings, Target
-from tiletick.sim.source import InputError
+from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
 from tiletick.traces.checks.same_stores import buffers_with_racing_stores
+from tiletick.traces.checks.twin_stores import may_have_twins
 
-_AGREES: WeakKeyDictionary[Launch, dict[str, bool]] = WeakKeyDictionary()
-"""By the names of each launch's buffers. A sampled launch is asked about once for each part that is simulated."""
+
+@dataclass
+class _Shown:
+    agrees: dict[str, bool] = field(default_factory=dict)
+    """By the name of each buffer that has been looked at."""
+    twins: list[Site] | None = None
+    """None until they have been looked for."""
+
+
+_SHOWN: WeakKeyDictionary[Launch, _Shown] = WeakKeyDictionary()
+"""A sampled launch is asked about once for each part of it that is simulated."""
 
 
 def note_same_stores(
     timeline: Timeline, source: Launch | TileLaunch, launch: Launch, target: Target, settings: Settings
 ) -> None:
     """`launch` is what ran, and `source` what it was lowered from, or the same again."""
-    if not (names := buffers_with_racing_stores(timeline)):
+    names = buffers_with_racing_stores(timeline)
+    twins = source is launch and may_have_twins(timeline)
+    if not (names or twins):
         return
-    agrees = _AGREES.setdefault(launch, {})
-    if new := names - agrees.keys():
-        agrees.update(_numbered(new, source, launch, target, settings))
-    timeline.same_stores = sorted(name for name, same in agrees.items() if same)
+    shown = _SHOWN.setdefault(launch, _Shown())
+    if not names <= shown.agrees.keys() or (twins and shown.twins is None):
+        _number(shown, names, source, target, settings, twins=twins)
+    timeline.same_stores = sorted(name for name, same in shown.agrees.items() if same)
+    timeline.twin_stores = shown.twins or []
 
 
-def _numbered(
-    names: set[str], source: Launch | TileLaunch, launch: Launch, target: Target, settings: Settings
-) -> dict[str, bool]:
+def _number(
+    shown: _Shown, names: set[str], launch: Launch | TileLaunch, target: Target, settings: Settings, *, twins: bool
+) -> None:
     from tiletick.sim.numbering import machine, tiles
 
-    allocations = [buffer.allocation for buffer in source.buffers]
-    allocations += [argument.allocation for argument in source.arguments if isinstance(argument, View)]
+    allocations = [buffer.allocation for buffer in launch.buffers]
+    allocations += [argument.allocation for argument in launch.arguments if isinstance(argument, View)]
     memories = {name: {each.memory for each in allocations if each.name == name} for name in names}
     wanted = set().union(*memories.values())
-    if isinstance(source, TileLaunch):
-        agreeing = tiles.agreeing_memories(source, wanted)
+    if isinstance(launch, TileLaunch):
+        agreeing = tiles.agreeing_memories(launch, wanted)
     else:
-        agreeing = machine.agreeing_memories(launch, wanted, target, settings)
+        agreeing, sites = machine.agreement(launch, wanted, target, settings, twins=twins)
+        if twins:
+            shown.twins = sites
         # The source can be followed further. It speaks for the compiled kernel if one core runs each of its programs.
         if agreeing < wanted and launch.source and sum(stream.copies for stream in launch.kernel.streams) == 1:
             with suppress(InputError):
                 if written := launch.source():
                     agreeing |= tiles.agreeing_memories(written, wanted)
-    return {name: bool(own) and own <= agreeing for name, own in memories.items()}
+    shown.agrees.update({name: bool(own) and own <= agreeing for name, own in memories.items()})

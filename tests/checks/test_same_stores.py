@@ -5,7 +5,23 @@ Every script runs on inputs that are all equal, so that comparing this run's val
 
 import numpy as np
 import pytest
-from checks.kernels import TILE, add, barrier, buffer, faults, fill, function, load, store, tile_of, when
+from checks.kernels import (
+    TILE,
+    add,
+    barrier,
+    buffer,
+    core_set,
+    core_wait,
+    faults,
+    fill,
+    function,
+    load,
+    loop,
+    mixed,
+    store,
+    tile_of,
+    when,
+)
 from triton_host.scripts import write
 
 import tiletick
@@ -149,6 +165,31 @@ def test_each_core_has_its_own_argument_on_chip():
 def test_two_stores_of_one_core_still_need_their_barrier():
     text = function(START, fill("a"), ALL, store("a", "out"), store("a", "out"), ALL)
     assert [finding.severity for finding in faults(text)] == ["error"]
+
+
+def meeting(first_id):
+    """The cube core's part and the vector cores', which lets neither of those go on before both have come."""
+    cube = [core_wait("CUBE", "MTE3", first_id), core_set("CUBE", "FIX", first_id + 1)]
+    return cube, [core_set("VECTOR", "MTE3", first_id), core_wait("VECTOR", "FIX", first_id + 1)]
+
+
+@pytest.mark.parametrize(
+    ("index", "meets", "severity"), [("%i", True, "warning"), ("%i", False, "error"), ("%mine", True, "error")]
+)
+def test_both_vector_cores_fill_one_slot_again_and_again(index, meets, severity):
+    cube, vector = meeting(0) if meets else ([], [])
+    own = ["%sub64 = hivm.hir.get_sub_block_idx -> i64", "%mine = arith.index_cast %sub64 : i64 to index"]
+    step = [tile_of("in", "x", index), load("a", "in"), ALL, store("a", "out"), ALL, *vector]
+    found = faults(mixed([loop("%c3", *cube)], [*START, *own, loop("%c3", *step)]))
+    assert {(finding.kind, finding.severity) for finding in found} == {("race", severity)}
+
+
+def test_twins_hide_no_race_with_what_only_one_of_them_does_next():
+    own = ["%sub64 = hivm.hir.get_sub_block_idx -> i64", "%mine = arith.index_cast %sub64 : i64 to index"]
+    for core in ("%c0", "%c1"):
+        later = [f"%chosen = arith.cmpi eq, %mine, {core} : index", when("%chosen", store("b", "out")), ALL]
+        found = faults(mixed([], [*START, *own, fill("a"), load("b", "first"), ALL, store("a", "out"), ALL, *later]))
+        assert "error" in {finding.severity for finding in found}
 
 
 @pytest.mark.parametrize("seed", range(20))

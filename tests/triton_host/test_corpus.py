@@ -41,9 +41,9 @@ MISCOMPILED = {
     *((release, "softmax_rows", "barrier_all") for release in RELEASES[1:]),
     # In a pipelined loop, flags are set for the other kind of core, which never waits for them.
     *(("1.2.0", name, "block_all") for name in MIXED[:2]),
-    # Both vector cores store the same tile.
-    *product(RELEASES[1:], MIXED, ["no_sub_block"]),
 }
+# Both vector cores store the same tile, which changes no result.
+STORED_TWICE = set(product(RELEASES[1:], MIXED, ["no_sub_block"]))
 NOT_COMPILED = {("1.2.0", "exp_then_matmul", "preload"), *product(["1.1.0"], WITH_PRODUCTS, ["preload"])}
 
 
@@ -89,6 +89,8 @@ def test_each_release_and_variant(shared, release, name, variant):
     assert release in result.to_json()["compiler"][0]["release"]
     if (release, name, variant) in MISCOMPILED:
         assert "race" in {finding.kind for finding in faults(result)}
+    elif (release, name, variant) in STORED_TWICE:
+        assert {(finding.kind, finding.severity) for finding in faults(result)} == {("race", "warning")}
     else:
         assert_right(result, launch)
 

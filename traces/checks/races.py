@@ -15,6 +15,7 @@ from tiletick.traces.checks.multibuffer.refills import explain_race
 from tiletick.traces.checks.programs import in_different_waves
 from tiletick.traces.checks.remedies import plain_remedy, remedy_between_threads, remedy_within_core
 from tiletick.traces.checks.same_stores import between_same_stores, demoted
+from tiletick.traces.checks.twin_stores import between_twins
 from tiletick.traces.checks.unused_loads import demote, with_unused_load
 from tiletick.traces.naming import core_noun
 
@@ -50,7 +51,8 @@ def find_races(
     unused = with_unused_load(evidence, first, second)
     for sections in evidence.mutexes:  # a load that someone took a lock for is no compiler's leftover
         unused &= (sections.around(earlier) < 0) & (sections.around(later) < 0)
-    harmless = unused | (apart & between_same_stores(evidence.timeline, first, second))
+    same = between_same_stores(evidence.timeline, first, second) | between_twins(evidence, first, second)
+    harmless = unused | (apart & same)
     faults = [
         members if harmless[members].all() else members[~harmless[members]] for members in groups(low, high, apart)
     ]
