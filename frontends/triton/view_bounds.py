@@ -18,6 +18,7 @@ from tiletick.sim.instruction import Mode
 from tiletick.sim.layout import GLOBAL
 from tiletick.sim.timeline import Timeline
 
+_FIX = "mask the access; or, if it is meant, pass an array that covers it"
 _NARROW_ATTEMPTS = 3
 """Newly reached bytes may hold the indices of yet others. After this many attempts, the whole storage is given."""
 
@@ -38,6 +39,7 @@ class ViewBounds:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._attempts = 0
+        self._unrecorded: list[Finding] = []
         self.wanted: dict[int, Span] = {}
         """The wider windows that the last attempt called for."""
 
@@ -50,6 +52,7 @@ class ViewBounds:
         self.wanted = dict(self._wider_windows(timeline, reaches))
         if not self.wanted:
             timeline.observed += [finding for reach in reaches for finding in self._warnings(timeline, reach)]
+            timeline.observed += list(self._unrecorded_warnings(timeline))
         return not self.wanted
 
     def _reaches(self, timeline: Timeline) -> Iterator[_Reach]:
@@ -65,9 +68,12 @@ class ViewBounds:
 
     def _wider_windows(self, timeline: Timeline, reaches: list[_Reach]) -> Iterator[tuple[int, Span]]:
         arrays, windows = self._storage.arrays, self._storage.windows
+        strayed: set[int] = set()
         for reach in reaches:
             given = Span.hull(*(windows[number] for number in reach.arrays))
-            self._storage.left_a_view |= bool(reach.outside(given).any())
+            if reach.outside(given).any():
+                self._storage.left_a_view = True
+                strayed.update(reach.arrays)
             for number in reach.arrays:
                 limit = arrays[number].storage
                 low, high = reach.low.clip(*limit), reach.high.clip(*limit)
@@ -75,12 +81,24 @@ class ViewBounds:
                 if missing.any():
                     used = windows[number].hull(Span(int(low[missing].min()), int(high[missing].max())))
                     yield number, used if self._attempts < _NARROW_ATTEMPTS else limit
-        # A fault that was seen without its access being recorded does not say how far it went.
+        # A fault outside a sample has no recorded access, so it does not say how far the kernel went.
         for finding in timeline.observed:
-            if finding.kind == "bounds":
-                named = str(finding.details.get("buffer")).split("/")
-                views = (number for number, array in arrays.items() if windows[number] != array.storage)
-                yield from ((number, arrays[number].storage) for number in views if arrays[number].name in named)
+            named = str(finding.details.get("buffer")).split("/") if finding.kind == "bounds" else []
+            for number, array in arrays.items():
+                if array.name in named and number not in strayed and windows[number] != array.storage:
+                    if not array.is_address:
+                        self._unrecorded.append(finding)
+                    yield number, array.storage
+
+    def _unrecorded_warnings(self, timeline: Timeline) -> Iterator[Finding]:
+        """For the faults of earlier attempts that are gone now that the kernel has the whole storage."""
+        reported = {finding.labels[0].site for finding in timeline.observed if finding.kind == "bounds"}
+        for fault in self._unrecorded:
+            if (site := fault.labels[0].site) not in reported:
+                reported.add(site)
+                name = fault.details["buffer"]
+                message = f"line {site.line} reaches outside the view {name}, but stays inside its storage"
+                yield Finding("bounds", "warning", message, [Label(site)], fix=_FIX, details={"buffer": name})
 
     def _warnings(self, timeline: Timeline, reach: _Reach) -> Iterator[Finding]:
         arrays = [self._storage.arrays[number] for number in reach.arrays]
@@ -104,7 +122,7 @@ class ViewBounds:
                 f"`{form.name}` (line {form.site.line}) {verb} bytes {low}..{high - 1} of {name}, a view of "
                 f"{view.size} bytes: outside the view, but inside its storage",
                 [Label(form.site, f"{verb} outside the view {name}", row)],
-                fix="mask the access; or, if it is meant, pass an array that covers it",
+                fix=_FIX,
                 count=len(np.unique(rows[chosen])),
                 details={"buffer": name, "space": GLOBAL, "bytes": [low, high]},
             )

@@ -59,11 +59,27 @@ def test_views_that_meet_outside_themselves_can_race(tmp_path):
     assert verdicts(result) == {("race", "error"), ("bounds", "warning")}
 
 
-def test_only_the_bytes_in_use_of_a_huge_storage_are_taken(tmp_path):
+@pytest.mark.parametrize("target", ["Ascend910B3", "ivcore11", "wormhole"])
+def test_only_the_bytes_in_use_of_a_huge_storage_are_taken(tmp_path, target):
     body = "huge = np.zeros(1 << 28, 'f4')\nmove[(1,)](x, huge[4096:4104], 0, -8, 32)\nassert huge[4119] == 31"
-    result = tiletick.simulate(write(tmp_path, MOVE + body))
+    result = tiletick.simulate(write(tmp_path, MOVE + body), target=target)
     assert verdicts(result) == {("bounds", "warning")}
-    assert [each.size for each in result.timelines[0].allocations if each.name == "target"] == [128]
+    assert [each.size for each in result.timelines[0].allocations if each.name == "target" and each.given] == [128]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", ["Ascend910B3", "ivcore11"])
+@pytest.mark.parametrize(("spare", "severity"), [(1 << 24, "warning"), (256, "error")])
+def test_a_block_outside_the_sample(tmp_path, target, spare, severity):
+    body = f"""
+        @triton.jit
+        def fill(out):
+            block = tl.program_id(0)
+            tl.store(out + block * 256 + tl.where(block == 7777, 1 << 24, 0) + tl.arange(0, 256), 1.0)
+
+        fill[(1 << 16,)](np.zeros((1 << 24) + {spare}, "f4")[: 1 << 24])
+    """
+    assert verdicts(tiletick.simulate(write(tmp_path, body), target=target, values=False)) == {("bounds", severity)}
 
 
 @pytest.mark.torch
