@@ -93,3 +93,13 @@ def test_on_each_machine(tmp_path, target):
     assert races("if n > 3: tl.store(out + at, ahead * 2)") == {"error"}
     # A GPU keeps the tile in registers, which the timeline does not show.
     assert races("if n > 9: tl.store(out + at, ahead * 2)") == {"error" if target == "ivcore11" else "warning"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("use", "severity"), [([], "warning"), ([store("b", "in")], "error")])
+def test_in_a_sampled_run(use, severity):
+    own = [tile_of("out", "y", "%block"), tile_of("in", "x", "%block"), *START[:3]]
+    launch = {"grid": [40_000], "args": {name: {"dtype": "f32", "shape": [64 * 40_000]} for name in "xy"}}
+    result = tiletick.simulate(text=function(own, RACE, use, ALL), launch=launch, values=False, notes=False)
+    assert not result.exact
+    assert [(finding.kind, finding.severity) for finding in result.findings] == [("race", severity)]

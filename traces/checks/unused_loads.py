@@ -21,8 +21,8 @@ def with_unused_load(evidence: Evidence, first: Array, second: Array) -> Array:
     in_global = np.array([allocation.space == GLOBAL for allocation in timeline.allocations], bool)
     read = np.where(accesses.mode[first] == Mode.READ, first, second)
     loads = (accesses.mode[read] == Mode.READ) & in_global[accesses.allocation[read]]
-    # Code that a deadlock or a sample left out may be what uses the load.
-    if not (loads.any() and timeline.exact and (evidence.rows.state == State.DONE).all()):
+    # Code that a deadlock left out may be what uses the load.
+    if not (loads.any() and (evidence.rows.state == State.DONE).all()):
         return np.zeros(len(first), bool)
     return np.asarray(loads & ~_live_rows(evidence, first, second)[accesses.row[read]])
 
