@@ -141,7 +141,7 @@ class _Explorer:
             if trial is None:
                 return
             if trial.trips == seen:
-                self.trials.pop()
+                self._drop_last_unless_it_shows_more()
             seen = trial.trips
             if trial.instructions > _LONG_TRIAL and max(seen.values(), default=0) > 2 * _ENOUGH_TRIPS:
                 return
@@ -156,9 +156,7 @@ class _Explorer:
             longer = self.attempt({**base.scalars, name: value}, ("flag",))
             if longer is None:
                 return
-            known = {finding.identity for each in self.trials[:-1] for finding in each.outcome.findings}
-            if all(finding.identity in known or finding.kind != "flag" for finding in longer.outcome.findings):
-                self.trials.pop()  # it says nothing of the other kinds, so it must not count as a value that passes
+            self._drop_last_unless_it_shows_more()  # it says nothing of other kinds, so it is no value that passes
             if longer.trips == trial.trips:
                 return
             trial = longer
@@ -174,11 +172,17 @@ class _Explorer:
             if DEFAULT_VALUES[-1] < value < _LARGEST_THRESHOLD and (unreached or growth * value < _LONG_TRIAL):
                 trial = self.attempt({**base.scalars, name: value}, SYNC_KINDS)
                 if trial and any(trial.ran == other.ran for other in self.trials[:-1]):
-                    self.trials.pop()
+                    self._drop_last_unless_it_shows_more()
 
     def repeat_programs(self) -> None:
         """Sync from one program to the next shows only in a block that runs several."""
         self.attempt({**self._busiest().scalars, PROGRAMS: TRIPS}, SYNC_KINDS)
+
+    def _drop_last_unless_it_shows_more(self) -> None:
+        *earlier, last = self.trials
+        known = {finding.identity for trial in earlier for finding in trial.outcome.findings}
+        if all(finding.identity in known or finding.severity == "note" for finding in last.outcome.findings):
+            self.trials.pop()
 
     def _line(self, base: Trial, name: str) -> list[Trial]:
         """The trials that differ from `base` in this scalar alone."""

@@ -2,6 +2,7 @@
 
 import pytest
 from checks.kernels import (
+    TILE,
     barrier,
     buffer,
     core_set,
@@ -10,10 +11,13 @@ from checks.kernels import (
     fill,
     function,
     line_of,
+    load,
     loop,
     mixed,
     only,
     set_flag,
+    store,
+    tile_of,
     wait_flag,
     when,
 )
@@ -84,3 +88,15 @@ def test_a_saved_timeline_keeps_what_other_values_showed(tmp_path):
     again = tiletick.check(tmp_path / "timeline.npz")
     assert [finding.kind for finding in result.findings] == ["flag", "deadlock"]
     assert [finding.message for finding in again.findings] == [finding.message for finding in result.findings]
+
+
+def test_a_larger_value_that_runs_the_same_lines_but_races_is_kept():
+    body = [
+        *(buffer("a", 0), buffer("b", 256), tile_of("in", "x"), tile_of("out", "y"), fill("b"), barrier("ALL")),
+        "%large = arith.cmpi sgt, %n, %c20 : index",
+        when("%large", "%nothing = arith.addi %n, %n : index"),
+        f"%source = arith.select %large, %a, %b : {TILE}",
+        *(load("a", "in"), store("source", "out"), barrier("ALL")),
+    ]
+    [race] = faults(function(body, arguments=", %n: index"))
+    assert (race.kind, [*race.details["values"][0].values()]) == ("race", [21])
