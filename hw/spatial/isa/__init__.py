@@ -24,7 +24,7 @@ A circular buffer is an L1 buffer whose first axis counts its slots. It has one 
 Semaphores count, and each core has its own.
     semaphore_wait(count?) {id, name}           takes so many signals
     semaphore_signal(x:?, y:?, x_end:?, y_end:?) {id, name, noc, loopback}      to this core, another, or a rectangle
-A signal follows the stream's earlier writes only if one of them went the same way: same network, same cores.
+A signal follows only those of the stream's earlier writes that went the same way: same network, same cores.
 
 Arithmetic is done before the stream goes on.
     compute(src:..., dst:...) {op, fidelity}    `op` is an Op of `sim.tiles.semantics.VALUE_OPS`; without one, a copy.
@@ -34,6 +34,7 @@ Arithmetic is done before the stream goes on.
 For lowered tile programs:
     block_load, block_store, block_atomic (..., dst:?) {indirect, sharded, orders}      as in `sim.tiles.addresses`,
                                                 with L1 views for tiles, and `dst` for the result
+    fresh(dst:)                                 its bytes are undefined from here on
     arguments(row) {table, given} -> numbers    this core's run-time arguments: table[row, block]
     print, assert (program:..., src:...)        as in tile programs
 

@@ -22,7 +22,9 @@ from tiletick.sim.program import Op
 from tiletick.sim.sync import Semaphore
 from tiletick.sim.thread import Behaviour, Thread
 from tiletick.sim.tiles.addresses import BLOCK_OPS
+from tiletick.sim.tiles.collisions import repeats
 from tiletick.sim.tiles.semantics import update
+from tiletick.sim.undefined import Undefined
 
 
 class _Indices(NamedTuple):
@@ -77,7 +79,9 @@ class _BlockOp:
             self._copy(thread, 0 if other is None else other, result)
         if min(sizes) <= 0:
             return
-        if not self._strided or pointer.space != GLOBAL:
+        # Stretches that overlap would race with each other as transfers, even where their values agree.
+        overlaps = indices.steps and not self._loads and repeats(self._lanes(thread, indices, operands)[1])
+        if overlaps or not self._strided or pointer.space != GLOBAL:
             self._by_lanes(thread, indices, operands)
             return
         tile = result or value
@@ -107,13 +111,26 @@ class _BlockOp:
             along = np.arange(indices.lower[axis], indices.upper[axis]) * stride + indices.jumps(axis)
             offsets[box] += along.reshape(-1, *[1] * (len(shape) - axis - 1))
         for position in op.positions("mask"):
+            self._require_defined(thread, operands[position], live, "a mask")
             live &= own.read(operands[position]) != 0
         for position, scale in zip(op.positions("offsets"), indices.scales):
+            self._require_defined(thread, operands[position], live, "an address")
             offsets += own.read(operands[position]).astype(np.int64) * scale
         places, pointer = offsets[live], operands[0]
         if not pointer.layout.contiguous:  # an on-chip buffer, whose offsets count row-major
             places = pointer.layout.element_offsets().take(places, mode="clip")
         return live, places
+
+    def _origins(self, thread: Thread, tile: Any, live: Array) -> Array:
+        """For each live lane of an operand, why it is undefined, or 0."""
+        if type(tile) is not View or (origins := thread.memories[L1].origins(tile)) is None:
+            return np.zeros(np.count_nonzero(live), np.uint16)
+        attributed = thread.run.undefined.attribute(origins, tile, self._op.site)
+        return np.asarray(np.broadcast_to(attributed, live.shape)[live])
+
+    def _require_defined(self, thread: Thread, tile: View, live: Array, use: str) -> None:
+        if thread.values and (origin := int(self._origins(thread, tile, live).max(initial=0))):
+            thread.run.undefined.used(Undefined(0, origin), use, self._op.site)
 
     def _by_lanes(self, thread: Thread, indices: _Indices, operands: Sequence[Any]) -> None:
         op, context = self._op, self._context
@@ -130,7 +147,7 @@ class _BlockOp:
         name = {Mode.READ: "gather", Mode.WRITE: "scatter", Mode.ATOMIC: "atomic"}[mode]
         if pointer.space == GLOBAL:
             if mode is Mode.ATOMIC and op.attributes["orders"] and op.attributes.get("semantics") != "relaxed":
-                self._order(thread, pointer.allocation)
+                self._order(thread, (pointer.allocation.memory, int(addresses[0]) if len(addresses) == 1 else None))
             pieces, pipe = scattered(addresses, width, context.chip.page), READ if result else WRITE
             cost = transfers.paged(context, thread, context.network(op)(thread), 0, pieces, pipe)
             transfers.issue(thread, Instruction(name, op.site, pipe, cost, accesses))
@@ -142,14 +159,17 @@ class _BlockOp:
         if thread.values:
             self._exchange(thread, operands, live, addresses, width)
 
-    def _order(self, thread: Thread, buffer: object) -> None:
-        """An atomic acquires what came before the last one on its buffer, and releases what came before itself."""
+    def _order(self, thread: Thread, word: tuple[str, int | None]) -> None:
+        """An atomic acquires what came before the last one on its word, and releases what came before itself.
+
+        The tiles of atomics on one buffer count as one word.
+        """
         latest, site = self._context.run.shared.setdefault("atomics", {}), self._op.site
         flag, cost = Flag(ATOMIC, 0, name="the last atomic"), self._context.poll
-        if buffer in latest:
-            thread.batch.append(Instruction("acquire", site, CONTROL, cost, (), Kind.WAIT, flag, True, latest[buffer]))
-        latest[buffer] = Semaphore()
-        thread.batch.append(Instruction("release", site, CONTROL, cost, (), Kind.SET, flag, True, latest[buffer]))
+        if word in latest:
+            thread.batch.append(Instruction("acquire", site, CONTROL, cost, (), Kind.WAIT, flag, True, latest[word]))
+        latest[word] = Semaphore()
+        thread.batch.append(Instruction("release", site, CONTROL, cost, (), Kind.SET, flag, True, latest[word]))
 
     def _exchange(self, thread: Thread, operands: Sequence[Any], live: Array, addresses: Array, width: int) -> None:
         """Lanes outside the buffer read nothing and write nothing. The checker reports them."""
@@ -174,17 +194,22 @@ class _BlockOp:
             found = elements[at]
         else:
             elements[at] = given(value)
-            if undefined is not None:
-                undefined[at] = 0
-                memory.write(span, elements)
-                memory.taint(span, undefined)
+        met = np.zeros(len(at), np.uint16)
+        if undefined is not None and self._op.name != "block_store":
+            met = thread.run.undefined.attribute(undefined, span, self._op.site)[at]
+        if not self._loads and ((stored := self._origins(thread, value, live)).any() or undefined is not None):
+            after = np.zeros(span.shape, np.uint16) if undefined is None else undefined
+            after[at] = 0
+            np.maximum.at(after, at, np.maximum(stored, met * (self._op.attributes.get("kind") != "xchg")))
+            memory.write(span, elements)
+            memory.taint(span, after)
+            thread.run.undefined.stored(span, stored, self._op.site)
         if result:
-            merged, origins = np.array(own.read(result)), np.zeros(live.shape, np.uint16)
-            merged[live] = found
+            merged, origins = np.array(own.read(result)), own.origins(result)
+            origins = np.zeros(live.shape, np.uint16) if origins is None else origins
+            merged[live], origins[live] = found, met
             own.write(result, merged)
-            if undefined is not None and undefined[at].any():
-                origins[live] = thread.run.undefined.attribute(undefined, span, self._op.site)[at]
-                thread.taint(result, origins, self._op.site)
+            own.taint(result, origins)
 
 
 OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Behaviour(_BlockOp(op, context).run))
