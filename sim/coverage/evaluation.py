@@ -65,7 +65,7 @@ class Evaluation:
     def _position(self, op: Op, block: Array, copy: Array) -> Array | None:
         subject = self._subject
         if op.name == "program_id":
-            return np.unravel_index(block, subject.grid[::-1])[2 - op.attributes["axis"]]
+            return np.asarray(np.unravel_index(block, subject.grid[::-1])[2 - op.attributes["axis"]])
         if op.name == "num_programs":
             return uniform(subject.grid[op.attributes["axis"]])
         if op.name in ("block_count", "sub_count"):
@@ -204,7 +204,9 @@ class Evaluation:
         if not inner.size or all(value is None for value in initial):
             return starts, initial
         _, ends, _ = self._body(op, inner, number, starts, EVERY, self._carrying(op))
-        lasts, carried, results = np.cumsum(trips), [], []
+        lasts = np.cumsum(trips)
+        carried: list[Any] = []
+        results: list[Any] = []
         for first, start, end in zip(initial, starts, ends):
             if start is None or end is None:
                 carried.append(None)

@@ -106,6 +106,8 @@ def _function(op: Op) -> Callable[..., Any] | None:
     if op.name == "constant" and not result.shape:
         constant = np.array([converter(result.dtype)(op.attributes["value"])], result.dtype.numpy)
         return lambda: constant
+    if op.name == "pipe":  # its handle, which only has to differ from those of other pipes
+        return lambda *buffers: np.array([op.site.line], np.int32)
     if op.name in VIEW_FUNCTIONS:
         return _on_views(op)
     if op.name == "select" and result.space:

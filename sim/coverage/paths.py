@@ -131,7 +131,7 @@ class Paths:
                 break
             best = programs == np.bincount(programs).argmax()
             chosen, covered = np.r_[chosen, cells[best]], facts[best]
-        return np.r_[chosen, cells[np.unique(facts, return_index=True)[1]]]
+        return np.concatenate([chosen, cells[np.unique(facts, return_index=True)[1]]])
 
     def _spanning(self, cells: Array) -> list[int]:
         """Cells whose counts are no linear combination of the sample's and each other's."""

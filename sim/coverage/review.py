@@ -42,7 +42,10 @@ class Review(NamedTuple):
 
 def review(subject: Subject, sample: Sample) -> Review:
     """Raises Undecidable."""
-    return _Reviewer(subject, sample).review()
+    try:
+        return _Reviewer(subject, sample).review()
+    except (IndexError, ValueError) as error:  # the run itself reports a malformed op, with its line
+        raise Undecidable(f"an op does not fit its operands ({error})") from error
 
 
 class _Reviewer:
@@ -61,8 +64,8 @@ class _Reviewer:
         self._faults: dict[tuple[str, Op], list[Array]] = defaultdict(list)
         """By kind of finding: the cells in which an op seems to have one."""
         self._has_open_assertion = False
-        self._noted: set[Value] = set()
-        """The operands that the current basic block has already added to the path."""
+        self._noted: dict[Value, tuple[Lanes, Array]] = {}
+        """The buffers that are already part of the path, and for which lanes."""
 
     def review(self) -> Review:
         for stream, dependence in zip(self._subject.streams, self._dependences):
@@ -96,7 +99,6 @@ class _Reviewer:
         return self._subject.touches.get(op, ())
 
     def block(self, block: Block, lanes: Lanes, active: Array) -> None:
-        self._noted.clear()
         self._paths.enter(block, lanes, active, counted=self._has_instructions(block))
 
     def loop(self, op: Op, outer: Lanes, inner: Lanes, trips: Array) -> None:
@@ -139,21 +141,21 @@ class _Reviewer:
         described = {value for touch in touches for value in (touch.buffer, *(touch.indices or ()))}
         has_buffers = any(value.space for value in operands)
         for value in operands:
-            if value in described or value in self._noted or value not in self._dependence.varying:
+            if value in described or value not in self._dependence.varying:
                 continue
             if value.space:
-                self._noted.add(value)
-                self._touch(op, Touch(value, Mode.READ), lanes, active, only_on_chip=True)
+                noted = self._noted.get(value)
+                if value.space != GLOBAL and not (noted and noted[0] is lanes and noted[1] is active):
+                    self._noted[value] = lanes, active
+                    self._touch(op, Touch(value, Mode.READ), lanes, active)
             elif has_buffers:
                 self._paths.note((op, value), [lanes[value].astype(np.int64).clip(-1, _SMALL)], lanes, active)
                 self._paths.note_extremes((op, value), lanes[value], lanes, active)
             else:
                 self._paths.note((op, value), [lanes[value]], lanes, active)
 
-    def _touch(self, op: Op, touch: Touch, lanes: Lanes, active: Array, *, only_on_chip: bool = False) -> None:
+    def _touch(self, op: Op, touch: Touch, lanes: Lanes, active: Array) -> None:
         views, bits, is_global = lanes[touch.buffer], touch.buffer.dtype.bits, touch.buffer.space == GLOBAL
-        if is_global and only_on_chip:
-            return
         if touch.indices is not None:
             views = views.moved([lanes[index].astype(np.int64) for index in touch.indices])
             views = views._replace(shape=(), strides=())

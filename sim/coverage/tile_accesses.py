@@ -44,7 +44,7 @@ class TileAccess:
         return value
 
     def _number(self, index: Index, lanes: Lanes) -> Array:
-        return self._known(lanes[index]).astype(np.int64) if isinstance(index, Value) else uniform(index)  # type: ignore[no-any-return]
+        return self._known(lanes[index]).astype(np.int64) if isinstance(index, Value) else uniform(index)
 
     def views(self, lanes: Lanes) -> Views:
         """The box that its strides and bounds make, without its steps, lookups and masks."""
@@ -67,8 +67,8 @@ class TileAccess:
             ranges.append((quotients, jump))
         for offsets, scale in access.lookups:
             ranges.append((self._known(range_of_tile(offsets, lanes, active)), scale))
-        for ends, scale in ranges:
-            first, last = (end * self._number(scale, lanes) for end in ends)
+        for extremes, scale in ranges:
+            first, last = (end * self._number(scale, lanes) for end in extremes)
             least, greatest = least + np.minimum(first, last), greatest + np.maximum(first, last)
         shape, strides = (*box.shape, greatest - least + 1), (*box.strides, uniform(1))
         boxes = strided(box.base, box.offset + least, shape, strides, self._bits)
@@ -95,8 +95,9 @@ class TileAccess:
             for tile in access.masks:
                 mask = mask & with_rank(self._known(piece[tile]), rank)
             addresses = with_rank(pointer.base, rank) + offsets * self._bits // 8
-            rows = (np.broadcast_to(x, (piece.size, *access.shape)).reshape(piece.size, -1) for x in (addresses, mask))
-            lane, runs = scattered(*rows, width=max(self._bits // 8, 1))
+            shape = piece.size, *access.shape
+            addresses, mask = (np.broadcast_to(x, shape).reshape(piece.size, -1) for x in (addresses, mask))
+            lane, runs = scattered(addresses, mask, max(self._bits // 8, 1))
             yield piece.origin[lane], runs
 
 

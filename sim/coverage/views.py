@@ -54,7 +54,7 @@ def views_of(view: View) -> Views:
     return Views(memory, start, sizes, base, offset, (*map(uniform, view.shape),), (*map(uniform, view.strides),))
 
 
-def combined(function: Callable[..., Array], *values: Any) -> Any:
+def combined(function: Callable[..., Any], *values: Any) -> Any:
     """Applies a function to arrays, or to each number of some views. None, the unknown value, is contagious."""
     if any(value is None for value in values):
         return None

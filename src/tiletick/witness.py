@@ -56,9 +56,10 @@ class Witness:
         # An example that is harmless says nothing of the others.
         self._simulate(self._programs(sample, [each.cells for each in suspects if not self._confirms(each)]), sampled)
         self._add_findings(sampled)
-        sampled.unchecked.append(
+        sampled.unchecked.insert(
+            0,
             f"{sampled.name}: the paths and global accesses of all programs were worked out, and the checks saw the "
-            f"sample and {len(self._simulated) or 'no'} more that differ from it or may clash; `check` sees every one"
+            f"sample and {len(self._simulated) or 'no'} more that differ from it or may clash; `check` sees every one",
         )
         return sampled
 

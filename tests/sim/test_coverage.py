@@ -89,7 +89,7 @@ def test_an_oddity_in_the_vendors_output(tmp_path, oddity):
 def test_a_sound_launch_needs_no_more_than_its_sample(blocks):
     result = compare("planted.mlir", *hivm_case("none", 300, 100, blocks), figures={"cores.vector": 2})
     assert not result.exact
-    assert "no more" in result.unchecked[-1]
+    assert "no more" in result.unchecked[0]
 
 
 def test_a_fault_outside_the_sample_reads_as_usual_and_is_saved(tmp_path):
