@@ -86,6 +86,10 @@ def check_consistent(timeline: Timeline) -> None:
     require((threads.start[rows.thread] <= rows.issue).all(), "an instruction is issued before its thread starts")
     parents = timeline.iterations.parent
     require((parents < np.arange(len(parents))).all(), "a loop iteration lies inside a later one")
+    if timeline.folding and (table := timeline.folding.table):
+        waves = np.array([len(programs) for programs in table])
+        listed = threads.block.max(initial=0) < len(table) and min(timeline.folding.grid) > 0
+        require(listed and (timeline.waves() < waves[threads.block[rows.thread]]).all(), "a wave has no program")
     has_flag = np.array([form.flag is not None for form in timeline.forms], bool)
     flagged = (rows.kind == Kind.SET) | (rows.kind == Kind.WAIT)
     require(has_flag[rows.form[flagged]].all(), "a set or a wait names no flag")

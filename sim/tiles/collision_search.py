@@ -4,8 +4,10 @@ Most stores are cleared at once, because their strides keep the lanes apart. For
 that makes their addresses is interpreted, on copies of any memory that it changes.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -17,6 +19,7 @@ from tiletick.sim.folding import Folding
 from tiletick.sim.layout import GLOBAL, View
 from tiletick.sim.program import Op, Region, Value
 from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.sizes import ceil_div
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.tiles.addresses import BlockAccess, Index, block_accesses
 from tiletick.sim.tiles.collisions import Collisions, repeats
@@ -25,7 +28,7 @@ from tiletick.sim.tiles.program import SHARED, TileLaunch, TileProgram
 from tiletick.sim.tiles.ssa import all_blocks, sources_of, upstream, with_own_ops
 from tiletick.sim.tiles.tidy import fold, tidy
 
-_SAMPLED_OPS = 20_000
+_SAMPLED_OPS = 100_000
 """A run that computes no values interprets about so many ops, unless the addresses come from memory."""
 _MOST_POLLS = 10_000
 """A program that polls more often than this is waiting for a later one, which has not run yet."""
@@ -101,27 +104,51 @@ _stores: WeakKeyDictionary[TileProgram, _Stores] = WeakKeyDictionary()
 
 def _keeps_lanes_apart(access: BlockAccess, numbers: dict[Index, int]) -> bool:
     """Whether each stride is longer than all the shorter ones reach."""
-
-    def known(index: Index) -> int | None:
-        return numbers.get(index) if isinstance(index, Value) else index
-
     if prod(access.shape) == 1:
         return True
-    if access.steps or access.lookups:
+    if access.lookups:
         return False
     axes = []
-    strides, lowers, uppers = (map(known, part) for part in (access.strides, access.lower, access.upper))
-    for size, stride, lower, upper in zip(access.shape, strides, lowers, uppers):
-        if (count := (size if upper is None else upper) - (lower or 0)) > 1:
-            if stride is None:
-                return False
-            axes.append((abs(stride), count))
+    for axis in range(len(access.shape)):
+        if (digits := _digits(access, axis, numbers)) is None:
+            return False
+        axes += [(abs(stride), count) for stride, count in digits if count > 1]
     reach = 0
     for stride, count in sorted(axes):
         if stride <= reach:
             return False
         reach += stride * (count - 1)
     return True
+
+
+def _digits(access: BlockAccess, axis: int, numbers: dict[Index, int]) -> list[tuple[int, int]] | None:
+    """An axis as strides and counts: one pair, or one for each digit if its index is split by `//` and `%`.
+
+    None if they are not the same in every program, or the divisors are no multiples of each other.
+    """
+
+    def known(index: Index) -> int | None:
+        return numbers.get(index) if isinstance(index, Value) else index
+
+    stride, lower, upper = (known(part[axis]) for part in (access.strides, access.lower, access.upper))
+    count = (access.shape[axis] if upper is None else upper) - (lower or 0)
+    if count <= 1:
+        return []
+    steps = [step for step in access.steps if step.axis == axis]
+    if stride is None or len({step.start for step in steps}) > 1:
+        return None
+    jumps = Counter({1: stride})
+    for step in steps:
+        divisor, jump = known(step.divisor), known(step.jump)
+        if divisor is None or jump is None or divisor < 1:
+            return None
+        jumps[divisor] += jump
+    places = sorted(jumps)
+    if any(higher % place for place, higher in pairwise(places)):
+        return None
+    counts = [*(higher // place for place, higher in pairwise(places)), ceil_div(count - 1, places[-1]) + 1]
+    strides = [sum(jump * (place // divisor) for divisor, jump in jumps.items()) for place in places]
+    return list(zip(strides, counts))
 
 
 class _Slice:

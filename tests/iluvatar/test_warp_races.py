@@ -127,7 +127,8 @@ def test_what_one_warp_does_or_a_barrier_parts_is_clean(name):
     [
         "tl.store(x + i, 0.0); tl.atomic_add(x + 1023 - i, 1.0)",
         "tl.store(x + 1000 + r, tl.sum(tl.load(x + grid(16, 64, 64)), 1))",
-        "s = alloc([1024], tl.float32); tl.store(ptr(s, (i,)), 1.0); tl.store(ptr(s, (i,)), tl.load(ptr(s, (1023 - i,))))",
+        "s = alloc([1024], tl.float32); tl.store(ptr(s, (i,)), 1.0); "
+        "tl.store(ptr(s, (i,)), tl.load(ptr(s, (1023 - i,))))",
         "s = alloc([64], tl.int32); tl.store(ptr(s, (c,)), 0); tl.atomic_add(ptr(s, (i % 64,)), 1, sem='relaxed')",
     ],
 )
@@ -135,6 +136,14 @@ def test_an_order_that_rests_on_the_compilers_choices_is_a_warning(body):
     result = launch(body)
     assert {kind for kind, _ in faults(result)} == {"missing-barrier"}
     assert result.ok
+
+
+@pytest.mark.parametrize(("second", "severity"), [(0.0, "warning"), (1.0, "error")])
+@pytest.mark.parametrize("place", ["out + {}", "ptr(s, ({},))"])
+def test_stores_of_one_constant_only_warn(place, second, severity):
+    stores = f"tl.store({place.format('i')}, 0.0); tl.store({place.format('1023 - i')}, {second})"
+    result = launch("s = alloc([1024], tl.float32)", stores)
+    assert found(result, "race").severity == severity
 
 
 def test_iterations_race_with_each_other():

@@ -103,6 +103,8 @@ def test_random_addresses_collide_exactly_when_numpy_says_so(seeds):
         rng = random.Random(seed)
         stride, n = rng.choice([0, 2, 4, 7, 8, 16]), rng.choice([2, 4, 8])
         row = rng.choice(["R * stride", "R * 8", "R % n * 16", "R // 2 * 16 + R % 2 * stride", "R * (stride + p)"])
+        if seed % 4 == 3:  # a flat index, taken apart
+            row = f"(8 * p + R) // n * stride * 8 + (8 * p + R) % n * {rng.choice([8, 16])}"
         column = rng.choice(["C", "C", "C * 2", "7 - C", "(C + 3) % 8"])
         mask = rng.choice(["C < n", "R < n", "C < n + p", "(R + C) % 2 == 0", "C < 8"])
         body = (
@@ -115,3 +117,11 @@ def test_random_addresses_collide_exactly_when_numpy_says_so(seeds):
         result = launch(body, TARGETS[seed % 3], programs=2, stride=stride, n=n)
         assert any(each.details.get("fault") == "lanes" for each in result.findings) == verdicts[-1], seed
     assert 0.15 < np.mean(verdicts) < 0.85
+
+
+def test_a_flat_index_that_is_taken_apart_is_cleared_for_a_whole_large_grid():
+    body = "f = p * 64 + i; tl.store(out - p * 256 + f // n * stride + f % n, tl.load(x + i))"
+    sound = launch(body, "Ascend910B4", programs=20_000, stride=12, n=10, values=False)
+    assert not races(sound)
+    assert not [text for text in sound.unchecked if "colliding" in text]
+    assert races(launch(body, "Ascend910B4", programs=2, stride=9, n=10)) == [("error", "WAW")]

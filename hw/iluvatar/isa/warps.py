@@ -123,7 +123,16 @@ class WarpRaces:
                     else:
                         placed = conflict._replace(address=conflict.address + entries[0].touch.start)
                         self._findings[key] = _finding(first, second, placed, log.block)
+                        self._excuse_one_constant(self._findings[key], first.touch, second.touch)
         log.entries.clear()
+
+    def _excuse_one_constant(self, finding: Finding, *pair: Touch) -> None:
+        """In shared memory. Whether stores to global memory agree is shown later, by value numbering."""
+        if finding.details["space"] != GLOBAL and all(touch.mode is Mode.WRITE for touch in pair):
+            one, other = (self._flow.constant_in(touch.op.group("value")[0]) for touch in pair)
+            if one and one == other:
+                finding.severity = "warning"
+                finding.notes.append("both store the same constant, so the race changes no result")
 
     def _verdicts_on(self, entries: Sequence[Entry], warps: Warps) -> list[Verdict]:
         modes = {entry.touch.mode for entry in entries}

@@ -7,7 +7,7 @@ meet {certain}      the warps meet here. If not `certain`, that depends on a lay
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from math import prod
 
@@ -16,6 +16,7 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.lowering.queries import before_views
 from tiletick.sim.dtypes import I32, Array
 from tiletick.sim.program import Op, Region, TileType, Value
 from tiletick.sim.scalars import SCALAR_OPS
@@ -143,6 +144,11 @@ class LaneFlow:
                     sizes += (prod(each.shape) for each in (*op.operands, *op.results))
             self._reaches[loaded] = max(sizes)
         return self._reaches[loaded]
+
+    def constant_in(self, tile: Value) -> Hashable:
+        """The type and the number that every lane holds, or None if the tile is no constant."""
+        maker = self._makers.get(before_views(tile, self._makers))
+        return (tile.dtype, repr(maker.attributes["value"])) if maker and maker.name == "constant" else None
 
     def ends_under(self, loaded: Value, mask: Value) -> bool:
         """Whether a loaded tile only goes, lane by lane, into stores with that mask. Its other lanes are dropped."""
