@@ -10,6 +10,7 @@ import numpy as np
 from tiletick.sim.columns import distinct
 from tiletick.sim.launch import Launch
 from tiletick.sim.numbering.numbers import of_values
+from tiletick.sim.program import Op
 from tiletick.sim.protocols import Settings, Target
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
@@ -27,8 +28,8 @@ def track_undefined(
     caveats = [text for text in timeline.unchecked if text.startswith(_UNTRACKED)]
     if not (caveats and len(timeline) and timeline.is_viable):
         return
-    if isinstance(source, TileLaunch) and all(op.name != "alloc" for op in source.program.body.walk()):
-        return  # every lane of every tile has a value
+    if isinstance(source, TileLaunch) and not any(map(_leaves_lanes_undefined, source.program.body.walk())):
+        return
     programs = _one_of_each_kind(timeline, launch)
     blank = replace(launch, buffers=[buffer.blank() for buffer in launch.buffers])
     limit = min(settings.max_instructions, 2 * settings.sample_instructions)
@@ -44,6 +45,10 @@ def track_undefined(
         f"values were not computed, and undefined bytes were tracked in only {counted(len(programs), 'program')} of "
         f"{timeline.name}; `check` does both for all"
     )
+
+
+def _leaves_lanes_undefined(op: Op) -> bool:
+    return op.name == "alloc" or "unpadded" in op.attributes
 
 
 def _one_of_each_kind(timeline: Timeline, launch: Launch) -> list[int]:

@@ -113,6 +113,34 @@ def test_equal_by_luck_is_an_error(tmp_path, name, route):
     assert "error" in race_severities(tiletick.check(script(tmp_path, LUCKY[name]), notes=False, **route))
 
 
+WITHIN_ROWS = [
+    *(
+        "tl.abs(v) + 1",
+        "v * tl.load(x + at)",
+        "v - tl.max(v, 1)[:, None]",
+        "tl.where(v > 0, v, 0.5)",
+        "tl.cumsum(v, 1)",
+    ),
+    *("v + tl.load(w + c)[None, :]", "v * r[:, None]", "v * tl.load(w + 3)", "tl.where(r[:, None] % 2 == 0, v, -v)"),
+    *("v + (v.to(tl.int32) & 3)", "v + tl.argmax(v, 1)[:, None]", "v + tl.sum(tl.load(w + c))", "v * scale"),
+]
+ACROSS_ROWS = [
+    *("v - tl.max(v, 0)[None, :]", "v + tl.sum(v)", "tl.where(c[:, None] < 12, v, -v)", "tl.minimum(v, p + 9.0)"),
+    *("v + tl.load(w + c)[:, None]", "v + (tl.load(w + p) > 0)", "tl.trans(v)", "v + tl.argmax(v, 0)[None, :]"),
+]
+
+
+@pytest.mark.parametrize("route", [ROUTES[0], *ROUTES[3:]])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 24))])
+def test_random_chains_of_ops_agree_only_if_none_mixes_rows(tmp_path, seed, route):
+    random, mixes = np.random.default_rng(seed), seed % 2
+    steps = random.permutation([*random.choice(WITHIN_ROWS, 3), *random.choice(ACROSS_ROWS, mixes)])
+    lines = "".join(f"v = {step}\n    " for step in steps) + "tl.store(y + at, v)"
+    result = tiletick.check(script(tmp_path, lines), notes=False, **route)
+    on_output = {each.severity for each in result.findings if each.kind == "race" and each.details["space"] == "GM"}
+    assert on_output == {"error" if mixes else "warning"}
+
+
 def test_a_mask_that_the_data_decide(tmp_path):
     """Only by our lowering: the vendor's compiler makes a load, a select and a store of it."""
     line = "tl.store(y + c, 1.0, mask=tl.max(v, 0) >= 0)"

@@ -86,6 +86,22 @@ def test_masked_off_lanes_with_no_other_are_zeros(tmp_path, target):
     assert tiletick.check(write(tmp_path, body), target=target, compiler="own").ok
 
 
+@pytest.mark.parametrize("compiler", ["own", pytest.param("1.2.0", marks=pytest.mark.vendor)])
+@pytest.mark.parametrize(("used", "kinds"), [("v", ["uninitialised"]), ("tl.where(at < n, v, 0.0)", [])])
+def test_unless_the_load_does_not_care_for_its_padding(tmp_path, compiler, used, kinds):
+    body = f"""
+    @triton.jit
+    def total(x, out, n):
+        at = tl.arange(0, 128)
+        v = tl.load(x + at, mask=at < n, care_padding=False)
+        tl.store(out, tl.sum({used}))
+    total[(1,)](x, out, 100)
+    """
+    assert [
+        each.kind for each in tiletick.check(write(tmp_path, body), compiler=compiler, notes=False).findings
+    ] == kinds
+
+
 START = [buffer("a", 0), tile_of("out", "y", "%block")]
 
 

@@ -83,7 +83,9 @@ def _load(selector: VectorSelector, op: Op) -> None:
         operands = {"src": _far(selector, access), "dst": selector.view(target), **_lanes(selector, access)}
         selector.indirect("gather", operands)
     elif isinstance(other.source, Value):
-        _load_boxes(selector, access, target, other)
+        # Not with `care_padding=False`, under which Triton-Ascend 3.2.0 leaves them as they were.
+        fills = "other" in access.data or not op.attributes.get("unpadded")
+        _load_boxes(selector, access, target, other, fills=fills)
     else:
         # A transfer pads its rows with one value, so the lanes come in beside a tile of others and are copied over.
         zero = selector.tile(selector.constant(0, result.dtype), access.shape)
@@ -96,13 +98,16 @@ def _load(selector: VectorSelector, op: Op) -> None:
     selector.bind(result, target.stretched(result.shape))
 
 
-def _load_boxes(selector: VectorSelector, access: BlockAccess, target: Tile, other: Tile) -> None:
+def _load_boxes(
+    selector: VectorSelector, access: BlockAccess, target: Tile, other: Tile, *, fills: bool = True
+) -> None:
     assert isinstance(target.source, Storage)
     spread = _spread(selector, access, target.dtype, target.source.buffer.name)
     landing = _first_lanes(spread) if spread else target
 
     def prefill() -> None:
-        selector.copy(selector.tile(selector.view(other), (spread or target).shape), spread or target)
+        if fills:
+            selector.copy(selector.tile(selector.view(other), (spread or target).shape), spread or target)
 
     def transfer(piece: Piece) -> None:
         source = selector.pointed(access.pointer, piece.offset, piece.sizes, access.strides)
