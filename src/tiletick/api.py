@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from tiletick.baseline import fingerprint, suppress
+from tiletick.baseline import Baseline, fingerprint, suppress
 from tiletick.explore import describe, explore, reusable
 from tiletick.job import Job, Options
 from tiletick.result import Result
@@ -89,6 +89,9 @@ def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Resu
         return _recheck(job)
     vary = reusable(vary)
     workloads = job.workloads()
+    # An entry hides a fault in one kernel only. But each dump of a log repeats the faults of the one before.
+    if not all_dumps and isinstance(known := job.options.get("baseline"), str | Path) and known:
+        job.options["baseline"] = Baseline(known)
     parts: dict[int, Result] = {}
     unusable: list[InputError] = []
     for number, workload in enumerate(workloads):

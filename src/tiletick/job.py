@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from tiletick.baseline import Baseline
 from tiletick.plugins import DEFAULT_TARGET, Plugins
 from tiletick.sim import limits
 from tiletick.sim.launch_file import parse_launch, read_launch_file
@@ -45,7 +46,7 @@ class Options(TypedDict, total=False):
     backend: Mapping[str, str | float | bool]
     compare_rewrites: bool
     ignore: Iterable[str]
-    baseline: str | Path | None
+    baseline: str | Path | Baseline | None
     notes: bool
     measure_sync: bool
     max_file_size: int

@@ -115,3 +115,14 @@ def test_a_log_that_ends_before_the_sync_pass_blames_no_pass(cli, tmp_path):
     assert status == 2
     assert "no dump is synchronised" in err
     assert cli("check crash.log").status == 0
+
+
+def test_an_entry_of_a_baseline_hides_one_fault_in_all_files_and_cases(tmp_path):
+    from tiletick.cli import main
+
+    text = (Path(__file__).parents[2] / "examples/hivm/accumulator.mlir").read_text()
+    one, other, both, known = (str(tmp_path / name) for name in ("a.mlir", "b.mlir", "both.mlir", "known.json"))
+    for path, copies in ((one, 1), (other, 1), (both, 2)):
+        Path(path).write_text("// -----\n".join([text] * copies))
+    assert main(["check", one, "--write-baseline", known]) == 0
+    assert [main(["check", *files, "--baseline", known]) for files in ([one], [one, other], [both])] == [0, 1, 1]

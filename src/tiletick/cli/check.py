@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tiletick.api import check
-from tiletick.baseline import write_baseline
+from tiletick.baseline import Baseline, write_baseline
 from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
@@ -45,6 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     options = options_of(arguments)
     if arguments.write_baseline:
         options["baseline"] = None
+    elif arguments.baseline and not arguments.all_dumps:
+        options["baseline"] = Baseline(arguments.baseline)  # so that an entry hides a fault in one file only
     results, unusable = [], []
     with progress_bar() as options["progress"], output_to_stderr(arguments.json):
         for path in arguments.inputs or ["-"]:

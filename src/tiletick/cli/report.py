@@ -14,7 +14,7 @@ from tiletick.sim.source import InputError
 from tiletick.traces.diagnostics import Diagnostics
 from tiletick.traces.text import counted, lines, printable
 
-_MAX_NOTES = 10
+_MAX_FAULTS, _MAX_NOTES = 200, 10
 
 
 def use_color() -> bool:
@@ -42,7 +42,11 @@ def print_result(result: Result, *, as_json: bool, timing: bool) -> int:
 def result_lines(result: Result, timing: bool) -> Iterator[str]:
     diagnostics = Diagnostics(result.sources, color=use_color())
     notes = [finding for finding in result.findings if finding.severity == "note"]
-    yield from (diagnostics.format(finding) + "\n" for finding in result.findings if finding.severity != "note")
+    faults = [finding for finding in result.findings if finding.severity != "note"]
+    faults.sort(key=lambda finding: finding.severity != "error")
+    yield from (diagnostics.format(finding) + "\n" for finding in faults[:_MAX_FAULTS])
+    if len(faults) > _MAX_FAULTS:
+        yield f"... and {len(faults) - _MAX_FAULTS:,} more errors and warnings, which --json lists\n"
     yield from map(diagnostics.format, notes[:_MAX_NOTES])
     if len(notes) > _MAX_NOTES:
         yield f"... and {len(notes) - _MAX_NOTES} more notes, which --json lists"
