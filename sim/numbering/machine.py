@@ -151,6 +151,9 @@ class Numbering(UndefinedTracker):
     def followed(self, op: Op, behaviour: Behaviour) -> Behaviour:
         identity = named(op.name, op.attributes, [value.dtype.name for value in op.operands])
         stores_scalar = "value" in op.roles and "memref" in op.roles
+        # Such as the clock, which two cores may read alike by chance.
+        reads_machine = len(op.results) == 1 and not any(value.space for value in (*op.operands, *op.results))
+        reads_machine &= not op.attributes.get("given")
 
         def run(thread: Thread, *operands: Any) -> Any:
             self._identity, self._site = identity, op.site
@@ -160,7 +163,7 @@ class Numbering(UndefinedTracker):
             if effects == self._effects:
                 stored = operands[op.roles.index("value")] if stores_scalar else None
                 self._without_effects(thread, thread.batch[first:], stored)
-            return result
+            return Undefined(result, int(unique(()))) if reads_machine else result
 
         return behaviour._replace(run=run)
 

@@ -165,6 +165,8 @@ ALL = barrier("ALL")
 START = [buffer("a", 0), buffer("b", 256), tile_of("first", "x"), tile_of("own", "x", "%block"), tile_of("out", "y")]
 SCALAR = f"%v = memref.load %b[%c3] : {TILE}"
 SPREAD = [SCALAR, "%u = arith.mulf %v, %v : f32", ALL, f"hivm.hir.vbrc ins(%u : f32) outs(%a : {TILE})"]
+CLOCK = ["%now = hivm.hir.get_sys_cnt -> i64", "%late = arith.divui %now, %day : i64"]
+CLOCK += ["%u = arith.sitofp %late : i64 to f32", SPREAD[-1]]
 BRANCH = [fill("a"), SCALAR, ALL, "%big = arith.cmpf ogt, %v, %one : f32", when("%big", add("a", "a", "a"))]
 
 
@@ -178,6 +180,7 @@ BRANCH = [fill("a"), SCALAR, ALL, "%big = arith.cmpf ogt, %v, %one : f32", when(
         ([load("b", "own"), ALL, *SPREAD], "error"),
         ([load("b", "own"), ALL, *BRANCH], "error"),
         ([load("a", "out")], "error"),
+        (["%day = arith.constant 1000000000 : i64", *CLOCK], "error"),
     ],
 )
 def test_hivm(body, severity):
