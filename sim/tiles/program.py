@@ -23,7 +23,7 @@ Values
 
 Memory
     advance(pointer, offset)            and `retype`, `pointer`, `offset`, `resolve` and `subview`, as in `sim.views`
-    load(pointer:, offsets:?, mask:?, other:?) {is_async, volatile}      masked-off lanes without `other` are undefined
+    load(pointer:, offsets:?, mask:?, other:?) {is_async, volatile}      masked-off lanes without `other` are 0
     store(pointer:, offsets:?, value:, mask:?)
     atomic(pointer:, offsets:?, value:, compare:?, mask:?) {kind, semantics}
                                         add, max, min, and, or, xor, xchg or cas; gives the old values

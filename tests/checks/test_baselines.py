@@ -102,6 +102,11 @@ def test_a_known_line_in_another_kernel_or_on_another_buffer(tmp_path, news, mor
     assert told in race.notes[-1]
 
 
+def test_an_entry_is_used_once_in_all_cases_of_a_file(news):
+    once = unsynchronised(1)
+    assert len(news(once, f"{once}// -----\n{once}")) == 2
+
+
 def test_an_entry_is_used_once_in_all_inputs(tmp_path):
     first, second = (tiletick.check(text=unsynchronised(1), notes=False).findings for _ in range(2))
     write_baseline(first, tmp_path / "known.json")

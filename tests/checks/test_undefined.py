@@ -126,7 +126,7 @@ def test_a_buffer_that_is_declared_as_an_input_is_the_callers_too():
 
 @pytest.mark.parametrize(("limit", "ok"), [(3000, True), (2999, False)])
 def test_a_run_that_is_too_large_for_values(limit, ok):
-    launch = {"grid": [3000], "args": buffers(1 << 26)}
+    launch = {"grid": [3000], "args": buffers(9 << 20)}
     result = tiletick.simulate(text=filled_below(limit), launch=launch)
     assert result.ok == ok
     assert any("undefined bytes were tracked in only" in text for text in result.unchecked)
