@@ -24,6 +24,8 @@ _PIECE = 1 << 15
 
 _KEYS = ("format", "grid", "args", "entry", "names", "kernel", "constexpr", "options")
 _BUFFER_KEYS = ("dtype", "shape", "role", "file", "range")
+_DESCRIPTIONS = ("name", "files")
+"""They are close to known keys, and only describe the launch."""
 _COMMENT_MARKS = ("_", "#", "//", "$")
 # Words, in lower case and without punctuation, for things that a launch file does another way or not at all.
 _NOT_HONOURED = {
@@ -33,7 +35,7 @@ _NOT_HONOURED = {
     "compiler compilerflags flags": "use --compiler and --compiler-flag",
     "arguments argv inputs outputs params parameters buffers tensors scalars kwargs": 'give arguments in "args"',
     "constants consts meta config": 'give compile-time constants in "constexpr"',
-    "numwarps numstages numctas multibuffer unitflag autosync": 'give launch options in "options"',
+    "numwarps numstages numctas multibuffer unitflag autosync opts debug": 'give launch options in "options"',
     "function func fn kernelname entrypoint": 'choose the kernel with "kernel" or "entry"',
     "figures set": "override a figure with --set",
     "mapping": "use --mapping",
@@ -131,14 +133,18 @@ def _misleading_key(
 ) -> tuple[str, str] | None:
     """A key whose author expects it to do something, and why it cannot. Other unknown keys are comments."""
     for key in map(str, table):
-        if key in known or key.startswith(_COMMENT_MARKS):
+        if key in known or key in _DESCRIPTIONS or key.startswith(_COMMENT_MARKS):
             continue
-        plain = re.sub(r"[\W_]", "", key).lower()
-        for words, advice in not_honoured.items():
-            if plain in words.split():
+        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
+        plain = "".join(words)
+        for meanings, advice in not_honoured.items():
+            if not {plain, *words}.isdisjoint(meanings.split()):
                 return key, f'"{key}" has no effect here; {advice}'
-        for near in difflib.get_close_matches(plain, known, 1, cutoff=0.74):
+        alike = [name for name in known if name[0] == plain[:1]]
+        for near in (*difflib.get_close_matches(plain, alike, 1, cutoff=0.74), *(w for w in words if w in known)):
             return key, f'there is no key "{key}" (did you mean "{near}"?). Begin a key with _ to have it ignored'
+        if isinstance(table[key], int | float) and key.isupper():
+            return key, f'"{key}" has no effect here; give compile-time constants in "constexpr"'
     return None
 
 

@@ -29,15 +29,15 @@ _RESULT = _json("target", "cycles", "time_us", "instructions")
 BASELINE = _starting("a baseline", _json("format", "findings") + b"|" + _RESULT)
 REPORT = _starting("a report", rb'<!doctype html>.{0,300}"tiletick report')
 TARGET = _starting("a calibrated target", rb"# From `tiletick calibrate`")
+_FOR_PERFETTO = rb'"otherData": \{"time": "1 ns here'
+_FOR_INSIGHT = rb'"profilingType": "op", "schemaVersion": 1, "traceEvents": \[\n(\{"ph":"|\])'
 _PLOT = _starting("a plot", rb"(\x89PNG|<\?xml|%PDF).*Matplotlib")
 
 _BY_NAME = {
     "result.json": _starting("a result", _RESULT),
     "report.html": REPORT,
     "timeline.npz": _starting("a timeline", rb"PK.{28}tiletick\.npy"),
-    "trace.json": _starting(
-        "a trace", rb'\{"displayTimeUnit": "ns", ("otherData": \{"time": "1 ns here|"profilingType": "op", "schema)'
-    ),
+    "trace.json": _starting("a trace", rb'\{"displayTimeUnit": "ns", (%s|%s)' % (_FOR_PERFETTO, _FOR_INSIGHT)),
     "mapping.json": _starting("a mapping", _json("format", "kernel", "target", "axes")),
     "accuracy.json": _starting("a table of accuracy", _json("format", "groups")),
     "sweep.json": _starting("a sweep", _json("format", "input", "axes")),

@@ -9,6 +9,7 @@ from tiletick.sim.source import InputError, Site
 _PLACE = re.compile(r'(?:"([^"\n]+)"|^([^\s:]+)):(\d+):\d+')
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (?:at least )?(\d+) bits while (\d+) bits")
 _SPACES = {"ub": "UB", "cbuf": "L1", "ca": "L0A", "cb": "L0B", "cc": "L0C"}
+_HELD = {"L1": "operands for a product", "L0C": "tiles for the result of a product"}
 _NOTE = "[NOTE]"
 
 
@@ -41,8 +42,8 @@ def overflow(complaints: Collection[str], compiler: str, origin: Site) -> Findin
         f"{space} overflows: the kernel needs {needed} bytes ({needed_bits} bits), and it holds {capacity}",
         [Label(_place(line, [origin.file]) or origin, f"{compiler} cannot fit this kernel")],
         _notes(complaints),
-        "use smaller tiles, or keep fewer of them alive at once; without multi-buffering, a loop's loads need half",
-        details={"space": space, "needed": needed, "capacity": capacity},
+        f"use smaller {_HELD.get(space, 'tiles')}, or keep fewer of them alive at once",
+        details={"fault": space, "space": space, "needed": needed, "capacity": capacity},
     )
 
 

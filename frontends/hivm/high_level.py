@@ -21,6 +21,9 @@ from tiletick.sim.steering import Steering
 
 _FUSION = "--enable-hfusion-compile=true"
 _NO_EXCHANGE = "--disable-auto-cv-work-space-manage=true"
+_ENTRY = "hacc.entry, hacc.function_kind = #hacc.function_kind<DEVICE>"
+# Its signature, its attributes, and the end of the line that opens its body.
+_FUNCTION_HEAD = re.compile(r"^([ \t]*func\.func @(?s:.*?))(?: attributes \{(.*)\})? \{([ \t]*(?://.*)?)$", re.M)
 # Each is looked for outside comments.
 _TORCH = re.compile(r"^[^/\n]*!torch\.", re.M)
 _ON_TENSORS = re.compile(r"^[^/\n]*\btensor<", re.M)
@@ -80,7 +83,7 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
     if "hivm.hir.pointer_cast" in text:
         hivm = synchronised(compiler, text, origin, flags)
     else:
-        hivm = _lowered(compiler, text, origin, [f"--target={chip_for(options.get('chip')).name}", *flags])
+        hivm = _lowered(compiler, _with_entry(text), origin, [f"--target={chip_for(options.get('chip')).name}", *flags])
     compilation = Compilation(compiler.name, f"AscendNPU IR {compiler.version}")
     if not hivm.text:
         label = function[1] if function else request.name
@@ -98,6 +101,15 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
             point_at_sources(kernel, sources, origin)
             kernel.notes, kernel.compiler = [*kernel.notes, *hivm.findings], compilation
     return [Compiled(each.label, each.target, each.steering, each, name, hivm) for each in loaded]
+
+
+def _with_entry(text: str) -> str:
+    """Exporters do not mark the kernel, as the compiler needs. If nothing is marked, it is the first public function."""
+    if "hacc." in text or "global_kernel" in text or "hivm.hir." in text:
+        return text
+    return _FUNCTION_HEAD.sub(
+        lambda head: f"{head[1]} attributes {{{_ENTRY}{f', {head[2]}' if head[2] else ''}}} {{{head[3]}", text, count=1
+    )
 
 
 def _lowered(compiler: Compiler, text: str, origin: Site, flags: Sequence[str]) -> Hivm:

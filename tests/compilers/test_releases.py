@@ -304,3 +304,59 @@ def test_a_lone_maximum_is_timed_by_the_library_of_its_release(tmp_path):
         return next(cycles) - next(cycles)
 
     assert gain("1.2.0") == 0 < gain("2.1.0")
+
+
+@pytest.mark.parametrize(("stride", "kinds"), [(64, set()), (32, {"race"})])
+def test_a_race_between_programs_that_the_compiler_merges(tmp_path, stride, kinds):
+    body = f"""
+        @triton.jit
+        def norm(x, w, y, token_stride, head_stride, y_stride, D: tl.constexpr):
+            token, head, d = tl.program_id(0), tl.program_id(1), tl.arange(0, D)
+            v = tl.load(x + token * token_stride + head * head_stride + d)
+            v *= tl.rsqrt(tl.sum(v * v) / D + 1e-6) * tl.load(w + d)
+            tl.store(y + token * token_stride + head * y_stride + d, v)
+
+        x = np.random.default_rng(0).random((37, 5, 64), "f4")
+        norm[(37, 5)](x, np.ones(64, "f4"), x * 0, 320, 64, {stride}, 64)
+    """
+    result = tiletick.check(write(tmp_path, body), compiler="2.1.0")
+    assert len(result.timelines[0].threads.block) < 37
+    assert {finding.kind for finding in faults(result)} == kinds
+
+
+@pytest.mark.parametrize(("inside", "kinds"), [(True, set()), (False, {"race"})])
+def test_a_spin_lock_guards_what_lies_inside_it(tmp_path, inside, kinds):
+    body = f"""
+        @triton.jit
+        def count(lock, total, INSIDE: tl.constexpr):
+            at = total + tl.arange(0, 8)
+            if not INSIDE:
+                tl.store(at, tl.load(at) + 1)
+            while tl.atomic_cas(lock, 0, 1) == 1:
+                pass
+            if INSIDE:
+                tl.store(at, tl.load(at) + 1)
+            tl.debug_barrier()
+            tl.atomic_xchg(lock, 0)
+
+        count[(4,)](np.zeros(1, "i4"), out, {inside})
+    """
+    assert {finding.kind for finding in faults(tiletick.check(write(tmp_path, body), compiler="2.1.0"))} == kinds
+
+
+def test_an_overflow_survives_a_kernel_that_cannot_be_interpreted(tmp_path):
+    result = tiletick.check(write(tmp_path, "add[(1,)](x, y, out, 5000, 1 << 17)"), compiler="2.1.0")
+    assert [finding.kind for finding in faults(result)] == ["capacity"]
+    assert any("out of bounds" in text for text in result.unchecked)
+
+
+@pytest.mark.parametrize("attributes", ["", " attributes {torch.assume_strict_symbolic_shapes}"])
+def test_torch_mlir_as_it_is_exported(attributes):
+    text = (EXAMPLES / "torch_mlir" / "gate.mlir").read_text()
+    text = text.replace(" attributes {hacc.entry, hacc.function_kind = #hacc.function_kind<DEVICE>}", attributes)
+    assert "hacc" not in text
+    assert tiletick.check("k.mlir", text=text, compiler="2.1.0").instructions
+
+
+def test_a_stored_bool_is_compared_by_its_truth(tmp_path):
+    passes(tmp_path, "add[(1,)](x > 9, x > 50, np.zeros(100, bool), 100, 128)", compiler="2.1.0")

@@ -17,9 +17,12 @@ def with_keys(top, in_buffer):
 @pytest.mark.parametrize(
     ("key", "advice"),
     [
-        *((key, '"grid"') for key in ("Grid", "GRID", "gird", "grid ", "blockDim", "block_dim", "num-blocks")),
+        *(
+            (key, '"grid"')
+            for key in ("Grid", "GRID", "gird", "grid ", "blockDim", "block_dim", "n_programs", "launch_grid")
+        ),
         *((key, '"args"') for key in ("Args", "arg", "arguments")),
-        *((key, '"constexpr"') for key in ("constexprs", "constants")),
+        *((key, '"constexpr"') for key in ("constexprs", "constants", "BLOCK")),
         *((key, '"options"') for key in ("option", "num_warps")),
         ("target", "--target"),
         ("compiler", "--compiler"),
@@ -33,7 +36,14 @@ def test_a_misleading_key(key, advice):
 
 @pytest.mark.parametrize(
     ("key", "advice"),
-    [("path", '"file"'), ("Role", '"role"'), ("rnage", '"range"'), ("data", '"file"'), ("strides", "row-major")],
+    [
+        ("path", '"file"'),
+        ("input_file", '"file"'),
+        ("Role", '"role"'),
+        ("rnage", '"range"'),
+        ("data", '"file"'),
+        ("strides", "row-major"),
+    ],
 )
 def test_a_misleading_key_of_a_buffer(key, advice):
     status, _, err = with_keys({}, {key: "x.npy"})
@@ -41,7 +51,7 @@ def test_a_misleading_key_of_a_buffer(key, advice):
 
 
 def test_comments_and_the_keys_of_other_tools_pass():
-    top = "comment description notes _target $schema core_type expect tolerance files hazards variants"
+    top = "name tags comment description notes _target $schema core_type expect tolerance files hazards variants"
     assert (
         with_keys(dict.fromkeys(top.split(), ""), dict.fromkeys(("comment", "name", "note", "_path"), "")).status == 1
     )

@@ -138,3 +138,11 @@ def test_earlier_arrays_are_replaced():
     np.save("o/y.npy", np.zeros(3))
     assert run(f"run {HALVE} --save-outputs o").status == 1
     assert np.load("o/y.npy").size > 3
+
+
+def test_a_real_simulator_profile_is_not_cleared_away():
+    core = Path("o/simulator/core7.veccore0")
+    core.mkdir(parents=True)
+    (core / "trace.json").write_text('{"displayTimeUnit":"ns","profilingType":"op","traceEvents":[]}')
+    before = contents()
+    assert (run("export ascend.npz --format insight -o o").status, contents()) == (2, before)

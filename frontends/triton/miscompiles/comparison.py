@@ -16,7 +16,7 @@ from tiletick.frontends.triton.miscompiles.intervals import Undecided
 from tiletick.frontends.triton.miscompiles.shadow import Shadow
 from tiletick.frontends.triton.miscompiles.wording import Element, Wrong, describe, index_in
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
-from tiletick.sim.dtypes import U8, Array, DType
+from tiletick.sim.dtypes import I1, U8, Array, DType
 from tiletick.sim.launch import Buffer, Launch
 from tiletick.sim.layout import View
 from tiletick.sim.protocols import Runner
@@ -66,7 +66,7 @@ class Comparison:
         ops = {op.name for op in launch.program.body.walk()}
         interpret(launch)
         pairs = [
-            _Pair(got, expected, self._types(launch, got))
+            _Pair(self._by_truth(got), expected, self._types(launch, got))
             for got, expected in zip(self._storage.buffers, launch.buffers)
         ]
         one_type = ops.isdisjoint(("retype", "resolve"))
@@ -85,6 +85,17 @@ class Comparison:
             if doubt:
                 shadow = _without_ranges(pair)
             self._judge(timeline, pair, shadow, contended, doubt or interpreter.doubt)
+
+    def _by_truth(self, buffer: Buffer) -> Buffer:
+        """Triton-Ascend computes on loaded bools as on bytes, so it may store any byte but 0 for true."""
+        pairs = zip(self._storage.leaves, self._storage.values)
+        pointers = [(leaf, view) for leaf, view in pairs if isinstance(leaf, HostArray | Unbacked)]
+        types = {leaf.dtype for leaf, view in pointers if view.allocation.memory == buffer.allocation.memory}
+        if types != {I1}:
+            return buffer
+        truths = buffer.snapshot()
+        truths.memory.data[:] = buffer.memory.data != 0
+        return truths
 
     def _types(self, launch: TileLaunch, buffer: Buffer) -> list[DType]:
         """Those of the arguments that point into a buffer."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from tiletick.hw.ascend.isa.chip import LOCK, UNORDERED_LOCK, Context, Implementation
 from tiletick.sim.instruction import CacheUse, Cost, Flag, Instruction, Kind
-from tiletick.sim.layout import View
-from tiletick.sim.program import Op
+from tiletick.sim.layout import GLOBAL, View
+from tiletick.sim.program import Op, Value
 from tiletick.sim.sync import Rendezvous, Semaphore
 from tiletick.sim.thread import Behaviour, Thread
 
@@ -93,6 +93,19 @@ class _TicketLock:
         self._queue[0].post(*self._last_release)
 
 
+def _steers_by_locked_values(context: Context) -> bool:
+    """Whether a branch or a loop depends on what was loaded inside a lock, as in a spin lock made of `atomic_cas`."""
+    locked, derived = False, set[Value]()
+    for op in context.ops():
+        if op.name in OPS:
+            locked = op.name == "sync_block_lock"
+        elif (locked and op.name == "load") or not derived.isdisjoint(op.operands):
+            if op.name in ("if", "condition", "cond_branch"):
+                return True
+            derived.update(op.results, (value for value in op.group("dst") if value.space != GLOBAL))
+    return False
+
+
 def _unordered(op: Op, context: Context) -> Behaviour:
     """A bakery lock: blocks pass in any order, as often as they like, and need not all come.
 
@@ -104,12 +117,15 @@ def _unordered(op: Op, context: Context) -> Behaviour:
     acquires = op.name == "sync_block_lock"
     alone = run.launch.blocks == 1 and not by_sub_block  # taking the lock then returns before its barriers
 
+    # Such a kernel waits for a value, and so for the block that wrote it: the turns that were taken do order it.
+    family = LOCK if _steers_by_locked_values(context) else UNORDERED_LOCK
+
     def find(variable: View) -> _TicketLock:
         key = UNORDERED_LOCK, variable.allocation.memory, variable.address
         if key not in run.shared:
             word = variable.address // 8
             name = f"{UNORDERED_LOCK} {word} of {variable.allocation.name}"
-            run.shared[key] = _TicketLock(Flag(UNORDERED_LOCK, word, name=name))
+            run.shared[key] = _TicketLock(Flag(family, word, name=name))
         lock: _TicketLock = run.shared[key]
         return lock
 

@@ -10,7 +10,7 @@ from tiletick.cli.options import add_limit_options
 from tiletick.plugins import Offer, Plugins
 from tiletick.plugins.registry import ContractError
 from tiletick.sim.limits import FILE_SIZE
-from tiletick.sim.output import whole_folder
+from tiletick.sim.output import require_replaceable, whole_folder
 from tiletick.sim.protocols import Exporter
 from tiletick.sim.source import InputError, Site
 from tiletick.sim.timeline import Timeline
@@ -98,4 +98,9 @@ def _stale_insight(folder: Path, new: Path) -> list[Path]:
     files = {folder / "trace.json", *(core / name.format(core.name) for core in cores for name in names)}
     if folder.is_symlink() or not files.union(cores).issuperset(folder.rglob("*")):
         raise InputError("holds files that an export does not write; choose another folder with -o", Site(str(folder)))
-    return [core for core in cores if not (new / core.name).exists()]
+    stale = [core for core in cores if not (new / core.name).exists()]
+    for core in stale:  # a real profile has the same names
+        if any(core.iterdir()) and not (core / "trace.json").is_file():
+            raise InputError("is not from an earlier export; choose another folder with -o", Site(str(core)))
+        require_replaceable(core / "trace.json")
+    return stale

@@ -56,7 +56,11 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models: ggml graphs, GGUF files, and ggml:NAME").add_argument
     add("--prompt", metavar="N", type=int, help="tokens to prefill, as in llama-bench; default 512")
     add("--generate", metavar="N", type=int, help="tokens to decode, as in llama-bench; default 128")
-    add("--llama-cpp", metavar="PREFIX", help="where llama.cpp 9222 is installed; by default $TILETICK_LLAMA, or the PATH")
+    add(
+        "--llama-cpp",
+        metavar="PREFIX",
+        help="where llama.cpp 9222 is installed; by default $TILETICK_LLAMA, or the PATH",
+    )
     add("--weights", metavar="GGUF", help="compute a graph's values with these weights")
     add("--prefill", metavar="DUMP", help="the graph that fills a decode graph's cache; by default the one beside it")
     help = "such as pr21204=before, cumsum=on, acl_graph=off, fusion=on or host_gflops=400"

@@ -85,13 +85,23 @@ def _remarks(result: Result) -> Iterator[str]:
     yield from compiler_lines(compilers_of(result.timelines))
     for kernel in result.explored:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
-    for file, sites in groupby(result.unreached, key=lambda site: site.file):
-        yield f"never ran, so not checked: {file} {lines(site.line for site in sites)}"
+    yield from _unreached_lines(result)
     for text in result.unchecked:
         yield f"not checked: {text}"
     if dumps := result.details.get("dumps"):
         first = result.details["first_faulty_dump"]
         yield f"checked {len(dumps)} dumps; " + (f"the first faulty one is {first}" if first else "none is faulty")
+
+
+def _unreached_lines(result: Result) -> Iterator[str]:
+    """A compiler makes several paths of one line, such as one for a full mask and one that pads."""
+    ran = {form.site[:2] for timeline in dict.fromkeys(result.timelines) for form in timeline.forms}
+    for in_part in (False, True):
+        chosen = (site for site in result.unreached if (site[:2] in ran) == in_part)
+        for file, sites in groupby(chosen, key=lambda site: site.file):
+            place = lines(site.line for site in sites)
+            what = f"some of the instructions for {place} of {file}" if in_part else f"{file} {place}"
+            yield f"never ran, so not checked: {what}"
 
 
 def _verdict(result: Result) -> str:
