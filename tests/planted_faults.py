@@ -39,6 +39,13 @@ TRITON_LAYOUTS = {
     "ragged rows": ("t * W + i", "i", "i <= (t + W - 1) % W"),
     "tiles": ("(t // 4 * 4 + r) * W + t % 4 * 8 + c", "r * W + c", "at >= 0"),
 }
+# These have no base and strides, so their bytes are found lane by lane.
+IRREGULAR_LAYOUTS = {
+    "shuffled rows": ("t * W + (i ^ 5)", "i ^ 5", "at >= 0"),
+    "rotated rows": ("t * W + (i + t) % W", "i", "at >= 0"),
+    "odd lanes": ("t * W + i", "i", "(i & 1) == 1"),
+    "triangles": ("(t // 4 * 4 + r) * W + t % 4 * 8 + c", "r * W + c", "r * r >= c"),
+}
 _TRITON = """import triton
 import triton.language as tl
 
@@ -58,7 +65,7 @@ _MANY_TILES = "for t in range(tl.program_id(0), tiles, tl.num_programs(0)):"
 
 def triton_case(oddity, layout, tiles, odd, persistent_blocks=None):
     """The text and the launch of a kernel over `tiles` tiles, a multiple of 4."""
-    at, first, keep = TRITON_LAYOUTS[layout]
+    at, first, keep = (TRITON_LAYOUTS | IRREGULAR_LAYOUTS)[layout]
     last = TRITON_ODDITIES[oddity].format(rare="(t == odd)").replace("\n", "\n        ")
     each_tile = _MANY_TILES if persistent_blocks else _ONE_TILE
     text = _TRITON.format(each_tile=each_tile, at=at, first=first, keep=keep, last=last)
@@ -67,6 +74,19 @@ def triton_case(oddity, layout, tiles, odd, persistent_blocks=None):
     grid = [persistent_blocks] if persistent_blocks else [tiles // 4, 4]
     return text, {"grid": grid, "constexpr": {"W": WIDTH}, "args": arguments}
 
+
+MATMUL = """import triton
+import triton.language as tl
+
+@triton.jit
+def planted(a, b, out, odd, shift):
+    t, i = tl.program_id(0), tl.arange(0, 16)
+    tile = i[:, None] * 16 + i[None, :]
+    total = tl.zeros((16, 16), tl.float32)
+    for k in range(1 + t % 3):
+        total = tl.dot(tl.load(a + t * 256 + tile), tl.load(b + k * 256 + tile), total)
+    tl.store(out + t * 256 + (t == odd).to(tl.int32) * shift + tile, tl.exp(total))
+"""
 
 _WHOLE = "memref<?xf32, #hivm.address_space<gm>>"
 _PART = "memref<?xf32, strided<[1], offset: ?>, #hivm.address_space<gm>>"
@@ -89,6 +109,10 @@ HIVM_ODDITIES = {
     "is empty": {"size": "arith.select %rare, %c0, %c64 : index"},
     "is too long": {"size": "arith.select %rare, %c72, %c64 : index"},
     "overruns its buffer": {"shift": "arith.select %rare, %c8, %c0 : index"},
+    "is longer than its room": {
+        "shift": "arith.addi %c8, %c0 : index",
+        "size": "arith.select %rare, %c64, %c8 : index",
+    },
     "is misaligned": {"shift": "arith.select %rare, %c1, %c0 : index", "size": "arith.addi %c8, %c0 : index"},
     "stores over the first tile": {"target": "arith.select %rare, %c0, %at : index"},
     "stores over the next tile": {"target": "arith.select %rare, %next, %at : index"},
@@ -108,6 +132,19 @@ HIVM_ODDITIES = {
             %waits = arith.addi %sets, %fewer : index
             scf.for %j = %c0 to %sets step %c1 {{\n{_SPARE_SET}\n}}
             scf.for %j = %c0 to %waits step %c1 {{\n{_SPARE_WAIT}\n}}"""
+    },
+    "hands a flag to its next iteration": {
+        "after": f"""%later = arith.addi %odd, %blocks : index
+            %follows = arith.cmpi eq, %t, %later : index
+            scf.if %rare {{\n{_SPARE_SET}\n}}
+            scf.if %follows {{\n{_SPARE_WAIT}\n}}"""
+    },
+    "doubles its offset too often": {
+        "target": """scf.for %j = %c0 to %c3 step %c1 iter_args(%so_far = %at) -> index {
+            %twice = arith.addi %so_far, %so_far : index
+            %chosen = arith.select %rare, %twice, %so_far : index
+            scf.yield %chosen : index
+            }"""
     },
     "loads what it stored": {
         "after": f"""%again = arith.select %rare, %at, %spare : index
@@ -144,6 +181,32 @@ hivm.hir.store ins(%window : {window}) outs(%into : {part})
 {after}
 hivm.hir.pipe_barrier[<PIPE_ALL>]
 }}
+return
+}}"""
+
+
+# Block `odd` jumps past the flag.
+BRANCHING_HIVM = f"""func.func @branching(%x: {_WHOLE}, %y: {_WHOLE}, %odd: i64, %back: index) {{
+%c0 = arith.constant 0 : index
+%c64 = arith.constant 64 : index
+%low = arith.constant 0 : i64
+%b = hivm.hir.get_block_idx -> i64
+%block = arith.index_cast %b : i64 to index
+%at = arith.muli %block, %c64 : index
+%tile = hivm.hir.pointer_cast(%low) : {_TILE}
+%from = memref.reinterpret_cast %x to offset: [%at], sizes: [%c64], strides: [1] : {_WHOLE} to {_PART}
+hivm.hir.load ins(%from : {_PART}) outs(%tile : {_TILE})
+%rare = arith.cmpi eq, %b, %odd : i64
+cf.cond_br %rare, ^store(%back : index), ^sync
+^sync:
+{_SET}
+{_WAIT}
+cf.br ^store(%c0 : index)
+^store(%shift: index):
+%target = arith.subi %at, %shift : index
+%into = memref.reinterpret_cast %y to offset: [%target], sizes: [%c64], strides: [1] : {_WHOLE} to {_PART}
+hivm.hir.store ins(%tile : {_TILE}) outs(%into : {_PART})
+hivm.hir.pipe_barrier[<PIPE_ALL>]
 return
 }}"""
 

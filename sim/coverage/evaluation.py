@@ -7,6 +7,7 @@ make the carried values are first run one iteration at a time.
 
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
 
 import numpy as np
@@ -84,7 +85,7 @@ class Evaluation:
         """What it yields. Only the `wanted` values are computed."""
         entries: dict[Block, tuple[Array, Sequence[Any]]] = {region.entry: (active, arguments)}
         results: Sequence[Any] | None = None
-        for position, block in enumerate(region.blocks):
+        for block in _in_order(region):
             if block not in entries:
                 continue
             active, arguments = entries[block]
@@ -100,8 +101,6 @@ class Evaluation:
                 continue
             ways = _ways(last, lanes, active) if last.name == "cond_branch" else [active]
             for way, successor, values in zip(ways, last.successors, passed_on(last)):
-                if successor not in region.blocks[position + 1 :]:
-                    raise Undecidable(f"the branch on line {last.site.line} goes backwards")
                 given = _scalars(values, lanes, wanted)
                 if successor in entries:
                     earlier, others = entries[successor]
@@ -238,6 +237,17 @@ class Evaluation:
             active = going & (trips < limit)
         ran = np.arange(len(history)) < trips[:, None]
         return trips, [combined(partial(_by_lane, ran), *values) for values in zip(*history)], results
+
+
+def _in_order(region: Region) -> Sequence[Block]:
+    """Each block after all that can branch to it."""
+    if len(region.blocks) == 1 and not (region.entry.ops and region.entry.ops[-1].successors):
+        return region.blocks
+    successors = {block: block.ops[-1].successors if block.ops else () for block in region.blocks}
+    try:
+        return [*TopologicalSorter(successors).static_order()][::-1]
+    except CycleError:
+        raise Undecidable("its branches make a loop") from None
 
 
 def _given(value: Value, given: View | int | float) -> Any:

@@ -75,24 +75,13 @@ class Simulation:
                 raise
             timeline = self.target.simulate(launch, settings := replace(settings, values=False))
             timeline.unchecked.append(str(refusal))
-        asserts = not (settings.values or settings.exact) and has_assertions(launch.kernel)
-        if is_judged and (asserts or not timeline.exact):
-            from tiletick.witness import Witness  # most launches are small, and need none of it
-
-            witness = Witness(self.target, self.plugins, source, launch, settings)
-            if not timeline.exact:
-                timeline = witness.complete_sample(timeline)
-            if asserts:
-                witness.check_assertions(timeline, may_compute_values=self.values_optional and not timing_only)
+        if is_judged and not (timeline.exact and settings.values):
+            timeline = self._completed(timeline, source, launch, settings, timing_only=timing_only)
         if lanes:
             timeline.observed += lanes.findings
             timeline.unchecked += lanes.unchecked
         if not trial:
             note_same_stores(timeline, source, launch, self.target, settings)
-        if is_judged and self.values_optional and not (settings.values or timing_only):
-            from tiletick.undefined_sample import track_undefined
-
-            track_undefined(timeline, source, launch, self.target, settings)
         timeline.compiler = compiler
         if not (launch.fits or len(timeline)):
             timeline.time_us = 0
@@ -106,6 +95,28 @@ class Simulation:
             self.has_values &= settings.values
             if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
                 self.longest_mapped = timeline.total_cycles, launch
+        return timeline
+
+    def _completed(
+        self, timeline: Timeline, source: Launch | TileLaunch, launch: Launch, settings: Settings, *, timing_only: bool
+    ) -> Timeline:
+        """With the findings that a sample, or the lack of values, kept from it."""
+        may_compute_values = self.values_optional and not (settings.values or timing_only)
+        asserts = not (settings.values or settings.exact) and has_assertions(launch.kernel)
+        if asserts or not timeline.exact:
+            from tiletick.witness import Witness  # most launches are small, and need none of it
+
+            witness = Witness(
+                self.target, self.plugins, source, launch, settings, may_compute_values=may_compute_values
+            )
+            if not timeline.exact:
+                timeline = witness.complete_sample(timeline)
+            if asserts:
+                witness.check_assertions(timeline)
+        if may_compute_values:
+            from tiletick.undefined_sample import track_undefined
+
+            track_undefined(timeline, source, launch, self.target, settings)
         return timeline
 
     def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:

@@ -23,6 +23,7 @@ from tiletick.sim.protocols import Settings, Target
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.program import TileLaunch
 from tiletick.sim.timeline import Timeline
+from tiletick.undefined_sample import track_undefined
 
 _NO_VALUES = "values were not computed"
 _SKIPPED_ASSERTION = "a device assert, since"
@@ -31,11 +32,19 @@ _OUTSIDE = "found outside the timed sample; `check` counts how often it happens"
 
 class Witness:
     def __init__(
-        self, target: Target, plugins: Plugins, source: Launch | TileLaunch, launch: Launch, settings: Settings
+        self,
+        target: Target,
+        plugins: Plugins,
+        source: Launch | TileLaunch,
+        launch: Launch,
+        settings: Settings,
+        *,
+        may_compute_values: bool,
     ) -> None:
         """`launch` is what ran, with `settings`. `source` is what it was lowered from, or the same again."""
         self._target, self._plugins = target, plugins
         self._source, self._launch, self._settings = source, launch, settings
+        self._may_compute_values = may_compute_values
         self._transfers = getattr(target, "transfers", None)
         self._findings: dict[object, Finding] = {}
         self._simulated: set[int] = set()
@@ -63,13 +72,13 @@ class Witness:
         )
         return sampled
 
-    def check_assertions(self, timeline: Timeline, *, may_compute_values: bool) -> None:
+    def check_assertions(self, timeline: Timeline) -> None:
         """A run evaluates assertions only if it computes values. This does so, unless they are known to hold."""
         if not any(text.startswith(_NO_VALUES) for text in timeline.unchecked):
             return
         try:
             failed, is_settled = self._failed_assertions(timeline)
-            if not is_settled and may_compute_values:
+            if not is_settled and self._may_compute_values:
                 failed, is_settled = _assertions_of(self._run(None, values=True)), True
         except InputError as refusal:
             timeline.unchecked.append(f"{timeline.name}: its assertions, which need values: {refusal.message}")
@@ -131,6 +140,8 @@ class Witness:
             return
         self._simulated.update(programs)
         timeline = self._run(sorted(self._simulated), values=False)
+        if self._may_compute_values:
+            track_undefined(timeline, self._source, self._launch, self._target, self._settings)
         self._findings = {finding.identity: finding for finding in self._check(timeline)}
         reached = {form.site for form in timeline.forms}
         sampled.unreached = [site for site in sampled.unreached if site not in reached]

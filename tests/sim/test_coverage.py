@@ -5,7 +5,16 @@ from random import Random
 
 import numpy as np
 import pytest
-from planted_faults import HIVM_ODDITIES, TRITON_LAYOUTS, TRITON_ODDITIES, hivm_case, triton_case
+from planted_faults import (
+    BRANCHING_HIVM,
+    HIVM_ODDITIES,
+    IRREGULAR_LAYOUTS,
+    MATMUL,
+    TRITON_LAYOUTS,
+    TRITON_ODDITIES,
+    hivm_case,
+    triton_case,
+)
 
 import tiletick
 from tiletick import job, simulation
@@ -40,10 +49,11 @@ def compare(name, text, launch, **options):
     return sampled
 
 
-def compare_triton(folder, oddity, machine, seed, **options):
+def compare_triton(folder, oddity, machine, seed, layouts=TRITON_LAYOUTS, **options):
     random = Random(f"{oddity}{machine}{seed}")
-    tiles, layout = 4 * random.randrange(60, 90), random.choice(list(TRITON_LAYOUTS))
-    persistent = random.choice([None, None, 2]) if machine != "array" else None
+    scale = 10 if options.get("compiler") == "vendor" else 1  # it compiles only for a whole chip
+    tiles, layout = 4 * random.randrange(60, 90) * scale, random.choice(list(layouts))
+    persistent = random.choice([None, None, None, 2]) if machine != "array" else None
     text, launch = triton_case(oddity, layout, tiles, random.randrange(20, tiles - 20), persistent)
     (folder / "planted.py").write_text(text)
     return compare(folder / "planted.py", text, launch, **SMALL_MACHINES[machine] | options)
@@ -67,7 +77,7 @@ def test_an_oddity_in_hivm_is_judged_as_without_shortcuts(oddity):
 
 
 @pytest.mark.parametrize("machine", SMALL_MACHINES)
-@pytest.mark.parametrize("oddity", ["loops too far", "loads another's output", "asserts on a tile"])
+@pytest.mark.parametrize("oddity", ["loops too far", "loads past the end", "asserts on a tile"])
 def test_an_oddity_in_triton_is_judged_as_without_shortcuts(tmp_path, oddity, machine):
     assert faults(compare_triton(tmp_path, oddity, machine, 0))
 
@@ -79,10 +89,59 @@ def test_every_oddity_in_triton(tmp_path, machine):
     assert sum(map(is_found_outside, runs)) > len(runs) / 5
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("values", [None, True])
+def test_every_oddity_in_irregular_accesses(tmp_path, monkeypatch, values):
+    """The GPU samples a launch even if it computes its values."""
+    monkeypatch.setattr(simulation, "SMALL_LAUNCH_BYTES", 1 << 20 if values else 0)
+    runs = [compare_triton(tmp_path, oddity, "gpu", values, IRREGULAR_LAYOUTS) for oddity in TRITON_ODDITIES]
+    assert sum(map(is_found_outside, runs)) > len(runs) / 5
+
+
+@pytest.mark.parametrize(
+    "compiler", [pytest.param("own", marks=pytest.mark.long), pytest.param("vendor", marks=pytest.mark.vendor)]
+)
+@pytest.mark.parametrize(("shift", "kinds"), [(0, []), (256, ["race"]), (1 << 20, ["bounds"])])
+def test_a_kernel_on_both_kinds_of_core(tmp_path, compiler, shift, kinds):
+    (tmp_path / "planted.py").write_text(MATMUL)
+    matrices = {"dtype": "float16", "shape": [600, 16, 16]}
+    arguments = {"a": matrices, "b": matrices, "out": matrices | {"dtype": "float32"}, "odd": 377, "shift": shift}
+    options = {"compiler": compiler, "figures": {"cores.cube": 2, "cores.vector": 4} if compiler == "own" else {}}
+    result = compare(tmp_path / "planted.py", MATMUL, {"grid": [600], "args": arguments}, **options)
+    assert not result.exact
+    assert [finding.kind for finding in result.findings if finding.severity == "error"] == kinds
+
+
+def test_branches_between_basic_blocks_are_followed():
+    buffer = {"dtype": "float32", "shape": [300 * 64]}
+    launch = {"grid": [300], "args": {"0": buffer, "1": buffer, "2": 151, "3": 8}}
+    result = compare("branching.mlir", BRANCHING_HIVM, launch, figures={"cores.vector": 2})
+    assert not result.exact
+    assert [finding.kind for finding in result.findings] == ["race", "race"]
+
+
+def test_undefined_bytes_are_tracked_in_a_program_that_is_unlike_the_sample(monkeypatch):
+    """Program 151 loads 8 elements, and stores 64. The sample is large enough for a program's values."""
+    monkeypatch.setattr(job, "Settings", partial(Settings, sample_instructions=100))
+    text, launch = hivm_case("is shorter", 300, 151)
+    text = text.replace("[%shift] [%size]", "[%shift] [%c64]").replace(
+        "[%target], sizes: [%size]", "[%target], sizes: [%c64]"
+    )
+    result = tiletick.simulate("planted.mlir", text=text, launch=launch, figures={"cores.vector": 2}, notes=False)
+    assert is_found_outside(result)
+    assert faults(result) == faults(tiletick.check("planted.mlir", text=text, launch=launch))
+
+
+def test_counts_that_are_each_usual_may_still_not_balance():
+    """Program 151 sets a flag 5 times and waits 6 times. Others do either, but none does both."""
+    result = compare("planted.mlir", *hivm_case("waits more often than it sets", 300, 151), figures={"cores.vector": 2})
+    assert "deadlock" in [finding.kind for finding in result.findings]
+
+
 @pytest.mark.vendor
 @pytest.mark.parametrize("oddity", ["none", "loops too far", "loads another's output", "skips its tile"])
 def test_an_oddity_in_the_vendors_output(tmp_path, oddity):
-    compare_triton(tmp_path, oddity, "ascend", 0, compiler="vendor")
+    compare_triton(tmp_path, oddity, "ascend", 0, compiler="vendor", figures={})
 
 
 @pytest.mark.parametrize("blocks", [None, 2])
