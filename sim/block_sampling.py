@@ -5,12 +5,12 @@ from heapq import heapreplace
 
 import numpy as np
 
-from tiletick.sim.extrapolation import estimate, fit
-from tiletick.sim.sampling import LEAST_WAVES, WORTHWHILE, Estimate, Sample, Shortcut, choose_sample
+from tiletick.sim.extrapolation import Plan, estimate, fit
+from tiletick.sim.sampling import LEAST_WAVES, WORTHWHILE, Estimate, Shortcut, choose_sample
 from tiletick.sim.settling import Settling
 from tiletick.sim.thread import Run
 from tiletick.sim.timeline import Timeline
-from tiletick.sim.work import Work, work_of_blocks
+from tiletick.sim.work import work_of_blocks
 
 _DRAINED = 0.01
 """A block that ended on an emptying machine counts only if the sample has no other like it."""
@@ -24,7 +24,7 @@ class BlockSampler:
         """Those to run. Choosing the sample leaves the ones that have started in their places."""
         self._head = 1 if run.launch.blocks >= WORTHWHILE * LEAST_WAVES * width else 0
         """How many waves start before a sample is chosen. 0 once there is nothing to choose."""
-        self._plan: tuple[Work, Sample] | None = None
+        self._plan: Plan | None = None
         self._cycles, self._trust = np.zeros((2, run.launch.blocks))
 
     @property
@@ -68,7 +68,7 @@ class BlockSampler:
         timed = self._cycles[self.blocks]
         expected[self.blocks] = timed
         skipped = max(_end(expected.tolist(), self._width) - _end(timed.tolist(), self._width), 0)
-        return estimate(skipped, fitted, timeline, sample, self._shortcut)
+        return estimate(skipped, fitted.error, timeline, self._plan, self._shortcut.main_memory)
 
 
 def _end(durations: Iterable[float], width: int) -> float:

@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.sampling import END, Estimate, Sample, Shortcut
+from tiletick.sim.links import Link
+from tiletick.sim.sampling import END, Estimate, Sample
 from tiletick.sim.timeline import Timeline
 from tiletick.sim.work import Work
 
 _LEFT_OUT = -3
 _DOUBT = 0.5
 """The part of the fit's correction to the sample's plain mean that is counted as its standard error."""
+
+Plan = tuple[Work, Sample]
 
 
 class Fit(NamedTuple):
@@ -40,7 +43,7 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
     measured = (trust > 0) & (stratum >= 0)
     weights = np.bincount(stratum[measured], trust[measured])
     residuals = np.bincount(stratum[measured], ((cycles - expected) * trust)[measured])[weights > 0]
-    residuals /= weights[weights > 0]
+    residuals = residuals / weights[weights > 0]
     noise = residuals.std(ddof=1) / np.sqrt(len(residuals)) if len(residuals) > 1 else 0
     if (settling := np.flatnonzero(strata != END)[0] // 2) >= np.count_nonzero(sample.strata >= 0) and settling > 2:
         # So few waves may agree by chance. The later ones of a long head show how much waves differ.
@@ -51,11 +54,15 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
     return Fit(expected, float(np.hypot(noise, _DOUBT * correction) / max(whole, 1)))
 
 
-def estimate(skipped: float, fitted: Fit, timeline: Timeline, sample: Sample, shortcut: Shortcut) -> Estimate:
-    """`skipped` are the cycles that follow from the fit."""
-    # The launch can end with write-backs still queued only once, but the stretches stand for many times themselves.
-    skipped += shortcut.backlog(timeline.cycles) * (sample.weights.max() - 1)
-    return Estimate(skipped, fitted.error * np.sqrt(max(skipped, 0) / max(skipped + timeline.cycles, 1)))
+def estimate(skipped: float, error: float, timeline: Timeline, plan: Plan, main_memory: Link | None) -> Estimate:
+    """`skipped` are the cycles that follow from the fit. The `error` is theirs alone."""
+    work, sample = plan
+    if main_memory and work.beyond_cache is not None:
+        # The launch can end with write-backs still queued only once, but the stretches stand for many times themselves.
+        backlog = main_memory.backlog(timeline.cycles)
+        skipped += backlog * (sample.weights.max() - 1)
+        skipped = max(skipped, work.beyond_cache.sum() / main_memory.rate - backlog - timeline.cycles)
+    return Estimate(skipped, error * np.sqrt(max(skipped, 0) / max(skipped + timeline.cycles, 1)))
 
 
 def non_negative_fit(features: Array, values: Array) -> Array:

@@ -62,8 +62,6 @@ class ThreadLog:
     issued: "array[int]" = field(default_factory=lambda: array("i"))
     batches: "array[int]" = field(default_factory=lambda: array("q"))
     """For each run of rows from one basic block: the first, their iteration, and the scalar work before them."""
-    sampled: list[tuple[int, float]] = field(default_factory=list)
-    """If its loop was sampled: the first row of each iteration, and how many iterations that one stands for."""
     at_end: list[Callable[[], None]] = field(default_factory=list)
     """Called once the thread has finished, for a target to report the state that it leaves behind."""
 
@@ -98,10 +96,6 @@ class Recorder:
         log = self.threads[thread]
         log.core, log.start = core, now
         return log
-
-    @property
-    def rows_done(self) -> int:
-        return len(self.times) // 5
 
     def progress(self) -> tuple[int, int]:
         return max(len(self.threads) - len(self.cores), 0), self.expected_threads

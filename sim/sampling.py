@@ -7,13 +7,15 @@ they are a miniature of the launch: see `balance`. If the estimate turns out uns
 
 from collections.abc import Callable
 from math import ceil
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tiletick.sim.balance import balanced_stretches
 from tiletick.sim.dtypes import Array
+from tiletick.sim.links import Link
 from tiletick.sim.protocols import Settings
+from tiletick.sim.timeline import Timeline
 from tiletick.sim.work import Work
 
 END, RARE = -1, -2
@@ -22,6 +24,8 @@ WORTHWHILE = 3
 """The shortcut is taken only if it leaves out at least two thirds of the waves."""
 MOST_ERROR = 0.01
 """The standard error that is accepted: a third of the 3% that a sampled time is held to."""
+_CONFIRMABLE = 0.025
+"""Up to this one, an estimate is also accepted if it agrees with that of a much smaller sample."""
 _ENOUGH_WAVES = 24
 _PART_OF_BUDGET = 5
 """Cores start one after another, and end so. To outlast both, even tiny programs get this fraction of the budget."""
@@ -39,8 +43,6 @@ _PHASES = 16
 _GROWTH = 3
 _AFFORDABLE = 30
 """So many budgets are spent on one attempt to make an estimate sure."""
-
-T = TypeVar("T")
 
 
 class Sample(NamedTuple):
@@ -71,8 +73,8 @@ class Shortcut(NamedTuple):
     caches: Caches | None = None
     crowding: Callable[[], float] = lambda: 0
     """See `Settling`."""
-    backlog: Callable[[int], float] = lambda cycle: 0
-    """For how long after a cycle main memory is busy with what was asked of it by then."""
+    main_memory: Link | None = None
+    """What carries the bytes that the `caches` do not hold."""
     census: Callable[[], Work] | None = None
     """The work of the blocks, if the target has its own way to count it."""
 
@@ -84,15 +86,17 @@ class Estimate(NamedTuple):
     """Its standard error, as a fraction of the whole launch's cycles."""
 
 
-def until_sure(attempt: Callable[[int], tuple[T, float, int]], settings: Settings) -> T:
-    """`attempt` takes an effort. It returns a result, its standard error, and the instructions that it simulated."""
-    effort = 1
+def until_sure(attempt: Callable[[int], tuple[Timeline, float]], settings: Settings) -> Timeline:
+    """`attempt` takes an effort. It returns a timeline, and the standard error of its cycles as a fraction."""
+    affordable = min(_AFFORDABLE * settings.sample_instructions, settings.max_instructions // WORTHWHILE)
+    effort, before = 1, 0
     while True:
-        result, error, instructions = attempt(effort)
-        affordable = min(_AFFORDABLE * settings.sample_instructions, settings.max_instructions // WORTHWHILE)
-        if error <= MOST_ERROR or _GROWTH * instructions > affordable:
-            return result
-        effort *= _GROWTH
+        timeline, error = attempt(effort)
+        # The standard error is on the safe side, since time that is put down to the wrong wave counts as noise.
+        confirmed = error <= _CONFIRMABLE and abs(timeline.total_cycles - before) <= MOST_ERROR * before
+        if error <= MOST_ERROR or confirmed or _GROWTH * len(timeline) > affordable:
+            return timeline
+        effort, before = effort * _GROWTH, timeline.total_cycles
 
 
 def choose_sample(
@@ -116,23 +120,22 @@ def choose_sample(
     enough = max(_ENOUGH_WAVES * period, affordable / _PART_OF_BUDGET)
     least = LEAST_WAVES * period
 
-    def size(wanted: float) -> int:
-        return int(max(min(wanted, affordable), least) * shortcut.effort)
-
-    if count < WORTHWHILE * size(enough) + head - period:
+    timed = int(max(min(enough, affordable), least))
+    most = (count - head + period) // WORTHWHILE
+    if timed * shortcut.effort > most:
         return None
     if not work.complete and shortcut.caches and count * instructions < _AFFORDABLE * budget:
         return None  # nobody can tell what the caches would hold
     if shortcut.caches:
         work.beyond_cache = shortcut.caches.replay(work, width)
     totals, details = (each[: count * width].reshape(count, width, -1) for each in (work.totals(), work.details()))
-    timed = size(enough)
     uneven = not work.complete or is_uneven(totals[head:-1, :, :2])
     if uneven or _changes_pace(totals[head:-1, :, 2]):
         # Whatever a wave costs, it takes a number of them to show how they differ.
-        wanted = max(size(_UNEVEN * enough), (_UNEVEN if uneven else 1.5) * least * shortcut.effort)
-        timed = max(min(int(wanted), (count - head) // WORTHWHILE), timed)
-    while count >= WORTHWHILE * timed + head - period:
+        wanted = max(min(_UNEVEN * enough, affordable), (_UNEVEN if uneven else 1.5) * least)
+        timed = min(int(wanted), most)
+    timed *= shortcut.effort
+    while timed <= most:
         sample, misfit = _sample(totals, details, timed, head, period, pinned=pinned)
         if misfit <= _MOST_MISFIT or timed * instructions > _AFFORDABLE * budget:
             return _with_rare_paths(sample, details, period, ceil(len(work.present) / width))
@@ -178,7 +181,7 @@ def _with_rare_paths(sample: Sample, details: Array, period: int, count: int) ->
     weights, strata = np.zeros(count), np.full(count, END)
     weights[sample.waves], strata[sample.waves] = sample.weights, sample.strata
     weights[len(details) :] = 1
-    occurs = details.any(axis=1)
+    occurs = np.asarray(details.any(axis=1))
     for column in occurs.T:
         left_out = np.flatnonzero(column & (weights[: len(column)] == 0))
         if len(left_out) and not column[strata[: len(column)] != END].any():

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.extrapolation import estimate, fit
+from tiletick.sim.extrapolation import Plan, estimate, fit
 from tiletick.sim.program import Op
-from tiletick.sim.sampling import END, LEAST_WAVES, WORTHWHILE, Estimate, Sample, Shortcut, choose_sample
+from tiletick.sim.sampling import END, LEAST_WAVES, WORTHWHILE, Estimate, Sample, Shortcut, choose_sample, is_uneven
 from tiletick.sim.settling import Settling
 from tiletick.sim.thread import Run, Thread
 from tiletick.sim.timeline import Timeline
-from tiletick.sim.work import Work, work_of_iterations
+from tiletick.sim.work import work_of_iterations
 
 LEAST_TRIPS = WORTHWHILE * LEAST_WAVES
 """A block with fewer runs them all."""
@@ -30,7 +30,7 @@ class WaveSampler:
         self._head = period
         """How many waves run before a sample is chosen."""
         self._chosen = False
-        self._plan: tuple[Work, Sample] | None = None
+        self._plan: Plan | None = None
         self.timed: Array | None = None
         """By wave and block, whether the program is run. None if all are."""
         self.programs = 0
@@ -88,12 +88,22 @@ class WaveSampler:
             return Estimate(0, np.inf)
         fitted = fit(work, self._blocks, sample, cycles.ravel(), self.timed.ravel().astype(float))
         expected = fitted.cycles.reshape(cycles.shape)
-        # A block may be slower than its work tells: its data may be further away, or it may wait behind the others.
-        slower = _lasting_differences(cycles - expected, measured, sample)
         left_out = work.present.reshape(cycles.shape) & ~self.timed
-        added = np.maximum(((expected + slower) * left_out).sum(axis=0), 0)
-        end = float(max(timeline.threads.end + added[timeline.threads.block]))
-        return estimate(end - timeline.cycles, fitted, timeline, sample, self._shortcut)
+
+        def end(paces: Array) -> float:
+            added = np.maximum((paces * left_out).sum(axis=0), 0)
+            return float(max(timeline.threads.end + added[timeline.threads.block]))
+
+        # A block may be slower than its work tells: its data may be further away, or it may wait behind the others.
+        ends = [end(expected + _lasting_differences(cycles - expected, measured, sample))]
+        totals = work.totals().reshape(*cycles.shape, -1)
+        if is_uneven(totals[:, :, :2].sum(axis=0)):
+            # One fit does not suit unlike blocks well. Each block's own mean pace is a second opinion.
+            ends.append(end(_means(cycles, measured)))
+        latest = float(np.mean(ends))
+        hidden = _hidden_cycles(totals, sample, timeline) / max(timeline.cycles, 1)
+        error = float(np.linalg.norm([fitted.error, np.std(ends) / max(latest, 1), hidden]))
+        return estimate(latest - timeline.cycles, error, timeline, self._plan, self._shortcut.main_memory)
 
     def _cycles(self, timeline: Timeline, timed: Array) -> Array:
         """Of each program that was run: from the end of the one before it on its block, to its own."""
@@ -113,13 +123,35 @@ class WaveSampler:
         return np.diff(np.maximum.accumulate(ends), axis=0, prepend=0)
 
 
+def _hidden_cycles(totals: Array, sample: Sample, timeline: Timeline) -> float:
+    """About how much time a sample gains by having more than its share of the changes between heavy and light waves.
+
+    At a change the two overlap: cores that started first reach it first, and a dispatcher runs ahead of its pipes.
+    """
+    loads = (totals / np.maximum(totals.mean(axis=(0, 1)), 1e-9)).mean(axis=1)
+
+    def extra_drops(load: Array) -> float:
+        stretches = load[sample.waves[sample.strata >= 0]].reshape(sample.strata.max() + 1, -1)
+        length = stretches.shape[1]
+        everywhere = load[: len(load) // length * length].reshape(-1, length)
+        sampled, due = (np.maximum(-np.diff(each.mean(axis=1)), 0).mean() for each in (stretches, everywhere))
+        return float(max(sampled - due, 0) * (len(stretches) - 1) / max(np.abs(load).max(), 1e-9))
+
+    ahead = (timeline.rows.done - timeline.rows.issue).max(initial=0)
+    changes = extra_drops(loads[:, 2]) + extra_drops(-loads[:, 2])
+    return float(extra_drops(loads[:, :2].mean(axis=1)) * ahead + changes * np.ptp(timeline.threads.start)) / 2
+
+
+def _means(cycles: Array, measured: Array) -> Array:
+    return np.asarray((cycles * measured).sum(axis=0) / np.maximum(measured.sum(axis=0), 1))
+
+
 def _lasting_differences(residuals: Array, measured: Array, sample: Sample) -> Array:
     """Each block's mean residual, shrunk towards the mean of all by as much as chance could explain its distance.
 
     The slowest block ends the launch, so taking chance for a lasting difference would make every estimate too long.
     """
-    residuals = residuals * measured
-    means = residuals.sum(axis=0) / np.maximum(measured.sum(axis=0), 1)
+    means, residuals = _means(residuals, measured), residuals * measured
     stretches = [sample.waves[sample.strata == number] for number in range(sample.strata.max() + 1)]
     by_stretch = np.array([residuals[waves].mean(axis=0) for waves in stretches])
     by_stretch -= by_stretch.mean(axis=1, keepdims=True)

@@ -252,13 +252,16 @@ class Census:
         return list(carried)
 
     def _iteration(self, op: Op, operands: list[Any], numbers: Array, active: Array) -> None:
-        """Goes straight to one iteration. Of the carried values, those that grow by a fixed amount are known."""
+        """Goes straight to one iteration. A carried value that does not grow by a fixed amount stays as it began.
+
+        Such a value only picks a slot or a flag, or else the loop would not be sampled.
+        """
         lower, _, step, *initial = operands
         steps = inductions(op, self._body)
         carried = []
         for value, first in zip(op.regions[0].entry.arguments[1:], initial):
             by = self._invariant(steps[value], op) if value in steps else None
-            carried.append(None if first is None or by is None else (first + numbers * by).astype(first.dtype))
+            carried.append(first if first is None or by is None else (first + numbers * by).astype(first.dtype))
         self._region(op.regions[0], [(lower + numbers * step).astype(lower.dtype), *carried], active)
 
     def _invariant(self, value: Value, loop: Op) -> Any:

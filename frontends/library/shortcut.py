@@ -15,6 +15,8 @@ Trips = tuple[int, ...]
 
 _WORTHWHILE = 2
 """A loop is shortened only by more than this factor, since it then has to run twice."""
+_MOST_SPENT = 0.65
+"""Each run is lowered anew. If together they have this share of the iterations, the whole launch costs no more."""
 _STEADY = 8
 """An inner loop keeps so many times its least trips, or the work around it would decide the pace."""
 _FEW_WAVES = 3
@@ -53,7 +55,10 @@ def affordable(loops: Sequence[Loop], iterations: float) -> Trips:
     outer, *inner = loops
     fewest = outer.least + outer.settling * outer.wave
     chosen = [_worthwhile(loop, max(iterations / min(fewest, outer.trips), _STEADY * loop.least)) for loop in inner]
-    return _worthwhile(outer, max(iterations / prod(chosen), fewest)), *chosen
+    longer = _worthwhile(outer, max(iterations / prod(chosen), fewest)), *chosen
+    whole = tuple(loop.trips for loop in loops)
+    spent = sum(prod(trips) for trips, _ in _runs(loops, longer))
+    return whole if spent > _MOST_SPENT * prod(whole) else longer
 
 
 def _worthwhile(loop: Loop, trips: float) -> int:
@@ -62,8 +67,13 @@ def _worthwhile(loop: Loop, trips: float) -> int:
 
 def extrapolate(loops: Sequence[Loop], longer: Trips, cycles: Callable[[Trips], int]) -> int:
     """The cycles of the full loops, from those of each mix of the `longer` trip counts and half of them."""
-    corners = (tuple(zip(*corner)) for corner in product(*map(_weighted_lengths, loops, longer)))
-    return round(sum(cycles(trips) * prod(weights) for trips, weights in corners))
+    return round(sum(cycles(trips) * weight for trips, weight in _runs(loops, longer)))
+
+
+def _runs(loops: Sequence[Loop], longer: Trips) -> list[tuple[Trips, float]]:
+    """The trip counts of each run, and its weight in the estimate."""
+    corners = product(*map(_weighted_lengths, loops, longer))
+    return [(tuple(trips for trips, _ in corner), prod(weight for _, weight in corner)) for corner in corners]
 
 
 def _weighted_lengths(loop: Loop, trips: int) -> list[tuple[int, float]]:

@@ -57,7 +57,7 @@ class Ascend:
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         return until_sure(partial(self._attempt, launch, settings), settings)
 
-    def _attempt(self, launch: Launch, settings: Settings, effort: int) -> tuple[Timeline, float, int]:
+    def _attempt(self, launch: Launch, settings: Settings, effort: int) -> tuple[Timeline, float]:
         """A sampled run computes no values, so it changes nothing, and another may follow it."""
         run, streams = Run(launch, settings, self.hardware), launch.kernel.streams
         coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
@@ -69,7 +69,7 @@ class Ascend:
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         shortcut = None
         if isinstance(costs.cache, ReplayedL2):
-            shortcut = Shortcut(effort, costs.cache, costs.crowding, costs.backlog)
+            shortcut = Shortcut(effort, costs.cache, costs.crowding, costs.hbm)
         grid = Grid(run, executables, shortcut)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
@@ -86,7 +86,7 @@ class Ascend:
             for number in range(min(available, launch.blocks))
         ]
         timeline = grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
-        return timeline, grid.error, len(timeline)
+        return timeline, grid.error
 
     def _seat(self, run: Run, name: str) -> Seat:
         memories = {

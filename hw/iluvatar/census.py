@@ -103,7 +103,7 @@ class LaneCensus(Census):
         elements = data[: len(data) // width * width].view(result.dtype.numpy)
         given["first"] = np.asarray(pointer.base // width + pointer.offset)
         tiles = {role: _of_rank(value, len(result.shape)) for role, value in given.items()}
-        loaded = elements.take(tiles["first"] + tiles.get("offsets", 0), mode="clip")
+        loaded = elements.take(np.add(tiles["first"], tiles.get("offsets", 0)).astype(np.int64), mode="clip")
         found = np.where(tiles.get("mask", True), loaded, tiles.get("other", 0)).astype(elements.dtype)
         return found if result.shape or len(found) > 1 else found.reshape(())
 

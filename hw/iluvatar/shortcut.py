@@ -31,6 +31,8 @@ _TRIAL_BLOCK, _TRIAL_WAVE = 20_000, 4_000
 _PART_OF_BUDGET = 4
 _SMALL_IN_L2 = 16
 """Other traffic does not push out a buffer that takes only this fraction of L2."""
+_FAR_BEYOND_L2 = 8
+"""In a buffer so many times its size, the stretches of a sample seldom find each other's lines in L2."""
 _REREAD = 1.5
 """A buffer is read again if the launch reads this many times its size."""
 _MOST_MISFIT = 0.01
@@ -97,7 +99,7 @@ class Planner:
         for buffer, accesses in _reads(self._typical, by_sme=False).items():
             size, read = buffer.size or 0, _bytes(accesses)
             soon_held = max(wave * read, min(LEAST_WAVES * wave * read, l2_bytes / _SMALL_IN_L2))
-            if soon_held < size < min(l2_bytes, self._like_busiest[1] * read / _REREAD):
+            if soon_held < size < min(_FAR_BEYOND_L2 * l2_bytes, self._like_busiest[1] * read / _REREAD):
                 return True
         return False
 

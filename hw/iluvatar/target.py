@@ -56,7 +56,7 @@ class Iluvatar:
             return self._attempt(launch, kernel, settings, resident, None)[0]
         planner = Planner(chip, launch, resident, self._survey(launch, kernel, settings))
 
-        def attempt(effort: int) -> tuple[Timeline, float, int]:
+        def attempt(effort: int) -> tuple[Timeline, float]:
             return self._attempt(launch, kernel, settings, resident, planner.plan(settings.sample_instructions, effort))
 
         # A run with values changes memory, so it cannot be made again.
@@ -64,7 +64,7 @@ class Iluvatar:
 
     def _attempt(
         self, launch: Launch, kernel: BlockKernel, settings: Settings, resident: int, plan: Part | Shortcut | None
-    ) -> tuple[Timeline, float, int]:
+    ) -> tuple[Timeline, float]:
         chip, part = self._chip, plan if isinstance(plan, Part) else None
         sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
         cores = {stream.core: sms * resident for stream in kernel.streams}
@@ -80,7 +80,7 @@ class Iluvatar:
         timeline.remarks = [*occupancy_remarks(chip, kernel.occupancy, launch.blocks), *context.tallies.remarks()]
         if spilled := kernel.occupancy.spilled:
             timeline.unchecked.append(f"{kernel.name}: about {spilled} registers a thread spill, which is not timed")
-        return timeline, grid.error, len(timeline)
+        return timeline, grid.error
 
     def _survey(
         self, launch: Launch, kernel: BlockKernel, settings: Settings

@@ -73,12 +73,14 @@ def test_one_sm_stands_for_all_where_blocks_are_alike(body, blocks, warps):
     assert {0, blocks - 1} < set(quick.threads.block.tolist())
 
 
-@pytest.mark.parametrize(
-    ("body", "elements", "budget"), [(from_a_table, 48 << 12, 1200), (periodic_work, 1 << 20, 200)]
-)
-def test_only_waves_are_sampled_where_blocks_differ_or_share_a_table(body, elements, budget):
-    quick, sms = both_ways(body, 1000, 128, elements, sample_instructions=budget)
+def test_only_waves_are_sampled_where_blocks_share_a_table():
+    quick, sms = both_ways(from_a_table, 1000, 128, 48 << 12, sample_instructions=600)
     assert (sms, quick.exact) == (16, False)
+
+
+def test_one_sm_gets_its_share_of_work_that_repeats_with_the_number_of_sms():
+    quick, sms = both_ways(periodic_work, 1000, 128, 1 << 20, sample_instructions=200)
+    assert (sms, quick.exact) == (1, False)
 
 
 def test_no_sample_is_taken_where_waves_leave_a_table_in_l2_for_later_ones():

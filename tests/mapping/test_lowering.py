@@ -105,7 +105,7 @@ def sampled_and_exact(target, launch):
     return sampled, whole
 
 
-@pytest.mark.parametrize(("shape", "hoist"), [((512, 512, 64), 0), ((3072, 256, 64), 2)])
+@pytest.mark.parametrize(("shape", "hoist"), [((1024, 768, 64), 0), ((3072, 256, 64), 2)])
 def test_the_shortcut_over_waves_is_declared_and_close(shape, hoist):
     target = Plugins().target("wormhole", {"cores.columns": 2, "cores.rows": 2, "matrix.flops": 512})
     space = target.lowering.space(launch_and_output(matmul_case(*shape, 64))[0])

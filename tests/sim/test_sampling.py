@@ -22,7 +22,7 @@ def test_a_sampled_run_says_so_and_stays_close(monkeypatch):
     assert sampled.instructions < exact.instructions / 5
     assert sampled.cycles == pytest.approx(exact.cycles, rel=0.03)
     assert sampled.time_us == pytest.approx(exact.time_us, rel=0.03)
-    assert "of 400 blocks" in sampled.unchecked[-1]
+    assert any("of 400 blocks" in text for text in sampled.unchecked)
     assert [finding.kind for finding in sampled.findings] == ["bounds"] * 3
 
 
@@ -72,7 +72,7 @@ def test_a_long_loop_is_sampled_in_whole_turns_of_its_ring(monkeypatch, slots):
     assert (exact.exact, sampled.exact) == (True, False)
     assert sampled.instructions < exact.instructions / 3
     assert sampled.cycles == pytest.approx(exact.cycles, rel=0.01)
-    assert "outer loop" in sampled.unchecked[-1]
+    assert any("outer loop" in text for text in sampled.unchecked)
     assert [(f.kind, f.message) for f in sampled.findings] == [(f.kind, f.message) for f in exact.findings]
     assert [finding.kind for finding in sampled.findings] == ["bounds"]
     numbers = sampled.timelines[0].iterations.number

@@ -52,7 +52,7 @@ class Costs:
         self._memory = GlobalMemory(figures, cache)
         self._vector: dict[tuple[Any, ...], Expansion] = {}
         self.cache = self._memory.cache
-        self.backlog = self._memory.hbm.link.backlog
+        self.hbm = self._memory.hbm.link
         self.crowding = self._memory.crowding
         self.links: Sequence[Link] = (self._memory.l2, self._memory.hbm.link)
         self.block_cycles = round(figures["launch.block_cycles"])
@@ -72,6 +72,11 @@ class Costs:
         room = figures["l2.capacity"] * (1 if figures["l2.warm"] else figures["library.cached_share"])
         share = min(room / max(sum(b.memory.size for b in launch.buffers if b.cached), 1), 1)
         held = {buffer.allocation.memory: share for buffer in launch.buffers if buffer.cached}
+        if figures["l2.warm"]:  # the room that is left goes to the other buffers
+            others = [buffer for buffer in launch.buffers if buffer.allocation.given and not buffer.cached]
+            left = max(room - sum(buffer.memory.size for buffer in launch.buffers if buffer.cached), 0)
+            share = min(left / max(sum(buffer.memory.size for buffer in others), 1), 1)
+            held |= {buffer.allocation.memory: share for buffer in others}
         # A lowering's workspace, which nothing has defined, is the same memory in every launch.
         held |= {buffer.allocation.memory: 1 for buffer in launch.buffers if not buffer.allocation.given}
         self._memory.cache.fill_up(held)

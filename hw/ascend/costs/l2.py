@@ -45,6 +45,7 @@ class L2Cache:
         Every other sector that is written must leave some time, so it pays for one write-back as it comes in.
         """
         self._cold_share, self._full = {buffer: 1 - share for buffer, share in held.items()}, True
+        self._warm_left = 0  # the shares take up all the room
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""

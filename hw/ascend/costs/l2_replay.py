@@ -78,7 +78,7 @@ class ReplayedL2(L2Cache):
         run = np.cumsum(begins) - 1
         tiles = np.bincount(run, fresh).astype(int)
         firsts = _Accesses(*(column[begins] for column in accesses))
-        by_run = np.fromiter(self._outcomes(work, firsts, tiles, patterns), np.dtype((float, 3)), len(tiles))
+        by_run: Array = np.fromiter(self._outcomes(work, firsts, tiles, patterns), np.dtype((float, 3)), len(tiles))
         by_run[:, 1:] /= tiles[:, None]
         outcomes = by_run[run] * fresh[:, None]
         self._replayed = work, accesses, outcomes

@@ -23,6 +23,8 @@ _STRATA = 4
 _LEAST_STRETCH = 2
 """Waves. Neighbours overlap and meet in the same banks, so samples grow by longer stretches, and not by more."""
 _MOST_MISFIT = 0.02
+_UNSTEADY = 0.04
+"""Right after a prediction has moved by more than this, the next may agree with it by chance."""
 _INSTRUCTIONS_A_TRANSFER = 8
 
 
@@ -43,24 +45,29 @@ def extrapolate(
     unit = _unit(space, mapping, len(waves.programs))
     totals = _work(space, waves).reshape(-1, unit, waves.active[0].size, 2).sum(axis=1)
     stretch = max(int(budget / 4 / _STRATA * len(totals) / max(effort(space), 1)), -(-_LEAST_STRETCH // unit))
-    if len(totals) < WORTHWHILE * 2 * _STRATA * stretch:
+    middle = totals[1:-1]
+    if len(samples := list(_samples(middle, stretch))) < 2:
         return None
 
     def timed(units: list[int]) -> tuple[Timeline, Waves]:
         part = waves.only([number * unit + wave for number in [0, *units, len(totals) - 1] for wave in range(unit)])
         return run(part), part
 
-    middle = totals[1:-1]
     load = (middle / np.maximum(middle.mean(axis=(0, 1)), 1e-9)).mean(axis=(1, 2))
-    ends, predicted = timed([])[0].cycles, 0
-    for sample in _samples(middle, stretch):
+    ends, predicted = timed([])[0].cycles, []
+    for sample in samples:
         timeline, part = timed((sample + 1).tolist())
         pace = max(timeline.cycles - ends, 0) / max(load[sample].sum(), 1e-9)
         timeline.add_skipped(round(pace * (load.sum() - load[sample].sum())))
-        if abs(timeline.total_cycles - predicted) <= MOST_ERROR * predicted:
+        predicted.append(timeline.total_cycles)
+        if _has_converged(predicted):
             return timeline, part
-        predicted = timeline.total_cycles
     return None
+
+
+def _has_converged(predicted: list[int]) -> bool:
+    changes = np.abs(np.diff(predicted)) / max(predicted[-1], 1)
+    return bool(len(changes) and changes[-1] <= MOST_ERROR and changes[-2:].max() <= _UNSTEADY)
 
 
 def _work(space: Space, waves: Waves) -> Array:
