@@ -62,6 +62,8 @@ class Buffer:
 
     def blank(self) -> "Buffer":
         """The same buffer with zeros for its contents, which take no room until they are written."""
+        if self.memory.size > COMPUTED_SIZE.value:
+            _refuse(COMPUTED_SIZE.refusal(f"with its values computed, {self.allocation.name}"), self.allocation.site)
         twin = copy(self)
         twin.memory = Memory(self.memory.size, limit=self.memory.limit, defined=self.allocation.given)
         return twin

@@ -44,13 +44,13 @@ class Agreement(NamedTuple):
 def agreement(launch: Launch, wanted: Collection[str], target: Target, settings: Settings, *, twins: bool) -> Agreement:
     """Only the `wanted` memories are looked at, and twins only if asked for."""
     numbering = Numbering(wanted, twins)
-    buffers = [buffer.blank() for buffer in launch.buffers]
     arguments = [
         Undefined(given, int(named("argument", place))) if isinstance(given, float) else given
         for place, given in enumerate(launch.arguments)
     ]
-    launch = replace(launch, buffers=buffers, arguments=arguments, numbering=numbering)  # type: ignore[arg-type]
     try:
+        buffers = [buffer.blank() for buffer in launch.buffers]
+        launch = replace(launch, buffers=buffers, arguments=arguments, numbering=numbering)  # type: ignore[arg-type]
         timeline = target.simulate(launch, replace(settings, values=True, exact=True, progress=None, probe=None))
     except (Doubt, InputError):
         return Agreement(set(), [])

@@ -31,13 +31,12 @@ def track_undefined(
     if isinstance(source, TileLaunch) and not any(map(_leaves_lanes_undefined, source.program.body.walk())):
         return
     programs = _one_of_each_kind(timeline, launch)
-    blank = replace(launch, buffers=[buffer.blank() for buffer in launch.buffers])
     limit = min(settings.max_instructions, 2 * settings.sample_instructions)
     again = replace(settings, values=True, exact=True, only=programs, max_instructions=limit, progress=None)
     try:
-        tracked = target.simulate(blank, again)
+        tracked = target.simulate(replace(launch, buffers=[buffer.blank() for buffer in launch.buffers]), again)
     except InputError:
-        return  # they are too long, and the caveat stands
+        return  # they or their buffers are too large, and the caveat stands
     if (tracked.rows.state != State.DONE).any():
         return  # they wait for programs that were left out
     timeline.observed += [finding for finding in tracked.observed if finding.kind == "uninitialised"]

@@ -131,6 +131,9 @@ def test_a_hang_is_found_and_stops_the_run_without_values():
 def test_the_library_of_2_1_uses_flags_for_a_narrow_product():
     group = "unit_flag_group_id = 0 : i64"
     step = product(FLIP, n="%c32", attributes=f"{{{group}}}"), fixpipe(FLIP, attributes=f", {group}")
-    assert [found.kind for found in faults(kernel(loop("%c3", *step))) if found.severity == "error"] == []
+    # All 64 columns are stored, and only 32 were computed.
+    assert [found.kind for found in faults(kernel(loop("%c3", *step))) if found.severity == "error"] == [
+        "uninitialised"
+    ]
     assert "still set" in faults(kernel(set_flag("M", "FIX", 7), *step, wait_flag("M", "FIX", 7)))[0].message
     assert "deadlock" in [found.kind for found in faults(kernel(product(FLIP, n="%c32"), fixpipe(FLIP)))]
