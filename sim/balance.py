@@ -15,6 +15,8 @@ _ROUNDS = 4
 _CONTEXT = 6
 _JOINT = 3
 """A joint between wholly unlike waves is taken to be as bad as so many waves too many."""
+_FAR_COST = 4
+"""About how many bytes pass through a cache in the time that one comes from beyond it."""
 _MINOR = 0.3
 """The weight of the details and of the waves' texture, beside the totals."""
 
@@ -27,7 +29,7 @@ def balanced_stretches(
     `totals` and `details` are by wave, program and kind of work. Starts are multiples of `step`. If programs are
     `pinned` to cores, each core must have its share too.
     """
-    totals = totals / np.maximum(totals.mean(axis=(0, 1)), 1e-9)
+    totals = relative(totals)
     by_wave, load = totals.mean(axis=1), totals.mean(axis=2)
     # Time is not linear in work, so how the work is spread over the waves matters as well as its sum.
     columns = [by_wave, _MINOR * _scaled(by_wave**2), _MINOR * _scaled(details.mean(axis=1))]
@@ -83,6 +85,13 @@ def balanced_runs(table: Array, edges: Array, length: int) -> Array:
         owed -= held[best]
         starts.append(at[best])
     return np.array(starts)
+
+
+def relative(totals: Array) -> Array:
+    """Each kind of work as a multiple of its mean. Bytes beyond the cache count less if they are few among all."""
+    means = np.maximum(totals.mean(axis=(0, 1)), 1e-9)
+    means[2:] = np.maximum(means[2:], means[1] / _FAR_COST)
+    return np.asarray(totals / means)
 
 
 def _scaled(columns: Array) -> Array:

@@ -157,7 +157,7 @@ class Planner:
         own, line = set(_global_accesses(self._typical)), self._chip.l1_line
         large = (access for access in own & theirs if (access.allocation.size or 0) > self._chip.l1_bytes)
         shared = {*large, *(access for access in own if access.pattern.run < line)}
-        return _bytes(shared) > _MOST_MISFIT * _bytes(own)
+        return bool(_bytes(shared) > _MOST_MISFIT * self._totals[self._busiest, 1])
 
 
 def _global_accesses(instructions: Iterable[Instruction]) -> Iterator[Access]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tiletick.plugins import Plugins
-from tiletick.sim.dtypes import F16, F32
+from tiletick.sim.dtypes import F16, F32, I32
 from tiletick.sim.launch import Buffer
 from tiletick.sim.protocols import Settings
 from tiletick.sim.source import Site
@@ -81,6 +81,20 @@ def test_only_waves_are_sampled_where_blocks_share_a_table():
 def test_one_sm_gets_its_share_of_work_that_repeats_with_the_number_of_sms():
     quick, sms = both_ways(periodic_work, 1000, 128, 1 << 20, sample_instructions=200)
     assert (sms, quick.exact) == (1, False)
+
+
+@pytest.mark.long
+def test_masks_that_are_loaded_from_memory_are_weighed_too():
+    def padded(b, lengths, out):
+        lane = b.arange(1024)
+        keep = lane < b.load(lengths, b.program_id() // 50)
+        b.store(out, b.program_id() * 1024 + lane, b.full((1024,), 1, F32), mask=keep)
+
+    lengths = np.random.default_rng(0).choice([0, 100, 1024], 24).astype("i4")
+    program, arrays = program_of(padded, I32), [lengths, np.zeros(1200 << 10, "f4")]
+    exact, quick = (simulate(program, 1200, arrays, 32, exact=exact) for exact in (True, False))
+    assert not quick.exact
+    assert quick.total_cycles == pytest.approx(exact.total_cycles, rel=0.03)
 
 
 def test_no_sample_is_taken_where_waves_leave_a_table_in_l2_for_later_ones():
