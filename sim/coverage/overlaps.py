@@ -42,6 +42,12 @@ class Footprints(NamedTuple):
         columns = (column[chosen] for column in (self.owner, self.cell, self.number))
         return Footprints(self.op, self.mode, boxes or self.boxes.take(chosen), *columns)
 
+    def shapes(self, paths: Paths) -> Array:
+        """A hash of the op and of each box, whatever its address."""
+        numbers = [self.boxes.run, *(each for step in self.boxes.steps for each in step)]
+        hashes = sum(paths.weight((self.op, self.mode, place)) * each for place, each in enumerate(numbers))
+        return np.broadcast_to(hashes, len(self.owner))
+
 
 class Suspect(NamedTuple):
     """A fault that a simulation must confirm or clear."""
@@ -61,7 +67,7 @@ def conflict(one: Mode, other: Mode) -> bool:
 
 def find_overlaps(footprints: Sequence[Footprints], sample: Sample, paths: Paths) -> Iterator[Suspect]:
     """Overlaps between programs are suspects. Those within one are usual, so each kind is a fact for `paths`."""
-    footprints = _crowded(footprints)
+    footprints = _distinct(_crowded(footprints), sample, paths)
     if sum(int(each.boxes.runs.sum()) for each in footprints) > MOST_RUNS:
         raise Undecidable("its accesses are too scattered to compare")
     by_op: dict[tuple[Op, Mode], list[Footprints]] = {}
@@ -75,18 +81,45 @@ def find_overlaps(footprints: Sequence[Footprints], sample: Sample, paths: Paths
             paths.note_facts(mixed(facts + paths.weight((one.op, other.op))), other.cell, seen)
 
 
+def _clusters(footprints: Sequence[Footprints]) -> tuple[Array, Array]:
+    """All boxes in order of address, and where each cluster starts: boxes whose spans meet, directly or by others."""
+    low = np.concatenate([each.boxes.low for each in footprints])
+    order = np.argsort(low, kind="stable")
+    reach = np.maximum.accumulate(np.concatenate([each.boxes.high for each in footprints])[order])
+    return order, np.flatnonzero(np.r_[True, low[order[1:]] >= reach[:-1]])
+
+
+def _kept(footprints: Sequence[Footprints], order: Array, firsts: Array, keep: Array) -> list[Footprints]:
+    """The boxes of the clusters to `keep`."""
+    kept = np.zeros(len(order), bool)
+    kept[order] = np.repeat(keep, np.diff(firsts, append=len(order)))
+    masks = np.split(kept, np.cumsum([len(each.owner) for each in footprints])[:-1])
+    return [each.take(np.flatnonzero(mask)) for each, mask in zip(footprints, masks) if mask.any()]
+
+
 def _crowded(footprints: Sequence[Footprints]) -> list[Footprints]:
     """Without the boxes whose span, from first byte to last, meets no other's."""
     if not footprints:
         return []
-    low = np.concatenate([each.boxes.low for each in footprints])
-    order = np.argsort(low, kind="stable")
-    reach = np.maximum.accumulate(np.concatenate([each.boxes.high for each in footprints])[order])
-    joined = low[order[1:]] < reach[:-1]
-    crowded = np.zeros(len(low), bool)
-    crowded[order[1:][joined]] = crowded[order[:-1][joined]] = True
-    masks = np.split(crowded, np.cumsum([len(each.owner) for each in footprints])[:-1])
-    return [each.take(np.flatnonzero(mask)) for each, mask in zip(footprints, masks) if mask.any()]
+    order, firsts = _clusters(footprints)
+    return _kept(footprints, order, firsts, np.diff(firsts, append=len(order)) > 1)
+
+
+def _distinct(footprints: Sequence[Footprints], sample: Sample, paths: Paths) -> list[Footprints]:
+    """Of clusters that one program has to itself, and that differ only in where they lie, one stands for all."""
+    if not footprints:
+        return []
+    order, firsts = _clusters(footprints)
+    sizes = np.diff(firsts, append=len(order))
+    columns = zip(*((each.boxes.low, each.owner, each.cell, each.number, each.shapes(paths)) for each in footprints))
+    low, owner, cell, number, shape = (np.concatenate(column)[order] for column in columns)
+    low, number = (column - np.repeat(column[firsts], sizes) for column in (low, number))
+    took = sample.took(cell)
+    hashes = np.add.reduceat(mixed(mixed(mixed(shape + low) + number) + took), firsts)
+    keep = np.minimum.reduceat(owner, firsts) != np.maximum.reduceat(owner, firsts)
+    private = np.flatnonzero(~keep)
+    keep[private[np.unique(hashes[private], return_index=True)[1]]] = True
+    return _kept(footprints, order, firsts, keep)
 
 
 class _Runs:

@@ -12,7 +12,7 @@ from tiletick.sim.coverage.dependence import Dependence, control_operands, indic
 from tiletick.sim.coverage.evaluation import Evaluation
 from tiletick.sim.coverage.lanes import Lanes
 from tiletick.sim.coverage.overlaps import MOST_RUNS, Footprints, Suspect, conflict, find_overlaps
-from tiletick.sim.coverage.paths import Paths
+from tiletick.sim.coverage.paths import Paths, mixed
 from tiletick.sim.coverage.sample import Sample
 from tiletick.sim.coverage.subject import Subject, Touch, Undecidable, is_assertion
 from tiletick.sim.coverage.tile_accesses import TileAccess, is_tile_access, range_of_tile
@@ -231,9 +231,7 @@ class _Reviewer:
 
     def _without_repeats(self, footprints: Footprints) -> Footprints:
         """A block's programs use the same few slots of a workspace again and again."""
-        low, run, steps = footprints.boxes
-        columns = [footprints.owner, low, run, *(numbers for step in steps for numbers in step)]
-        hashes = sum(self._paths.weight(place) * column for place, column in enumerate(columns))
+        hashes = mixed(mixed(footprints.shapes(self._paths) + footprints.boxes.low) + footprints.owner)
         return footprints.take(np.unique(hashes, return_index=True)[1])
 
 

@@ -84,7 +84,8 @@ class TileAccess:
                 return with_rank(self._number(index, piece), rank)
 
             pointer = piece[self.pointer]
-            offsets, mask = with_rank(pointer.offset, rank) + number(access.base), np.ones(1, bool)
+            offsets = with_rank(pointer.offset, rank) + number(access.base)
+            mask: Array = np.ones(1, bool)
             for index, stride, lower, upper in zip(indices, access.strides, access.lower, access.upper):
                 offsets = offsets + index * number(stride)
                 mask = mask & (index >= number(lower)) & (index < number(upper))

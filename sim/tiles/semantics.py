@@ -22,6 +22,10 @@ def _quotient(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
+def _ceiling(a: Array, b: Array) -> Any:
+    return a // b + (a % b != 0)
+
+
 def _shift(shift: Function) -> Function:
     return lambda a, b: shift(a, np.where((b < 0) | (b > 64), 64, b).astype(a.dtype))
 
@@ -38,6 +42,7 @@ _SIGNED: dict[str, Function] = {
     "divsi": _quotient,
     "remsi": np.fmod,
     "floordivsi": np.floor_divide,
+    "ceildivsi": _ceiling,
     "mod": np.mod,
     "absi": np.abs,
     "maxsi": np.maximum,
@@ -48,6 +53,7 @@ _SIGNED: dict[str, Function] = {
 _UNSIGNED: dict[str, Function] = {
     "divui": np.floor_divide,
     "remui": np.mod,
+    "ceildivui": _ceiling,
     "maxui": np.maximum,
     "minui": np.minimum,
     "shrui": _shift(np.right_shift),

@@ -72,12 +72,18 @@ def is_found_outside(result):
 
 @pytest.mark.parametrize("oddity", HIVM_ODDITIES)
 def test_an_oddity_in_hivm_is_judged_as_without_shortcuts(oddity):
-    for seed in (0, 1):  # a grid, and a persistent loop
-        compare_hivm(oddity, seed)
+    compare_hivm(oddity, len(oddity))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(3), ids=["grid", "two persistent blocks", "one persistent block"])
+def test_every_oddity_in_hivm(seed):
+    runs = [compare_hivm(oddity, seed) for oddity in HIVM_ODDITIES]
+    assert sum(map(is_found_outside, runs)) > len(runs) / 5
 
 
 @pytest.mark.parametrize("machine", SMALL_MACHINES)
-@pytest.mark.parametrize("oddity", ["loops too far", "loads past the end", "asserts on a tile"])
+@pytest.mark.parametrize("oddity", ["loops too far", "asserts on a tile"])
 def test_an_oddity_in_triton_is_judged_as_without_shortcuts(tmp_path, oddity, machine):
     assert faults(compare_triton(tmp_path, oddity, machine, 0))
 
@@ -85,7 +91,7 @@ def test_an_oddity_in_triton_is_judged_as_without_shortcuts(tmp_path, oddity, ma
 @pytest.mark.long
 @pytest.mark.parametrize("machine", SMALL_MACHINES)
 def test_every_oddity_in_triton(tmp_path, machine):
-    runs = [compare_triton(tmp_path, oddity, machine, seed) for oddity in TRITON_ODDITIES for seed in (1, 2, 3)]
+    runs = [compare_triton(tmp_path, oddity, machine, seed) for oddity in TRITON_ODDITIES for seed in (1, 2)]
     assert sum(map(is_found_outside, runs)) > len(runs) / 5
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tiletick.cli import main
 
 KERNELS = """
@@ -34,6 +36,7 @@ def outcomes(result):
     return [(point["values"]["R"], point["status"], point["checked"]) for point in result["points"]]
 
 
+@pytest.mark.long
 def test_a_race_outside_the_sample_keeps_a_point_from_winning(sweep, here):
     words = prepare(here, "seam", [2, 1001], 2002)
     result = sweep(*words, "--vary", "R=1,2", "--grid", "2, cdiv(S, R)", "--set", "cores.vector=2", "--no-values")
