@@ -41,6 +41,9 @@ def test_the_corpus(shared):
             if kind == "clean":
                 assert faults(result) == [], path
                 assert matches_expectation(result, launch), path
+            elif path.stem == "no_sub_block":  # both vector cores store the same tile
+                assert [(each.kind, each.severity) for each in faults(result)] == [("race", "warning")]
+                assert matches_expectation(result, launch), path
             else:
                 assert not result.ok, path
         verdicts.append(kind)
