@@ -42,7 +42,7 @@ def test_the_corpus(shared):
                 assert faults(result) == [], path
                 assert matches_expectation(result, launch), path
             elif path.stem == "no_sub_block":  # both vector cores store the same tile
-                assert [(each.kind, each.severity) for each in faults(result)] == [("race", "warning")]
+                assert (result.ok, faults(result)) == (True, ["race"])
                 assert matches_expectation(result, launch), path
             else:
                 assert not result.ok, path
