@@ -94,7 +94,11 @@ def until_sure(attempt: Callable[[int], tuple[Timeline, float]], settings: Setti
         timeline, error = attempt(effort)
         # The standard error is on the safe side, since time that is put down to the wrong wave counts as noise.
         confirmed = error <= _CONFIRMABLE and abs(timeline.total_cycles - before) <= MOST_ERROR * before
-        if error <= MOST_ERROR or confirmed or _GROWTH * len(timeline) > affordable:
+        if error <= MOST_ERROR or confirmed:
+            return timeline
+        if _GROWTH * len(timeline) > affordable:
+            doubt = f"its extrapolated time is unsure, with a standard error of {min(error, 1):.1%}"
+            timeline.unchecked.append(f"{timeline.name}: {doubt}; --exact simulates it all")
             return timeline
         effort, before = effort * _GROWTH, timeline.total_cycles
 

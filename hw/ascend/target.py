@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tiletick.hw.ascend.costs import Costs, paths, peaks
 from tiletick.hw.ascend.costs.l2 import L2Cache
-from tiletick.hw.ascend.costs.l2_replay import ReplayedL2
+from tiletick.hw.ascend.costs.l2_replay import Memo, ReplayedL2
 from tiletick.hw.ascend.isa import AscendInstructions
 from tiletick.hw.ascend.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
 from tiletick.hw.ascend.isa.cross_core import joins_blocks
@@ -55,9 +55,9 @@ class Ascend:
         return self._lowering.synchronise(launch, options)
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
-        return until_sure(partial(self._attempt, launch, settings), settings)
+        return until_sure(partial(self._attempt, launch, settings, Memo()), settings)
 
-    def _attempt(self, launch: Launch, settings: Settings, effort: int) -> tuple[Timeline, float]:
+    def _attempt(self, launch: Launch, settings: Settings, memo: Memo, effort: int) -> tuple[Timeline, float]:
         """A sampled run computes no values, so it changes nothing, and another may follow it."""
         run, streams = Run(launch, settings, self.hardware), launch.kernel.streams
         coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
@@ -69,6 +69,7 @@ class Ascend:
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         shortcut = None
         if isinstance(costs.cache, ReplayedL2):
+            costs.cache.memo = memo
             shortcut = Shortcut(effort, costs.cache, costs.crowding, costs.hbm)
         grid = Grid(run, executables, shortcut)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)

@@ -7,6 +7,7 @@ HBM is thereby counted, whether the cache starts cold or warm, and whether a tab
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +39,14 @@ class _Accesses(NamedTuple):
     program: Array
 
 
+@dataclass
+class Memo:
+    """A launch's replay, which all the samples of that launch may share."""
+
+    replayed: tuple[list[tuple[str, bool]], _Accesses, Array] | None = None
+    """The memory of each transfer and whether it writes, the accesses, and their outcomes."""
+
+
 class ReplayedL2(L2Cache):
     """For an access that the replay did not have, it answers as any `L2Cache` does."""
 
@@ -46,7 +55,7 @@ class ReplayedL2(L2Cache):
         self._new_cache = partial(L2Cache, capacity, warm=warm, reads_bypass=reads_bypass)
         self._script: dict[Key, list[Outcome]] = {}
         self._seen: dict[Key, int] = defaultdict(int)
-        self._replayed: tuple[Work, _Accesses, Array] | None = None
+        self.memo = Memo()
 
     def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
         found = super().read(buffer, start, footprint)
@@ -66,6 +75,12 @@ class ReplayedL2(L2Cache):
     def replay(self, work: Work, width: int) -> Array:
         if not work.transfers:
             return np.zeros(len(work.present))
+        if self.memo.replayed is None:
+            self.memo.replayed = [transfer[:2] for transfer in work.transfers], *self._replay(work, width)
+        _, accesses, outcomes = self.memo.replayed
+        return np.bincount(accesses.program, outcomes[:, 1] + outcomes[:, 2], len(work.present))
+
+    def _replay(self, work: Work, width: int) -> tuple[_Accesses, Array]:
         accesses, patterns = _in_order(work, width)
         size = np.array([pattern.run * (pattern.runs == 1) for pattern in patterns])[accesses.pattern]
         same_op = (np.diff(accesses.wave) == 0) & (np.diff(accesses.transfer) == 0)
@@ -80,9 +95,7 @@ class ReplayedL2(L2Cache):
         firsts = _Accesses(*(column[begins] for column in accesses))
         by_run: Array = np.fromiter(self._outcomes(work, firsts, tiles, patterns), np.dtype((float, 3)), len(tiles))
         by_run[:, 1:] /= tiles[:, None]
-        outcomes = by_run[run] * fresh[:, None]
-        self._replayed = work, accesses, outcomes
-        return np.bincount(accesses.program, outcomes[:, 1] + outcomes[:, 2], len(work.present))
+        return accesses, by_run[run] * fresh[:, None]
 
     def _outcomes(self, work: Work, firsts: _Accesses, tiles: Array, patterns: list[Pattern]) -> Iterator[Outcome]:
         cache, kinds = self._new_cache(), [transfer[:2] for transfer in work.transfers]
@@ -96,15 +109,14 @@ class ReplayedL2(L2Cache):
                 yield cache.read(memory, address, pattern)
 
     def follow(self, timed: Array) -> None:
-        if self._replayed is None:
+        if self.memo.replayed is None:
             return
-        work, accesses, outcomes = self._replayed
+        kinds, accesses, outcomes = self.memo.replayed
         kept = timed[accesses.program]
         places = (accesses.address[kept] // _PLACE).tolist()
         for transfer, place, outcome in zip(accesses.transfer[kept].tolist(), places, outcomes[kept].tolist()):
-            memory, write = work.transfers[transfer][:2]
+            memory, write = kinds[transfer]
             self._script.setdefault((memory, write, place), []).append(outcome)
-        self._replayed = None
 
 
 def _in_order(work: Work, width: int) -> tuple[_Accesses, list[Pattern]]:
