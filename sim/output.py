@@ -59,7 +59,7 @@ def require_replaceable(path: str | Path, kind: OutputKind | None = None, new: P
     if _is_device(path) or not os.path.isfile(path):
         return
     with _refusing(path):
-        kind = kind or kind_named(Path(path).name, new and head(new, HEAD_BYTES))
+        kind = kind or kind_named(Path(path).name, head(new, HEAD_BYTES) if new else None)
         if kind and (old := head(path, FILE_SIZE.value if kind.whole else HEAD_BYTES)) and not kind.matches(old):
             cause = f"exists, and is not {kind.what} that tiletick wrote, so it is left as it is"
             raise InputError(f"{cause}; write to another place, or move it away", Site(str(path)))

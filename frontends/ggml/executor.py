@@ -46,7 +46,7 @@ class _Relay:
         interpret(launch)
         return Launch(program.Kernel("", [], {}), 0, (), ())
 
-    def launch(self, launch: Launch, *, trial: bool = False, **options: bool) -> Timeline | Launch:
+    def launch(self, launch: Launch, *, trial: bool = False, **options: Any) -> Timeline | Launch:
         """Nothing looks at what an interpreted launch returns."""
         return launch if self.interpreting else self._runner.launch(launch, trial=trial or not self.counted, **options)
 

@@ -104,7 +104,7 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
 
 
 def _with_entry(text: str) -> str:
-    """Exporters do not mark the kernel, as the compiler needs. If nothing is marked, it is the first public function."""
+    """Exporters do not mark the kernel, as the compiler needs. If none is marked, it is the first public function."""
     if "hacc." in text or "global_kernel" in text or "hivm.hir." in text:
         return text
     return _FUNCTION_HEAD.sub(
