@@ -28,10 +28,12 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
     """`cycles` and `trust`, which is 0 where there is nothing to learn from, have an entry for each program."""
     wave = np.arange(len(cycles)) // width
     totals = work.totals()
-    # A program is slowed by the bytes of those that run beside it, as well as by its own.
+    # A program is slowed by the bytes of those that run beside it, as well as by its own. Misses count only
+    # for all together, since whichever core is ahead takes those of a shared tile.
     step = work.timetable(width)
     beside = np.column_stack([np.bincount(step, column)[step] for column in totals.T[1:]])
-    features = np.column_stack([np.ones(len(cycles)), totals, beside, work.details()]) * work.present[:, None]
+    features = np.column_stack([np.ones(len(cycles)), totals[:, :2], beside, work.details()])
+    features *= work.present[:, None]
     features /= np.maximum(features.max(axis=0), 1e-9)
     strata = np.full(wave[-1] + 1, _LEFT_OUT)
     strata[sample.waves] = sample.strata
