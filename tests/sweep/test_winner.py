@@ -19,6 +19,10 @@ def seam(x, out, S, R: tl.constexpr, W: tl.constexpr):
 def hasty(x, out, S, R: tl.constexpr, W: tl.constexpr):
     at = tl.program_id(0) * R * W + tl.arange(0, R * W)
     tl.store(out + at, tl.load(x + at) + (R > 2))
+
+@triton.jit
+def twice(x, out, S, R: tl.constexpr, W: tl.constexpr):
+    tl.store(out + tl.arange(0, W), tl.load(x + tl.arange(0, W)))
 """
 
 
@@ -51,3 +55,8 @@ def test_a_winner_with_wrong_values_falls_and_the_next_is_checked(sweep, here, c
     assert result["best"]["values"]["R"] == 2
     assert main(["sweep", *words, "--set", "cores.vector=2", "-j", "1"]) == 0
     assert "checked in full, with values" in capsys.readouterr().out
+
+
+def test_the_winners_warnings_are_shown(here, capsys):
+    assert main(["sweep", *prepare(here, "twice", [2], 2), "--vary", "R=1,2", "-j", "1"]) == 0
+    assert "      warning: write-after-write race between blocks on out" in capsys.readouterr().out

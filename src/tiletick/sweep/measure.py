@@ -28,7 +28,8 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     timelines = [timeline for run in runs for timeline in run.timelines]
     launches = [(entry.cycles, entry.time_us) for run in runs if run.account for entry in run.account.launches]
     launches += [(each.total_cycles, each.time_us) for run in runs if not run.account for each in run.timelines]
-    errors = [finding for outcome in outcomes for finding in outcome.findings if finding.severity == "error"]
+    findings = [finding for outcome in outcomes for finding in outcome.findings]
+    errors = [finding for finding in findings if finding.severity == "error"]
     # An overflow garbles what follows it, so it is named first.
     fault = min(errors, key=lambda finding: finding.kind != "capacity", default=None)
     if not launches:
@@ -47,6 +48,7 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
         "exact": all(timeline.exact for timeline in timelines),
         "checked": _extent_of_checks(own),
         "compiler": compiler_json(compilers_of(timelines)),
+        "warnings": [f"{finding.message} [{finding.kind}]" for finding in findings if finding.severity == "warning"],
         "unchecked": [text for outcome in outcomes for text in outcome.unchecked],
         "work": work_of((timeline for run in own for timeline in run.timelines), outputs),
     }

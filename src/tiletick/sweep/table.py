@@ -88,6 +88,7 @@ class Table:
             yield printable(f"best: {self.label(row)}: {row['time_us']:.2f} us{', ' * bool(gain)}{gain}")
             if row["checked"] in _CHECKED:
                 yield f"      {_CHECKED[row['checked']]}"
+            yield from (printable(f"      warning: {text}") for text in row["warnings"])
         if lacking := len(self.problems) - len(self.best):
             yield "no point is valid" + f" for {counted(lacking, 'problem')}" * (len(self.problems) > 1)
 
@@ -110,6 +111,7 @@ class Table:
                 "figures": point.case["options"]["figures"] if point.case else {},
                 "compiler": point.answer.get("compiler", []),
                 "checked": point.verdict.get("checked"),
+                "warnings": point.verdict.get("warnings", []),
                 "unchecked": point.verdict.get("unchecked", []),
             }
 
