@@ -44,8 +44,8 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
 
     measured = (trust > 0) & (stratum >= 0)
     weights = np.bincount(stratum[measured], trust[measured])
-    residuals = np.bincount(stratum[measured], ((cycles - expected) * trust)[measured])[weights > 0]
-    residuals = residuals / weights[weights > 0]
+    excess = np.bincount(stratum[measured], ((cycles - expected) * trust)[measured])
+    residuals = excess[weights > 0] / weights[weights > 0]
     noise = residuals.std(ddof=1) / np.sqrt(len(residuals)) if len(residuals) > 1 else 0
     if (settling := np.flatnonzero(strata != END)[0] // 2) >= np.count_nonzero(sample.strata >= 0) and settling > 2:
         # So few waves may agree by chance. The later ones of a long head show how much waves differ.
