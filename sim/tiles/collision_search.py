@@ -5,7 +5,7 @@ that makes their addresses is interpreted, on copies of any memory that it chang
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
@@ -28,8 +28,6 @@ from tiletick.sim.tiles.program import SHARED, TileLaunch, TileProgram
 from tiletick.sim.tiles.ssa import all_blocks, sources_of, upstream, with_own_ops
 from tiletick.sim.tiles.tidy import fold, tidy
 
-_SAMPLED_OPS = 100_000
-"""A run that computes no values interprets about so many ops, unless the addresses come from memory."""
 _MOST_POLLS = 10_000
 """A program that polls more often than this is waiting for a later one, which has not run yet."""
 _WRITERS = ("store", "atomic", "write")
@@ -43,29 +41,20 @@ class Search(NamedTuple):
     unchecked: list[str]
 
 
-def search_collisions(launch: TileLaunch, *, whole: bool) -> Search:
-    """Call it before the launch changes its buffers. Without `whole`, a large grid may be sampled."""
+def search_collisions(launch: TileLaunch) -> Search:
+    """Call it before the launch changes its buffers."""
     if launch.program not in _stores:
         _stores[launch.program] = _Stores(launch.program)
     if not (suspects := _stores[launch.program].suspects(launch)):
         return Search([], [])
     collisions, programs = Collisions(launch.program.body), prod(launch.grid)
     tracer = _Tracer(launch, suspects, collisions, with_values=False)
-    traced = tracer.trace(whole=whole)
+    traced = tracer.trace()
     if loaded := {store.site for store in tracer.colliding if collisions.has_loaded_addresses(store)}:
-        _Tracer(launch, loaded, collisions, with_values=True).trace(whole=True)
+        _Tracer(launch, loaded, collisions, with_values=True).trace()
     lines = ", ".join(map(str, sorted({site.line for site in suspects})))
     left = f"{launch.program.name}: colliding lanes (line {lines}) were looked for in {traced} of {programs} programs"
     return Search(collisions.findings(), [left] * (traced < programs))
-
-
-def _spread(count: int) -> Iterator[int]:
-    """Every number below `count`: the last, the first, and then ever more densely between them."""
-    yield count - 1
-    digits = max(count - 1, 1).bit_length()
-    for turn in range(1 << digits):
-        if (number := int(f"{turn:0{digits}b}"[::-1], 2)) < count - 1:
-            yield number
 
 
 class _Stores:
@@ -208,18 +197,12 @@ class _Tracer(Interpreter):
         ]
         super().__init__(replace(launch, program=replace(launch.program, body=self._slice.body), buffers=buffers))
         self.colliding: set[Op] = set()
-        self._ops = self._polls = self._number = 0
+        self._polls = self._number = 0
 
-    def trace(self, *, whole: bool) -> int:
-        """Returns how many programs it has been through."""
-        programs, traced = prod(self.launch.grid), 0
-        whole = whole or bool(self._slice.read)
+    def trace(self) -> int:
+        """Returns how many programs it has been through to their end."""
         with np.errstate(all="ignore"):
-            for number in range(programs) if whole else _spread(programs):
-                if not whole and self._ops > _SAMPLED_OPS:
-                    break
-                traced += self._run_program(number)
-        return traced
+            return sum(map(self._run_program, range(prod(self.launch.grid))))
 
     def _run_program(self, number: int) -> bool:
         """False if the program stops early, at a fault that the run itself will report or to wait for others."""
@@ -237,7 +220,6 @@ class _Tracer(Interpreter):
         return super()._argument(parameter, given)
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        self._ops += 1
         if op.name == "store":
             self._polls = 0
             if op.site in self._suspects:

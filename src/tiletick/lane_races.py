@@ -1,13 +1,13 @@
 """Looks for the lanes of one store that collide, on the targets that do not report them as they run."""
 
 from tiletick.sim.launch import Launch
-from tiletick.sim.protocols import Settings, Target
+from tiletick.sim.protocols import Target
 from tiletick.sim.source import InputError
 from tiletick.sim.tiles.collision_search import Search, search_collisions
 from tiletick.sim.tiles.program import TileLaunch
 
 
-def find_lane_races(source: Launch | TileLaunch, target: Target, settings: Settings) -> Search:
+def find_lane_races(source: Launch | TileLaunch, target: Target) -> Search:
     """Before the launch runs. A kernel that another compiler made is judged as the user wrote it."""
     if getattr(target, "checks_lanes", False):
         return Search([], [])
@@ -18,4 +18,4 @@ def find_lane_races(source: Launch | TileLaunch, target: Target, settings: Setti
             return Search([], [f"{source.kernel.name} was not checked for lanes of one store that collide: {error}"])
     else:
         written = source
-    return search_collisions(written, whole=settings.values or settings.exact) if written else Search([], [])
+    return search_collisions(written) if written else Search([], [])

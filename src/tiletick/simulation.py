@@ -67,7 +67,7 @@ class Simulation:
         is_judged = not (trial or launch.library or settings.without)
         if is_judged and getattr(launch.kernel, "needs_values", False):
             settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
-        lanes = find_lane_races(source, self.target, settings) if is_judged else None
+        lanes = find_lane_races(source, self.target) if is_judged else None
         try:
             timeline = self.target.simulate(launch, settings)
         except HugeOperand as refusal:

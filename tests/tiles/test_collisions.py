@@ -125,3 +125,10 @@ def test_a_flat_index_that_is_taken_apart_is_cleared_for_a_whole_large_grid():
     assert not races(sound)
     assert not [text for text in sound.unchecked if "colliding" in text]
     assert races(launch(body, "Ascend910B4", programs=2, stride=9, n=10)) == [("error", "WAW")]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", TARGETS)
+def test_lanes_that_collide_in_one_program_of_a_sampled_launch_are_found(target):
+    body = "tl.store(out + tl.where(p == 7001, i // 2, i), tl.load(x + i))"
+    assert races(launch(body, target, programs=20_000, values=False)) == [("error", "WAW")]
