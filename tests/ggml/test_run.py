@@ -173,6 +173,7 @@ def test_batches_are_those_of_llama_bench():
 def test_bad_usage_says_what_to_do(words, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("TILETICK_LLAMA", raising=False)
     model = write_gguf(tmp_path / "m.gguf", dict(list(W.items())[:1]))
     (tmp_path / "cut.gguf").write_bytes(model.read_bytes()[:500])
     (tmp_path / "page.gguf").write_text("<html>")
