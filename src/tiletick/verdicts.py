@@ -78,9 +78,11 @@ def _without_explained_miscompiles(findings: Sequence[Finding]) -> list[Finding]
     """Wrong values are not reported again when another error of their launch accounts for them.
 
     A core's own ops compute their values in program order, so a misused flag or a race within one core cannot.
+    Nor do undefined bytes excuse the compiler: the comparison leaves out those that the source has too.
     """
     errors = [finding for finding in findings if finding.severity == "error"]
-    if all(error.kind in ("miscompile", "flag") or error.details.get("within_core") for error in errors):
+    explaining_nothing = ("miscompile", "flag", "uninitialised")
+    if all(error.kind in explaining_nothing or error.details.get("within_core") for error in errors):
         return list(findings)
     for miscompile in (error for error in errors if error.kind == "miscompile"):
         for error in errors:  # so that a baseline of the error does not hide wrong values that come later

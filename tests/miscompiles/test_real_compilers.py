@@ -55,7 +55,8 @@ def check(folder, body, *arguments):
 
 
 def test_a_dropped_load_is_found_at_its_dot(tmp_path):
-    finding = check(tmp_path, DROPPED_LOAD, "multibuffer").findings[0]
+    finding, cause = sorted(check(tmp_path, DROPPED_LOAD, "multibuffer").findings, key=lambda each: each.kind)
+    assert cause.kind == "uninitialised"
     source = (PRELUDE + DROPPED_LOAD).split("\n")
     assert (finding.kind, finding.details["index"], finding.details["wrong"]) == ("miscompile", [0, 0], 64)
     assert [source[line - 1].split("(")[0].strip() for line in finding.lines] == ["product = tl.dot", "tl.store"]
