@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tiletick.sim.dtypes import UNSIGNED, Array
 from tiletick.sim.effects import Effect
@@ -67,22 +68,28 @@ class _OnChip:
         self._bits = np.zeros((memory.size, 8), np.uint64)
 
     def read(self, view: View) -> Array:
-        addresses, bits = self._addresses(view)
+        self._require_inside(view)
         if view.dtype.bits < 8:
+            addresses, bits = _addresses(view)
             return np.asarray(self._unpacked(addresses)[(*np.indices(view.shape, sparse=True), bits)])
-        parts = self._bytes[addresses[..., None] + np.arange(view.dtype.bits // 8)]
+        planes = self._planes(view)
+        first = planes[0, ...].copy()
+        if (first > _PACKED).all() and all((planes[k] == first + np.uint64(k)).all() for k in range(1, len(planes))):
+            return first  # each element is read as it was written
+        parts = np.moveaxis(planes, 0, -1)
         known = (parts == _KNOWN).all(-1)
         numbers = np.where(known, np.uint64(_KNOWN), joined(parts, 1))
         mixed = (parts <= _PACKED).any(-1) & ~known
         return np.where(mixed, unique(view.shape), numbers) if mixed.any() else numbers
 
     def write(self, view: View, numbers: Array) -> None:
-        addresses, bits = self._addresses(view)
+        self._require_inside(view)
         if view.dtype.bits >= 8:
-            within = np.arange(view.dtype.bits // 8)
-            parts = numbers[..., None] + within.astype(np.uint64)
-            self._bytes[addresses[..., None] + within] = parts * (numbers != _KNOWN)[..., None]
+            planes, varies = self._planes(view), numbers != _KNOWN
+            for k in range(len(planes)):
+                planes[k] = np.add(numbers, np.uint64(k)) * varies
             return
+        addresses, bits = _addresses(view)
         touched = np.unique(addresses)
         self._bits[touched] = self._unpacked(touched)
         for bit in range(view.dtype.bits):
@@ -95,11 +102,16 @@ class _OnChip:
         of_whole = combined(whole, np.arange(8, dtype=np.uint64)) * (whole != _KNOWN)
         return np.where(whole == _PACKED, self._bits[addresses], of_whole)
 
-    def _addresses(self, view: View) -> tuple[Array, Array]:
+    def _planes(self, view: View) -> Array:
+        """Plane `k` has the numbers of byte `k` of the view's elements. It is no copy."""
+        width, size = view.dtype.bits // 8, self._bytes.itemsize
+        strides = (size, *(stride * width * size for stride in view.strides))
+        return as_strided(self._bytes[view.address :], (width, *view.shape), strides)
+
+    def _require_inside(self, view: View) -> None:
         start, pattern = view.footprint()
         if start < 0 or start + pattern.extent > len(self._bytes):
             raise Doubt
-        return _addresses(view)
 
 
 def _addresses(view: View) -> tuple[Array, Array]:

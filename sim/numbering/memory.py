@@ -33,7 +33,9 @@ def _grown(array: Array, size: int) -> Array:
 class NumberedMemory:
     """One global buffer. Addresses are in bytes, and `width` is an element's."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, is_judged: bool = True) -> None:
+        self._is_judged = is_judged
+        """False if nobody will ask whether it `agrees`."""
         self.identity = named("input", name)
         """The number of its first byte before the launch."""
         self.agrees = True
@@ -46,6 +48,8 @@ class NumberedMemory:
 
     def load(self, addresses: Array, width: int) -> Array:
         self.is_read = True
+        if not (self._is_judged or self.is_stored):  # an input, so far
+            return addresses.astype(np.uint64) + self.identity
         cells = self._cells(addresses, width)
         stored = self._states[cells] & _STORED != 0
         self._states[cells[~stored]] |= _INPUT_READ
@@ -92,7 +96,7 @@ class NumberedMemories(dict[str, NumberedMemory]):
         self._wanted = wanted
 
     def __missing__(self, name: str) -> NumberedMemory:
-        self[name] = NumberedMemory(name)
+        self[name] = NumberedMemory(name, is_judged=name in self._wanted)
         return self[name]
 
     def agreeing(self) -> set[str]:

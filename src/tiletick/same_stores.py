@@ -56,12 +56,15 @@ def _number(
     if isinstance(launch, TileLaunch):
         agreeing = tiles.agreeing_memories(launch, wanted)
     else:
-        agreeing, sites = machine.agreement(launch, wanted, target, settings, twins=twins)
-        if twins:
-            shown.twins = sites
-        # The source can be followed further. It speaks for the compiled kernel if one core runs each of its programs.
-        if agreeing < wanted and launch.source and sum(stream.copies for stream in launch.kernel.streams) == 1:
+        agreeing = set()
+        # The source is quicker, and can be followed further. It speaks for the kernel if one core runs each program.
+        if wanted and launch.source and sum(stream.copies for stream in launch.kernel.streams) == 1:
             with suppress(InputError):
                 if written := launch.source():
-                    agreeing |= tiles.agreeing_memories(written, wanted)
+                    agreeing = tiles.agreeing_memories(written, wanted)
+        if twins or agreeing < wanted:
+            compiled = machine.agreement(launch, wanted, target, settings, twins=twins)
+            agreeing |= compiled.memories
+            if twins:
+                shown.twins = compiled.twins
     shown.agrees.update({name: bool(own) and own <= agreeing for name, own in memories.items()})

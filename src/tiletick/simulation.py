@@ -41,6 +41,8 @@ class Simulation:
     has_values: bool = True
     outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
     watch: Watch | None = None
+    is_checked: bool = True
+    """False if only times are wanted, so that nothing need be prepared for the checks."""
     longest_mapped: tuple[int, Any] | None = None
     """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
 
@@ -64,7 +66,7 @@ class Simulation:
         elif self.computes_values(launch, consumed=consumed):
             settings = replace(settings, values=True)
         # The library's kernels are ours, and have tests of their own.
-        is_judged = not (trial or launch.library or settings.without)
+        is_judged = self.is_checked and not (trial or launch.library or settings.without)
         if is_judged and getattr(launch.kernel, "needs_values", False):
             settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
         lanes = find_lane_races(source, self.target) if is_judged else None
@@ -80,7 +82,7 @@ class Simulation:
         if lanes:
             timeline.observed += lanes.findings
             timeline.unchecked += lanes.unchecked
-        if not trial:
+        if self.is_checked and not trial:
             note_same_stores(timeline, source, launch, self.target, settings)
         timeline.compiler = compiler
         if not (launch.fits or len(timeline)):

@@ -53,7 +53,7 @@ def simulate(
     """`options` are for the frontend. Without `values`, only those that a path or an address needs are computed."""
     data = text.encode() if isinstance(text, str) else text
     request = Request(name, data, parse_launch(launch) if launch else None, options, arguments)
-    simulation = Simulation(target, Settings(values=values, exact=exact))
+    simulation = Simulation(target, Settings(values=values, exact=exact), is_checked=False)
     for workload in plugins().workloads(request):
         workload.run(simulation, {})
     if any((timeline.rows.state == State.STUCK).any() for timeline in simulation.timelines):
