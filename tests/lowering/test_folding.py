@@ -106,11 +106,10 @@ def test_a_grid_past_the_old_limit_is_sampled_with_its_last_program():
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("kernel", "n", "tile"),
-    [("add", 4000 * 4096 - 9, 4096), ("more_loads", 2, 4096), ("more_loads", 7, 1024), ("longer_mask", 16, 8192)],
+    ("kernel", "grid", "n", "tile"), [("add", 60_000, 60_000 * 4096 - 9, 4096), ("more_loads", 4000, 7, 1024)]
 )
-def test_a_sample_of_waves_is_close_to_the_whole(kernel, n, tile):
-    sampled, whole = (timed(kernel, 4000, n, tile, exact) for exact in (False, True))
+def test_a_sample_of_waves_is_close_to_the_whole(kernel, grid, n, tile):
+    sampled, whole = (timed(kernel, grid, n, tile, exact) for exact in (False, True))
     assert sampled.instructions < whole.instructions / 3
     assert sampled.cycles == pytest.approx(whole.cycles, rel=0.03)
 

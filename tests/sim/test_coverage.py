@@ -107,13 +107,14 @@ def test_every_oddity_in_irregular_accesses(tmp_path, monkeypatch, values):
 @pytest.mark.parametrize(
     "compiler", [pytest.param("own", marks=pytest.mark.long), pytest.param("vendor", marks=pytest.mark.vendor)]
 )
-@pytest.mark.parametrize(("shift", "kinds"), [(0, []), (256, ["race"]), (1 << 20, ["bounds"])])
+@pytest.mark.parametrize(("shift", "kinds"), [(0, []), (256, ["race"]), (1 << 22, ["bounds"])])
 def test_a_kernel_on_both_kinds_of_core(tmp_path, compiler, shift, kinds):
     (tmp_path / "planted.py").write_text(MATMUL)
-    matrices = {"dtype": "float16", "shape": [600, 16, 16]}
+    programs = 600 if compiler == "own" else 6000  # the vendor's compiles only for a whole chip
+    matrices = {"dtype": "float16", "shape": [programs, 16, 16]}
     arguments = {"a": matrices, "b": matrices, "out": matrices | {"dtype": "float32"}, "odd": 377, "shift": shift}
     options = {"compiler": compiler, "figures": {"cores.cube": 2, "cores.vector": 4} if compiler == "own" else {}}
-    result = compare(tmp_path / "planted.py", MATMUL, {"grid": [600], "args": arguments}, **options)
+    result = compare(tmp_path / "planted.py", MATMUL, {"grid": [programs], "args": arguments}, **options)
     assert not result.exact
     assert [finding.kind for finding in result.findings if finding.severity == "error"] == kinds
 
