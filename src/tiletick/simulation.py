@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tiletick.lane_races import find_lane_races
 from tiletick.plugins import Plugins
 from tiletick.same_stores import note_same_stores
 from tiletick.sim.account import Account
@@ -69,7 +68,11 @@ class Simulation:
         is_judged = self.is_checked and not (trial or launch.library or settings.without)
         if is_judged and getattr(launch.kernel, "needs_values", False):
             settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
-        lanes = find_lane_races(source, self.target) if is_judged else None
+        lanes = None
+        if is_judged and (isinstance(source, TileLaunch) or source.source):
+            from tiletick.lane_races import find_lane_races  # only a tile program has lanes
+
+            lanes = find_lane_races(source, self.target)
         try:
             timeline = self.target.simulate(launch, settings)
         except HugeOperand as refusal:
