@@ -5,11 +5,11 @@ import sys
 import time
 from statistics import median
 
+from tiletick.driver.simulation import Simulation
 from tiletick.frontends import library
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import BF16, F32
-from tiletick.sim.protocols import Settings
-from tiletick.simulation import Simulation
+from tiletick.sim.engine.settings import Settings
 
 KINDS = ("add", "rms_norm", "matmul", "skinny", "glu", "layer_norm", "matmul", "attention")
 

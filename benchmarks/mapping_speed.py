@@ -5,7 +5,7 @@ import time
 
 from yardstick import EXAMPLES, timeouts_a_second
 
-from tiletick.mapping.mapper import map_kernel
+from tiletick.tools.mapping.mapper import map_kernel
 
 LIMIT = 60e6
 

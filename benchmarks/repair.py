@@ -19,7 +19,7 @@ import numpy as np
 
 import tiletick
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
-from tiletick.repair import fix
+from tiletick.tools.repair import fix
 
 
 def mutants(folder, verdict):

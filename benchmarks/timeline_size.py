@@ -15,10 +15,10 @@ import tracemalloc
 from pathlib import Path
 
 from tiletick.cli.demo import FOLDER
-from tiletick.job import Job
+from tiletick.driver.job import Job
 from tiletick.traces.exports.chrome import write_trace
-from tiletick.traces.figures import write_figure
 from tiletick.traces.file import Recording, load_recording, save_recording
+from tiletick.traces.plots import write_figure
 from tiletick.traces.summary import summarise
 
 LIMIT = 100

@@ -1,5 +1,5 @@
-"""Programs, memory, the SimPy engine and the timeline. Nothing here names a machine.
+"""The simulator's core. Nothing here names a machine or a frontend.
 
-Follow a launch: `program` is what runs, `executor` turns it into `instruction`s, `engine` times those, `grid` deals the
-blocks to cores, and `timeline` is the record. `protocols` says what a target and a frontend provide.
+Each package imports only those before it: io, ir, machine, timeline, memory, tile, engine, numbering, sampling.
+`protocols` says what a target and a frontend provide.
 """

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 
 
 class Entry(NamedTuple):

@@ -9,29 +9,18 @@ import pluggy
 
 from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
-from tiletick.sim.figures import Figures
-from tiletick.sim.findings import Finding
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.instruction import Cost, Instruction
-from tiletick.sim.launch import Launch
-from tiletick.sim.launch_file import LaunchFile
-from tiletick.sim.layout import View
-from tiletick.sim.limits import INSTRUCTIONS
-from tiletick.sim.source import Site, decode, encoding_of
-from tiletick.sim.steering import Steering
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.launch_file import LaunchFile
+from tiletick.sim.io.source import decode, encoding_of
+from tiletick.sim.ir.control_arguments import ControlArgument
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 
 hookimpl = pluggy.HookimplMarker("tiletick")
-
-
-class CustomOp(NamedTuple):
-    """A plugin's model of an op that the simulator does not know."""
-
-    compute: Callable[[Sequence[Any], Sequence[Array]], Sequence[Array]]
-    """From the inputs (arrays and scalars) and the outputs as they are now, to the new outputs."""
-    cycles: Callable[[Sequence[Any], Sequence[View]], int]
-    """From the inputs (views and scalars) and the outputs. Views have `shape`, `strides`, `dtype` and `space`."""
 
 
 class Exporter(NamedTuple):
@@ -43,27 +32,6 @@ class Exporter(NamedTuple):
     """Writes a run's launches into an empty folder."""
     applies: Callable[[Timeline], bool] = lambda timeline: True
     """If it does to every launch, the format is written when the user names none."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    values: bool = True
-    """Compute every value. If not, a kernel has values only when its path or addresses depend on them."""
-    exact: bool = True
-    sample_instructions: int = 150_000
-    """About how many instructions of a large launch are timed, if it is neither exact nor run for its values."""
-    max_instructions: int = field(default_factory=lambda: INSTRUCTIONS.value)
-    without: frozenset[Site] = frozenset()
-    """Ops to leave out, to measure what they cost."""
-    repriced: Mapping[Site, Callable[[Instruction], Cost]] = field(default_factory=dict)
-    """Ops whose work is given another cost, to bound what improving them would gain."""
-    custom_op: Callable[[str], CustomOp | None] = lambda name: None
-    progress: Callable[[int, int, int], None] | None = None
-    """Called now and then with the threads finished, all threads, and the instructions issued."""
-    probe: Callable[[int, Array], None] | None = None
-    """Called after each of the target's ops, with the block and the contents of each number and on-chip operand."""
-    only: Sequence[int] | None = None
-    """The only programs to run, in ascending order, for the checks' sake. Its time then means nothing."""
 
 
 class Target(Protocol):
@@ -162,7 +130,7 @@ class Workload(Protocol):
         """The target that the input names."""
 
     @property
-    def steering(self) -> Sequence[Steering]:
+    def steering(self) -> Sequence[ControlArgument]:
         """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:

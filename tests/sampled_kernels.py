@@ -6,8 +6,8 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import tiletick
-from tiletick import job
-from tiletick.sim.protocols import Settings
+from tiletick.driver import job
+from tiletick.sim.engine.settings import Settings
 
 KERNELS = """
 import triton

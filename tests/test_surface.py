@@ -17,7 +17,7 @@ from pathlib import Path
 import tiletick
 from tiletick import kit, testing
 from tiletick.cli import COMMANDS, main, parser_of
-from tiletick.job import Options
+from tiletick.driver.job import Options
 from tiletick.plugins import hookspecs
 
 ROOT = Path(__file__).parents[1]

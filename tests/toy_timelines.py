@@ -5,18 +5,18 @@ from functools import cache
 
 import tiletick
 from tiletick.cli.demo import FOLDER
-from tiletick.sim.engine import Core
-from tiletick.sim.executor import Executable
-from tiletick.sim.grid import Grid, Group, Seat
-from tiletick.sim.hardware import Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.launch import Launch
-from tiletick.sim.links import Link
-from tiletick.sim.program import Block, Kernel, Op, Region, Stream
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Run
+from tiletick.sim.engine.core import Core
+from tiletick.sim.engine.executor import Executable
+from tiletick.sim.engine.grid import CoreSlot, Grid, Group
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.engine.links import Link
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Run
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 PIPES = [
     PipeSpec("issue", "scalar", ordered=True),
@@ -64,7 +64,7 @@ class _Instructions:
             port = thread.run.shared.setdefault(key, Semaphore()) if flag and flag.family == SHARED else None
             thread.batch.append(Instruction(name, op.site, pipe, cost, (), kind, flag, port=port))
 
-        return Behaviour(run)
+        return Handler(run)
 
     def scalar_cycles(self, op):
         return 0
@@ -78,7 +78,7 @@ def simulate(*programs, blocks=1, groups=1, links=(), stagger=0, block_cycles=0,
         streams.append(Stream(kind, Region([Block((), ops)])))
     run = Run(Launch(Kernel(name, streams, {}), blocks, [], []), Settings(), TOY)
     seats = [
-        Group([Seat(Core(run, f"{stream.core}[{n}]", PIPES), {}) for stream in streams], n * stagger)
+        Group([CoreSlot(Core(run, f"{stream.core}[{n}]", PIPES), {}) for stream in streams], n * stagger)
         for n in range(min(blocks, groups))
     ]
     grid = Grid(run, [Executable(stream.body, _Instructions(), run) for stream in streams])

@@ -11,10 +11,10 @@ from tiletick.frontends.triton.jit import compile_kernel
 from tiletick.frontends.triton.language.types import OF_ELEMENT
 from tiletick.frontends.triton.serving import package
 from tiletick.sim.dtypes import dtype_named
-from tiletick.sim.launch import Buffer
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.io.source import Site
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
 
 FOLDER = Path(__file__).parent / "triton_language"
 

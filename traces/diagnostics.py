@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tiletick.sim.findings import Finding, Label
-from tiletick.traces.text import printable, without_types
+from tiletick.sim.io.text import printable, without_types
+from tiletick.sim.timeline.findings import Finding, Label
 
 _COLORS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _WIDTH = 160

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.text import printable, without_types
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.line_matching import Line, aligned, match_lines
 from tiletick.traces.summary import Summary, summarise
-from tiletick.traces.text import printable, without_types
 
 LISTED_LINES = 10
 

@@ -16,12 +16,12 @@ from typing import IO, Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.limits import FILE_SIZE
-from tiletick.sim.output import whole_file
-from tiletick.sim.source import InputError, Site, unreadable
-from tiletick.sim.stored import require_format
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.limits import FILE_SIZE
+from tiletick.sim.io.output import whole_file
+from tiletick.sim.io.source import InputError, Site, unreadable
+from tiletick.sim.io.stored import require_format
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.file_records import Malformed, decode, encode, field_types
 from tiletick.traces.file_schema import COLUMNS, TABLES, check_consistent
 

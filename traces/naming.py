@@ -2,9 +2,9 @@
 
 import re
 
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.timeline import Timeline
-from tiletick.traces.text import counted, printable
+from tiletick.sim.io.text import counted, printable
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.timeline.record import Timeline
 
 
 def core_noun(hardware: Hardware) -> str:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.timeline import Remark, Timeline
+from tiletick.sim.io.text import counted, printable
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.timeline.record import Remark, Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.analysis.bound import Bound
 from tiletick.traces.naming import cores_in_use
-from tiletick.traces.text import counted, printable
 
 BAR_WIDTH = 30
 TEXT_WIDTH = 100

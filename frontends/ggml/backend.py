@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tiletick.sim.source import InputError
-from tiletick.sim.spelling import nearest
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.source import InputError
 
 NEW_OPS = frozenset({"SET", "CUMSUM", "FILL", "DIAG", "TRI", "SOLVE_TRI", "SOFTPLUS"})
 """Before llama.cpp's pull request 21204, these ran on the CPU."""

@@ -10,7 +10,7 @@ from typing import Any
 from tiletick.frontends.ggml.calls import Kernel
 from tiletick.frontends.ggml.graph import Graph, Node
 from tiletick.frontends.ggml.stream import CPU, KERNELS, TRANSFERS, Pass, Step
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 
 _LAYER = re.compile(r"^blk\.(\d{1,4})\.|-(\d{1,4})(?: |$)|^cache_[a-z]+_l(\d{1,4})")
 

@@ -9,9 +9,9 @@ from tiletick.frontends.ggml.graph import Node
 from tiletick.frontends.ggml.ops import OPS
 from tiletick.frontends.library import Device, Quantised, Tensor
 from tiletick.sim.dtypes import DType
-from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.source import InputError
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.limits import OPERATIONS
+from tiletick.sim.io.source import InputError
+from tiletick.sim.timeline.record import Timeline
 
 _KERNELS = OPERATIONS.part(32, "kernels")
 """For one node. CANN loops over tokens or batch slices on the host."""

@@ -13,9 +13,9 @@ from typing import Any
 
 from tiletick.frontends.ggml.graph import VIEWS, Graph, Node, block_of
 from tiletick.frontends.ggml.shapes import check_shapes
-from tiletick.sim.limits import BUFFER_SIZE, COMPUTED_SIZE, OPERATIONS
-from tiletick.sim.source import InputError, Site, decode, read_stream
-from tiletick.sim.stored import json_at, require_format, whole
+from tiletick.sim.io.limits import BUFFER_SIZE, COMPUTED_SIZE, OPERATIONS
+from tiletick.sim.io.source import InputError, Site, decode, read_stream
+from tiletick.sim.io.stored import json_at, require_format, whole
 
 _VERSION = 1
 FORMAT = f"ggml-graph-{_VERSION}"

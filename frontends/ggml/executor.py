@@ -16,13 +16,12 @@ from tiletick.frontends.ggml.storage import Storage, nz_weights
 from tiletick.frontends.ggml.support import cann_takes, library_reads
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device, Tensor
-from tiletick.sim import program
-from tiletick.sim.launch import Launch
+from tiletick.sim.engine.launch import Kernel, Launch
+from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 
 @dataclass(eq=False)
@@ -44,7 +43,7 @@ class _Relay:
         if not self.interpreting:
             return self._runner.target.lower(launch)
         interpret(launch)
-        return Launch(program.Kernel("", [], {}), 0, (), ())
+        return Launch(Kernel("", [], {}), 0, (), ())
 
     def launch(self, launch: Launch, *, trial: bool = False, **options: Any) -> Timeline | Launch:
         """Nothing looks at what an interpreted launch returns."""

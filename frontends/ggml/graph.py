@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from math import prod
 
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
 
 VIEWS = frozenset({"VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"})
 INPUT, OUTPUT = 1, 2

@@ -8,8 +8,8 @@ from tiletick.frontends.ggml.ops import OPS
 from tiletick.frontends.ggml.support import is_plain_variant
 from tiletick.frontends.library import Device, Tensor
 from tiletick.sim.dtypes import DTYPES, F32
-from tiletick.sim.layout import View, layout
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import View, layout
 
 
 def host_time_us(node: Node, backend: Backend) -> float:

@@ -11,8 +11,8 @@ from tiletick.frontends.ggml.graph import Graph
 from tiletick.frontends.ggml.llama import driver
 from tiletick.frontends.ggml.plugin import BUNDLED
 from tiletick.frontends.ggml.weights import MAGIC
+from tiletick.sim.io.source import InputError, Site, read_bytes
 from tiletick.sim.protocols import Request
-from tiletick.sim.source import InputError, Site, read_bytes
 
 PROMPT, GENERATE = 512, 128
 """llama-bench's defaults."""

@@ -10,7 +10,7 @@ from tiletick.frontends import library
 from tiletick.frontends.ggml.graph import Node
 from tiletick.frontends.ggml.shapes import BINARY, GATED, UNARY
 from tiletick.frontends.library import Device, Rotation, Tensor
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 Op = Callable[..., None]
 

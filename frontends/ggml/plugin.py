@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Sequence
 
+from tiletick.sim.io.source import encoding_of
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import encoding_of
 
 BUNDLED = "ggml:"
 _HEAD_BYTES = 1 << 16

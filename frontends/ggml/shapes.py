@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tiletick.frontends.ggml.graph import Node
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 UNARY = frozenset(
     """ABS SGN NEG STEP TANH ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH HARDSIGMOID EXP EXPM1 SOFTPLUS

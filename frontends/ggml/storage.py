@@ -12,9 +12,9 @@ from tiletick.frontends.ggml.graph import Graph, Node, block_of
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Q4_0, Q8_0, Device, Quantised, Tensor, stored_bytes, to_nz
 from tiletick.sim.dtypes import DTYPES, F32, Array
-from tiletick.sim.launch import Buffer
-from tiletick.sim.limits import COMPUTED_SIZE
-from tiletick.sim.source import InputError
+from tiletick.sim.io.limits import COMPUTED_SIZE
+from tiletick.sim.io.source import InputError
+from tiletick.sim.memory.buffer import Buffer
 
 _QUANTISED = {"q8_0": Q8_0, "q4_0": Q4_0}
 _NZ_NAMES = re.compile(r"(attn_[qkv]|ffn_(gate|up|down)|output)\.weight")

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiletick.frontends.ggml.graph import Node
 from tiletick.sim.dtypes import Array
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
 
 MAGIC = b"GGUF"
 

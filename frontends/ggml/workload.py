@@ -17,10 +17,10 @@ from tiletick.frontends.ggml.placement import device_bytes
 from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.sim.dtypes import DTYPES, Array
-from tiletick.sim.findings import Finding, Label
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.control_arguments import ControlArgument
 from tiletick.sim.protocols import Request, Runner
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.steering import Steering
+from tiletick.sim.timeline.findings import Finding, Label
 
 _CAPACITIES = ("hbm.capacity", "dram.capacity")
 
@@ -32,7 +32,7 @@ class ModelWorkload:
     made: str | None = None
     """The dump, if llama.cpp has just made it."""
     target: str | None = None
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
     repeatable = False
 
     @classmethod

@@ -18,15 +18,16 @@ from tiletick.frontends.hivm.translation.allocation import static_bytes
 from tiletick.frontends.hivm.translation.builder import memref_type
 from tiletick.frontends.hivm.translation.storage import GlobalRequest, Request
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
-from tiletick.sim.folding import Folding
-from tiletick.sim.hardware import SpaceSpec
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.launch_file import BufferSpec, LaunchFile
-from tiletick.sim.layout import GLOBAL, Allocation, Layout, View, layout, row_major
-from tiletick.sim.program import Value
-from tiletick.sim.scalars import converter
-from tiletick.sim.source import InputError
-from tiletick.sim.views import POINTER_SHIFT
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout, row_major
+from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.views import POINTER_SHIFT
+from tiletick.sim.machine.hardware import SpaceSpec
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.timeline.folding import Folding
 
 _MAX_RANDOM_BYTES = 64 << 20  # a larger buffer that no launch file describes holds zeros
 

@@ -10,11 +10,11 @@ from tiletick.frontends.hivm.cache import cached, stamps
 from tiletick.frontends.hivm.complaints import complaints_in, overflow, refusal, remarks
 from tiletick.frontends.hivm.releases import COMPILE, OPT, Compiler
 from tiletick.frontends.hivm.vendor import Completed, run_tool
-from tiletick.sim.figures import Figures
-from tiletick.sim.findings import Finding
-from tiletick.sim.launch import Launch
-from tiletick.sim.program import Block, Kernel, Region, Stream
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.timeline.findings import Finding
 
 # The chips that every supported release knows, by their cube cores. All have the same memories.
 _CHIPS = {

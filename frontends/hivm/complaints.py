@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.timeline.findings import Finding, Label
 
 _PLACE = re.compile(r'(?:"([^"\n]+)"|^([^\s:]+)):(\d+):\d+')
 _OVERFLOW = re.compile(r"(\w+) overflow, requires (?:at least )?(\d+) bits while (\d+) bits")

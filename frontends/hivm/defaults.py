@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, ShapedType
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import BufferType, Kernel, Op, Value
-from tiletick.sim.steering import TRIPS, Influence
+from tiletick.sim.engine.launch import Kernel
+from tiletick.sim.ir.control_arguments import TRIPS, Influence
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType, Op, Value
 
 SIZE = 16  # a whole fractal, and whole 32-byte blocks of 16-bit elements
 PITCH = 1024  # rows this far apart do not overlap

@@ -10,14 +10,14 @@ from typing import NamedTuple
 from tiletick.frontends.hivm import workloads
 from tiletick.frontends.hivm.compiling import Hivm, chip_for, overflowed, point_at_sources, synchronised, to_hivm
 from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, Compiler, find_compiler, found_compilers
-from tiletick.sim.compilation import Compilation
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.launch import Launch
-from tiletick.sim.launch_file import LaunchFile
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.launch_file import LaunchFile
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.control_arguments import ControlArgument
 from tiletick.sim.protocols import Request, Runner, Workload
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.steering import Steering
+from tiletick.sim.timeline.compilation import Compilation
+from tiletick.sim.timeline.findings import Finding, Label
 
 _FUSION = "--enable-hfusion-compile=true"
 _NO_EXCHANGE = "--disable-auto-cv-work-space-manage=true"
@@ -34,7 +34,7 @@ class Compiled(NamedTuple):
 
     label: str
     target: str | None
-    steering: Sequence[Steering]
+    steering: Sequence[ControlArgument]
     inner: Workload
     name: str
     hivm: Hivm
@@ -50,7 +50,7 @@ class Overflowed(NamedTuple):
     label: str
     launch: Launch
     target: str | None = None
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         runner.launch(self.launch)

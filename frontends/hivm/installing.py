@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tiletick.frontends.hivm.releases import Release, data_folder
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
 
 Progress = Callable[[str, int, int | None], None]
 """Is told the step under way, and the bytes of it that are done, out of how many if that is known."""

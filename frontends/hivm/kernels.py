@@ -10,8 +10,8 @@ from typing import Any
 from tiletick.frontends.hivm.placement import CUBE, VECTOR, Spaces
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType, Value
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL
 
 _HALVES = ("_mix_aic", "_mix_aiv")
 _WITHIN_CORE = {HIVM + name for name in ("set_flag", "wait_flag", "pipe_barrier")}

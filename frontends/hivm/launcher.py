@@ -16,10 +16,10 @@ from tiletick.frontends.hivm.placement import VECTOR
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation, Value
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.launch import Launch
-from tiletick.sim.source import Site
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import Site
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.timeline.findings import Finding, Label
 
 _WORD = 8
 _WORDS_IN_A_LINE = 8

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType, Value
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.ir.layout import GLOBAL
 
 CUBE, VECTOR = "cube", "vector"
 SPACES = {"gm": GLOBAL, "ub": "UB", "cbuf": "L1", "ca": "L0A", "cb": "L0B", "cc": "L0C"}

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import InputError
 
 
 class HivmFrontend:

@@ -18,8 +18,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.spelling import nearest
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.source import InputError, Site
 
 AUTO, OWN, VENDOR = "auto", "own", "vendor"
 OPT, COMPILE = "bishengir-opt", "bishengir-compile"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.syntax import tree
-from tiletick.sim.launch_file import BufferSpec, LaunchFile
-from tiletick.sim.source import InputError
+from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.source import InputError
 
 FFTS, LOCK, WORKSPACE = "ffts_base_address", "sync_block_lock", "workspace"
 TILING = "tiling_struct"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tiletick.frontends.hivm.releases import OPT as OPT
 from tiletick.frontends.hivm.releases import find_compiler
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
 
 _DIAGNOSTIC = re.compile(r"(?:error:|LLVM ERROR:|Assertion|UNREACHABLE|terminate called|Unknown command line).*")
 

@@ -14,11 +14,11 @@ from tiletick.frontends.hivm.signature import GRID, Given, Signature
 from tiletick.frontends.hivm.syntax import Document, Section, parse, split
 from tiletick.frontends.hivm.translation import translate
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch_file import LaunchFile
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.io.launch_file import LaunchFile
+from tiletick.sim.io.source import InputError, Site, decode
+from tiletick.sim.ir.control_arguments import PROGRAMS, ControlArgument
+from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.protocols import Request, Runner, Workload
-from tiletick.sim.source import InputError, Site, decode
-from tiletick.sim.steering import PROGRAMS, Steering
 
 _SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
 _MERGED_PROGRAMS = (
@@ -44,11 +44,11 @@ class KernelWorkload:
         return Uses(self.translation.kernel)
 
     @cached_property
-    def steering(self) -> list[Steering]:
+    def steering(self) -> list[ControlArgument]:
         # A launch file says how many programs there are. Without one, we cannot tell.
         any_grid = self.translation.fold and not (self._given or (self._launch and self._launch.has_grid))
-        return [Steering(PROGRAMS)] * bool(any_grid) + [
-            Steering(parameter.name, parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
+        return [ControlArgument(PROGRAMS)] * bool(any_grid) + [
+            ControlArgument(parameter.name, parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
             for parameter, value in zip(self._signature.parameters, self.translation.parameters)
             if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
         ]
@@ -93,7 +93,7 @@ class Unusable(NamedTuple):
     label: str
     error: InputError
     target: str | None = None
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         raise self.error

@@ -11,8 +11,8 @@ from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, even_piece
 from tiletick.sim.dtypes import BF16, F16, F32, DType
+from tiletick.sim.io.source import InputError
 from tiletick.sim.sizes import ceil_div, round_up
-from tiletick.sim.source import InputError
 
 _MOST_QUERIES, _MOST_KEYS = 128, 512
 

@@ -15,12 +15,13 @@ from tiletick.frontends.library.tiling import Resources
 from tiletick.frontends.triton.jit import JITFunction, compile_kernel
 from tiletick.frontends.triton.language.types import constexpr
 from tiletick.sim.dtypes import Array, DType, dtype_named
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.layout import View, layout
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import View, layout
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 # No iteration of a kernel's loops touches what another writes, even when the op works in place.
 _OPTIONS = {"inter_no_alias": True, "unit_flag": True}

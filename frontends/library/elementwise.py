@@ -4,7 +4,7 @@ from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import formulas
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import Tensor
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 UNARY = {
     **dict.fromkeys(("abs", "neg", "relu", "exp", "expm1", "sqr", "sqrt", "rsqrt", "log", "floor", "ceil"), 0),

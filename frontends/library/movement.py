@@ -10,7 +10,7 @@ from tiletick.frontends.library.operands import Operand, operand, ramp
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import GROUP, Quantised, Tensor
 from tiletick.sim.dtypes import I8
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 
 def copy(device: Device, out: Tensor, x: Tensor) -> None:

@@ -6,8 +6,8 @@ from math import prod
 from typing import NamedTuple
 
 from tiletick.frontends.library.tensor import Shape, Tensor
-from tiletick.sim.layout import row_major
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import row_major
 
 
 class Operand(NamedTuple):

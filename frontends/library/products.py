@@ -12,8 +12,8 @@ from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, GROUP, Quantised, Tensor
 from tiletick.frontends.library.tiling import BLOCK, ROW_BYTES, Product, Resources, kept_block, matrix_block, tile_count
 from tiletick.sim.dtypes import BF16, F16, F32, I8, DType
+from tiletick.sim.io.source import InputError
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
 
 
 class Storage(NamedTuple):

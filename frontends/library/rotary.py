@@ -12,7 +12,7 @@ from tiletick.frontends.library.movement import moving
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import Tensor
 from tiletick.sim.dtypes import F32, Array
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 MODES = ("normal", "neox", "mrope", "imrope", "vision")
 _STREAMS = 4

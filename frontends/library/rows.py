@@ -12,8 +12,8 @@ from tiletick.frontends.library.sweeping import Formula, map_rows
 from tiletick.frontends.library.tensor import Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, even_piece, sweep_block, tile_count
 from tiletick.sim.dtypes import F32, I32
+from tiletick.sim.io.source import InputError
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "norm": "sum", "max": "max", "min": "max"}
 _SORTED_AT_ONCE = 64

@@ -11,8 +11,8 @@ from tiletick.frontends.library.operands import Operand, merged, spread
 from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import Shape, Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, sweep_block, tile_count
+from tiletick.sim.io.source import InputError
 from tiletick.sim.sizes import round_up
-from tiletick.sim.source import InputError
 
 Given = Sequence[Tensor | Operand | None]
 

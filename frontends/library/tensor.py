@@ -7,10 +7,10 @@ from math import prod
 import numpy as np
 
 from tiletick.sim.dtypes import F16, I4, I8, Array, DType
-from tiletick.sim.launch import Buffer
-from tiletick.sim.layout import View, layout, row_major
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import View, layout, row_major
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
 
 GROUP = 32
 """Quantised elements that share a scale."""

@@ -6,7 +6,7 @@ from math import lcm, prod
 from typing import NamedTuple
 
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS, Shape
-from tiletick.sim.hardware import Hardware
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.sizes import ceil_div, round_up
 
 BURST = 128

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tiletick.frontends.library import Device, Tensor
 from tiletick.frontends.msprof.table import Task
 from tiletick.sim.dtypes import I8, DType, dtype_named
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 Shape = tuple[int, ...]
 

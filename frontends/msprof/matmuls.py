@@ -10,8 +10,8 @@ from tiletick.frontends.library import Tensor
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, FRACTAL_ROWS
 from tiletick.frontends.msprof.calls import Argument, Call, Shape
 from tiletick.sim.dtypes import BF16, F32, I8, I32
+from tiletick.sim.io.source import InputError
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
 
 _MOST_GROUP_ROWS = 128
 

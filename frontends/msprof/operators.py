@@ -12,7 +12,7 @@ from tiletick.frontends.msprof.calls import Call, Shape
 from tiletick.frontends.msprof.matmuls import broadcast
 from tiletick.frontends.msprof.table import Task
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I32
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 Model = Callable[[Call], None]
 

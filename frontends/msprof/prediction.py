@@ -12,9 +12,9 @@ from tiletick.frontends.msprof.operators import model_for
 from tiletick.frontends.msprof.table import Row, Task
 from tiletick.sim.account import Account, Entry, Table
 from tiletick.sim.dtypes import Array
+from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 
 LONG_US = 20
 """Below this, repeated measurements of one op differ by about a fifth."""

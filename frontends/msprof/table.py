@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from math import isfinite
 from typing import NamedTuple
 
-from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.source import InputError, Site, decode
+from tiletick.sim.io.limits import OPERATIONS
+from tiletick.sim.io.source import InputError, Site, decode
 
 _HEADER_LINES = 50
 _COLUMNS = {

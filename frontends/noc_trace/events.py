@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.stored import json_at, whole
+from tiletick.sim.io.limits import OPERATIONS
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.io.stored import json_at, whole
 
 Router = tuple[int, int]
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from tiletick.frontends.noc_trace.events import Event, Router, read_trace
 from tiletick.sim.dtypes import I1, I64, Array
-from tiletick.sim.launch import Launch
-from tiletick.sim.limits import BUFFER_SIZE
-from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.io.limits import BUFFER_SIZE
+from tiletick.sim.io.source import InputError, Site, decode
+from tiletick.sim.ir.control_arguments import ControlArgument
+from tiletick.sim.ir.program import Block, Op, Region, Value
 from tiletick.sim.protocols import Request, Runner
-from tiletick.sim.source import InputError, Site, decode
-from tiletick.sim.steering import Steering
 
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
 _READS = {"READ", "READ_WITH_STATE", "READ_WITH_STATE_AND_TRID", "READ_DRAM_SHARDED_WITH_STATE"}
@@ -39,7 +39,7 @@ _WORMHOLE_COLUMNS = 10
 
 
 class Replay:
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
     repeatable = False
 
     def __init__(self, request: Request) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from tiletick.frontends.triton.host_arrays import HostArray, Span, element_type, host_array
 from tiletick.sim.dtypes import Array
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 _MAX_TABLE_BYTES = 1 << 20
 _DEPTH = 3

@@ -14,10 +14,10 @@ from tiletick.frontends.triton.host_arrays import HostArray, Span, dtype_of, hos
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.language import MODULES
 from tiletick.sim.dtypes import Array, DType
-from tiletick.sim.launch import Buffer
-from tiletick.sim.launch_file import BufferSpec
-from tiletick.sim.layout import GLOBAL, Allocation, View, layout
-from tiletick.sim.source import Site
+from tiletick.sim.io.launch_file import BufferSpec
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.memory.buffer import Buffer
 
 tl: Any = MODULES["triton.language"]
 

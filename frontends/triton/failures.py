@@ -7,8 +7,8 @@ from types import ModuleType
 
 from tiletick.frontends.triton.host import cann
 from tiletick.frontends.triton.serving import is_served
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.timeline.findings import Finding, Label
 
 _TORCH_ADVICE = "the script imports torch. Run `pip install 'tiletick[torch]'`; the CPU build is enough"
 _LIBRARIES = (str(Path(__file__).parent), str(Path(traceback.__file__).parent), "<frozen")

@@ -4,9 +4,9 @@ import json
 import os
 from typing import IO
 
-from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import Runner
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 
 
 class Forks:

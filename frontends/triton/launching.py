@@ -18,9 +18,9 @@ from tiletick.frontends.triton.jit import JITFunction, MockTensor
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.frontends.triton.trials import UNDER_WAY
-from tiletick.sim.launch import Buffer
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.io.source import InputError
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.program import TileLaunch
 
 DEFAULT_OPTIONS = {"num_warps": 4, "num_stages": 2, "num_ctas": 1}
 _NOMINAL_REGISTERS = 32

@@ -18,10 +18,10 @@ from tiletick.frontends.triton.script import read_python
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session, site_of
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.control_arguments import ControlArgument
 from tiletick.sim.protocols import Request, Runner
-from tiletick.sim.source import InputError
-from tiletick.sim.steering import Steering
 
 # What the compiled kernel takes besides its own arguments, in a launch file written for its HIVM.
 _IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", "grid_x", "grid_y", "grid_z")
@@ -29,7 +29,7 @@ _IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", "grid_x", "gri
 
 class LoneKernel:
     target = None
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
     repeatable = False
 
     def __init__(self, request: Request, launch: LaunchFile) -> None:

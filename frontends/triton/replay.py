@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from tiletick.frontends.triton.arguments import Storage
 from tiletick.sim.dtypes import Array
-from tiletick.sim.layout import View
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.ir.layout import View
+from tiletick.sim.timeline.record import Timeline
 
 MAX_BYTES = 128 << 20
 

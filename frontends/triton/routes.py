@@ -15,16 +15,16 @@ from tiletick.frontends.triton.ascend_rules import ASCEND_TYPES, require_known_o
 from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.language.context import TypeRules
-from tiletick.sim.compilation import Compilation
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import View, layout
-from tiletick.sim.program import Op, Value
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.layout import View, layout
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.ssa import with_own_ops
 from tiletick.sim.protocols import Runner
-from tiletick.sim.scalars import converter
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.program import Recipe, TileLaunch, TileProgram
-from tiletick.sim.tiles.ssa import with_own_ops
-from tiletick.sim.tiles.tidy import tidy
+from tiletick.sim.tile.program import Recipe, TileLaunch, TileProgram
+from tiletick.sim.tile.tidy import tidy
+from tiletick.sim.timeline.compilation import Compilation
 
 Grid = tuple[int, int, int]
 

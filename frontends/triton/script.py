@@ -11,9 +11,9 @@ from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
 from tiletick.sim.dtypes import Array
+from tiletick.sim.io.source import InputError, Site, decode
+from tiletick.sim.ir.control_arguments import ControlArgument
 from tiletick.sim.protocols import Request, Runner
-from tiletick.sim.source import InputError, Site, decode
-from tiletick.sim.steering import Steering
 
 
 def read_python(request: Request) -> tuple[str, ast.Module]:
@@ -36,7 +36,7 @@ def read_python(request: Request) -> tuple[str, ast.Module]:
 
 class Script:
     target = None
-    steering: Sequence[Steering] = ()
+    steering: Sequence[ControlArgument] = ()
     repeatable = False
 
     def __init__(self, request: Request) -> None:

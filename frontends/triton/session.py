@@ -15,11 +15,11 @@ from tiletick.frontends.triton.replay import Replays
 from tiletick.frontends.triton.routes import Compiled, Grid, Route
 from tiletick.frontends.triton.trial_log import TrialLog
 from tiletick.frontends.triton.view_bounds import ViewBounds
-from tiletick.sim.launch import Launch
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 
 @dataclass(eq=False)

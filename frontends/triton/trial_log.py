@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletick.sim.findings import Finding
 from tiletick.sim.protocols import Runner
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 
 _MAX_NAMED = 4
 

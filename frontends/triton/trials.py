@@ -11,15 +11,15 @@ from tiletick.frontends.triton.replay import placement
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import Session, current
 from tiletick.frontends.triton.trial_log import Trial
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Mode
-from tiletick.sim.launch import Buffer
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.findings import Finding, Label
+from tiletick.sim.timeline.record import Timeline
 
 MAX_VALUE_BYTES = 4 << 20
 """Unless the user asked for values, a trial on more memory than this has none, so that it can be sampled."""

@@ -13,10 +13,10 @@ from tiletick.frontends.triton.arguments import Storage
 from tiletick.frontends.triton.host_arrays import Span
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Mode
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.findings import Finding, Label
+from tiletick.sim.timeline.record import Timeline
 
 _FIX = "mask the access; or, if it is meant, pass an array that covers it"
 _NARROW_ATTEMPTS = 3

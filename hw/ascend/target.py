@@ -3,28 +3,28 @@
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from tiletick.hw.ascend.costs import Costs, paths, peaks
-from tiletick.hw.ascend.costs.l2 import L2Cache
-from tiletick.hw.ascend.costs.l2_replay import Memo, ReplayedL2
-from tiletick.hw.ascend.isa import AscendInstructions
-from tiletick.hw.ascend.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
-from tiletick.hw.ascend.isa.cross_core import joins_blocks
-from tiletick.hw.ascend.isa.flag_rules import flag_rules
+from tiletick.hw.ascend.a2.costs import Costs, paths, peaks
+from tiletick.hw.ascend.a2.costs.l2 import L2Cache
+from tiletick.hw.ascend.a2.costs.l2_replay import Memo, ReplayedL2
+from tiletick.hw.ascend.a2.isa import AscendInstructions
+from tiletick.hw.ascend.a2.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
+from tiletick.hw.ascend.a2.isa.cross_core import joins_blocks
+from tiletick.hw.ascend.a2.isa.flag_rules import flag_rules
 from tiletick.hw.ascend.transfers import transfers
-from tiletick.sim.engine import Core
-from tiletick.sim.executor import Executable
-from tiletick.sim.figures import Figures
-from tiletick.sim.grid import Grid, Group, Seat
-from tiletick.sim.hardware import Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.memory import Memory
-from tiletick.sim.protocols import Settings
-from tiletick.sim.sampling import Shortcut, until_sure
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Run
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.core import Core
+from tiletick.sim.engine.executor import Executable
+from tiletick.sim.engine.grid import CoreSlot, Grid, Group
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.thread import Run
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.memory.contents import Memory
+from tiletick.sim.sampling.plan import Shortcut, until_sure
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 if TYPE_CHECKING:
     from tiletick.hw.ascend.lowering import Lowering
@@ -89,13 +89,13 @@ class Ascend:
         timeline = grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
         return timeline, grid.error
 
-    def _seat(self, run: Run, name: str) -> Seat:
+    def _seat(self, run: Run, name: str) -> CoreSlot:
         memories = {
             space.name: Memory(space.capacity, limit=max(_OVERFLOW_BYTES, space.capacity), defined=False)
             for space in self.hardware.spaces
             if space.capacity is not None
         }
-        return Seat(Core(run, name, self.hardware.pipes), memories)
+        return CoreSlot(Core(run, name, self.hardware.pipes), memories)
 
 
 def _describe(figures: Figures) -> Hardware:

@@ -1,15 +1,15 @@
-"""Which part of its operands each op of a stream moves, for the review of a sampled run (`sim.coverage`).
+"""Which part of its operands each op of a stream moves, for the review of a sampled run (`sim.sampling.coverage`).
 
 An op that touches global memory and is not described here makes the review give up, so all blocks are simulated.
 """
 
 from collections.abc import Iterator, Sequence
 
-from tiletick.hw.ascend.isa.atomics import atomic_kind
-from tiletick.sim.coverage.subject import Touch
-from tiletick.sim.instruction import Mode
-from tiletick.sim.program import Op, Region
-from tiletick.sim.tiles.ssa import inside
+from tiletick.hw.ascend.a2.isa.atomics import atomic_kind
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import inside
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.sampling.coverage.subject import Touch
 
 SCALAR_CACHE_LINE = 64  # Ascend C's manual, DataCacheCleanAndInvalid
 

@@ -1,4 +1,4 @@
-"""The census of `sim.work` for a GPU, where a tile of booleans decides how many bytes an access moves.
+"""The census of `sim.sampling.work` for a GPU, where a tile of booleans decides how many bytes an access moves.
 
 Tiles are evaluated for all blocks at once, but only at a few lanes along each axis. An array that stands for a tile
 has the blocks' axis first, and keeps at size 1 every axis along which it does not vary.
@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Op, Stream, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.tiles.semantics import tile_function
-from tiletick.sim.tiles.ssa import steering
-from tiletick.sim.work import Census, Work
+from tiletick.sim.engine.launch import Launch, Stream
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.ssa import control_operands
+from tiletick.sim.sampling.work import Census, Work
+from tiletick.sim.tile.semantics import tile_function
 
 _PROBES = 13
 """Lanes along an axis. An odd number does not fall in step with masks that repeat at powers of two."""
@@ -34,7 +34,7 @@ class LaneCensus(Census):
 
     def _wanted(self) -> Iterable[Value]:
         for op in self._body.walk():
-            yield from steering(op)
+            yield from control_operands(op)
             if op.name in _ACCESSES and (mask := _operands(op).get("mask")):
                 yield mask
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, fields
 
-from tiletick.sim.figures import Figures
-from tiletick.sim.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.tile.program import SHARED
 
 ISSUE, SME, PREFETCH, LSU, SMEM, ALU, SFU, TCU = "issue", "SME", "prefetch", "LSU", "SMEM", "ALU", "SFU", "TCU"
 FULL, EMPTY = "full", "empty"

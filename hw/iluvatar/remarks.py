@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.addresses import Footprint
 from tiletick.hw.iluvatar.occupancy import Occupancy
+from tiletick.sim.io.source import Site
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Remark
+from tiletick.sim.timeline.record import Remark
 
 COALESCING, BANKS, ATOMICS, COPIES = "coalescing", "bank conflicts", "atomic contention", "async copies"
 _HARMLESS = 1.25

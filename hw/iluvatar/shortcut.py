@@ -16,14 +16,14 @@ import numpy as np
 from tiletick.hw.iluvatar.census import LaneCensus
 from tiletick.hw.iluvatar.chip import SME, Chip
 from tiletick.hw.iluvatar.lowering import BlockKernel
-from tiletick.sim.balance import balanced_runs
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Access, Instruction, Mode
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL, Allocation
-from tiletick.sim.sampling import LEAST_WAVES, WORTHWHILE, Shortcut, is_uneven
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.ir.layout import GLOBAL, Allocation
+from tiletick.sim.machine.instruction import Access, Instruction, Mode
+from tiletick.sim.sampling.balance import balanced_runs
+from tiletick.sim.sampling.plan import LEAST_WAVES, WORTHWHILE, Shortcut, is_uneven
+from tiletick.sim.sampling.work import Work, work_of_blocks
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.work import Work, work_of_blocks
 
 _LEAST_BLOCKS_AN_SM = 32
 _TRIAL_BLOCK, _TRIAL_WAVE = 20_000, 4_000

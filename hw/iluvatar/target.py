@@ -11,20 +11,20 @@ from tiletick.hw.iluvatar.isa.state import Context, Residence, Stream
 from tiletick.hw.iluvatar.lowering import BlockKernel, lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
 from tiletick.hw.iluvatar.shortcut import Part, Planner
-from tiletick.sim.engine import Core
-from tiletick.sim.executor import Executable
-from tiletick.sim.figures import Figures
-from tiletick.sim.grid import Grid, Group, Seat, require_blocks
-from tiletick.sim.instruction import Instruction
-from tiletick.sim.launch import Launch
-from tiletick.sim.protocols import Settings
-from tiletick.sim.recorder import ThreadLog
-from tiletick.sim.sampling import Shortcut, until_sure
+from tiletick.sim.engine.core import Core
+from tiletick.sim.engine.executor import Executable
+from tiletick.sim.engine.grid import CoreSlot, Grid, Group, require_blocks
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.recorder import ThreadLog
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.instruction import Instruction
+from tiletick.sim.sampling.plan import Shortcut, until_sure
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Run, Thread
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 _MAX_SHARED_BYTES = 64 << 20
 """A block that overflows shared memory still computes its values, up to here."""
@@ -113,4 +113,4 @@ def _place(context: Context, sm: int, slot: int) -> Group:
     names = [f"SM[{sm}].block[{slot}]", *(f"SM[{sm}].block[{slot}].worker[{n}]" for n in range(len(streams) - 1))]
     cores = [Core(run, name, run.recorder.hardware.pipes) for name in names]
     context.residences.update({core.index: residence for core in cores})
-    return Group([Seat(core, {}) for core in cores])
+    return Group([CoreSlot(core, {}) for core in cores])

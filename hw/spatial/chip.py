@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.sim.figures import Figures
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.machine.figures import Figures
 
 Router = tuple[int, int]
 Hop = tuple[Router, str]

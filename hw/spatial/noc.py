@@ -16,8 +16,8 @@ from math import ceil
 from simpy import Environment, Event, Timeout
 
 from tiletick.hw.spatial.chip import Chip, Network, Router
-from tiletick.sim.engine import Process
-from tiletick.sim.timeline import LinkLoad, Place
+from tiletick.sim.engine.core import Process
+from tiletick.sim.timeline.record import LinkLoad, Place
 
 End = Router | int
 """What a core reads or writes: another core's router, or the number of a DRAM bank."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.layout import Pattern, View
+from tiletick.sim.ir.layout import Pattern, View
 from tiletick.sim.sizes import ceil_div
 
 Piece = tuple[int, int]

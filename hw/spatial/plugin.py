@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tiletick.sim.figures import Figures
+from tiletick.sim.machine.figures import Figures
 from tiletick.sim.protocols import Machine, Target, hookimpl
 
 

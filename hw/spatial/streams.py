@@ -18,9 +18,10 @@ from typing import Any
 
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I32, I64, DType
-from tiletick.sim.layout import row_major
-from tiletick.sim.program import BufferType, Kernel, Op, Region, Stream
-from tiletick.sim.tiles.builder import Builder, Expr
+from tiletick.sim.engine.launch import Kernel, Stream
+from tiletick.sim.ir.layout import row_major
+from tiletick.sim.ir.program import BufferType, Op, Region
+from tiletick.sim.tile.builder import Builder, Expr
 
 Index = Expr | int
 Cores = Sequence[Index]

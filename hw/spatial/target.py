@@ -9,20 +9,20 @@ from tiletick.hw.spatial.isa import context as names
 from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context
 from tiletick.hw.spatial.lowering import Lowering, MappedLaunch
 from tiletick.hw.spatial.units import MATRIX, SCALAR, VECTOR, Units
-from tiletick.sim.engine import Core
-from tiletick.sim.executor import Executable
-from tiletick.sim.figures import Figures
-from tiletick.sim.grid import Grid, Group, Seat
-from tiletick.sim.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.memory import Memory
-from tiletick.sim.program import Region
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Run, Thread
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.core import Core
+from tiletick.sim.engine.executor import Executable
+from tiletick.sim.engine.grid import CoreSlot, Grid, Group
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Region
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.memory.contents import Memory
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 # A plan that overflows L1 still computes its values, up to here. The checker reports the overflow.
 _OVERFLOW_BYTES = 16 << 20
@@ -57,7 +57,7 @@ class Spatial:
                 for memory in memories.values():
                     memory.write(argument, 0)
         groups = [
-            Group([Seat(Core(run, f"{stream.core}[{x},{y}]", self.hardware.pipes), {}) for stream in streams])
+            Group([CoreSlot(Core(run, f"{stream.core}[{x},{y}]", self.hardware.pipes), {}) for stream in streams])
             for x, y in routers
         ]
         timeline = grid.simulate(groups, (), block_cycles=0, launch_us=self.figures["launch_us"])

@@ -9,10 +9,10 @@ from math import ceil, prod
 
 from tiletick.hw.spatial.chip import Chip
 from tiletick.sim.dtypes import DType
-from tiletick.sim.instruction import Cost
-from tiletick.sim.layout import Layout
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import Layout
+from tiletick.sim.machine.instruction import Cost
 from tiletick.sim.sizes import ceil_div, round_up
-from tiletick.sim.source import InputError
 
 MATRIX, VECTOR, SCALAR = "MATRIX", "VECTOR", "SCALAR"
 FIDELITIES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}

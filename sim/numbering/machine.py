@@ -12,20 +12,21 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tiletick.sim.dtypes import UNSIGNED, Array
-from tiletick.sim.effects import Effect
-from tiletick.sim.instruction import Instruction, Mode
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL, View, layout
-from tiletick.sim.memory import Memory
+from tiletick.sim.engine.effects import Effect
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL, View, layout
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Instruction, Mode
+from tiletick.sim.memory.contents import Memory
+from tiletick.sim.memory.spreads import Absorbing, Along, Moved, Multiplied, lanewise, same, selected
 from tiletick.sim.numbering.memory import NumberedMemories, joined
 from tiletick.sim.numbering.numbers import Doubt, combined, folded, named, of_product, of_values, places, unique
-from tiletick.sim.program import Op
-from tiletick.sim.protocols import Settings, Target
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.spreads import Absorbing, Along, Moved, Multiplied, lanewise, same, selected
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.timeline import State
-from tiletick.sim.undefined import Undefined, UndefinedTracker
+from tiletick.sim.protocols import Target
+from tiletick.sim.timeline.record import State
 
 _KNOWN = 0
 """In place of a number on chip: the element depends on no input, so its value in this run is its value in all."""
@@ -160,7 +161,7 @@ class Numbering(UndefinedTracker):
         number = int(self._read(thread, view).item())
         return value if number == _KNOWN else Undefined(value, number)
 
-    def followed(self, op: Op, behaviour: Behaviour) -> Behaviour:
+    def followed(self, op: Op, behaviour: Handler) -> Handler:
         identity = named(op.name, op.attributes, [value.dtype.name for value in op.operands])
         stores_scalar = "value" in op.roles and "memref" in op.roles
         # Such as the clock, which two cores may read alike by chance.

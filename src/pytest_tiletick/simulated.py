@@ -6,14 +6,14 @@ from contextlib import ExitStack
 import pytest
 
 from pytest_tiletick.tally import Phase, Tally
+from tiletick.driver.simulation import Simulation
 from tiletick.frontends.triton.routes import route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
 from tiletick.plugins import Plugins
-from tiletick.sim.compilation import compiler_lines, compilers_of
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError
-from tiletick.simulation import Simulation
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import InputError
+from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
 from tiletick.traces.diagnostics import Diagnostics
 
 

@@ -1,6 +1,6 @@
 """tiletick: a cycle-level simulator of AI accelerators. docs/api.md lists what is public.
 
-Inside, `api` reads an input as a `job`, runs it as a `simulation`, and gathers the `verdicts` into a `result`.
+`api` has the functions, and `driver` does their work.
 """
 
 from importlib import import_module
@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tiletick.api import advise, check, simulate
-    from tiletick.result import Result
-    from tiletick.sim.advice import Advice
-    from tiletick.sim.findings import Finding
+    from tiletick.driver.result import Result
+    from tiletick.sim.io.source import InputError
     from tiletick.sim.protocols import hookimpl
-    from tiletick.sim.source import InputError
+    from tiletick.sim.timeline.advice import Advice
+    from tiletick.sim.timeline.findings import Finding
 
 __all__ = ["Advice", "Finding", "InputError", "Result", "advise", "check", "hookimpl", "simulate"]
 
 # Imported on first use, so that the command line can configure numpy before it loads.
 _HOMES = {
     **dict.fromkeys(("advise", "check", "simulate"), "api"),
-    "Advice": "sim.advice",
-    "Finding": "sim.findings",
-    "InputError": "sim.source",
-    "Result": "result",
+    "Advice": "sim.timeline.advice",
+    "Finding": "sim.timeline.findings",
+    "InputError": "sim.io.source",
+    "Result": "driver.result",
     "hookimpl": "sim.protocols",
 }
 

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from tiletick.baseline import Baseline, fingerprint, suppress
-from tiletick.explore import describe, explore, reusable
-from tiletick.job import Job, Options
-from tiletick.result import Result
-from tiletick.savings import measure_savings
-from tiletick.sim import limits
-from tiletick.sim.inputs import recording
+from tiletick.driver.baseline import Baseline, fingerprint, suppress
+from tiletick.driver.explore import describe, explore, reusable
+from tiletick.driver.job import Job, Options
+from tiletick.driver.result import Result
+from tiletick.driver.savings import measure_savings
+from tiletick.driver.verdicts import Outcome, judge, merged
+from tiletick.sim.io import limits
+from tiletick.sim.io.inputs import recording
+from tiletick.sim.io.source import InputError, decode
 from tiletick.sim.protocols import Workload
-from tiletick.sim.source import InputError, decode
-from tiletick.verdicts import Outcome, judge, merged
 
 
 def simulate(
@@ -50,7 +50,7 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
     for workload in job.workloads():
         adviser = None
         if advised:
-            from tiletick.advice.adviser import Adviser
+            from tiletick.tools.advise.adviser import Adviser
 
             adviser = Adviser(job.plugins)
         wanted, watch = exact or None if values is None else values, adviser.watch if adviser else None
@@ -64,7 +64,7 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
             _result(job, simulation.target.figures.name, outcome, account=simulation.account, _outputs=outputs)
         )
         if simulation.longest_mapped and not simulation.account:
-            from tiletick.mapping.following import attach
+            from tiletick.tools.mapping.following import attach
 
             attach(parts[-1], simulation.longest_mapped[1])
     return _suppressed(job, Result.joined(parts))

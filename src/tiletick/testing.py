@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from tiletick import api
+from tiletick.driver.result import Result
 from tiletick.plugins import Plugins
 from tiletick.plugins.registry import PluginError
-from tiletick.result import Result
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch_file import BufferSpec, parse_launch, read_launch_file
+from tiletick.sim.io.launch_file import BufferSpec, parse_launch, read_launch_file
+from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Request
-from tiletick.sim.source import InputError
 
 __all__ = ["Example", "FrontendConformance", "Malformed"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tiletick.accuracy.validation import Errors, validate
+from tiletick.tools.accuracy.validation import Errors, validate
 
 pytestmark = pytest.mark.shared
 

@@ -3,9 +3,9 @@
 import pytest
 
 import tiletick
-from tiletick.accuracy.tables import ascend_programs as programs
-from tiletick.accuracy.tables.ascend import run
-from tiletick.accuracy.tables.ascend_writer import Kernel
+from tiletick.tools.accuracy.tables import ascend_programs as programs
+from tiletick.tools.accuracy.tables.ascend import run
+from tiletick.tools.accuracy.tables.ascend_writer import Kernel
 
 
 def test_streaming_cores_share_hbm():

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from tiletick.hw.ascend.costs.hbm import Hbm
-from tiletick.hw.ascend.costs.l2 import SECTOR, L2Cache
+from tiletick.hw.ascend.a2.costs.hbm import Hbm
+from tiletick.hw.ascend.a2.costs.l2 import SECTOR, L2Cache
 from tiletick.plugins import Plugins
-from tiletick.sim.layout import Pattern
+from tiletick.sim.ir.layout import Pattern
 
 MIB = 1 << 20
 TILE = Pattern(16384)

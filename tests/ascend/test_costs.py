@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tiletick.hw.ascend.costs import TEMPLATES, Costs
-from tiletick.hw.ascend.costs.bursts import requests
+from tiletick.hw.ascend.a2.costs import TEMPLATES, Costs
+from tiletick.hw.ascend.a2.costs.bursts import requests
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F16, F32, I1, I8, I16, I32, I64
-from tiletick.sim.layout import Allocation, View, layout
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import Allocation, View, layout
 
 FIGURES = Plugins().target("Ascend910B3").figures
 BANK = 1 << 16

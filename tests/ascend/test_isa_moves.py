@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from ascend.isa_bench import Bench
 
-from tiletick.hw.ascend.isa.table import REFUSED
-from tiletick.sim.protocols import CustomOp, hookimpl
-from tiletick.sim.source import InputError
+from tiletick.hw.ascend.a2.isa.table import REFUSED
+from tiletick.sim.engine.settings import CustomOp
+from tiletick.sim.io.source import InputError
+from tiletick.sim.protocols import hookimpl
 
 ROWS = np.arange(1, 11, dtype="f4").reshape(2, 5)
 

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tiletick.hw.ascend.isa.rounding import convert, to_hf32
+from tiletick.hw.ascend.a2.isa.rounding import convert, to_hf32
 
 DECIMAL = {
     "rint": ROUND_HALF_EVEN,

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from ascend.isa_bench import Bench, shaped
 
-from tiletick.hw.ascend.isa import OPS, elementwise, rearrange, reductions
-from tiletick.sim.source import InputError
+from tiletick.hw.ascend.a2.isa import OPS, elementwise, rearrange, reductions
+from tiletick.sim.io.source import InputError
 
 random = np.random.default_rng(1)
 X, Y = random.uniform(-2, 2, (2, 4, 16)).astype("f4")

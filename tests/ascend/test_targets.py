@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import tiletick.hw.ascend
-from tiletick.hw.ascend.costs import Costs
+from tiletick.hw.ascend.a2.costs import Costs
 from tiletick.plugins import Plugins
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 NAMES = sorted(path.stem for path in (Path(tiletick.hw.ascend.__file__).parent / "targets").glob("A*.toml"))
 

@@ -8,7 +8,7 @@ from checks.kernels import add, barrier, buffer, fill, function, load, loop, pai
 from triton_host.scripts import write
 
 import tiletick
-from tiletick.baseline import Baseline, suppress, write_baseline
+from tiletick.driver.baseline import Baseline, suppress, write_baseline
 
 ALL = barrier("ALL")
 START = [buffer("a", 0), buffer("b", 256), tile_of("in", "x"), tile_of("out", "y")]

@@ -23,7 +23,7 @@ from checks.kernels import (
 )
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 
 def failing(finding):

@@ -24,7 +24,7 @@ from checks.kernels import (
 )
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 TILES = [tile_of("in", "x"), tile_of("out", "y")]
 

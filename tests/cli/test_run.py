@@ -116,7 +116,7 @@ def test_a_failed_save_leaves_the_earlier_outputs(cli, monkeypatch):
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("tiletick.traces.figures.write_figure", full)
+    monkeypatch.setattr("tiletick.traces.plots.write_figure", full)
     assert cli("run single_buffer.mlir --launch launch.json -o out").status == 2
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
 

@@ -8,7 +8,7 @@ import pytest
 from triton_host.scripts import command, faults, line_of, passes, write
 
 import tiletick
-from tiletick.sim.launch_file import read_launch_file
+from tiletick.sim.io.launch_file import read_launch_file
 
 pytestmark = pytest.mark.vendor
 each_release = pytest.mark.parametrize("release", ["2.1.0", "1.2.0", "1.1.0"])

@@ -9,8 +9,8 @@ from ggml.dumps import layers
 
 import tiletick
 from tiletick.frontends.ggml import dump as reader
-from tiletick.sim import limits
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io import limits
+from tiletick.sim.io.source import InputError, Site
 
 X = np.ones((2, 32), np.float32)
 TEXT = layers(2, X).text()

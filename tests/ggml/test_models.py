@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tiletick
+from tiletick.driver.simulation import Simulation
 from tiletick.frontends.ggml.backend import Backend
 from tiletick.frontends.ggml.dump import read_graphs
 from tiletick.frontends.ggml.inputs import read_input
@@ -19,9 +20,9 @@ from tiletick.frontends.ggml.placement import split_graph
 from tiletick.frontends.ggml.support import cann_takes
 from tiletick.frontends.ggml.workload import ModelWorkload
 from tiletick.plugins import Plugins
-from tiletick.sim.protocols import Request, Settings
-from tiletick.sim.source import InputError
-from tiletick.simulation import Simulation
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import InputError
+from tiletick.sim.protocols import Request
 
 TINY = [
     *(f"tiny-llama-{kind}" for kind in ("f16.cann", "f16.cann-nofa", "q8_0.cann", "q4_0.cann")),

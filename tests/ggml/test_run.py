@@ -7,7 +7,7 @@ from ggml.dumps import Dump, bits, layers, write_gguf
 import tiletick
 from tiletick.cli import main
 from tiletick.frontends.ggml.llama.driver import Batch, plan_batches
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((3, 64)).astype(np.float32)

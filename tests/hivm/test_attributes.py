@@ -7,9 +7,9 @@ import pytest
 from hivm.support import DATA, buffer, faults
 
 import tiletick
-from tiletick.hw.ascend.costs.libdevice import INSTRUCTIONS
-from tiletick.hw.ascend.isa.libdevice import function_named
-from tiletick.sim.source import InputError
+from tiletick.hw.ascend.a2.costs.libdevice import INSTRUCTIONS
+from tiletick.hw.ascend.a2.isa.libdevice import function_named
+from tiletick.sim.io.source import InputError
 
 LOCK = (DATA / "release_2_1/atomic_xor_lock.mlir").read_text()
 MATMUL = (DATA / "release_2_1/matmul_bias_relu.mlir").read_text()

@@ -9,7 +9,7 @@ import pytest
 from hivm.support import DATA, buffer, faults, matches_expectation, workloads
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 AXPY = DATA / "axpy_loop/mb_on.mlir"
 MIX = DATA / "matmul_bias_relu/mb_on.mlir"

@@ -9,9 +9,9 @@ from hivm.support import DATA, buffer, faults, matches_expectation, workloads
 
 import tiletick
 from tiletick.frontends.hivm.launcher import Locks
-from tiletick.repair import fix
-from tiletick.sim.launch_file import parse_launch
-from tiletick.sim.source import InputError
+from tiletick.sim.io.launch_file import parse_launch
+from tiletick.sim.io.source import InputError
+from tiletick.tools.repair import fix
 
 FOLDER = DATA / "release_2_1"
 SCALE = (FOLDER / "scale_blocks.mlir").read_text()

@@ -6,7 +6,7 @@ import pytest
 from hivm.support import DATA, bishengir_opt, cases, faults, matches_expectation, outline, parse_text, workloads
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 pytestmark = pytest.mark.shared
 

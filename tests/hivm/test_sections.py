@@ -4,7 +4,7 @@ import pytest
 from hivm.support import workloads
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 NOISE = "$ bishengir-compile k.mlir -o 'it\"s'\n[ERROR] Cannot find hivmc under $PATH\n"
 HOST = """func.func @k_infer_task_type_function() -> i8 attributes {hacc.function_kind = #hacc.function_kind<HOST>} {

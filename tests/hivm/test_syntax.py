@@ -5,7 +5,7 @@ import pytest
 from hivm.support import DATA, outline, parse_text, workloads
 
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Location, ShapedType
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 EVERY_FORM = (DATA / "every_form.mlir").read_text()
 AXPY = (DATA / "axpy_loop/multi_addr.mlir").read_text()

@@ -3,7 +3,7 @@ import pytest
 from iluvatar.scripts import clean, count, found, remark, run, source_lines
 
 from tiletick.hw.iluvatar.costs.addresses import pattern_of
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 
 @pytest.mark.parametrize("seed", range(40))

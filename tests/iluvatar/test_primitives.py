@@ -4,7 +4,7 @@ import pytest
 from iluvatar.scripts import clean, count, found, remark, run
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 from tiletick.traces.checks import check_timeline
 from tiletick.traces.file import Recording, load_recording, save_recording
 

@@ -3,11 +3,11 @@ import pytest
 
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F16, F32, I32
-from tiletick.sim.launch import Buffer
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import Site
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.program import TileLaunch
 
 TARGET = Plugins().target("ivcore11")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import tiletick
-from tiletick.sim import runaway
-from tiletick.sim.source import InputError
+from tiletick.sim.engine import watchdog
+from tiletick.sim.io.source import InputError
 
 KERNEL = """import triton
 import triton.language as tl
@@ -25,11 +25,11 @@ LIMIT = 5_000_000
 @pytest.fixture(autouse=True)
 def steps(monkeypatch):
     """How far the run had come at each look. Less evidence is asked for, to keep the tests short."""
-    seen, look = [], runaway.Watch.require_end
-    monkeypatch.setattr(runaway, "_LEAST_EVIDENCE", 1)
-    monkeypatch.setattr(runaway, "_FULL_EVIDENCE", 2_000)
-    monkeypatch.setattr("tiletick.sim.thread._CHECKPOINT_STEPS", 500)
-    monkeypatch.setattr(runaway.Watch, "require_end", lambda *both: (seen.append(both[1].run.steps), look(*both)))
+    seen, look = [], watchdog.Watchdog.require_end
+    monkeypatch.setattr(watchdog, "_LEAST_EVIDENCE", 1)
+    monkeypatch.setattr(watchdog, "_FULL_EVIDENCE", 2_000)
+    monkeypatch.setattr("tiletick.sim.engine.thread._CHECKPOINT_STEPS", 500)
+    monkeypatch.setattr(watchdog.Watchdog, "require_end", lambda *both: (seen.append(both[1].run.steps), look(*both)))
     return seen
 
 

@@ -5,8 +5,8 @@ import pytest
 from inputs.commands import HALVE, PRODUCT, run
 
 import tiletick
-from tiletick.sim import limits
-from tiletick.sim.source import InputError
+from tiletick.sim.io import limits
+from tiletick.sim.io.source import InputError
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 from inputs.commands import HALVE, run
 
-from tiletick.parallel import Pool
-from tiletick.sim.output import whole_file, whole_folder
-from tiletick.sim.source import InputError
-from tiletick.sweep.journal import Journal
+from tiletick.driver.parallel import Pool
+from tiletick.sim.io.output import whole_file, whole_folder
+from tiletick.sim.io.source import InputError
+from tiletick.tools.sweep.journal import Journal
 
 
 def contents():

@@ -23,7 +23,12 @@ def no_work(monkeypatch):
     def fail(*args, **kwargs):
         raise AssertionError("the work began")
 
-    for work in ("job.Job.run", "sweep.search.Search.run", "cli.calibrate.calibrate", "cli.validate.validate"):
+    for work in (
+        "driver.job.Job.run",
+        "tools.sweep.search.Search.run",
+        "cli.calibrate.calibrate",
+        "cli.validate.validate",
+    ):
         monkeypatch.setattr(f"tiletick.{work}", fail)
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tiletick.driver.simulation import Simulation
 from tiletick.frontends import library
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import dtype_named
-from tiletick.sim.protocols import Settings
-from tiletick.simulation import Simulation
+from tiletick.sim.engine.settings import Settings
 
 PLUGINS = Plugins()
 TOLERANCE = {4: 1e-9, 2: 2e-5, 1: 0, 8: 1e-9}

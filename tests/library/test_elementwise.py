@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tiletick.frontends import library
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 
 def sigmoid(x):

@@ -3,7 +3,7 @@ import pytest
 from library.bench import Bench, quantised, slopes, softmax
 
 from tiletick.frontends import library
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 
 def sizes(bench, most=300):

@@ -6,12 +6,12 @@ import numpy as np
 from lowering.raw_streams import ascend, faults
 
 from tiletick.sim.dtypes import F16, F32, I32
-from tiletick.sim.launch import Buffer
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import Site
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
 
 SIDE, TILES, BLOCKS = 32, 8, 2
 TARGET = ascend()

@@ -7,10 +7,11 @@ import numpy as np
 
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32, I1, I32
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.program import Block, BufferType, Kernel, Op, Region, Stream, Value
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.checks import check_timeline
 
 LANES, ROWS = 1024, 16

@@ -5,8 +5,8 @@ import pytest
 from lowering.tile_programs import Kernel
 
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.program import Value
-from tiletick.sim.tiles.addresses import BlockAccess, block_accesses
+from tiletick.sim.ir.program import Value
+from tiletick.sim.tile.addresses import BlockAccess, block_accesses
 
 
 def loads(offsets_and_mask):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from lowering.raw_streams import LANES, Raw, ascend, axpy, faults, random_stream
 
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 from tiletick.traces.checks import check_timeline
 
 ROOMY, TIGHT = ascend(UB=4 << 20), ascend(UB=20 * LANES * 4)

@@ -4,8 +4,8 @@ import pytest
 from lowering.raw_streams import ascend, faults
 from triton_kernels import all_cases, assert_same, output_of
 
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import InputError
 
 CASES, TARGET = all_cases(), ascend()
 GPU_ONLY = ["gpu_pipe_with_two_readers"]

@@ -8,8 +8,8 @@ from lowering.tile_programs import Kernel
 
 import tiletick
 from tiletick.sim.dtypes import BF16, DTYPES, F16, F32, I1, I8, I32
-from tiletick.sim.scalars import _FLOAT
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import _FLOAT
 
 RANDOM = np.random.default_rng(3)
 

@@ -4,9 +4,9 @@ import pytest
 from lowering.mixed_programs import SIDE, TARGET, Mixed, launch_of, random_program, verified
 
 from tiletick.sim.dtypes import F16, F32
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import InputError
+from tiletick.sim.tile.program import TileLaunch
 
 
 def cores(launch):

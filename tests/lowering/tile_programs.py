@@ -7,12 +7,12 @@ from lowering.raw_streams import ascend, faults
 
 from tiletick.hw.ascend.lowering.selection import select
 from tiletick.sim.dtypes import dtype_named
-from tiletick.sim.launch import Buffer
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import Site
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
 
 TARGET = ascend()
 

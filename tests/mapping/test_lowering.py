@@ -9,12 +9,12 @@ from mapping.reuse_kernels import CASES, floats, launch_and_output, matmul_case
 from tiletick.hw.spatial.lowering import mapped
 from tiletick.hw.spatial.lowering.mapping import Fetch, Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
-from tiletick.mapping.file import MappingFile
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32
-from tiletick.sim.protocols import Settings
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.interpreter import interpret
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.tools.mapping.file import MappingFile
 from tiletick.traces.checks import check_timeline
 
 # Few cores, so that small launches have several waves, and idle cores in the last.

@@ -12,7 +12,7 @@ import pytest
 
 import tiletick
 from tiletick.cli import main
-from tiletick.mapping.mapper import map_kernel
+from tiletick.tools.mapping.mapper import map_kernel
 
 EXAMPLES = Path(__file__).parents[2] / "examples/spatial"
 MATMUL = EXAMPLES / "matmul.py"

@@ -7,9 +7,9 @@ import pytest
 from tiletick.frontends.triton.miscompiles.intervals import Bounded, range_of, value_of
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I32
-from tiletick.sim.program import Op, TileType, Value
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.semantics import tile_function
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.tile.semantics import tile_function
 
 SIZE = 16
 # Each with numpy's meaning of it.

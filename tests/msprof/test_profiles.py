@@ -9,7 +9,7 @@ import tiletick
 from tiletick.cli import main
 from tiletick.frontends.msprof.operators import MODELS
 from tiletick.frontends.msprof.table import read_rows
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 HEADER = ["Op Name", "OP Type", "Task Duration(us)", "Input Shapes", "Input Data Types", "Output Shapes"]
 ROWS = [

@@ -11,9 +11,9 @@ from hivm.support import matches_expectation
 
 import tiletick
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
-from tiletick.fuzz.generate import generate
-from tiletick.fuzz.kernels import SCALARS, arguments, render
-from tiletick.repair import fix
+from tiletick.tools.fuzz.generate import generate
+from tiletick.tools.fuzz.kernels import SCALARS, arguments, render
+from tiletick.tools.repair import fix
 
 ROOT = Path(__file__).parents[2]
 

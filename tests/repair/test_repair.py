@@ -11,9 +11,9 @@ from checks import kernels as k
 
 import tiletick
 from tiletick.cli import main
-from tiletick.fuzz.generate import generate
-from tiletick.fuzz.kernels import SCALARS, arguments, render
-from tiletick.repair import fix
+from tiletick.tools.fuzz.generate import generate
+from tiletick.tools.fuzz.kernels import SCALARS, arguments, render
+from tiletick.tools.repair import fix
 
 DATA = Path(__file__).parents[1] / "hivm" / "data"
 LOAD = "hivm.hir.load ins(%src : !gm) outs(%a : !ub)"

@@ -17,9 +17,9 @@ from planted_faults import (
 )
 
 import tiletick
-from tiletick import job, simulation
-from tiletick.sim.coverage.boxes import strided
-from tiletick.sim.protocols import Settings
+from tiletick.driver import job, simulation
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.sampling.coverage.boxes import strided
 
 SMALL_MACHINES = {
     "ascend": {"figures": {"cores.vector": 2}, "compiler": "own"},

@@ -2,18 +2,18 @@
 
 import pytest
 
-from tiletick.sim.engine import Core
-from tiletick.sim.executor import Executable
-from tiletick.sim.grid import Grid, Group, Seat
-from tiletick.sim.hardware import Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.launch import Launch
-from tiletick.sim.links import Link
-from tiletick.sim.program import Block, Kernel, Op, Region, Stream
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
-from tiletick.sim.thread import Behaviour, Run
-from tiletick.sim.timeline import State
+from tiletick.sim.engine.core import Core
+from tiletick.sim.engine.executor import Executable
+from tiletick.sim.engine.grid import CoreSlot, Grid, Group
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.engine.links import Link
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.thread import Handler, Run
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
+from tiletick.sim.timeline.record import State
 
 SITE = Site("toy")
 PIPES = [PipeSpec("issue", "scalar", ordered=True), PipeSpec("in", "transfer", 2), PipeSpec("alu", "compute", 2)]
@@ -23,7 +23,7 @@ READY = Flag("flag", 0, "in", "alu")
 
 class Toy:
     def behaviour(self, op):
-        return Behaviour(lambda thread: thread.batch.append(op.attributes["instruction"]))
+        return Handler(lambda thread: thread.batch.append(op.attributes["instruction"]))
 
     def scalar_cycles(self, op):
         return 0
@@ -40,7 +40,7 @@ def sync(kind, pipe):
 def simulate(*instructions, blocks=1, links=()):
     body = Region([Block((), [Op("toy", SITE, attributes={"instruction": i}) for i in instructions])])
     run = Run(Launch(Kernel("k", [Stream("core", body)], {}), blocks, [], []), Settings(), TOY)
-    groups = [Group([Seat(Core(run, f"core[{n}]", PIPES), {})]) for n in range(min(blocks, 2))]
+    groups = [Group([CoreSlot(Core(run, f"core[{n}]", PIPES), {})]) for n in range(min(blocks, 2))]
     return Grid(run, [Executable(body, Toy(), run)]).simulate(groups, links, block_cycles=0, launch_us=1)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tiletick.sim.dtypes import BF16, F32, I1, I4, I16, U8
-from tiletick.sim.layout import Allocation, View, layout
-from tiletick.sim.memory import UNWRITTEN, Memory
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import Allocation, View, layout
+from tiletick.sim.memory.contents import UNWRITTEN, Memory
 
 BUFFER = Allocation("b", "UB", "UB", 0, 4096, Site("test"))
 

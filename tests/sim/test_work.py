@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sampled_kernels import KINDS, draw, simulate
 
-from tiletick.hw.ascend.costs.l2_replay import ReplayedL2
+from tiletick.hw.ascend.a2.costs.l2_replay import ReplayedL2
 from tiletick.hw.ascend.target import Ascend
-from tiletick.sim.balance import balanced_runs
-from tiletick.sim.extrapolation import non_negative_fit
-from tiletick.sim.folding import program_loop
-from tiletick.sim.sampling import RARE, Shortcut, choose_sample
-from tiletick.sim.work import Work, work_of_iterations
+from tiletick.sim.sampling.balance import balanced_runs
+from tiletick.sim.sampling.extrapolation import non_negative_fit
+from tiletick.sim.sampling.plan import RARE, Shortcut, choose_sample
+from tiletick.sim.sampling.work import Work, work_of_iterations
+from tiletick.sim.timeline.folding import program_loop
 
 
 @pytest.mark.parametrize("seed", range(len(KINDS)), ids=KINDS)

@@ -5,10 +5,11 @@ import numpy as np
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.program import Op, TileType, Value
-from tiletick.sim.protocols import Settings
-from tiletick.sim.source import Site
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.checks import check_timeline
 
 READY, SENT = 0, 1

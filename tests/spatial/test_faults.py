@@ -6,7 +6,7 @@ from spatial.programs import matmul, simulate, target
 
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.sim.dtypes import F32
-from tiletick.sim.launch import Launch
+from tiletick.sim.engine.launch import Launch
 from tiletick.traces.checks import order
 from tiletick.traces.checks.evidence import Evidence
 

@@ -9,12 +9,13 @@ from spatial.programs import launch_of, matmul, simulate, target, tile_op
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.sim.dtypes import BF16, F32, I32
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.layout import layout
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import layout
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.analysis import Analysis
-from tiletick.traces.figures.heatmap import busiest, heat_map
 from tiletick.traces.file import Recording, load_recording, save_recording
+from tiletick.traces.plots.heatmap import busiest, heat_map
 
 
 def traffic(chip, transfers):

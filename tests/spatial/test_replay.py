@@ -3,7 +3,7 @@ import json
 import pytest
 
 import tiletick
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 ORIGIN = 10**12
 

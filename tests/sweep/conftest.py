@@ -28,7 +28,7 @@ def sweep(here, capsys, monkeypatch):
     def run(*words, status=0, drawn=False):
         with monkeypatch.context() as patch:
             if not drawn:
-                patch.setattr("tiletick.sweep.plot.plot", lambda table: b"")
+                patch.setattr("tiletick.tools.sweep.plot.plot", lambda table: b"")
             found = main(["sweep", "--json", *([] if "-j" in words else ["-j", "1"]), *words])
         printed = capsys.readouterr()
         assert found == status, printed

@@ -55,7 +55,7 @@ def test_a_killed_dask_worker_loses_nothing(sweep, scattered, cluster):
 
 
 def test_no_scheduler(sweep, scattered, monkeypatch):
-    monkeypatch.setattr("tiletick.sweep.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tiletick.tools.sweep.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tiletick.sweep.cluster import measure_elsewhere
-from tiletick.sweep.workers import Worker
+from tiletick.tools.sweep.cluster import measure_elsewhere
+from tiletick.tools.sweep.workers import Worker
 
 # Stands in for a kernel's host: it does what its argument says, and then launches.
 HOST = """

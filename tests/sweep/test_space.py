@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tiletick import InputError
-from tiletick.sweep.axes import factor_of, read_axis
-from tiletick.sweep.expressions import Expression
-from tiletick.sweep.work import shortfall, work_of
+from tiletick.tools.sweep.axes import factor_of, read_axis
+from tiletick.tools.sweep.expressions import Expression
+from tiletick.tools.sweep.work import shortfall, work_of
 
 ADD = ("add.py", "--launch", "add.json")
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I8, I32, I64, U8, U32, U64
-from tiletick.sim.launch import Buffer
-from tiletick.sim.program import Op, TileType, Value
-from tiletick.sim.scalars import scalar_function
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles import builder
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.tiles.semantics import tile_function
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arith import scalar_function
+from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile import builder
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.tile.semantics import tile_function
 
 
 def run(program, array, *scalars):

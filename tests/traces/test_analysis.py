@@ -17,8 +17,8 @@ from toy_timelines import (
 )
 
 import tiletick
-from tiletick.sim.instruction import Kind
-from tiletick.sim.links import Link
+from tiletick.sim.engine.links import Link
+from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import occupancy
 from tiletick.traces.intervals import latest_so_far, union

@@ -8,8 +8,8 @@ from matplotlib.image import imread
 from toy_timelines import pair, simulate, wait_flag, work
 
 from tiletick import InputError
-from tiletick.traces.figures import figure_png, write_figure
-from tiletick.traces.figures.lanes import pipe_color
+from tiletick.traces.plots import figure_png, write_figure
+from tiletick.traces.plots.lanes import pipe_color
 
 
 def words(timelines, path):

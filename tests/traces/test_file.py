@@ -9,8 +9,8 @@ import pytest
 from toy_timelines import demo, random_timeline, simulate, work
 
 from tiletick import Finding, InputError
-from tiletick.sim.findings import Label
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
+from tiletick.sim.timeline.findings import Label
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.diff import compare
 from tiletick.traces.exports.chrome import write_trace

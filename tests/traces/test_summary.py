@@ -54,7 +54,7 @@ def test_only_we_colour_the_terminal():
 
 
 def test_nothing_heavy_is_imported():
-    modules = "tiletick.traces.summary, tiletick.traces.figures"
+    modules = "tiletick.traces.summary, tiletick.traces.plots"
     code = f"import sys, {modules}; sys.exit(any(name in sys.modules for name in ('matplotlib', 'rich')))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -17,7 +17,7 @@ from tiletick.frontends.triton.ascend_rules.dtypes import FUNCTION_RULES
 from tiletick.frontends.triton.ascend_rules.options import VENDOR_OPTIONS
 from tiletick.frontends.triton.compiler import compile_kernel
 from tiletick.frontends.triton.serving import package
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 INTEGERS = ["i1", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 POINTEES = [*INTEGERS, "fp16", "bf16", "fp32", "fp64", "fp8e4nv", "fp8e5"]

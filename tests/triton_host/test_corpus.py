@@ -9,7 +9,7 @@ import pytest
 from triton_host.scripts import faults
 
 import tiletick
-from tiletick.sim.launch_file import parse_launch
+from tiletick.sim.io.launch_file import parse_launch
 
 pytestmark = pytest.mark.shared
 

@@ -9,8 +9,8 @@ from triton_kernels import launch_of
 
 from tiletick.frontends.triton.jit import CompilationError, compile_kernel, constexpr_function, jit
 from tiletick.frontends.triton.language import MODULES
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.interpreter import interpret
+from tiletick.sim.io.source import InputError
+from tiletick.sim.tile.interpreter import interpret
 
 tl, tle = MODULES["triton.language"], MODULES["triton.experimental.tle"]
 al, dsa = tl.extra.cann.extension, tle.dsa

@@ -6,7 +6,7 @@ import pytest
 from triton_kernels import all_cases, assert_same, output_of
 
 from tiletick.plugins import Plugins
-from tiletick.sim.protocols import Settings
+from tiletick.sim.engine.settings import Settings
 from tiletick.traces.checks import check_timeline
 
 CASES = all_cases()

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from viewer import kernels
 
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
+from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.traces.viewer import Section, bullets, picture, write_report
 
 pytestmark = pytest.mark.browser

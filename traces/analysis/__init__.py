@@ -6,7 +6,7 @@ Start at `precedence`, on which `stalls` and the critical `path` rest. `bound` d
 from functools import cached_property
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis.bound import Bound, find_bound
 from tiletick.traces.analysis.buffers import Lives, find_lives
 from tiletick.traces.analysis.lines import LineCost, line_costs

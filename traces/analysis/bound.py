@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.path import CriticalPath, Reason
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.stalls import Cause, describe_wait

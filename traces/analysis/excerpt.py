@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.text import counted
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.naming import core_noun
-from tiletick.traces.text import counted
 
 Table = TypeVar("Table", bound=tuple[Array, ...])
 

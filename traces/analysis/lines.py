@@ -6,9 +6,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.recorder import Numbering
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.path import Segments
 from tiletick.traces.analysis.stalls import Cause, Stalls
 from tiletick.traces.intervals import totals

@@ -12,8 +12,8 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence, blocking_rows
 from tiletick.traces.analysis.stalls import Cause
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.intervals import latest_so_far
 
 SCALAR_PIPE = 0

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence, blocking_rows
 
 

@@ -6,8 +6,8 @@ both for every check.
 
 from typing import Any, NamedTuple
 
-from tiletick.sim.findings import Finding
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.flags import find_flag_misuse

@@ -6,9 +6,9 @@ import numpy as np
 
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Flag, Kind
-from tiletick.sim.recorder import Numbering
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.machine.instruction import Flag, Kind
+from tiletick.sim.timeline.record import State, Timeline
 
 
 class Sections(NamedTuple):

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Flag, Kind
-from tiletick.sim.timeline import State
+from tiletick.sim.io.text import lines, listed
+from tiletick.sim.machine.instruction import Flag, Kind
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.remedies import spelled
 from tiletick.traces.naming import core_noun
-from tiletick.traces.text import lines, listed
 
 
 def find_deadlocks(evidence: Evidence) -> Iterator[Finding]:

@@ -15,10 +15,10 @@ import numpy as np
 
 from tiletick.sim.columns import changes, distinct, groups, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Mode
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
-from tiletick.traces.checks.painting import paint
+from tiletick.traces.checks.last_writers import paint
 
 _CHUNK = 1 << 21
 """Touches of cells handled at a time, which bounds memory."""

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Label
-from tiletick.sim.instruction import Flag, Kind
-from tiletick.sim.recorder import Numbering
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import AllocationInfo, State, Timeline
+from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.io.source import Site
+from tiletick.sim.io.text import counted, lines
+from tiletick.sim.machine.instruction import Flag, Kind
+from tiletick.sim.timeline.findings import Label
+from tiletick.sim.timeline.record import AllocationInfo, State, Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
 from tiletick.traces.checks.dependences import Dependences, find_dependences, is_write
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
 from tiletick.traces.intervals import Spans
-from tiletick.traces.text import counted, lines
 
 
 class Evidence:

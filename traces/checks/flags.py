@@ -6,11 +6,11 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.hardware import FlagRule
-from tiletick.sim.instruction import Kind
+from tiletick.sim.io.text import listed
+from tiletick.sim.machine.hardware import FlagRule
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.text import listed
 
 
 def find_flag_misuse(evidence: Evidence, explained: Container[str | None]) -> Iterator[Finding]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Kind
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 
 

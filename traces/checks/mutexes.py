@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.critical_sections import Sections
 from tiletick.traces.checks.evidence import Evidence
 

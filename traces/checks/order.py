@@ -16,9 +16,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes, distinct, previous_in_group
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.source import InputError
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import InputError
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
 
 # A clock is one Python integer with a 32-bit field for each entry: a few operations then join all entries at once.

@@ -1,7 +1,7 @@
 """Registers the checks."""
 
 from tiletick.sim.protocols import hookimpl
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks import Verdict, check_timeline
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiletick.sim.columns import distinct
 from tiletick.sim.dtypes import Array
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 
 
 def in_different_waves(timeline: Timeline, first: Array, second: Array) -> Array:

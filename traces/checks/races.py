@@ -6,9 +6,9 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Flag, Mode
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Flag, Mode
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.refills import explain_race

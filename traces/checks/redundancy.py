@@ -9,11 +9,11 @@ import numpy as np
 
 from tiletick.sim.columns import distinct
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Kind
+from tiletick.sim.io.text import lines, listed
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
-from tiletick.traces.text import lines, listed
 
 _SAMPLE_ROWS = 800
 """Most candidates turn out to be needed within this many rows of each of the first block's threads."""

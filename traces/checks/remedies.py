@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tiletick.sim.instruction import Flag, Kind
+from tiletick.sim.machine.instruction import Flag, Kind
 from tiletick.traces.checks.evidence import Evidence
 
 # How each input language spells its sync, by a mark that tells its sources from others.

@@ -6,10 +6,10 @@
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Mode
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.dependences import overlapping_writes
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.programs import in_different_waves

@@ -17,9 +17,9 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import CacheUse, Mode
-from tiletick.sim.timeline import State
+from tiletick.sim.machine.instruction import CacheUse, Mode
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence
 
 _NEVER = np.iinfo(np.int32).max

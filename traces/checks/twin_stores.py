@@ -8,8 +8,8 @@ import numpy as np
 
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Mode
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.evidence import Evidence
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from tiletick.sim.columns import changes, distinct, groups
-from tiletick.sim.instruction import Kind
-from tiletick.sim.recorder import Numbering
-from tiletick.sim.timeline import Form, State, Timeline
+from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, StaticInstruction, Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import Lives, occupancy
 from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
@@ -262,6 +262,6 @@ def _flow(phase: str, place: str, cycle: int, number: int) -> str:
     return f'{{"ph":{phase},{place},"ts":{_time(cycle)},"id":{number},"name":"flag","cat":"flow"}}'
 
 
-def _facts(form: Form) -> str:
+def _facts(form: StaticInstruction) -> str:
     facts = {"line": form.site.line, "origin": form.site.origin, "note": form.note, "hidden": form.hidden}
     return event(**{key: value for key, value in facts.items() if value or key == "line"})[1:-1]

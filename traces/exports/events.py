@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.output import whole_file
+from tiletick.sim.io.output import whole_file
 
 _CHUNK = 1 << 14
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.machine.instruction import Kind
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.precedence import last_sets
 from tiletick.traces.exports.events import event, records, write_events
 from tiletick.traces.exports.msprof import CUBE, require_ascend

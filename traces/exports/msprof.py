@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.source import InputError
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import InputError
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.analysis.usage import busy_spans
 from tiletick.traces.exports.tables import Cell, write_csv

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tiletick.sim.protocols import Exporter, hookimpl
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 
 
 def longest(timelines: Sequence[Timeline]) -> Timeline:
@@ -17,7 +17,7 @@ def tiletick_exporters() -> list[Exporter]:
     from tiletick.traces.exports.chrome import write_trace
     from tiletick.traces.exports.insight import write_insight
     from tiletick.traces.exports.msprof import is_ascend, write_op_summary, write_pipe_utilization
-    from tiletick.traces.figures import FORMATS, write_figure
+    from tiletick.traces.plots import FORMATS, write_figure
 
     def trace(timelines: Sequence[Timeline], folder: Path) -> None:
         write_trace(timelines, folder / "trace.json", whole=True)

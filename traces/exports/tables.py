@@ -5,8 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tiletick.sim.output import whole_file
-from tiletick.traces.text import printable
+from tiletick.sim.io.output import whole_file
+from tiletick.sim.io.text import printable
 
 Cell = str | int | float
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tiletick.sim.account import Account, Chart, Link, Span
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.viewer.markup import Markup, Section, bullets, element, table
 
 _NARROW_COLUMNS = 4

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tiletick.sim.advice import LEAST_GAIN, Advice
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.advice import LEAST_GAIN, Advice
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.viewer.markup import Markup, Section, bullets, element
 
 

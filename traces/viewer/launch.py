@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Mode
-from tiletick.sim.recorder import Numbering
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.io.source import Site
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.checks.evidence import Evidence

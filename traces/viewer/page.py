@@ -11,17 +11,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tiletick.sim.compilation import compiler_lines, compilers_of
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.inputs import head
-from tiletick.sim.instruction import Kind, Mode
-from tiletick.sim.output import whole_file
-from tiletick.sim.output_kinds import REPORT
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.io.inputs import head
+from tiletick.sim.io.output import whole_file
+from tiletick.sim.io.output_kinds import REPORT
+from tiletick.sim.io.text import printable
+from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
+from tiletick.sim.timeline.findings import Finding, Label
+from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis import Analysis, Cause
 from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
-from tiletick.traces.figures.heatmap import busiest, heat_map
-from tiletick.traces.text import printable
+from tiletick.traces.plots.heatmap import busiest, heat_map
 from tiletick.traces.viewer.advice import advice_sections
 from tiletick.traces.viewer.launch import Files, launch_facts, launch_tables
 from tiletick.traces.viewer.markup import Section, bullets, element, picture

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import Site
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis, Reason
 from tiletick.traces.intervals import totals
 from tiletick.traces.viewer.launch import Files

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.frontends.ggml.graph import Node
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 GGML_VERSION = "0.12."
 """The stand-in device fills tables from ggml's private header, which change between releases."""

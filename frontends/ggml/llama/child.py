@@ -23,7 +23,7 @@ from tiletick.frontends.ggml.llama.header import at_full_length
 from tiletick.frontends.ggml.llama.recorder import keep_state, record
 from tiletick.frontends.ggml.llama.stand_in import StandIn
 from tiletick.frontends.ggml.support import cann_takes
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 _GRAPH_RESERVE = "_Z19llama_graph_reserveP13llama_contextjjj"
 _ERROR_LEVEL = 4

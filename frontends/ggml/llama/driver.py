@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.limits import OPERATIONS
+from tiletick.sim.io.source import InputError, Site
 
 MICRO_BATCH = 512
 CACHE_STEP = 256

@@ -10,7 +10,7 @@ from typing import Any
 from tiletick.frontends.hivm.syntax.affine import as_strides, parse_affine_map, parse_integer_set
 from tiletick.frontends.hivm.syntax.tokens import Cursor, Document
 from tiletick.frontends.hivm.syntax.tree import AffineMap, Dense, FunctionType, Location, ShapedType, Type
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 _SCALAR_TYPE = re.compile(r"index|none|[su]?i\d{1,3}|bf16|tf32|f(?:16|32|64|80|128)|f[468]E\w+")
 _SHAPE = re.compile(r"(\w+) ?<\s*((?:(?:\d{1,19}|\?|\*|\[\d{1,19}\])\s*x\s*)*)", re.ASCII)

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
 
-from tiletick.sim.limits import FILE_SIZE, NESTING
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.limits import FILE_SIZE, NESTING
+from tiletick.sim.io.source import InputError, Site
 
 _MODULE_SIZE = FILE_SIZE.part(32)  # a log may hold many
 

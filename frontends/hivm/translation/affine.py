@@ -10,8 +10,8 @@ from tiletick.frontends.hivm.translation.builder import Builder, Rule
 from tiletick.frontends.hivm.translation.control import counted_loop, with_regions
 from tiletick.frontends.hivm.translation.instructions import load_element, store_element
 from tiletick.sim.dtypes import I1
-from tiletick.sim.program import Value
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Value
 
 _OPERATORS = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi", "mod": "mod"}
 

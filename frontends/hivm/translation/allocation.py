@@ -14,11 +14,11 @@ from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of,
 from tiletick.frontends.hivm.translation.control import no_effect
 from tiletick.frontends.hivm.translation.storage import Request
 from tiletick.sim.dtypes import I64
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.limits import BUFFER_SIZE
-from tiletick.sim.program import BufferType, Value
+from tiletick.sim.io.limits import BUFFER_SIZE
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType, Value
 from tiletick.sim.sizes import round_up
-from tiletick.sim.source import InputError
 
 MAX_SLOTS = 64
 _CONSTANT_SIZE = BUFFER_SIZE.part(1024)

@@ -15,10 +15,10 @@ from tiletick.frontends.hivm.translation.known_attributes import unknown_attribu
 from tiletick.frontends.hivm.translation.storage import Storage
 from tiletick.frontends.hivm.translation.variables import READ, WRITE, find_variables
 from tiletick.sim.dtypes import DTYPES, I1, I64, DType
-from tiletick.sim.limits import NESTING, OPERATIONS
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.spelling import nearest
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.limits import NESTING, OPERATIONS
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
 
 _ELEMENT_TYPES = {
     **{name: dtype for name, dtype in DTYPES.items() if name[0] != "u"},

@@ -11,9 +11,9 @@ from tiletick.frontends.hivm.launcher import Fold
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing, Rule
-from tiletick.sim.folding import PROGRAM_LOOP
-from tiletick.sim.program import Block, Region, Value
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Region, Value
+from tiletick.sim.timeline.folding import PROGRAM_LOOP
 
 # A loop mapped to cores runs only the iterations of the core that it is on.
 _MAPPINGS = {"hivm.block": ("block_index", "block_count"), "hivm.sub_block": ("sub_index", "sub_count")}

@@ -11,9 +11,9 @@ from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
 from tiletick.frontends.hivm.translation.variables import READ, WRITE
 from tiletick.sim.dtypes import UNSIGNED
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import BufferType, Value
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType, Value
 
 _POSITIONS = {
     "get_block_idx": "block_index",

@@ -12,7 +12,7 @@ from collections.abc import Collection
 
 from tiletick.frontends.hivm.syntax.definitions import HIVM
 from tiletick.frontends.hivm.syntax.tree import Operation
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 _TABLE = {
     "set_flag wait_flag": "set_pipe wait_pipe static_event_id",

@@ -8,9 +8,9 @@ from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of
 from tiletick.sim.dtypes import I1
-from tiletick.sim.program import Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.program import Value
 
 
 def _operands(builder: Builder, operation: Operation) -> list[Value]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import U8
-from tiletick.sim.hardware import SpaceSpec
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import BufferType, Value
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType, Value
+from tiletick.sim.machine.hardware import SpaceSpec
 from tiletick.sim.sizes import round_up
-from tiletick.sim.source import Site
 
 
 @dataclass(eq=False)

@@ -13,8 +13,8 @@ from math import prod
 
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Block, Op, Region, Value
 
 READ, WRITE = "read_variable", "write_variable"
 

@@ -9,8 +9,8 @@ from typing import Any
 from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of, memref_type
 from tiletick.frontends.hivm.translation.instructions import scalar_load
-from tiletick.sim.program import Value
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Value
 
 
 def _source(builder: Builder, operation: Operation) -> Value:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.spelling import nearest
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.source import InputError, Site
 
 _CURRENT = """
     allowed_dot_input_precisions auto_vectorize_v2_max_fused_ops_num backend_name block_auto_contract

@@ -14,8 +14,8 @@ from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
 from tiletick.frontends.triton.language.types import bare, constexpr
 from tiletick.frontends.triton.language.values import Compound, is_number, static, tensor, to_tensor
-from tiletick.sim.program import Block
-from tiletick.sim.tiles.builder import Builder, Expr
+from tiletick.sim.ir.program import Block
+from tiletick.sim.tile.builder import Builder, Expr
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,

@@ -12,10 +12,10 @@ from tiletick.frontends.triton.language.context import ACTIVE, TypeRules
 from tiletick.frontends.triton.language.errors import placed
 from tiletick.frontends.triton.language.values import tensor
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.limits import NESTING
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.builder import Builder
-from tiletick.sim.tiles.program import TileProgram
+from tiletick.sim.io.limits import NESTING
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.tile.builder import Builder
+from tiletick.sim.tile.program import TileProgram
 
 
 class Compiled(NamedTuple):

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from tiletick.frontends.triton.language.errors import CompilationError
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
 
 MISSING = object()
 

@@ -21,10 +21,10 @@ from tiletick.frontends.triton.language.merging import (
     types_of,
 )
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
-from tiletick.sim.limits import OPERATIONS
-from tiletick.sim.program import Block, Type
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.io.limits import OPERATIONS
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Type
+from tiletick.sim.tile.builder import Expr
 
 _UNROLLED = OPERATIONS.part(16, "iterations")
 

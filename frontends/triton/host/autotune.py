@@ -11,7 +11,7 @@ from tiletick.frontends.triton.host.testing import do_bench
 from tiletick.frontends.triton.jit import kernel_under
 from tiletick.frontends.triton.session import current, site_of
 from tiletick.frontends.triton.trials import IN_TUNER, Trials
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 Named = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tiletick.frontends.triton.host.device import Driver
 from tiletick.frontends.triton.session import current
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 _PLATFORM_MODULES = ("tbe.common.platform", "tbe.common.platform.platform_info", "asc_op_compile_base.common.platform")
 PACKAGES = ("acl", "tbe", "asc_op_compile_base")

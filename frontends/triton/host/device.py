@@ -5,9 +5,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from tiletick.frontends.triton.session import current
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.protocols import Target
-from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.tile.program import SHARED
 
 
 class GPUTarget(NamedTuple):

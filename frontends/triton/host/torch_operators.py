@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 Tensor = Any
 _NO_WINDOW = (1 << 31) - 1

@@ -13,7 +13,7 @@ from tiletick.frontends.triton.language.errors import refusal
 from tiletick.frontends.triton.language.shapes import arange, expand_dims, full, ravel
 from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor, to_tensor
 from tiletick.sim.dtypes import I64
-from tiletick.sim.tiles.builder import Expr, Shape
+from tiletick.sim.tile.builder import Expr, Shape
 
 __all__ = [
     *("CORE", "PIPE", "ascend_address_space", "compile_hint", "extract_slice", "gather_out_to_ub", "get_element"),

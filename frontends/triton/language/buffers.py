@@ -10,8 +10,8 @@ from tiletick.frontends.triton.language.arithmetic import cast
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import Compound, index, static_shape, tensor
 from tiletick.sim.dtypes import I64
-from tiletick.sim.program import BufferType
-from tiletick.sim.tiles.builder import Expr, Shape
+from tiletick.sim.ir.program import BufferType
+from tiletick.sim.tile.builder import Expr, Shape
 
 
 class buffered_tensor(Compound):

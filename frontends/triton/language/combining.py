@@ -8,10 +8,10 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import sliced
 from tiletick.frontends.triton.language.values import tensor
-from tiletick.sim.program import Block, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.tiles.builder import Expr
-from tiletick.sim.tiles.tidy import tidy
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.program import Block, Region, Value
+from tiletick.sim.tile.builder import Expr
+from tiletick.sim.tile.tidy import tidy
 
 _KINDS = {
     "addi": "sum",

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from tiletick.sim.tiles.builder import Builder
+from tiletick.sim.tile.builder import Builder
 
 
 class TypeRules(Protocol):

@@ -12,7 +12,7 @@ from tiletick.frontends.triton.language.context import ACTIVE, part_of
 from tiletick.frontends.triton.language.directives import Scope, range_
 from tiletick.frontends.triton.language.shapes import arange, reshape
 from tiletick.frontends.triton.language.values import index, tensor, to_pointer
-from tiletick.sim.layout import row_major
+from tiletick.sim.ir.layout import row_major
 
 __all__ = [
     *("add", "alloc", "buffer", "copy", "div", "extract_element", "extract_slice", "hint", "insert_slice", "max_"),

@@ -7,7 +7,7 @@ from tiletick.frontends.triton.language.arithmetic import promoted
 from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.values import tensor, to_tensor
 from tiletick.sim.dtypes import F32
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tile.builder import Expr
 
 __all__ = [
     *("abs_", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2", "rsqrt"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NoReturn
 
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.source import InputError, Site
 
 _CAUSES = (NotImplementedError, ValueError, TypeError, AssertionError, RuntimeError, IndexError, NameError)
 

@@ -12,7 +12,7 @@ from tiletick.frontends.triton.language.errors import refusal
 from tiletick.frontends.triton.language.special import apply, where
 from tiletick.frontends.triton.language.values import tensor, to_tensor
 from tiletick.sim.dtypes import F32, I32, I64, U32, U64, UNSIGNED
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tile.builder import Expr
 
 Function = Callable[..., Any]
 

@@ -7,7 +7,7 @@ from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.shapes import broadcast_to, interleave, reshape, trans
 from tiletick.frontends.triton.language.values import tensor
 from tiletick.sim.dtypes import BF16, F8E4M3, F8E5M2, F16, F32, F64, I32
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tile.builder import Expr
 
 __all__ = ["dot", "dot_scaled"]
 

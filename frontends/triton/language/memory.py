@@ -8,8 +8,8 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import broadcast_to
 from tiletick.frontends.triton.language.values import Compound, tensor, to_pointer, to_tensor
-from tiletick.sim.program import Block
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.ir.program import Block
+from tiletick.sim.tile.builder import Expr
 
 __all__ = [
     *("atomic_add", "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor"),

@@ -8,7 +8,7 @@ from tiletick.frontends.triton.language.buffers import buffered_tensor, to_buffe
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import index, static, tensor
 from tiletick.sim.dtypes import I1, I32
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tile.builder import Expr
 
 
 def _names(names: Any, what: str) -> tuple[str, ...]:

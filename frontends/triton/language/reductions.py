@@ -13,8 +13,8 @@ from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import flipped, sliced
 from tiletick.frontends.triton.language.values import static, tensor, to_tensor
 from tiletick.sim.dtypes import I32
-from tiletick.sim.program import TileType
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.ir.program import TileType
+from tiletick.sim.tile.builder import Expr
 
 __all__ = [
     *("argmax", "argmin", "associative_scan", "bitonic_merge", "cumprod", "cumsum", "histogram", "map_elementwise"),

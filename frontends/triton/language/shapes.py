@@ -13,7 +13,7 @@ from tiletick.frontends.triton.language.values import (
     tensor,
     to_tensor,
 )
-from tiletick.sim.tiles.builder import Expr, shaped
+from tiletick.sim.tile.builder import Expr, shaped
 
 __all__ = [
     *("arange", "broadcast", "broadcast_to", "cat", "expand_dims", "flip", "full", "gather", "interleave", "join"),

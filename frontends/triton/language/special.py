@@ -5,7 +5,7 @@ from typing import Any
 
 from tiletick.frontends.triton.language.context import builder
 from tiletick.sim.dtypes import DTYPES, I1, I32
-from tiletick.sim.tiles.builder import Expr
+from tiletick.sim.tile.builder import Expr
 
 _MANTISSA_BITS = {32: 23, 64: 52}
 

@@ -9,8 +9,8 @@ from tiletick.frontends.triton.language.memory import load
 from tiletick.frontends.triton.language.pipes import pipe
 from tiletick.frontends.triton.language.shapes import zeros_like
 from tiletick.frontends.triton.language.values import index, static_shape, tensor, to_tensor
-from tiletick.sim.layout import row_major
-from tiletick.sim.tiles.builder import Expr, Shape
+from tiletick.sim.ir.layout import row_major
+from tiletick.sim.tile.builder import Expr, Shape
 
 __all__ = ["cumsum", "extract_tile", "insert_tile", "load", "pipe"]
 

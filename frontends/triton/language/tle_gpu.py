@@ -15,9 +15,9 @@ from tiletick.frontends.triton.language.shapes import arange, reshape
 from tiletick.frontends.triton.language.values import index, is_number, static_ints, tensor, to_pointer, to_tensor
 from tiletick.frontends.triton.language.windows import tensor_descriptor
 from tiletick.sim.dtypes import I32
-from tiletick.sim.layout import row_major
-from tiletick.sim.program import Block
-from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.ir.layout import row_major
+from tiletick.sim.ir.program import Block
+from tiletick.sim.tile.program import SHARED
 
 __all__ = [
     *("alloc", "buffered_tensor", "copy", "layout", "local_ptr", "memory_space", "nv_mma_shared_layout", "pipeline"),

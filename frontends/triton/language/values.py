@@ -11,9 +11,9 @@ from tiletick.frontends.triton.language import types
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.types import bare, block_type, pointer_type
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import BufferType
-from tiletick.sim.tiles.builder import Expr, Shape
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType
+from tiletick.sim.tile.builder import Expr, Shape
 
 _F32 = np.finfo(np.float32)
 

@@ -16,11 +16,11 @@ import numpy as np
 from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, Lanes
 from tiletick.frontends.triton.miscompiles.intervals import UNIT, Bounded, Tile, Undecided, range_of, value_of
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Mode
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 
 _MAX_ELEMENTS = 1 << 24
 """The most values that are kept of either run. Beyond that, only the store is named."""

@@ -11,11 +11,11 @@ from tiletick.frontends.triton.miscompiles.intervals import Bounded, Tile, Undec
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.frontends.triton.miscompiles.shadow import UNKNOWN, Shadow
 from tiletick.sim.dtypes import Array, DType
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.interpreter import Interpreter, Pointer
-from tiletick.sim.tiles.program import TileLaunch, TileProgram
-from tiletick.sim.tiles.semantics import VALUE_OPS, update
-from tiletick.sim.tiles.ssa import users_of, with_own_ops
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.ssa import users_of, with_own_ops
+from tiletick.sim.tile.interpreter import Interpreter, Pointer
+from tiletick.sim.tile.program import TileLaunch, TileProgram
+from tiletick.sim.tile.semantics import VALUE_OPS, update
 
 # An op within a call, whose result one release defines differently from another.
 _RELEASES_DIFFER = {

@@ -17,13 +17,14 @@ from tiletick.frontends.triton.miscompiles.shadow import Shadow
 from tiletick.frontends.triton.miscompiles.wording import Element, Wrong, describe, index_in
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.sim.dtypes import I1, U8, Array, DType
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.layout import View
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import View
+from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.interpreter import interpret
-from tiletick.sim.tiles.program import TileLaunch
-from tiletick.sim.timeline import State, Timeline
+from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import State, Timeline
 
 # The interpreter runs a block on one core, in the order of the source. With these ops that is not the whole story.
 _SEVERAL_CORES = {

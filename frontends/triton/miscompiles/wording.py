@@ -7,10 +7,10 @@ import numpy as np
 from tiletick.frontends.triton.arguments import Unbacked
 from tiletick.frontends.triton.host_arrays import HostArray
 from tiletick.frontends.triton.miscompiles.blame import Step, Store
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.layout import row_major
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import row_major
+from tiletick.sim.timeline.findings import Finding, Label
+from tiletick.sim.timeline.record import Timeline
 
 _FIX = (
     "try another release (`tiletick compilers`), `multibuffer=False` or other tile sizes, and report it to the "

@@ -10,20 +10,20 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.a2.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.grid import exempting_op, folded, require_block_limit
 from tiletick.hw.ascend.lowering.options import Options, read_options
 from tiletick.hw.ascend.lowering.planning import Plan
 from tiletick.hw.ascend.lowering.selection import select, without_staging
 from tiletick.hw.ascend.lowering.storage import Place
 from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
-from tiletick.sim.figures import Figures
-from tiletick.sim.folding import Folding
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.launch import Buffer, Launch
-from tiletick.sim.program import Kernel, Stream
-from tiletick.sim.tiles.addresses import block_accesses
-from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.addresses import block_accesses
+from tiletick.sim.tile.program import TileLaunch, TileProgram
+from tiletick.sim.timeline.folding import Folding
 
 if TYPE_CHECKING:
     from tiletick.hw.ascend.lowering.split.channels import Channel

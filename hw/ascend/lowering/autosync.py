@@ -5,18 +5,18 @@ They are all `hidden`: a kernel's author did not write them, so gets no notes ab
 
 from collections import defaultdict
 
-from tiletick.hw.ascend.isa.chip import FLAG
-from tiletick.hw.ascend.isa.cube import L0_BYTES, UNUSED
+from tiletick.hw.ascend.a2.isa.chip import FLAG
+from tiletick.hw.ascend.a2.isa.cube import L0_BYTES, UNUSED
 from tiletick.hw.ascend.lowering.autosync_edges import Edge, EdgeFinder, Step
 from tiletick.hw.ascend.lowering.autosync_ids import Assignment, assign_ids
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, is_fence
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.program import Block, BufferType, Op, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.ssa import Nesting, all_blocks
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, BufferType, Op, Value
+from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.machine.hardware import Hardware
 
 Pair = tuple[str, str]
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tiletick.hw.ascend.lowering.autosync_edges import Edge
-from tiletick.sim.program import Op
-from tiletick.sim.tiles.ssa import Nesting
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.ssa import Nesting
 
 
 class Assignment(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from tiletick.hw.ascend.lowering.storage import Memories, Place
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.program import Block, BufferType, Op, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.ssa import LOOPS, all_blocks, blocks_of, walk
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, BufferType, Op, Value
+from tiletick.sim.ir.ssa import LOOPS, all_blocks, blocks_of, walk
 
 
 def house_carried_buffers(body: Block, places: Sequence[Place | None]) -> None:

@@ -6,8 +6,8 @@ one pass of an outer loop to the next.
 
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.tiles.ssa import Nesting, blocks_of
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import Nesting, blocks_of
 
 
 class Counters:

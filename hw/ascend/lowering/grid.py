@@ -10,11 +10,11 @@ from math import prod
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.folding import PROGRAM_LOOP, program_loop
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.ssa import all_blocks, with_own_ops
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import all_blocks, with_own_ops
+from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.timeline.folding import PROGRAM_LOOP, program_loop
 
 MAX_BLOCKS = 65535
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
-from tiletick.sim.program import Op
-from tiletick.sim.tiles.ssa import Nesting
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.ssa import Nesting
 
 
 @dataclass(eq=False)

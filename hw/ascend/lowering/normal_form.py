@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tiletick.sim.dataflow import is_target_op
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.ssa import EXITS, Renaming, fresh
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.dataflow import is_target_op
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import EXITS, Renaming, fresh
 
 
 def normalised(body: Region, site: Site) -> Block:

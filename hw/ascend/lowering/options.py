@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import count_option
+from tiletick.sim.io.source import InputError
+from tiletick.sim.tile.program import count_option
 
 MAX_SLOTS = 4
 _AUTOSYNC_MODES = ("graph", "barrier_all", "off")

@@ -15,12 +15,12 @@ from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.planning_banks import BankPlan
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.figures import Figures
-from tiletick.sim.findings import Finding
-from tiletick.sim.program import Block, Op, Value
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.machine.figures import Figures
 from tiletick.sim.sizes import first_fit, round_up
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.ssa import Nesting, all_blocks
+from tiletick.sim.timeline.findings import Finding
 
 # Each lane of the result depends only on the same lane of the sources.
 _LANEWISE = {

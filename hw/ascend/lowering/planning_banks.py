@@ -7,10 +7,10 @@ then cover every group, and the result belongs in another stretch of addresses.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tiletick.hw.ascend.isa.operands import BLOCK
+from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
-from tiletick.sim.figures import Figures
-from tiletick.sim.program import Op
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.figures import Figures
 from tiletick.sim.sizes import round_up
 
 _WORTH_BYTES = 2048

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiletick.sim.dataflow import is_target_op
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, BufferType, Op, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.ssa import blocks_of, flows
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.dataflow import is_target_op
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Block, BufferType, Op, Value
+from tiletick.sim.ir.ssa import blocks_of, flows
 
 PRODUCTS = ("mmadL1", "batchMmadL1")
 _WRITTEN = ("dst", "temp_buffer", "c", "outputs", "temp_buffers")

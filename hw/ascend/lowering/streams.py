@@ -10,11 +10,12 @@ from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.planning import Plan, plan_memory
 from tiletick.hw.ascend.lowering.storage import Memories, Place
-from tiletick.sim.figures import Figures
-from tiletick.sim.hardware import Hardware
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.program import Region, Stream
-from tiletick.sim.source import Site
+from tiletick.sim.engine.launch import Stream
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Region
+from tiletick.sim.machine.figures import Figures
+from tiletick.sim.machine.hardware import Hardware
 
 
 def places_of(arguments: Sequence[View | int | float]) -> tuple[Place | None, ...]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiletick.sim.dtypes import I1, I32, DType
-from tiletick.sim.program import Block, Op, Region, Type, Value
-from tiletick.sim.source import Site
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import Block, Op, Region, Type, Value
 
 
 class Writer:

@@ -8,7 +8,7 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
-from tiletick.sim.layout import Pattern, scattered_bytes
+from tiletick.sim.ir.layout import Pattern, scattered_bytes
 
 _OFF = np.iinfo(np.int64).max
 """Stands for a lane that is masked off."""

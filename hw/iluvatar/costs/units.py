@@ -5,8 +5,8 @@ from math import ceil
 from zlib import crc32
 
 from tiletick.hw.iluvatar.chip import Chip
-from tiletick.sim.links import Link
-from tiletick.sim.timeline import LinkLoad
+from tiletick.sim.engine.links import Link
+from tiletick.sim.timeline.record import LinkLoad
 
 _LINE_BITS = 40
 _UNITS = {

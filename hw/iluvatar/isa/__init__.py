@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from tiletick.hw.iluvatar.isa import blocks, copies, lanes, memory, pipes, signals
 from tiletick.hw.iluvatar.isa.state import Stream
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Behaviour
+from tiletick.sim.engine.thread import Handler
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Op
 
-OPS: dict[str, Callable[[Op, Stream], Behaviour]] = {
+OPS: dict[str, Callable[[Op, Stream], Handler]] = {
     "lanes": lanes.lanes,
     "known": lanes.known,
     "issue": lanes.issue,
@@ -47,7 +47,7 @@ class Instructions:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
 
-    def behaviour(self, op: Op) -> Behaviour:
+    def behaviour(self, op: Op) -> Handler:
         if op.name not in OPS:
             raise InputError(f"`{op.name}` is not an op of tile programs", op.site)
         return OPS[op.name](op, self._stream)

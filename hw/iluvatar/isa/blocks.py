@@ -5,15 +5,15 @@ from typing import Any
 from tiletick.hw.iluvatar.chip import ISSUE
 from tiletick.hw.iluvatar.isa.state import Partition, Stream, Worker
 from tiletick.hw.iluvatar.isa.warps import Log
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.program import Op
-from tiletick.sim.sync import Rendezvous, Semaphore
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.sync import Rendezvous, Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 _START, _FINISH = Flag("fork", 0, name="the default partition"), Flag("join", 0, name="the workers to finish")
 
 
-def begin(op: Op, stream: Stream) -> Behaviour:
+def begin(op: Op, stream: Stream) -> Handler:
     context, workers = stream.context, range(1, len(stream.context.kernel.warps))
 
     def run(thread: Thread) -> None:
@@ -23,17 +23,17 @@ def begin(op: Op, stream: Stream) -> Behaviour:
             residence.rings = []
             residence.workers = [Worker(thread.index + number, thread.index) for number in workers]
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def barrier(op: Op, stream: Stream) -> Behaviour:
-    return Behaviour(lambda thread: stream.barrier(thread, op.site))
+def barrier(op: Op, stream: Stream) -> Handler:
+    return Handler(lambda thread: stream.barrier(thread, op.site))
 
 
-def meet(op: Op, stream: Stream) -> Behaviour:
+def meet(op: Op, stream: Stream) -> Handler:
     """It takes no time: the barrier is part of the cost of the op that needs it."""
     races, certain = stream.context.races, op.attributes["certain"]
-    return Behaviour(lambda thread: races.meet(thread.state[Partition].log, certain=certain))
+    return Handler(lambda thread: races.meet(thread.state[Partition].log, certain=certain))
 
 
 def _sync(op: Op, stream: Stream, kind: Kind, flag: Flag, port: Any) -> Instruction:
@@ -46,56 +46,56 @@ def _own(thread: Thread, stream: Stream) -> Worker:
     return worker
 
 
-def fork(op: Op, stream: Stream) -> Behaviour:
+def fork(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, *captured: Any) -> None:
         for worker in thread.state[Partition].residence.workers[: op.attributes["workers"]]:
             worker.jobs.append((op.attributes["job"], captured))
             thread.batch.append(_sync(op, stream, Kind.SET, _START, worker.start))
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)
 
 
-def join(op: Op, stream: Stream) -> Behaviour:
+def join(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread) -> None:
         for worker in thread.state[Partition].residence.workers[: op.attributes["workers"]]:
             thread.batch.append(_sync(op, stream, Kind.WAIT, _FINISH, worker.finish))
 
-    return Behaviour(run, suspends=True)
+    return Handler(run, suspends=True)
 
 
-def idle(op: Op, stream: Stream) -> Behaviour:
+def idle(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread) -> None:
         thread.batch.append(_sync(op, stream, Kind.WAIT, _START, _own(thread, stream).start))
 
-    return Behaviour(run, suspends=True)
+    return Handler(run, suspends=True)
 
 
-def job(op: Op, stream: Stream) -> Behaviour:
-    return Behaviour(lambda thread: _own(thread, stream).jobs[0][0])
+def job(op: Op, stream: Stream) -> Handler:
+    return Handler(lambda thread: _own(thread, stream).jobs[0][0])
 
 
-def captured(op: Op, stream: Stream) -> Behaviour:
+def captured(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread) -> Any:
         _, values = _own(thread, stream).jobs.popleft()
         return values[0] if len(values) == 1 else values
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def job_done(op: Op, stream: Stream) -> Behaviour:
+def job_done(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread) -> None:
         stream.barrier(thread, op.site)
         thread.batch.append(_sync(op, stream, Kind.SET, _FINISH, _own(thread, stream).finish))
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def core_flag(op: Op, stream: Stream) -> Behaviour:
+def core_flag(op: Op, stream: Stream) -> Handler:
     """Ascend's flags between the cube and the vector core of a block. Here the same warps do both parts, in order."""
-    return Behaviour(lambda thread, *operands: stream.barrier(thread, op.site))
+    return Handler(lambda thread, *operands: stream.barrier(thread, op.site))
 
 
-def core_barrier(op: Op, stream: Stream) -> Behaviour:
+def core_barrier(op: Op, stream: Stream) -> Handler:
     """Across all blocks, by a counter in global memory. They must all be resident, or it is a deadlock."""
     if op.attributes["mode"] == "all_sub_vector":
         return barrier(op, stream)
@@ -114,4 +114,4 @@ def core_barrier(op: Op, stream: Stream) -> Behaviour:
             Instruction(op.name, op.site, ISSUE, Cost(), (), Kind.WAIT, flag, port=meeting.listeners[thread.block]),
         ]
 
-    return Behaviour(run, suspends=True)
+    return Handler(run, suspends=True)

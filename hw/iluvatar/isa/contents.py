@@ -8,13 +8,13 @@ import numpy as np
 from tiletick.hw.iluvatar.isa.state import Partition
 from tiletick.hw.iluvatar.isa.undefined import tainted
 from tiletick.sim.dtypes import U8, Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.layout import GLOBAL, Layout, View, layout
-from tiletick.sim.memory import UNWRITTEN
-from tiletick.sim.program import Op
-from tiletick.sim.thread import Thread
-from tiletick.sim.tiles.semantics import update
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.thread import Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
+from tiletick.sim.ir.program import Op
+from tiletick.sim.memory.contents import UNWRITTEN
+from tiletick.sim.tile.semantics import update
+from tiletick.sim.timeline.findings import Finding, Label
 
 NEVER_WRITTEN = 0xFF
 """In `Residence.origins`. Other origins are those of the run's tracker."""

@@ -17,10 +17,10 @@ from tiletick.hw.iluvatar.isa.memory import (
     whole_access,
 )
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
-from tiletick.sim.instruction import Access, Cost, Flag, Instruction, Kind, Mode
-from tiletick.sim.layout import View
-from tiletick.sim.program import Op
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, Mode
 
 
 def _group_flag(op: Op, pipe: str) -> Flag:
@@ -31,12 +31,12 @@ def _await(op: Op, pipe: str) -> Instruction:
     return Instruction("wait", op.site, pipe, Cost(scalar=0, blocking=True), kind=Kind.BARRIER, hidden=True)
 
 
-def await_(op: Op, stream: Stream) -> Behaviour:
+def await_(op: Op, stream: Stream) -> Handler:
     instruction = _await(op, op.attributes["pipe"])
-    return Behaviour(lambda thread: thread.batch.append(instruction))
+    return Handler(lambda thread: thread.batch.append(instruction))
 
 
-def copy(op: Op, stream: Stream) -> Behaviour:
+def copy(op: Op, stream: Stream) -> Handler:
     """By SME if the addresses allow. A pipelined loop otherwise prefetches through registers; any other copy waits."""
     chip, context, roles = stream.chip, stream.context, op.attributes["roles"]
 
@@ -91,10 +91,10 @@ def copy(op: Op, stream: Stream) -> Behaviour:
         if thread.values:
             Lanes(thread, op, buffer, None, None).store(lanes.load(given.get("other", 0)))
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)
 
 
-def copy_wait(op: Op, stream: Stream) -> Behaviour:
+def copy_wait(op: Op, stream: Stream) -> Handler:
     waits = {
         pipe: Instruction("wait", op.site, ISSUE, Cost(), (), Kind.WAIT, _group_flag(op, pipe), hidden=True)
         for pipe in (SME, PREFETCH)
@@ -106,4 +106,4 @@ def copy_wait(op: Op, stream: Stream) -> Behaviour:
             if pipe := pending.popleft():
                 thread.batch.append(waits[pipe])
 
-    return Behaviour(run)
+    return Handler(run)

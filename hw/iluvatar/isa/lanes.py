@@ -13,13 +13,13 @@ from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.hw.iluvatar.isa.undefined import defined, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Cost, Instruction
-from tiletick.sim.program import Op, Value
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.semantics import printed_line, tile_function
-from tiletick.sim.tiles.undefined import spoilt_lanes
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.machine.instruction import Cost, Instruction
+from tiletick.sim.tile.semantics import printed_line, tile_function
+from tiletick.sim.tile.undefined import spoilt_lanes
+from tiletick.sim.timeline.findings import Finding, Label
 
 
 def as_result(value: Value) -> Callable[[Any], Any]:
@@ -34,7 +34,7 @@ def blank(value: Value) -> Any:
     return as_result(value)(np.broadcast_to(np.zeros((), value.dtype.numpy), value.shape))
 
 
-def lanes(machine: Op, stream: Stream) -> Behaviour:
+def lanes(machine: Op, stream: Stream) -> Handler:
     op: Op = machine.attributes["op"]
     function: Callable[..., Any] = np.asarray if op.name == "operand" else tile_function(op)
     scalars = [(position, value.dtype.numpy) for position, value in enumerate(op.operands) if not value.shape]
@@ -68,7 +68,7 @@ def lanes(machine: Op, stream: Stream) -> Behaviour:
             results = [tainted(result, spoilt) for result in results]
         return tuple(results) if several else results[0]
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)
 
 
 def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
@@ -91,12 +91,12 @@ def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
     return read
 
 
-def known(op: Op, stream: Stream) -> Behaviour:
+def known(op: Op, stream: Stream) -> Handler:
     value = op.attributes["value"]
-    return Behaviour(lambda thread: value)
+    return Handler(lambda thread: value)
 
 
-def issue(op: Op, stream: Stream) -> Behaviour:
+def issue(op: Op, stream: Stream) -> Handler:
     work: Work = op.attributes["work"]
     chip, warps, name = stream.chip, stream.warps.count, op.attributes["name"]
     instructions = []
@@ -126,10 +126,10 @@ def issue(op: Op, stream: Stream) -> Behaviour:
         if work.barriers:
             thread.state[Partition].synchronised()
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def print_(op: Op, stream: Stream) -> Behaviour:
+def print_(op: Op, stream: Stream) -> Handler:
     grid = stream.context.kernel.grid
 
     def run(thread: Thread, *values: Any) -> None:
@@ -139,13 +139,13 @@ def print_(op: Op, stream: Stream) -> Behaviour:
             block = tuple(map(int, np.unravel_index(thread.block, grid[::-1])[::-1]))
             thread.run.print(printed_line(op, block, arrays))
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)
 
 
-def assert_(op: Op, stream: Stream) -> Behaviour:
+def assert_(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, condition: Any) -> None:
         if thread.values and not np.all(defined(thread, condition, op, "a branch")):
             message = f"assertion failed in block {thread.block}: {op.attributes['message']}"
             thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)

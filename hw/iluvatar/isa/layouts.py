@@ -15,9 +15,9 @@ from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Mode
-from tiletick.sim.program import Op
-from tiletick.sim.tiles.collisions import repeats
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.tile.collisions import repeats
 
 VECTOR_BYTES = 16
 EVERY_WARP = -1

@@ -15,11 +15,11 @@ from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.hw.iluvatar.isa.undefined import defined
 from tiletick.hw.iluvatar.lowering.selection import is_signal
 from tiletick.hw.iluvatar.remarks import ATOMICS, BANKS, COALESCING
-from tiletick.sim.instruction import Access, Cost, Instruction, Mode
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.program import Op
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Access, Cost, Instruction, Mode
 
 _MODES = {"load": Mode.READ, "store": Mode.WRITE, "atomic": Mode.ATOMIC}
 ADDRESSING = 2
@@ -39,7 +39,7 @@ def _finisher(op: Op) -> Callable[[Any], Any]:
     return lambda x: Undefined(number(x.value[0]), int(x.origin[0])) if type(x) is Undefined else number(x[0])
 
 
-def access(op: Op, stream: Stream) -> Behaviour:
+def access(op: Op, stream: Stream) -> Handler:
     """`load`, `store` and `atomic`."""
     kind, roles, context = op.name, op.attributes["roles"], stream.context
     finish, skipped = (_finisher(op), blank(op.results[0])) if op.results else (None, None)
@@ -77,7 +77,7 @@ def access(op: Op, stream: Stream) -> Behaviour:
             signals.wake(context, lanes.view)
         return finish(result) if finish else None
 
-    return Behaviour(run, suspends=signalling, takes_undefined=True)
+    return Handler(run, suspends=signalling, takes_undefined=True)
 
 
 def log_access(stream: Stream, lanes: Lanes, mode: Mode, stored: Any = None) -> None:
@@ -177,37 +177,37 @@ def access_whole(stream: Stream, thread: Thread, op: Op, view: View, kind: str) 
     thread.batch.append(Instruction(op.name, op.site, SMEM, cost, [whole_access(view, _MODES[kind])]))
 
 
-def read(op: Op, stream: Stream) -> Behaviour:
+def read(op: Op, stream: Stream) -> Handler:
     finish, skipped = _finisher(op), blank(op.results[0])
 
     def run(thread: Thread, view: View) -> Any:
         access_whole(stream, thread, op, view, "load")
         return finish(Lanes(thread, op, view, None, None).load()) if thread.values else skipped
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def write(op: Op, stream: Stream) -> Behaviour:
+def write(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, view: View, tile: Any) -> None:
         access_whole(stream, thread, op, view, "store")
         if thread.values:
             Lanes(thread, op, view, None, None).store(tile)
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)
 
 
-def fresh(op: Op, stream: Stream) -> Behaviour:
+def fresh(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, view: View) -> None:
         stream.context.layouts[view.allocation] = op.attributes["layout"], view.shape
         residence, span = thread.state[Partition].residence, slice(view.base, view.base + view.layout.nbytes)
         residence.data[span], residence.origins[span] = 0, NEVER_WRITTEN
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def advance(op: Op, stream: Stream) -> Behaviour:
+def advance(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, view: View, offset: Any) -> View:
         thread.scalar_cycles += stream.chip.issue_scalar
         return View(view[0], view[1], view[2] + defined(thread, offset, op, "an address"), view[3])
 
-    return Behaviour(run, takes_undefined=True)
+    return Handler(run, takes_undefined=True)

@@ -11,13 +11,13 @@ from typing import Any
 from tiletick.hw.iluvatar.chip import EMPTY, FULL, ISSUE, SMEM
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.hw.iluvatar.isa.undefined import defined
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.layout import View
-from tiletick.sim.phases import PhaseBarrier
-from tiletick.sim.program import Op
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.phases import PhaseBarrier
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
+from tiletick.sim.timeline.findings import Finding, Label
 
 Endpoint = tuple[str, str | None]
 """The barriers that it waits on, and a reader's name."""
@@ -61,7 +61,7 @@ class _Ticket(Semaphore):
         return [thread for endpoint, thread in owing.items() if self._ring.turns[endpoint, self._slot] == fewest]
 
 
-def pipe(op: Op, stream: Stream) -> Behaviour:
+def pipe(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, *fields: View) -> int:
         rings = thread.state[Partition].residence.rings
         name = f"pipe {op.attributes['name']}" if op.attributes["name"] else f"the pipe of line {op.site.line}"
@@ -70,10 +70,10 @@ def pipe(op: Op, stream: Stream) -> Behaviour:
         stream.barrier(thread, op.site)
         return len(rings) - 1
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def endpoint_op(op: Op, stream: Stream) -> Behaviour:
+def endpoint_op(op: Op, stream: Stream) -> Handler:
     """acquire, commit, close, wait and release."""
     chip, warps, verb = stream.chip, stream.warps, op.name.removeprefix("pipe_")
     side, other = (FULL, EMPTY) if verb in ("wait", "release") else (EMPTY, FULL)
@@ -127,15 +127,15 @@ def endpoint_op(op: Op, stream: Stream) -> Behaviour:
             ring.closed[iteration % ring.capacity] = verb == "close"
         arrive(thread, ring, iteration)
 
-    return Behaviour(run, suspends=verb in ("acquire", "wait"), takes_undefined=True)
+    return Handler(run, suspends=verb in ("acquire", "wait"), takes_undefined=True)
 
 
-def pipe_closed(op: Op, stream: Stream) -> Behaviour:
+def pipe_closed(op: Op, stream: Stream) -> Handler:
     def run(thread: Thread, handle: int, iteration: int) -> int:
         ring = thread.state[Partition].residence.rings[handle]
         return int(ring.closed[iteration % ring.capacity])
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 def _older_phase(op: Op, ring: Ring, side: str, iteration: int, turns: int) -> Finding:

@@ -14,12 +14,12 @@ from tiletick.hw.iluvatar.chip import ISSUE, LSU
 from tiletick.hw.iluvatar.isa.contents import Lanes
 from tiletick.hw.iluvatar.isa.state import Context, Partition, Stream
 from tiletick.hw.iluvatar.isa.undefined import defined
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.program import Op
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 
 class _Release:
@@ -85,11 +85,11 @@ def note_poll(lanes: Lanes, found: Any, compare: Any) -> None:
     lanes.thread.state[Partition].polled = content(found), content(compare)
 
 
-def turn(op: Op, stream: Stream) -> Behaviour:
+def turn(op: Op, stream: Stream) -> Handler:
     """Lets time catch up before a word is looked at. A releasing thread's earlier stores have landed by then."""
     context = stream.context
     if not context.kernel.listens:
-        return Behaviour(lambda thread, *place: None, takes_undefined=True)
+        return Handler(lambda thread, *place: None, takes_undefined=True)
     fence = Instruction("fence", op.site, LSU, Cost(scalar=0, blocking=True), kind=Kind.BARRIER, hidden=True)
     in_time = Cost(scalar=0, transfer=lambda thread, start: (start, start), blocking=True)
     catch_up = Instruction("fence", op.site, LSU, in_time, hidden=True)
@@ -106,7 +106,7 @@ def turn(op: Op, stream: Stream) -> Behaviour:
             thread.batch.append(Instruction("spin", op.site, ISSUE, Cost(), (), Kind.WAIT, flag, port=ticket))
         thread.batch += [fence, catch_up]
 
-    return Behaviour(run, suspends=True, takes_undefined=True)
+    return Handler(run, suspends=True, takes_undefined=True)
 
 
 def wake(context: Context, written: View) -> None:

@@ -14,11 +14,11 @@ from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.isa.warps import Log, WarpRaces
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.hw.iluvatar.remarks import Tallies
-from tiletick.sim.instruction import Cost, Instruction, Kind, Mode, Transfer
-from tiletick.sim.layout import Allocation
-from tiletick.sim.source import Site
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Run, Thread
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import Allocation
+from tiletick.sim.machine.instruction import Cost, Instruction, Kind, Mode, Transfer
 
 _MAX_KEY_BYTES = 64 << 20
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.sim.program import Op
-from tiletick.sim.thread import Thread
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.thread import Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.program import Op
 
 
 def tainted(result: Any, origins: Any) -> Any:

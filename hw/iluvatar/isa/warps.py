@@ -16,12 +16,12 @@ from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Mode
-from tiletick.sim.layout import GLOBAL, Allocation
-from tiletick.sim.program import Op
-from tiletick.sim.tiles.collisions import Collision, Collisions, lane_name
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, Allocation
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.tile.collisions import Collision, Collisions, lane_name
+from tiletick.sim.timeline.findings import Finding, Label
 
 _MAX_CACHED_BYTES = 64 << 20
 _BYTES_A_TOUCH = 200

@@ -15,13 +15,13 @@ from tiletick.hw.iluvatar.lowering.queries import written_memories
 from tiletick.hw.iluvatar.lowering.selection import Selection, is_signal
 from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
 from tiletick.sim.dtypes import I1, DType
-from tiletick.sim.launch import Launch
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.program import BufferType, Kernel, Op, Region, Stream, Value
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.program import SHARED, TileLaunch, count_option
-from tiletick.sim.tiles.ssa import clone_block, inside, sources_of, steering, upstream, users_of
-from tiletick.sim.tiles.tidy import tidy
+from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.ir.ssa import clone_block, control_operands, inside, sources_of, upstream, users_of
+from tiletick.sim.tile.program import SHARED, TileLaunch, count_option
+from tiletick.sim.tile.tidy import tidy
 
 DEFAULT_WARPS, DEFAULT_STAGES = 4, 2
 _BYTE_BOOL = DType("i1", 8, "uint", "bool")
@@ -119,7 +119,7 @@ def _in_shared_memory(body: Region) -> Region:
 
 
 def _is_uneven(body: Region) -> bool:
-    deciding = upstream((value for op in body.walk() for value in steering(op)), sources_of(body))
+    deciding = upstream((value for op in body.walk() for value in control_operands(op)), sources_of(body))
     varying = (op for op in body.walk() if op.name in ("program_id", "load", "read", "atomic"))
     return any(op.results[0] in deciding for op in varying)
 

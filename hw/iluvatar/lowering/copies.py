@@ -5,9 +5,9 @@ copy_wait {group, all}                          for the oldest pending copy of t
 """
 
 from tiletick.hw.iluvatar.lowering.queries import before_views, is_global_load, used_by
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.tiles.program import SHARED
-from tiletick.sim.tiles.ssa import all_blocks, makers_of, users_of
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.ir.ssa import all_blocks, makers_of, users_of
+from tiletick.sim.tile.program import SHARED
 
 
 def staging(load: Op, *slots: int) -> Op:

@@ -18,10 +18,10 @@ from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.lowering.queries import before_views
 from tiletick.sim.dtypes import I32, Array
-from tiletick.sim.program import Op, Region, TileType, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
-from tiletick.sim.tiles.ssa import flows, inside, makers_of, sources_of, steering, upstream, users_of
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.program import Op, Region, TileType, Value
+from tiletick.sim.ir.ssa import control_operands, flows, inside, makers_of, sources_of, upstream, users_of
+from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
 
 _ALONG_AN_AXIS = ("reduce", "scan", "sort", "flip")
 _MOVES = ("reshape", "broadcast", "flip", "concat", "extract_slice", "insert_slice")
@@ -139,7 +139,7 @@ class LaneFlow:
         if loaded not in self._reaches:
             sizes = [1]
             for value, user in self._downstream(loaded):
-                steered = inside(user) if user.regions and value in steering(user) else ()
+                steered = inside(user) if user.regions and value in control_operands(user) else ()
                 for op in steered if user.regions or user.name in ("yield", "condition") else [user]:
                     sizes += (prod(each.shape) for each in (*op.operands, *op.results))
             self._reaches[loaded] = max(sizes)

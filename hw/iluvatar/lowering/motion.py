@@ -6,15 +6,15 @@ await {pipe}                        holds the warps until the pipe's loads have 
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, defined_in, used_by
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.tiles.ssa import (
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import (
     LOOPS,
     all_blocks,
     makers_of,
 )
-from tiletick.sim.tiles.tidy import PURE
+from tiletick.sim.tile.tidy import PURE
 
 _MOVABLE = PURE | {"operand"}
 _CANNOT_FAIL = (SCALAR_OPS | {"constant", "arange", "operand", *VIEWS}) - {"divsi", "divui", "remsi", "remui"}

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.queries import defined_in
 from tiletick.sim.dtypes import I1, I32
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.ssa import all_blocks, clone, inside
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import all_blocks, clone, inside
+from tiletick.sim.timeline.findings import Finding, Label
 
 _WARP_GROUP = 4
 

@@ -6,16 +6,16 @@ from math import prod
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, is_global_load
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.program import Region, Value
-from tiletick.sim.sizes import ceil_div, first_fit
-from tiletick.sim.tiles.program import SHARED
-from tiletick.sim.tiles.ssa import (
+from tiletick.sim.ir.program import Region, Value
+from tiletick.sim.ir.ssa import (
     LOOPS,
     makers_of,
     sources_of,
     upstream,
 )
+from tiletick.sim.sizes import ceil_div, first_fit
+from tiletick.sim.tile.program import SHARED
+from tiletick.sim.timeline.findings import Finding, Label
 
 _ALIGNMENT = 16
 

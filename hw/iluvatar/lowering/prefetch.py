@@ -10,10 +10,8 @@ from itertools import count
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load, reached_memories, written_memories
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.tiles.builder import Builder, Expr
-from tiletick.sim.tiles.program import SHARED
-from tiletick.sim.tiles.ssa import (
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.ir.ssa import (
     all_blocks,
     clone,
     sources_of,
@@ -21,7 +19,9 @@ from tiletick.sim.tiles.ssa import (
     users_of,
     yielded,
 )
-from tiletick.sim.tiles.tidy import PURE
+from tiletick.sim.tile.builder import Builder, Expr
+from tiletick.sim.tile.program import SHARED
+from tiletick.sim.tile.tidy import PURE
 
 MAX_STAGES = 16
 _ORDERING = ("pipe_wait", "pipe_acquire", "partitions", "core_wait", "core_barrier", "while")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Op, Region, Value
-from tiletick.sim.tiles.ssa import all_blocks, upstream, walk
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Op, Region, Value
+from tiletick.sim.ir.ssa import all_blocks, upstream, walk
 
 VIEWS = ("reshape", "broadcast", "transpose")
 """Ops that only rename the lanes of a tile."""

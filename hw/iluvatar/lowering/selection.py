@@ -20,13 +20,12 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
-from tiletick.sim.dataflow import is_target_op
 from tiletick.sim.dtypes import I32, I64, DType
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
-from tiletick.sim.tiles.ssa import (
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.dataflow import is_target_op
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import (
     all_blocks,
     sources_of,
     upstream,
@@ -34,7 +33,8 @@ from tiletick.sim.tiles.ssa import (
     walk,
     yielded,
 )
-from tiletick.sim.tiles.tidy import PURE
+from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
+from tiletick.sim.tile.tidy import PURE
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
 _DATA_ROLES = ("value", "other", "compare")

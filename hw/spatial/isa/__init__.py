@@ -3,7 +3,7 @@
 Block n of a launch is the n-th core of the array, row after row: x = n % columns, y = n // columns. A kernel has at
 most one stream each of "reader", "compute" and "writer", and they share the core's L1. Any stream may use any op.
 Operands are written `role:` where they have roles, `?` marks an optional one, and attributes are in braces. Scalars,
-control flow and views are those of `sim.program`; `allocate` places a buffer at the same L1 address in every core.
+control flow and views are those of `sim.ir.program`; `allocate` places a buffer at the same L1 address in every core.
 
 Transfers are asynchronous. {noc} defaults to 0 for the reader and the last network for the others.
     read(src:, dst:, x:?, y:?) {noc, tiled}     from global memory, or from the L1 of the core at x, y
@@ -27,12 +27,12 @@ Semaphores count, and each core has its own.
 A signal follows only those of the stream's earlier writes that went the same way: same network, same cores.
 
 Arithmetic is done before the stream goes on.
-    compute(src:..., dst:...) {op, fidelity}    `op` is an Op of `sim.tiles.semantics.VALUE_OPS`; without one, a copy.
+    compute(src:..., dst:...) {op, fidelity}    `op` is an Op of `sim.tile.semantics.VALUE_OPS`; without one, a copy.
                                                 Sources are L1 views or scalars; results are cast to the views' types
     scalar_load(memref) -> value, scalar_store(value:, memref:)     of a view with one element, in L1 or global memory
 
 For lowered tile programs:
-    block_load, block_store, block_atomic (..., dst:?) {indirect, sharded, orders}      as in `sim.tiles.addresses`,
+    block_load, block_store, block_atomic (..., dst:?) {indirect, sharded, orders}      as in `sim.tile.addresses`,
                                                 with L1 views for tiles, and `dst` for the result
     fresh(dst:)                                 its bytes are undefined from here on
     arguments(row) {table, given} -> numbers    this core's run-time arguments: table[row, block]
@@ -48,9 +48,9 @@ Traffic without data, for traces and microbenchmarks, names routers and not core
 
 from tiletick.hw.spatial.isa import blocks, buffers, compute, host, semaphores, traffic, transfers
 from tiletick.hw.spatial.isa.context import Context
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Behaviour
+from tiletick.sim.engine.thread import Handler
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Op
 
 OPS = {**transfers.OPS, **buffers.OPS, **semaphores.OPS, **compute.OPS, **blocks.OPS, **host.OPS, **traffic.OPS}
 
@@ -60,7 +60,7 @@ class SpatialInstructions:
         self._context = context
         self._scalar = 0 if context.placed else int(context.chip.figures["scalar.op"])
 
-    def behaviour(self, op: Op) -> Behaviour:
+    def behaviour(self, op: Op) -> Handler:
         if op.name not in OPS:
             raise InputError(f"`{op.name}` is not an instruction of {self._context.chip.figures.name}", op.site)
         return OPS[op.name](op, self._context)

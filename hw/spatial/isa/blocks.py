@@ -1,4 +1,4 @@
-"""The accesses of tile programs (`sim.tiles.addresses.blocks`), with their tiles in L1.
+"""The accesses of tile programs (`sim.tile.addresses.blocks`), with their tiles in L1.
 
 A regular access to global memory is one strided read or write, or one for each stretch between its steps. Any other
 goes lane by lane. A load fills the lanes that it leaves out with `other`, or with 0.
@@ -15,16 +15,16 @@ from tiletick.hw.spatial.isa import compute, transfers
 from tiletick.hw.spatial.isa.context import ATOMIC, CONTROL, L1, READ, WRITE, Context, Implementation, by_role
 from tiletick.hw.spatial.pages import scattered
 from tiletick.sim.dtypes import Array
-from tiletick.sim.effects import Effect, apply
-from tiletick.sim.instruction import Access, Flag, Instruction, Kind, Mode, access
-from tiletick.sim.layout import GLOBAL, View, layout, scattered_bytes
-from tiletick.sim.program import Op
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.addresses import BLOCK_OPS
-from tiletick.sim.tiles.collisions import repeats
-from tiletick.sim.tiles.semantics import update
-from tiletick.sim.undefined import Undefined
+from tiletick.sim.engine.effects import Effect, apply
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, View, layout, scattered_bytes
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, Mode, access
+from tiletick.sim.tile.addresses import BLOCK_OPS
+from tiletick.sim.tile.collisions import repeats
+from tiletick.sim.tile.semantics import update
 
 
 class _Indices(NamedTuple):
@@ -212,4 +212,4 @@ class _BlockOp:
             own.taint(result, origins)
 
 
-OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Behaviour(_BlockOp(op, context).run))
+OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Handler(_BlockOp(op, context).run))

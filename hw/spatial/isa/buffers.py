@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from tiletick.hw.spatial.isa.context import CONTROL, L1, POPPED, PUSHED, Context, Implementation
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Flag, Instruction, Kind
-from tiletick.sim.layout import View
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Flag, Instruction, Kind
+from tiletick.sim.timeline.findings import Finding, Label
 
 
 @dataclass(eq=False, slots=True)
@@ -58,7 +58,7 @@ def _end(context: Context, thread: Thread, buffer: View, produces: bool, site: S
     return end
 
 
-def _claim(op: Op, context: Context) -> Behaviour:
+def _claim(op: Op, context: Context) -> Handler:
     produces, waits = op.name in ("cb_reserve", "cb_back"), op.name in ("cb_reserve", "cb_wait")
 
     def run(thread: Thread, buffer: View, ahead: int = 0) -> View:
@@ -77,10 +77,10 @@ def _claim(op: Op, context: Context) -> Behaviour:
                 thread.scalar_cycles += context.sync.busy
         return end.slots[(wanted - 1) % len(end.slots)]
 
-    return Behaviour(run, suspends=waits)
+    return Handler(run, suspends=waits)
 
 
-def _pass(op: Op, context: Context) -> Behaviour:
+def _pass(op: Op, context: Context) -> Handler:
     produces = op.name == "cb_push"
     needed, done = ("cb_reserve", "pushed") if produces else ("cb_wait", "popped")
 
@@ -95,7 +95,7 @@ def _pass(op: Op, context: Context) -> Behaviour:
             context.run.observe(Finding("flag", "error", message, [Label(op.site, f"{done} here")], fix=fix))
         thread.batch += [_step(context, end, op, Kind.SET)] * count
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 def _step(context: Context, end: _End, op: Op, kind: Kind) -> Instruction:

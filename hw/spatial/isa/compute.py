@@ -9,16 +9,16 @@ from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, I
 from tiletick.hw.spatial.isa.transfers import paged
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.units import Units
-from tiletick.sim.effects import Effect, Plan, apply, planned
-from tiletick.sim.instruction import Instruction, Mode, access
-from tiletick.sim.layout import View
-from tiletick.sim.memory import UNWRITTEN
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.spreads import Spread, lanewise
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.semantics import VALUE_OPS, tile_function
-from tiletick.sim.tiles.undefined import spoilt_lanes
+from tiletick.sim.engine.effects import Effect, Plan, apply, planned
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.memory.contents import UNWRITTEN
+from tiletick.sim.memory.spreads import Spread, lanewise
+from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
+from tiletick.sim.tile.undefined import spoilt_lanes
 
 
 def _function(tile_op: Op | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
@@ -50,7 +50,7 @@ def _fitted(array: Any, shape: tuple[int, ...]) -> Any:
     return array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape)
 
 
-def _compute(op: Op, context: Context) -> Behaviour:
+def _compute(op: Op, context: Context) -> Handler:
     tile_op: Op | None = op.attributes.get("op")
     name, inputs, outputs = tile_op.name if tile_op else "copy", op.positions("src"), op.positions("dst")
     if tile_op and name not in VALUE_OPS:
@@ -58,7 +58,7 @@ def _compute(op: Op, context: Context) -> Behaviour:
     if (len(inputs), len(outputs)) != ((len(tile_op.operands), len(tile_op.results)) if tile_op else (1, 1)):
         raise InputError(f"`{name}` cannot take {len(inputs)} sources and give {len(outputs)} results")
 
-    def on(units: Units) -> Behaviour:
+    def on(units: Units) -> Handler:
         def make(*operands: Any) -> Plan:
             sources, targets = [operands[n] for n in inputs], [operands[n] for n in outputs]
             views = [source for source in sources if type(source) is View]
@@ -78,7 +78,7 @@ def _compute(op: Op, context: Context) -> Behaviour:
     return by_kind[0]._replace(run=lambda thread, *operands: by_kind[kinds[thread.block]].run(thread, *operands))
 
 
-def _element(op: Op, context: Context) -> Behaviour:
+def _element(op: Op, context: Context) -> Handler:
     """One in DRAM takes a packet, and the stream waits for it."""
     loads, network_of, page = op.name == "scalar_load", context.network(op), context.chip.page
     pipe, pick = READ if loads else WRITE, by_role(op, "value", "memref")
@@ -100,17 +100,17 @@ def _element(op: Op, context: Context) -> Behaviour:
             apply(Effect([value], [view], lambda x: np.asarray(x).astype(view.dtype.numpy)), thread, op.site)
         return None
 
-    return Behaviour(run, suspends=loads)
+    return Handler(run, suspends=loads)
 
 
-def _fresh(op: Op, context: Context) -> Behaviour:
+def _fresh(op: Op, context: Context) -> Handler:
     """A buffer that the program allocates holds nothing yet, whatever the program before it left there."""
 
     def run(thread: Thread, view: View) -> None:
         if thread.values:
             thread.memories[L1].taint(view, UNWRITTEN)
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 OPS: dict[str, Implementation] = {

@@ -8,13 +8,13 @@ from typing import Any
 from tiletick.hw.spatial.chip import Chip, Network, Router
 from tiletick.hw.spatial.noc import Noc, Route
 from tiletick.hw.spatial.units import Units
-from tiletick.sim.instruction import Cost, Flag, Instruction, Kind
-from tiletick.sim.layout import Allocation, View
-from tiletick.sim.limits import INSTRUCTIONS
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Run, Thread
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Run, Thread
+from tiletick.sim.io.limits import INSTRUCTIONS
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import Allocation, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 READER, COMPUTE, WRITER = STREAMS = ("reader", "compute", "writer")
 L1 = "L1"
@@ -118,7 +118,7 @@ class Context:
         ]
 
 
-Implementation = Callable[[Op, Context], Behaviour]
+Implementation = Callable[[Op, Context], Handler]
 
 
 def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, int]]:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from tiletick.hw.spatial.isa.context import CONTROL, L1, Context, Implementation
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.instruction import Instruction, Mode, access
-from tiletick.sim.layout import View
-from tiletick.sim.program import Op
-from tiletick.sim.thread import Behaviour, Thread
-from tiletick.sim.tiles.semantics import printed_line
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.tile.semantics import printed_line
+from tiletick.sim.timeline.findings import Finding, Label
 
 
-def _arguments(op: Op, context: Context) -> Behaviour:
+def _arguments(op: Op, context: Context) -> Handler:
     table, count = op.attributes["table"], len(op.results)
 
     def run(thread: Thread, row: int) -> Any:
@@ -21,10 +21,10 @@ def _arguments(op: Op, context: Context) -> Behaviour:
         numbers = table[row, thread.block].tolist()
         return numbers if count > 1 else numbers[0]
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def _debug(op: Op, context: Context) -> Behaviour:
+def _debug(op: Op, context: Context) -> Handler:
     def run(thread: Thread, *operands: Any) -> None:
         program, given = operands[:3], operands[3:]
         accesses = [access(view, Mode.READ) for view in given if type(view) is View]
@@ -42,7 +42,7 @@ def _debug(op: Op, context: Context) -> Behaviour:
             message = f"device assertion failed in program {program}: {op.attributes['message']}"
             thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 OPS: dict[str, Implementation] = {"arguments": _arguments, "print": _debug, "assert": _debug}

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from tiletick.hw.spatial.isa.context import CONTROL, SEMAPHORE, SEND, SIGNAL, Context, Implementation, by_role
 from tiletick.hw.spatial.isa.ways import ways_of
-from tiletick.sim.instruction import Flag, Instruction, Kind
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.sync import Semaphore
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Flag, Instruction, Kind
 
 _SIGNAL_BYTES = 4
 _MAX_COUNT = 1 << 16
@@ -28,7 +28,7 @@ def _flag(op: Op) -> Flag:
     return Flag(SEMAPHORE, number, name=f"semaphore {op.attributes['name']}" if op.attributes.get("name") else "")
 
 
-def _wait(op: Op, context: Context) -> Behaviour:
+def _wait(op: Op, context: Context) -> Handler:
     flag = _flag(op)
     steps: dict[int, Instruction] = {}
 
@@ -41,10 +41,10 @@ def _wait(op: Op, context: Context) -> Behaviour:
             steps[thread.index] = Instruction(op.name, op.site, CONTROL, context.poll, (), Kind.WAIT, flag, port=port)
         thread.batch += [steps[thread.index]] * count
 
-    return Behaviour(run, suspends=True)
+    return Handler(run, suspends=True)
 
 
-def _signal(op: Op, context: Context) -> Behaviour:
+def _signal(op: Op, context: Context) -> Handler:
     flag, pick, network_of = _flag(op), by_role(op, "x", "y", "x_end", "y_end"), context.network(op)
     plans: dict[tuple[Any, ...], tuple[Any, Instruction, Instruction]] = {}
 
@@ -75,7 +75,7 @@ def _signal(op: Op, context: Context) -> Behaviour:
         ways = ways_of(thread)
         thread.batch += [behind, *ways.overtaken_by(way)] if way in ways.unsignalled else [alone]
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 OPS: dict[str, Implementation] = {"semaphore_wait": _wait, "semaphore_signal": _signal}

@@ -7,10 +7,10 @@ from tiletick.hw.spatial.chip import Chip, Network, Router
 from tiletick.hw.spatial.isa.context import CONTROL, PACKETS, READ, SEND, WRITE, Context, Implementation, in_packets
 from tiletick.hw.spatial.isa.transfers import issue
 from tiletick.hw.spatial.noc import End, Route
-from tiletick.sim.instruction import Cost, Instruction
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Instruction
 
 
 def router_on(chip: Chip, router: Any) -> Router:
@@ -35,7 +35,7 @@ def _tree(context: Context, network: Network, core: Router, op: Op) -> Route:
     return context.noc.multicast(network, core, targets, network.entry((across[0], down[0]), (across[1], down[1])))
 
 
-def _traffic(op: Op, context: Context) -> Behaviour:
+def _traffic(op: Op, context: Context) -> Handler:
     attributes, name, network_of = op.attributes, op.name.removeprefix("noc_"), context.network(op)
     routers = attributes["router"] if isinstance(attributes["router"], list) else [attributes["router"]]
     ends = [_end(context.chip, router) for router in routers]
@@ -57,16 +57,16 @@ def _traffic(op: Op, context: Context) -> Behaviour:
         gap, linked = attributes.get("gap", context.gaps[name]), attributes.get("linked", True)
         issue(thread, Instruction(name, op.site, pipe, context.transfer(packets, gap, linked=linked)))
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def _delay(op: Op, context: Context) -> Behaviour:
+def _delay(op: Op, context: Context) -> Handler:
     step = Instruction(op.attributes.get("name", op.name), op.site, CONTROL, Cost(op.attributes["cycles"], scalar=0))
-    return Behaviour(lambda thread: thread.batch.append(step))
+    return Handler(lambda thread: thread.batch.append(step))
 
 
 OPS: dict[str, Implementation] = {
     **dict.fromkeys(("noc_read", "noc_write"), _traffic),
     "delay": _delay,
-    "place": lambda op, context: Behaviour(lambda thread: None),
+    "place": lambda op, context: Handler(lambda thread: None),
 }

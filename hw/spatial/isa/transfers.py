@@ -8,12 +8,12 @@ from tiletick.hw.spatial.isa.context import L1, READ, SEND, WRITE, Context, Impl
 from tiletick.hw.spatial.isa.ways import Way, Ways, ways_of
 from tiletick.hw.spatial.noc import Route
 from tiletick.hw.spatial.pages import Piece, pieces_of
-from tiletick.sim.effects import Effect, apply, copy
-from tiletick.sim.instruction import Cost, Instruction, Mode, access
-from tiletick.sim.layout import GLOBAL, View
-from tiletick.sim.program import Op
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.thread import Behaviour, Thread
+from tiletick.sim.engine.effects import Effect, apply, copy
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Cost, Instruction, Mode, access
 
 
 def issue(thread: Thread, instruction: Instruction) -> None:
@@ -52,7 +52,7 @@ def _require_alike(source: View, target: View) -> None:
         raise InputError(f"a transfer cannot make {target.layout.text} of {source.layout.text}")
 
 
-def _unicast(op: Op, context: Context) -> Behaviour:
+def _unicast(op: Op, context: Context) -> Handler:
     pick, network_of, reads = by_role(op, "src", "dst", "x", "y"), context.network(op), op.name == "read"
     page = context.chip.page
     tile = int(context.chip.figures["dram.tile"]) * op.attributes.get("tiled", True)
@@ -79,10 +79,10 @@ def _unicast(op: Op, context: Context) -> Behaviour:
         if thread.values:
             _copy(thread, source, target, op.site)
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def _multicast(op: Op, context: Context) -> Behaviour:
+def _multicast(op: Op, context: Context) -> Handler:
     pick, network_of = by_role(op, "src", "dst", "x", "y", "x_end", "y_end"), context.network(op)
     loopback, linked = op.attributes.get("loopback", False), op.attributes.get("linked", True)
     plans: dict[tuple[Any, ...], tuple[Instruction, Way, list[View]]] = {}
@@ -107,10 +107,10 @@ def _multicast(op: Op, context: Context) -> Behaviour:
         for target in targets if thread.values else ():
             _copy(thread, pick(operands)[0], target, op.site)
 
-    return Behaviour(run)
+    return Handler(run)
 
 
-def _barrier(op: Op, context: Context) -> Behaviour:
+def _barrier(op: Op, context: Context) -> Handler:
     pipes = [READ] if op.name == "read_barrier" else [WRITE, SEND]
     steps = {pipe: context.barrier(op.name, op.site, pipe) for pipe in pipes}
 
@@ -121,7 +121,7 @@ def _barrier(op: Op, context: Context) -> Behaviour:
         if SEND in pipes:
             thread.state.pop(Ways, None)
 
-    return Behaviour(run)
+    return Handler(run)
 
 
 OPS: dict[str, Implementation] = {

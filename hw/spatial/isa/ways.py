@@ -1,8 +1,8 @@
 """Which writes to other cores a signal follows: those that went its own way, on one network to the same cores."""
 
 from tiletick.hw.spatial.isa.context import SEND
-from tiletick.sim.instruction import Access, Cost, Instruction, Kind
-from tiletick.sim.thread import Thread
+from tiletick.sim.engine.thread import Thread
+from tiletick.sim.machine.instruction import Access, Cost, Instruction, Kind
 
 Way = tuple[str, tuple[int, ...]]
 

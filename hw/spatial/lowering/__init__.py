@@ -17,11 +17,11 @@ from tiletick.hw.spatial.lowering.shortcut import extrapolate
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.lowering.wording import describe
 from tiletick.hw.spatial.units import Units
-from tiletick.sim.dataflow import Dataflow
-from tiletick.sim.launch import Launch
-from tiletick.sim.protocols import Settings
-from tiletick.sim.tiles.program import TileLaunch, TileProgram
-from tiletick.sim.timeline import Remark, Timeline
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.ir.dataflow import Dataflow
+from tiletick.sim.tile.program import TileLaunch, TileProgram
+from tiletick.sim.timeline.record import Remark, Timeline
 
 TOPIC = "mapping"
 _QUICK_PLACEMENTS = 7

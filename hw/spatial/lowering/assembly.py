@@ -15,9 +15,10 @@ from tiletick.hw.spatial.lowering.schedule import Waves, residences
 from tiletick.hw.spatial.lowering.slicing import Slices
 from tiletick.hw.spatial.lowering.storage import Storage
 from tiletick.sim.dtypes import I1, I32, I64, Array, DType
-from tiletick.sim.program import Block, Kernel, Op, Region, Stream, Value
+from tiletick.sim.engine.launch import Kernel, Stream
+from tiletick.sim.ir.program import Block, Op, Region, Value
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tiles.addresses import Code
+from tiletick.sim.tile.addresses import Code
 
 
 class Assembled(NamedTuple):

@@ -7,10 +7,10 @@ from tiletick.hw.spatial.isa.context import L1
 from tiletick.hw.spatial.lowering.emitter import Emitter
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import Area, stored
-from tiletick.sim.program import Block, Op, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.addresses import BLOCK_OPS, Index
-from tiletick.sim.tiles.semantics import VALUE_OPS
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.tile.addresses import BLOCK_OPS, Index
+from tiletick.sim.tile.semantics import VALUE_OPS
 
 
 class Computer(Emitter):

@@ -13,8 +13,8 @@ from tiletick.hw.spatial.lowering.schedule import crossed
 from tiletick.hw.spatial.lowering.slicing import Slices, handed_over
 from tiletick.hw.spatial.lowering.storage import Area, Storage, stored
 from tiletick.sim.dtypes import I1, I64, U8
-from tiletick.sim.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.tiles.addresses import Code, Index
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.tile.addresses import Code, Index
 
 _MAIL_SLOTS = 4
 

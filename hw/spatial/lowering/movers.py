@@ -12,8 +12,8 @@ from tiletick.hw.spatial.lowering.mapping import OWN
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import stored
 from tiletick.hw.spatial.lowering.survey import synchronises
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.addresses import Index
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.tile.addresses import Index
 
 _CORNERS = ("x", "y", "x_end", "y_end")
 _READY, _VALID = range(2)

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Code, Index, block_accesses
-from tiletick.sim.tiles.dots import fuse_additions
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.ssa import EXITS, sources_of, upstream, users_of
-from tiletick.sim.tiles.tidy import tidy
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import EXITS, sources_of, upstream, users_of
+from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Code, Index, block_accesses
+from tiletick.sim.tile.dots import fuse_additions
+from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.tile.tidy import tidy
 
 # One core runs a whole program, in order, so these have nothing to do.
 _IDLE = ("barrier", "hint", "core_set", "core_wait")

@@ -12,12 +12,12 @@ from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.reuse import Axes, find_axes, steady_loops
 from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.hw.spatial.units import FIDELITIES, Units
-from tiletick.sim.layout import View
-from tiletick.sim.limits import BLOCKS
-from tiletick.sim.program import Op
+from tiletick.sim.io.limits import BLOCKS
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Op
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileLaunch
+from tiletick.sim.tile.program import TileLaunch
 
 
 class Loop(NamedTuple):

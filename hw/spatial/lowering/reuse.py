@@ -10,7 +10,7 @@ import numpy as np
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.sim.dtypes import Array
-from tiletick.sim.program import Op
+from tiletick.sim.ir.program import Op
 
 PROGRAM = "program"
 """The one axis of a launch whose programs are simply taken in order."""

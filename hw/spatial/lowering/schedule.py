@@ -11,8 +11,8 @@ import numpy as np
 from tiletick.hw.spatial.lowering.mapping import OWN, Factors, Fetch, Mapping, Placement
 from tiletick.hw.spatial.lowering.problem import Loop, Problem
 from tiletick.sim.dtypes import Array
-from tiletick.sim.folding import Folding
-from tiletick.sim.program import Op
+from tiletick.sim.ir.program import Op
+from tiletick.sim.timeline.folding import Folding
 
 
 class Waves(NamedTuple):

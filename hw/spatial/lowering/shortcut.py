@@ -14,10 +14,10 @@ import numpy as np
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed
 from tiletick.hw.spatial.lowering.space import Space
-from tiletick.sim.balance import balanced_stretches
 from tiletick.sim.dtypes import Array
-from tiletick.sim.sampling import MOST_ERROR, WORTHWHILE
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.sampling.balance import balanced_stretches
+from tiletick.sim.sampling.plan import MOST_ERROR, WORTHWHILE
+from tiletick.sim.timeline.record import Timeline
 
 _STRATA = 4
 _LEAST_STRETCH = 2

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 
 from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
 from tiletick.hw.spatial.lowering.problem import Problem
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.ssa import steering
-from tiletick.sim.tiles.tidy import PURE
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.ssa import control_operands
+from tiletick.sim.tile.tidy import PURE
 
 
 def handed_over(op: Op) -> list[int]:
@@ -60,7 +60,7 @@ class Slices:
         self.ops[stream].add(op)
         for outer in self._outline.around[op]:
             if outer not in self.ops[stream]:
-                self._op(outer, stream, steering(outer))
+                self._op(outer, stream, control_operands(outer))
 
     def _value(self, value: Value, stream: str) -> None:
         outline = self._outline
@@ -70,7 +70,7 @@ class Slices:
         self.values[stream].add(value)
         maker = outline.makers[value]
         if maker.regions:
-            self._op(maker, stream, [*steering(maker), *outline.assigned.get(value, ())])
+            self._op(maker, stream, [*control_operands(maker), *outline.assigned.get(value, ())])
         elif stream == COMPUTE and maker in self._usages:
             self._transfer(maker)
         elif stream == COMPUTE or self.is_private(maker) or is_scalar(maker):

@@ -15,7 +15,7 @@ from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.reuse import PROGRAM, Axes
 from tiletick.hw.spatial.lowering.schedule import Waves, crossed, residences, waves_of
 from tiletick.hw.spatial.lowering.storage import stored
-from tiletick.sim.program import Op
+from tiletick.sim.ir.program import Op
 from tiletick.sim.sizes import ceil_div, round_up
 
 _DEPTHS = (2, 4)

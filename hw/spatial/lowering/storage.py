@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I1, U8
-from tiletick.sim.program import BufferType, Op, Value
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.program import BufferType, Op, Value
 from tiletick.sim.sizes import first_fit, round_up
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.addresses import Code
+from tiletick.sim.tile.addresses import Code
 
 FOR_EVER = 1 << 60
 

@@ -6,7 +6,7 @@ from tiletick.hw.spatial.isa.context import READER
 from tiletick.hw.spatial.lowering.mapping import COLUMN, FULL, OWN, ROW, Factors, Mapping, Placement
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import crossed
-from tiletick.sim.program import Op
+from tiletick.sim.ir.program import Op
 
 _SOURCES = {OWN: "own fetch", ROW: "row broadcast", COLUMN: "column broadcast", FULL: "full broadcast"}
 _MOST_LISTED = 6

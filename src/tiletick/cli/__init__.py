@@ -10,10 +10,10 @@ from importlib import import_module
 from typing import NoReturn
 
 from tiletick.cli.stopping import is_outside_fault, orderly
-from tiletick.sim import limits
-from tiletick.sim.inputs import note_input, recording
-from tiletick.sim.source import InputError
-from tiletick.sim.spelling import nearest
+from tiletick.sim.io import limits
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.inputs import note_input, recording
+from tiletick.sim.io.source import InputError
 
 COMMANDS = {
     "demo": "see a ping-pong kernel timed, and a missing flag found",

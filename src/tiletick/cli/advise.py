@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from tiletick.api import advise
 from tiletick.cli import run as run_command
 from tiletick.cli.report import print_result
-from tiletick.result import Result
-from tiletick.sim.advice import LEAST_GAIN
-from tiletick.traces.text import printable
+from tiletick.driver.result import Result
+from tiletick.sim.io.text import printable
+from tiletick.sim.timeline.advice import LEAST_GAIN
 
 EXAMPLES = """examples:
   tiletick advise script.py --target Ascend910B3

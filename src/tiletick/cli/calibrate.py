@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from tiletick.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS, Calibration, calibrate
 from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count
 from tiletick.cli.progress import counting_bar
-from tiletick.parallel import Pool
+from tiletick.driver.parallel import Pool
 from tiletick.plugins import Plugins
-from tiletick.sim.output import require_replaceable, whole_file
-from tiletick.sim.output_kinds import TARGET
-from tiletick.sim.source import InputError
-from tiletick.traces.text import counted, printable
+from tiletick.sim.io.output import require_replaceable, whole_file
+from tiletick.sim.io.output_kinds import TARGET
+from tiletick.sim.io.source import InputError
+from tiletick.sim.io.text import counted, printable
+from tiletick.tools.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS, Calibration, calibrate
 
 EXAMPLES = """examples:
   tiletick calibrate op_summary.csv --target Ascend910B3 -o mine.toml

@@ -4,15 +4,15 @@ import argparse
 import sys
 
 from tiletick.api import check
-from tiletick.baseline import Baseline, write_baseline
 from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_error, print_result
-from tiletick.result import SAVED_FILES, Result
-from tiletick.sim.output import require_replaceable, require_room
-from tiletick.sim.output_kinds import BASELINE
-from tiletick.sim.source import InputError
+from tiletick.driver.baseline import Baseline, write_baseline
+from tiletick.driver.result import SAVED_FILES, Result
+from tiletick.sim.io.output import require_replaceable, require_room
+from tiletick.sim.io.output_kinds import BASELINE
+from tiletick.sim.io.source import InputError
 
 EXAMPLES = """examples:
   tiletick check kernel.mlir

@@ -18,8 +18,8 @@ from tiletick.frontends.hivm.releases import (
     found_compilers,
     release_named,
 )
-from tiletick.sim.source import InputError
-from tiletick.traces.text import printable
+from tiletick.sim.io.source import InputError
+from tiletick.sim.io.text import printable
 
 EXAMPLES = """examples:
   tiletick compilers

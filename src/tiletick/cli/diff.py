@@ -5,10 +5,10 @@ import json
 
 from tiletick.cli.export import load_launches
 from tiletick.cli.options import add_json_option, add_limit_options
-from tiletick.sim.limits import FILE_SIZE
-from tiletick.sim.output import require_replaceable
+from tiletick.sim.io.limits import FILE_SIZE
+from tiletick.sim.io.output import require_replaceable
 from tiletick.traces.diff import compare
-from tiletick.traces.figures import figure_format, write_comparison
+from tiletick.traces.plots import figure_format, write_comparison
 
 EXAMPLES = """examples:
   tiletick run single.mlir --launch launch.json -o before

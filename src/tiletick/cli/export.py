@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 from tiletick.cli.options import add_limit_options
 from tiletick.plugins import Offer, Plugins
 from tiletick.plugins.registry import ContractError
-from tiletick.sim.limits import FILE_SIZE
-from tiletick.sim.output import require_replaceable, whole_folder
+from tiletick.sim.io.limits import FILE_SIZE
+from tiletick.sim.io.output import require_replaceable, whole_folder
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.io.text import counted, printable
 from tiletick.sim.protocols import Exporter
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.exports.plugin import longest
 from tiletick.traces.file import load_recording
-from tiletick.traces.text import counted, printable
 
 EXAMPLES = """examples:
   tiletick export out/timeline.npz

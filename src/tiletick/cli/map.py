@@ -8,10 +8,10 @@ from typing import Any
 from tiletick.cli import run as run_command
 from tiletick.cli.options import count
 from tiletick.cli.report import print_result
-from tiletick.mapping.mapper import map_kernel
-from tiletick.result import Result
+from tiletick.driver.result import Result
 from tiletick.sim.account import Account
-from tiletick.traces.text import printable
+from tiletick.sim.io.text import printable
+from tiletick.tools.mapping.mapper import map_kernel
 
 EXAMPLES = """examples:
   tiletick map kernel.py --launch launch.json --target wormhole -o out

@@ -5,9 +5,9 @@ import re
 from functools import partial
 from typing import cast
 
-from tiletick.job import Options
+from tiletick.driver.job import Options
 from tiletick.plugins import DEFAULT_TARGET
-from tiletick.sim.limits import LIMITS, Limit
+from tiletick.sim.io.limits import LIMITS, Limit
 
 
 def add_input_options(parser: argparse.ArgumentParser, *, mapping: bool = True, compiler: bool = True) -> None:

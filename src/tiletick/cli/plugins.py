@@ -16,9 +16,9 @@ from tiletick.cli.options import add_json_option
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.plugins import Plugins
 from tiletick.plugins.registry import Plugin
-from tiletick.sim.output import whole_folder
-from tiletick.sim.source import InputError, Site
-from tiletick.traces.text import printable
+from tiletick.sim.io.output import whole_folder
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.io.text import printable
 
 EXAMPLES = """examples:
   tiletick plugins               what is loaded, from where, and what failed

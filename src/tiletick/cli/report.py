@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from tiletick.result import Result
+from tiletick.driver.result import Result
 from tiletick.sim.account import Account
-from tiletick.sim.compilation import compiler_lines, compilers_of
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
+from tiletick.sim.io.text import counted, lines, printable
+from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
 from tiletick.traces.diagnostics import Diagnostics
-from tiletick.traces.text import counted, lines, printable
 
 _MAX_FAULTS, _MAX_NOTES = 200, 10
 

@@ -9,10 +9,10 @@ from tiletick.cli.options import add_finding_options, add_input_options, add_mod
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_result
-from tiletick.result import SAVED_FILES, Result
-from tiletick.sim.launch_file import BufferSpec, read_launch_file
-from tiletick.sim.output import require_room
-from tiletick.sim.source import InputError
+from tiletick.driver.result import SAVED_FILES, Result
+from tiletick.sim.io.launch_file import BufferSpec, read_launch_file
+from tiletick.sim.io.output import require_room
+from tiletick.sim.io.source import InputError
 
 EXAMPLES = """examples:
   tiletick run kernel.mlir --launch launch.json

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from tiletick.cli.options import add_input_options, add_jobs_option, add_model_options, options_of
 from tiletick.cli.progress import counting_bar
-from tiletick.sim.output import require_room
-from tiletick.sim.source import InputError
-from tiletick.sweep.axes import read_axis
-from tiletick.sweep.expressions import Expression
-from tiletick.sweep.journal import NAME as JOURNAL
-from tiletick.sweep.journal import Journal
-from tiletick.sweep.search import Search
-from tiletick.sweep.space import Plan, Space
-from tiletick.sweep.table import SAVED_FILES, Table, require_best_replaceable
-from tiletick.sweep.workers import LocalWorkers, Workers
-from tiletick.traces.text import counted, printable
+from tiletick.sim.io.output import require_room
+from tiletick.sim.io.source import InputError
+from tiletick.sim.io.text import counted, printable
+from tiletick.tools.sweep.axes import read_axis
+from tiletick.tools.sweep.expressions import Expression
+from tiletick.tools.sweep.journal import NAME as JOURNAL
+from tiletick.tools.sweep.journal import Journal
+from tiletick.tools.sweep.search import Search
+from tiletick.tools.sweep.space import Plan, Space
+from tiletick.tools.sweep.table import SAVED_FILES, Table, require_best_replaceable
+from tiletick.tools.sweep.workers import LocalWorkers, Workers
 
 EXAMPLES = """examples:
   tiletick sweep add.py --launch add.json --scale-block
@@ -101,6 +101,6 @@ def _plan(arguments: argparse.Namespace) -> Plan:
 def _workers(arguments: argparse.Namespace) -> Workers:
     if not arguments.scheduler:
         return LocalWorkers(arguments.jobs)
-    from tiletick.sweep.cluster import ClusterWorkers
+    from tiletick.tools.sweep.cluster import ClusterWorkers
 
     return ClusterWorkers(arguments.scheduler)

@@ -6,7 +6,7 @@ import textwrap
 
 from tiletick.cli.options import add_json_option
 from tiletick.plugins import Plugins
-from tiletick.traces.text import printable
+from tiletick.sim.io.text import printable
 
 EXAMPLES = """examples:
   tiletick targets

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tiletick.api import check
 from tiletick.cli.options import add_limit_options
-from tiletick.sim.limits import FILE_SIZE
-from tiletick.sim.output import require_replaceable
-from tiletick.sim.output_kinds import REPORT
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.limits import FILE_SIZE
+from tiletick.sim.io.output import require_replaceable
+from tiletick.sim.io.output_kinds import REPORT
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.io.text import printable
 from tiletick.traces.file import load_recording
-from tiletick.traces.text import printable
 from tiletick.traces.viewer import write_report
 from tiletick.traces.viewer.page import has_added_sections
 

@@ -4,15 +4,16 @@ from tiletick.kit.rows import Row, Study, rows
 from tiletick.kit.sketch import check, describe, simulate
 from tiletick.kit.streams import StreamBuilder, StreamProgram
 from tiletick.kit.workloads import workload
-from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, DType
-from tiletick.sim.findings import Finding, Label
-from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Request, Workload, hookimpl
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.builder import Builder as TileBuilder
-from tiletick.sim.tiles.builder import Expr
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.settings import CustomOp
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.protocols import Exporter, Frontend, Request, Workload, hookimpl
+from tiletick.sim.tile.builder import Builder as TileBuilder
+from tiletick.sim.tile.builder import Expr
+from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.timeline.advice import Advice
+from tiletick.sim.timeline.findings import Finding, Label
+from tiletick.sim.timeline.record import Timeline
 
 __all__ = [
     "BF16", "F16", "F32", "I8", "I16", "I32", "I64",

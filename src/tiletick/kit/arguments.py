@@ -8,12 +8,12 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from tiletick.sim.dtypes import Array, dtype_named
-from tiletick.sim.launch import Buffer
-from tiletick.sim.launch_file import BufferSpec, LaunchFile, parse_launch
-from tiletick.sim.layout import View
-from tiletick.sim.program import Value
-from tiletick.sim.scalars import converter
-from tiletick.sim.source import InputError, Site
+from tiletick.sim.io.launch_file import BufferSpec, LaunchFile, parse_launch
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.program import Value
+from tiletick.sim.memory.buffer import Buffer
 
 Argument: TypeAlias = int | float | Array | Mapping[str, Any]
 """A number, an array, or a buffer as a launch file describes it."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from tiletick.sim.findings import Label
-from tiletick.sim.instruction import Kind, Mode
-from tiletick.sim.source import Site
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.io.source import Site
+from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.timeline.findings import Label
+from tiletick.sim.timeline.record import Timeline
 
 
 class Row(NamedTuple):

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, Unpack
 
 from tiletick import api
-from tiletick.job import Options
+from tiletick.driver.job import Options
+from tiletick.driver.result import Result
 from tiletick.kit.arguments import Argument
 from tiletick.kit.workloads import Program, programs_of, workload
-from tiletick.result import Result
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
 
 

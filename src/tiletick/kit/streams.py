@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from tiletick.sim.dtypes import I1, I32, I64, DType
-from tiletick.sim.layout import GLOBAL, row_major
-from tiletick.sim.program import Block, BufferType, Kernel, Region, Stream, Value
+from tiletick.sim.engine.launch import Kernel, Stream
+from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.program import Block, BufferType, Region, Value
 from tiletick.sim.sizes import ceil_div, round_up
-from tiletick.sim.tiles.builder import Expr, Operand
-from tiletick.sim.tiles.builder.base import BaseBuilder
+from tiletick.sim.tile.builder import Expr, Operand
+from tiletick.sim.tile.builder.base import BaseBuilder
 
 Core = Literal["vector", "cube"]
 Pipe = Literal["S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"]

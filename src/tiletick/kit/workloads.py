@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 from tiletick.kit.arguments import Argument, Binding, Given, Signature, from_launch_file, from_python
 from tiletick.kit.streams import StreamProgram
 from tiletick.sim.dtypes import Array
-from tiletick.sim.launch import Launch
-from tiletick.sim.launch_file import BufferSpec, LaunchFile, parse_launch
-from tiletick.sim.program import Region, Value
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.io.launch_file import BufferSpec, LaunchFile, parse_launch
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence
+from tiletick.sim.ir.program import Region, Value
 from tiletick.sim.protocols import Request, Runner, Workload
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.steering import TRIPS, Influence, Steering
-from tiletick.sim.tiles.program import TileLaunch, TileProgram
+from tiletick.sim.tile.program import TileLaunch, TileProgram
 
 Program: TypeAlias = TileProgram | StreamProgram
 
@@ -69,13 +69,13 @@ class BuiltWorkload:
         self._given = self._signature.match([*own, *from_launch_file(launch)])
         parameters = self._signature.parameters
         self._open = [name for name, value in parameters.items() if not value.space and name not in self._given]
-        self.steering: list[Steering] = []
+        self.steering: list[ControlArgument] = []
         influence = Influence(bodies)
         for position, (name, value) in enumerate(parameters.items()):
             alike = [each for body in bodies for each in body.entry.arguments if each.name == name]
             if name in self._open and not launch.arguments and value.dtype.kind != "float" and influence.steers(*alike):
                 thresholds = influence.thresholds(*alike)
-                self.steering.append(Steering(name, [str(position)], value.dtype.bits == 1, thresholds))
+                self.steering.append(ControlArgument(name, [str(position)], value.dtype.bits == 1, thresholds))
 
     @property
     def arguments(self) -> dict[str, BufferSpec | int | float | None]:

@@ -18,13 +18,14 @@ from tiletick.plugins.contracts import (
     require_name,
 )
 from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry, listed
-from tiletick.sim.advice import Advice
-from tiletick.sim.figures import read_figures
-from tiletick.sim.findings import Finding
-from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Machine, Request, Target, Workload
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.spelling import nearest
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.settings import CustomOp
+from tiletick.sim.io.did_you_mean import nearest
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.machine.figures import read_figures
+from tiletick.sim.protocols import Exporter, Frontend, Machine, Request, Target, Workload
+from tiletick.sim.timeline.advice import Advice
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks import Verdict
 
 DEFAULT_TARGET = "Ascend910B1"

@@ -9,13 +9,14 @@ from typing import Any, get_args
 import numpy as np
 
 from tiletick.plugins.registry import ContractError, Plugin
-from tiletick.sim.advice import Advice
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding, Label, Severity
-from tiletick.sim.protocols import CustomOp, Runner
-from tiletick.sim.source import Site
-from tiletick.sim.steering import Steering
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.settings import CustomOp
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.control_arguments import ControlArgument
+from tiletick.sim.protocols import Runner
+from tiletick.sim.timeline.advice import Advice
+from tiletick.sim.timeline.findings import Finding, Label, Severity
+from tiletick.sim.timeline.record import Timeline
 
 
 def require_name(name: object, what: str) -> str:
@@ -92,7 +93,7 @@ class GuardedWorkload:
         self.target = None if workload.target is None else str(workload.target)
         self.steering = list(workload.steering)
         self.repeatable = bool(getattr(workload, "repeatable", True))
-        if not all(isinstance(each, Steering) for each in self.steering):
+        if not all(isinstance(each, ControlArgument) for each in self.steering):
             raise ContractError("a workload's `steering` is a list of Steering")
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from tiletick.sim.advice import Advice
-from tiletick.sim.findings import Finding
-from tiletick.sim.protocols import CustomOp, Exporter, Frontend, Machine
-from tiletick.sim.timeline import Timeline
+from tiletick.sim.engine.settings import CustomOp
+from tiletick.sim.protocols import Exporter, Frontend, Machine
+from tiletick.sim.timeline.advice import Advice
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
 
 if TYPE_CHECKING:
-    from tiletick.advice.study import Study
+    from tiletick.tools.advise.study import Study
 
 hookspec = pluggy.HookspecMarker("tiletick")
 

@@ -15,7 +15,7 @@ from typing import Any
 import pluggy
 
 from tiletick.plugins import hookspecs
-from tiletick.sim.source import InputError
+from tiletick.sim.io.source import InputError
 
 GROUP = "tiletick"
 _MAX_ITEMS = 1_000_000

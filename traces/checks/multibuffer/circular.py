@@ -10,9 +10,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Kind, Mode
-from tiletick.sim.layout import GLOBAL
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share

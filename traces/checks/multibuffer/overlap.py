@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tiletick.sim.findings import Finding
+from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.intervals import Spans
 

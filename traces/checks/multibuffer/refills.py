@@ -6,10 +6,10 @@ import numpy as np
 
 from tiletick.sim.columns import distinct
 from tiletick.sim.dtypes import Array
-from tiletick.sim.instruction import Kind, Mode
+from tiletick.sim.io.text import counted, listed
+from tiletick.sim.machine.instruction import Kind, Mode
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import MAX_SLOTS, BufferGroup
-from tiletick.traces.text import counted, listed
 
 
 def explain_race(

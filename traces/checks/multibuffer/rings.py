@@ -12,9 +12,9 @@ import numpy as np
 
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Kind, Mode
-from tiletick.sim.timeline import State
+from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
 from tiletick.traces.intervals import Spans

@@ -6,9 +6,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.findings import Finding
-from tiletick.sim.instruction import Mode
-from tiletick.sim.timeline import State
+from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of

@@ -6,16 +6,16 @@ life begins. docs/ascend-lowering.md says what each tile op becomes.
 
 from collections.abc import Callable
 
-from tiletick.hw.ascend.isa.chip import CUBE
+from tiletick.hw.ascend.a2.isa.chip import CUBE
 from tiletick.hw.ascend.lowering.selection import lanewise, local, shapes, transfers
 from tiletick.hw.ascend.lowering.selection.cube import CubeSelector, fits_cube
 from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
-from tiletick.sim.program import Op, Region
-from tiletick.sim.tiles.addresses import block_accesses, recognise
-from tiletick.sim.tiles.dots import is_zero
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.ssa import makers_of
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import makers_of
+from tiletick.sim.tile.addresses import block_accesses, recognise
+from tiletick.sim.tile.dots import is_zero
+from tiletick.sim.tile.program import TileProgram
 
 __all__ = ["on_cube", "select", "without_staging"]
 

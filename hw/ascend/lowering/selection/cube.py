@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from tiletick.hw.ascend.isa.chip import CUBE
-from tiletick.hw.ascend.isa.fractal import SIDE
+from tiletick.hw.ascend.a2.isa.chip import CUBE
+from tiletick.hw.ascend.a2.isa.fractal import SIDE
 from tiletick.hw.ascend.lowering.selection.pieces import Piece, load_pieces
 from tiletick.hw.ascend.lowering.selection.selector import Selector, has_atomic_store
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, per_block
 from tiletick.sim.dtypes import F16, F32, I1, I8, I32, DType
-from tiletick.sim.layout import GLOBAL, row_major
-from tiletick.sim.program import BufferType, Op, Region, Value
+from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.program import BufferType, Op, Region, Value
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tiles.addresses import BlockAccess, Index
+from tiletick.sim.tile.addresses import BlockAccess, Index
 
 
 class Matrix(NamedTuple):

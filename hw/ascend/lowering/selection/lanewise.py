@@ -6,8 +6,8 @@ from typing import Any
 from tiletick.hw.ascend.lowering.selection.tiles import Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I8, I16, I32, I64, DType
-from tiletick.sim.program import Op, Value
-from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.program import Op, Value
 
 Instruction = tuple[str, dict[str, Any]]
 

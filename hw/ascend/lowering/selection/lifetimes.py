@@ -1,7 +1,7 @@
 """Which tiles are still needed after each op of a tile program."""
 
-from tiletick.sim.program import Op, Region, Value
-from tiletick.sim.tiles.ssa import LOOPS, makers_of, users_of
+from tiletick.sim.ir.program import Op, Region, Value
+from tiletick.sim.ir.ssa import LOOPS, makers_of, users_of
 
 Tiles = frozenset[Value]
 

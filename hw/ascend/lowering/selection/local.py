@@ -6,12 +6,12 @@ Such a buffer is row-major in UB. A tile is read from it or made in it without a
 from dataclasses import replace
 from functools import partial
 
-from tiletick.hw.ascend.isa.operands import BLOCK
+from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Storage, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
-from tiletick.sim.layout import GLOBAL, row_major
-from tiletick.sim.program import BufferType, Op, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.program import BufferType, Op, Region, Value
 
 _CONSUMERS = {*SCALAR_OPS, "reduce", "scan", "block_store", "write"} - {"bitcast"}
 """Ops whose results are no views of their operands."""

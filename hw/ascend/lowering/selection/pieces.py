@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I64
-from tiletick.sim.program import Value
-from tiletick.sim.tiles.addresses import BlockAccess, Code, Index, Step
+from tiletick.sim.ir.program import Value
+from tiletick.sim.tile.addresses import BlockAccess, Code, Index, Step
 
 
 class Piece(NamedTuple):

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from tiletick.hw.ascend.isa.chip import STORE_PIPE
+from tiletick.hw.ascend.a2.isa.chip import STORE_PIPE
 from tiletick.hw.ascend.lowering.selection.lifetimes import Lifetimes
-from tiletick.sim.dataflow import POSITION_OPS
 from tiletick.sim.dtypes import I1, I32, I64, DType
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import BufferType, Op, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.addresses import Code, Index
-from tiletick.sim.tiles.program import SHARED
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.dataflow import POSITION_OPS
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.tile.addresses import Code, Index
+from tiletick.sim.tile.program import SHARED
 
 Home = TypeVar("Home")
 """Where a tile lies while control flow passes it on."""

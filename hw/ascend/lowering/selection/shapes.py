@@ -6,9 +6,9 @@ from typing import Any
 
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
-from tiletick.sim.layout import GLOBAL, row_major
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.addresses.forms import squeezed
+from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.tile.addresses.forms import squeezed
 
 _REDUCTIONS = {
     "sum": "sum",

@@ -6,10 +6,10 @@ Selection places those itself, so each read of such a buffer becomes the tile th
 from collections import ChainMap
 from dataclasses import replace
 
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, Region, Value
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import SHARED, TileProgram
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Block, Region, Value
+from tiletick.sim.tile.program import SHARED, TileProgram
 
 
 def _is_staging(value: Value) -> bool:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import NamedTuple
 
-from tiletick.hw.ascend.isa.operands import BLOCK
+from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.sim.dtypes import DType
-from tiletick.sim.layout import row_major
-from tiletick.sim.program import Op, Region, Value
-from tiletick.sim.scalars import SCALAR_OPS
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.layout import row_major
+from tiletick.sim.ir.program import Op, Region, Value
 from tiletick.sim.sizes import round_up
-from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Index
-from tiletick.sim.tiles.addresses.forms import squeezed
+from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
+from tiletick.sim.tile.addresses.forms import squeezed
 
 Shape = tuple[int, ...]
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from tiletick.hw.ascend.isa.operands import BLOCK
+from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.selection.pieces import Piece, for_each_piece, load_pieces
 from tiletick.hw.ascend.lowering.selection.selector import has_atomic_store
 from tiletick.hw.ascend.lowering.selection.tiles import Storage, Tile, last_axis, per_block
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.dtypes import DType
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.addresses import BlockAccess
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.tile.addresses import BlockAccess
 
 _MOST_SPREAD_BYTES = 64 << 10
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tiletick.hw.ascend.isa.chip import VECTOR
+from tiletick.hw.ascend.a2.isa.chip import VECTOR
 from tiletick.hw.ascend.lowering.selection.selector import Selector
 from tiletick.hw.ascend.lowering.selection.tiles import Layouts, Shape, Storage, Tile
 from tiletick.sim.dtypes import DType
-from tiletick.sim.layout import GLOBAL, row_major
-from tiletick.sim.program import BufferType, Op, Region, Value
-from tiletick.sim.tiles.addresses import Index
+from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.tile.addresses import Index
 
 Rule = Callable[["VectorSelector", Op], None]
 

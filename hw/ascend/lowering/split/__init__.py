@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletick.hw.ascend.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.a2.isa.chip import CUBE, VECTOR
 from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.split.channels import Channel, Channels
@@ -18,10 +18,10 @@ from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.hw.ascend.lowering.split.slicing import Slice
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, leave_to_first_core
 from tiletick.hw.ascend.lowering.storage import Place
-from tiletick.sim.program import Region
-from tiletick.sim.source import InputError
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.ssa import Nesting
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.ssa import Nesting
+from tiletick.sim.tile.program import TileProgram
 
 
 class Split(NamedTuple):

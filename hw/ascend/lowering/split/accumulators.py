@@ -4,9 +4,9 @@ from collections import defaultdict
 from itertools import combinations
 
 from tiletick.hw.ascend.lowering.split.uses import Uses
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.tiles.dots import ACCUMULATOR, fuse_additions
-from tiletick.sim.tiles.ssa import Nesting, all_blocks, blocks_of, flows
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import Nesting, all_blocks, blocks_of, flows
+from tiletick.sim.tile.dots import ACCUMULATOR, fuse_additions
 
 
 def keep_in_l0c(body: Block) -> set[Value]:

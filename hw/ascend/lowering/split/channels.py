@@ -7,16 +7,16 @@ slots that are full. In a loop a second one counts those that are free, and is p
 from dataclasses import dataclass
 from math import prod
 
-from tiletick.hw.ascend.isa.chip import CUBE, STORE_PIPE, VECTOR
+from tiletick.hw.ascend.a2.isa.chip import CUBE, STORE_PIPE, VECTOR
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.split.uses import Uses
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I1, I32, I64
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Block, BufferType, Op, TileType, Value
-from tiletick.sim.source import InputError, Site
-from tiletick.sim.tiles.addresses import BlockAccess
-from tiletick.sim.tiles.ssa import Nesting, all_blocks
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Block, BufferType, Op, TileType, Value
+from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.tile.addresses import BlockAccess
 
 _OTHER = {CUBE: VECTOR, VECTOR: CUBE}
 _IDS_OF_BARRIERS = range(10, 16)

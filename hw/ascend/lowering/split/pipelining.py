@@ -8,14 +8,14 @@ stage needs waits in a stash in UB. What depends on no channel is computed again
 from collections.abc import Hashable
 from math import prod
 
-from tiletick.hw.ascend.isa.operands import BLOCK
+from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.folding import is_program_loop
-from tiletick.sim.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.ir.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.ir.ssa import Renaming, all_blocks, clone, fresh, walk
 from tiletick.sim.sizes import round_up
-from tiletick.sim.tiles.ssa import Renaming, all_blocks, clone, fresh, walk
+from tiletick.sim.timeline.folding import is_program_loop
 
 _ANY = -1
 """The stage of what can be computed in every stage."""

@@ -6,18 +6,18 @@ Scalars and control flow belong to neither kind of core. Each computes those tha
 from collections import Counter
 from collections.abc import Sequence
 
-from tiletick.hw.ascend.isa.chip import CUBE, SPACES, VECTOR
+from tiletick.hw.ascend.a2.isa.chip import CUBE, SPACES, VECTOR
 from tiletick.hw.ascend.lowering.selection import on_cube
 from tiletick.hw.ascend.lowering.split.accumulators import keep_in_l0c
 from tiletick.hw.ascend.lowering.split.channels import Channels
 from tiletick.hw.ascend.lowering.split.slicing import Slice
 from tiletick.hw.ascend.lowering.split.uses import Uses
 from tiletick.hw.ascend.lowering.storage import Memories, Place, Storage
-from tiletick.sim.dataflow import CONTROL_OPS
-from tiletick.sim.layout import GLOBAL
-from tiletick.sim.program import Op, Value
-from tiletick.sim.tiles.program import TileProgram
-from tiletick.sim.tiles.tidy import PURE
+from tiletick.sim.ir.dataflow import CONTROL_OPS
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.tile.tidy import PURE
 
 _LOADS = ("load", "block_load")
 _STORES = ("store", "block_store", "atomic", "block_atomic")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, Part, halved
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.program import Block, Op, Region, Value
-from tiletick.sim.tiles.ssa import Nesting, blocks_of, flows, steering
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.ssa import Nesting, blocks_of, control_operands, flows
 
 
 class Slice:
@@ -57,7 +57,7 @@ class Slice:
             return
         self._parts[op][part] = None
         if op.regions:
-            self._work += [(value, None) for value in steering(op)]
+            self._work += [(value, None) for value in control_operands(op)]
         else:
             self._work += zip(op.operands, self._operand_parts(op, part) or ())
         if op.name == "unstash":
@@ -114,7 +114,7 @@ class Slice:
         return list(dict.fromkeys(pairs))
 
     def _control(self, op: Op) -> Op:
-        old, fixed = blocks_of(op), 0 if op.name == "while" else len(steering(op))
+        old, fixed = blocks_of(op), 0 if op.name == "while" else len(control_operands(op))
         new = [Block() for _ in old]
         leaving = entering = self._carried(op.results) if op.name == "if" else []
         if op.name == "for":

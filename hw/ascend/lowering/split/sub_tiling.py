@@ -10,11 +10,11 @@ from math import prod
 
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.program import Block, Op, Region, TileType, Value
-from tiletick.sim.scalars import SCALAR_OPS
-from tiletick.sim.source import Site
-from tiletick.sim.tiles.addresses import BLOCK_OPS, BlockAccess, Index
-from tiletick.sim.tiles.ssa import Nesting, all_blocks, flows, sources_of, steering, upstream
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.program import Block, Op, Region, TileType, Value
+from tiletick.sim.ir.ssa import Nesting, all_blocks, control_operands, flows, sources_of, upstream
+from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
 
 Part = int | None
 """The axis along which a tile is halved, or None for all of it."""
@@ -118,11 +118,11 @@ def leave_to_first_core(body: Block, flag: int) -> None:
     while count < len(differs):
         count = len(differs)
         for op in nesting.block:
-            if not differs.isdisjoint(steering(op) if op.regions else op.operands):
+            if not differs.isdisjoint(control_operands(op) if op.regions else op.operands):
                 differs.update(op.results, *(region.entry.arguments for region in op.regions))
             differs.update(target for source, target in (flows(op) if op.regions else ()) if source in differs)
     for block in all_blocks(body):
-        if any(not differs.isdisjoint(steering(op)) for op in nesting.around[block]):
+        if any(not differs.isdisjoint(control_operands(op)) for op in nesting.around[block]):
             continue
         original, block.ops = block.ops, []
         for op in original:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from tiletick.sim.program import Block, Op, Value
-from tiletick.sim.tiles.dots import is_zero
-from tiletick.sim.tiles.ssa import Nesting
+from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.ir.ssa import Nesting
+from tiletick.sim.tile.dots import is_zero
 
 
 class Uses:

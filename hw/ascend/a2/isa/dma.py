@@ -1,0 +1,254 @@
+"""Moves that keep the order of the elements: load, store and copy."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_HANDSHAKES
+from tiletick.hw.ascend.a2.isa import atomics
+from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.isa.operand_rules import partial_overlaps
+from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands, element, touch
+from tiletick.sim.engine.effects import Effect, Plan, apply, copy, planned
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Access, Instruction, Mode, access
+from tiletick.sim.memory.spreads import Moved, same
+
+_PIPES = {
+    (GLOBAL, "UB"): "MTE2",
+    (GLOBAL, "L1"): "MTE2",
+    ("UB", GLOBAL): "MTE3",
+    ("L1", GLOBAL): "MTE3",
+    ("UB", "UB"): "V",
+    ("UB", "L1"): "MTE3",
+    ("L0C", GLOBAL): "FIX",
+}
+
+
+def _pipe(op: Op) -> str:
+    source, target = (op.group(role)[0].space or "a scalar" for role in ("src", "dst"))
+    if (source, target) not in _PIPES:
+        raise InputError(f"no pipe can `{op.name}` from {source} to {target}")
+    return _PIPES[source, target]
+
+
+def _sized(target: View, shape: tuple[int, ...]) -> View:
+    """The library takes the sizes from the source, and so writes past a target that is too short."""
+    if target.layout.shape == shape or len(target.shape) != len(shape):
+        return target
+    return target.window(shape, target.strides)
+
+
+def _copy(source: View, target: View) -> Effect:
+    if source.layout.shape == target.layout.shape:
+        return Effect((source,), (target,), same)
+    if source.layout.size != target.layout.size:
+        raise InputError(f"{source.layout.text} cannot be copied to {target.layout.text}")
+
+    def reshape(x: Any) -> Any:
+        return x.reshape(target.shape)
+
+    return Effect((source,), (target,), reshape, Moved(reshape))
+
+
+def prefill(op: Op, operands: Operands) -> tuple[list[Access], list[Effect]]:
+    """With `init_out_buffer`, the whole of the target's buffer is first set to the pad value."""
+    if not op.attributes.get("init_out_buffer") or not operands.get("init_condition", True):
+        return [], []
+    target = operands.view("dst")
+    buffer, dtype = target.allocation, target.dtype
+    whole = View(buffer, buffer.address, 0, layout(dtype, ((buffer.size or 0) * 8 // dtype.bits,)))
+    return [access(whole, Mode.WRITE)], [Effect([element(operands.get("pad_value", 0), dtype)], [whole], same)]
+
+
+def _row_tails(source: Layout, rows: View, least: int) -> View | None:
+    """The DMA engine fills each burst out to a whole block. The library's scalar fallback does not."""
+    shape, strides, width = rows.shape, rows.strides, rows.dtype.bits // 8
+    if rows.space != "UB" or not width or not shape or not rows.layout.size:
+        return None
+    if strides[-1] != 1 and shape[-1] > 1:  # every element is a burst
+        shape, strides = (*shape, 1), (*strides, 1)
+    elif source.strides[-1] != 1 and shape[-1] > 1:
+        return None
+    if any(count > 1 and stride * width % BLOCK for count, stride in zip(shape[:-1], strides)):
+        return None
+    count = least + -(rows.address + (shape[-1] + least) * width) % BLOCK // width
+    return rows.window((*shape[:-1], count), (*strides[:-1], 1), shape[-1]) if count else None
+
+
+class _Landing(NamedTuple):
+    """The UB or L1 side of a load."""
+
+    target: View
+    """Where the data go."""
+    timed: View
+    """The same, moved to where the DMA engine starts to write."""
+    writes: list[Access]
+    fills: list[Effect]
+    margins: list[View]
+    """Those that repeat a row's first element."""
+    before: list[Instruction]
+    """What the template issues on V first."""
+    handshakes: tuple[tuple[str, str], ...]
+    """The flags that the template needs for padding."""
+
+
+def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View, list[Instruction]]:
+    """The DMA engine pads by a block at most. The whole blocks of a wider margin are filled on V, with no flag after.
+
+    Returns what is left for the engine to write, and the instructions on V.
+    """
+    per_block = BLOCK * 8 // rows.dtype.bits
+    if rows.space != "UB" or left <= per_block or rows.strides[-1] != 1:
+        return rows, []
+    count = left - left % per_block
+    margin = rows.window((*rows.shape[:-1], count), rows.strides)
+    cost = context.costs.vector("vbrc", [None], [margin], {})
+    if not _margin_matters(op, context):
+        return rows, [Instruction(op.name, op.site, "V", cost, hidden=True)]
+    fill = Instruction(op.name, op.site, "V", cost, [touch(op, margin, Mode.WRITE)])
+    rest = rows.window((*rows.shape[:-1], rows.shape[-1] - count), rows.strides, count)
+    return rest, [context.barrier(op.site, "V", hidden=True), fill]
+
+
+def _margin_matters(op: Op, context: Context) -> bool:
+    """Not if it has no value, or if a `vbrc` has filled in that value already, as one does before a masked load."""
+    if op.attributes.get("pad_mode") != "PadValue" or op.attributes.get("init_out_buffer"):
+        return False
+    ops = (other for stream in context.run.launch.kernel.streams for other in stream.body.walk())
+    return not any(other.name == "vbrc" and other.group("src") == op.group("pad_value") for other in ops)
+
+
+def _padding_handshakes(op: Op, target: View) -> tuple[tuple[str, str], ...]:
+    """The engine cannot pad with 64 bits, so V does it afterwards, or the scalar unit from inside a block."""
+    if target.space != "UB" or target.dtype.bits != 64 or op.attributes.get("pad_mode") != "PadValue":
+        return ()
+    ends_in_block = target.shape and (target.address + 8 * target.shape[-1]) % BLOCK
+    return (("MTE2", "V"), *(SCALAR_HANDSHAKES if ends_in_block else ()))
+
+
+def _load(op: Op, context: Context) -> Handler:
+    pipe, move, site = _pipe(op), context.costs.move, op.site
+    pad_mode = op.attributes.get("pad_mode")
+
+    @lru_cache(maxsize=256)
+    def landing(form: Layout, *rest: Any) -> _Landing:
+        operands = Operands(op, (None, *rest))
+        given, left = operands.view("dst"), operands.get("left_padding_num", 0)
+        rows = target = _sized(given, form.shape)
+        margins = []
+        if left > 0:
+            step = target.strides[-1]
+            # The compiler's target starts after the left padding; one that is wide enough includes it.
+            start = 0 if given.shape[-1] >= form.shape[-1] + left else -left * step
+            rows = given.window((*form.shape[:-1], left + form.shape[-1]), given.strides, start)
+            target = rows.window(form.shape, rows.strides, left * step)
+            margins.append(rows.window((*form.shape[:-1], left), rows.strides))
+        accesses, effects = prefill(op, operands)
+        before: list[Instruction] = []
+        if form.size:
+            by_engine = rows
+            if left > 0 and pad_mode != "PadFirstElem":
+                by_engine, before = _wide_margin(op, context, rows, left)
+            accesses.append(touch(op, by_engine, Mode.WRITE))
+            if tails := _row_tails(form, rows, operands.get("right_padding_num", 0)):
+                accesses.append(access(tails, Mode.SCRATCH))
+                margins.append(tails)
+        else:
+            margins.clear()
+        if pad_mode != "PadFirstElem":
+            value = element(operands.get("pad_value", 0), target.dtype)
+            effects += [Effect((value,), (margin,), same) for margin in margins]
+            margins.clear()
+        # In code that is not final, the compiler has yet to pad a load that starts inside a block.
+        start = rows.address if op.attributes.get("final") or target.space != "UB" else rows.address // BLOCK * BLOCK
+        timed = View(target.allocation, start, 0, target.layout)
+        return _Landing(target, timed, accesses, effects, margins, before, _padding_handshakes(op, target))
+
+    # The source differs nearly every time, so a plan for the whole op would never be used twice.
+    def run(thread: Thread, source: View, *rest: Any) -> None:
+        target, timed, writes, fills, margins, before, handshakes = landing(source.layout, *rest)
+        cost = move("load", source, timed)
+        if before:
+            thread.batch += before
+        if handshakes and not cost.handshakes:
+            cost = cost._replace(handshakes=handshakes)
+        thread.batch.append(Instruction(op.name, site, pipe, cost, (access(source, Mode.READ), *writes)))
+        if thread.values:
+            for effect in fills:
+                apply(effect, thread, site)
+            if not copy(source, target, thread):
+                apply(_copy(source, target), thread, site)
+            for margin in margins:
+                first = target.window((*margin.shape[:-1], 1), margin.strides)
+                apply(Effect((first,), (margin,), same), thread, site)
+
+    return Handler(run)
+
+
+def _store(op: Op, context: Context) -> Handler:
+    pipe, move, site = _pipe(op), context.costs.move, op.site
+    name = "fixpipe" if pipe == "FIX" else "store"
+    own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
+    reading = lru_cache(maxsize=256)(lambda source: touch(op, source, Mode.READ))
+    by_library = op.attributes.get("final") and op.group("src")[0].space == "UB"
+
+    def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
+        kind = own_kind or thread.state.get(atomics.MODE)
+        if kind and by_library and (finding := atomics.misaligned_source(op, source, has_own_kind=bool(own_kind))):
+            thread.run.observe(finding)
+            if own_kind:
+                return  # the library issues nothing
+        target = _sized(target, source.layout.shape)
+        accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
+        thread.batch.append(Instruction(op.name, site, pipe, move(name, source, target, atomic=bool(kind)), accesses))
+        if thread.values and (kind or not copy(source, target, thread)):
+            effect = _copy(source, target)
+            apply(atomics.combined(effect, kind) if kind else effect, thread, site)
+
+    return Handler(run)
+
+
+def _copy_on_chip(op: Op, context: Context) -> Handler:
+    pipe = _pipe(op)
+
+    def make(source: View, target: View, *padding: Any) -> Plan:
+        effects = []
+        if padding and source.shape[:-1] == target.shape[:-1] and source.shape < target.shape:  # on the left
+            effects.append(Effect((element(padding[0], target.dtype),), (target,), same))
+            data = target.window(source.shape, target.strides, target.shape[-1] - source.shape[-1])
+        else:
+            data = target = _sized(target, source.shape)
+        accesses = touch(op, source, Mode.READ), touch(op, target, Mode.WRITE)
+        if pipe == "V":
+            for finding in partial_overlaps(op, [source], [data], lanewise=source.shape == data.shape):
+                context.run.observe(finding)
+        instruction = Instruction(op.name, op.site, pipe, context.costs.move("copy", source, data), accesses)
+        return Plan([instruction], [*effects, _copy(source, data)])
+
+    return planned(op, make)
+
+
+def _move(op: Op, context: Context) -> Handler:
+    """The two spaces decide what a move is, whatever its name."""
+    if _pipe(op) == "MTE2":
+        return _load(op, context)
+    return _store(op, context) if op.group("dst")[0].space == GLOBAL else _copy_on_chip(op, context)
+
+
+def fill(op: Op, context: Context) -> Handler:
+    """`vbrc` into L1, which MTE2 does."""
+    if op.group("src")[0].space:
+        raise InputError("`vbrc` into L1 takes a scalar")
+
+    def make(value: float, target: View, *unused: View) -> Plan:
+        cost = context.costs.move("fill", None, target)
+        instruction = Instruction(op.name, op.site, "MTE2", cost, [touch(op, target, Mode.WRITE)])
+        return Plan([instruction], [Effect([element(value, target.dtype)], [target], same)])
+
+    return planned(op, make)
+
+
+OPS: dict[str, Implementation] = {"load": _move, "store": _move, "copy": _move}

@@ -1,0 +1,128 @@
+"""Matrices in L1 and L0C, and the moves that take them there and back.
+
+A fractal matrix has the shape `[columns / c0, rows / 16, 16, c0]`: strips of c0 columns, one after another.
+IR whose layouts have not been inferred yet has plain matrices, which are taken as a single strip.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tiletick.hw.ascend.a2.isa import dma
+from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.isa.operands import Operands, touch
+from tiletick.sim.dtypes import Array
+from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.thread import Handler
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.memory.spreads import Moved
+from tiletick.sim.sizes import ceil_div
+
+SIDE = 16
+"""Rows in a fractal."""
+
+
+def matrices(view: View) -> list[View]:
+    """Each matrix of a batch, or the one that the view is. A vector is one row."""
+    shape, strides = view.shape, view.strides
+    if len(shape) in (2, 4):
+        return [view]
+    if len(shape) == 1:
+        return [view.window((1, *shape), (shape[0] * strides[0], *strides))]
+    if len(shape) in (3, 5):
+        return [view.window(shape[1:], strides[1:], batch * strides[0]) for batch in range(shape[0])]
+    raise InputError(f"{view.layout.text} is neither a matrix nor a batch of them")
+
+
+def extent(matrix: View) -> tuple[int, int]:
+    """Rows and columns."""
+    shape = matrix.shape
+    return (shape[1] * shape[2], shape[0] * shape[3]) if len(shape) == 4 else (shape[0], shape[1])
+
+
+def strips(matrix: View, rows: int, columns: int, row: int = 0, column: int = 0) -> View:
+    """Part of a matrix, widened to whole strips, as `[strips, rows, c0]`."""
+    strides = matrix.strides
+    if len(strides) == 2:
+        return matrix.window((1, rows, columns), (0, *strides), row * strides[0] + column * strides[1])
+    c0 = matrix.shape[3]
+    shift = column // c0 * strides[0] + row * strides[2]
+    return matrix.window((ceil_div(columns, c0), rows, c0), (strides[0], strides[2], strides[3]), shift)
+
+
+def joined(parts: Array, columns: int, dtype: Any = None) -> Array:
+    """From strips to a plain matrix."""
+    count, rows, c0 = parts.shape
+    return np.ascontiguousarray(parts.transpose(1, 0, 2), dtype).reshape(rows, count * c0)[:, :columns]
+
+
+def split(matrix: Array, shape: tuple[int, ...]) -> Array:
+    """From a plain matrix to strips, with zeros after its last column."""
+    count, rows, c0 = shape
+    if matrix.shape[1] < count * c0:
+        narrow, matrix = matrix, np.zeros((rows, count * c0), matrix.dtype)
+        matrix[:, : narrow.shape[1]] = narrow
+    return matrix.reshape(rows, count, c0).transpose(1, 0, 2)
+
+
+def relaid(source: View, target: View, rows: int, columns: int) -> Effect:
+    """Copies the top left of one matrix to another. Either may be fractal."""
+    if len(source.shape) == 4:
+        source = strips(source, rows, columns)
+    elif source.shape != (rows, columns):
+        source = source.window((rows, columns), source.strides)
+    if len(target.shape) == 4:
+        target = strips(target, rows, columns)
+    elif target.shape != (rows, columns):
+        target = target.window((rows, columns), target.strides)
+    shape = target.shape
+
+    def move(x: Array) -> Array:
+        matrix = joined(x, columns) if x.ndim == 3 else x
+        return split(matrix, shape) if len(shape) == 3 else matrix
+
+    return Effect((source,), (target,), move, Moved(move))
+
+
+def _relaid_at(source: View, target: View, row: int, column: int) -> list[Effect]:
+    """Copies a plain matrix into a fractal one, from a row and a column on. The first strip may be entered midway."""
+    (rows, columns), c0 = extent(source), target.shape[3]
+    head = min(-column % c0, columns)
+    first = target.window((rows, head), (c0, 1), column // c0 * target.strides[0] + row * c0 + column % c0)
+    rest = target.window(target.shape, target.strides, ceil_div(column, c0) * target.strides[0] + row * c0)
+    after = source.window((rows, columns - head), source.strides, head * source.strides[1])
+    return [relaid(source, first, rows, head), relaid(after, rest, rows, columns - head)]
+
+
+def _conversion(op: Op, context: Context) -> Handler:
+    """`nd2nz` and `nz2nd`. The side in global memory gives the size, and `corner` where it lands in L1."""
+    inward = op.name == "nd2nz"
+    pipe, spaces = ("MTE2", [GLOBAL, "L1"]) if inward else ("MTE3", ["L1", GLOBAL])
+    if [value.space for value in op.operands[:2]] != spaces:
+        raise InputError(f"`{op.name}` moves from {spaces[0]} to {spaces[1]}")
+
+    def make(*values: Any) -> Plan:
+        operands = Operands(op, values)
+        (filled, effects), corner = dma.prefill(op, operands), operands.all("corner")
+        instructions = []
+        for source, target in zip(matrices(values[0]), matrices(values[1]), strict=True):
+            if any(corner):
+                head, effect = _relaid_at(source, target, *corner)
+                filled = [*filled, access(head.inputs[0], Mode.READ), access(head.outputs[0], Mode.WRITE)]
+                effects.append(head)
+            else:
+                effect = relaid(source, target, *extent(source if inward else target))
+            accesses = [touch(op, effect.inputs[0], Mode.READ), touch(op, effect.outputs[0], Mode.WRITE), *filled]
+            cost = context.costs.move(op.name, source, target)
+            instructions.append(Instruction(op.name, op.site, pipe, cost, accesses))
+            effects.append(effect)
+            filled = []
+        return Plan(instructions, effects)
+
+    return planned(op, make)
+
+
+OPS: dict[str, Implementation] = {"nd2nz": _conversion, "nz2nd": _conversion}

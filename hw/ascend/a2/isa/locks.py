@@ -1,0 +1,166 @@
+"""Locks between blocks, as the vendor's library implements them (`SyncBlockLock.cpp`)."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tiletick.hw.ascend.a2.isa.chip import LOCK, UNORDERED_LOCK, Context, Implementation
+from tiletick.sim.engine.sync import Rendezvous, Semaphore
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.machine.instruction import CacheUse, Cost, Flag, Instruction, Kind
+
+
+def _has_mark(op: Op, name: str) -> bool:
+    return any(key.endswith(name) for key in op.attributes)
+
+
+def _drain_and_flush(op: Op, context: Context) -> Instruction:
+    """The templates of both kinds of lock flush the whole scalar cache, when they take it and when they release it."""
+    return replace(context.barrier(op.site, "ALL", hidden=True), cache=CacheUse.FLUSH)
+
+
+def _ordered(op: Op, context: Context) -> Handler:
+    """Blocks pass the lock in index order, once each. The sub-block forms give each vector core its own turn."""
+    run, kinds = context.run, context.thread_kinds
+    by_sub_block = _has_mark(op, "sync_block_lock_with_subblock")
+
+    def takers(thread: Thread, turn: int) -> list[int]:
+        block, copy = divmod(turn, thread.copies) if by_sub_block else (turn, 0)
+        first = block * len(kinds) + kinds.index(context.core) + copy
+        return (
+            list(range(first, first + (1 if by_sub_block else thread.copies))) if 0 <= block < run.launch.blocks else []
+        )
+
+    def gate(thread: Thread, word: tuple[str, int], taker: int, turn: int) -> Semaphore:
+        if (LOCK, word, taker) not in run.shared:
+            run.shared[LOCK, word, taker] = fresh = Semaphore(taker, takers(thread, turn - 1))
+            if turn == 0:
+                fresh.post(0, ())
+        semaphore: Semaphore = run.shared[LOCK, word, taker]
+        return semaphore
+
+    def execute(thread: Thread, variable: View) -> None:
+        word = (variable.allocation.memory, variable.address)
+        turn = thread.block * thread.copies + thread.copy if by_sub_block else thread.block
+        flag, state = Flag(LOCK, variable.address // 8), thread.state.get((LOCK, word))
+        if op.name != "sync_block_lock":
+            thread.batch.append(_drain_and_flush(op, context))
+        if op.name == "free_lock_var" and state == "passed":
+            return
+        if op.name != "sync_block_unlock" and state != "held":
+            port, cost = gate(thread, word, thread.index, turn), context.costs.sync("lock")
+            wait = Instruction(op.name, op.site, "S", cost, (), Kind.WAIT, flag, port=port, cache=CacheUse.FLUSH)
+            thread.batch.append(wait)
+            thread.state[LOCK, word] = "held"
+        if op.name != "sync_block_lock":
+            gates = [gate(thread, word, taker, turn + 1) for taker in takers(thread, turn + 1)]
+            handover, cost = Rendezvous([thread.index], gates).arrive(thread.index), context.costs.sync("unlock")
+            thread.batch.append(Instruction(op.name, op.site, "S", cost, (), Kind.SET, flag, port=handover))
+            thread.state[LOCK, word] = "passed"
+
+    return Handler(execute, suspends=True)
+
+
+class _TicketLock:
+    """Serves threads in the order in which they arrive."""
+
+    def __init__(self, flag: Flag) -> None:
+        self.flag = flag
+        self._queue: deque[Semaphore] = deque()
+        self._holder: list[int] = []
+        self._last_release: tuple[int, Sequence[int]] = 0, ()
+
+    def gate(self, thread: Thread) -> Semaphore:
+        """What a thread waits on for one turn. A deadlock's report names the holder as the thread that it waits for."""
+        return Semaphore(thread.index, self._holder)
+
+    def enqueue(self, gate: Semaphore) -> None:
+        self._queue.append(gate)
+        if len(self._queue) == 1:
+            self._admit()
+
+    def post(self, time: int, rows: Sequence[int]) -> None:
+        """The holder's release."""
+        self._last_release = time, rows
+        self._queue.popleft()
+        if self._queue:
+            self._admit()
+
+    def _admit(self) -> None:
+        self._holder[:] = [self._queue[0].owner]
+        self._queue[0].post(*self._last_release)
+
+
+def _steers_by_locked_values(context: Context) -> bool:
+    """Whether a branch or a loop depends on what was loaded inside a lock, as in a spin lock made of `atomic_cas`."""
+    locked, derived = False, set[Value]()
+    for op in context.ops():
+        if op.name in OPS:
+            locked = op.name == "sync_block_lock"
+        elif (locked and op.name == "load") or not derived.isdisjoint(op.operands):
+            if op.name in ("if", "condition", "cond_branch"):
+                return True
+            derived.update(op.results, (value for value in op.group("dst") if value.space != GLOBAL))
+    return False
+
+
+def _unordered(op: Op, context: Context) -> Handler:
+    """A bakery lock: blocks pass in any order, as often as they like, and need not all come.
+
+    Releasing it without holding it does nothing. Asking for it while holding it gives up the turn for a later one.
+    """
+    run, site = context.run, op.site
+    by_sub_block = _has_mark(op, "sync_block_lock_with_subblock")
+    drain = _drain_and_flush(op, context)
+    acquires = op.name == "sync_block_lock"
+    alone = run.launch.blocks == 1 and not by_sub_block  # taking the lock then returns before its barriers
+
+    # Such a kernel waits for a value, and so for the block that wrote it: the turns that were taken do order it.
+    family = LOCK if _steers_by_locked_values(context) else UNORDERED_LOCK
+
+    def find(variable: View) -> _TicketLock:
+        key = UNORDERED_LOCK, variable.allocation.memory, variable.address
+        if key not in run.shared:
+            word = variable.address // 8
+            name = f"{UNORDERED_LOCK} {word} of {variable.allocation.name}"
+            run.shared[key] = _TicketLock(Flag(family, word, name=name))
+        lock: _TicketLock = run.shared[key]
+        return lock
+
+    def acquire(thread: Thread, lock: _TicketLock) -> None:
+        gate = lock.gate(thread)
+
+        def take_ticket(thread: Thread, now: int) -> tuple[int, int]:
+            lock.enqueue(gate)
+            return now, now
+
+        # A core's clock may run ahead of the others'. The engine starts transfers in time order, so a ticket is one.
+        ticket = Instruction(op.name, site, "S", Cost(scalar=0, transfer=take_ticket), hidden=True)
+        wait = Instruction(op.name, site, "S", context.costs.sync("lock"), (), Kind.WAIT, lock.flag, port=gate)
+        thread.batch += [ticket, wait] if alone else [ticket, wait, drain]
+        thread.state[lock] = "held"
+
+    def execute(thread: Thread, variable: View) -> None:
+        lock = find(variable)
+        held = thread.state.pop(lock, None)
+        if held or not (acquires and alone):
+            thread.batch.append(drain)
+        if held:
+            cost = context.costs.sync("unlock")
+            thread.batch.append(Instruction(op.name, site, "S", cost, (), Kind.SET, lock.flag, port=lock))
+        if acquires:
+            if thread.copy and not by_sub_block:
+                run.unmodelled("both vector cores of a block take a lock that cannot tell them apart", site)
+            acquire(thread, lock)
+
+    return Handler(execute, suspends=True)
+
+
+def _lock_op(op: Op, context: Context) -> Handler:
+    unordered = op.attributes.get("ordering") == "unordered" or _has_mark(op, "sync_block_lock_unordered")
+    return _unordered(op, context) if unordered else _ordered(op, context)
+
+
+OPS: dict[str, Implementation] = dict.fromkeys(("sync_block_lock", "sync_block_unlock", "free_lock_var"), _lock_op)

@@ -1,0 +1,1 @@
+"""Runs a launch: `executor` turns its ops into instructions, `core` times them, and `grid` deals blocks to cores."""

@@ -1,0 +1,265 @@
+"""A core: a scalar dispatcher that issues in program order to in-order pipes with bounded queues.
+
+Each is a SimPy process with a clock of its own, which may run ahead of the environment's. A process yields only
+when it is blocked, or must book a shared link in time order. That is exact, because everything else it takes from
+another process (an instruction, a free slot, a token) arrives in order and says when it is there.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+from simpy import Event, Timeout
+
+from tiletick.sim.engine.recorder import ROW_BITS, pack2, pack3, pack5
+from tiletick.sim.engine.sync import Handover, Semaphore
+from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.machine.hardware import PipeSpec
+from tiletick.sim.machine.instruction import Kind, Task
+from tiletick.sim.timeline.record import State
+
+Process = Generator[Event, None, None]
+
+WORK, SET, WAIT, BARRIER = Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER
+
+
+class Pipe:
+    def __init__(self, core: "Core", spec: PipeSpec) -> None:
+        self.core = core
+        self.name = spec.name
+        self.inline = spec.inline
+        self.queue: deque[tuple[Task, int, int]] = deque()
+        """Task, row and issue time."""
+        self.slots = deque([0] * spec.queue)
+        """When each free place in the queue became free."""
+        self.crowded = False
+        """The dispatcher is waiting for a place."""
+        self.free = 0
+        """When it can start the next instruction."""
+        self.drained = 0
+        """When all its work so far is done."""
+        self.idle: Event | None = None
+        """What wakes it, while it has nothing to do."""
+        self.stalled: tuple[int, int, int, Semaphore | None] | None = None
+        """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
+        self.flights: deque[_Flight] = deque()
+        """Transfers that do not know yet when they land, and the sets behind them."""
+        self._landed: Event | None = None
+        env, recorder = core.run.env, core.run.recorder
+        self._released = Handover(env)
+        self._locals = core, self.queue, self.slots, env, recorder.times.frombytes, recorder.releases.frombytes
+
+    def serve(self) -> Process:
+        while True:
+            if self.idle:
+                yield self.idle
+            yield from self.work()
+            self.idle = Event(self.core.run.env)
+            if self.core.held_by is self:
+                self.core.resume()
+
+    def work(self) -> Process:
+        """The innermost loop. A dispatcher that waits for a place is let go on only just before this pipe blocks."""
+        core, queue, slots, env, record, released = self._locals
+        flags = core.flags
+        while queue:
+            (kind, busy, latency, transfer, flag, port), row, issue = queue.popleft()
+            start = self.free
+            if issue > start:
+                start = issue
+            slots.append(start)
+            end = done = start + busy
+            if transfer:
+                if (ahead := start - env.now) > 0:
+                    if self.crowded:
+                        core.resume()
+                    yield Timeout(env, ahead)
+                end, done = transfer(core.thread, start)
+                if kind is SET or isinstance(done, Event):
+                    self._fly(
+                        _Flight(port or flags[flag] if kind is SET else None, latency, row, issue, start, end, done)
+                    )
+                    continue
+                if done > self.drained:
+                    self.drained = done
+            elif kind is WAIT:
+                semaphore = port or flags[flag]
+                if not (tokens := semaphore.tokens):
+                    if self.crowded:
+                        core.resume()
+                    while not tokens:
+                        self.stalled = row, issue, start, semaphore
+                        semaphore.waiters.append(event := Event(env) if port else self._released)
+                        yield event
+                    self.stalled = None
+                time, sets = tokens.popleft()
+                for source in sets:
+                    released(pack2(row, source))
+                if time > start:
+                    end = done = time + busy
+            elif kind is SET:
+                if self.flights:
+                    self._fly(_Flight(port or flags[flag], latency, row, issue, start, end, None))
+                    continue
+                done = (end if end > self.drained else self.drained) + latency
+                (port or flags[flag]).post(done, (row,))
+            elif kind is WORK:
+                done += latency
+                if done > self.drained:
+                    self.drained = done
+            elif kind is BARRIER:
+                if self.flights:
+                    if self.crowded:
+                        core.resume()
+                    yield from self.landing()
+                if self.drained > start:
+                    end = done = self.drained + busy
+            else:
+                self.stalled = row, issue, start, None
+                yield from core.drain()
+                self.stalled = None
+                end = done = max(start, core.quiet_at()) + busy
+            self.free = end
+            record(pack5(row, issue, start, end, done))
+
+    def landing(self) -> Process:
+        while self.flights:
+            self._landed = self._landed or Event(self.core.run.env)
+            yield self._landed
+
+    def _fly(self, flight: "_Flight") -> None:
+        self.free = flight.end
+        self.flights.append(flight)
+        if flight.arrival:
+            flight.arrival.callbacks.append(self._land)
+
+    def _land(self, _: Event) -> None:
+        """Flights are retired in order, so that a set follows all that went before it."""
+        flights, run = self.flights, self.core.run
+        while flights and (flights[0].arrival is None or flights[0].arrival.triggered):
+            semaphore, latency, row, issue, start, end, arrival = flights.popleft()
+            done = max(end, cast(int, arrival.value)) if arrival else end
+            if semaphore is None:
+                self.drained = max(self.drained, done)
+            else:
+                done = max(done, self.drained) + latency
+                semaphore.post(done, (row,))
+            run.recorder.times.frombytes(pack5(row, issue, start, end, done))
+        if self._landed and not flights:
+            self._landed.succeed()
+            self._landed = None
+
+
+class _Flight(NamedTuple):
+    semaphore: Any
+    """What a set posts to. None for work."""
+    latency: int
+    row: int
+    issue: int
+    start: int
+    end: int
+    arrival: Event | None
+
+
+class Core:
+    def __init__(self, run: Run, name: str, pipes: Sequence[PipeSpec]) -> None:
+        """The first pipe is the scalar one."""
+        self.run = run
+        self.index = run.recorder.cores[name]
+        self.pipes = {spec.name: Pipe(self, spec) for spec in pipes}
+        self.scalar, *self.others = self.pipes.values()
+        self.thread: Thread
+        self.held_by: Pipe | None = None
+        """The pipe that the dispatcher is waiting on."""
+        self.flags: dict[int, Semaphore] = defaultdict(Semaphore)
+        """By the recorder's numbers. All are clear when a thread starts."""
+        self._resume = Handover(run.env)
+        for pipe in self.others:
+            pipe.idle = Event(run.env)
+            if not pipe.inline:
+                run.env.process(pipe.serve())
+
+    def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
+        """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
+        self.thread = thread
+        recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
+        log = recorder.begin(thread.index, self.index, now)
+        issued, note_batch = log.issued.append, log.batches.frombytes
+        row = first_row = thread.index << ROW_BITS
+        for _ in stream:
+            note_batch(pack3(row - first_row, thread.iteration, thread.scalar_cycles))
+            now += thread.scalar_cycles
+            thread.scalar_cycles = 0
+            for instruction in batch:
+                index, name, cycles, blocking, task = instruction.decoded or recorder.decode(instruction)
+                pipe = pipes[name]
+                now += cycles
+                if pipe is scalar:
+                    pipe.queue.append((task, row, now))
+                    issued(index)
+                    yield from scalar.work()
+                    scalar.slots.clear()
+                    now = scalar.free if scalar.free > scalar.drained else scalar.drained
+                else:
+                    while not pipe.slots:
+                        pipe.crowded = True
+                        yield self._hold(pipe)
+                    if (slot := pipe.slots.popleft()) > now:
+                        now = slot
+                    pipe.queue.append((task, row, now))
+                    issued(index)
+                    if pipe.idle:
+                        if pipe.inline:
+                            yield from pipe.work()
+                            now = pipe.free
+                        else:
+                            pipe.idle.succeed()
+                            pipe.idle = None
+                    if blocking:
+                        while not pipe.idle:
+                            yield self._hold(pipe)
+                        if pipe.free > now:
+                            now = pipe.free
+                row += 1
+            batch.clear()
+        log.all_issued = True
+        yield from self.drain()
+        log.end = max(now, self.quiet_at())
+        for semaphore in self.flags.values():
+            if semaphore.tokens:
+                recorder.leftover(semaphore, thread.index)
+                semaphore.tokens.clear()
+        while log.at_end:
+            log.at_end.pop()()
+        return log.end
+
+    def drain(self) -> Process:
+        for pipe in self.others:
+            while not pipe.idle:
+                yield self._hold(pipe)
+            if pipe.flights:
+                yield from pipe.landing()
+
+    def quiet_at(self) -> int:
+        return max(max(pipe.free, pipe.drained) for pipe in self.pipes.values())
+
+    def resume(self) -> None:
+        if self.held_by:
+            self.held_by.crowded, self.held_by = False, None
+            self._resume.succeed()
+
+    def _hold(self, pipe: Pipe) -> Event:
+        self.held_by = pipe
+        return self._resume
+
+    def record_deadlock(self) -> None:
+        """SimPy stops quietly when everything is blocked. This writes down what was left."""
+        recorder = self.run.recorder
+        for pipe in self.pipes.values():
+            if pipe.stalled:
+                row, issue, start, semaphore = pipe.stalled
+                recorder.unfinished(row, State.STUCK, issue, start, semaphore.missing() if semaphore else ())
+            for _, row, issue in pipe.queue:
+                recorder.unfinished(row, State.QUEUED, issue, issue, ())
+        if self.held_by and not self.scalar.stalled:
+            recorder.held(self.thread.index, self.held_by.name)

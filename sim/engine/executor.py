@@ -1,0 +1,323 @@
+"""Runs a stream. The program is flattened once into basic blocks of closures over a list of registers."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tiletick.sim.engine import steps
+from tiletick.sim.engine.steps import Registers, Step
+from tiletick.sim.engine.thread import Handler, Run, Thread
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arith import converter, scalar_function
+from tiletick.sim.ir.dataflow import CONTROL_OPS, POSITION_OPS, Dataflow, data_operands, is_target_op
+from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.views import VIEW_OPS
+from tiletick.sim.machine.instruction import Instruction
+from tiletick.sim.sampling.long_loop import LongLoop
+from tiletick.sim.timeline.folding import is_program_loop
+
+# What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class InstructionSet(Protocol):
+    def behaviour(self, op: Op) -> Handler:
+        """Raises InputError for an op that the target does not model."""
+
+    def scalar_cycles(self, op: Op) -> int:
+        """What a scalar, address or control op costs the dispatcher."""
+
+
+@dataclass(eq=False, slots=True)
+class BasicBlock:
+    steps: list[Step] = field(default_factory=list)
+    cycles: int = 0
+    leave: Callable[[Registers, Thread], "BasicBlock | None"] = lambda registers, thread: None
+    sites: list[Site] = field(default_factory=list)
+    """Of its instructions."""
+    ran: bool = False
+    fixed: list[Instruction] | None = None
+    """What the last step issues, if it does nothing else."""
+
+
+Exit = Callable[[Op | None], None]
+"""Ends the current basic block, given the `yield` or `condition` that leaves a region."""
+
+
+class Executable:
+    def __init__(self, body: Region, instructions: InstructionSet, run: Run) -> None:
+        self._instructions = instructions
+        self._run = run
+        flow = Dataflow(body)
+        self.needs_values = flow.needs_values
+        floats = [value for value in body.entry.arguments if value.space is None and value.dtype.kind == "float"]
+        data = [*flow.loaded, *floats] if run.launch.numbering else flow.loaded
+        self._loaded = flow.downstream(data)  # only these can be undefined, or numbered
+        self._initial: Registers = []
+        self._registers: dict[Value, int] = {}
+        self._long_loop = LongLoop(body, self._registers)
+        self._constants: dict[int, Any] = {}
+        self._known: ChainMap[Any, int] = ChainMap()
+        self._ops: dict[Step, Op] = {}
+        self._blocks: list[BasicBlock] = []
+        self._parameters = self._all(body.entry.arguments)
+        self._current = self._new_block()
+        self._region(body, lambda op: None)
+
+    def stream(self, thread: Thread, arguments: Sequence[Any]) -> Iterator[None]:
+        """Yields whenever `thread.batch` holds instructions. Their effects have been applied by then."""
+        registers = self._initial.copy()
+        for register, argument in zip(self._parameters, arguments):
+            registers[register] = argument
+        run, batch, uncounted = self._run, thread.batch, 0
+        counted_together = min(run.settings.max_instructions // 16, 256)
+        block: BasicBlock | None = self._blocks[0]
+        while block is not None:
+            block.ran = True
+            try:
+                for step in block.steps:
+                    step(registers, thread)
+            except (InputError, *_MALFORMED) as error:
+                raise _placed(error, self._ops[step]) from error
+            thread.scalar_cycles += block.cycles
+            uncounted += 1 + len(batch)
+            if uncounted > counted_together:
+                run.count(thread, uncounted)
+                uncounted = 0
+            if batch:
+                yield
+            block = block.leave(registers, thread)
+        run.count(thread, uncounted)
+
+    def sites(self, ran: bool) -> set[Site]:
+        return {site for block in self._blocks if block.ran == ran for site in block.sites}
+
+    def _register(self, value: Value) -> int:
+        if value not in self._registers:
+            self._registers[value] = self._scratch()
+        return self._registers[value]
+
+    def _all(self, values: Sequence[Value]) -> list[int]:
+        return [self._register(value) for value in values]
+
+    def _scratch(self) -> int:
+        self._initial.append(None)
+        return len(self._initial) - 1
+
+    def _new_block(self) -> BasicBlock:
+        self._blocks.append(BasicBlock())
+        return self._blocks[-1]
+
+    def _add(self, op: Op, step: Step) -> None:
+        self._current.steps.append(step)
+        self._current.fixed = None
+        self._ops[step] = op
+
+    def _region(self, region: Region, leave: Exit) -> None:
+        starts = {block: self._new_block() for block in region.blocks[1:]}
+        passed: set[Block] = set()
+        if starts:
+            self._add(region.entry.ops[-1], steps.reset(turns := self._scratch()))
+        self._known = self._known.new_child()
+        for block in region.blocks:
+            self._current = starts.get(block, self._current)
+            passed.add(block)
+            if block in starts:
+                self._known.maps[0].clear()
+            last = block.ops[-1] if block.ops else None
+            if last and last.name not in ("yield", "condition", "branch", "cond_branch"):
+                last = None
+            for op in block.ops[:-1] if last else block.ops:
+                try:
+                    self._op(op)
+                except (InputError, *_MALFORMED) as error:
+                    raise _placed(error, op) from error
+            if last and last.successors:
+                if starts and not passed.isdisjoint(last.successors):
+                    self._add(last, steps.count_turn(turns))
+                self._branch(last, starts)
+            else:
+                leave(last)
+        self._known = self._known.parents
+
+    def _op(self, op: Op) -> None:
+        if op.name == "constant":
+            self._constant(op.results[0], converter(op.results[0].dtype)(op.attributes["value"]))
+        elif op.name in ("for", "if", "while", "scope"):
+            getattr(self, f"_{op.name}")(op)
+        elif op.name in CONTROL_OPS:
+            raise InputError(f"`{op.name}` must be the last op of its block")
+        elif op.name in POSITION_OPS or op.name == "resolve":
+            self._current.cycles += self._instructions.scalar_cycles(op)
+            self._call(op, Handler(steps.position(op)))
+        elif not is_target_op(op):
+            self._pure(op)
+        elif op.site not in self._run.settings.without:
+            self._current.sites.append(op.site)
+            behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
+            if probe := self._run.settings.probe:
+                behaviour = behaviour.probed(probe)
+            if numbering := self._run.launch.numbering:
+                behaviour = numbering.followed(op, behaviour)
+            self._call(op, behaviour.repriced(price) if price else behaviour)
+
+    def _constant(self, value: Value, constant: Any) -> None:
+        key = (value.type, repr(constant) if isinstance(constant, float) else constant)
+        if value not in self._registers and key in self._known:
+            self._registers[value] = self._known[key]
+        register = self._known.maps[-1][key] = self._register(value)
+        self._initial[register] = self._constants[register] = constant
+
+    def _pure(self, op: Op) -> None:
+        """Constants are folded and repeats are shared, as the compiler's back end would."""
+        (result,) = op.results
+        function = VIEW_OPS[op.name](op) if op.name in VIEW_OPS else scalar_function(op)
+        sources = self._all(op.operands)
+        if all(source in self._constants for source in sources):
+            try:
+                return self._constant(result, function(*(self._constants[source] for source in sources)))
+            except (InputError, ZeroDivisionError):
+                pass  # a fault only if the op is reached
+        key = (op.name, result.type, repr(op.attributes), *sources) if op.name != "allocate" else op
+        if key in self._known and result not in self._registers:
+            self._registers[result] = self._known[key]
+            return None
+        if result.space is not None:
+            sources = [self._defined(op, value, "an address") for value in op.operands]
+        self._current.cycles += self._instructions.scalar_cycles(op)
+        if function is int and result not in self._registers:  # a widening, which changes no value
+            self._registers[result] = self._known[key] = sources[0]
+            return None
+        target = self._known[key] = self._register(result)
+        return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
+
+    def _call(self, op: Op, behaviour: Handler) -> None:
+        data = [*data_operands(op), *op.group("arg")] if behaviour.takes_undefined else []
+        sources = [
+            self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
+        ]
+        block = self._current
+        if behaviour.always is None:
+            self._add(op, steps.call(behaviour.run, sources, self._all(op.results)))
+        elif block.fixed:
+            block.fixed.append(behaviour.always)
+        else:
+            self._add(op, steps.issue(fixed := [behaviour.always]))
+            block.fixed = fixed
+        if behaviour.suspends:
+            self._current = self._jump(self._new_block())
+
+    def _defined(self, op: Op, value: Value, use: str) -> int:
+        """A register that holds the value, after it has been reported if it is undefined."""
+        if value not in self._loaded:
+            return self._register(value)
+        plain = self._scratch()
+        self._add(op, steps.require_defined(self._register(value), plain, use, op.site))
+        return plain
+
+    def _move(self, op: Op | None, values: Sequence[Value], targets: Sequence[Value]) -> None:
+        if len(values) != len(targets):
+            raise InputError(
+                f"{len(values)} values are passed where {len(targets)} are expected", op.site if op else None
+            )
+        if op and values:
+            self._add(op, steps.move(self._all(values), self._all(targets)))
+
+    def _jump(self, target: BasicBlock) -> BasicBlock:
+        self._current.leave = lambda registers, thread: target
+        return target
+
+    def _fork(self, op: Op) -> tuple[BasicBlock, BasicBlock]:
+        condition = self._defined(op, op.operands[0], "a branch")
+        taken, not_taken = self._new_block(), self._new_block()
+        self._current.cycles += self._instructions.scalar_cycles(op)
+        self._current.leave = lambda registers, thread: taken if registers[condition] else not_taken
+        return taken, not_taken
+
+    def _yield_to(self, targets: Sequence[Value], block: BasicBlock) -> Exit:
+        def leave(op: Op | None) -> None:
+            self._move(op, op.operands if op else (), targets)
+            self._jump(block)
+
+        return leave
+
+    def _branch(self, op: Op, starts: dict[Block, BasicBlock]) -> None:
+        if not all(successor in starts for successor in op.successors):
+            raise InputError("a branch must go to a later block of its own region, not the entry", op.site)
+        if op.name == "branch":
+            self._move(op, op.operands, op.successors[0].arguments)
+            self._jump(starts[op.successors[0]])
+            return
+        for edge, role, successor in zip(self._fork(op), ("true", "false"), op.successors):
+            self._current = edge
+            self._move(op, op.group(role), successor.arguments)
+            self._jump(starts[successor])
+
+    def _scope(self, op: Op) -> None:
+        after = self._new_block()
+        self._move(op, op.operands, op.regions[0].entry.arguments)
+        self._region(op.regions[0], self._yield_to(op.results, after))
+        self._current = after
+
+    def _if(self, op: Op) -> None:
+        after = self._new_block()
+        regions = [*(region for region in op.regions if region.blocks), Region([Block()])]
+        for edge, region in zip(self._fork(op), regions):
+            self._current = edge
+            self._region(region, self._yield_to(op.results, after))
+        self._current = after
+
+    def _for(self, op: Op) -> None:
+        counter, *carried = op.regions[0].entry.arguments
+        lower, upper, stride = (self._defined(op, value, "a branch") for value in op.operands[:3])
+        index, state = self._register(counter), self._scratch()
+        sample = self._long_loop.iterations if op is self._long_loop.op else None
+        if is_program_loop(op) and self._run.launch.folding:
+            sample = steps.programs
+        self._move(op, op.operands[3:], carried)
+        self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
+        head, body, after = self._new_block(), self._new_block(), self._new_block()
+        self._jump(head)
+        head.cycles = self._instructions.scalar_cycles(op)
+        head.leave = steps.next_iteration(self._run.recorder, op.site, state, index, body, after)
+        self._current = body
+        self._region(op.regions[0], self._yield_to(carried, head))
+        self._current = after
+        self._move(op, carried, op.results)
+
+    def _while(self, op: Op) -> None:
+        before, body = op.regions
+        state, last_carried = self._scratch(), self._scratch()
+        self._move(op, op.operands, before.entry.arguments)
+        self._add(op, steps.enter_while(state, op.site))
+        self._add(op, steps.move([self._scratch()], [last_carried]))
+        head, test, again, after = (self._new_block() for _ in range(4))
+        self._jump(head)
+        head.leave = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
+
+        def decide(condition: Op | None) -> None:
+            if condition is None or condition.name != "condition":
+                raise InputError("the first region of a `while` must end in `condition`", op.site)
+            exits = ((body.entry.arguments, again), (op.results, after))
+            for edge, (targets, block) in zip(self._fork(condition), exits):
+                self._current = edge
+                self._move(condition, condition.operands[1:], targets)
+                self._jump(block)
+
+        self._current = test
+        # Without loaded values, the carried ones alone decide how the loop goes on.
+        if not self.needs_values and not any(value.shape for value in op.operands):
+            self._add(op, steps.require_progress(self._all(before.entry.arguments), last_carried))
+        self._region(before, decide)
+        self._current = again
+        self._region(body, self._yield_to(before.entry.arguments, head))
+        self._current = after
+        self._add(op, steps.leave_loop(state))
+
+
+def _placed(error: Exception, op: Op) -> InputError:
+    if isinstance(error, InputError):
+        return error.at(op.site)
+    ours = "If they are right, the fault is ours, and TILETICK_DEBUG=1 shows where"
+    return InputError(f"`{op.name}` cannot run on these operands ({type(error).__name__}: {error}). {ours}", op.site)

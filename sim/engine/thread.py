@@ -1,0 +1,186 @@
+"""The changing state of a launch, and of each run of a stream within it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import simpy
+
+from tiletick.sim.dtypes import Array
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.recorder import Recorder
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
+from tiletick.sim.engine.watchdog import Watchdog
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.machine.instruction import Cost, Instruction, Kind
+from tiletick.sim.memory.contents import Memory
+from tiletick.sim.timeline.findings import Finding
+
+MAX_PRINTED = 10_000
+_CHECKPOINT_STEPS = 1 << 14
+
+
+class Run:
+    """One launch in progress."""
+
+    def __init__(self, launch: Launch, settings: Settings, hardware: Hardware) -> None:
+        self.launch = launch
+        self.settings = settings
+        self.values = settings.values
+        self.env = simpy.Environment()
+        self.recorder = Recorder(hardware)
+        self.undefined = launch.numbering or UndefinedTracker()
+        self.observed: dict[tuple[str, Site], Finding] = {}
+        self.unchecked: dict[str, None] = {}
+        self.printed: list[str] = []
+        self.steps = 0
+        """Instructions and basic blocks executed. The second bounds a loop that issues nothing."""
+        self._next_checkpoint = 0
+        self._watch = Watchdog(self)
+        self._refusal: InputError | None = None
+        self.skips_iterations = False
+        """Whether a persistent kernel's outer loop may be sampled."""
+        self.waves: Callable[[Thread, int], Iterator[int]] | None = None
+        """Given if that loop, or a folded grid's, may be sampled: which of so many iterations a thread runs."""
+        self.shared: dict[Any, Any] = {}
+        """The target's own, for all threads: cross-core flags, locks."""
+
+    def count(self, thread: "Thread", steps: int) -> None:
+        thread.steps += steps
+        self.steps += steps
+        if self.steps > self._next_checkpoint:
+            # Other threads may run before SimPy passes the error on, so they are stopped too.
+            if self._refusal:
+                raise self._refusal
+            try:
+                self._watch.require_end(thread)
+            except InputError as error:
+                self._refusal = error
+                raise
+            self._next_checkpoint = min(self.steps + _CHECKPOINT_STEPS, self.settings.max_instructions)
+            if self.settings.progress:
+                self.settings.progress(*self.recorder.progress(), self.steps)
+
+    def observe(self, finding: Finding) -> None:
+        """Report something that only execution can see. Repeats at one place are counted."""
+        first = self.observed.setdefault((finding.kind, finding.labels[0].site), finding)
+        first.count += first is not finding
+
+    def unmodelled(self, what: str, site: Site) -> None:
+        self.unchecked[f"{site}: {what}"] = None
+
+    def print(self, text: str) -> None:
+        if len(self.printed) <= MAX_PRINTED:
+            self.printed.append(text if len(self.printed) < MAX_PRINTED else "(further output is left out)")
+
+
+class Thread:
+    """One block's run of one stream."""
+
+    def __init__(self, run: Run, index: int, block: int, copy: int, copies: int, memories: Mapping[str, Memory]):
+        self.run = run
+        self.index = index
+        self.block, self.copy, self.copies = block, copy, copies
+        self.program = block
+        """The number of the program that it is running. Only in a folded launch does it differ from the block's."""
+        self.memories = memories
+        self.values = run.values
+        self.numbering = run.launch.numbering
+        self.timed = index >= 0
+        """False for a block that a shortcut runs for its values alone. Its instructions are dropped."""
+        self.batch: list[Instruction] = []
+        """Issued by ops, and not yet taken by the dispatcher."""
+        self.scalar_cycles = 0
+        """Scalar work that the dispatcher has yet to spend."""
+        self.iteration = -1
+        self.steps = 0
+        self.loops: dict[Site, tuple[int, int]] = {}
+        """Each counted loop's trips, and the thread's steps when it was entered."""
+        self.state: dict[Any, Any] = {}
+        """The target's own: control registers, caches."""
+
+    @property
+    def program_name(self) -> str:
+        folding = self.run.launch.folding
+        return folding.program_name(self.program) if folding else f"block {self.block}"
+
+    def programs(self, numbers: range) -> Iterator[tuple[int, int]]:
+        """The iterations of a folded launch's loop over programs: the wave and the number of each that is run."""
+        folding = self.run.launch.folding
+        forgets = self.values and folding and not folding.keeps_on_chip
+        on_chip = [memory for name, memory in self.memories.items() if not name.startswith(GLOBAL)]
+        if self.run.waves:
+            self.loops.clear()  # this loop's length does not foretell the run's
+        for wave in self.run.waves(self, len(numbers)) if self.run.waves else range(len(numbers)):
+            self.program = numbers[wave]
+            for memory in on_chip if forgets else ():
+                memory.forget()  # no program may count on what the one before it left
+            yield wave, self.program
+
+    def load(self, view: View, site: Site) -> Any:
+        """The one element of a view, as a scalar. It is 0 in a run without values."""
+        if not self.values:
+            return 0.0 if view.dtype.kind == "float" else 0
+        memory = self.memories[view.allocation.memory]
+        element = memory.read(view).item()
+        value = float(element) if view.dtype.kind == "float" else int(element)
+        if self.numbering:
+            return self.numbering.loaded(self, view, value)
+        if (origins := memory.origins(view)) is None:
+            return value
+        return Undefined(value, int(self.run.undefined.attribute(origins, view, site).max()))
+
+    def taint(self, view: View, origins: Any, site: Site) -> None:
+        self.memories[view.allocation.memory].taint(view, origins)
+        self.run.undefined.stored(view, origins, site)
+
+
+class Handler(NamedTuple):
+    """What a target's op does when a thread reaches it."""
+
+    run: Callable[..., Any]
+    """Takes the thread and the operands, adds to `thread.batch`, and returns the result (a tuple for several)."""
+    suspends: bool = False
+    """Later ops may see what other threads have done, so they must wait until this one's instructions are issued."""
+    takes_undefined: bool = False
+    """Its data operands may arrive as `Undefined`. Any other undefined operand is reported as an address."""
+    always: Instruction | None = None
+    """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
+
+    def repriced(self, price: Callable[[Instruction], Cost]) -> "Handler":
+        """The same, but each instruction that does work costs what `price` says."""
+        copies: dict[Instruction, Instruction] = {}
+
+        def run(thread: Thread, *operands: Any) -> Any:
+            first = len(thread.batch)
+            result = self.run(thread, *operands)
+            for position, instruction in enumerate(thread.batch[first:], first):
+                if instruction.kind is Kind.WORK:
+                    if instruction not in copies:
+                        copies[instruction] = replace(instruction, cost=price(instruction))
+                    thread.batch[position] = copies[instruction]
+            return result
+
+        return self._replace(run=run)
+
+    def probed(self, probe: Callable[[int, Array], None]) -> "Handler":
+        """The same, but afterwards `probe` is shown what its operands hold. Global memory is left out."""
+
+        def run(thread: Thread, *operands: Any) -> Any:
+            result = self.run(thread, *operands)
+            for operand in operands:
+                if isinstance(operand, int | float):
+                    probe(thread.block, np.array(operand))
+                elif isinstance(operand, View) and operand.space != GLOBAL:
+                    probe(thread.block, thread.memories[operand.allocation.memory].read(operand))
+            return result
+
+        return self._replace(run=run)
+
+    @classmethod
+    def issuing(cls, instruction: Instruction, *, suspends: bool = False) -> "Handler":
+        return cls(lambda thread, *operands: thread.batch.append(instruction), suspends, always=instruction)

@@ -1,0 +1,1 @@
+"""The bytes of a machine's memories, and which of them are defined."""

@@ -1,0 +1,189 @@
+"""Finds the structure in a tile program's addresses, for any target.
+
+`block_accesses` turns each `load`, `store` and `atomic` of a tile into a `BlockAccess`: a base and strides, bounds for
+the mask, and tiles only for the part that is neither. The index tiles that nothing needs any more are dropped.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from tiletick.sim.ir.builder import Code, Index
+from tiletick.sim.ir.program import Op, Region, TileType, Value
+from tiletick.sim.ir.ssa import with_own_ops
+from tiletick.sim.tile.addresses.blocks import BLOCK_OPS, BlockAccess, Lookup, Step
+from tiletick.sim.tile.addresses.forms import Bound, Form, Forms, Lane
+from tiletick.sim.tile.addresses.shifts import carry_shifts
+from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.tile.tidy import tidy
+
+__all__ = ["BLOCK_OPS", "BlockAccess", "Code", "Index", "Lookup", "Step", "block_accesses", "recognise"]
+
+_SHORTEST_RUN = 16
+"""Addresses that jump more often than this are better looked up lane by lane."""
+
+
+def block_accesses(program: TileProgram) -> TileProgram:
+    """A new program. The given one is left as it is, and the two share their values."""
+    return replace(program, body=tidy(_Rewriter(program).body))
+
+
+def recognise(program: TileProgram) -> dict[Op, BlockAccess]:
+    """What each access of a tile would become. Only the indices that are known mean anything in `program`."""
+    return _Rewriter(program).accesses
+
+
+class _Rewriter:
+    def __init__(self, program: TileProgram) -> None:
+        self._code = Code()
+        self._forms = Forms(self._code)
+        self._advances: dict[Value, Op] = {}
+        self.accesses: dict[Op, BlockAccess] = {}
+        self.body = with_own_ops(program.body)
+        self._originals = dict(zip(self.body.walk(), program.body.walk()))
+        carry_shifts(self.body)
+        self._region(self.body)
+
+    def _region(self, region: Region) -> None:
+        code, outer = self._code, self._code.ops
+        for block in region.blocks:
+            original, block.ops = block.ops, []
+            code.ops = block.ops
+            for op in original:
+                self._op(op)
+        code.ops = outer
+
+    def _op(self, op: Op) -> None:
+        code = self._code
+        code.site = op.site
+        if op.name in ("load", "store", "atomic") and any(offsets.shape for offsets in op.group("offsets")):
+            return self._access(op)
+        if op.name in BLOCK_OPS:
+            self.accesses[self._originals[op]] = BlockAccess.of(op)
+        elif op.name == "constant":
+            code.numbers[op.results[0]] = op.attributes["value"]
+        elif op.name == "advance":
+            self._advances[op.results[0]] = op
+        elif op.name == "for":
+            self._forms.note_loop(op)
+        if op.regions:
+            self._forms.learn(code.ops)
+        for region in op.regions:
+            self._region(region)
+        code.ops.append(op)
+        return self._forms.note(op)
+
+    def _access(self, op: Op) -> None:
+        code, name = self._code, f"block_{op.name}"
+        access = self._describe(op)
+        if op.name == "load" and access.is_panelled:
+            self.accesses[self._originals[op]] = access
+            return code.ops.append(access.op(name, op.site, op.results, **op.attributes))
+        pieces = _without_steps(access, code)
+        if access.steps and (op.name == "atomic" or not access.is_regular or _jumps_often(access)):
+            lookups = (Lookup(op.group("offsets")[0], 1),)
+            flat = (0,) * len(access.shape)
+            access = replace(access, pointer=op.operands[0], base=0, strides=flat, steps=(), lookups=lookups)
+        self.accesses[self._originals[op]] = access
+        if pieces is None:
+            return code.ops.append(access.op(name, op.site, op.results, **op.attributes))
+        reshaped, partial = pieces
+        if partial == 0:
+            self.accesses[self._originals[op]] = reshaped
+            return self._emit_reshaped(op, reshaped, op.results)
+        # A bound on the flat index is no box in the new axes, so only whole tiles can take the short way.
+        with code.region() as edge:
+            results = [Value(value.type, value.name) for value in op.results]
+            code.ops.append(access.op(name, op.site, results, **op.attributes))
+            code.control("yield", results)
+        with code.region() as whole:
+            results = [Value(value.type, value.name) for value in op.results]
+            self._emit_reshaped(op, reshaped, results)
+            code.control("yield", results)
+        return code.control("if", [code.value(partial)], op.results, edge, whole)
+
+    def _emit_reshaped(self, op: Op, access: BlockAccess, results: Sequence[Value]) -> None:
+        code = self._code
+        data = {
+            role: code.emit("reshape", [x], TileType(x.dtype, access.shape)) if x.shape else x
+            for role, x in access.data.items()
+        }
+        inner = [Value(TileType(value.dtype, access.shape), value.name) for value in results]
+        code.ops.append(replace(access, data=data).op(f"block_{op.name}", op.site, inner, **op.attributes))
+        code.ops += [Op("reshape", op.site, [old], [new]) for old, new in zip(inner, results)]
+
+    def _describe(self, op: Op) -> BlockAccess:
+        code, forms = self._code, self._forms
+        pointer, [offsets] = op.operands[0], op.group("offsets")
+        shape = offsets.shape
+        form: Form = forms.form(offsets)
+        base = form.base
+        while advance := self._advances.get(pointer):
+            pointer, base = advance.operands[0], code.add(base, forms.index(advance.operands[1]))
+        strides: list[Index] = [0] * len(shape)
+        steps, lookups = [], []
+        for term, weight in form.terms.items():
+            if not isinstance(term, Lane):
+                lookups.append(Lookup(term, weight))
+            elif term == Lane(term.axis):
+                strides[term.axis] = weight
+            else:
+                steps.append(Step(*term, weight))
+        clauses = [clause for mask in op.group("mask") for clause in dict.fromkeys(forms.clauses(mask))]
+        lower, upper = _box(clauses, shape, code)
+        masks = tuple(clause for clause in clauses if isinstance(clause, Value) and clause.shape)
+        data = {role: x for role, x in zip(op.roles, op.operands) if role in ("other", "value", "compare")}
+        return BlockAccess(pointer, shape, base, tuple(strides), lower, upper, (*steps,), (*lookups,), masks, data)
+
+
+def _box(
+    clauses: Sequence[Bound | Value], shape: tuple[int, ...], code: Code
+) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
+    lower: list[Index] = [0] * len(shape)
+    upper: list[Index] = list(shape)
+    for clause in clauses:
+        if isinstance(clause, Bound):
+            side, tighten = (upper, code.least) if clause.is_upper else (lower, code.greatest)
+            side[clause.axis] = tighten(side[clause.axis], clause.limit)
+    for clause in clauses:
+        if isinstance(clause, Value) and not clause.shape:
+            upper[0] = code.choose(code.known(clause), upper[0], 0)
+    for axis, size in enumerate(shape):
+        lower[axis] = code.least(lower[axis], size)
+        if upper[axis] != size:
+            upper[axis] = code.greatest(upper[axis], lower[axis])
+    return tuple(lower), tuple(upper)
+
+
+def _jumps_often(access: BlockAccess) -> bool:
+    return any(
+        isinstance(step.divisor, int) and abs(step.divisor) < _SHORTEST_RUN and step.axis == len(access.shape) - 1
+        for step in access.steps
+    )
+
+
+def _without_steps(access: BlockAccess, code: Code) -> tuple[BlockAccess, Index] | None:
+    """The access with an axis for each digit, if its steps are that regular, and when a bound spoils that."""
+    if not access.steps or not access.is_regular:
+        return None
+    axes: list[tuple[int, Index, Index, Index]] = []
+    spoilt = []
+    for axis, size in enumerate(access.shape):
+        steps = [step for step in access.steps if step.axis == axis]
+        if not steps:
+            axes.append((size, access.strides[axis], access.lower[axis], access.upper[axis]))
+            continue
+        jumps = {s.divisor: s.jump for s in steps if s.start == 0 and isinstance(s.divisor, int) and s.divisor > 1}
+        places = sorted({size, 1, *jumps}, reverse=True)
+        if len(jumps) < len(steps) or places[0] != size or any(a % b for a, b in pairwise(places)):
+            return None
+        jumps[1] = access.strides[axis]
+        for outer, place in pairwise(places):
+            stride = code.weighted(0, [place // divisor for divisor in jumps], list(jumps.values()))
+            axes.append((outer // place, stride, 0, outer // place))
+        spoilt.append(code.compare("ne", code.subtract(access.upper[axis], access.lower[axis]), size))
+    partial = code.any_of(spoilt)
+    if partial == 1:
+        return None
+    shape, strides, lower, upper = zip(*axes)
+    return replace(access, shape=shape, strides=strides, lower=lower, upper=upper, steps=()), partial

@@ -1,0 +1,158 @@
+"""The `Runner` that a frontend is handed: it simulates launches, and keeps what they give."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tiletick.driver.same_stores import note_same_stores
+from tiletick.driver.verdicts import Outcome, judge
+from tiletick.plugins import Plugins
+from tiletick.sim.account import Account
+from tiletick.sim.dtypes import Array
+from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.memory.contents import HugeOperand
+from tiletick.sim.protocols import Target
+from tiletick.sim.sampling.coverage.subject import has_assertions
+from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import Timeline
+
+SMALL_LAUNCH_BYTES = 64 << 20
+"""Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
+Watch = Callable[[Launch | TileLaunch], Callable[[Timeline], None] | None]
+"""Is shown each launch before it runs, and may return something to give its timeline to."""
+
+
+@dataclass
+class Simulation:
+    """One run of one workload."""
+
+    target: Target
+    settings: Settings
+    plugins: Plugins = field(default_factory=Plugins)
+    values_optional: bool = False
+    timelines: list[Timeline] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """Those that the frontend reported."""
+    unchecked: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    account: Account | None = None
+    has_values: bool = True
+    outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+    watch: Watch | None = None
+    is_checked: bool = True
+    """False if only times are wanted, so that nothing need be prepared for the checks."""
+    longest_mapped: tuple[int, Any] | None = None
+    """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
+
+    def launch(
+        self,
+        launch: Launch | TileLaunch,
+        *,
+        trial: bool = False,
+        consumed: bool = False,
+        timing_only: bool = False,
+        keep: Callable[[Timeline], bool] | None = None,
+    ) -> Timeline:
+        finished = self.watch(launch) if self.watch and not (trial or timing_only) else None
+        compiler = launch.compiler if isinstance(launch, TileLaunch) else launch.kernel.compiler
+        source = launch
+        if isinstance(launch, TileLaunch):
+            launch = self.target.lower(launch)
+        settings = self.settings
+        if trial or timing_only:
+            settings = replace(settings, values=False)
+        elif self.computes_values(launch, consumed=consumed):
+            settings = replace(settings, values=True)
+        # The library's kernels are ours, and have tests of their own.
+        is_judged = self.is_checked and not (trial or launch.library or settings.without)
+        if is_judged and getattr(launch.kernel, "needs_values", False):
+            settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
+        lanes = None
+        if is_judged and (isinstance(source, TileLaunch) or source.source):
+            from tiletick.driver.lane_races import find_lane_races  # only a tile program has lanes
+
+            lanes = find_lane_races(source, self.target)
+        try:
+            timeline = self.target.simulate(launch, settings)
+        except HugeOperand as refusal:
+            if consumed or not settings.values:
+                raise
+            timeline = self.target.simulate(launch, settings := replace(settings, values=False))
+            timeline.unchecked.append(str(refusal))
+        if is_judged and not (timeline.exact and settings.values):
+            timeline = self._completed(timeline, source, launch, settings, timing_only=timing_only)
+        if lanes:
+            timeline.observed += lanes.findings
+            timeline.unchecked += lanes.unchecked
+        if self.is_checked and not trial:
+            note_same_stores(timeline, source, launch, self.target, settings)
+        timeline.compiler = compiler
+        if not (launch.fits or len(timeline)):
+            timeline.time_us = 0
+            timeline.unchecked.append(f"{timeline.name} does not compile, so it was neither timed nor checked")
+        if keep and not keep(timeline):
+            return timeline
+        if finished:
+            finished(timeline)
+        if not trial:
+            self.timelines.append(timeline)
+            self.has_values &= settings.values
+            if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
+                self.longest_mapped = timeline.total_cycles, launch
+        return timeline
+
+    def _completed(
+        self, timeline: Timeline, source: Launch | TileLaunch, launch: Launch, settings: Settings, *, timing_only: bool
+    ) -> Timeline:
+        """With the findings that a sample, or the lack of values, kept from it."""
+        may_compute_values = self.values_optional and not (settings.values or timing_only)
+        asserts = not (settings.values or settings.exact) and has_assertions(launch.kernel)
+        if asserts or not timeline.exact:
+            from tiletick.driver.witness import Witness  # most launches are small, and need none of it
+
+            witness = Witness(
+                self.target, self.plugins, source, launch, settings, may_compute_values=may_compute_values
+            )
+            if not timeline.exact:
+                timeline = witness.complete_sample(timeline)
+            if asserts:
+                witness.check_assertions(timeline)
+        if may_compute_values:
+            from tiletick.driver.undefined_sample import track_undefined
+
+            track_undefined(timeline, source, launch, self.target, settings)
+        return timeline
+
+    def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
+        small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
+        return self.settings.values or (self.values_optional and (small or consumed))
+
+    def check_apart(self, run: Callable[["Simulation"], object]) -> tuple[list[Finding], list[str]]:
+        apart = Simulation(self.target, self.settings, self.plugins, self.values_optional)
+        run(apart)
+        outcome = apart.judged(notes=False)
+        return outcome.findings, outcome.unchecked
+
+    def publish(self, account: Account) -> None:
+        self.account = account
+
+    def report(self, finding: Finding) -> None:
+        self.findings.append(finding)
+
+    def repeat(self, timeline: Timeline) -> None:
+        self.timelines.append(timeline)
+
+    def leave_unchecked(self, what: str) -> None:
+        self.unchecked.append(what)
+
+    def keep(self, name: str, text: str) -> None:
+        self.files[name] = text
+
+    def judged(self, *, notes: bool = True) -> Outcome:
+        outcome = judge(self.timelines, self.plugins, self.findings, notes=notes and not self.account)
+        if self.account:  # notes on the tuning of our own kernels would only distract from a model or a profile
+            outcome.findings = [finding for finding in outcome.findings if finding.severity != "note"]
+        outcome.unchecked = list(dict.fromkeys([*self.unchecked, *outcome.unchecked]))
+        return outcome

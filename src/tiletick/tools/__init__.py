@@ -1,0 +1,1 @@
+"""Tools that simulate many times, and work with any frontend and any machine."""

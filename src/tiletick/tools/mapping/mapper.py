@@ -1,0 +1,88 @@
+"""`tiletick map`: search each launch's mappings, run the best, and explain it."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from tiletick.api import simulate
+from tiletick.driver.job import Options
+from tiletick.driver.result import Result
+from tiletick.hw.spatial.lowering.mapping import Mapping
+from tiletick.hw.spatial.lowering.space import Space
+from tiletick.sim.account import Account
+from tiletick.sim.engine.settings import Settings
+from tiletick.sim.io import limits
+from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.layout import View
+from tiletick.sim.protocols import Target
+from tiletick.tools.mapping.explanation import bottleneck, explain, trial_json, trials_table
+from tiletick.tools.mapping.following import Chooser
+from tiletick.tools.mapping.search import Search
+
+if TYPE_CHECKING:
+    from tiletick.traces.viewer import Section
+
+DEFAULT_TARGET = "wormhole"
+
+
+class _Searcher(Chooser):
+    def __init__(self, settings: Settings, trials: int | None, exhaustive: bool) -> None:
+        self._settings, self._trials, self._exhaustive = settings, trials, exhaustive
+        self.searches: dict[Hashable, Search] = {}
+
+    def choose(self, target: Target, space: Space) -> Mapping:
+        launch = space.problem.launch
+        # Where the pointers point decides what may be shared, so it is part of what makes a launch the same.
+        places = (
+            given if not isinstance(given, View) else (given.allocation.memory, given.address)
+            for given in launch.arguments
+        )
+        key = launch.program, launch.grid, repr(launch.options), *places
+        if key not in self.searches:
+            self.searches[key] = Search(target, space, self._settings, self._trials, self._exhaustive)
+        return self.searches[key].trials[0].mapping
+
+
+def map_kernel(
+    path: str | Path | None = None,
+    *,
+    exact: bool = False,
+    values: bool | None = None,
+    trials: int | None = None,
+    exhaustive: bool = False,
+    **options: Unpack[Options],
+) -> tuple[Result, Account]:
+    """The run under the best mapping, and the explanation. Of several launches, the longest is explained."""
+    if options.get("mapping") is not None:
+        raise InputError("`map` looks for a mapping; to run one that you have, use `run --mapping`")
+    # The trials take the shortcut over waves only if the winner's run will, so that their cycles agree.
+    sampled = not exact and (values is False or (values is None and options.get("launch") is not None))
+    with limits.in_force(options):
+        settings = Settings(values=False, exact=not sampled, progress=options.get("progress"))
+    searcher = _Searcher(settings, trials, exhaustive)
+    options["target"], options["mapping"] = options.get("target") or DEFAULT_TARGET, searcher
+    result = simulate(path, exact=exact, values=False if sampled else values, **options)
+    if "mapping" not in result.details:
+        raise InputError("launches no Triton kernel, so there is nothing to map", Site(str(path or "<text>")))
+    if sampled and values is None and result.exact:
+        options["mapping"] = result.details["mapping"]
+        result = simulate(path, **options)
+    timeline = max(result.timelines, key=lambda timeline: timeline.total_cycles)
+    named = [search for search in searcher.searches.values() if search.space.problem.outline.name == timeline.name]
+    search = min(named, key=lambda search: abs(search.trials[0].cycles - timeline.total_cycles))
+    account = Account((), list(explain(search, timeline)), [trials_table(search)])
+    result.details.update(
+        mappings=[trial_json(search.space.problem, trial) for trial in search.trials],
+        baseline=trial_json(search.space.problem, search.baseline),
+        bottleneck=bottleneck(timeline),
+        explanation=account.headline,
+    )
+    result.extras.append(lambda folder: _sections(account))
+    return result, account
+
+
+def _sections(account: Account) -> "list[Section]":
+    from tiletick.traces.viewer.account import account_sections
+
+    why, *tables = account_sections(account)
+    return [why._replace(title="Why this mapping"), *tables]
