@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from tiletick.sim.ir.passes import observing
+from tiletick.sim.ir.verifier import verify
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -20,4 +23,11 @@ def user_folders(request, tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         if not request.config.option.markexpr.startswith("vendor"):
             patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_passes():
+    """Whatever a pass or a frontend makes during a test is verified."""
+    with observing(verify):
         yield

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.file_records import field_types, is_record, require
 

@@ -16,7 +16,8 @@ from tiletick.frontends.ggml.storage import Storage, nz_weights
 from tiletick.frontends.ggml.support import cann_takes, library_reads
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device, Tensor
-from tiletick.sim.engine.launch import Kernel, Launch
+from tiletick.sim.engine.launch import Kernel as MachineKernel
+from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.interpreter import interpret
@@ -43,7 +44,7 @@ class _Relay:
         if not self.interpreting:
             return self._runner.target.lower(launch)
         interpret(launch)
-        return Launch(Kernel("", [], {}), 0, (), ())
+        return Launch(MachineKernel("", [], {}), 0, (), ())
 
     def launch(self, launch: Launch, *, trial: bool = False, **options: Any) -> Timeline | Launch:
         """Nothing looks at what an interpreted launch returns."""

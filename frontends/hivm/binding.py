@@ -21,9 +21,9 @@ from tiletick.sim.dtypes import I1, I64, U8, Array, DType
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.arithmetic import converter
 from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout, row_major
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import POINTER_SHIFT
 from tiletick.sim.machine.hardware import SpaceSpec
 from tiletick.sim.memory.buffer import Buffer

@@ -10,7 +10,8 @@ from tiletick.frontends.hivm.syntax.tree import DYNAMIC, ShapedType
 from tiletick.sim.engine.launch import Kernel
 from tiletick.sim.ir.control_arguments import TRIPS, Influence
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType, Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import BufferType, Value
 
 SIZE = 16  # a whole fractal, and whole 32-byte blocks of 16-bit elements
 PITCH = 1024  # rows this far apart do not overlap

@@ -15,7 +15,9 @@ from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError, Site, decode
 from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.protocols import Request, Runner
 
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
@@ -81,14 +83,17 @@ class Replay:
 
     def _body(self, by_router: Mapping[Router, list[Op]]) -> Region:
         site, block = self._site, Value(I64)
-        ops = [Op("place", site, attributes={"routers": self._routers}), Op("block_index", site, (), [block])]
+        ops = [
+            legacy_op("place", site, attributes={"routers": self._routers}),
+            legacy_op("block_index", site, (), [block]),
+        ]
         for number, router in enumerate(self._routers):
             if router in by_router:
                 own, here = Value(I64), Value(I1)
                 ops += [
-                    Op("constant", site, (), [own], {"value": number}),
-                    Op("cmpi", site, [block, own], [here], {"predicate": "eq"}),
-                    Op("if", site, [here], regions=[Region([Block((), by_router[router])])]),
+                    legacy_op("constant", site, (), [own], {"value": number}),
+                    legacy_op("cmpi", site, [block, own], [here], {"predicate": "eq"}),
+                    legacy_op("if", site, [here], regions=[Region([Block((), by_router[router])])]),
                 ]
         return Region([Block((), ops)])
 
@@ -99,9 +104,9 @@ class Replay:
             kind, site = event.type, event.site
             barrier, _, phase = kind.rpartition("_")
             if barrier in _BARRIERS and phase == "END":
-                yield Op(_BARRIERS[barrier], site)
+                yield legacy_op(_BARRIERS[barrier], site)
             elif event.time > previous:
-                yield Op("delay", site, attributes={"cycles": event.time - previous, "name": name})
+                yield legacy_op("delay", site, attributes={"cycles": event.time - previous, "name": name})
             previous, name = event.time, "kernel code"
             if kind in _READS | _WRITES | _WORDS:
                 yield _transfer(event, states.get(kind[0]) if "WITH_STATE" in kind else None)
@@ -142,4 +147,4 @@ def _transfer(event: Event, state: Event | None) -> Op:
         attributes["end"] = event.router("mcast_end_x", "mcast_end_y")
     else:
         attributes["router"] = event.router("dx", "dy")
-    return Op("noc_read" if event.type in _READS else "noc_write", event.site, attributes=attributes)
+    return legacy_op("noc_read" if event.type in _READS else "noc_write", event.site, attributes=attributes)

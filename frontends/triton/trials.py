@@ -12,8 +12,8 @@ from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import Session, current
 from tiletick.frontends.triton.trial_log import Trial
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.interpreter import interpret

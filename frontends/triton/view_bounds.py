@@ -13,8 +13,8 @@ from tiletick.frontends.triton.arguments import Storage
 from tiletick.frontends.triton.host_arrays import Span
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.sim.timeline.record import Timeline
 

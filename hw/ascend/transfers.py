@@ -6,10 +6,9 @@ An op that touches global memory and is not described here makes the review give
 from collections.abc import Iterator, Sequence
 
 from tiletick.hw.ascend.a2.isa.atomics import atomic_kind
-from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.program import Op, Region, Touch
 from tiletick.sim.ir.ssa import inside
-from tiletick.sim.machine.instruction import Mode
-from tiletick.sim.sampling.coverage.subject import Touch
 
 SCALAR_CACHE_LINE = 64  # Ascend C's manual, DataCacheCleanAndInvalid
 
@@ -40,7 +39,7 @@ def _touches(op: Op, atomic_mode: str | None) -> Sequence[Touch] | None:
     if op.name in (*_COPIES, *_RELAYOUTS):
         source, target = op.operands[:2]
         is_atomic = op.name != "nz2nd" and (atomic_mode or atomic_kind(op.attributes.get("atomic_kind")))
-        written = Touch(target, Mode.ATOMIC if is_atomic else Mode.WRITE, source if op.name in _COPIES else None)
+        written = Touch(target, Mode.ATOMIC if is_atomic else Mode.WRITE, "dst", source if op.name in _COPIES else None)
         return Touch(source, Mode.READ), written
     if op.name == "scalar_load":
         return [Touch(op.operands[0], Mode.READ, indices=op.operands[1:])]

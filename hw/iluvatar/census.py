@@ -13,12 +13,11 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch, Stream
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Value
-from tiletick.sim.ir.ssa import control_operands
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS, control_operands, tile_function
 from tiletick.sim.sampling.work import Census, Work
-from tiletick.sim.tile.semantics import tile_function
 
 _PROBES = 13
 """Lanes along an axis. An odd number does not fall in step with masks that repeat at powers of two."""

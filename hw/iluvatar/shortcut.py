@@ -18,8 +18,9 @@ from tiletick.hw.iluvatar.chip import SME, Chip
 from tiletick.hw.iluvatar.lowering import BlockKernel
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation
-from tiletick.sim.machine.instruction import Access, Instruction, Mode
+from tiletick.sim.machine.instruction import Access, Instruction
 from tiletick.sim.sampling.balance import balanced_runs
 from tiletick.sim.sampling.plan import LEAST_WAVES, WORTHWHILE, Shortcut, is_uneven
 from tiletick.sim.sampling.work import Work, work_of_blocks

@@ -20,7 +20,8 @@ from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I32, I64, DType
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.ir.layout import row_major
-from tiletick.sim.ir.program import BufferType, Op, Region
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Builder, Expr
 
 Index = Expr | int

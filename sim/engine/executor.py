@@ -9,13 +9,14 @@ from tiletick.sim.engine import steps
 from tiletick.sim.engine.steps import Registers, Step
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import converter, scalar_function
-from tiletick.sim.ir.dataflow import CONTROL_OPS, POSITION_OPS, Dataflow, data_operands, is_target_op
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.views import VIEW_OPS
+from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir.control import is_program_loop
+from tiletick.sim.ir.dataflow import Dataflow
+from tiletick.sim.ir.program import Block, MachineOp, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import CONTROL_OPS, POSITION_OPS, VIEW_OPS, data_operands, is_target_op, scalar_function
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.sampling.long_loop import LongLoop
-from tiletick.sim.timeline.folding import is_program_loop
 
 # What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -193,7 +194,11 @@ class Executable:
         return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
 
     def _call(self, op: Op, behaviour: Handler) -> None:
-        data = [*data_operands(op), *op.group("arg")] if behaviour.takes_undefined else []
+        data = (
+            [*data_operands(op), *op.group("arg"), *(op.shown_operands() if isinstance(op, MachineOp) else ())]
+            if behaviour.takes_undefined
+            else []
+        )
         sources = [
             self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
         ]

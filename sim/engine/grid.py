@@ -16,6 +16,7 @@ from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.limits import BLOCKS
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.control import program_loop
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.sampling.blocks import BlockSampler
@@ -24,7 +25,6 @@ from tiletick.sim.sampling.long_loop import LongLoop
 from tiletick.sim.sampling.plan import LEAST_WAVES, Estimate, Shortcut
 from tiletick.sim.sampling.warm_up import WarmUp
 from tiletick.sim.sampling.waves import WaveSampler
-from tiletick.sim.timeline.folding import program_loop
 from tiletick.sim.timeline.record import LinkLoad, Timeline
 
 

@@ -9,10 +9,10 @@ from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import DIVISIONS
 from tiletick.sim.ir.layout import View, layout
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.views import POINTER_SHIFT
+from tiletick.sim.legacy import DIVISIONS
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.timeline.findings import Finding, Label
 

@@ -10,10 +10,12 @@ from typing import Any
 
 from tiletick.sim.io.limits import OPEN_LOOP
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import SCALAR_OPS, converter, scalar_function
-from tiletick.sim.ir.dataflow import POSITION_OPS
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import control_operands, sources_of, upstream, walk
+from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import walk
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import POSITION_OPS, SCALAR_OPS, control_operands, scalar_function, sources_of
 
 _ENDLESS = "this loop, which may never end,"
 _UNCHANGING = "this loop, which never ends since nothing in its condition changes,"
@@ -52,12 +54,12 @@ class TerminationCheck:
         plain = sources_of(self._body)
         for op in (op for op in loops if op.name == "while"):
             counters = [value for value in op.regions[0].entry.arguments if value.dtype.bits > 1]
-            if upstream(control_operands(op), plain).isdisjoint(counters):
+            if reachable(control_operands(op), plain).isdisjoint(counters):
                 self.polling.add(op.site)
         roots = [
             value for op in loops for value in (op.operands[:1] if op.name == "cond_branch" else control_operands(op))
         ]
-        self._steering = upstream(roots, sources)
+        self._steering = reachable(roots, sources)
         kept = loops | {op for op in ops if not self._steering.isdisjoint(op.results)}
         for region in (self._body, *(region for op in kept for region in op.regions)):
             for position, block in enumerate(region.blocks):

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tiletick.sim.ir.arith import DIVISIONS
 from tiletick.sim.ir.dataflow import Dataflow
-from tiletick.sim.ir.program import Region, Value
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import DIVISIONS
 
 TRIPS = 4
 """The value of one that nobody gave: enough to reuse both slots of a ping-pong buffer."""

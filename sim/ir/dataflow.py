@@ -3,29 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
-from tiletick.sim.ir.ssa import makers_of, sources_of, upstream, yielded
-from tiletick.sim.ir.views import VIEW_OPS
-
-CONTROL_OPS = frozenset({"for", "if", "while", "scope", "branch", "cond_branch", "condition", "yield"})
-POSITION_OPS = frozenset({"block_index", "block_count", "sub_index", "sub_count"})
-
-
-def is_target_op(op: Op) -> bool:
-    name = op.name
-    return not (
-        name in SCALAR_OPS
-        or name in VIEW_OPS
-        or name in CONTROL_OPS
-        or name in POSITION_OPS
-        or name in ("constant", "resolve")
-    )
-
-
-def data_operands(op: Op) -> list[Value]:
-    """The operands that an instruction computes on or stores. Its others say where, how much or whether."""
-    return [value for value, role in zip(op.operands, op.roles) if role in ("src", "value", "pad_value")]
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import CONTROL_OPS, data_operands, is_target_op, makers_of, sources_of
 
 
 def inductions(loop: Op, body: Region) -> dict[Value, Value]:
@@ -35,7 +17,7 @@ def inductions(loop: Op, body: Region) -> dict[Value, Value]:
     for value, following in zip(block.arguments[1:], yielded(block)):
         maker = makers.get(following)
         steps = [x for x in maker.operands if x is not value] if maker and maker.name == "addi" else []
-        if len(steps) == 1 and upstream(steps, sources).isdisjoint(block.arguments):
+        if len(steps) == 1 and reachable(steps, sources).isdisjoint(block.arguments):
             found[value] = steps[0]
     return found
 
@@ -55,7 +37,7 @@ class Dataflow:
 
     def downstream(self, values: Iterable[Value]) -> set[Value]:
         """`values`, and all that is computed from them."""
-        return upstream(values, self._users)  # the same search, with the edges turned round
+        return reachable(values, self._users)  # the same search, with the edges turned round
 
     @property
     def needs_values(self) -> bool:

@@ -1,26 +1,19 @@
-"""Ops that make one view from another. They touch no memory.
+"""Ops that make one view from another, or ask about one. They touch no memory.
 
-    allocate(address, *sizes)                    on chip; with the attribute `strided`, strides follow the sizes
-    reinterpret(source, offset, *sizes, *strides)
-    subview(source, *offsets, *sizes, *steps)    the attribute `dropped` lists the unit axes that the result lacks
-    byte_view(source, shift, *sizes)             row-major, in the result's element type, `shift` bytes on
-    collapse(source), expand(source, *sizes)     the attribute `groups` lists the axes that belong together
-    permute(source)                              by the attribute `permutation`
-    retype(source)                               the same elements, read as another type of the same width
-    dim(source, axis), stride(source, axis), offset(source), pointer(source)
-
-The result's type gives the element type and the space, and its name is the allocation's.
+The result's type gives the element type and the space.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
 from operator import mul
 from typing import Any
 
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.program import StandardOp
+from tiletick.sim.ir.values import Value
 
 Function = Callable[..., Any]
 
@@ -30,107 +23,194 @@ POINTER_SHIFT = 40
 """A pointer to global memory holds its buffer's number, from 1, above this bit."""
 
 
-def _allocate(op: Op) -> Function:
-    result = op.results[0]
-    space = result.space or GLOBAL
-    rank = (len(op.operands) - 1) // (2 if op.attributes.get("strided") else 1)
-    allocations: dict[tuple[int, int], Allocation] = {}
+class ViewOp(StandardOp):
+    pure = True
 
-    @lru_cache(maxsize=4096)
-    def allocate(address: int, *numbers: int) -> View:
-        form = layout(result.dtype, numbers[:rank], numbers[rank:] or None)
-        size = (form.high * result.dtype.bits + 7) // 8
-        fresh = Allocation(result.name, space, space, address, size, op.site)
-        return View(allocations.setdefault((address, size), fresh), address, 0, form)
+    @property
+    def result(self) -> Value:
+        return self.results[0]
 
-    return allocate
+    def scalar_function(self) -> Function:
+        """From the operands, as views and Python numbers, to the result."""
+        raise NotImplementedError
 
 
-def _reinterpret(op: Op) -> Function:
-    dtype, rank = op.results[0].dtype, (len(op.operands) - 2) // 2
-    shaped = lru_cache(maxsize=1024)(lambda *numbers: layout(dtype, numbers[:rank], numbers[rank:]))
-    return lambda source, offset, *numbers: _new(View, (source.allocation, source.base, offset, shaped(*numbers)))
+class Allocate(ViewOp, name="allocate"):
+    """An on-chip buffer at a known address. It takes the name of the result."""
+
+    pure = False  # two at one address are still two buffers
+    address = Operand()
+    extents = VariadicOperand()
+    strided = Attribute(False)
+    """The extents are the sizes and then the strides. If not, they are the sizes of a row-major buffer."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.extents) // 2 if self.strided else len(self.extents)
+
+    def scalar_function(self) -> Function:
+        result, rank, site = self.result, self.rank, self.site
+        space = result.space or GLOBAL
+        allocations: dict[tuple[int, int], Allocation] = {}
+
+        @lru_cache(maxsize=4096)
+        def allocate(address: int, *extents: int) -> View:
+            form = layout(result.dtype, extents[:rank], extents[rank:] or None)
+            size = (form.high * result.dtype.bits + 7) // 8
+            fresh = Allocation(result.name, space, space, address, size, site)
+            return View(allocations.setdefault((address, size), fresh), address, 0, form)
+
+        return allocate
 
 
-def _subview(op: Op) -> Function:
-    rank = (len(op.operands) - 1) // 3
-    kept = [axis for axis in range(rank) if axis not in op.attributes.get("dropped", ())]
+class Resolve(StandardOp, name="resolve"):
+    """A row-major view at a pointer. It finds the launch's global buffer that the pointer is in."""
 
-    @lru_cache(maxsize=1024)
-    def sliced(form: Layout, numbers: tuple[int, ...]) -> Layout:
-        if len(form.shape) != rank:
-            raise InputError(f"a subview of {rank} axes is taken from {form.text}")
-        shape = tuple(numbers[axis] for axis in kept)
-        return layout(form.dtype, shape, tuple(form.strides[axis] * numbers[rank + axis] for axis in kept))
-
-    def subview(source: View, *numbers: int) -> View:
-        offset = source.offset + sum(map(mul, source.layout.strides, numbers))
-        return _new(View, (source.allocation, source.base, offset, sliced(source.layout, numbers[rank:])))
-
-    return subview
+    pure = True
+    pointer = Operand()
+    sizes = VariadicOperand()
 
 
-def _byte_view(op: Op) -> Function:
-    dtype = op.results[0].dtype
-    return lambda source, shift, *sizes: View(source.allocation, source.address + shift, 0, layout(dtype, sizes))
+class Reinterpret(ViewOp, name="reinterpret"):
+    source = Operand()
+    offset = Operand()
+    sizes = VariadicOperand()
+    strides = VariadicOperand()
+
+    def scalar_function(self) -> Function:
+        dtype, rank = self.result.dtype, len(self.sizes)
+        shaped = lru_cache(maxsize=1024)(lambda *numbers: layout(dtype, numbers[:rank], numbers[rank:]))
+        return lambda source, offset, *numbers: _new(View, (source.allocation, source.base, offset, shaped(*numbers)))
 
 
-def _reshaping(change: Callable[..., Layout]) -> Function:
-    cached = lru_cache(maxsize=1024)(change)
-    return lambda source, *sizes: _new(View, (*source[:3], cached(source.layout, *sizes)))
+class Subview(ViewOp, name="subview"):
+    source = Operand()
+    offsets = VariadicOperand()
+    sizes = VariadicOperand()
+    steps = VariadicOperand()
+    dropped = Attribute[Sequence[int]](())
+    """The unit axes that the result lacks."""
+
+    @property
+    def kept(self) -> list[int]:
+        """The source's axes that the result has."""
+        return [axis for axis in range(len(self.sizes)) if axis not in self.dropped]
+
+    def scalar_function(self) -> Function:
+        rank, kept = len(self.sizes), self.kept
+
+        @lru_cache(maxsize=1024)
+        def sliced(form: Layout, numbers: tuple[int, ...]) -> Layout:
+            if len(form.shape) != rank:
+                raise InputError(f"a subview of {rank} axes is taken from {form.text}")
+            shape = tuple(numbers[axis] for axis in kept)
+            return layout(form.dtype, shape, tuple(form.strides[axis] * numbers[rank + axis] for axis in kept))
+
+        def subview(source: View, *numbers: int) -> View:
+            offset = source.offset + sum(map(mul, source.layout.strides, numbers))
+            return _new(View, (source.allocation, source.base, offset, sliced(source.layout, numbers[rank:])))
+
+        return subview
 
 
-def _collapse(op: Op) -> Function:
-    groups = op.attributes["groups"]
+class ByteView(ViewOp, name="byte_view"):
+    """Row-major, in the result's element type, `shift` bytes on."""
 
-    def collapsed(form: Layout) -> Layout:
+    source = Operand()
+    shift = Operand()
+    sizes = VariadicOperand()
+
+    def scalar_function(self) -> Function:
+        dtype = self.result.dtype
+        return lambda source, shift, *sizes: View(source.allocation, source.address + shift, 0, layout(dtype, sizes))
+
+
+class Relayout(ViewOp):
+    """Gives the same bytes another layout."""
+
+    source = Operand()
+
+    def changed(self, form: Layout, *sizes: int) -> Layout:
+        raise NotImplementedError
+
+    def scalar_function(self) -> Function:
+        changed = lru_cache(maxsize=1024)(self.changed)
+        return lambda source, *sizes: _new(View, (*source[:3], changed(source.layout, *sizes)))
+
+
+class Collapse(Relayout, name="collapse"):
+    axis_groups = Attribute[Sequence[Sequence[int]]](key="groups")
+    """The source's axes that make up each of the result's."""
+
+    def changed(self, form: Layout, *sizes: int) -> Layout:
+        groups = self.axis_groups
         shape = tuple(prod(form.shape[axis] for axis in group) for group in groups)
         inner = [next((axis for axis in reversed(group) if form.shape[axis] != 1), group[-1]) for group in groups]
         return layout(form.dtype, shape, tuple(form.strides[axis] for axis in inner))
 
-    return _reshaping(collapsed)
 
+class Expand(Relayout, name="expand"):
+    sizes = VariadicOperand()
+    axis_groups = Attribute[Sequence[Sequence[int]]](key="groups")
+    """The result's axes that each of the source's becomes."""
 
-def _expand(op: Op) -> Function:
-    def expanded(form: Layout, *sizes: int) -> Layout:
+    def changed(self, form: Layout, *sizes: int) -> Layout:
         strides = [1] * len(sizes)
-        for stride, group in zip(form.strides, op.attributes["groups"]):
+        for stride, group in zip(form.strides, self.axis_groups):
             for axis in reversed(group):
                 strides[axis] = stride
                 stride *= sizes[axis]
         return layout(form.dtype, sizes, tuple(strides))
 
-    return _reshaping(expanded)
+
+class Permute(Relayout, name="permute"):
+    permutation = Attribute[Sequence[int]]()
+
+    def changed(self, form: Layout, *sizes: int) -> Layout:
+        order = self.permutation
+        return layout(form.dtype, tuple(form.shape[i] for i in order), tuple(form.strides[i] for i in order))
 
 
-def _permute(op: Op) -> Function:
-    order = op.attributes["permutation"]
-    return _reshaping(
-        lambda form: layout(form.dtype, tuple(form.shape[i] for i in order), tuple(form.strides[i] for i in order))
-    )
+class Retype(Relayout, name="retype"):
+    """The same elements, read as another type of the same width."""
+
+    def changed(self, form: Layout, *sizes: int) -> Layout:
+        return layout(self.result.dtype, form.shape, form.strides)
 
 
-def _retype(op: Op) -> Function:
-    dtype = op.results[0].dtype
-    return _reshaping(lambda form: layout(dtype, form.shape, form.strides))
+class Dim(ViewOp, name="dim"):
+    source = Operand()
+    axis = Operand()
+
+    def scalar_function(self) -> Function:
+        return lambda source, axis: source.shape[axis]
 
 
-def _pointer(source: View) -> int:
-    number = int(source.allocation.memory.rpartition(":")[2]) + 1 if source.space == GLOBAL else 0
-    return (number << POINTER_SHIFT) + source.base
+class Stride(ViewOp, name="stride"):
+    source = Operand()
+    axis = Operand()
+
+    def scalar_function(self) -> Function:
+        return lambda source, axis: source.strides[axis]
 
 
-VIEW_OPS: dict[str, Callable[[Op], Function]] = {
-    "allocate": _allocate,
-    "reinterpret": _reinterpret,
-    "subview": _subview,
-    "byte_view": _byte_view,
-    "collapse": _collapse,
-    "expand": _expand,
-    "permute": _permute,
-    "retype": _retype,
-    "dim": lambda op: lambda source, axis: source.shape[axis],
-    "stride": lambda op: lambda source, axis: source.strides[axis],
-    "offset": lambda op: lambda source: source.offset,
-    "pointer": lambda op: _pointer,
-}
+class Offset(ViewOp, name="offset"):
+    """In elements, from the view's `pointer`."""
+
+    source = Operand()
+
+    def scalar_function(self) -> Function:
+        return lambda source: source.offset
+
+
+class Pointer(ViewOp, name="pointer"):
+    """The address that the view's offset counts from, as an integer."""
+
+    source = Operand()
+
+    def scalar_function(self) -> Function:
+        def pointer(source: View) -> int:
+            number = int(source.allocation.memory.rpartition(":")[2]) + 1 if source.space == GLOBAL else 0
+            return (number << POINTER_SHIFT) + source.base
+
+        return pointer

@@ -6,6 +6,7 @@ from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation, Pattern, View
 
 
@@ -19,15 +20,6 @@ class Kind(IntEnum):
     """Holds its pipe until the pipe's earlier work is done."""
     DRAIN = 4
     """Holds the scalar pipe until every pipe of the core is done."""
-
-
-class Mode(IntEnum):
-    READ = 0
-    WRITE = 1
-    ATOMIC = 2
-    """Reads and writes, and conflicts with everything but another atomic."""
-    SCRATCH = 3
-    """A write that nothing is meant to read: a temporary, or padding. It may pass its allocation's end."""
 
 
 class CacheUse(StrEnum):

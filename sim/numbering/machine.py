@@ -18,9 +18,10 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View, layout
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode
+from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.memory.spreads import Absorbing, Along, Moved, Multiplied, lanewise, same, selected
 from tiletick.sim.numbering.memory import NumberedMemories, joined

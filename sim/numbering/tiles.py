@@ -13,15 +13,15 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import MOVES, SCALAR_OPS, VALUE_OPS
 from tiletick.sim.numbering.memory import NumberedMemories
 from tiletick.sim.numbering.numbers import Doubt, combined, folded, named, of_product, of_values, places, unique
 from tiletick.sim.tile.interpreter import Interpreter, Steps
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.semantics import VALUE_OPS
-from tiletick.sim.tile.undefined import MOVES, moved
+from tiletick.sim.tile.undefined import moved
 
 _WITHOUT_EFFECT = {"print", "assert", "hint", "barrier"}
 

@@ -10,11 +10,15 @@ from math import lcm
 from typing import Any, NamedTuple
 
 from tiletick.sim.engine.thread import Thread
-from tiletick.sim.ir.arith import converter
-from tiletick.sim.ir.dataflow import inductions, is_target_op
+from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.dataflow import inductions
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import LOOPS, inside, makers_of, sources_of, upstream, yielded
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import inside
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import LOOPS, is_target_op, makers_of, sources_of
 
 _WRAPPING = ("remsi", "remui", "mod", "andi")
 
@@ -43,13 +47,13 @@ class LongLoop:
         growing = inductions(self.op, self._body)
         for value, following in zip(carried, yielded(block)):
             is_data = value.space not in (None, GLOBAL) or (not value.space and value.dtype.kind == "float")
-            if not is_data and value not in growing and index in upstream([following], sources):
+            if not is_data and value not in growing and index in reachable([following], sources):
                 return None
         period = 2
-        rotating = upstream((value for op in inside(self.op) for value in _choices(op)), sources)
+        rotating = reachable((value for op in inside(self.op) for value in _choices(op)), sources)
         for op in inside(self.op):
             if op.name in _WRAPPING and op.results[0] in rotating and op.results[0].dtype.bits > 1:
-                if upstream(op.operands, sources).isdisjoint(block.arguments):
+                if reachable(op.operands, sources).isdisjoint(block.arguments):
                     continue
                 if (by := makers.get(op.operands[1])) is None or by.name != "constant":
                     return None

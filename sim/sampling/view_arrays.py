@@ -8,7 +8,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.layout import Allocation, Layout, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.views import VIEW_OPS
+from tiletick.sim.legacy import VIEW_OPS
 
 
 class Views(NamedTuple):

@@ -15,14 +15,22 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch, Stream
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.dataflow import POSITION_OPS, inductions, is_target_op
+from tiletick.sim.ir.dataflow import inductions
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL, Layout, View
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import control_operands, inside, sources_of, upstream
-from tiletick.sim.ir.views import VIEW_OPS
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import inside
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import (
+    POSITION_OPS,
+    SCALAR_OPS,
+    VIEW_OPS,
+    control_operands,
+    is_target_op,
+    sources_of,
+    tile_function,
+)
 from tiletick.sim.sampling.view_arrays import Views, view_function
-from tiletick.sim.tile.semantics import tile_function
 
 _MOST_TURNS = 1 << 14
 """Of all inner loops together. After that, one iteration of a loop stands for the rest."""
@@ -94,7 +102,7 @@ class Census:
         self._body, self._work, self._size = stream.body, work, len(blocks)
         self._position: dict[str, Any] = {"block_index": blocks, "block_count": launch.blocks}
         self._position |= {"sub_index": copy, "sub_count": stream.copies}
-        self._needed = upstream(self._wanted(), sources_of(stream.body, steered=True) | _passed_on(stream.body))
+        self._needed = reachable(self._wanted(), sources_of(stream.body, steered=True) | _passed_on(stream.body))
         self._values: dict[Value, Any] = {}
         self._functions: dict[Op, Callable[..., Any]] = {}
         self._loop: Op | None = None

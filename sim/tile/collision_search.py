@@ -15,16 +15,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import all_blocks, sources_of, upstream, with_own_ops
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import all_blocks, with_own_ops
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS, fold, sources_of
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.addresses import BlockAccess, Index, block_accesses
 from tiletick.sim.tile.collisions import Collisions, repeats
 from tiletick.sim.tile.interpreter import Interpreter, Pointer
 from tiletick.sim.tile.program import SHARED, TileLaunch, TileProgram
-from tiletick.sim.tile.tidy import fold, tidy
+from tiletick.sim.tile.tidy import tidy
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.folding import Folding
 
@@ -160,7 +162,7 @@ class _Slice:
         self.written = {memory for op in self.effective for memory in self._reached(op)}
 
     def _reached(self, op: Op) -> set[object]:
-        pointers = upstream(op.operands[:1], self._sources, lambda value: value.space)
+        pointers = reachable(op.operands[:1], self._sources, lambda value: value.space)
         roots = (value for value in pointers if not any(source.space for source in self._sources[value]))
         return {self._memories.get(root, _ANY_BUFFER if root.space == GLOBAL else root) for root in roots}
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import makers_of, sources_of, upstream
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS, makers_of, sources_of
 from tiletick.sim.timeline.findings import Finding, Label
 
 _CASTS = ("extf", "truncf", "extsi", "extui", "trunci")
@@ -152,7 +153,7 @@ class Collisions:
 
     def _sources_of_addresses(self, store: Op) -> set[Value]:
         if store not in self._address_sources:
-            self._address_sources[store] = upstream(store.group("offsets"), sources_of(self._body))
+            self._address_sources[store] = reachable(store.group("offsets"), sources_of(self._body))
         return self._address_sources[store]
 
     def _load_added_to(self, store: Op) -> Op | None:

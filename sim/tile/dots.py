@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import all_blocks, makers_of, users_of
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import all_blocks
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import declared, makers_of, users_of
 
 ACCUMULATOR = 2
 """Its place among the operands of a `dot`."""
@@ -27,6 +29,7 @@ def fuse_additions(body: Region, accepts: Callable[[Op], bool] = lambda maker: T
                     continue
                 fits = other.type == product.type and (other not in makers or accepts(makers[other]))
                 if fits and all(is_zero(start, makers) for start in dot.operands[ACCUMULATOR:]):
-                    op.name, op.operands, op.attributes = "dot", [*dot.operands[:ACCUMULATOR], other], dot.attributes
+                    op.become(declared("dot"))
+                    op.operands, op.attributes = [*dot.operands[:ACCUMULATOR], other], dot.attributes
                     block.ops.remove(dot)
                     break

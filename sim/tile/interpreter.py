@@ -11,11 +11,14 @@ import numpy as np
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import Function
 from tiletick.sim.ir.layout import View, row_major
-from tiletick.sim.ir.program import Op, Region, Value
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import POINTER_SHIFT
+from tiletick.sim.legacy import VALUE_OPS, printed_line, tile_function
+from tiletick.sim.tile.memory_ops import update
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.semantics import VALUE_OPS, Function, printed_line, tile_function, update
 
 # With one block at a time, on one core, these have nothing to order.
 _IDLE = ("barrier", "hint", "core_set", "core_wait")

@@ -4,22 +4,23 @@ Nothing moves, and only a load whose result is unused is dropped among the ops t
 """
 
 from collections import ChainMap
-from collections.abc import Hashable, MutableMapping, Sequence
+from collections.abc import Hashable, MutableMapping
 from typing import Any
 
-import numpy as np
-
-from tiletick.sim.ir.arith import SCALAR_OPS, scalar_function
-from tiletick.sim.ir.program import Block, Op, Region, TileType, Value
-from tiletick.sim.ir.ssa import blocks_of, control_operands, sources_of, upstream, yielded
-
-PURE = SCALAR_OPS | {
-    *("constant", "program_id", "num_programs", "sub_index", "sub_count", "arange", "broadcast", "reshape"),
-    *("transpose", "flip", "concat", "extract_slice", "insert_slice", "extract_element", "reduce", "scan", "sort"),
-    *("gather", "histogram", "dot", "advance", "retype", "pointer", "offset", "resolve", "subview"),
-    *("block_index", "block_count"),
-}
-"""Ops whose results depend on their operands alone, and that do nothing else."""
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import blocks_of
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import (
+    PURE,
+    SCALAR_OPS,
+    control_operands,
+    fold,
+    legacy_op,
+    sources_of,
+)
+from tiletick.sim.tile.value_ops import Broadcast
 
 # The right operand that leaves the left one as it is.
 _NEUTRAL = {
@@ -29,15 +30,6 @@ _NEUTRAL = {
 _COMMUTATIVE = ("addi", "muli", "andi", "ori", "xori", "mulf")
 
 Seen = MutableMapping[Hashable, Op]
-
-
-def fold(op: Op, numbers: Sequence[Any]) -> Any:
-    """The result of a scalar op on constants, or None if it has none."""
-    try:
-        with np.errstate(all="ignore"):
-            return scalar_function(op)(*numbers)
-    except (ArithmeticError, ValueError):
-        return None
 
 
 def tidy(body: Region) -> Region:
@@ -92,7 +84,8 @@ class _Simplifier:
         result = op.results[0]
         simpler = self._simpler(op, ops, seen)
         if simpler is not None and simpler.type != result.type:
-            op.name, op.operands, op.attributes, simpler = "broadcast", [self._narrow(simpler)], {}, None
+            op.become(Broadcast)
+            op.operands, op.attributes, simpler = [self._narrow(simpler)], {}, None
         if simpler is not None:
             return self._replace(result, simpler)
         attributes = repr([item for item in op.attributes.items() if item[0] != "from"])
@@ -139,14 +132,16 @@ class _Simplifier:
         if all(value in self.uniform for value in op.operands):
             number = fold(op, [self.uniform[value] for value in op.operands])
             if number is not None:
-                return self._pure(Op("constant", op.site, (), [Value(result.dtype)], {"value": number}), ops, seen)
+                return self._pure(
+                    legacy_op("constant", op.site, (), [Value(result.dtype)], {"value": number}), ops, seen
+                )
         if (same := self._identity(op)) is not None:
             return same
         shape = tuple(map(max, zip(*(value.shape for value in op.operands if value.shape))))
         if shape == result.shape:
             return None
         smaller = Value(TileType(result.dtype, shape) if shape else result.dtype)
-        return self._pure(Op(op.name, op.site, op.operands, [smaller], op.attributes), ops, seen)
+        return self._pure(legacy_op(op.name, op.site, op.operands, [smaller], op.attributes), ops, seen)
 
     def _identity(self, op: Op) -> Value | None:
         if op.name == "select":
@@ -182,7 +177,7 @@ def _live(body: Region) -> set[Value]:
             passing.update(block.ops[-1] for block in blocks_of(op) if yielded(block))
         if op not in passing and not _removable(op):
             needed += control_operands(op) if op.name in ("for", "if") else op.operands
-    return upstream(needed, sources_of(body, steered=True))
+    return reachable(needed, sources_of(body, steered=True))
 
 
 def _sweep(region: Region, live: set[Value]) -> None:

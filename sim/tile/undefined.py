@@ -6,22 +6,17 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import UNSIGNED, Array
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import MOVES, SCALAR_OPS, legacy_op, tile_function
 from tiletick.sim.memory.spreads import ABSORBING, lanewise, selected
-from tiletick.sim.tile.semantics import tile_function
-
-MOVES = frozenset(
-    {"broadcast", "reshape", "transpose", "flip", "concat", "insert_slice", "extract_slice", "extract_element"}
-)
-"""Ops that only rearrange the lanes of their tiles. Their scalar operands, if any, say where."""
 
 
 def moved(op: Op, marks: Sequence[Array], operands: Sequence[Any]) -> Array:
     """Moves unsigned numbers, one for each lane of each operand, as the op moves the lanes."""
     tiles = sum(bool(value.shape) for value in op.operands) or 1
     result = Value(TileType(UNSIGNED[8 * marks[0].itemsize], op.results[0].shape))
-    on_marks = Op(op.name, op.site, op.operands, [result], op.attributes)
+    on_marks = legacy_op(op.name, op.site, op.operands, [result], op.attributes)
     return np.asarray(tile_function(on_marks)(*marks[:tiles], *operands[tiles:]))
 
 

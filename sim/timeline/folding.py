@@ -1,7 +1,7 @@
 """Folded grids: a launch with more programs than blocks, in which each block loops over its share of the programs.
 
 Block `b` of `n` runs the programs `b`, `b + n`, `b + 2n` and so on. Those that the blocks run in the same iteration
-are a *wave*. The loop is a `for` at the top of each stream, over the programs' numbers, with the attribute `programs`.
+are a *wave*. The loop is a `for` at the top of each stream, over the programs' numbers, marked `over_programs`.
 
 On an array of cores the mapping decides which programs a block runs, so they are listed in a table.
 """
@@ -9,11 +9,6 @@ On an array of cores the mapping decides which programs a block runs, so they ar
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
-
-from tiletick.sim.ir.program import Block, Op
-
-PROGRAM_LOOP = "programs"
-"""The attribute that marks the loop."""
 
 
 class Folding(NamedTuple):
@@ -50,11 +45,3 @@ class Folding(NamedTuple):
             return f"program {number}"
         x, y, z = number % width, number // width % height, number // (width * height)
         return f"program ({x}, {y})" if depth == 1 else f"program ({x}, {y}, {z})"
-
-
-def is_program_loop(op: Op | None) -> bool:
-    return op is not None and PROGRAM_LOOP in op.attributes
-
-
-def program_loop(body: Block) -> Op | None:
-    return next(filter(is_program_loop, body.ops), None)

@@ -10,7 +10,8 @@ from checks import kernels as k
 
 import tiletick
 from tiletick.plugins import Plugins
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.checks import dependences
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.races import racing_pairs

@@ -6,7 +6,7 @@ import pytest
 from checks.kernels import GM, barrier, buffer, faults, function, line_of, loop, only, pair, set_flag, told, wait_flag
 
 import tiletick
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 
 L1 = "memref<4x4x16x16xf16, #hivm.address_space<cbuf>>"
 KEEP, FLIP = "ENABLED_WITHOUT_UPDATE", "ENABLED_WITH_UPDATE"

@@ -10,7 +10,9 @@ from tiletick.sim.dtypes import F32, I1, I32
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.checks import check_timeline
 
@@ -39,7 +41,7 @@ class Raw:
         line = next(self.lines)
         values = [self.op("constant", (), [I32], value=x)[0] if isinstance(x, int) else x for x in operands]
         results = [Value(kind, f"v{line}") for kind in types]
-        self.block.ops.append(Op(name, Site("raw", line, 1), values, results, attributes, roles, regions))
+        self.block.ops.append(legacy_op(name, Site("raw", line, 1), values, results, attributes, roles, regions))
         return results
 
     def scalar(self, name, *operands, dtype=I32, **attributes):

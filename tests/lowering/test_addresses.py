@@ -5,7 +5,7 @@ import pytest
 from lowering.tile_programs import Kernel
 
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.addresses import BlockAccess, block_accesses
 
 

@@ -9,7 +9,9 @@ from lowering.tile_programs import Kernel
 import tiletick
 from tiletick.sim.dtypes import BF16, DTYPES, F16, F32, I1, I8, I32
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import _FLOAT
+from tiletick.sim.ir import arith
+
+FLOAT_OPS = {name: kind for name, kind in arith.OPS.items() if kind.reading is arith.FLOAT}
 
 RANDOM = np.random.default_rng(3)
 
@@ -27,7 +29,7 @@ def test_every_float_function(dtype):
     k = Kernel()
     x = k.load(k.array(RANDOM.uniform(0.1, 0.9, 24).astype(dtype.numpy)), k.arange(24))
     binary = "addf subf mulf divf remf maximumf minimumf maxnumf minnumf powf atan2 copysign".split()  # noqa: SIM905
-    for name in sorted(_FLOAT.keys() - {"extf", "truncf", "fptosi", "fptoui", "fpowi"}):
+    for name in sorted(FLOAT_OPS.keys() - {"extf", "truncf", "fptosi", "fptoui", "fpowi"}):
         operands = [x, x * 0.5, x][: 3 if name == "fma" else 1 + (name in binary)]
         y = k.lanewise(name, *operands, dtype=I1 if name.startswith("is") else None)
         k.store(k.array(np.zeros(24, "f4")), k.arange(24), y.to(F32))

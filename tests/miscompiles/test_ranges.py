@@ -8,8 +8,8 @@ from tiletick.frontends.triton.miscompiles.intervals import Bounded, range_of, v
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I32
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.program import Op, TileType, Value
-from tiletick.sim.tile.semantics import tile_function
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import legacy_op, tile_function
 
 SIZE = 16
 # Each with numpy's meaning of it.
@@ -22,7 +22,7 @@ BINARY |= {"remf": np.fmod, "powf": np.power, "atan2": np.arctan2}
 def apply(name, operands, dtype, shape=(SIZE, SIZE), results=(), **attributes):
     """Operands and results are pairs of a type and a tile."""
     types = [TileType(each, shape) for each in (dtype, *results)]
-    op = Op(name, Site(""), [Value(TileType(kind, value_of(tile).shape)) for kind, tile in operands])
+    op = legacy_op(name, Site(""), [Value(TileType(kind, value_of(tile).shape)) for kind, tile in operands])
     op.results, op.attributes = [*map(Value, types)], attributes
     function, tiles = tile_function(op), [tile for _, tile in operands]
     computed = function(*map(value_of, tiles))

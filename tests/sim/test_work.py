@@ -6,11 +6,11 @@ from sampled_kernels import KINDS, draw, simulate
 
 from tiletick.hw.ascend.a2.costs.l2_replay import ReplayedL2
 from tiletick.hw.ascend.target import Ascend
+from tiletick.sim.ir.control import program_loop
 from tiletick.sim.sampling.balance import balanced_runs
 from tiletick.sim.sampling.extrapolation import non_negative_fit
 from tiletick.sim.sampling.plan import RARE, Shortcut, choose_sample
 from tiletick.sim.sampling.work import Work, work_of_iterations
-from tiletick.sim.timeline.folding import program_loop
 
 
 @pytest.mark.parametrize("seed", range(len(KINDS)), ids=KINDS)

@@ -8,7 +8,8 @@ from tiletick.sim.dtypes import F32
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.checks import check_timeline
 
@@ -22,7 +23,7 @@ def target(name="wormhole", **figures):
 
 def tile_op(name, shapes, result, dtype=F32, **attributes):
     operands = [Value(TileType(dtype, shape) if shape else dtype) for shape in shapes]
-    return Op(name, HERE, operands, [Value(TileType(dtype, result) if result else dtype)], attributes)
+    return legacy_op(name, HERE, operands, [Value(TileType(dtype, result) if result else dtype)], attributes)
 
 
 def launch_of(kernel, blocks, arrays, dtype=F32):

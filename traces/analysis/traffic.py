@@ -7,8 +7,8 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.intervals import union
 

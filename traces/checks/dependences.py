@@ -15,7 +15,7 @@ import numpy as np
 
 from tiletick.sim.columns import changes, distinct, groups, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
 from tiletick.traces.checks.last_writers import paint

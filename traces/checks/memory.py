@@ -8,7 +8,7 @@ import numpy as np
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence

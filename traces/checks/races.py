@@ -6,8 +6,9 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Flag, Mode
+from tiletick.sim.machine.instruction import Flag
 from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup

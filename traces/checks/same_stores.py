@@ -6,8 +6,8 @@
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.dependences import overlapping_writes

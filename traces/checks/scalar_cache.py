@@ -17,7 +17,8 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import CacheUse, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import CacheUse
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence

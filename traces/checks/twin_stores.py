@@ -8,7 +8,7 @@ import numpy as np
 
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.evidence import Evidence
 

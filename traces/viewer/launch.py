@@ -7,7 +7,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.recorder import Numbering
 from tiletick.sim.io.source import Site
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.usage import find_seats

@@ -15,7 +15,8 @@ from tiletick.sim.io.inputs import head
 from tiletick.sim.io.output import whole_file
 from tiletick.sim.io.output_kinds import REPORT
 from tiletick.sim.io.text import printable
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
 from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.sim.timeline.record import State, Timeline

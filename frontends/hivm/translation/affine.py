@@ -11,7 +11,7 @@ from tiletick.frontends.hivm.translation.control import counted_loop, with_regio
 from tiletick.frontends.hivm.translation.instructions import load_element, store_element
 from tiletick.sim.dtypes import I1
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 
 _OPERATORS = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi", "mod": "mod"}
 

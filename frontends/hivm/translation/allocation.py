@@ -17,7 +17,7 @@ from tiletick.sim.dtypes import I64
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType, Value
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.sizes import round_up
 
 MAX_SLOTS = 64

@@ -18,7 +18,9 @@ from tiletick.sim.dtypes import DTYPES, I1, I64, DType
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.limits import NESTING, OPERATIONS
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import legacy_op
 
 _ELEMENT_TYPES = {
     **{name: dtype for name, dtype in DTYPES.items() if name[0] != "u"},
@@ -110,7 +112,7 @@ class Builder:
         key = (dtype, repr(number))
         if key not in self._constants:
             self._constants[key] = Value(dtype)
-            self.prologue.append(Op("constant", self.site, (), [self._constants[key]], {"value": number}))
+            self.prologue.append(legacy_op("constant", self.site, (), [self._constants[key]], {"value": number}))
         return self._constants[key]
 
     def mixed(self, numbers: Sequence[int | None], values: Sequence[Value]) -> list[Value]:
@@ -124,7 +126,7 @@ class Builder:
     # Ops
 
     def emit(self, name: str, operands: Sequence[Value] = (), results: Sequence[Value] = (), **parts: Any) -> Op:
-        self.ops.append(Op(name, self.site, operands, results, **parts))
+        self.ops.append(legacy_op(name, self.site, operands, results, **parts))
         return self.ops[-1]
 
     def compute(self, name: str, *operands: Value, result: Value | DType = I64, **attributes: Any) -> Value:
@@ -143,11 +145,11 @@ class Builder:
         before, after = Value(I64), Value(I64)
         counter = {"variable": before}
         zero, one = self.constant(0), self.constant(1)
-        self.prologue.append(Op(WRITE, self.site, [zero], (), counter))
+        self.prologue.append(legacy_op(WRITE, self.site, [zero], (), counter))
         ops[:0] = [
-            Op(READ, self.site, (), [before], counter),
-            Op("addi", self.site, [before, one], [after]),
-            Op(WRITE, self.site, [after], (), counter),
+            legacy_op(READ, self.site, (), [before], counter),
+            legacy_op("addi", self.site, [before, one], [after]),
+            legacy_op(WRITE, self.site, [after], (), counter),
         ]
         return before
 

@@ -12,8 +12,9 @@ from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Enclosing, Rule
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Region, Value
-from tiletick.sim.timeline.folding import PROGRAM_LOOP
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import PROGRAM_LOOP
 
 # A loop mapped to cores runs only the iterations of the core that it is on.
 _MAPPINGS = {"hivm.block": ("block_index", "block_count"), "hivm.sub_block": ("sub_index", "sub_count")}

@@ -13,7 +13,7 @@ from tiletick.frontends.hivm.translation.variables import READ, WRITE
 from tiletick.sim.dtypes import UNSIGNED
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType, Value
+from tiletick.sim.ir.values import BufferType, Value
 
 _POSITIONS = {
     "get_block_idx": "block_index",

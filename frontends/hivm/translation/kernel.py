@@ -13,7 +13,7 @@ from tiletick.frontends.hivm.translation.storage import Storage
 from tiletick.frontends.hivm.translation.variables import promote
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 
 # Later ones take over HIVM operations that are no instruction, such as pointer_cast.
 RULES = instructions.RULES | scalar.RULES | affine.RULES | control.RULES | views.RULES | allocation.RULES

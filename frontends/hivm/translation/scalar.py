@@ -9,8 +9,8 @@ from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of
 from tiletick.sim.dtypes import I1
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS
 
 
 def _operands(builder: Builder, operation: Operation) -> list[Value]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tiletick.sim.dtypes import U8
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType, Value
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.machine.hardware import SpaceSpec
 from tiletick.sim.sizes import round_up
 

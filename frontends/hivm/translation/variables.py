@@ -14,7 +14,9 @@ from math import prod
 from tiletick.frontends.hivm.syntax import tree
 from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 
 READ, WRITE = "read_variable", "write_variable"
 
@@ -91,7 +93,7 @@ class _Promotion:
         for variable, value in passed.items():
             if variable not in current:  # it is declared in one of the blocks, and every branch has to pass something
                 current[variable] = Value(value.type)
-                region.entry.ops.insert(0, Op("constant", self._site, (), [current[variable]], {"value": 0}))
+                region.entry.ops.insert(0, legacy_op("constant", self._site, (), [current[variable]], {"value": 0}))
         for block in region.blocks:
             arguments = _fresh(received if block is region.entry else list(passed), current)
             block.arguments = [*block.arguments, *arguments.values()]
@@ -133,4 +135,4 @@ class _Promotion:
         elif last and last.name in ("yield", "condition"):
             last.operands = [*last.operands, *left]
         elif left:
-            block.ops.append(Op("yield", self._site, left))
+            block.ops.append(legacy_op("yield", self._site, left))

@@ -10,7 +10,7 @@ from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Operation
 from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of, memref_type
 from tiletick.frontends.hivm.translation.instructions import scalar_load
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 
 
 def _source(builder: Builder, operation: Operation) -> Value:

@@ -23,7 +23,8 @@ from tiletick.frontends.triton.language.merging import (
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
 from tiletick.sim.io.limits import OPERATIONS
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Type
+from tiletick.sim.ir.program import Block
+from tiletick.sim.ir.values import Type
 from tiletick.sim.tile.builder import Expr
 
 _UNROLLED = OPERATIONS.part(16, "iterations")

@@ -8,7 +8,7 @@ from tiletick.frontends.triton.language.types import PropagateNan, bfloat16, flo
 from tiletick.frontends.triton.language.values import index, is_number, literal_type, tensor, to_tensor
 from tiletick.sim.dtypes import F32, I1, I64, UNSIGNED, DType
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType
+from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr
 
 __all__ = ["add", "cast", "cdiv", "clamp", "maximum", "minimum", "mul", "sub", "where"]

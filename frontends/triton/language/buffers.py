@@ -10,7 +10,7 @@ from tiletick.frontends.triton.language.arithmetic import cast
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import Compound, index, static_shape, tensor
 from tiletick.sim.dtypes import I64
-from tiletick.sim.ir.program import BufferType
+from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr, Shape
 
 

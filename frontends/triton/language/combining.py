@@ -8,8 +8,9 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import sliced
 from tiletick.frontends.triton.language.values import tensor
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Block, Region, Value
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.tile.builder import Expr
 from tiletick.sim.tile.tidy import tidy
 

@@ -8,7 +8,8 @@ from tiletick.frontends.triton.language.arithmetic import converted
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import Compound, is_number, literal_type, tensor, to_tensor
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.ir.program import Block, Type, Value
+from tiletick.sim.ir.program import Block
+from tiletick.sim.ir.values import Type, Value
 from tiletick.sim.tile.builder import Expr, shaped
 
 

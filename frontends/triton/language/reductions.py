@@ -13,7 +13,7 @@ from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import flipped, sliced
 from tiletick.frontends.triton.language.values import static, tensor, to_tensor
 from tiletick.sim.dtypes import I32
-from tiletick.sim.ir.program import TileType
+from tiletick.sim.ir.values import TileType
 from tiletick.sim.tile.builder import Expr
 
 __all__ = [

@@ -12,7 +12,7 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.types import bare, block_type, pointer_type
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType
+from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr, Shape
 
 _F32 = np.finfo(np.float32)

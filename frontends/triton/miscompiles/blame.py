@@ -17,8 +17,8 @@ from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, 
 from tiletick.frontends.triton.miscompiles.intervals import UNIT, Bounded, Tile, Undecided, range_of, value_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 

@@ -11,11 +11,13 @@ from tiletick.frontends.triton.miscompiles.intervals import Bounded, Tile, Undec
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.frontends.triton.miscompiles.shadow import UNKNOWN, Shadow
 from tiletick.sim.dtypes import Array, DType
-from tiletick.sim.ir.program import Op, Value
-from tiletick.sim.ir.ssa import users_of, with_own_ops
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.ssa import with_own_ops
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import VALUE_OPS, users_of
 from tiletick.sim.tile.interpreter import Interpreter, Pointer
+from tiletick.sim.tile.memory_ops import update
 from tiletick.sim.tile.program import TileLaunch, TileProgram
-from tiletick.sim.tile.semantics import VALUE_OPS, update
 
 # An op within a call, whose result one release defines differently from another.
 _RELEASES_DIFFER = {

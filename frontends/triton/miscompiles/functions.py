@@ -18,8 +18,8 @@ from tiletick.frontends.triton.miscompiles.intervals import (
     unit,
     widened,
 )
+from tiletick.sim.ir.arithmetic import Function
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.semantics import Function
 
 
 class Accuracy(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import F32, Array, DType
-from tiletick.sim.tile.semantics import Function
+from tiletick.sim.ir.arithmetic import Function
 
 Range = tuple[Array, Array]
 """The least and the greatest value of each lane, in f64."""

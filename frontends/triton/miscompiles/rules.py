@@ -31,9 +31,9 @@ from tiletick.frontends.triton.miscompiles.intervals import (
 )
 from tiletick.frontends.triton.miscompiles.sums import combined, located, multiplied
 from tiletick.sim.dtypes import F32, Array, DType
-from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.arithmetic import Function
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.semantics import Function
+from tiletick.sim.legacy import SCALAR_OPS
 
 _EXPANSIONS = {
     *("reduce", "associative_scan", "erfinv", "erfcinv", "normcdfinv", "lgamma", "tgamma", "gamma"),

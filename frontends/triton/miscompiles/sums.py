@@ -22,7 +22,7 @@ from tiletick.frontends.triton.miscompiles.intervals import (
 )
 from tiletick.sim.dtypes import F32, Array
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.semantics import COMBINE
+from tiletick.sim.tile.value_ops import COMBINE
 
 _DOT_INPUT_BITS = {"tf32": 10, "hf32": 10, "bf16x3": 15, "tf32x3": 20, "bf16x6": 20}
 

@@ -14,8 +14,9 @@ from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, is_fence
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, BufferType, Op, Value
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.machine.hardware import Hardware
 
 Pair = tuple[str, str]

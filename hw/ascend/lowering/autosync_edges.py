@@ -13,10 +13,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
+from tiletick.sim.ir.control import is_program_loop
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.program import Block, Op
-from tiletick.sim.ir.ssa import LOOPS, blocks_of
-from tiletick.sim.timeline.folding import is_program_loop
+from tiletick.sim.ir.ssa import blocks_of
+from tiletick.sim.legacy import LOOPS
 
 _PIPES = ("S", "MTE2", "MTE1", "M", "V", "FIX", "MTE3")
 _IN_ORDER = ("S", "M")

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from tiletick.hw.ascend.lowering.storage import Memories, Place
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, BufferType, Op, Value
-from tiletick.sim.ir.ssa import LOOPS, all_blocks, blocks_of, walk
+from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.ssa import all_blocks, blocks_of, walk
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import LOOPS
 
 
 def house_carried_buffers(body: Block, places: Sequence[Place | None]) -> None:

@@ -6,8 +6,10 @@ one pass of an outer loop to the next.
 
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.ssa import Nesting, blocks_of
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 
 
 class Counters:
@@ -32,14 +34,14 @@ class Counters:
         if not path:
             writer = Writer(counted.ops[-1].site)
             for period, turn in self._turns[counted].items():
-                writer.ops.append(Op("remui", writer.site, [count, writer.constant(period)], [turn]))
+                writer.ops.append(legacy_op("remui", writer.site, [count, writer.constant(period)], [turn]))
             following = writer.binary("addi", count, 1)
             counted.ops[:0] = writer.ops
             return following
         op, inner = path[0]
         if op.name == "if":
             if len(op.regions) == 1:
-                op.regions = [*op.regions, Region([Block(ops=[Op("yield", op.site)])])]
+                op.regions = [*op.regions, Region([Block(ops=[legacy_op("yield", op.site)])])]
         else:
             op.operands = [*op.operands, count]
         for block in blocks_of(op):

@@ -11,10 +11,12 @@ from tiletick.hw.ascend.lowering.options import Options
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.control import program_loop
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.ssa import all_blocks, with_own_ops
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import PROGRAM_LOOP, declared, legacy_op
 from tiletick.sim.tile.program import TileProgram
-from tiletick.sim.timeline.folding import PROGRAM_LOOP, program_loop
 
 MAX_BLOCKS = 65535
 
@@ -52,8 +54,8 @@ def folded(program: TileProgram) -> TileProgram:
     total = writer.value("num_programs", (), I32, axis=0)
     for axis in (1, 2):
         total = writer.binary("muli", total, writer.value("num_programs", (), I32, axis=axis))
-    body = Block([Value(I32, "program")], [*ops, Op("yield", site)])
-    writer.ops.append(Op("for", site, [first, total, step], (), {PROGRAM_LOOP: True}, (), [Region([body])]))
+    body = Block([Value(I32, "program")], [*ops, legacy_op("yield", site)])
+    writer.ops.append(legacy_op("for", site, [first, total, step], (), {PROGRAM_LOOP: True}, (), [Region([body])]))
     return replace(program, body=Region([Block(entry.arguments, writer.ops)]))
 
 
@@ -68,7 +70,8 @@ def derive_program_ids(body: Block, options: Options) -> None:
         for op in block.ops:
             writer = Writer(op.site, ops)
             if op.name == "num_programs":
-                op.name, op.operands = "index_cast", [grid[op.attributes["axis"]]]
+                op.become(declared("index_cast"))
+                op.operands = [grid[op.attributes["axis"]]]
             elif op.name == "program_id":
                 if loop:
                     number = loop.regions[0].entry.arguments[0]
@@ -77,6 +80,7 @@ def derive_program_ids(body: Block, options: Options) -> None:
                 axis = op.attributes["axis"]
                 for faster in grid[:axis] if options.fold_grid else grid[:axis:-1]:
                     number = writer.binary("divsi", number, faster)
-                op.name, op.operands = "remsi", [number, grid[axis]]
+                op.become(declared("remsi"))
+                op.operands = [number, grid[axis]]
             ops.append(op)
         block.ops = ops

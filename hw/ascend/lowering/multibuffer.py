@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tiletick.hw.ascend.lowering.liveness import Life
 from tiletick.hw.ascend.lowering.options import MAX_SLOTS, Options
+from tiletick.sim.ir.control import is_program_loop
 from tiletick.sim.ir.ssa import walk
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.timeline.findings import Finding, Label
-from tiletick.sim.timeline.folding import is_program_loop
 
 Slots = dict[Life, int]
 

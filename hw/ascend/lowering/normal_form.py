@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.dataflow import is_target_op
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import EXITS, Renaming, fresh
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import Renaming, fresh
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import EXITS, declared, is_target_op, legacy_op
 
 
 def normalised(body: Region, site: Site) -> Block:
@@ -20,7 +21,7 @@ def normalised(body: Region, site: Site) -> Block:
 def _normal_block(region: Region, renaming: Renaming, site: Site, core: str | None) -> Block:
     block = Block(fresh(region.entry.arguments, renaming))
     results = _inline(region, block.arguments, block.ops, renaming, core)
-    block.ops.append(Op("yield", site, results))
+    block.ops.append(legacy_op("yield", site, results))
     return block
 
 
@@ -41,9 +42,11 @@ def _inline(region: Region, given: Sequence[Value], ops: list[Op], renaming: Ren
         else:
             regions = [Region([_normal_block(r, renaming, op.site, core)]) for r in op.regions if r.blocks]
             if op.name == "while":
-                regions[0].entry.ops[-1].name = "condition"
+                regions[0].entry.ops[-1].become(declared("condition"))
             attributes = {"core": core, **op.attributes} if core else op.attributes
-            ops.append(Op(op.name, op.site, operands, fresh(op.results, renaming), attributes, op.roles, regions))
+            ops.append(
+                legacy_op(op.name, op.site, operands, fresh(op.results, renaming), attributes, op.roles, regions)
+            )
     return []
 
 
@@ -52,10 +55,12 @@ def _rotate(op: Op, initial: Sequence[Value], ops: list[Op], renaming: Renaming,
     test, work = op.regions
     first = _inline(test, initial, ops, renaming, core)
     head, body = Block(fresh(first, {})), Block(fresh(first[1:], {}))
-    head.ops.append(Op("condition", op.site, list(head.arguments)))
+    head.ops.append(legacy_op("condition", op.site, list(head.arguments)))
     carried = _inline(work, body.arguments, body.ops, renaming, core)
     again = _inline(test, carried, body.ops, renaming, core)
-    body.ops.append(Op("yield", op.site, again))
+    body.ops.append(legacy_op("yield", op.site, again))
     ops.append(
-        Op("while", op.site, first, fresh(op.results, renaming), op.attributes, (), [Region([head]), Region([body])])
+        legacy_op(
+            "while", op.site, first, fresh(op.results, renaming), op.attributes, (), [Region([head]), Region([body])]
+        )
     )

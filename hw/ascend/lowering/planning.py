@@ -16,8 +16,10 @@ from tiletick.hw.ascend.lowering.planning_banks import BankPlan
 from tiletick.hw.ascend.lowering.storage import Memories, Storage
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import declared
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.sizes import first_fit, round_up
 from tiletick.sim.timeline.findings import Finding
@@ -202,7 +204,8 @@ def _place(body: Block, memories: Memories, counters: Counters) -> None:
                 if storage.slots > 1:
                     shift = writer.binary("muli", counters.turn(block, storage.slots), storage.size)
                     address = writer.binary("addi", shift, address)
-                op.name, op.attributes = "allocate", {}
+                op.become(declared("allocate"))
+                op.attributes = {}
                 op.operands = [address, *map(writer.constant, op.results[0].sizes)]
             ops.append(op)
         block.ops = ops

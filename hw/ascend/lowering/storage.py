@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.dataflow import is_target_op
+from tiletick.sim.ir.def_use import flows
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, BufferType, Op, Value
-from tiletick.sim.ir.ssa import blocks_of, flows
+from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.ssa import blocks_of
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import is_target_op
 
 PRODUCTS = ("mmadL1", "batchMmadL1")
 _WRITTEN = ("dst", "temp_buffer", "c", "outputs", "temp_buffers")

@@ -10,8 +10,9 @@ import numpy as np
 
 from tiletick.hw.iluvatar.chip import MATRIX_EDGE, WORD, Chip
 from tiletick.hw.iluvatar.costs.warps import LANE, REGISTER, WARP, Warps, bits
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.sizes import ceil_div
 
 

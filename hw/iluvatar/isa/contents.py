@@ -13,7 +13,7 @@ from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.contents import UNWRITTEN
-from tiletick.sim.tile.semantics import update
+from tiletick.sim.tile.memory_ops import update
 from tiletick.sim.timeline.findings import Finding, Label
 
 NEVER_WRITTEN = 0xFF

@@ -18,9 +18,10 @@ from tiletick.hw.iluvatar.isa.memory import (
 )
 from tiletick.hw.iluvatar.isa.state import Partition, Stream
 from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, Mode
+from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind
 
 
 def _group_flag(op: Op, pipe: str) -> Flag:

@@ -15,9 +15,10 @@ from tiletick.hw.iluvatar.remarks import BANKS
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import printed_line, tile_function
 from tiletick.sim.machine.instruction import Cost, Instruction
-from tiletick.sim.tile.semantics import printed_line, tile_function
 from tiletick.sim.tile.undefined import spoilt_lanes
 from tiletick.sim.timeline.findings import Finding, Label
 

@@ -15,8 +15,8 @@ from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.tile.collisions import repeats
 
 VECTOR_BYTES = 16

@@ -17,9 +17,10 @@ from tiletick.hw.iluvatar.lowering.selection import is_signal
 from tiletick.hw.iluvatar.remarks import ATOMICS, BANKS, COALESCING
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Cost, Instruction, Mode
+from tiletick.sim.machine.instruction import Access, Cost, Instruction
 
 _MODES = {"load": Mode.READ, "store": Mode.WRITE, "atomic": Mode.ATOMIC}
 ADDRESSING = 2

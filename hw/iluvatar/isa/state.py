@@ -17,8 +17,9 @@ from tiletick.hw.iluvatar.remarks import Tallies
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation
-from tiletick.sim.machine.instruction import Cost, Instruction, Kind, Mode, Transfer
+from tiletick.sim.machine.instruction import Cost, Instruction, Kind, Transfer
 
 _MAX_KEY_BYTES = 64 << 20
 

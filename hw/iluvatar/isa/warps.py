@@ -17,9 +17,9 @@ from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.tile.collisions import Collision, Collisions, lane_name
 from tiletick.sim.timeline.findings import Finding, Label
 

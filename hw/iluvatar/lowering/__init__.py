@@ -17,9 +17,12 @@ from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
 from tiletick.sim.dtypes import I1, DType
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
-from tiletick.sim.ir.ssa import clone_block, control_operands, inside, sources_of, upstream, users_of
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import clone_block, inside
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import control_operands, legacy_op, sources_of, users_of
 from tiletick.sim.tile.program import SHARED, TileLaunch, count_option
 from tiletick.sim.tile.tidy import tidy
 
@@ -85,7 +88,7 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
 
     selection = Selection(body, chip, launch.grid, addresses)
     machine = selection.run(body, warps)
-    machine.entry.ops.insert(0, Op("begin", site))
+    machine.entry.ops.insert(0, legacy_op("begin", site))
     workers = [Stream(f"worker {number}", stream) for number, stream in enumerate(split_partitions(machine))]
     users = users_of(body)
     borrowed = max(min(shared_bytes + selection.scratch_bytes, chip.shared_bytes), shared_bytes)
@@ -119,7 +122,7 @@ def _in_shared_memory(body: Region) -> Region:
 
 
 def _is_uneven(body: Region) -> bool:
-    deciding = upstream((value for op in body.walk() for value in control_operands(op)), sources_of(body))
+    deciding = reachable((value for op in body.walk() for value in control_operands(op)), sources_of(body))
     varying = (op for op in body.walk() if op.name in ("program_id", "load", "read", "atomic"))
     return any(op.results[0] in deciding for op in varying)
 

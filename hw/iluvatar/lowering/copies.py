@@ -5,8 +5,10 @@ copy_wait {group, all}                          for the oldest pending copy of t
 """
 
 from tiletick.hw.iluvatar.lowering.queries import before_views, is_global_load, used_by
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.ir.ssa import all_blocks, makers_of, users_of
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import all_blocks
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import legacy_op, makers_of, users_of
 from tiletick.sim.tile.program import SHARED
 
 
@@ -15,12 +17,12 @@ def staging(load: Op, *slots: int) -> Op:
     (result,) = load.results
     name = result.name or f"the tile of line {load.site.line}"
     buffer = Value(BufferType(result.dtype, (*slots, *result.shape), SHARED), name)
-    return Op("alloc", load.site, (), [buffer], {"layout": "mma"})
+    return legacy_op("alloc", load.site, (), [buffer], {"layout": "mma"})
 
 
 def copy_of(load: Op, buffer: Value, group: int = 0) -> Op:
     attributes = {"group": group, "prefetch": group > 0}
-    return Op("copy", load.site, [buffer, *load.operands], (), attributes, ["buffer", *load.roles])
+    return legacy_op("copy", load.site, [buffer, *load.operands], (), attributes, ["buffer", *load.roles])
 
 
 def lower_async_loads(body: Region) -> None:
@@ -38,7 +40,7 @@ def lower_async_loads(body: Region) -> None:
 def _lower(load: Op, block: Block, users: dict[Value, list[Op]], makers: dict[Value, Op], *, at_once: bool) -> None:
     ops, (result,) = block.ops, load.results
     place = ops.index(load)
-    wait = Op("copy_wait", load.site, attributes={"group": 0, "all": True})
+    wait = legacy_op("copy_wait", load.site, attributes={"group": 0, "all": True})
     if (chain := _written_whole(result, users)) and ops[place + 1 : place + 1 + len(chain)] == chain:
         ops[place : place + 1 + len(chain)] = [copy_of(load, chain[-1].operands[0]), wait]
         return
@@ -47,7 +49,7 @@ def _lower(load: Op, block: Block, users: dict[Value, list[Op]], makers: dict[Va
         return  # as the real backend does, the hint is dropped
     first = place + 1 if at_once else next(n for n, op in enumerate(ops) if result in used_by(op))
     alloc = staging(load)
-    ops[first:first] = [wait, Op("read", load.site, alloc.results, [result])]
+    ops[first:first] = [wait, legacy_op("read", load.site, alloc.results, [result])]
     ops[place : place + 1] = [alloc, copy_of(load, alloc.results[0])]
 
 

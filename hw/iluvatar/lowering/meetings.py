@@ -18,10 +18,20 @@ from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.hw.iluvatar.lowering.queries import before_views
 from tiletick.sim.dtypes import I32, Array
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, Region, TileType, Value
-from tiletick.sim.ir.ssa import control_operands, flows, inside, makers_of, sources_of, upstream, users_of
-from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
+from tiletick.sim.ir.def_use import flows, reachable
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import inside
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import (
+    SCALAR_OPS,
+    VALUE_OPS,
+    control_operands,
+    legacy_op,
+    makers_of,
+    sources_of,
+    tile_function,
+    users_of,
+)
 
 _ALONG_AN_AXIS = ("reduce", "scan", "sort", "flip")
 _MOVES = ("reshape", "broadcast", "flip", "concat", "extract_slice", "insert_slice")
@@ -38,7 +48,7 @@ def mark_meetings(body: Region, warps: int, chip: Chip) -> None:
 
 
 def _meet(op: Op, *, certain: bool) -> Op:
-    return Op("meet", op.site, attributes={"certain": certain})
+    return legacy_op("meet", op.site, attributes={"certain": certain})
 
 
 class _Marker:
@@ -91,7 +101,7 @@ class _Marker:
             return bool(value.shape) and not (value in self._makers and self._makers[value].name in ("load", "read"))
 
         stored = store.group("value")
-        made = upstream(filter(keeps_layout, stored), self._sources, keeps_layout)
+        made = reachable(filter(keeps_layout, stored), self._sources, keeps_layout)
         for op in (self._makers[value] for value in made if value in self._makers):
             result = op.results[0]
             if op.name == "dot" or (op.name == "reduce" and prod(result.shape) == prod(stored[0].shape)):
@@ -131,7 +141,7 @@ class LaneFlow:
         return consumers
 
     def _downstream(self, loaded: Value) -> Iterator[tuple[Value, Op]]:
-        for value in upstream([loaded], self._consumers):
+        for value in reachable([loaded], self._consumers):
             yield from ((value, op) for op in self._users.get(value, ()))
 
     def reach(self, loaded: Value) -> int:
@@ -198,5 +208,5 @@ class LaneFlow:
                 tiles = [op.operands[0], *(value for value in op.operands[1:] if value.shape)]
                 moved = [lanes.get(value, np.full(value.shape, _NO_LANE, np.int32)) for value in tiles]
                 numbers = [np.array(offset.attributes["value"]) for offset in offsets if offset]
-                on_lanes = Op(op.name, op.site, op.operands, [Value(TileType(I32, result.shape))], op.attributes)
+                on_lanes = legacy_op(op.name, op.site, op.operands, [Value(TileType(I32, result.shape))], op.attributes)
                 lanes[result] = tile_function(on_lanes)(*moved, *numbers)

@@ -6,15 +6,11 @@ await {pipe}                        holds the warps until the pipe's loads have 
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, defined_in, used_by
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import (
-    LOOPS,
-    all_blocks,
-    makers_of,
-)
-from tiletick.sim.tile.tidy import PURE
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import all_blocks
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import LOOPS, PURE, SCALAR_OPS, legacy_op, makers_of
 
 _MOVABLE = PURE | {"operand"}
 _CANNOT_FAIL = (SCALAR_OPS | {"constant", "arange", "operand", *VIEWS}) - {"divsi", "divui", "remsi", "remui"}
@@ -32,7 +28,7 @@ def stage_dot_operands(body: Region) -> None:
                 maker = makers.get(before_views(value, makers))
                 in_shared = maker and maker.name in ("read", "load") and maker.operands[0].space != GLOBAL
                 attributes = {"side": side, "staged": not in_shared, "result": dot.results[0].shape}
-                staged.append(Op("operand", dot.site, [value], [Value(value.type)], attributes))
+                staged.append(legacy_op("operand", dot.site, [value], [Value(value.type)], attributes))
             block.ops[block.ops.index(dot) : block.ops.index(dot)] = staged
             dot.operands = [*(op.results[0] for op in staged), *dot.operands[2:]]
 
@@ -106,7 +102,7 @@ class _Scheduler:
         for value in values:
             if load := self.pending.get(value):
                 pipe = _pipe(load)
-                self.ops.append(Op("await", load.site, attributes={"pipe": pipe}))
+                self.ops.append(legacy_op("await", load.site, attributes={"pipe": pipe}))
                 self.pending = {value: op for value, op in self.pending.items() if _pipe(op) != pipe}
 
 

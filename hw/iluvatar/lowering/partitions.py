@@ -12,8 +12,10 @@ from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.lowering.queries import defined_in
 from tiletick.sim.dtypes import I1, I32
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.ssa import all_blocks, clone, inside
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.timeline.findings import Finding, Label
 
 _WARP_GROUP = 4
@@ -31,14 +33,14 @@ def split_partitions(body: Region) -> list[Region]:
             job, place = forks.index(op), block.ops.index(op)
             attributes = {"job": job, "workers": len(op.regions) - 1}
             block.ops[place : place + 1] = [
-                Op("fork", op.site, captures[job], (), attributes, ["src"] * len(captures[job])),
-                Op("scope", op.site, _passed(op, op.regions[0]), op.results, regions=op.regions[:1]),
-                Op("join", op.site, attributes=attributes),
+                legacy_op("fork", op.site, captures[job], (), attributes, ["src"] * len(captures[job])),
+                legacy_op("scope", op.site, _passed(op, op.regions[0]), op.results, regions=op.regions[:1]),
+                legacy_op("join", op.site, attributes=attributes),
             ]
     workers = max((len(op.regions) - 1 for op in forks), default=0)
     if workers:
         place = len(body.entry.ops) - (body.entry.ops[-1].name == "yield")
-        body.entry.ops.insert(place, Op("fork", forks[-1].site, attributes={"job": -1, "workers": workers}))
+        body.entry.ops.insert(place, legacy_op("fork", forks[-1].site, attributes={"job": -1, "workers": workers}))
     return [_worker(number, forks, captures) for number in range(1, workers + 1)]
 
 
@@ -57,22 +59,24 @@ def _captured(op: Op) -> list[Value]:
 def _worker(number: int, forks: list[Op], captures: list[list[Value]]) -> Region:
     """It goes round by branches, which unlike a loop leave no iterations in the user's findings."""
     site, job = forks[0].site, Value(I32)
-    head = test = Block((), [Op("idle", site), Op("job", site, (), [job])])
-    blocks = [Block((), [Op("begin", site), Op("branch", site, successors=[head])]), head]
+    head = test = Block((), [legacy_op("idle", site), legacy_op("job", site, (), [job])])
+    blocks = [Block((), [legacy_op("begin", site), legacy_op("branch", site, successors=[head])]), head]
     for index, (op, captured) in enumerate(zip(forks, captures)):
         if number >= len(op.regions):
             continue
         copies = {value: Value(value.type, value.name) for value in captured}
-        receive = Op("captured", op.site, (), list(copies.values()))
+        receive = legacy_op("captured", op.site, (), list(copies.values()))
         region = op.regions[number]
-        work = clone(Op("scope", op.site, _passed(op, region), regions=[region]), copies)
+        work = clone(legacy_op("scope", op.site, _passed(op, region), regions=[region]), copies)
         work.regions[0].entry.ops = [inner for inner in work.regions[0].entry.ops if inner.name != "yield"]
-        chosen = Block((), [receive, work, Op("job_done", op.site), Op("branch", site, successors=[head])])
+        chosen = Block(
+            (), [receive, work, legacy_op("job_done", op.site), legacy_op("branch", site, successors=[head])]
+        )
         wanted, equal, other = Value(I32), Value(I1), Block()
         test.ops += [
-            Op("constant", site, (), [wanted], {"value": index}),
-            Op("cmpi", site, [job, wanted], [equal], {"predicate": "eq"}),
-            Op("cond_branch", site, [equal], roles=["condition"], successors=[chosen, other]),
+            legacy_op("constant", site, (), [wanted], {"value": index}),
+            legacy_op("cmpi", site, [job, wanted], [equal], {"predicate": "eq"}),
+            legacy_op("cond_branch", site, [equal], roles=["condition"], successors=[chosen, other]),
         ]
         blocks += [chosen, test := other]
     return Region(blocks)

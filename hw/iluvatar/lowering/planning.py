@@ -6,13 +6,10 @@ from math import prod
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, is_global_load
-from tiletick.sim.ir.program import Region, Value
-from tiletick.sim.ir.ssa import (
-    LOOPS,
-    makers_of,
-    sources_of,
-    upstream,
-)
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import LOOPS, makers_of, sources_of
 from tiletick.sim.sizes import ceil_div, first_fit
 from tiletick.sim.tile.program import SHARED
 from tiletick.sim.timeline.findings import Finding, Label
@@ -58,12 +55,12 @@ def plan_shared(body: Region) -> dict[Value, int]:
     lives, sources = Lives(body), sources_of(body)
     spans = {op.results[0]: lives.spans[op.results[0]] for op in body.walk() if op.name == "alloc"}
     for view, (first, last) in lives.spans.items():
-        for buffer in upstream([view], sources, lambda value: value.space) if view.space == SHARED else ():
+        for buffer in reachable([view], sources, lambda value: value.space) if view.space == SHARED else ():
             if buffer in spans:
                 spans[buffer] = [min(spans[buffer][0], first), max(spans[buffer][1], last)]
     for op in body.walk():
         if op.name in LOOPS and any(value.space == SHARED for value in op.results):
-            carried = upstream((value for value in op.results if value.space), sources, lambda value: value.space)
+            carried = reachable((value for value in op.results if value.space), sources, lambda value: value.space)
             spans.update({buffer: [0, lives.end] for buffer in carried if buffer in spans})
     addresses: dict[Value, int] = {}
     for buffer, (first, last) in spans.items():

@@ -10,18 +10,14 @@ from itertools import count
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
 from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load, reached_memories, written_memories
 from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.ir.ssa import (
-    all_blocks,
-    clone,
-    sources_of,
-    upstream,
-    users_of,
-    yielded,
-)
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import all_blocks, clone
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import PURE, legacy_op, sources_of, users_of
 from tiletick.sim.tile.builder import Builder, Expr
 from tiletick.sim.tile.program import SHARED
-from tiletick.sim.tile.tidy import PURE
 
 MAX_STAGES = 16
 _ORDERING = ("pipe_wait", "pipe_acquire", "partitions", "core_wait", "core_barrier", "while")
@@ -68,7 +64,7 @@ def _addressing(loop: Op, loads: Sequence[Op]) -> tuple[list[Op], list[int]] | N
     makers = {value: op for op in block.ops for value in op.results}
     sources = {value: list(op.operands) for value, op in makers.items()}
     sources.update({value: [last] for value, last in zip(block.arguments[1:], yielded(loop.regions[0].entry))})
-    needed = upstream((value for load in loads for value in load.operands), sources)
+    needed = reachable((value for load in loads for value in load.operands), sources)
     ops = [op for op in block.ops if not needed.isdisjoint(op.results)]
     if any(op.name not in PURE for op in ops):
         return None
@@ -104,8 +100,8 @@ class _Pipeline:
                 if op in self.loads:
                     number = self.loads.index(op)
                     slot = self._slot(number, turn)
-                    wait = Op("copy_wait", op.site, attributes={"group": self.groups[number], "all": False})
-                    rewritten.ops += [wait, Op("read", op.site, [slot], op.results)]
+                    wait = legacy_op("copy_wait", op.site, attributes={"group": self.groups[number], "all": False})
+                    rewritten.ops += [wait, legacy_op("read", op.site, [slot], op.results)]
                 elif op.name != "yield":
                     rewritten.ops.append(op)
             b.emit("yield", [*(Expr(b, value) for value in self.next_values), (turn + 1) % self.stages, *ahead])

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import all_blocks, upstream, walk
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import all_blocks, walk
+from tiletick.sim.ir.values import Value
 
 VIEWS = ("reshape", "broadcast", "transpose")
 """Ops that only rename the lanes of a tile."""
@@ -33,7 +35,7 @@ def is_global_load(op: Op) -> bool:
 
 def reached_memories(access: Op, sources: Mapping[Value, Sequence[Value]], memories: Mapping[Value, str]) -> set[str]:
     """`memories` tells which global memory each pointer argument is in. A pointer made of a number may reach any."""
-    pointers = upstream(access.operands[:1], sources, lambda value: value.space)
+    pointers = reachable(access.operands[:1], sources, lambda value: value.space)
     resolved = any(value not in memories and not any(each.space for each in sources[value]) for value in pointers)
     return {*memories.values()} if resolved else {memories[value] for value in pointers if value in memories}
 

@@ -22,19 +22,22 @@ from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import I32, I64, DType
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.dataflow import is_target_op
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import (
-    all_blocks,
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import all_blocks, walk
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import (
+    PURE,
+    SCALAR_OPS,
+    VALUE_OPS,
+    declared,
+    is_target_op,
+    legacy_op,
     sources_of,
-    upstream,
+    tile_function,
     users_of,
-    walk,
-    yielded,
 )
-from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
-from tiletick.sim.tile.tidy import PURE
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
 _DATA_ROLES = ("value", "other", "compare")
@@ -54,7 +57,7 @@ def steering_values(body: Region) -> set[Value]:
             seeds += [value for value, role in zip(op.operands, op.roles) if role not in _DATA_ROLES]
         elif op.name not in _ONLY_DATA:
             seeds += op.operands
-    return upstream(seeds, sources_of(body))
+    return reachable(seeds, sources_of(body))
 
 
 def is_signal(op: Op) -> bool:
@@ -72,7 +75,7 @@ def spinning(body: Region) -> set[Op]:
             carried = set(loop.regions[0].entry.arguments)
             # What is carried on must come from the poll alone. A count of tries, say, could end the loop by itself.
             cut = {value: given for value, given in sources.items() if value not in carried}
-            if carried.isdisjoint(upstream([*yielded(loop.regions[1].entry), *acting[0].operands], cut)):
+            if carried.isdisjoint(reachable([*yielded(loop.regions[1].entry), *acting[0].operands], cut)):
                 polls.add(acting[0])
     return polls
 
@@ -126,9 +129,9 @@ class Selection:
 
     def _tile_op(self, op: Op) -> Op:
         if self._fold(op) and op.results[0].shape and op.name != "gather":
-            return Op("known", op.site, (), op.results, {"value": self._known[op.results[0]]})
+            return legacy_op("known", op.site, (), op.results, {"value": self._known[op.results[0]]})
         attributes = {"op": op, "steers": not self._steering.isdisjoint(op.results)}
-        return Op("lanes", op.site, op.operands, op.results, attributes, ["src"] * len(op.operands))
+        return legacy_op("lanes", op.site, op.operands, op.results, attributes, ["src"] * len(op.operands))
 
     def _other(self, op: Op, warps: int) -> list[Op]:
         if op.regions:
@@ -149,13 +152,13 @@ class Selection:
             attributes["drains"] = any(mask not in self._known for mask in op.group("mask"))
         machine = replace(op, attributes=attributes, roles=["src"] * len(op.operands))
         if op.name == "pipe_close":  # it takes the slot first, as any writer does
-            return [replace(machine, name="pipe_acquire"), machine]
+            return [replace(machine).become(declared("pipe_acquire")), machine]
         if op.name == "pipe_wait":  # the tag is read once the wait is over
-            return [replace(machine, results=()), replace(machine, name="pipe_closed")]
+            return [replace(machine, results=()), replace(machine).become(declared("pipe_closed"))]
         if not is_signal(op):
             return [machine]
         place = op.operands[: 1 + ("offsets" in op.roles)]
-        turn = Op("turn", op.site, place, (), {"spins": op in self._spinning}, ["src"] * len(place))
+        turn = legacy_op("turn", op.site, place, (), {"spins": op in self._spinning}, ["src"] * len(place))
         return [turn, machine]
 
     def _position(self, op: Op) -> list[Op]:
@@ -165,11 +168,11 @@ class Selection:
             return [_constant(site, self._grid[axis], op.results[0])]
         block, inner, size, quotient = (Value(I32) for _ in range(4))
         return [
-            Op("block_index", site, (), [block]),
+            legacy_op("block_index", site, (), [block]),
             _constant(site, prod(self._grid[:axis]), inner),
             _constant(site, self._grid[axis], size),
-            Op("divsi", site, [block, inner], [quotient]),
-            Op("remsi", site, [quotient, size], op.results),
+            legacy_op("divsi", site, [block, inner], [quotient]),
+            legacy_op("remsi", site, [quotient, size], op.results),
         ]
 
     def _alloc(self, op: Op) -> list[Op]:
@@ -178,14 +181,14 @@ class Selection:
         numbers = [_constant(op.site, n, Value(I64)) for n in (self._addresses[buffer], *buffer.sizes)]
         return [
             *numbers,
-            Op("allocate", op.site, [number.results[0] for number in numbers], [buffer]),
-            Op("fresh", op.site, [buffer], (), {"layout": op.attributes.get("layout")}),
+            legacy_op("allocate", op.site, [number.results[0] for number in numbers], [buffer]),
+            legacy_op("fresh", op.site, [buffer], (), {"layout": op.attributes.get("layout")}),
         ]
 
 
 def _constant(site: Site, number: int, result: Value) -> Op:
     assert isinstance(result.type, DType)
-    return Op("constant", site, (), [result], {"value": number})
+    return legacy_op("constant", site, (), [result], {"value": number})
 
 
 def _issue(line: list[tuple[Op, Work]]) -> list[Op]:
@@ -196,4 +199,4 @@ def _issue(line: list[tuple[Op, Work]]) -> list[Op]:
     work = sum((work for _, work in line), Work())
     line.clear()
     name = op.attributes.get("from") or op.name
-    return [Op("issue", op.site, attributes={"name": name, "work": work})] if work.instructions else []
+    return [legacy_op("issue", op.site, attributes={"name": name, "work": work})] if work.instructions else []

@@ -19,12 +19,14 @@ from tiletick.sim.engine.effects import Effect, apply
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View, layout, scattered_bytes
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, Mode, access
+from tiletick.sim.legacy import legacy_op
+from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, access
 from tiletick.sim.tile.addresses import BLOCK_OPS
 from tiletick.sim.tile.collisions import repeats
-from tiletick.sim.tile.semantics import update
+from tiletick.sim.tile.memory_ops import update
 
 
 class _Indices(NamedTuple):
@@ -65,8 +67,8 @@ class _BlockOp:
         self._indices = [(next(operands) if n is None else None, n) for n in op.attributes["indices"]]
         self._strided = not op.attributes["indirect"] and op.name != "block_atomic"
         name = "read" if self._loads else "write"
-        self._move = transfers.OPS[name](Op(name, op.site, roles=("src", "dst")), context).run
-        self._copy = compute.OPS["compute"](Op("compute", op.site, roles=("src", "dst")), context).run
+        self._move = transfers.OPS[name](legacy_op(name, op.site, roles=("src", "dst")), context).run
+        self._copy = compute.OPS["compute"](legacy_op("compute", op.site, roles=("src", "dst")), context).run
 
     def run(self, thread: Thread, *operands: Any) -> None:
         numbers, rank = tuple(n if at is None else operands[at] for at, n in self._indices), len(self._shape)

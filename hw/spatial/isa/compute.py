@@ -12,12 +12,13 @@ from tiletick.hw.spatial.units import Units
 from tiletick.sim.engine.effects import Effect, Plan, apply, planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.legacy import VALUE_OPS, tile_function
+from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.contents import UNWRITTEN
 from tiletick.sim.memory.spreads import Spread, lanewise
-from tiletick.sim.tile.semantics import VALUE_OPS, tile_function
 from tiletick.sim.tile.undefined import spoilt_lanes
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from tiletick.hw.spatial.isa.context import CONTROL, L1, Context, Implementation
 from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode, access
-from tiletick.sim.tile.semantics import printed_line
+from tiletick.sim.legacy import printed_line
+from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.timeline.findings import Finding, Label
 
 

@@ -11,9 +11,10 @@ from tiletick.hw.spatial.pages import Piece, pieces_of
 from tiletick.sim.engine.effects import Effect, apply, copy
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Cost, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Cost, Instruction, access
 
 
 def issue(thread: Thread, instruction: Instruction) -> None:

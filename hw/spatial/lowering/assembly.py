@@ -16,9 +16,10 @@ from tiletick.hw.spatial.lowering.slicing import Slices
 from tiletick.hw.spatial.lowering.storage import Storage
 from tiletick.sim.dtypes import I1, I32, I64, Array, DType
 from tiletick.sim.engine.launch import Kernel, Stream
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tile.addresses import Code
+from tiletick.sim.tile.addresses import OpBuilder
 
 
 class Assembled(NamedTuple):
@@ -58,8 +59,8 @@ class _Assembler:
         launched = int((rows * chip.columns + columns).max(initial=-1)) + 1
         return Assembled(Kernel(outline.name, streams, outline.sources), launched, used, len(storage.rings))
 
-    def _stream(self, stream: str) -> Code:
-        code, waves, design = Code(), self._waves, self._design
+    def _stream(self, stream: str) -> OpBuilder:
+        code, waves, design = OpBuilder(), self._waves, self._design
         code.site = self._problem.outline.site
         counts = (self._busy * np.arange(1, len(self._busy) + 1)[:, None, None]).max(0, initial=0)
         (count,) = self._told(code, 0, [counts[None]], [I64])
@@ -77,8 +78,8 @@ class _Assembler:
                         self._problem.outline.body
                     )
                 regions.append(region)
-            code.control("if", [active], (), *regions)
-        code.control("for", [code.value(0), count, code.value(1)], (), body)
+            code.create("if", [active], (), *regions)
+        code.create("for", [code.value(0), count, code.value(1)], (), body)
         return code
 
     def _group(self, load: Op) -> Sequence[Array]:
@@ -90,12 +91,14 @@ class _Assembler:
             table[:, 0, y, x] = sender == (x, y), *sender, left, top, left + width - 1, top + height - 1
         return list(table)
 
-    def _told(self, code: Code, wave: Value | int, columns: Sequence[Array], types: Sequence[DType]) -> list[Value]:
+    def _told(
+        self, code: OpBuilder, wave: Value | int, columns: Sequence[Array], types: Sequence[DType]
+    ) -> list[Value]:
         """Run-time arguments, from arrays by wave, row and column."""
         chip, placement = self._problem.chip, self._placement
         table = np.zeros((len(columns[0]), placement.height, chip.columns, len(columns)), np.int32)
         table[:, :, : placement.width] = np.stack(columns, -1)
         results = [Value(kind) for kind in types]
         shape = len(table), placement.height * chip.columns, len(columns)
-        code.control("arguments", [code.value(wave)], results, table=table.reshape(shape), given=True)
+        code.create("arguments", [code.value(wave)], results, table=table.reshape(shape), given=True)
         return results

@@ -8,9 +8,10 @@ from tiletick.hw.spatial.lowering.emitter import Emitter
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import Area, stored
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import VALUE_OPS
 from tiletick.sim.tile.addresses import BLOCK_OPS, Index
-from tiletick.sim.tile.semantics import VALUE_OPS
 
 
 class Computer(Emitter):
@@ -37,14 +38,14 @@ class Computer(Emitter):
             (buffer,) = op.results
             area = self.storage.lasting(buffer.name or "buffer", op.site, stored(buffer, buffer.sizes))
             self.values[buffer] = area.view(self.stream)
-            self.code.instruct("fresh", {"dst": self.values[buffer]})
+            self.code.create("fresh", {"dst": self.values[buffer]})
         else:
             self._instruction(op)
         for result in op.results:
             for stream in self.slices.mail.get(result, ()):
                 mailbox = self.design.mailbox(stream, op)
                 slot = self.field(self.slot("cb_reserve", mailbox), stored(result))
-                self.code.instruct("scalar_store", {"value": self.values[result], "memref": slot})
+                self.code.create("scalar_store", {"value": self.values[result], "memref": slot})
                 self.release("cb_push", mailbox)
 
     def leave(self, last: Op) -> None:
@@ -63,7 +64,7 @@ class Computer(Emitter):
         elif op.name in ("read", "write"):
             self._compute(None, sources[-1:], targets or sources[:1])
         elif op.name in ("print", "assert"):
-            self.code.instruct(op.name, {"program": list(self.arguments.ids), "src": sources}, **op.attributes)
+            self.code.create(op.name, {"program": list(self.arguments.ids), "src": sources}, **op.attributes)
         else:
             raise InputError(f"`{op.name}` cannot be lowered to an array of cores", op.site)
         for result, target in zip(op.results, targets):
@@ -72,7 +73,7 @@ class Computer(Emitter):
 
     def _compute(self, op: Op | None, sources: Sequence[Value], targets: Sequence[Value]) -> None:
         operands = {"src": list(sources), "dst": list(targets)}
-        self.code.instruct("compute", operands, op=op, fidelity=self.design.problem.fidelity)
+        self.code.create("compute", operands, op=op, fidelity=self.design.problem.fidelity)
 
     def _read(self, value: Value) -> Value:
         if value in self._areas:

@@ -13,8 +13,10 @@ from tiletick.hw.spatial.lowering.schedule import crossed
 from tiletick.hw.spatial.lowering.slicing import Slices, handed_over
 from tiletick.hw.spatial.lowering.storage import Area, Storage, stored
 from tiletick.sim.dtypes import I1, I64, U8
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Value
-from tiletick.sim.tile.addresses import Code, Index
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import legacy_op
+from tiletick.sim.tile.addresses import Index, OpBuilder
 
 _MAIL_SLOTS = 4
 
@@ -79,7 +81,7 @@ class Arguments(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, stream: str, design: Design, slices: Slices, code: Code, arguments: Arguments) -> None:
+    def __init__(self, stream: str, design: Design, slices: Slices, code: OpBuilder, arguments: Arguments) -> None:
         self.stream, self.design, self.slices, self.code, self.arguments = stream, design, slices, code, arguments
         self.outline, self.storage = design.problem.outline, design.storage
         self.values: dict[Value, Value] = {value: value for value in self.outline.body.arguments}
@@ -94,7 +96,7 @@ class Emitter:
         self.leave(last)
         if last in self.outline.passes:
             condition = [self.values[last.operands[0]]] if last.name == "condition" else []
-            self.code.control(last.name, [*condition, *self._passed(last)])
+            self.code.create(last.name, [*condition, *self._passed(last)])
 
     def op(self, op: Op) -> None:
         raise NotImplementedError
@@ -140,7 +142,7 @@ class Emitter:
             with code.region([*counter, *self._fresh(self._kept(region.entry.arguments[len(counter) :]))]) as inner:
                 self.block(region.entry)
             regions.append(inner)
-        code.control(op.name, operands, self._fresh(self._kept(op.results)), *regions)
+        code.create(op.name, operands, self._fresh(self._kept(op.results)), *regions)
 
     def _kept(self, values: Sequence[Value]) -> list[Value]:
         return [value for value in values if not value.shape and self.needs(value)]
@@ -169,7 +171,7 @@ class Emitter:
             return
         with self.code.region() as region:
             yield
-        self.code.control("if", [condition], (), region)
+        self.code.create("if", [condition], (), region)
 
     def both(self, a: Index, b: Index) -> Index:
         return b if a == 1 else a if b == 1 else self.code.emit("andi", (a, b), I1)
@@ -181,10 +183,10 @@ class Emitter:
         return self.code.emit("byte_view", [slot, shift, *kind.sizes], kind)
 
     def release(self, name: str, ring: Area) -> None:
-        self.code.control(name, [ring.view(self.stream)])
+        self.code.create(name, [ring.view(self.stream)])
 
     def scalar_from(self, view: Value, value: Value) -> None:
-        self.code.instruct("scalar_load", {"memref": view}, self._fresh([value]))
+        self.code.create("scalar_load", {"memref": view}, self._fresh([value]))
 
     def access(self, op: Op, given: Table[int, Value], result: Value | None, **attributes: Any) -> None:
         """The block op itself. `given` are the operands that lie in L1, and `result` is where its own goes."""
@@ -193,4 +195,4 @@ class Emitter:
         if result is not None:
             operands, roles = [*operands, result], [*roles, "dst"]
         attributes |= {"indirect": not self.outline.accesses[op].is_regular, **op.attributes}
-        self.code.ops.append(Op(op.name, op.site, operands, (), attributes, roles))
+        self.code.ops.append(legacy_op(op.name, op.site, operands, (), attributes, roles))

@@ -17,7 +17,7 @@ from tiletick.hw.spatial.units import Units
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.layout import layout
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.semantics import VALUE_OPS
+from tiletick.sim.legacy import VALUE_OPS
 
 _SHARPNESS = 4
 """Resources that are nearly as busy as the busiest still delay it a little."""

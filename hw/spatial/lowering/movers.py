@@ -12,7 +12,8 @@ from tiletick.hw.spatial.lowering.mapping import OWN
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import stored
 from tiletick.hw.spatial.lowering.survey import synchronises
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.addresses import Index
 
 _CORNERS = ("x", "y", "x_end", "y_end")
@@ -46,7 +47,7 @@ class Mover(Emitter):
         if not pending:
             return
         code.site = pending[0][0].site
-        code.control("read_barrier", ())
+        code.create("read_barrier", ())
         shared = [(op, fresh) for op, fresh in pending if self.design.fetch(op).source != OWN]
         steps: list[tuple[Op, Index, Callable[[Op], None]]]
         steps = [(op, fresh, self._push) for op, fresh in pending if (op, fresh) not in shared]
@@ -57,7 +58,7 @@ class Mover(Emitter):
             with self.when(condition):
                 step(op)
         if shared:
-            code.control("write_barrier", ())
+            code.create("write_barrier", ())
         code.site = site
 
     def _sends(self, op: Op) -> Index:
@@ -79,7 +80,7 @@ class Mover(Emitter):
             if shared:
                 with self.when(self._receives(op)):
                     sender = dict(zip(_CORNERS, self.arguments.groups[op][1:3]))
-                    self.code.instruct("semaphore_signal", sender, **self._semaphore(op, _READY))
+                    self.code.create("semaphore_signal", sender, **self._semaphore(op, _READY))
         self._pending += ((op, fresh),)
 
     def _push(self, op: Op) -> None:
@@ -89,13 +90,13 @@ class Mover(Emitter):
         code, (ring, kind), design = self.code, self.design.reply(op), self.design
         height, width = design.problem.group(design.mapping.placement, op, design.fetch(op).source)
         tile, corners = self.field(self.slot("cb_back", ring), kind), dict(zip(_CORNERS, self.arguments.groups[op][3:]))
-        code.instruct("semaphore_wait", {"count": height * width - 1}, **self._semaphore(op, _READY))
-        code.instruct("multicast", {"src": tile, "dst": tile, **corners})
-        code.instruct("semaphore_signal", corners, **self._semaphore(op, _VALID))
+        code.create("semaphore_wait", {"count": height * width - 1}, **self._semaphore(op, _READY))
+        code.create("multicast", {"src": tile, "dst": tile, **corners})
+        code.create("semaphore_signal", corners, **self._semaphore(op, _VALID))
         self._push(op)
 
     def _receive(self, op: Op) -> None:
-        self.code.instruct("semaphore_wait", {}, **self._semaphore(op, _VALID))
+        self.code.create("semaphore_wait", {}, **self._semaphore(op, _VALID))
         self._push(op)
 
     def _semaphore(self, op: Op, which: int) -> dict[str, Any]:
@@ -116,7 +117,7 @@ class Mover(Emitter):
             reply, kind = design.reply(op)
             result = self.field(self.slot("cb_reserve", reply), kind)
         self.access(op, given, result, **self._attributes(op))
-        self.code.control("write_barrier" if result is None else "read_barrier", ())
+        self.code.create("write_barrier" if result is None else "read_barrier", ())
         if result is not None:
             self.release("cb_push", reply)
         if given:
@@ -126,7 +127,7 @@ class Mover(Emitter):
         if self.slices.is_private(op):
             scratch = self.storage.lasting(value.name or "scalar", op.site, stored(value)).view(self.stream)
             self.access(op, {}, scratch, **self._attributes(op))
-            self.code.control("read_barrier", ())
+            self.code.create("read_barrier", ())
             self.scalar_from(scratch, value)
         else:
             mailbox = self.design.mailbox(self.stream, op)

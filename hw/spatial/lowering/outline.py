@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import EXITS, sources_of, upstream, users_of
-from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Code, Index, block_accesses
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import EXITS, legacy_op, sources_of, users_of
+from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index, OpBuilder, block_accesses
 from tiletick.sim.tile.dots import fuse_additions
 from tiletick.sim.tile.program import TileProgram
 from tiletick.sim.tile.tidy import tidy
@@ -81,13 +83,13 @@ class Outline:
 
     def arguments_behind(self, op: Op) -> list[int] | None:
         """The positions of the arguments that an access may go through. None if it makes a pointer of a number."""
-        origins = upstream([self.accesses[op].pointer], self._sources, lambda value: value.space)
+        origins = reachable([self.accesses[op].pointer], self._sources, lambda value: value.space)
         if any(value in self.makers and self.makers[value].name == "resolve" for value in origins):
             return None
         return [position for position, argument in enumerate(self.body.arguments) if argument in origins]
 
     def varies_with(self, op: Op, loop: Op) -> bool:
-        return not upstream(op.operands, self._sources).isdisjoint(loop.regions[0].entry.arguments)
+        return not reachable(op.operands, self._sources).isdisjoint(loop.regions[0].entry.arguments)
 
     def _names(self) -> dict[Op, str]:
         """Each transfer goes by its pointer. Where loads or stores share one, the later ones are numbered."""
@@ -101,12 +103,12 @@ class Outline:
 
 
 def _normal(block: Block, same: dict[Value, Value], site: Site) -> Block:
-    code = Code()
+    code = OpBuilder()
     last = _inline(block, same, code)
-    return Block(block.arguments, [*code.ops, last or Op("yield", site)])
+    return Block(block.arguments, [*code.ops, last or legacy_op("yield", site)])
 
 
-def _inline(block: Block, same: dict[Value, Value], code: Code) -> Op | None:
+def _inline(block: Block, same: dict[Value, Value], code: OpBuilder) -> Op | None:
     """Returns the block's exit, which it leaves out."""
     for op in block.ops:
         op.operands, code.site = [same.get(value, value) for value in op.operands], op.site
@@ -126,7 +128,7 @@ def _inline(block: Block, same: dict[Value, Value], code: Code) -> Op | None:
     return None
 
 
-def _of_one_lane(op: Op, code: Code) -> Op:
+def _of_one_lane(op: Op, code: OpBuilder) -> Op:
     given = dict(zip(op.roles, op.operands))
     upper: Index = code.choose(given.pop("mask", 1), 1, 0)
     access = BlockAccess(given.pop("pointer"), (1,), given.pop("offsets", 0), (1,), (0,), (upper,), data=given)

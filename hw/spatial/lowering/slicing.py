@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 
 from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
 from tiletick.hw.spatial.lowering.problem import Problem
-from tiletick.sim.ir.program import Op, Value
-from tiletick.sim.ir.ssa import control_operands
-from tiletick.sim.tile.tidy import PURE
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import PURE, control_operands
 
 
 def handed_over(op: Op) -> list[int]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I1, U8
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.program import BufferType, Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.sizes import first_fit, round_up
-from tiletick.sim.tile.addresses import Code
+from tiletick.sim.tile.addresses import OpBuilder
 
 FOR_EVER = 1 << 60
 
@@ -92,9 +93,9 @@ class Storage:
         return max((area.address + area.size for area in placed), default=0)
 
     def declarations(self, stream: str) -> list[Op]:
-        code = Code()
+        code = OpBuilder()
         for area in (area for area in self.areas if stream in area.views):
             code.site = area.site
             numbers = [code.value(number) for number in (area.address, *area.type.sizes)]
-            code.control("allocate", numbers, [area.views[stream]])
+            code.create("allocate", numbers, [area.views[stream]])
         return code.ops

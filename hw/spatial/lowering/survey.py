@@ -13,14 +13,14 @@ import numpy as np
 
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.arith import SCALAR_OPS
+from tiletick.sim.ir.arithmetic import Function
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Block, Op, Value
-from tiletick.sim.ir.ssa import EXITS
+from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import POINTER_SHIFT
+from tiletick.sim.legacy import EXITS, SCALAR_OPS, tile_function
 from tiletick.sim.tile.addresses import BlockAccess, Index
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.semantics import Function, tile_function
 
 _MAX_ITERATIONS = 1 << 13
 _MAX_LANE_ITERATIONS = 1 << 26

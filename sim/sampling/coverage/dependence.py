@@ -3,12 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from tiletick.sim.ir.arith import DIVISIONS
-from tiletick.sim.ir.dataflow import POSITION_OPS, is_target_op
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import LOOPS, blocks_of, control_operands, makers_of, sources_of, upstream, yielded
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import blocks_of
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import (
+    DIVISIONS,
+    LOOPS,
+    POSITION_OPS,
+    VALUE_OPS,
+    control_operands,
+    is_target_op,
+    makers_of,
+    sources_of,
+)
 from tiletick.sim.sampling.coverage.subject import is_assertion
-from tiletick.sim.tile.semantics import VALUE_OPS
 
 _DATA_ROLES = ("src", "value", "pad_value", "other", "compare")
 _WRAPPING = ("remsi", "remui", "mod", "andi", "xori", "select")
@@ -85,7 +95,7 @@ class Dependence:
 
     def slice(self, values: Iterable[Value]) -> set[Value]:
         """What must be evaluated to know these."""
-        return upstream([*values, *self._conditions], self._steered)
+        return reachable([*values, *self._conditions], self._steered)
 
     def only_counts(self, loop: Op) -> bool:
         """Whether each iteration adds to what the loop carries an amount that does not depend on what it carries."""
@@ -131,4 +141,4 @@ def _downstream(values: Iterable[Value], sources: Mapping[Value, Sequence[Value]
     for value, given in sources.items():
         for source in given:
             users[source].append(value)
-    return upstream(values, users)
+    return reachable(values, users)

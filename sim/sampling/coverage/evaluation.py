@@ -14,10 +14,11 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Stream
-from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.arithmetic import converter
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import EXITS, LOOPS, control_operands
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import EXITS, LOOPS, control_operands
 from tiletick.sim.sampling.coverage.dependence import Dependence, carried_by, passed_on
 from tiletick.sim.sampling.coverage.lanes import EVERY, Functions, Lanes
 from tiletick.sim.sampling.coverage.subject import Subject, Undecidable

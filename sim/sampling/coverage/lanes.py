@@ -13,10 +13,11 @@ import numpy as np
 
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.arith import SCALAR_OPS, converter
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS, legacy_op, tile_function
 from tiletick.sim.sampling.coverage.views import VIEW_FUNCTIONS, Views, combined, selected
-from tiletick.sim.tile.semantics import tile_function
 
 EVERY = np.ones(1, bool)
 """The mask of all lanes."""
@@ -148,7 +149,10 @@ def _on_views(op: Op) -> Callable[..., Any]:
 
 def _lanewise(op: Op) -> Callable[..., Any]:
     operands, result = [Value(value.dtype) for value in op.operands], Value(op.results[0].dtype)
-    function, rank = tile_function(Op(op.name, op.site, operands, [result], op.attributes)), len(op.results[0].shape)
+    function, rank = (
+        tile_function(legacy_op(op.name, op.site, operands, [result], op.attributes)),
+        len(op.results[0].shape),
+    )
     if len(operands) == 1 and operands[0].dtype.bits == 1:  # quicker from a table
         table = function(np.array([False, True]))
         return lambda x: table[x.astype(np.uint8)]

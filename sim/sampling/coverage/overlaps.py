@@ -9,8 +9,8 @@ import numpy as np
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Mode
 from tiletick.sim.sampling.coverage.boxes import Boxes
 from tiletick.sim.sampling.coverage.paths import Paths, mixed
 from tiletick.sim.sampling.coverage.sample import Sample

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.arith import DIVISIONS
+from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Block, Op, Value
-from tiletick.sim.ir.ssa import upstream
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.program import Block, Op, Touch
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import DIVISIONS
 from tiletick.sim.sampling.coverage.boxes import Boxes, strided
 from tiletick.sim.sampling.coverage.dependence import Dependence, address_operands, indices_into_tile, is_instruction
 from tiletick.sim.sampling.coverage.evaluation import Evaluation
@@ -20,7 +21,7 @@ from tiletick.sim.sampling.coverage.lanes import Lanes
 from tiletick.sim.sampling.coverage.overlaps import MOST_RUNS, Footprints, Suspect, conflict, find_overlaps
 from tiletick.sim.sampling.coverage.paths import Paths, mixed
 from tiletick.sim.sampling.coverage.sample import Sample
-from tiletick.sim.sampling.coverage.subject import Subject, Touch, Undecidable, is_assertion
+from tiletick.sim.sampling.coverage.subject import Subject, Undecidable, is_assertion
 from tiletick.sim.sampling.coverage.tile_accesses import TileAccess, is_tile_access, range_of_tile
 from tiletick.sim.sampling.coverage.views import Views, memory_number
 
@@ -88,7 +89,7 @@ class _Reviewer:
             arguments = dict(zip(stream.body.entry.arguments, self._subject.arguments))
             for op in stream.body.walk():
                 for buffer, mode, *_ in self._touches(op):
-                    for origin in upstream([buffer], dependence.sources, lambda value: value.space):
+                    for origin in reachable([buffer], dependence.sources, lambda value: value.space):
                         if isinstance(given := arguments.get(origin), View):
                             modes[memory_number(given)].add(mode)
         return {memory for memory, used in modes.items() if any(conflict(a, b) for a in used for b in used)}

@@ -3,30 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
 
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.program import Op, Region, Touch
 from tiletick.sim.tile.program import TileLaunch
 
 
 class Undecidable(Exception):
     """What the programs do cannot be told without running them. The message says why."""
-
-
-class Touch(NamedTuple):
-    """What an op does to one of its buffers."""
-
-    buffer: Value
-    mode: Mode
-    shaped_like: Value | None = None
-    """Another operand, whose sizes the op uses instead of the buffer's own."""
-    indices: Sequence[Value] | None = None
-    """Given if it touches only this element."""
-    line: int = 1
-    """To other cores, it touches whole lines of so many bytes."""
 
 
 Transfers = Callable[[Region], Mapping[Op, Sequence[Touch]]]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.program import Op, Value
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.sampling.coverage.boxes import Boxes, scattered, strided
 from tiletick.sim.sampling.coverage.lanes import Lanes, with_rank
 from tiletick.sim.sampling.coverage.subject import Undecidable

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from tiletick.sim.ir.builder import Code, Index
-from tiletick.sim.ir.program import Op, Region, TileType, Value
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import with_own_ops
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.tile.addresses.blocks import BLOCK_OPS, BlockAccess, Lookup, Step
 from tiletick.sim.tile.addresses.forms import Bound, Form, Forms, Lane
 from tiletick.sim.tile.addresses.shifts import carry_shifts
 from tiletick.sim.tile.program import TileProgram
 from tiletick.sim.tile.tidy import tidy
 
-__all__ = ["BLOCK_OPS", "BlockAccess", "Code", "Index", "Lookup", "Step", "block_accesses", "recognise"]
+__all__ = ["BLOCK_OPS", "BlockAccess", "Index", "Lookup", "OpBuilder", "Step", "block_accesses", "recognise"]
 
 _SHORTEST_RUN = 16
 """Addresses that jump more often than this are better looked up lane by lane."""
@@ -35,7 +37,7 @@ def recognise(program: TileProgram) -> dict[Op, BlockAccess]:
 
 class _Rewriter:
     def __init__(self, program: TileProgram) -> None:
-        self._code = Code()
+        self._code = OpBuilder()
         self._forms = Forms(self._code)
         self._advances: dict[Value, Op] = {}
         self.accesses: dict[Op, BlockAccess] = {}
@@ -95,12 +97,13 @@ class _Rewriter:
         with code.region() as edge:
             results = [Value(value.type, value.name) for value in op.results]
             code.ops.append(access.op(name, op.site, results, **op.attributes))
-            code.control("yield", results)
+            code.create("yield", results)
         with code.region() as whole:
             results = [Value(value.type, value.name) for value in op.results]
             self._emit_reshaped(op, reshaped, results)
-            code.control("yield", results)
-        return code.control("if", [code.value(partial)], op.results, edge, whole)
+            code.create("yield", results)
+        code.create("if", [code.value(partial)], op.results, edge, whole)
+        return None
 
     def _emit_reshaped(self, op: Op, access: BlockAccess, results: Sequence[Value]) -> None:
         code = self._code
@@ -110,7 +113,7 @@ class _Rewriter:
         }
         inner = [Value(TileType(value.dtype, access.shape), value.name) for value in results]
         code.ops.append(replace(access, data=data).op(f"block_{op.name}", op.site, inner, **op.attributes))
-        code.ops += [Op("reshape", op.site, [old], [new]) for old, new in zip(inner, results)]
+        code.ops += [legacy_op("reshape", op.site, [old], [new]) for old, new in zip(inner, results)]
 
     def _describe(self, op: Op) -> BlockAccess:
         code, forms = self._code, self._forms
@@ -137,7 +140,7 @@ class _Rewriter:
 
 
 def _box(
-    clauses: Sequence[Bound | Value], shape: tuple[int, ...], code: Code
+    clauses: Sequence[Bound | Value], shape: tuple[int, ...], code: OpBuilder
 ) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
     lower: list[Index] = [0] * len(shape)
     upper: list[Index] = list(shape)
@@ -162,7 +165,7 @@ def _jumps_often(access: BlockAccess) -> bool:
     )
 
 
-def _without_steps(access: BlockAccess, code: Code) -> tuple[BlockAccess, Index] | None:
+def _without_steps(access: BlockAccess, code: OpBuilder) -> tuple[BlockAccess, Index] | None:
     """The access with an axis for each digit, if its steps are that regular, and when a bound spoils that."""
     if not access.steps or not access.is_regular:
         return None

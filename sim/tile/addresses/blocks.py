@@ -16,8 +16,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.builder import Code, Index
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 
 BLOCK_OPS = ("block_load", "block_store", "block_atomic")
 
@@ -66,7 +68,7 @@ class BlockAccess:
     def is_bounded(self, axis: int) -> bool:
         return self.lower[axis] != 0 or self.upper[axis] != self.shape[axis]
 
-    def is_partial(self, code: Code) -> Index:
+    def is_partial(self, code: OpBuilder) -> Index:
         """Whether the bounds leave a lane out."""
         sizes = map(code.subtract, self.upper, self.lower)
         return code.any_of([code.compare("ne", size, full) for size, full in zip(sizes, self.shape)])
@@ -80,7 +82,9 @@ class BlockAccess:
         operands += [*(("mask", mask) for mask in self.masks), *self.data.items()]
         known = tuple(None if isinstance(x, Value) else x for x in indices)
         attributes |= {"shape": self.shape, "indices": known, "steps": len(self.steps)}
-        return Op(name, site, [value for _, value in operands], results, attributes, [role for role, _ in operands])
+        return legacy_op(
+            name, site, [value for _, value in operands], results, attributes, [role for role, _ in operands]
+        )
 
     @classmethod
     def of(cls, op: Op) -> "BlockAccess":

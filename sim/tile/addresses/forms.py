@@ -8,9 +8,10 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I32, I64
-from tiletick.sim.ir.builder import Code, Index
+from tiletick.sim.ir.builder import Index, OpBuilder
 from tiletick.sim.ir.layout import row_major
-from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import TileType, Value
 
 _DEEPEST = 12
 """How far back the facts about a scalar are traced."""
@@ -50,7 +51,7 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
 class Forms:
     """Is shown each op in order. The scalars that formulas need go into `code`, right after their op."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: OpBuilder) -> None:
         self._code = code
         self._forms: dict[Value, Form] = {}
         self._clauses: dict[Value, Clauses] = {}

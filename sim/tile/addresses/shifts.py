@@ -5,7 +5,9 @@ Inside the loop and after it the tile is written again as `initial + shift`, whi
 
 from collections.abc import Sequence
 
-from tiletick.sim.ir.program import Block, Op, Region, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 
 Path = list[Op]
 """Additions and subtractions of scalars that lead from one tile to another."""
@@ -52,7 +54,7 @@ class _Shifts:
             self._makers.update(dict.fromkeys(op.results, op))
 
     def _shifted(self, place: Op, root: Value, shift: Value, result: Value) -> Op:
-        self._makers[result] = Op("addi", place.site, [root, shift], [result])
+        self._makers[result] = legacy_op("addi", place.site, [root, shift], [result])
         return self._makers[result]
 
     def _strip(self, value: Value) -> tuple[Value, Path]:
@@ -72,7 +74,7 @@ class _Shifts:
         last = _exit(region)
         for op in path:
             scalar, result = next(x for x in op.operands if not x.shape), Value(shift.type)
-            region.entry.ops.insert(-1, Op(op.name, op.site, [shift, scalar], [result]))
+            region.entry.ops.insert(-1, legacy_op(op.name, op.site, [shift, scalar], [result]))
             shift = result
         last.operands = _replaced(last.operands, position, shift)
 
@@ -83,7 +85,7 @@ class _Shifts:
         return shift
 
     def _zero(self, op: Op, like: Value, before: list[Op]) -> Value:
-        before.append(Op("constant", op.site, (), [Value(like.dtype)], {"value": 0}))
+        before.append(legacy_op("constant", op.site, (), [Value(like.dtype)], {"value": 0}))
         return before[-1].results[0]
 
     def _for(self, op: Op, position: int, before: list[Op]) -> Value | None:

@@ -15,7 +15,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 from tiletick.sim.dtypes import F32, I1, I32, DType
-from tiletick.sim.ir.program import BufferType, Region, TileType
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.values import BufferType, TileType
 from tiletick.sim.tile.builder.base import BaseBuilder
 from tiletick.sim.tile.builder.expr import Expr, Loop, Operand, Shape, shaped
 from tiletick.sim.tile.program import SHARED, TileProgram

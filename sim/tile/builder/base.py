@@ -12,11 +12,12 @@ import numpy as np
 
 from tiletick.sim.dtypes import F32, I1, I32, DType
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.arithmetic import converter
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, Type, Value
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import BufferType, Type, Value
+from tiletick.sim.legacy import fold, legacy_op
 from tiletick.sim.tile.builder.expr import Expr, Loop, Operand, Shape, shaped
-from tiletick.sim.tile.tidy import fold
 
 # The op for signed, unsigned and floating-point operands.
 _ARITHMETIC = {
@@ -82,7 +83,7 @@ class BaseBuilder:
             roles = [role for role, operand in operands.items() if operand is not None]
             operands = [operand for operand in operands.values() if operand is not None]
         values, regions = [Value(kind) for kind in results], [Region([block]) for block in blocks]
-        op = Op(name, self._here(), [x.value for x in operands], values, self.marks | attributes, roles, regions)
+        op = legacy_op(name, self._here(), [x.value for x in operands], values, self.marks | attributes, roles, regions)
         self._blocks[-1].ops.append(op)
         return [Expr(self, value) for value in values]
 
@@ -155,7 +156,7 @@ class BaseBuilder:
         """Any op of `sim.ir.arith`, such as "exp". The result has the first operand's type, or `dtype`."""
         dtype = dtype or operands[0].dtype
         if all(x.constant is not None for x in operands):
-            op = Op(name, self._here(), [x.value for x in operands], [Value(dtype)], attributes)
+            op = legacy_op(name, self._here(), [x.value for x in operands], [Value(dtype)], attributes)
             if (number := fold(op, [x.constant for x in operands])) is not None:
                 return self.constant(number, dtype)
         shape = self.common_shape(*(x.shape for x in operands))

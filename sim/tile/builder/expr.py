@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 from tiletick.sim.dtypes import DType
-from tiletick.sim.ir.program import TileType, Value
+from tiletick.sim.ir.values import TileType, Value
 
 if TYPE_CHECKING:
     from tiletick.sim.tile.builder.base import BaseBuilder

@@ -10,9 +10,9 @@ import numpy as np
 from tiletick.sim.dtypes import Array, dtype_named
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile, parse_launch
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arith import converter
+from tiletick.sim.ir.arithmetic import converter
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Value
+from tiletick.sim.ir.values import Value
 from tiletick.sim.memory.buffer import Buffer
 
 Argument: TypeAlias = int | float | Array | Mapping[str, Any]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from tiletick.sim.io.source import Site
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.findings import Label
 from tiletick.sim.timeline.record import Timeline
 

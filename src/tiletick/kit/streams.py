@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, get_args
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.ir.layout import GLOBAL, row_major
-from tiletick.sim.ir.program import Block, BufferType, Region, Value
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.tile.builder import Expr, Operand
 from tiletick.sim.tile.builder.base import BaseBuilder

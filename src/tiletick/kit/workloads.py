@@ -12,7 +12,8 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile, parse_launch
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence
-from tiletick.sim.ir.program import Region, Value
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.values import Value
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.tile.program import TileLaunch, TileProgram
 

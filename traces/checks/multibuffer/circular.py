@@ -10,8 +10,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup

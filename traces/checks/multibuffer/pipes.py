@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share

@@ -7,7 +7,8 @@ import numpy as np
 from tiletick.sim.columns import distinct
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.text import counted, listed
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import MAX_SLOTS, BufferGroup
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.instruction import Mode
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.dependences import is_write

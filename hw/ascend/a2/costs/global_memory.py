@@ -18,9 +18,10 @@ from tiletick.hw.ascend.a2.costs.l2 import SECTOR, L2Cache
 from tiletick.hw.ascend.a2.costs.rates import bytes_per_cycle, positive
 from tiletick.hw.ascend.a2.costs.tiles import Tile
 from tiletick.sim.engine.links import Link
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Pattern, View
 from tiletick.sim.machine.figures import Figures
-from tiletick.sim.machine.instruction import Access, Cost, Mode
+from tiletick.sim.machine.instruction import Access, Cost
 from tiletick.sim.sizes import ceil_div
 
 MOST_REMEMBERED = 1 << 14

@@ -12,9 +12,10 @@ from tiletick.hw.ascend.a2.isa.fractal import SIDE
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, touch
 from tiletick.sim.dtypes import DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation, Pattern, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Flag, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Access, Flag, Instruction, access
 from tiletick.sim.sizes import round_up
 
 UNUSED = -1

@@ -10,9 +10,10 @@ from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, access
 from tiletick.sim.memory.spreads import everywhere
 
 

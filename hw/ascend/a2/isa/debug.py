@@ -12,9 +12,10 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.timeline.findings import Finding, Label
 
 

@@ -11,9 +11,10 @@ from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands, element, touch
 from tiletick.sim.engine.effects import Effect, Plan, apply, copy, planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Access, Instruction, access
 from tiletick.sim.memory.spreads import Moved, same
 
 _PIPES = {

@@ -15,9 +15,10 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode
+from tiletick.sim.machine.instruction import Instruction
 
 
 def _refuse_unsupported(op: Op) -> None:

@@ -15,9 +15,10 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.spreads import Moved
 from tiletick.sim.sizes import ceil_div
 

@@ -19,9 +19,10 @@ from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, Mode, access
+from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, access
 
 
 def _cost(context: Context, lanes: Lanes, near: View | None, touched: Access) -> Cost:
@@ -107,7 +108,7 @@ class _Location:
 
 def _atomic(op: Op, context: Context) -> Handler:
     """Any ordering but `relaxed` both acquires and releases, as the lock that the vendor's code takes does."""
-    from tiletick.sim.tile.semantics import update  # HIVM input never needs it
+    from tiletick.sim.tile.memory_ops import update
 
     kind, site, flag = op.attributes["kind"], op.site, Flag(LOCK, 0)
     is_global = op.group("memory")[0].space == GLOBAL

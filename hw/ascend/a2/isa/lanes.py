@@ -13,8 +13,9 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View, layout, scattered_bytes
-from tiletick.sim.machine.instruction import Access, Mode, access
+from tiletick.sim.machine.instruction import Access, access
 
 _FARTHEST = 1 << 40
 """Bytes. A wilder address is reported as this one."""

@@ -7,7 +7,6 @@ library, arithmetic rounds to nearest whatever mode its name gives, and `round` 
 import math
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -24,6 +23,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.ir.program import Op
+from tiletick.sim.legacy import legacy_op
 
 Function = Callable[..., Any]
 
@@ -202,7 +202,7 @@ def _custom(op: Op, context: Context) -> Handler:
         return Effect(operands.all("src"), operands.all("dst"), function)
 
     roles = [_ROLES[role] for role in op.roles]
-    call = replace(op, name="libdevice", roles=roles, attributes={**op.attributes, "routine": routine})
+    call = legacy_op("libdevice", op.site, op.operands, op.results, {**op.attributes, "routine": routine}, roles)
     return vector_op(define)(call, context)
 
 

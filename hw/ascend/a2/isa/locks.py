@@ -8,7 +8,8 @@ from tiletick.hw.ascend.a2.isa.chip import LOCK, UNORDERED_LOCK, Context, Implem
 from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import CacheUse, Cost, Flag, Instruction, Kind
 
 

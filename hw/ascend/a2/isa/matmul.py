@@ -21,9 +21,10 @@ from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.limits import INSTRUCTIONS
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Instruction, Mode, access
+from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.spreads import spoilt_product
 from tiletick.sim.sizes import ceil_div
 

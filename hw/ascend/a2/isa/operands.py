@@ -7,9 +7,10 @@ import numpy as np
 
 from tiletick.sim.dtypes import F32, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Mode
+from tiletick.sim.machine.instruction import Access
 
 BLOCK = 32
 """Bytes: the unit in which UB and L1 are addressed."""

@@ -14,16 +14,18 @@ from tiletick.hw.ascend.a2.isa.vector import vector_op
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect
 from tiletick.sim.engine.thread import Handler
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.memory.spreads import everywhere, lanewise, selected
 
 
 def _routine(op: Op, context: Context) -> Handler:
-    from tiletick.sim.tile.semantics import tile_function  # HIVM input never needs it
+    from tiletick.sim.legacy import tile_function
 
     name = op.attributes["function"]
     sources, results = ([Value(value.dtype) for value in op.group(role)] for role in ("src", "dst"))
-    function = tile_function(Op(name, op.site, sources, results, op.attributes))
+    function = tile_function(legacy_op(name, op.site, sources, results, op.attributes))
     spread = selected if name == "select" else lanewise
     return vector_op(lambda operands: Effect(operands.all("src"), operands.all("dst"), function, spread))(op, context)
 

@@ -8,9 +8,10 @@ from typing import Any
 from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Pattern, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, CacheUse, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Access, CacheUse, Instruction, access
 
 
 def _locator(op: Op, context: Context, mode: Mode) -> Callable[..., tuple[View, Instruction]]:

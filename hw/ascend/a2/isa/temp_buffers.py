@@ -6,9 +6,10 @@ from tiletick.hw.ascend.a2.costs import Expansion
 from tiletick.hw.ascend.a2.costs.elementwise import SINGLE_INSTRUCTION
 from tiletick.hw.ascend.a2.isa.chip import Context
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation, Pattern, View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Mode, access
+from tiletick.sim.machine.instruction import Access, access
 from tiletick.sim.sizes import round_up
 from tiletick.sim.timeline.findings import Finding, Label
 

@@ -11,9 +11,10 @@ from tiletick.hw.ascend.a2.isa.temp_buffers import scratch_accesses
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Instruction, Mode, access
+from tiletick.sim.machine.instruction import Access, Instruction, access
 
 Definition = Callable[[Operands], Effect]
 
@@ -28,7 +29,7 @@ def vector_op(define: Definition, *, lanewise: bool = False) -> Implementation:
         for value in op.operands:
             if value.space not in (None, "UB"):
                 raise InputError(f"`{op.name}` works in UB, but {value.name} is in {value.space}")
-        scalars = [i for i in op.positions("src") + op.positions("pad_value") if op.operands[i].space is None]
+        scalars = [i for i in (*op.positions("src"), *op.positions("pad_value")) if op.operands[i].space is None]
 
         # A scalar operand changes the values, but not what the instruction touches or costs.
         instructions: dict[tuple[Any, ...], Instruction] = {}

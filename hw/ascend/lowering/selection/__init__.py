@@ -12,7 +12,7 @@ from tiletick.hw.ascend.lowering.selection.cube import CubeSelector, fits_cube
 from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.selection.vector import VectorSelector
 from tiletick.sim.ir.program import Op, Region
-from tiletick.sim.ir.ssa import makers_of
+from tiletick.sim.legacy import makers_of
 from tiletick.sim.tile.addresses import block_accesses, recognise
 from tiletick.sim.tile.dots import is_zero
 from tiletick.sim.tile.program import TileProgram

@@ -11,7 +11,8 @@ from tiletick.hw.ascend.lowering.selection.selector import Selector, has_atomic_
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, per_block
 from tiletick.sim.dtypes import F16, F32, I1, I8, I32, DType
 from tiletick.sim.ir.layout import GLOBAL, row_major
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.addresses import BlockAccess, Index
 
@@ -81,7 +82,7 @@ class CubeSelector(Selector[Value]):
         return self.allocate(name, _sum_type(value.dtype), _fractal_shape(value.shape, SIDE), "L0C")
 
     def _fill(self, buffer: Value) -> None:
-        self.instruct("vbrc", {"src": self.constant(0, buffer.dtype), "dst": buffer})
+        self.create("vbrc", {"src": self.constant(0, buffer.dtype), "dst": buffer})
 
     def _is_spent(self, buffer: Value, needed: frozenset[Value] = frozenset()) -> bool:
         live = self.lifetimes.after[self.op] | needed
@@ -128,7 +129,7 @@ class CubeSelector(Selector[Value]):
             source = self.pointed(access.pointer, piece.offset, order(piece.sizes), order(access.strides))
             corner = list(order(piece.origin)[-2:]) if any(x != 0 for x in piece.origin[-2:]) else None
             target = self._batches(buffer, piece.origin[:-2], piece.sizes[:-2])
-            self.instruct("nd2nz", {"src": source, "dst": target, "corner": corner})
+            self.create("nd2nz", {"src": source, "dst": target, "corner": corner})
 
         if access.is_panelled:
             self._load_panels(access, buffer)
@@ -146,7 +147,7 @@ class CubeSelector(Selector[Value]):
             start = self.weighted(access.base, [first], [pitch])
             source = self.pointed(access.pointer, start, sizes, [pitch, width, 1])
             target = self.window(buffer, self.multiply(first, strip), sizes, [strip, width, 1])
-            self.instruct("load", {"src": source, "dst": target})
+            self.create("load", {"src": source, "dst": target})
 
         self.when(access.is_partial(self), lambda: self._fill(buffer))
         transfer(0, whole, rows, width)
@@ -193,7 +194,7 @@ class CubeSelector(Selector[Value]):
         assert isinstance(c.type, BufferType)
         operands: dict[str, Index] = {"a": a, "b": b, "init_condition": self.value(overwrites, I1)}
         operands |= {f"real_{axis}": size for axis, size in zip("mkn", sizes)}
-        self.instruct("mmadL1" if len(c.type.shape) == 4 else "batchMmadL1", {**operands, "c": c}, **attributes)
+        self.create("mmadL1" if len(c.type.shape) == 4 else "batchMmadL1", {**operands, "c": c}, **attributes)
 
     def _fixpipe(self, matrix: Matrix, shape: Shape, target: Value) -> None:
         product = matrix.buffer
@@ -210,9 +211,7 @@ class CubeSelector(Selector[Value]):
             self._mmad(factors[0], factors[1], product, 1, (rows, depth, columns))
 
         self.when(matrix.unwritten, zero)
-        self.instruct(
-            "fixpipe", {"src": product, "dst": target}, **({"pre_relu": "NORMAL_RELU"} if matrix.relu else {})
-        )
+        self.create("fixpipe", {"src": product, "dst": target}, **({"pre_relu": "NORMAL_RELU"} if matrix.relu else {}))
 
     def _on_block_store(self, op: Op) -> None:
         access = BlockAccess.of(op)

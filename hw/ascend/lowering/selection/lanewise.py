@@ -6,8 +6,9 @@ from typing import Any
 from tiletick.hw.ascend.lowering.selection.tiles import Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I8, I16, I32, I64, DType
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS
 
 Instruction = tuple[str, dict[str, Any]]
 

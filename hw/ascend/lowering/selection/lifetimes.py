@@ -1,7 +1,8 @@
 """Which tiles are still needed after each op of a tile program."""
 
-from tiletick.sim.ir.program import Op, Region, Value
-from tiletick.sim.ir.ssa import LOOPS, makers_of, users_of
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import LOOPS, makers_of, users_of
 
 Tiles = frozenset[Value]
 

@@ -9,9 +9,10 @@ from functools import partial
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Storage, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import GLOBAL, row_major
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import SCALAR_OPS
 
 _CONSUMERS = {*SCALAR_OPS, "reduce", "scan", "block_store", "write"} - {"bitcast"}
 """Ops whose results are no views of their operands."""
@@ -92,11 +93,12 @@ def _can_borrow(selector: VectorSelector, read: Op) -> bool:
 def _read(selector: VectorSelector, op: Op) -> None:
     [buffer], [result] = op.operands, op.results
     if not result.shape:
-        return selector.instruct("scalar_load", {"memref": buffer}, [result])
+        selector.create("scalar_load", {"memref": buffer}, [result])
+        return None
     if buffer in selector.user_strides and _can_borrow(selector, op):
         return selector.bind(result, _as_tile(selector, buffer))
     target = selector.place(result)
-    selector.instruct("copy", {"src": buffer, "dst": selector.view(target)}, storage_aligned=True)
+    selector.create("copy", {"src": buffer, "dst": selector.view(target)}, storage_aligned=True)
     return selector.bind(result, target)
 
 
@@ -108,7 +110,8 @@ def _write(selector: VectorSelector, op: Op) -> None:
     if isinstance(tile.source, Storage) and tile.source.borrowed and value in selector.straight_to:
         return None
     operands = {"src": selector.view(tile.narrowed()), "dst": buffer}
-    return selector.instruct("vbrc" if tile.is_broadcast else "copy", operands, storage_aligned=True)
+    selector.create("vbrc" if tile.is_broadcast else "copy", operands, storage_aligned=True)
+    return None
 
 
 def _debug(selector: VectorSelector, op: Op) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I64
-from tiletick.sim.ir.program import Value
-from tiletick.sim.tile.addresses import BlockAccess, Code, Index, Step
+from tiletick.sim.ir.values import Value
+from tiletick.sim.tile.addresses import BlockAccess, Index, OpBuilder, Step
 
 
 class Piece(NamedTuple):
@@ -17,7 +17,9 @@ class Piece(NamedTuple):
     sizes: Sequence[Index]
 
 
-def load_pieces(code: Code, access: BlockAccess, fill: Callable[[], None], transfer: Callable[[Piece], None]) -> None:
+def load_pieces(
+    code: OpBuilder, access: BlockAccess, fill: Callable[[], None], transfer: Callable[[Piece], None]
+) -> None:
     """A tile that the bounds cut short is filled first. Whole ones take a branch without the sync that this needs."""
     partial = access.is_partial(code)
     whole = replace(access, lower=(0,) * len(access.shape), upper=access.shape)
@@ -34,10 +36,11 @@ def load_pieces(code: Code, access: BlockAccess, fill: Callable[[], None], trans
         with code.region() as arm:
             load(is_partial)
         arms.append(arm)
-    return code.control("if", [partial], (), *arms)
+    code.create("if", [partial], (), *arms)
+    return None
 
 
-def for_each_piece(code: Code, access: BlockAccess, transfer: Callable[[Piece], None]) -> None:
+def for_each_piece(code: OpBuilder, access: BlockAccess, transfer: Callable[[Piece], None]) -> None:
     """Later pieces are further on in the tile, so the padding that one writes after its rows spoils no other."""
 
     def along(piece: Piece) -> None:
@@ -61,15 +64,16 @@ def for_each_piece(code: Code, access: BlockAccess, transfer: Callable[[Piece], 
             return None
         asked, start = Value(I64), Value(I64)
         with code.region([asked]) as test:
-            code.control("condition", [code.value(code.compare("slt", asked, end), I1), asked])
+            code.create("condition", [code.value(code.compare("slt", asked, end), I1), asked])
         with code.region([start]) as body:
-            code.control("yield", [code.value(run_from(start))])
-        return code.control("while", [code.value(stop)], [Value(I64)], test, body)
+            code.create("yield", [code.value(run_from(start))])
+        code.create("while", [code.value(stop)], [Value(I64)], test, body)
+        return None
 
     along(Piece(access.base, [], []))
 
 
-def _run(code: Code, step: Step, lane: Index) -> tuple[Index, Index]:
+def _run(code: OpBuilder, step: Step, lane: Index) -> tuple[Index, Index]:
     """The step's quotient at a lane, and for how many lanes from there it is sure to stay the same."""
     dividend = code.add(step.start, lane)
     quotient = code.divide(dividend, step.divisor)

@@ -9,11 +9,11 @@ from tiletick.hw.ascend.a2.isa.chip import STORE_PIPE
 from tiletick.hw.ascend.lowering.selection.lifetimes import Lifetimes
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.dataflow import POSITION_OPS
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
-from tiletick.sim.tile.addresses import Code, Index
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.legacy import POSITION_OPS, SCALAR_OPS, legacy_op
+from tiletick.sim.tile.addresses import Index, OpBuilder
 from tiletick.sim.tile.program import SHARED
 
 Home = TypeVar("Home")
@@ -25,7 +25,7 @@ _GPU_ONLY = {"partitions": "warp specialisation"} | dict.fromkeys(
 )
 
 
-class Selector(Code, ABC, Generic[Home]):
+class Selector(OpBuilder, ABC, Generic[Home]):
     """Scalars and pointers keep their values from the tile program. Tiles are left to a subclass."""
 
     core: str
@@ -73,7 +73,7 @@ class Selector(Code, ABC, Generic[Home]):
 
     def indirect(self, name: str, operands: dict[str, Any], results: Sequence[Value] = (), **attributes: Any) -> None:
         """An instruction that cannot even be timed without the values in memory."""
-        self.instruct(name, operands, results, indirect=True, **attributes)
+        self.create(name, operands, results, indirect=True, **attributes)
 
     def is_used(self, op: Op) -> bool:
         return any(self.lifetimes.users.get(result) for result in op.results)
@@ -154,7 +154,7 @@ class Selector(Code, ABC, Generic[Home]):
         self.wanted = {value: home for value, home in zip(passed, homes) if home is not None}
         with self.region(arguments) as selected:
             given = self._ops(region)
-            self.control(last, [*given[: last == "condition"], *self._leave(passed, homes)])
+            self.create(last, [*given[: last == "condition"], *self._leave(passed, homes)])
         self.wanted = wanted
         return selected
 
@@ -163,7 +163,7 @@ class Selector(Code, ABC, Generic[Home]):
         homes = self._homes(carried, [[value] for value in op.operands[3:]])
         initial = self._leave(op.operands[3:], homes)
         body = self._body(op.regions[0], [index, *self._arrive(carried, homes)], homes)
-        self.control("for", [*op.operands[:3], *initial], self._arrive(op.results, homes), body, **op.attributes)
+        self.create("for", [*op.operands[:3], *initial], self._arrive(op.results, homes), body, **op.attributes)
 
     def _while(self, op: Op) -> None:
         before, after = op.regions
@@ -174,13 +174,13 @@ class Selector(Code, ABC, Generic[Home]):
         initial = self._leave(op.operands, homes)
         test = self._body(before, self._arrive(before.entry.arguments, homes), later, "condition")
         body = self._body(after, self._arrive(after.entry.arguments, later), homes)
-        self.control("while", initial, self._arrive(op.results, later), test, body, **op.attributes)
+        self.create("while", initial, self._arrive(op.results, later), test, body, **op.attributes)
 
     def _if(self, op: Op) -> None:
         yields = [region.entry.ops[-1].operands for region in op.regions] if op.results else []
         homes = self._homes(op.results, list(zip(*yields)))
         regions = [self._body(region, (), homes) for region in op.regions if region.blocks]
-        self.control("if", op.operands, self._arrive(op.results, homes), *regions)
+        self.create("if", op.operands, self._arrive(op.results, homes), *regions)
 
     def _scope(self, op: Op) -> None:
         arguments = op.regions[0].entry.arguments
@@ -190,7 +190,7 @@ class Selector(Code, ABC, Generic[Home]):
         )
         initial = self._leave(op.operands, homes)
         body = self._body(op.regions[0], self._arrive(arguments, homes), later)
-        self.control("scope", initial, self._arrive(op.results, later), body, **op.attributes)
+        self.create("scope", initial, self._arrive(op.results, later), body, **op.attributes)
 
     # Scalars
 
@@ -213,7 +213,7 @@ class Selector(Code, ABC, Generic[Home]):
         self.name_last(op.results[0])
 
     def _select_retype(self, op: Op) -> None:
-        self.ops.append(Op("byte_view", op.site, [op.operands[0], self.value(0)], op.results))
+        self.ops.append(legacy_op("byte_view", op.site, [op.operands[0], self.value(0)], op.results))
 
     def element(self, op: Op) -> Value:
         """The one element that a scalar access names."""
@@ -226,17 +226,18 @@ class Selector(Code, ABC, Generic[Home]):
         with self.region() as taken:
             results = [Value(result.type) for result in op.results]
             access(results)
-            self.control("yield", results)
+            self.create("yield", results)
         with self.region() as skipped:
-            self.control("yield", op.group("other") or [self.constant(0, result.dtype) for result in op.results])
-        return self.control("if", op.group("mask"), op.results, taken, skipped)
+            self.create("yield", op.group("other") or [self.constant(0, result.dtype) for result in op.results])
+        self.create("if", op.group("mask"), op.results, taken, skipped)
+        return None
 
     def _select_load(self, op: Op) -> None:
         def load(results: Sequence[Value]) -> None:
             if _polls(op):
                 self.indirect("atomic", {"memory": self.element(op)}, results, kind="load", semantics="acquire")
             else:
-                self.instruct("scalar_load", {"memref": self.element(op), "indices": 0}, results)
+                self.create("scalar_load", {"memref": self.element(op), "indices": 0}, results)
 
         self.masked(op, load)
 
@@ -247,7 +248,7 @@ class Selector(Code, ABC, Generic[Home]):
         if kind:
             self.indirect("atomic", {"memory": element, "value": value}, kind=kind, semantics="relaxed")
         else:
-            self.instruct("scalar_store", {"value": value, "memref": element, "indices": 0})
+            self.create("scalar_store", {"value": value, "memref": element, "indices": 0})
 
     def _select_atomic(self, op: Op) -> None:
         def update(results: Sequence[Value]) -> None:
@@ -262,24 +263,24 @@ class Selector(Code, ABC, Generic[Home]):
     def _select_print(self, op: Op) -> None:
         attributes = {"prefix": op.attributes.get("prefix", ""), "hex": op.attributes.get("hex", False)}
         for value in op.operands or [self.constant(0, I1)]:
-            self.instruct("debug", {"arg": value}, debugtype="print", bare=not op.operands, **attributes)
+            self.create("debug", {"arg": value}, debugtype="print", bare=not op.operands, **attributes)
 
     def _select_assert(self, op: Op) -> None:
-        self.instruct("debug", {"arg": op.operands[0]}, debugtype="assert", prefix=op.attributes.get("message", ""))
+        self.create("debug", {"arg": op.operands[0]}, debugtype="assert", prefix=op.attributes.get("message", ""))
 
     def _select_barrier(self, op: Op) -> None:
-        self.instruct("pipe_barrier", {}, pipe="PIPE_ALL")
+        self.create("pipe_barrier", {}, pipe="PIPE_ALL")
 
     def _select_core_barrier(self, op: Op) -> None:
         mode = op.attributes["mode"].upper()
-        self.instruct("sync_block", {}, sync_block_mode=mode, flag_id=op.attributes["id"])
+        self.create("sync_block", {}, sync_block_mode=mode, flag_id=op.attributes["id"])
 
     def _select_core_set(self, op: Op) -> None:
         attributes, sending = op.attributes, op.name == "core_set"
         if attributes["sender" if sending else "receiver"] != self.core:
             return
         pipe = str(attributes.get("sender_pipe") or STORE_PIPE[attributes["sender"]]).removeprefix("PIPE_")
-        self.instruct(
+        self.create(
             "sync_block_set" if sending else "sync_block_wait",
             {"dynamic_flag_id": list(op.operands)},
             tcore_type=self.core.upper(),

@@ -7,7 +7,9 @@ from typing import Any
 from tiletick.hw.ascend.lowering.selection.tiles import Shape, Tile
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.ir.layout import GLOBAL, row_major
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.tile.addresses.forms import squeezed
 
 _REDUCTIONS = {
@@ -32,7 +34,7 @@ def _one_instruction(selector: VectorSelector, op: Op, name: str, sources: Seque
 def _arange(selector: VectorSelector, op: Op) -> None:
     target = selector.place(op.results[0])
     operands = {"dst": selector.view(target), "offset": op.attributes.get("start", 0), "strides": 1}
-    selector.instruct("varange", operands, storage_aligned=True)
+    selector.create("varange", operands, storage_aligned=True)
     selector.bind(op.results[0], target)
 
 
@@ -118,9 +120,9 @@ def _insert_slice(selector: VectorSelector, op: Op) -> None:
 
 def _load_element(selector: VectorSelector, tile: Tile, indices: Sequence[Value | int], result: Value) -> None:
     if isinstance(tile.source, Value):
-        selector.ops.append(Op("select", selector.site, [selector.value(1), tile.source, tile.source], [result]))
+        selector.ops.append(legacy_op("select", selector.site, [selector.value(1), tile.source, tile.source], [result]))
     else:
-        selector.instruct("scalar_load", {"memref": selector.view(tile), "indices": list(indices)}, [result])
+        selector.create("scalar_load", {"memref": selector.view(tile), "indices": list(indices)}, [result])
 
 
 def _extract_element(selector: VectorSelector, op: Op) -> None:
@@ -177,7 +179,7 @@ def _gather(selector: VectorSelector, op: Op) -> None:
     target = selector.place(result, [source, indices])
     order = [*(other for other in range(len(result.shape)) if other != axis), axis]
     views = [selector.view(tile.picked(order)) for tile in (source, indices, target)]
-    selector.instruct("vgather", dict(zip(("src", "indices", "dst"), views)), storage_aligned=True)
+    selector.create("vgather", dict(zip(("src", "indices", "dst"), views)), storage_aligned=True)
     selector.bind(result, target)
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Region, Value
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.program import SHARED, TileProgram
 
 

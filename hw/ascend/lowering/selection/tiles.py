@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.sim.dtypes import DType
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import row_major
-from tiletick.sim.ir.program import Op, Region, Value
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.sizes import round_up
 from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
 from tiletick.sim.tile.addresses.forms import squeezed

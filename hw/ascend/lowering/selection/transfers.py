@@ -11,7 +11,8 @@ from tiletick.hw.ascend.lowering.selection.tiles import Storage, Tile, last_axis
 from tiletick.hw.ascend.lowering.selection.vector import Rule, VectorSelector
 from tiletick.sim.dtypes import DType
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.addresses import BlockAccess
 
 _MOST_SPREAD_BYTES = 64 << 10
@@ -94,7 +95,7 @@ def _load(selector: VectorSelector, op: Op) -> None:
         selector.copy(other, target)
         sizes = list(map(selector.subtract, access.upper, access.lower))
         source, box = (selector.part(tile, access.lower, sizes) for tile in (landing, target))
-        selector.instruct("copy", {"src": source, "dst": box}, storage_aligned=True)
+        selector.create("copy", {"src": source, "dst": box}, storage_aligned=True)
     selector.bind(result, target.stretched(result.shape))
 
 
@@ -113,9 +114,9 @@ def _load_boxes(
         source = selector.pointed(access.pointer, piece.offset, piece.sizes, access.strides)
         operands = {"src": source, "dst": selector.part(landing, piece.origin, piece.sizes)}
         if access.pointer.space == GLOBAL:
-            selector.instruct("load", {**operands, "pad_value": selector.view(other)}, storage_aligned=True)
+            selector.create("load", {**operands, "pad_value": selector.view(other)}, storage_aligned=True)
         else:
-            selector.instruct("copy", operands, storage_aligned=True)
+            selector.create("copy", operands, storage_aligned=True)
 
     load_pieces(selector, access, prefill, transfer)
     selector.copy(landing, target)
@@ -137,7 +138,7 @@ def _store(selector: VectorSelector, op: Op, kind: str | None = None) -> None:
         target = selector.pointed(access.pointer, piece.offset, piece.sizes, access.strides)
         operands = {"src": selector.part(source, piece.origin, piece.sizes), "dst": target}
         name = "store" if access.pointer.space == GLOBAL else "copy"
-        selector.instruct(name, operands, storage_aligned=True, **({"atomic_kind": kind} if kind else {}))
+        selector.create(name, operands, storage_aligned=True, **({"atomic_kind": kind} if kind else {}))
 
     return for_each_piece(selector, access, transfer)
 

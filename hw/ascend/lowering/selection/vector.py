@@ -8,7 +8,8 @@ from tiletick.hw.ascend.lowering.selection.selector import Selector
 from tiletick.hw.ascend.lowering.selection.tiles import Layouts, Shape, Storage, Tile
 from tiletick.sim.dtypes import DType
 from tiletick.sim.ir.layout import GLOBAL, row_major
-from tiletick.sim.ir.program import BufferType, Op, Region, Value
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.tile.addresses import Index
 
 Rule = Callable[["VectorSelector", Op], None]
@@ -119,7 +120,7 @@ class VectorSelector(Selector[Tile]):
 
     def compute(self, name: str, sources: Sequence[Tile], *targets: Tile, **attributes: Any) -> None:
         operands = {"src": [self.view(tile) for tile in sources], "dst": [self.view(tile) for tile in targets]}
-        self.instruct(name, operands, storage_aligned=True, **attributes)
+        self.create(name, operands, storage_aligned=True, **attributes)
 
     def copy(self, source: Tile, target: Tile) -> None:
         if source.same_place(target):
@@ -148,7 +149,8 @@ class VectorSelector(Selector[Tile]):
         else:
             staged = self.allocate(self.name_of(value), value.dtype, (1,), "UB")
             super().store_scalar(value, staged)
-        return self.instruct("store", {"src": staged, "dst": element}, atomic_kind=kind)
+        self.create("store", {"src": staged, "dst": element}, atomic_kind=kind)
+        return None
 
     # Tiles that control flow passes on
 

@@ -4,8 +4,11 @@ from collections import defaultdict
 from itertools import combinations
 
 from tiletick.hw.ascend.lowering.split.uses import Uses
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import Nesting, all_blocks, blocks_of, flows
+from tiletick.sim.ir.def_use import flows
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import Nesting, all_blocks, blocks_of
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import declared, legacy_op
 from tiletick.sim.tile.dots import ACCUMULATOR, fuse_additions
 
 
@@ -19,8 +22,8 @@ def keep_in_l0c(body: Block) -> set[Value]:
         for op in block.ops:
             if op.name == "dot" and op.results[0] not in resident:
                 total, product = op.results[0], Value(op.results[0].type, op.results[0].name)
-                ops.append(Op("dot", op.site, op.operands[:ACCUMULATOR], [product], op.attributes))
-                op.name = "addf" if total.dtype.kind == "float" else "addi"
+                ops.append(legacy_op("dot", op.site, op.operands[:ACCUMULATOR], [product], op.attributes))
+                op.become(declared("addf" if total.dtype.kind == "float" else "addi"))
                 op.operands, op.attributes = [op.operands[ACCUMULATOR], product], {}
                 resident.add(product)
             ops.append(op)

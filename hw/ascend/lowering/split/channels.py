@@ -14,8 +14,10 @@ from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I1, I32, I64
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, BufferType, Op, TileType, Value
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.ir.values import BufferType, TileType, Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.tile.addresses import BlockAccess
 
 _OTHER = {CUBE: VECTOR, VECTOR: CUBE}
@@ -62,7 +64,10 @@ class Channels:
             channel = Channel(value.name, site, sender, tile, not value.shape, bool(uses.nesting.loops(block)))
             received = self._received[value] = Value(value.type, value.name)
             attributes = {"channel": channel, "sender": sender, "receiver": _OTHER[sender]}
-            ends = [Op("send", site, [value], (), attributes), Op("receive", site, (), [received], attributes)]
+            ends = [
+                legacy_op("send", site, [value], (), attributes),
+                legacy_op("receive", site, (), [received], attributes),
+            ]
             position = block.ops.index(maker) + 1 if maker else 0
             block.ops[position:position] = ends
             uses.home[received], uses.maker[received] = block, ends[1]
@@ -160,6 +165,6 @@ def _as_tile(writer: Writer, value: Value, channel: Channel) -> Value:
 
 def _load_scalar(writer: Writer, pointer: Value, result: Value) -> None:
     loaded = Value(I32) if result.dtype is I1 else result
-    writer.ops.append(Op("load", writer.site, [pointer], [loaded], {}, ["pointer"]))
+    writer.ops.append(legacy_op("load", writer.site, [pointer], [loaded], {}, ["pointer"]))
     if loaded is not result:
-        writer.ops.append(Op("cmpi", writer.site, [loaded, writer.constant(0)], [result], {"predicate": "ne"}))
+        writer.ops.append(legacy_op("cmpi", writer.site, [loaded, writer.constant(0)], [result], {"predicate": "ne"}))

@@ -12,10 +12,12 @@ from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.lowering.counters import Counters
 from tiletick.hw.ascend.lowering.split.placement import Placement
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.ir.program import Block, BufferType, Op, Region, TileType, Value
+from tiletick.sim.ir.control import is_program_loop
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.ssa import Renaming, all_blocks, clone, fresh, walk
+from tiletick.sim.ir.values import BufferType, TileType, Value
+from tiletick.sim.legacy import legacy_op
 from tiletick.sim.sizes import round_up
-from tiletick.sim.timeline.folding import is_program_loop
 
 _ANY = -1
 """The stage of what can be computed in every stage."""
@@ -101,7 +103,9 @@ class _Stages:
             block = self._stage_body(stage, crossing, counters, depth)
             results.append(fresh(loop.results, {}))
             outer.ops.append(
-                Op("for", loop.site, [start, stop, step, *carried], results[-1], loop.attributes, (), [Region([block])])
+                legacy_op(
+                    "for", loop.site, [start, stop, step, *carried], results[-1], loop.attributes, (), [Region([block])]
+                )
             )
         writer.do("yield", [results[self._of[argument]][i] for i, argument in enumerate(self._next)])
         loop.operands, loop.regions = [lower, upper, stride, *loop.operands[3:]], [Region([outer])]
@@ -128,7 +132,9 @@ class _Stages:
                     fetched.add(value)
                     attributes = {"stash": value, "slots": depth}
                     block.ops.append(
-                        Op("unstash", op.site, [counters.turn(block, depth)], fresh([value], renaming), attributes)
+                        legacy_op(
+                            "unstash", op.site, [counters.turn(block, depth)], fresh([value], renaming), attributes
+                        )
                     )
             block.ops.append(clone(op, renaming))
             stash(list(op.results))
@@ -136,7 +142,7 @@ class _Stages:
             renaming.get(value, value) if self._of[argument] in (_ANY, stage) else same
             for (argument, value), same in zip(self._next.items(), unchanged)
         ]
-        block.ops.append(Op("yield", site, passed))
+        block.ops.append(legacy_op("yield", site, passed))
         return block
 
 
@@ -162,5 +168,5 @@ def expand_stashes(body: Block) -> None:
             if op.name == "stash":
                 writer.do("write", [row, writer.value("reshape", [tile], flat)])
             else:
-                block.ops.append(Op("reshape", op.site, [writer.value("read", [row], flat)], [tile]))
+                block.ops.append(legacy_op("reshape", op.site, [writer.value("read", [row], flat)], [tile]))
     body.ops[:0] = opening

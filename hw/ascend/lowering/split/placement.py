@@ -13,11 +13,11 @@ from tiletick.hw.ascend.lowering.split.channels import Channels
 from tiletick.hw.ascend.lowering.split.slicing import Slice
 from tiletick.hw.ascend.lowering.split.uses import Uses
 from tiletick.hw.ascend.lowering.storage import Memories, Place, Storage
-from tiletick.sim.ir.dataflow import CONTROL_OPS
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import CONTROL_OPS, PURE, legacy_op
 from tiletick.sim.tile.program import TileProgram
-from tiletick.sim.tile.tidy import PURE
 
 _LOADS = ("load", "block_load")
 _STORES = ("store", "block_store", "atomic", "block_atomic")
@@ -180,7 +180,7 @@ class Placement:
         self.on_cube.add(received)
         if maker and maker is not origin:  # the cube core transposes for free, on the way into L0
             ops, swapped = self._uses.nesting.block[op].ops, Value(value.type, value.name)
-            ops.insert(ops.index(op), Op("transpose", maker.site, [received], [swapped], maker.attributes))
+            ops.insert(ops.index(op), legacy_op("transpose", maker.site, [received], [swapped], maker.attributes))
             received = swapped
             self.on_cube.add(received)
         _replace(op, position, received)

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, Part, halved
 from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import Nesting, blocks_of, control_operands, flows
+from tiletick.sim.ir.def_use import flows
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import Nesting, blocks_of
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import control_operands, legacy_op
 
 
 class Slice:
@@ -84,19 +87,21 @@ class Slice:
             writer = Writer(op.site, new.ops)
             if op.name == "hint":
                 parts = [part for part in self.wanted.get(op.operands[0], ()) if (op.operands[0], part) in self._new]
-                new.ops += [Op("hint", op.site, [self._get(op.operands[0], part)], (), op.attributes) for part in parts]
+                new.ops += [
+                    legacy_op("hint", op.site, [self._get(op.operands[0], part)], (), op.attributes) for part in parts
+                ]
             elif op.regions and self._parts[op]:
                 new.ops.append(self._control(op))
             elif self._parts[op]:
                 self._plain(op, writer)
         last = old.ops[-1]
-        new.ops.append(Op(last.name, last.site, [self._get(last.operands[i], part) for i, part in passed]))
+        new.ops.append(legacy_op(last.name, last.site, [self._get(last.operands[i], part) for i, part in passed]))
 
     def _plain(self, op: Op, writer: Writer) -> None:
         whole = None in self._parts[op] and op.name not in ("stash", "unstash")
         for part in [None] if whole else self._parts[op]:
             operands = [self._get(*pair) for pair in zip(op.operands, self._operand_parts(op, part) or ())]
-            copy = Op(
+            copy = legacy_op(
                 op.name, op.site, operands, self._define([(r, part) for r in op.results]), op.attributes, op.roles
             )
             if self._halves and part is not None:
@@ -131,4 +136,4 @@ class Slice:
         operands = [self._get(value, None) for value in op.operands[:fixed]]
         operands += [self._get(op.operands[fixed + i], part) for i, part in entering if op.name != "if"]
         results = self._define([(op.results[i], part) for i, part in leaving])
-        return Op(op.name, op.site, operands, results, op.attributes, (), [Region([block]) for block in new])
+        return legacy_op(op.name, op.site, operands, results, op.attributes, (), [Region([block]) for block in new])

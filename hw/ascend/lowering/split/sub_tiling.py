@@ -11,9 +11,11 @@ from math import prod
 from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Block, Op, Region, TileType, Value
-from tiletick.sim.ir.ssa import Nesting, all_blocks, control_operands, flows, sources_of, upstream
+from tiletick.sim.ir.def_use import flows, reachable
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import SCALAR_OPS, control_operands, declared, legacy_op, sources_of
 from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
 
 Part = int | None
@@ -35,7 +37,7 @@ class Halves:
         self._core = Value(I32, "sub_index")
 
     def prologue(self, site: Site) -> list[Op]:
-        return [Op("sub_index", site, (), [self._core])]
+        return [legacy_op("sub_index", site, (), [self._core])]
 
     def of_effect(self, op: Op) -> Part:
         if op.name not in BLOCK_OPS or op.attributes["steps"]:
@@ -70,7 +72,8 @@ class Halves:
             op.attributes = {"stash": (op.attributes["stash"], axis), "slots": op.attributes["slots"]}
         elif op.name == "arange":
             lanes = writer.value("arange", (), op.results[0].type, **op.attributes)
-            op.name, op.operands, op.attributes = "addi", [lanes, self._start(lanes.shape[0], writer)], {}
+            op.become(declared("addi"))
+            op.operands, op.attributes = [lanes, self._start(lanes.shape[0], writer)], {}
         writer.ops.append(op)
 
     def take(self, whole: Value, axis: int, writer: Writer) -> Value:
@@ -109,7 +112,7 @@ def leave_to_first_core(body: Block, flag: int) -> None:
     nesting, sources = Nesting(body), sources_of(Region([body]))
 
     def buffers(ops: Iterable[Op]) -> set[Value]:
-        return upstream((pointer for op in ops for pointer in op.group("pointer")), sources, lambda value: value.space)
+        return reachable((pointer for op in ops for pointer in op.group("pointer")), sources, lambda value: value.space)
 
     loaded = buffers(op for op in nesting.block if op.name in ("load", "block_load"))
     differs = {op.results[0] for op in nesting.block if op.name == "sub_index"}

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
-from tiletick.sim.ir.program import Block, Op, Value
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.ssa import Nesting
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.dots import is_zero
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Kind, Mode
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import StaticInstruction, Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.intervals import Spans

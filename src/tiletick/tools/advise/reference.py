@@ -15,9 +15,9 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
+from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.tile.interpreter import interpret

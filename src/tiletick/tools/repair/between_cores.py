@@ -12,7 +12,8 @@ import numpy as np
 from tiletick.frontends.hivm.syntax.tree import Operation
 from tiletick.hw.ascend.a2.isa.chip import COUNTER
 from tiletick.sim.columns import distinct
-from tiletick.sim.machine.instruction import Flag, Kind, Mode
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.machine.instruction import Flag, Kind
 from tiletick.tools.repair.edits import Cost, Insertion, Point, Remedy
 from tiletick.tools.repair.ids import Ids
 from tiletick.tools.repair.outline import Outline, is_loop

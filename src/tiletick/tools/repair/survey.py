@@ -18,8 +18,9 @@ from tiletick.frontends.hivm.workloads import KernelWorkload
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.machine.instruction import Flag, Mode
+from tiletick.sim.machine.instruction import Flag
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.tools.repair.edits import Remedy, spliced, splices

@@ -5,8 +5,9 @@ from math import prod
 
 from tiletick.sim.dtypes import F32
 from tiletick.sim.io.text import counted
-from tiletick.sim.ir.program import Op, Value
-from tiletick.sim.ir.ssa import yielded
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.timeline.advice import Advice
 from tiletick.tools.advise.rewriting.draft import Draft
 from tiletick.tools.advise.rewriting.widening import COMBINERS, REDUCTIONS, neutral

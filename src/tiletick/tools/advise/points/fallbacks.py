@@ -8,7 +8,8 @@ from tiletick.sim.dtypes import F32, F64, I32, I64
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import Site
 from tiletick.sim.io.text import listed
-from tiletick.sim.ir.program import Op, TileType, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import TileType, Value
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.record import Timeline

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import F32, Array, DType
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import SCALAR_OPS, legacy_op, tile_function
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.semantics import tile_function
 from tiletick.sim.timeline.advice import Advice
 from tiletick.tools.advise.rewriting.draft import Draft
 from tiletick.tools.advise.rewriting.structure import Structure
@@ -65,7 +65,7 @@ def spelt_out_functions(study: Study) -> Iterator[Advice]:
 def _evaluate(name: str, op: Op, operands: list[Array], types: list[DType]) -> Array:
     *sources, result = map(Value, types)
     with np.errstate(all="ignore"):
-        return np.asarray(tile_function(Op(name, op.site, sources, [result], op.attributes))(*operands))
+        return np.asarray(tile_function(legacy_op(name, op.site, sources, [result], op.attributes))(*operands))
 
 
 def _matches(structure: Structure) -> Iterator[_Match]:

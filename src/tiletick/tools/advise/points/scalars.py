@@ -6,7 +6,8 @@ from math import prod
 
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.ssa import LOOPS, inside
+from tiletick.sim.ir.ssa import inside
+from tiletick.sim.legacy import LOOPS
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.timeline.advice import Advice
 from tiletick.tools.advise.evidence import ELEMENT_BYTES

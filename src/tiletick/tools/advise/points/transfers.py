@@ -9,9 +9,11 @@ import numpy as np
 from tiletick.sim.dtypes import I32
 from tiletick.sim.io.source import Site
 from tiletick.sim.io.text import counted
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, TileType, Value
-from tiletick.sim.machine.instruction import Cost, Instruction, Mode
+from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.machine.instruction import Cost, Instruction
 from tiletick.sim.tile.addresses import BlockAccess, recognise
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.advice import Advice

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tiletick.sim.ir.program import Block, Op, Region, TileType, Value
-from tiletick.sim.ir.ssa import LOOPS, clone_block, inside, yielded
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.ssa import clone_block, inside
+from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.legacy import LOOPS, PURE
 from tiletick.sim.tile.builder import Builder, Expr
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.tidy import PURE, tidy
+from tiletick.sim.tile.tidy import tidy
 from tiletick.tools.advise.rewriting.structure import Structure
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1
-from tiletick.sim.ir.program import Op, Value
+from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.ssa import inside
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.tile.tidy import tidy
 from tiletick.tools.advise.rewriting.draft import Draft, Unsupported

@@ -5,7 +5,7 @@ from math import prod
 
 from tiletick.sim.dtypes import I32
 from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.ssa import LOOPS
+from tiletick.sim.legacy import LOOPS
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.tools.advise.rewriting.draft import Draft

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.ssa import LOOPS
+from tiletick.sim.legacy import LOOPS
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.tools.advise.rewriting.draft import Draft
 from tiletick.tools.advise.rewriting.structure import ACCESSES

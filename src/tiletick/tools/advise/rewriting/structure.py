@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Block, Op, Region, Value
-from tiletick.sim.ir.ssa import LOOPS, makers_of, sources_of, upstream, users_of
+from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import LOOPS, makers_of, sources_of, users_of
 
 ACCESSES = ("load", "store", "atomic")
 
@@ -67,7 +69,7 @@ class Structure:
 
     def sources(self, values: Iterable[Value]) -> set[Value]:
         """The values, and all that they are computed from. A loaded value comes from its address."""
-        return upstream(values, self._sources)
+        return reachable(values, self._sources)
 
     def feeding(self, values: Iterable[Value], *names: str) -> list[Op]:
         """The ops of these names that the values are computed from."""
@@ -80,7 +82,7 @@ class Structure:
 
     def memory(self, access: Op) -> str | None:
         """The global memory that it touches, or None if that is not known."""
-        pointers = upstream(access.operands[:1], self._sources, lambda value: value.space)
+        pointers = reachable(access.operands[:1], self._sources, lambda value: value.space)
         given = [self.arguments.get(x) for x in pointers if not any(y.space for y in self._sources.get(x, ()))]
         roots = {each.allocation.memory if isinstance(each, View) else None for each in given}
         return roots.pop() if len(roots) == 1 else None

@@ -7,12 +7,12 @@ import numpy as np
 
 from tiletick.sim.dtypes import I32, DType
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arith import SCALAR_OPS
-from tiletick.sim.ir.program import Block, Op, Value
-from tiletick.sim.ir.ssa import yielded
+from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.values import Value
+from tiletick.sim.legacy import PURE, SCALAR_OPS
 from tiletick.sim.tile.builder import Expr
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.tidy import PURE
 from tiletick.tools.advise.rewriting.draft import Draft, Unsupported
 from tiletick.tools.advise.rewriting.structure import ACCESSES, shape_of
 

@@ -1,0 +1,280 @@
+"""The kinds of op in `arith`, and how each turns its row of that table into a function on scalars or on arrays.
+
+As a scalar, an integer is a Python int within its type's range, and a float is a Python float rounded to its type.
+As an array, a value has its type's `numpy` dtype. Call the array functions under `np.errstate(all="ignore")`.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tiletick.sim.dtypes import DTYPES, Array, DType
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Attribute, Operand
+from tiletick.sim.ir.program import Op, StandardOp
+from tiletick.sim.ir.values import Value
+
+Function = Callable[..., Any]
+
+
+class Reading(Enum):
+    """How an op takes the bits of its operands. The IR's integers have no sign of their own."""
+
+    MODULAR = "the same whatever the signs are taken to be"
+    SIGNED = "signed"
+    UNSIGNED = "unsigned"
+    FLOAT = "floating point"
+
+
+def converter(dtype: DType) -> Function:
+    """Brings a number into the type: integers wrap around and floats round."""
+    if dtype.kind == "float":
+        rounded = dtype.numpy.type
+        return lambda value: float(rounded(value))
+    mask, half = (1 << dtype.bits) - 1, (dtype.kind == "int") << (dtype.bits - 1)
+    return lambda value: ((int(value) + half) & mask) - half
+
+
+def working_dtype(dtype: DType) -> np.dtype[Any]:
+    """What arrays of a type are computed in: f32 for narrow floats, and bytes for bools."""
+    if dtype.kind == "float" and dtype.bits < 32:
+        return np.dtype(np.float32)
+    return np.dtype("u1") if dtype.bits == 1 else dtype.numpy
+
+
+def narrowed(x: Any, dtype: DType) -> Array:
+    """From the working dtype back to the type's own."""
+    x = np.asarray(x)
+    return np.asarray(x & 1 if dtype.bits == 1 and x.dtype.kind in "iu" else x).astype(dtype.numpy, copy=False)
+
+
+class ValueOp(Op):
+    """An op that only computes numbers from numbers."""
+
+    pure = True
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    def array_function(self) -> Function:
+        """From the operands to the result, or to a tuple of several. A scalar is an array without axes.
+
+        It never changes its operands. Integer division by zero gives 0.
+        """
+        raise NotImplementedError
+
+
+class Constant(ValueOp, StandardOp, name="constant"):
+    """A scalar."""
+
+    value = Attribute[Any]()
+
+    def array_function(self) -> Function:
+        array = np.array(self.value, self.result.dtype.numpy)
+        return lambda: array
+
+
+class ArithOp(ValueOp, StandardOp):
+    """Works lane by lane if its result is a tile.
+
+    Each operand is then a scalar, or a tile of the result's rank whose sizes are the result's or 1.
+    """
+
+    reading: ClassVar[Reading] = Reading.MODULAR
+    on_scalars: ClassVar[Function]
+    on_arrays: ClassVar[Function | None] = None
+    """None if numpy has no such function. Lanes then go through `on_scalars` one by one."""
+    takes_width: ClassVar[bool] = False
+    """Both functions take the operands' width in bits first."""
+    commutative: ClassVar[bool] = False
+    neutral: ClassVar[int | None] = None
+    """The right operand that leaves the left one as it is."""
+    absorbing: ClassVar[int | None] = None
+    """The operand that is the result too, whatever the other is. -1 stands for all bits set."""
+    divides: ClassVar[bool] = False
+    """It divides integers by its right operand."""
+
+    def scalar_function(self) -> Function:
+        """From the operands to the result. Integer division by zero raises ZeroDivisionError."""
+        source, result = self.operands[0].dtype, self.result.dtype
+        function = type(self).on_scalars
+        if self.reading is Reading.MODULAR:
+            mask, half = (1 << result.bits) - 1, (result.kind == "int") << (result.bits - 1)
+            return lambda a, b: ((function(a, b) + half) & mask) - half
+        if self.takes_width:
+            function = partial(function, source.bits)
+        function = _reading_scalars(function, self.reading, source)
+        if function is int and result.kind == "int" and result.bits >= source.bits:
+            return int
+        convert = converter(result)
+        if function is int:
+            return convert
+        if len(self.operands) == 2:
+            return lambda a, b: convert(function(a, b))
+        return lambda *operands: convert(function(*operands))
+
+    def fold(self, numbers: Sequence[Any]) -> Any:
+        """The result on constants, or None if it has none."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.scalar_function()(*numbers)
+        except (ArithmeticError, ValueError):
+            return None
+
+    @property
+    def natural_shape(self) -> tuple[int, ...]:
+        """That of its operands, broadcast together. The result's may be larger."""
+        return tuple(map(max, zip(*(value.shape for value in self.operands if value.shape))))
+
+    def array_function(self) -> Function:
+        function, shape = self._lanewise(), self.result.shape
+        if self.natural_shape == shape:
+            return function
+        return lambda *operands: np.broadcast_to(function(*operands), shape)
+
+    def _lanewise(self) -> Function:
+        function, bits = type(self).on_arrays, self.operands[0].dtype.bits
+        if function and self.takes_width:
+            function = partial(function, bits) if bits <= 32 else None  # numpy has nothing wider than 64 bits
+        return self._reading_arrays(function, self.reading)
+
+    def _reading_arrays(self, function: Function | None, reading: Reading) -> Function:
+        source, result = self.operands[0].dtype, self.result.dtype
+        if function is None or (reading is Reading.SIGNED and source.bits == 1):
+            return self._lane_by_lane()
+        working = working_dtype(source)
+        if letter := {Reading.SIGNED: "i", Reading.UNSIGNED: "u"}.get(reading):
+            working = np.dtype(f"{letter}{working.itemsize}")
+        return lambda *operands: narrowed(function(*[x.astype(working, copy=False) for x in operands]), result)
+
+    def _lane_by_lane(self) -> Function:
+        scalar, result = self.scalar_function(), self.result.dtype
+        working = [working_dtype(value.dtype) for value in self.operands]
+
+        def lane(*numbers: Any) -> Any:
+            try:
+                return scalar(*numbers)
+            except ZeroDivisionError:
+                return 0
+
+        def function(*operands: Array) -> Array:
+            tiles = np.broadcast_arrays(*(x.astype(dtype) for x, dtype in zip(operands, working)))
+            lanes = map(lane, *(x.ravel().tolist() for x in tiles))
+            return np.array(list(lanes), result.numpy).reshape(tiles[0].shape)
+
+        return function
+
+    def problems(self) -> Iterator[str]:
+        shape = self.result.shape
+        for value in self.operands:
+            fits = len(value.shape) == len(shape) and all(size in (1, want) for size, want in zip(value.shape, shape))
+            if value.shape and not fits:
+                yield f"an operand of shape {list(value.shape)} does not broadcast to {list(shape)}"
+
+
+def _reading_scalars(function: Function, reading: Reading, dtype: DType) -> Function:
+    if reading is Reading.UNSIGNED:
+        mask = (1 << dtype.bits) - 1
+        if function is int:
+            return partial(operator.and_, mask)
+        return lambda *operands: function(*[operand & mask for operand in operands])
+    if reading is Reading.SIGNED and dtype.kind != "int":
+        signed = operator.neg if dtype.bits == 1 else converter(DTYPES[f"i{dtype.bits}"])
+        return lambda *operands: function(*map(signed, operands))
+    return function
+
+
+class Unary(ArithOp):
+    source = Operand(data=True)
+
+
+class Cast(Unary):
+    """Its result has another type."""
+
+
+class Binary(ArithOp):
+    lhs = Operand(data=True)
+    rhs = Operand(data=True)
+
+
+class Ternary(ArithOp):
+    a = Operand(data=True)
+    b = Operand(data=True)
+    c = Operand(data=True)
+
+
+class Bitcast(Cast, name="bitcast"):
+    def scalar_function(self) -> Function:
+        source, result = self.source.dtype.numpy, self.result.dtype.numpy
+        return lambda a: np.array(a, source).view(result).item()
+
+    def _lanewise(self) -> Function:
+        result = self.result.dtype.numpy
+        return lambda x: np.asarray(x).view(result)
+
+
+class Select(ArithOp, name="select"):
+    """It may choose between buffers too."""
+
+    condition = Operand(data=True)
+    if_true = Operand(data=True)
+    if_false = Operand(data=True)
+
+    def scalar_function(self) -> Function:
+        return lambda condition, a, b: a if condition else b
+
+    def _lanewise(self) -> Function:
+        return np.where
+
+
+_ORDERINGS: dict[str, Function] = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
+
+class Compare(Binary):
+    predicate = Attribute[str]()
+    """As in MLIR."""
+
+    @property
+    def ordering(self) -> str:
+        """The predicate without its first letter for signs or NaNs: eq, ne, lt, le, gt or ge."""
+        return self.predicate[-2:]
+
+
+class CmpI(Compare, name="cmpi"):
+    def scalar_function(self) -> Function:
+        return _reading_scalars(*self._comparison(), self.lhs.dtype)
+
+    def _lanewise(self) -> Function:
+        return self._reading_arrays(*self._comparison())
+
+    def _comparison(self) -> tuple[Function, Reading]:
+        is_equality = self.ordering in ("eq", "ne")
+        readings = {"s": Reading.SIGNED, "u": Reading.UNSIGNED} | ({"": Reading.MODULAR} if is_equality else {})
+        if self.predicate[:-2] not in readings or self.ordering not in _ORDERINGS:
+            raise InputError(f"`{self.predicate}` is not an integer comparison")
+        return _ORDERINGS[self.ordering], readings[self.predicate[:-2]]
+
+
+# For the predicates that compare nothing: the result on numbers, and the result if an operand is NaN.
+_NAN_TESTS = {"false": (False, False), "true": (True, True), "ord": (True, False), "uno": (False, True)}
+
+
+class CmpF(Compare, name="cmpf"):
+    def scalar_function(self) -> Function:
+        predicate = self.predicate
+        if predicate in _NAN_TESTS:
+            on_numbers, with_nan = _NAN_TESTS[predicate]
+            return lambda a, b: with_nan if a != a or b != b else on_numbers
+        if predicate[:-2] not in ("o", "u") or self.ordering not in _ORDERINGS:
+            raise InputError(f"`{predicate}` is not a float comparison")
+        compare, with_nan = _ORDERINGS[self.ordering], predicate[0] == "u"
+        return lambda a, b: with_nan if a != a or b != b else compare(a, b)
+
+    def _lanewise(self) -> Function:
+        is_as_in_numpy = self.predicate in ("oeq", "une", "olt", "ole", "ogt", "oge")
+        return self._reading_arrays(_ORDERINGS[self.ordering] if is_as_in_numpy else None, Reading.FLOAT)
