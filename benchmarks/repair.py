@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import tiletick
+from tiletick.frontends.hivm.fix import fix
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
-from tiletick.tools.repair import fix
 
 
 def mutants(folder, verdict):

@@ -15,8 +15,8 @@ from tiletick.frontends.hivm.launcher import Locks
 from tiletick.frontends.hivm.signature import GRID, LOCK, WORKSPACE, Given, Parameter
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.hivm.translation.allocation import static_bytes
-from tiletick.frontends.hivm.translation.builder import memref_type
-from tiletick.frontends.hivm.translation.storage import GlobalRequest, Request
+from tiletick.frontends.mlir.translation.storage import GlobalRequest, Request
+from tiletick.frontends.mlir.translation.translator import memref_type
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile

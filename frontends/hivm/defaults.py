@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tiletick.frontends.hivm.kernels import KernelSource
-from tiletick.frontends.hivm.syntax.definitions import HIVM
-from tiletick.frontends.hivm.syntax.tree import DYNAMIC, ShapedType
+from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.syntax.tree import DYNAMIC, ShapedType
 from tiletick.sim.engine.launch import Kernel
 from tiletick.sim.ir.control_arguments import TRIPS, Influence
 from tiletick.sim.ir.layout import GLOBAL

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from tiletick.frontends.hivm.placement import CUBE, VECTOR, Spaces
-from tiletick.frontends.hivm.syntax.definitions import HIVM
-from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType, Value
+from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.syntax.tree import Operation, ShapedType, Value
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import GLOBAL
 

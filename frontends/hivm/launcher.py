@@ -13,8 +13,8 @@ import numpy as np
 
 from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
 from tiletick.frontends.hivm.placement import VECTOR
-from tiletick.frontends.hivm.syntax.definitions import HIVM
-from tiletick.frontends.hivm.syntax.tree import Operation, Value
+from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.syntax.tree import Operation, Value
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import Site

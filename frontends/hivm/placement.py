@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tiletick.frontends.hivm.syntax.definitions import HIVM
-from tiletick.frontends.hivm.syntax.tree import Operation, ShapedType, Value
+from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.syntax.tree import Operation, ShapedType, Value
 from tiletick.sim.ir.layout import GLOBAL
 
 CUBE, VECTOR = "cube", "vector"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tiletick.frontends.hivm.kernels import KernelSource
-from tiletick.frontends.hivm.syntax import tree
+from tiletick.frontends.mlir.syntax import tree
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.io.source import InputError
 

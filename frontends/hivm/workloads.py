@@ -11,8 +11,8 @@ from tiletick.frontends.hivm.binding import Binding
 from tiletick.frontends.hivm.defaults import Uses
 from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of, name_of
 from tiletick.frontends.hivm.signature import GRID, Given, Signature
-from tiletick.frontends.hivm.syntax import Document, Section, parse, split
 from tiletick.frontends.hivm.translation import translate
+from tiletick.frontends.mlir.syntax import Document, Section, parse, split
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.source import InputError, Site, decode

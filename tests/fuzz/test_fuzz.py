@@ -11,10 +11,10 @@ import pytest
 import tiletick
 from tiletick.cli import main
 from tiletick.frontends.hivm import vendor
-from tiletick.tools.fuzz import Compiler
-from tiletick.tools.fuzz.generate import generate
-from tiletick.tools.fuzz.kernels import FORMS, Branch, Buffer, Loop, Step, render, walk
-from tiletick.tools.fuzz.shrink import shrink, well_formed
+from tiletick.frontends.hivm.fuzz import Compiler
+from tiletick.frontends.hivm.fuzz.generate import generate
+from tiletick.frontends.hivm.fuzz.kernels import FORMS, Branch, Buffer, Loop, Step, render, walk
+from tiletick.frontends.hivm.fuzz.shrink import shrink, well_formed
 
 SERIALISE = r"sed -E 's/^.*(hir\.[a-zA-Z0-9]+ .*ins|memref\.load).*$/&\nhivm.hir.pipe_barrier[<PIPE_ALL>]/'"
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tiletick.frontends.hivm.syntax import Document, parse, split
 from tiletick.frontends.hivm.vendor import OPT, find_tool, run_tool
 from tiletick.frontends.hivm.workloads import load
+from tiletick.frontends.mlir.syntax import Document, parse, split
 from tiletick.sim.io.launch_file import BufferSpec, parse_launch, read_launch_file
 from tiletick.sim.protocols import Request
 

@@ -8,10 +8,10 @@ import pytest
 from hivm.support import DATA, buffer, faults, matches_expectation, workloads
 
 import tiletick
+from tiletick.frontends.hivm.fix import fix
 from tiletick.frontends.hivm.launcher import Locks
 from tiletick.sim.io.launch_file import parse_launch
 from tiletick.sim.io.source import InputError
-from tiletick.tools.repair import fix
 
 FOLDER = DATA / "release_2_1"
 SCALE = (FOLDER / "scale_blocks.mlir").read_text()

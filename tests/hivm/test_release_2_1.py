@@ -4,8 +4,8 @@ import pytest
 from hivm.support import bishengir_opt, faults, matches_expectation, outline, parse_text
 
 import tiletick
-from tiletick.tools.fuzz.generate import generate
-from tiletick.tools.fuzz.kernels import SCALARS, arguments, render
+from tiletick.frontends.hivm.fuzz.generate import generate
+from tiletick.frontends.hivm.fuzz.kernels import SCALARS, arguments, render
 
 
 def corpus(shared):

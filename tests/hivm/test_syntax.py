@@ -4,7 +4,7 @@ import re
 import pytest
 from hivm.support import DATA, outline, parse_text, workloads
 
-from tiletick.frontends.hivm.syntax.tree import DYNAMIC, Location, ShapedType
+from tiletick.frontends.mlir.syntax.tree import DYNAMIC, Location, ShapedType
 from tiletick.sim.io.source import InputError
 
 EVERY_FORM = (DATA / "every_form.mlir").read_text()

@@ -10,10 +10,10 @@ import pytest
 from hivm.support import matches_expectation
 
 import tiletick
+from tiletick.frontends.hivm.fix import fix
+from tiletick.frontends.hivm.fuzz.generate import generate
+from tiletick.frontends.hivm.fuzz.kernels import SCALARS, arguments, render
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
-from tiletick.tools.fuzz.generate import generate
-from tiletick.tools.fuzz.kernels import SCALARS, arguments, render
-from tiletick.tools.repair import fix
 
 ROOT = Path(__file__).parents[2]
 

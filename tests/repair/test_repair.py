@@ -11,9 +11,9 @@ from checks import kernels as k
 
 import tiletick
 from tiletick.cli import main
-from tiletick.tools.fuzz.generate import generate
-from tiletick.tools.fuzz.kernels import SCALARS, arguments, render
-from tiletick.tools.repair import fix
+from tiletick.frontends.hivm.fix import fix
+from tiletick.frontends.hivm.fuzz.generate import generate
+from tiletick.frontends.hivm.fuzz.kernels import SCALARS, arguments, render
 
 DATA = Path(__file__).parents[1] / "hivm" / "data"
 LOAD = "hivm.hir.load ins(%src : !gm) outs(%a : !ub)"

@@ -8,11 +8,11 @@ from math import prod
 import numpy as np
 
 from tiletick.frontends.hivm.placement import CUBE, yielded
-from tiletick.frontends.hivm.syntax import tree
-from tiletick.frontends.hivm.syntax.tree import Dense, Operation, ShapedType
-from tiletick.frontends.hivm.translation.builder import Builder, Rule, dtype_of, memref_type
-from tiletick.frontends.hivm.translation.control import no_effect
-from tiletick.frontends.hivm.translation.storage import Request
+from tiletick.frontends.mlir.syntax import tree
+from tiletick.frontends.mlir.syntax.tree import Dense, Operation, ShapedType
+from tiletick.frontends.mlir.translation.control import no_effect
+from tiletick.frontends.mlir.translation.storage import Request
+from tiletick.frontends.mlir.translation.translator import Builder, Rule, dtype_of, memref_type
 from tiletick.sim.dtypes import I64
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tiletick.frontends.hivm.placement import CUBE, is_memref
-from tiletick.frontends.hivm.syntax import tree
-from tiletick.frontends.hivm.syntax.definitions import DEFINITIONS, HIVM
-from tiletick.frontends.hivm.syntax.tree import Operation
-from tiletick.frontends.hivm.translation.builder import Builder, Rule, memref_type
-from tiletick.frontends.hivm.translation.variables import READ, WRITE
+from tiletick.frontends.mlir.syntax import tree
+from tiletick.frontends.mlir.syntax.definitions import DEFINITIONS, HIVM
+from tiletick.frontends.mlir.syntax.tree import Operation
+from tiletick.frontends.mlir.translation.translator import Builder, Rule, memref_type
+from tiletick.frontends.mlir.translation.variables import READ, WRITE
 from tiletick.sim.dtypes import UNSIGNED
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from tiletick.frontends.hivm.kernels import KernelSource, name_of, parameters_of
 from tiletick.frontends.hivm.launcher import Fold, find_fold
 from tiletick.frontends.hivm.placement import VECTOR
-from tiletick.frontends.hivm.translation import affine, allocation, control, instructions, scalar, views
-from tiletick.frontends.hivm.translation.builder import Builder, Enclosing
-from tiletick.frontends.hivm.translation.storage import Storage
-from tiletick.frontends.hivm.translation.variables import promote
+from tiletick.frontends.hivm.translation import allocation, instructions
+from tiletick.frontends.mlir.translation import affine, control, scalar, views
+from tiletick.frontends.mlir.translation.storage import Storage
+from tiletick.frontends.mlir.translation.translator import Builder, Enclosing
+from tiletick.frontends.mlir.translation.variables import promote
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.values import Value

@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from tiletick.frontends.hivm.syntax.definitions import HIVM
-from tiletick.frontends.hivm.syntax.tree import Operation
+from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.io.source import InputError
 
 _TABLE = {

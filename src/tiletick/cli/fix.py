@@ -9,12 +9,12 @@ from contextlib import redirect_stdout
 from tiletick.cli.options import add_input_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.report import print_error, print_result
+from tiletick.frontends.hivm.fix import Repair, fix
+from tiletick.frontends.hivm.fix.outputs import remember, repaired_kernel
 from tiletick.sim.io.output import require_replaceable, whole_file
 from tiletick.sim.io.output_kinds import OutputKind
 from tiletick.sim.io.source import InputError, read_bytes
 from tiletick.sim.io.text import counted, lines, printable
-from tiletick.tools.repair import Repair, fix
-from tiletick.tools.repair.outputs import remember, repaired_kernel
 
 _ANY = OutputKind("a file", lambda head: True)
 EXAMPLES = """examples:

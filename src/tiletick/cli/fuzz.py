@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.cli.options import add_json_option
+from tiletick.frontends.hivm.fuzz import PASSES, Campaign, Compiler, Failure
 from tiletick.frontends.hivm.releases import OPT, OWN, find_compiler
 from tiletick.frontends.hivm.vendor import find_tool
 from tiletick.plugins import Plugins
 from tiletick.sim.io.output import whole_folder
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.io.text import counted, printable
-from tiletick.tools.fuzz import PASSES, Campaign, Compiler, Failure
 
 EXAMPLES = """examples:
   tiletick fuzz

@@ -1,0 +1,282 @@
+"""Runs a kernel with some remedies in place, and says what is still wrong in terms of the original ops."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.driver.explore import Scalars, unjudged_buffers
+from tiletick.driver.job import Job
+from tiletick.frontends.hivm.fix.edits import Remedy, spliced, splices
+from tiletick.frontends.hivm.workloads import KernelWorkload
+from tiletick.frontends.mlir.syntax import Document
+from tiletick.frontends.mlir.syntax.tree import Operation
+from tiletick.sim.columns import distinct, groups
+from tiletick.sim.dtypes import Array
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.instruction import Flag
+from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.record import State, Timeline
+from tiletick.traces.checks.deadlocks import find_deadlocks
+from tiletick.traces.checks.evidence import Evidence
+from tiletick.traces.checks.flags import find_flag_misuse
+from tiletick.traces.checks.races import racing_pairs
+
+_EXAMPLES = 64
+"""Of each race in each run. If they mislead, the race is still there in the next survey."""
+
+Owner = Operation | Remedy | None
+
+
+class Step(NamedTuple):
+    """One iteration of one loop."""
+
+    loop: Owner
+    number: int
+    trips: int
+
+
+class Side(NamedTuple):
+    op: Operation
+    pipe: str
+    core: str
+
+
+class Race(NamedTuple):
+    earlier: Side
+    later: Side
+    carried: bool
+    """Whether the two are in different iterations of a loop around both."""
+
+    def __str__(self) -> str:
+        return " before ".join(f"line {side.op.line} ({side.pipe})" for side in (self.earlier, self.later)) + (
+            " of a later iteration" if self.carried else ""
+        )
+
+
+Example = tuple[list[Step], list[Step]]
+
+
+class Run:
+    def __init__(self, scalars: Scalars, timeline: Timeline, owners: "_Owners") -> None:
+        self.scalars, self.timeline, self.evidence = scalars, timeline, Evidence(timeline)
+        self.owners = [owners.of(site) for site in self.evidence.sites]
+        """For each of the evidence's sites, the original op or the remedy that is there."""
+        self._loops = [owners.of(site) for site in timeline.loops]
+
+    @cached_property
+    def faults(self) -> list[Finding]:
+        """Of balance. A counter that can overflow is none: the flag that frees the shared slots bounds it too."""
+        misuses = find_flag_misuse(self.evidence, explained=())
+        return [*find_deadlocks(self.evidence), *(misuse for misuse in misuses if "limit" not in misuse.details)]
+
+    @cached_property
+    def racing(self) -> tuple[Array, Array]:
+        """Pairs of accesses."""
+        first, second = racing_pairs(self.evidence)
+        unjudged = unjudged_buffers(self.scalars, self.timeline)
+        judged = np.array([allocation.name not in unjudged for allocation in self.timeline.allocations], bool)
+        kept = judged[self.timeline.accesses.allocation[first]]
+        return first[kept], second[kept]
+
+    @cached_property
+    def in_global(self) -> Array:
+        """For each access, whether it is to global memory."""
+        spaces = np.array([allocation.space == GLOBAL for allocation in self.timeline.allocations], bool)
+        return np.asarray(spaces[self.timeline.accesses.allocation])
+
+    @cached_property
+    def handovers(self) -> tuple[Array, Array]:
+        """The dependences between a cube and a vector core, as accesses."""
+        first, second, _ = self.evidence.dependences
+        stream = self.timeline.threads.stream[self.timeline.rows.thread[self.timeline.accesses.row]]
+        crossing = stream[first] != stream[second]
+        return first[crossing], second[crossing]
+
+    @property
+    def reads_too_soon(self) -> bool:
+        """Whether one core reads what nothing has written yet, and the other core then writes it."""
+        first, _ = self.handovers
+        unwritten = (self.timeline.accesses.mode[first] == Mode.READ) & ~np.isin(
+            first, self.evidence.dependences.second
+        )
+        return bool(unwritten.any()) and any(finding.kind == "uninitialised" for finding in self.timeline.observed)
+
+    def rows_of(self, owners: Sequence[Owner]) -> Array:
+        """As a mask."""
+        wanted = set(owners)
+        return np.asarray(np.array([owner in wanted for owner in self.owners], bool)[self.evidence.site])
+
+    def side(self, row: int) -> Side | None:
+        op, timeline = self.owners[self.evidence.site[row]], self.timeline
+        core = timeline.streams[timeline.threads.stream[timeline.rows.thread[row]]]
+        return Side(op, timeline.pipe_name(row), core) if isinstance(op, Operation) else None
+
+    def sides(self, chosen: Array) -> list[Side]:
+        """The original ops among a mask of rows."""
+        rows, table = np.flatnonzero(chosen), self.timeline.rows
+        if not len(rows):
+            return []
+        firsts, _ = distinct(
+            self.evidence.site[rows], table.pipe[rows], self.timeline.threads.stream[table.thread[rows]]
+        )
+        return [side for row in np.sort(rows[firsts]).tolist() if (side := self.side(row))]
+
+    @cached_property
+    def _trips(self) -> Array:
+        iterations = self.timeline.iterations
+        firsts, execution = distinct(iterations.parent + 1, iterations.loop)
+        # Outermost loops of different threads fall together here, but their trip counts are never used.
+        trips = np.zeros(len(firsts), np.int64)
+        np.maximum.at(trips, execution, iterations.number + 1)
+        return np.asarray(trips[execution])
+
+    def steps(self, row: int) -> list[Step]:
+        """Outermost first."""
+        iterations, steps = self.timeline.iterations, []
+        at = int(self.timeline.rows.iteration[row])
+        while at >= 0:
+            steps.append(Step(self._loops[iterations.loop[at]], int(iterations.number[at]), int(self._trips[at])))
+            at = int(iterations.parent[at])
+        return steps[::-1]
+
+    def races(self) -> Iterator[tuple[Race, Example]]:
+        """Those that sync inside a block could order."""
+        rows, threads = self.timeline.rows, self.timeline.threads
+        first, second = (self.evidence.accesses.row[side] for side in self.racing)
+        a, b = rows.thread[first], rows.thread[second]
+        curable = (a == b) | ((threads.block[a] == threads.block[b]) & (threads.stream[a] != threads.stream[b]))
+        first, second = first[curable], second[curable]
+        if not len(first):
+            return
+        columns = [(self.evidence.site[r], rows.pipe[r], threads.stream[rows.thread[r]]) for r in (first, second)]
+        for members in groups(*columns[0], *columns[1]):
+            earlier, later = self.side(first[members[0]]), self.side(second[members[0]])
+            if earlier is None or later is None:
+                continue
+            for member in members[:_EXAMPLES].tolist():
+                example = self.steps(first[member]), self.steps(second[member])
+                carried = earlier.core == later.core and any(
+                    one.loop is other.loop and one.number != other.number for one, other in zip(*example)
+                )
+                yield Race(earlier, later, carried), example
+
+
+@dataclass
+class Survey:
+    runs: list[Run]
+
+    @cached_property
+    def races(self) -> dict[Race, list[Example]]:
+        found: dict[Race, list[Example]] = {}
+        for run in self.runs:
+            for race, example in run.races():
+                found.setdefault(race, []).append(example)
+        return found
+
+    @cached_property
+    def flags(self) -> set[Flag]:
+        """Those that the original ops use, in the open or inside."""
+        return {
+            flag
+            for run in self.runs
+            for flag in (run.evidence.flags[i] for i in np.unique(run.evidence.flag[_original_rows(run)]))
+            if flag
+        }
+
+    def count(self, kind: str) -> int:
+        return sum(finding.count for run in self.runs for finding in run.faults if finding.kind == kind)
+
+    @property
+    def balanced(self) -> bool:
+        return not any(run.faults for run in self.runs)
+
+    @property
+    def racing(self) -> int:
+        return sum(len(run.racing[0]) for run in self.runs)
+
+    @property
+    def progress(self) -> int:
+        """How many of the original instructions were carried out."""
+        return sum(int((_original_rows(run) & (run.timeline.rows.state == State.DONE)).sum()) for run in self.runs)
+
+    @property
+    def undefined(self) -> int:
+        """How often undefined bytes went somewhere that matters."""
+        return sum(f.count for run in self.runs for f in run.timeline.observed if f.kind == "uninitialised")
+
+    @property
+    def cycles(self) -> int:
+        return sum(run.timeline.cycles for run in self.runs)
+
+
+def _original_rows(run: Run) -> Array:
+    return run.rows_of([owner for owner in run.owners if isinstance(owner, Operation)])
+
+
+class _Owners:
+    """What is at each place of a text with insertions."""
+
+    def __init__(self, text: str, ops: dict[int, Operation], inserted: Sequence[tuple[int, int, Remedy]]) -> None:
+        self._lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self._ops, self._inserted = ops, inserted
+        self._starts = [start for start, _, _ in inserted]
+        self._shifts = [0, *accumulate(end - start for start, end, _ in inserted)]
+
+    def of(self, site: Site) -> Owner:
+        offset = self._lines[site.line - 1] + site.column - 1
+        passed = bisect_right(self._starts, offset)
+        if passed and offset < self._inserted[passed - 1][1]:
+            return self._inserted[passed - 1][2]
+        return self._ops.get(offset - self._shifts[passed])
+
+
+class Surveyor:
+    def __init__(
+        self, job: Job, document: Document, case: tuple[int, int], workload: KernelWorkload, index: int
+    ) -> None:
+        """Only the span `case` of the text is read again each time. The workload is that span's kernel `index`."""
+        self._job, self._document, self._case, self._index = job, document, case, index
+        self._ops = {op.start - case[0]: op for op in workload.source.operations}
+        # Which way a cross-core flag should point shows in where undefined bytes go.
+        self._values = len(workload.translation.kernel.streams) > 1
+        self.scalars: list[Scalars] = []
+
+    def load(self, remedies: Sequence[Remedy]) -> tuple[Job, KernelWorkload, _Owners]:
+        changes = splices(self._document.text, remedies)
+        text = spliced(self._document.text, changes, *self._case)
+        job = copy(self._job)
+        job.request = replace(job.request, data=text.encode(errors="replace"))
+        if job.request.options.get("dump") and self._case != (0, len(self._document.text)):
+            job.request = replace(job.request, options={**job.request.options, "dump": None})  # it is cut out already
+        workload = [each for each in job.workloads() if isinstance(each, KernelWorkload)][self._index]
+        inserted, shift = [], -self._case[0]
+        for change in changes:
+            inserted.append((change.offset + shift, change.offset + shift + len(change.text), change.remedy))
+            shift += len(change.text)
+        return job, workload, _Owners(text, self._ops, inserted)
+
+    def survey(self, remedies: Sequence[Remedy]) -> Survey:
+        job, workload, owners = self.load(remedies)
+        runs: dict[object, Run] = {}
+        for scalars in self.scalars:
+            for timeline in job.run(workload, scalars, values=self._values).timelines:
+                if len(timeline):
+                    runs.setdefault(_signature(timeline), Run(scalars, timeline, owners))
+        survey = Survey(list(runs.values()))
+        if not survey.count("deadlock"):  # many values take the same path, and will whatever is inserted
+            self.scalars = [run.scalars for run in survey.runs]
+        return survey
+
+
+def _signature(timeline: Timeline) -> object:
+    columns = (timeline.rows.form, timeline.rows.iteration, timeline.accesses.address, timeline.accesses.pattern)
+    shapes = [(pattern.run, pattern.offsets().tobytes()) for pattern in timeline.patterns]
+    return hash((*timeline.forms, *shapes, *(column.tobytes() for column in columns)))
