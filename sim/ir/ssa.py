@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from tiletick.sim.ir.control import LoopOp
 from tiletick.sim.ir.program import Block, Op, OpT, Region
@@ -77,6 +78,21 @@ class Nesting:
             for inner in blocks_of(op):
                 self._visit(inner, (*around, op))
             self.end[op] = len(self.start) + len(self.end)
+
+    def chain(self, op: Op) -> tuple[Op, ...]:
+        """The ops around an op, outermost first, and then the op itself."""
+        return (*self.around[self.block[op]], op)
+
+    def parent(self, op: Op) -> Op | None:
+        """The op whose region holds it."""
+        around = self.around[self.block[op]]
+        return around[-1] if around else None
+
+    @cached_property
+    def home(self) -> dict[Value, Block]:
+        """The block that defines each value."""
+        arguments = {value: block for block in self.around for value in block.arguments}
+        return arguments | {value: block for op, block in self.block.items() for value in op.results}
 
     def loops(self, block: Block) -> list[LoopOp]:
         return [op for op in self.around[block] if isinstance(op, LoopOp)]
