@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import tiletick
-from tiletick.cli import COMMANDS, main
+from tiletick.cli import commands, main
 from tiletick.plugins import hookspecs
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +31,7 @@ def beside_examples(tmp_path, monkeypatch):
 
 
 def test_every_command_is_listed():
-    assert [name for name in COMMANDS if f"`{name}" not in page("commands")] == []
+    assert [name for name in commands() if f"`{name}" not in page("commands")] == []
 
 
 def test_every_hook_is_listed_with_its_arguments():

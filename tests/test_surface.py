@@ -16,9 +16,9 @@ from pathlib import Path
 
 import tiletick
 from tiletick import kit, testing
-from tiletick.cli import COMMANDS, main, parser_of
-from tiletick.driver.job import Options
-from tiletick.plugins import hookspecs
+from tiletick.cli import commands, main, parser_of
+from tiletick.plugins import Plugins, hookspecs
+from tiletick.plugins.offers import KEYWORDS
 
 ROOT = Path(__file__).parents[1]
 PINNED = Path(__file__).with_name("surface.txt")
@@ -78,6 +78,10 @@ def parameters(function, *, method=False):
     return re.sub(r"=<.*?>(?=[,)])", "=...", str(inspect.Signature(bare)))
 
 
+def keywords():
+    return [*KEYWORDS, *Plugins().options]
+
+
 def python_lines():
     for module in (tiletick, kit, testing):
         for name in module.__all__:
@@ -92,7 +96,7 @@ def python_lines():
                 yield f"{public_name(kind)}.{name}{parameters(getattr(kind, name), method=True)}"
             elif hasattr(samples.get(kind, kind), name) or name in inspect.get_annotations(kind):
                 yield f"{public_name(kind)}.{name}"
-    yield from (f"keyword {name}" for name in Options.__annotations__)
+    yield from (f"keyword {name}" for name in keywords())
     yield from (f"hook {name}{parameters(hook)}" for name, hook in vars(hookspecs).items() if name[:9] == "tiletick_")
 
 
@@ -101,7 +105,7 @@ def public_name(kind):
 
 
 def option_lines():
-    for command in COMMANDS:
+    for command in commands():
         for action in parser_of(command)._actions:
             value = " VALUE" * (action.nargs != 0)
             yield from (
@@ -150,7 +154,7 @@ def test_all_that_is_public_is_pinned():
 
 
 def test_the_docs_name_all_that_is_public():
-    names = [*tiletick.__all__, *kit.__all__, *testing.__all__, *Options.__annotations__]
+    names = [*tiletick.__all__, *kit.__all__, *testing.__all__, *keywords()]
     names += [name for members in MEMBERS.values() for name in members.split()]
     assert [name for name in names if not re.search(rf"`(with )?(@?\w+\.)?{name}[`(]", API + PLUGINS + BUILDERS)] == []
 
@@ -164,7 +168,7 @@ def test_the_docs_name_no_other_method_of_a_builder():
 def test_an_option_means_one_thing_in_every_command():
     """Some take a file in one command and a folder in another, or a wider form of value."""
     forms = {}
-    for command in COMMANDS:
+    for command in commands():
         for action in parser_of(command)._actions:
             assert action.help, f"{command} {action.option_strings} has no help"
             forms.setdefault(tuple(action.option_strings), set()).add(action.metavar)

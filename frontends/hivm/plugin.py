@@ -1,9 +1,10 @@
 """Registers the HIVM frontend. The parser is imported only when a file is loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+from tiletick.sim.protocols import Frontend, Option, Request, Workload, hookimpl
 
 
 class HivmFrontend:
@@ -36,3 +37,20 @@ class HivmFrontend:
 @hookimpl
 def tiletick_frontends() -> list[Frontend]:
     return [HivmFrontend()]
+
+
+def _compiler_flags(flags: Sequence[str], options: Mapping[str, Any]) -> Sequence[str]:
+    if flags and options.get("compiler") in (None, "auto", "own"):
+        raise InputError("--compiler-flag needs --compiler vendor, or the name or folder of a release")
+    return flags
+
+
+@hookimpl
+def tiletick_options() -> list[Option]:
+    """The Triton frontend reads them too."""
+    choices = "auto (the default: the vendor's if there is one), own, vendor, a release that `tiletick compilers` lists"
+    example = "as in --compiler-flag=--block-dim=8"
+    return [
+        Option("compiler", f"{choices}, or the folder of your own build", "NAME|DIR"),
+        Option("compiler_flags", example, "FLAG", gather=list, accept=_compiler_flags, flag="--compiler-flag"),
+    ]

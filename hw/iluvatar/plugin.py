@@ -1,12 +1,15 @@
 """Registers the Iluvatar targets. The machine is imported only when one is built."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tiletick.sim.machine.figures import Figures
 from tiletick.sim.protocols import Machine, Target, hookimpl
 
+if TYPE_CHECKING:
+    from tiletick.sim.machine.figures import Figures
 
-def _build(figures: Figures) -> Target:
+
+def _build(figures: "Figures") -> Target:
     from tiletick.hw.iluvatar.target import Iluvatar
 
     return Iluvatar(figures)

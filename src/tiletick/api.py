@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from tiletick.driver.baseline import Baseline, fingerprint, suppress
 from tiletick.driver.explore import describe, explore, reusable
@@ -17,7 +17,7 @@ from tiletick.sim.protocols import Workload
 
 
 def simulate(
-    path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
+    path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Any
 ) -> Result:
     """Run the input once, time it and check it.
 
@@ -27,7 +27,7 @@ def simulate(
 
 
 def advise(
-    path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Unpack[Options]
+    path: str | Path | None = None, *, exact: bool = False, values: bool | None = None, **options: Any
 ) -> Result:
     """As `simulate`, and `Result.advice` says what would make each kernel faster."""
     return _with_inputs(options, lambda: _run(path, exact, values, options, advised=True))
@@ -41,9 +41,7 @@ def _with_inputs(options: Options, work: Callable[[], Result]) -> Result:
 
 
 def _run(path: str | Path | None, exact: bool, values: bool | None, options: Options, *, advised: bool) -> Result:
-    if values is False:
-        options.pop("weights", None)
-    job = Job(path, options)
+    job = Job(path, options, values=values)
     if job.is_recording:
         return _recheck(job)
     parts = []
@@ -63,10 +61,8 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
         parts.append(
             _result(job, simulation.target.figures.name, outcome, account=simulation.account, _outputs=outputs)
         )
-        if simulation.longest_mapped and not simulation.account:
-            from tiletick.tools.mapping.following import attach
-
-            attach(parts[-1], simulation.longest_mapped[1])
+        for attachment in simulation.attachments():
+            parts[-1].attach(attachment)
     return _suppressed(job, Result.joined(parts))
 
 
@@ -75,7 +71,7 @@ def check(
     *,
     vary: Mapping[str, Iterable[int]] | None = None,
     all_dumps: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Result:
     """Check every kernel of the input, with values and without shortcuts, for each value in `vary`.
 

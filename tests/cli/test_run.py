@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tiletick
-from tiletick.cli import COMMANDS
+from tiletick.cli import commands
 
 
 def test_the_demo_tells_its_story(cli):
@@ -121,7 +121,7 @@ def test_a_failed_save_leaves_the_earlier_outputs(cli, monkeypatch):
     assert {file.name: file.read_bytes() for file in Path("out").iterdir()} == before
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", commands())
 def test_every_command_has_help_with_examples(cli, command):
     status, out, _ = cli(f"{command} --help")
     assert status == 0

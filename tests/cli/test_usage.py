@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tiletick.cli import COMMANDS, parser_of
+from tiletick.cli import commands, parser_of
 
 
 @pytest.mark.parametrize(
@@ -35,11 +35,11 @@ def test_bad_usage_is_json_too(cli):
 
 
 def test_help_lists_the_commands(cli):
-    assert [name for name in COMMANDS if f"\n  {name} " not in cli("--help").out] == []
+    assert [name for name in commands() if f"\n  {name} " not in cli("--help").out] == []
     assert cli("help run").out == cli("run --help").out
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", commands())
 def test_the_examples_in_the_help_parse(command):
     examples = re.findall(
         r"\btiletick (\w+)((?: \S+)*)", parser_of(command).epilog.partition("examples:")[2].split("\n\n")[0]

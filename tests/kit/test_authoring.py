@@ -87,5 +87,5 @@ def test_no_example_needs_an_internal_import():
 def test_check_does_not_import_the_kit_or_the_exporters():
     code = "import sys, tiletick; tiletick.check(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, ROOT / "examples/hivm/axpy.mlir"], text=True).split()
-    assert "tiletick.traces.checks.plugin" in modules
+    assert "tiletick.traces.plugin" in modules
     assert {"tiletick.kit", "tiletick.traces.exports.chrome", "matplotlib", "pytest"}.isdisjoint(modules)

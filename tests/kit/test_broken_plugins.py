@@ -165,5 +165,5 @@ def test_a_format_that_breaks_unasked_is_skipped(broken, cli, saved, tmp_path):
 
 
 def test_a_fault_in_our_own_checks_is_never_excused(monkeypatch, cli):
-    monkeypatch.setattr("tiletick.traces.checks.plugin.check_timeline", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr("tiletick.traces.checks.check_timeline", lambda *a, **k: 1 / 0)
     assert cli("check", AXPY)[0] == 2

@@ -1,10 +1,15 @@
 """Registers the formats of `tiletick export`. Their writers are imported only when that asks for them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tiletick.sim.protocols import Exporter, hookimpl
-from tiletick.sim.timeline.record import Timeline
+
+if TYPE_CHECKING:
+    from tiletick.sim.timeline.record import Timeline
 
 
 def longest(timelines: Sequence[Timeline]) -> Timeline:

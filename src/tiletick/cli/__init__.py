@@ -1,4 +1,7 @@
-"""The command line. A command is a module with `add_arguments` and `run`, imported only when it is chosen."""
+"""The command line. A command is a module with `add_arguments` and `run`, imported only when it is chosen.
+
+Plugins add further commands, which reach the rest of tiletick through `host`.
+"""
 
 import argparse
 import json
@@ -14,8 +17,9 @@ from tiletick.sim.io import limits
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.inputs import note_input, recording
 from tiletick.sim.io.source import InputError
+from tiletick.sim.io.text import printable
 
-COMMANDS = {
+_OWN_COMMANDS = {
     "demo": "see a ping-pong kernel timed, and a missing flag found",
     "run": "simulate a kernel: values, time and findings",
     "check": "check the synchronisation and memory use of kernels or of a saved timeline",
@@ -33,7 +37,7 @@ COMMANDS = {
     "targets": "list the targets, or show one's figures and their sources",
     "plugins": "list the plugins, or start a new one",
 }
-_INPUT_ARGUMENTS = ("input", "launch", "target", "mapping", "weights", "prefill", "profile", "timeline", "a", "b")
+_INPUT_ARGUMENTS = ("input", "launch", "target", "profile", "timeline", "a", "b")
 _OVERVIEW = """commands:
 {}
 
@@ -55,16 +59,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: Sequence[str]) -> int:
     split = words.index("--") if "--" in words else len(words)
+    warnings.formatwarning = lambda message, *rest, **more: f"tiletick: warning: {message}\n"
     arguments = _parse(words[:split])
     arguments.script_arguments = list(words[split + 1 :])
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    warnings.formatwarning = lambda message, *rest, **more: f"tiletick: warning: {message}\n"
     try:
         with limits.in_force(vars(arguments)), recording():
             _note_inputs(arguments)
-            status: int = import_module(f"tiletick.cli.{arguments.command}").run(arguments)
+            status: int = arguments.run_command(arguments)
     except InputError as error:
         if os.environ.get("TILETICK_DEBUG") and not isinstance(error.__cause__, InputError | None):
             import traceback
@@ -89,12 +93,15 @@ def _less_memory(arguments: argparse.Namespace) -> str:
 
 def _note_inputs(arguments: argparse.Namespace) -> None:
     """The files that the command line names are inputs from the start, so that an output is refused before any work."""
+    from tiletick.cli.options import plugin_values
+
     named = [getattr(arguments, key, None) for key in _INPUT_ARGUMENTS]
+    named += [value for option, value in plugin_values(arguments).items() if option.is_file]
     if not getattr(arguments, "write_baseline", None):
         named.append(getattr(arguments, "baseline", None))
     if "inputs" in arguments:
         named += arguments.inputs or ["-"]
-    for path in filter(None, named):
+    for path in (path for path in named if path and isinstance(path, str)):
         note_input("/dev/stdin" if path == "-" else path)
 
 
@@ -129,15 +136,55 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message}\n`{self.prog} --help` says what it takes, with examples.\n")
 
 
+def commands() -> dict[str, str]:
+    """The name and the summary of each: our own, and then those of plugins."""
+    from tiletick.plugins import Plugins
+
+    return _OWN_COMMANDS | {name: offer.item.summary for name, offer in Plugins().commands(_OWN_COMMANDS).items()}
+
+
 def parser_of(command: str, *, as_json: bool = False) -> Parser:
-    parser = Parser(f"tiletick {command}", COMMANDS[command], as_json=as_json)
-    import_module(f"tiletick.cli.{command}").add_arguments(parser)
+    """The arguments that it parses have `run_command`, which takes them and returns the exit status."""
+    from tiletick.cli.options import add_plugin_options
+
+    if command in _OWN_COMMANDS:
+        parser = Parser(f"tiletick {command}", _OWN_COMMANDS[command], as_json=as_json)
+        module = import_module(f"tiletick.cli.{command}")
+        module.add_arguments(parser)
+        parser.set_defaults(run_command=module.run)
+    else:
+        parser = _plugin_parser(command, as_json)
+    add_plugin_options(parser)
     parser.usage = " ".join(["%(prog)s [options]", *parser.required])
     return parser
 
 
+def _plugin_parser(name: str, as_json: bool) -> Parser:
+    from tiletick.cli.host import Host
+    from tiletick.plugins import Plugins
+    from tiletick.plugins.registry import ContractError
+
+    plugin, command = Plugins().commands(_OWN_COMMANDS)[name]
+    blamed = plugin.blamed(f"the command {name}")
+
+    @blamed
+    def run(arguments: argparse.Namespace) -> int:
+        status = command.run(arguments, Host())
+        if not isinstance(status, int):
+            raise ContractError(f"it gave {type(status).__name__}, not an exit status")
+        return status
+
+    parser = Parser(f"tiletick {name}", command.summary, as_json=as_json)
+    try:
+        blamed(command.add_arguments)(parser, Host())
+    except InputError as error:
+        parser.error(error.message)
+    parser.set_defaults(run_command=run)
+    return parser
+
+
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    if not words or words[0] not in COMMANDS:
+    if not words or (words[0] not in _OWN_COMMANDS and words[0] not in commands()):
         _without_command(words)
     parser = parser_of(words[0], as_json="--json" in words)
     arguments, rest = parser.parse_known_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
@@ -155,9 +202,11 @@ def _without_command(words: Sequence[str]) -> NoReturn:
     parser = Parser("tiletick", "A cycle-level simulator of AI accelerators.", as_json="--json" in words)
     parser.usage = "%(prog)s COMMAND [options]"
     parser.add_argument("--version", action="store_true", help="show the version and exit")
-    parser.epilog = _OVERVIEW.format("\n".join(f"  {name:10} {purpose}" for name, purpose in COMMANDS.items()))
+    known = commands()
+    listing = "\n".join(printable(f"  {name:10} {summary}") for name, summary in known.items())
+    parser.epilog = _OVERVIEW.format(listing).replace("%(prog)", "%%(prog)")
     if not words or words[0] in ("-h", "--help", "help"):
-        named = [word for word in words if word in COMMANDS]
+        named = [word for word in words if word in known]
         (parser_of(named[0]) if named else parser).print_help(sys.stdout if words else sys.stderr)
         parser.exit(0 if words else 2)
     if words[0] == "--version":
@@ -167,7 +216,7 @@ def _without_command(words: Sequence[str]) -> NoReturn:
         parser.exit()
     if words[0].startswith("-") or os.path.isfile(words[0]):
         parser.error(f"a command comes first, as in `tiletick run {'INPUT ' * words[0].startswith('-')}{words[0]}`")
-    parser.error(f"there is no command `{words[0]}`{nearest(words[0], COMMANDS)}; there are: {', '.join(COMMANDS)}")
+    parser.error(f"there is no command `{words[0]}`{nearest(words[0], known)}; there are: {', '.join(known)}")
 
 
 def _refuse(error: InputError, arguments: argparse.Namespace) -> int:

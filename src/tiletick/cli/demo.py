@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tiletick.api import simulate
 from tiletick.cli.report import print_result
-from tiletick.plugins import DEFAULT_TARGET
+from tiletick.plugins import Plugins
 
 FOLDER = Path(__file__).parents[1] / "demo"
 STEPS = {
@@ -23,7 +23,7 @@ EXAMPLES = """examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel and its results to a folder here")
-    parser.add_argument("--target", metavar="NAME|FILE", help=f"an Ascend; by default {DEFAULT_TARGET}")
+    parser.add_argument("--target", metavar="NAME|FILE", help=f"an Ascend; by default {Plugins().default_target}")
 
 
 def run(arguments: argparse.Namespace) -> int:

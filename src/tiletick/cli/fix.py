@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write the repaired text here; - is standard output")
     parser.add_argument("--partial", action="store_true", help="write it even if errors remain")
     add_vary_option(parser)
-    add_input_options(parser, mapping=False, compiler=False)
+    add_input_options(parser, plugin_options=False)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,7 +21,7 @@ _WIDTH = 110
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    run_command.add_arguments(parser, mapping=False)
+    run_command.add_arguments(parser, without=["mapping"])
     parser.epilog = EXAMPLES
     add = parser.add_argument_group("the search").add_mutually_exclusive_group().add_argument
     add("--trials", metavar="N", type=count, help="simulate so many mappings; by default 3 to 48, by their size")

@@ -2,38 +2,70 @@
 
 import argparse
 import re
+from collections.abc import Collection
 from functools import partial
-from typing import cast
+from typing import Any
 
-from tiletick.driver.job import Options
-from tiletick.plugins import DEFAULT_TARGET
+from tiletick.plugins import Offer, Plugins
+from tiletick.plugins.registry import ContractError
 from tiletick.sim.io.limits import LIMITS, Limit
+from tiletick.sim.protocols import Option
 
 
-def add_input_options(parser: argparse.ArgumentParser, *, mapping: bool = True, compiler: bool = True) -> None:
-    """A command leaves out those that could mean nothing to it."""
-    parser.set_defaults(mapping=None, compiler=None, compiler_flag=[])
+def add_input_options(
+    parser: argparse.ArgumentParser, *, plugin_options: bool = True, without: Collection[str] = ()
+) -> None:
+    """A command leaves out the plugins' options that could mean nothing to it."""
+    plugins = Plugins()
     group = parser.add_argument_group("what to simulate")
     add = group.add_argument
-    add("--target", metavar="NAME|FILE", help=f"by default the one that the input names, else {DEFAULT_TARGET}")
+    add("--target", metavar="NAME|FILE", help=f"by default the one that the input names, else {plugins.default_target}")
     add("--set", metavar="FIGURE=VALUE", type=figure, action="append", default=[], help="override a target's figure")
     add("--launch", metavar="FILE", help="the grid and the arguments, as JSON")
-    if mapping:
-        add("--mapping", metavar="FILE", help="on an array of cores, a mapping that `tiletick map -o` saved")
     add("--frontend", metavar="NAME", help="by default chosen from the input")
     add("--entry", metavar="NAME", help="which kernel of the file")
     add("--dump", metavar="N|PASS", help="which dump of a compiler log; by default the last")
-    if compiler:
-        add_compiler_option(group)
-        help = "as in --compiler-flag=--block-dim=8"
-        add("--compiler-flag", metavar="FLAG", action="append", default=[], help=help)
     add_json_option(parser)
     add_limit_options(parser)
+    offers = [offer for keyword, offer in plugins.options.items() if plugin_options and keyword not in without]
+    parser.set_defaults(plugin_options=offers, plugin_group=group)
 
 
-def add_compiler_option(group: argparse._ActionsContainer) -> None:
-    help = "auto (the default: the vendor's if there is one), own, vendor, a release that `tiletick compilers` lists, "
-    group.add_argument("--compiler", metavar="NAME|DIR", help=f"{help}or the folder of your own build")
+def add_plugin_options(parser: argparse.ArgumentParser) -> None:
+    """Adds those that `add_input_options` chose. This comes last, so that a plugin's flag never displaces another."""
+    groups = {"": parser.get_default("plugin_group")}
+    for plugin, option in parser.get_default("plugin_options") or ():
+        if option.group not in groups:
+            groups[option.group] = parser.add_argument_group(option.group)
+        with plugin.excused(f"the option {option.spelling}"):
+            try:
+                add_plugin_option(groups[option.group], Offer(plugin, option))
+            except argparse.ArgumentError:
+                raise ContractError(f"`{parser.prog}` has that flag already") from None
+
+
+def add_plugin_option(group: argparse._ActionsContainer, offer: Offer[Option]) -> None:
+    option = offer.item
+    form: dict[str, Any] = {"action": "store_true"}
+    if option.metavar:
+        form = {"action": "append" if option.gather else "store", "metavar": option.metavar, "type": option.parse}
+    help = option.help.replace("%", "%%")
+    group.add_argument(option.spelling, dest=_destination(option), default=None, help=help, **form)
+
+
+def _destination(option: Option) -> str:
+    """Apart from the command's own arguments, whatever those are called."""
+    return f"option {option.keyword}"
+
+
+def plugin_values(arguments: argparse.Namespace) -> dict[Option, Any]:
+    """The plugins' options that were given."""
+    values = {}
+    for plugin, option in vars(arguments).get("plugin_options", ()):
+        if (value := vars(arguments).get(_destination(option))) is not None:
+            with plugin.blamed(f"the option {option.spelling}"):
+                values[option] = option.gather(value) if option.gather else value
+    return values
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -52,22 +84,6 @@ def add_limit_options(parser: argparse.ArgumentParser, *limits: Limit) -> None:
         add(limit.option, metavar="SIZE" if limit.unit == "bytes" else "N", type=partial(_amount, limit), help=help)
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("models: ggml graphs, GGUF files, and ggml:NAME").add_argument
-    add("--prompt", metavar="N", type=int, help="tokens to prefill, as in llama-bench; default 512")
-    add("--generate", metavar="N", type=int, help="tokens to decode, as in llama-bench; default 128")
-    add(
-        "--llama-cpp",
-        metavar="PREFIX",
-        help="where llama.cpp 9222 is installed; by default $TILETICK_LLAMA, or the PATH",
-    )
-    add("--weights", metavar="GGUF", help="compute a graph's values with these weights")
-    add("--prefill", metavar="DUMP", help="the graph that fills a decode graph's cache; by default the one beside it")
-    help = "such as pr21204=before, cumsum=on, acl_graph=off, fusion=on or host_gflops=400"
-    add("--backend", metavar="NAME=VALUE[,...]", type=_settings, action="extend", default=[], help=help)
-    add("--compare-rewrites", action="store_true", help="switch each rewrite of llama.cpp's PR 21204 alone")
-
-
 def add_finding_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("findings").add_argument
     add("--ignore", metavar="KIND[,KIND]", action="append", default=[], help="suppress findings of these kinds")
@@ -81,27 +97,19 @@ def add_vary_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--vary", metavar="ARG=LO..HI", type=_varied, action="append", default=[], help=help)
 
 
-def options_of(arguments: argparse.Namespace) -> Options:
+def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """The API's keyword arguments for the options above."""
-    options = Options(
-        target=arguments.target,
-        figures=dict(arguments.set),
-        launch=arguments.launch,
-        mapping=arguments.mapping,
-        frontend=arguments.frontend,
-        entry=arguments.entry,
-        dump=arguments.dump,
-        script_arguments=arguments.script_arguments,
-        compiler=arguments.compiler,
-        compiler_flags=arguments.compiler_flag,
-    )
-    raised = {limit.keyword: value for limit in LIMITS if (value := getattr(arguments, limit.keyword))}
-    options.update(cast(Options, raised))
-    if "backend" in arguments:
-        options["prompt"], options["generate"] = arguments.prompt, arguments.generate
-        options["weights"], options["prefill"] = arguments.weights, arguments.prefill
-        options["llama_cpp"], options["backend"] = arguments.llama_cpp, dict(arguments.backend)
-        options["compare_rewrites"] = arguments.compare_rewrites
+    options = {
+        "target": arguments.target,
+        "figures": dict(arguments.set),
+        "launch": arguments.launch,
+        "frontend": arguments.frontend,
+        "entry": arguments.entry,
+        "dump": arguments.dump,
+        "script_arguments": arguments.script_arguments,
+    }
+    options |= {limit.keyword: value for limit in LIMITS if (value := getattr(arguments, limit.keyword))}
+    options |= {option.keyword: value for option, value in plugin_values(arguments).items()}
     if "ignore" in arguments:
         options["ignore"] = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
         options["baseline"] = arguments.baseline
@@ -139,13 +147,6 @@ def figure(text: str) -> tuple[str, float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not like capacity.UB=393216") from None
     return key.strip(), int(number) if number.is_integer() else number
-
-
-def _settings(text: str) -> list[tuple[str, str]]:
-    pairs = [each.partition("=") for each in text.split(",")]
-    if not all(name.strip() and value.strip() for name, _, value in pairs):
-        raise argparse.ArgumentTypeError(f"{text!r} is not like pr21204=before,cumsum=on")
-    return [(name, value) for name, _, value in pairs]
 
 
 def _varied(text: str) -> tuple[str, range | list[int]]:

@@ -2,10 +2,10 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from tiletick.api import simulate
-from tiletick.cli.options import add_finding_options, add_input_options, add_model_options, options_of
+from tiletick.cli.options import add_finding_options, add_input_options, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_result
@@ -23,7 +23,7 @@ EXAMPLES = """examples:
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser, *, mapping: bool = True) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, without: Collection[str] = ()) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("input", metavar="INPUT", help="a file, or - for standard input")
     parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
@@ -31,8 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, mapping: bool = True) -> N
     values = parser.add_mutually_exclusive_group()
     values.add_argument("--save-outputs", metavar="DIR", help="write each output buffer here as <key>.npy")
     values.add_argument("--no-values", action="store_true", help="compute only what addresses and branches need")
-    add_input_options(parser, mapping=mapping)
-    add_model_options(parser)
+    add_input_options(parser, without=without)
     add_finding_options(parser)
 
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from tiletick.cli.options import add_input_options, add_jobs_option, add_model_options, options_of
+from tiletick.cli.options import add_input_options, add_jobs_option, options_of
 from tiletick.cli.progress import counting_bar
 from tiletick.sim.io.output import require_room
 from tiletick.sim.io.source import InputError
@@ -54,7 +54,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exact", action="store_true", help="take no shortcuts, and compute every value")
     add("--no-values", action="store_true", help="compute only what addresses and branches need")
     add_input_options(parser)
-    add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

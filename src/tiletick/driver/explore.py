@@ -15,7 +15,7 @@ from tiletick.driver.verdicts import Outcome, merged, with_cases_of
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.control_arguments import PROGRAMS, TRIPS
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.protocols import Workload
+from tiletick.sim.protocols import SYNC_KINDS, Scalars, Workload
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
 
@@ -31,9 +31,6 @@ _GUESS_LIMIT = 2_000_000
 """Instructions after which a guessed value is taken to hang, once another has let the kernel end."""
 _MAX_THRESHOLDS = 8
 _LARGEST_THRESHOLD = 1 << 13
-SYNC_KINDS = ("race", "deadlock", "flag")
-
-Scalars = Mapping[str, int]
 
 
 class Trial(NamedTuple):

@@ -1,87 +1,85 @@
 """An input that has been read and is ready to run, once or many times."""
 
-import re
+import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
-from tiletick.driver.baseline import Baseline
 from tiletick.driver.simulation import Simulation, Watch
-from tiletick.plugins import DEFAULT_TARGET, Plugins
+from tiletick.plugins import Plugins
+from tiletick.plugins.offers import KEYWORDS
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io import limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
 from tiletick.sim.io.source import InputError, Site, read_bytes, read_stream
-from tiletick.sim.protocols import Request, Target, Workload
+from tiletick.sim.protocols import Request, Scalars, Target, Workload
+from tiletick.sim.timeline.record import Timeline
 
-if TYPE_CHECKING:
-    from tiletick.tools.mapping.following import Chooser
+Options = dict[str, Any]
+"""The keywords that `simulate`, `check` and `advise` share: `KEYWORDS`, and the plugins' options."""
 
-_MODEL_OPTIONS = ("weights", "prefill", "prompt", "generate", "llama_cpp", "backend", "compare_rewrites")
-_FRONTEND_OPTIONS = ("entry", "dump", "compiler", "compiler_flags", *_MODEL_OPTIONS)
-_GGUF = b"GGUF"
-_BUNDLED = re.compile(r"[a-z]{2,}:[\w.-]*")
-"""An input that a frontend brings along, such as ggml:llama3-8b."""
-
-
-class Options(TypedDict, total=False):
-    """The keyword arguments that `simulate` and `check` share."""
-
-    text: str
-    target: str | Path | None
-    figures: Mapping[str, float]
-    launch: str | Path | Mapping[str, Any] | None
-    mapping: "str | Path | Mapping[str, Any] | Chooser | None"
-    frontend: str | None
-    entry: str | None
-    dump: str | int | None
-    script_arguments: Sequence[str]
-    compiler: str | Path | None
-    compiler_flags: Sequence[str]
-    weights: str | Path | None
-    prefill: str | Path | None
-    prompt: int | None
-    generate: int | None
-    llama_cpp: str | Path | None
-    backend: Mapping[str, str | float | bool]
-    compare_rewrites: bool
-    ignore: Iterable[str]
-    baseline: str | Path | Baseline | None
-    notes: bool
-    measure_sync: bool
-    max_file_size: int
-    max_nesting: int
-    max_operations: int
-    max_buffer_size: int
-    max_blocks: int
-    max_instructions: int
-    plugins: Iterable[object]
-    progress: Callable[[int, int, int], None] | None
+_HEAD_BYTES = 4096
 
 
 class Job:
-    def __init__(self, path: str | Path | None, options: Options, *, all_dumps: bool = False) -> None:
+    def __init__(
+        self, path: str | Path | None, options: Options, *, all_dumps: bool = False, values: bool | None = None
+    ) -> None:
         """`path` may be "-" for standard input. With the option `text`, it only names the input."""
-        if unknown := options.keys() - Options.__annotations__.keys():
+        self.plugins = Plugins(options.get("plugins", ()))
+        if unknown := options.keys() - {*KEYWORDS, *self.plugins.options}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        if options.get("compiler_flags") and options.get("compiler") in (None, "auto", "own"):
-            raise InputError("--compiler-flag needs --compiler vendor, or the name or folder of a release")
         self.options = options
         self.files: dict[str, str] = {}
         """What frontends asked to have saved with the result."""
-        self.plugins = Plugins(options.get("plugins", ()))
         self._targets: dict[str | Path, Target] = {}
         launch, target = options.get("launch"), options.get("target")
         with limits.in_force(options):
-            self._chooser = _chooser(options.get("mapping"))
-            chip = self._target_named(target).figures if target else None
+            chosen = self._plugin_options({**options, "values": values})
+            chosen.update(entry=options.get("entry"), dump=options.get("dump"), all_dumps=all_dumps)
+            chosen.update(chip=self._target_named(target).figures if target else None)
             self.request = Request(
-                *_read(path, options.get("text")),
+                *self._read(path, options.get("text")),
                 parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
-                {**{key: options.get(key) for key in _FRONTEND_OPTIONS}, "all_dumps": all_dumps, "chip": chip},
+                chosen,
                 options.get("script_arguments", ()),
             )
+
+    def _plugin_options(self, given: Options) -> Options:
+        chosen = {}
+        for keyword, (plugin, option) in self.plugins.options.items():
+            chosen[keyword] = given.get(keyword)
+            if option.accept and chosen[keyword] is not None:
+                with plugin.blamed(f"the option {keyword}"):
+                    chosen[keyword] = option.accept(chosen[keyword], given)
+        return chosen
+
+    def _read(self, path: str | Path | None, text: str | None) -> tuple[str, bytes]:
+        if text is not None:
+            return str(path or "<text>"), text.encode(errors="replace")
+        if path is None:
+            raise TypeError("give a path, or the input itself as `text`")
+        if path == "-":
+            if sys.stdin is None:
+                raise InputError("standard input is closed; give a file")
+            return "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
+        if not os.path.exists(path) and self.plugins.opens_input(str(path), None):
+            return str(path), b""
+        if (head := _head(path)) and self.plugins.opens_input(str(path), head):
+            return str(path), head
+        return str(path), read_bytes(path)
+
+    def with_request(self, request: Request) -> "Job":
+        job = copy(self)
+        job.request = request
+        return job
+
+    @property
+    def frontend(self) -> str | None:
+        return None if self.is_recording else self.plugins.frontend(self.request, self.options.get("frontend")).name
 
     @property
     def is_recording(self) -> bool:
@@ -95,20 +93,21 @@ class Job:
             return self.plugins.workloads(self.request, self.options.get("frontend"))
 
     def target(self, workload: Workload) -> Target:
-        return self._target_named(self.options.get("target") or workload.target or DEFAULT_TARGET)
+        return self._target_named(self.options.get("target") or workload.target or self.plugins.default_target)
 
     def _target_named(self, name: str | Path) -> Target:
         if name not in self._targets:
             with limits.in_force(self.options):
                 self._targets[name] = self.plugins.target(name, self.options.get("figures"))
-            if self._chooser:
-                self._chooser.steer(self._targets[name])
         return self._targets[name]
+
+    def timelines(self, workload: Workload, scalars: Scalars, *, values: bool) -> Sequence[Timeline]:
+        return self.run(workload, scalars, values=values).timelines
 
     def run(
         self,
         workload: Workload,
-        scalars: Mapping[str, int],
+        scalars: Scalars,
         *,
         values: bool | None = True,
         exact: bool = True,
@@ -124,47 +123,24 @@ class Job:
                 custom_op=self.plugins.custom_op,
                 progress=self.options.get("progress"),
             )
+            target = self.target(workload)
+            observers = self.plugins.observers(target, self.request.options)
             simulation = Simulation(
-                self.target(workload), settings, self.plugins, values_optional=values is None, watch=watch
+                target, settings, self.plugins, values_optional=values is None, watch=watch, observers=observers
             )
             try:
                 simulation.outputs = workload.run(simulation, scalars)
             except InputError as error:
                 raise error.at(Site(self.request.name)) from None
-        if self._chooser:
-            self._chooser.finish()
+            simulation.finish()
         self.files.update(simulation.files)
         return simulation
 
 
-def _chooser(mapping: "str | Path | Mapping[str, Any] | Chooser | None") -> "Chooser | None":
-    if not isinstance(mapping, str | Path | Mapping):
-        return mapping
-    from tiletick.tools.mapping.following import Follower
-
-    return Follower(mapping)
-
-
-def _read(path: str | Path | None, text: str | None) -> tuple[str, bytes]:
-    if text is not None:
-        return str(path or "<text>"), text.encode(errors="replace")
-    if path is None:
-        raise TypeError("give a path, or the input itself as `text`")
-    if _BUNDLED.fullmatch(str(path)) and not Path(path).exists():
-        return str(path), b""
-    if path != "-":
-        return str(path), _GGUF if _is_model(path) else read_bytes(path)
-    if sys.stdin is None:
-        raise InputError("standard input is closed; give a file")
-    return "<stdin>", read_stream(sys.stdin.buffer, "<stdin>")
-
-
-def _is_model(path: str | Path) -> bool:
-    """A GGUF file is gigabytes of weights, so its frontend is handed only the first bytes."""
-    try:
-        if not Path(path).is_file():  # a pipe can be read only once
-            return False
-        with open(path, "rb") as file:
-            return file.read(len(_GGUF)) == _GGUF
-    except OSError:
-        return False
+def _head(path: str | Path) -> bytes:
+    """Empty unless it is a regular file: a pipe can be read only once."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(_HEAD_BYTES)
+    return b""

@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.io.inputs import is_input, recording
 from tiletick.sim.io.output import whole_folder, write_array
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.protocols import Attachment
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.compilation import compiler_json, compilers_of
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
+
+if TYPE_CHECKING:
+    from tiletick.traces.viewer import Section
 
 SAVED_FILES = ("result.json", "timeline.npz", "trace.json", "timeline.png", "report.html")
 """What `save` always writes."""
@@ -50,8 +54,7 @@ class Result:
     """Further files for `save`, by name: what the vendor's compiler made."""
     account: Account | None = None
     """The frontend's own launches and tables, for a model or a profile."""
-    extras: list[Callable[[Path], Sequence[Any]]] = field(default_factory=list)
-    """Each writes further files into the folder of `save`, and returns sections for the report."""
+    attachments: list[Attachment] = field(default_factory=list)
     inputs: Sequence[str] = ()
     """The files that the run read, which `save` must not replace."""
     _outputs: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
@@ -69,7 +72,7 @@ class Result:
                 getattr(whole, name).extend(getattr(part, name))
             whole.sources = {**whole.sources, **part.sources}
             whole.files = {**whole.files, **part.files}
-            whole.extras += part.extras
+            whole.attachments += part.attachments
             whole.inputs = [*whole.inputs, *part.inputs]
             whole.suppressed += part.suppressed
             whole.details.update(part.details)
@@ -83,6 +86,10 @@ class Result:
                 [chart for account in accounts for chart in account.charts],
             )
         return whole
+
+    def attach(self, attachment: Attachment) -> None:
+        self.attachments.append(attachment)
+        self.details.update(attachment.details)
 
     @property
     def launches(self) -> Sequence[Entry]:
@@ -169,16 +176,17 @@ class Result:
 
         with recording(self.inputs), whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
-            for name, text in self.files.items():
-                # A mapping that the run followed is where it belongs already.
-                if not (name == "mapping.json" and is_input(Path(folder, name))):
-                    (draft / Path(name).name).write_text(text, encoding="utf-8")
+            files = dict(self.files)
+            for attachment in self.attachments:
+                files |= {name: text for name, text in attachment.files.items() if not is_input(Path(folder, name))}
+            for name, text in files.items():
+                (draft / Path(name).name).write_text(text, encoding="utf-8")
             save_recording(Recording(self.timelines, self.findings), draft / "timeline.npz")
             write_trace(self.timelines, draft / "trace.json")
             write_figure(self.timelines, draft / "timeline.png")
             if on_array := busiest(self.timelines):
                 (draft / "links.png").write_bytes(heat_map(on_array))
-            extras = [section for extra in self.extras for section in extra(draft)]
+            extras = [section for attachment in self.attachments for section in _sections(attachment, draft)]
             write_report(
                 self.timelines,
                 self.findings,
@@ -203,3 +211,18 @@ class Result:
         from tiletick.traces.plots import figure_png
 
         return figure_png(self.timelines)
+
+
+def _sections(attachment: Attachment, folder: Path) -> Iterator["Section"]:
+    """Its sections of the report. Its pictures are written into the folder too."""
+    from tiletick.traces.plots import render
+    from tiletick.traces.viewer import Section
+    from tiletick.traces.viewer.account import account_sections
+    from tiletick.traces.viewer.markup import bullets, picture
+
+    for name, title, description, draw in attachment.pictures:
+        (folder / Path(f"{name}.png").name).write_bytes(render("png", draw))
+        yield Section(title, picture(render("svg", draw).decode(), description), wide=True)
+    if attachment.sentences:
+        yield Section(attachment.title, bullets(attachment.sentences), wide=True, leading=True)
+    yield from account_sections(Account((), tables=attachment.tables))

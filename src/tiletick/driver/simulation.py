@@ -1,18 +1,18 @@
 """The `Runner` that a frontend is handed: it simulates launches, and keeps what they give."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from tiletick.driver.same_stores import note_same_stores
 from tiletick.driver.verdicts import Outcome, judge
-from tiletick.plugins import Plugins
+from tiletick.plugins import Offer, Plugins
+from tiletick.plugins.contracts import checked_attachment
 from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.memory.contents import HugeOperand
-from tiletick.sim.protocols import Target
+from tiletick.sim.protocols import Attachment, RunObserver, Target
 from tiletick.sim.sampling.coverage.subject import has_assertions
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.findings import Finding
@@ -43,8 +43,7 @@ class Simulation:
     watch: Watch | None = None
     is_checked: bool = True
     """False if only times are wanted, so that nothing need be prepared for the checks."""
-    longest_mapped: tuple[int, Any] | None = None
-    """On an array of cores: the cycles of the longest tile program, and its MappedLaunch."""
+    observers: Sequence[Offer[RunObserver]] = ()
 
     def launch(
         self,
@@ -99,8 +98,9 @@ class Simulation:
         if not trial:
             self.timelines.append(timeline)
             self.has_values &= settings.values
-            if hasattr(launch, "mapping") and timeline.total_cycles > (self.longest_mapped or (-1,))[0]:
-                self.longest_mapped = timeline.total_cycles, launch
+            for plugin, observer in self.observers:
+                with plugin.blamed("observing a launch"):
+                    observer.launched(launch, timeline)
         return timeline
 
     def _completed(
@@ -149,6 +149,18 @@ class Simulation:
 
     def keep(self, name: str, text: str) -> None:
         self.files[name] = text
+
+    def finish(self) -> None:
+        for plugin, observer in self.observers:
+            with plugin.blamed("finishing a run"):
+                observer.finish()
+
+    def attachments(self) -> Iterator[Attachment]:
+        for plugin, observer in () if self.account else self.observers:
+            with plugin.blamed("its attachment"):
+                attachment = checked_attachment(plugin, observer.attachment(self.timelines))
+            if attachment:
+                yield attachment
 
     def judged(self, *, notes: bool = True) -> Outcome:
         outcome = judge(self.timelines, self.plugins, self.findings, notes=notes and not self.account)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 from tiletick import api
 from tiletick.driver.job import Options
@@ -20,7 +20,7 @@ def simulate(
     options: Mapping[str, Any] | None = None,
     exact: bool = False,
     values: bool | None = None,
-    **more: Unpack[Options],
+    **more: Any,
 ) -> Result:
     """As `tiletick.simulate`. The arrays among `arguments` are left alone; their results are in `outputs`."""
     path, keywords = _as_input(program, partial(workload, grid=grid, arguments=arguments, options=options), more)
@@ -34,7 +34,7 @@ def check(
     arguments: Mapping[str, Argument] | None = None,
     options: Mapping[str, Any] | None = None,
     vary: Mapping[str, Iterable[int]] | None = None,
-    **more: Unpack[Options],
+    **more: Any,
 ) -> Result:
     """As `tiletick.check`: a scalar that bounds a loop, and is given no value, is tried with several."""
     path, keywords = _as_input(program, partial(workload, grid=grid, arguments=arguments, options=options), more)

@@ -1,34 +1,38 @@
-"""What the plugins offer: frontends, targets, custom ops, checks, exporters and advice."""
+"""What the plugins offer: frontends, options, commands, targets, custom ops, checks, exporters and advice.
+
+`tiletick --help` imports this to list the commands, so whatever needs numpy is imported where it is used.
+"""
+
+from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
-from tiletick.plugins.contracts import (
-    GuardedWorkload,
-    checked_advice,
-    checked_finding,
-    guarded_op,
-    require_methods,
-    require_name,
-)
+from tiletick.plugins.offers import checked_command, checked_option, require_methods, require_name
 from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry, listed
-from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.machine.figures import read_figures
-from tiletick.sim.protocols import Exporter, Frontend, Machine, Request, Target, Workload
-from tiletick.sim.timeline.advice import Advice
-from tiletick.sim.timeline.findings import Finding
-from tiletick.sim.timeline.record import Timeline
-from tiletick.traces.checks import Verdict
+from tiletick.sim.protocols import (
+    Command,
+    Exporter,
+    Frontend,
+    Machine,
+    Option,
+    Request,
+    RunObserver,
+    Target,
+    Workload,
+)
 
-DEFAULT_TARGET = "Ascend910B1"
+if TYPE_CHECKING:
+    from tiletick.sim.engine.settings import CustomOp
+    from tiletick.sim.timeline.advice import Advice
+    from tiletick.sim.timeline.record import Timeline
+    from tiletick.traces.checks import Verdict
 
 T = TypeVar("T")
 
@@ -50,6 +54,13 @@ class Plugins(Registry):
             return require_name(getattr(frontend, "name", None), "a frontend")
 
         return self._by_name("tiletick_frontends", self.collect("tiletick_frontends"), named)
+
+    def opens_input(self, name: str, head: bytes | None) -> bool:
+        for plugin, call in self.implementations("tiletick_opens_input", name=name, head=head):
+            with plugin.excused("tiletick_opens_input"):
+                if call():
+                    return True
+        return False
 
     def frontend(self, request: Request, name: str | None = None) -> Frontend:
         return next(self._readers(request, name)).item
@@ -99,6 +110,18 @@ class Plugins(Registry):
             raise InputError("is empty; did the command that wrote it fail?", Site(request.name))
         raise InputError(f"no frontend recognises this input; choose one with --frontend ({known})", Site(request.name))
 
+    # Options and commands
+
+    @cached_property
+    def options(self) -> dict[str, Offer[Option]]:
+        """By keyword."""
+        offered = self.collect("tiletick_options", Option)
+        return self._by_name("tiletick_options", offered, checked_option)
+
+    def commands(self, reserved: Collection[str]) -> dict[str, Offer[Command]]:
+        offered = self.collect("tiletick_commands", Command)
+        return self._by_name("tiletick_commands", offered, lambda command: checked_command(command, reserved))
+
     # Targets
 
     @cached_property
@@ -123,11 +146,17 @@ class Plugins(Registry):
         return self._by_name("tiletick_targets", offered, lambda file: file.stem.lower())
 
     @property
+    def default_target(self) -> str:
+        return next(machine.default for _, machine in self.machines.values() if machine.default)
+
+    @property
     def target_files(self) -> dict[str, Path]:
         return {file.stem: file for _, file in self.targets.values()}
 
     def target(self, name: str | Path, figures: Mapping[str, float] | None = None) -> Target:
         """A target by its name, in any letter case, or from a file. `figures` override its own."""
+        from tiletick.sim.machine.figures import read_figures
+
         file = self._target_file(str(name)) or Path(name)
         if not file.is_file():
             known, near = ", ".join(self.target_files), nearest(str(name), self.target_files)
@@ -157,17 +186,29 @@ class Plugins(Registry):
 
     # The rest
 
+    def observers(self, target: Target, options: Mapping[str, Any]) -> list[Offer[RunObserver]]:
+        found = []
+        for plugin, call in self.implementations("tiletick_observe_run", target=target, options=options):
+            with plugin.blamed("tiletick_observe_run"):
+                if (observer := call()) is not None:
+                    require_methods(observer, "an observer", "launched", "finish", "attachment")
+                    found.append(Offer(plugin, observer))
+        return found
+
     def custom_op(self, name: str) -> CustomOp | None:
+        from tiletick.plugins.contracts import guarded_op
+
         for plugin, call in reversed(list(self.implementations("tiletick_custom_op", name=name))):
             with plugin.excused("tiletick_custom_op"):
                 if (found := call()) is not None:
-                    if not isinstance(found, CustomOp) or not all(map(callable, found)):
-                        raise ContractError(f"it gave {type(found).__name__}, not a CustomOp of two functions")
                     return guarded_op(plugin, name, found)
         return None
 
     def check(self, timeline: Timeline, *, notes: bool) -> tuple[Verdict, list[str]]:
         """What all the checks find, and a line for each that did not run to its end."""
+        from tiletick.plugins.contracts import checked_findings
+        from tiletick.traces.checks import Verdict
+
         whole = Verdict([], [])
         # One that could not even be imported may have had a check.
         unfinished = [p for p in self.all if not p.hooks and (p.code is None or hasattr(p.code, "tiletick_check"))]
@@ -176,7 +217,7 @@ class Plugins(Registry):
             with plugin.excused("tiletick_check"):
                 found = call()
                 if not (plugin.is_ours and isinstance(found, Verdict)):
-                    findings = [checked_finding(finding, timeline) for finding in listed(found, Finding)]
+                    findings = checked_findings(found, timeline)
                     for finding in findings:
                         finding.details["plugin"] = plugin.name
                     found = Verdict([finding for finding in findings if notes or finding.severity != "note"], [])
@@ -195,12 +236,14 @@ class Plugins(Registry):
 
     def advice(self, study: object) -> tuple[list[Advice], list[str]]:
         """What all the advisors say, and the names of those that failed."""
+        from tiletick.plugins.contracts import checked_advice
+
         found: list[Advice] = []
         failed = []
         for plugin, call in self.implementations("tiletick_advice", study=study):
             failed.append(plugin.name)
             with plugin.excused("tiletick_advice"):
-                found += [checked_advice(advice) for advice in listed(call(), Advice)]
+                found += checked_advice(call())
                 failed.pop()
         return found, failed
 
@@ -217,6 +260,8 @@ class Plugins(Registry):
 
 
 def _accepts(plugin: Plugin, frontend: Frontend, request: Request) -> bool:
+    import numpy as np
+
     with plugin.excused(f"{frontend.name}.accepts"):
         answer: object = frontend.accepts(request)
         if not isinstance(answer, bool | np.bool_ | re.Match | None):
@@ -226,6 +271,8 @@ def _accepts(plugin: Plugin, frontend: Frontend, request: Request) -> bool:
 
 
 def _load(plugin: Plugin, frontend: Frontend, request: Request) -> Sequence[Workload]:
+    from tiletick.plugins.contracts import GuardedWorkload
+
     if plugin.is_ours:
         return frontend.load(request)
     try:

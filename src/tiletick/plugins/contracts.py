@@ -2,40 +2,32 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
 
-from tiletick.plugins.registry import ContractError, Plugin
+from tiletick.plugins.offers import require_methods
+from tiletick.plugins.registry import ContractError, Plugin, listed
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Runner
+from tiletick.sim.protocols import Attachment, Runner
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.findings import Finding, Label, Severity
 from tiletick.sim.timeline.record import Timeline
-
-
-def require_name(name: object, what: str) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name):
-        raise ContractError(f"the name of {what} is lower-case letters, digits, `_`, `.` and `-`, not {name!r}")
-    return name
-
-
-def require_methods(thing: object, what: str, *names: str) -> None:
-    for name in names:
-        if not callable(getattr(thing, name, None)):
-            raise ContractError(f"it gave {type(thing).__name__}, which is not {what}: it has no method `{name}`")
 
 
 def is_site(site: object) -> bool:
     return isinstance(site, Site) and list(map(type, site)) == [str, int, int, str] and min(site[1:3]) >= 0
 
 
-def checked_finding(finding: Finding, timeline: Timeline) -> Finding:
+def checked_findings(found: object, timeline: Timeline) -> list[Finding]:
+    return [_checked_finding(finding, timeline) for finding in listed(found, Finding)]
+
+
+def _checked_finding(finding: Finding, timeline: Timeline) -> Finding:
     """A copy, as it would come back from a saved timeline."""
     if finding.severity not in get_args(Severity):
         raise ContractError(f"a severity is one of {', '.join(get_args(Severity))}, not {finding.severity!r}")
@@ -54,7 +46,11 @@ def checked_finding(finding: Finding, timeline: Timeline) -> Finding:
     return copy
 
 
-def checked_advice(advice: Advice) -> Advice:
+def checked_advice(found: object) -> list[Advice]:
+    return [_checked_advice(advice) for advice in listed(found, Advice)]
+
+
+def _checked_advice(advice: Advice) -> Advice:
     if not all(isinstance(text, str) for text in (advice.evidence, advice.change, advice.topic)):
         raise ContractError("the evidence, the change and the topic of advice are strings")
     if not all(map(is_site, sites := list(advice.sites))) or not isinstance(advice.point, int | None):
@@ -64,14 +60,27 @@ def checked_advice(advice: Advice) -> Advice:
     return advice._replace(sites=sites, speedup=float(advice.speedup), bound=bool(advice.bound))
 
 
+def checked_attachment(plugin: Plugin, attachment: object) -> Attachment | None:
+    if attachment is None:
+        return None
+    if not isinstance(attachment, Attachment):
+        raise ContractError(f"it gave {type(attachment).__name__}, not an Attachment")
+    details = json.loads(json.dumps(dict(attachment.details), allow_nan=False, default=_plain))
+    blamed = [each._replace(draw=plugin.blamed(f"drawing {each.name}")(each.draw)) for each in attachment.pictures]
+    return attachment._replace(details=details, pictures=blamed)
+
+
 def _plain(value: Any) -> Any:
     """Checks work on numpy's columns, so its numbers are let through."""
     if not hasattr(value, "tolist"):
-        raise ContractError(f"a finding's details must be plain JSON, not {type(value).__name__}")
+        raise ContractError(f"details must be plain JSON, not {type(value).__name__}")
     return value.tolist()
 
 
-def guarded_op(plugin: Plugin, name: str, op: CustomOp) -> CustomOp:
+def guarded_op(plugin: Plugin, name: str, op: object) -> CustomOp:
+    if not isinstance(op, CustomOp) or not all(map(callable, op)):
+        raise ContractError(f"it gave {type(op).__name__}, not a CustomOp of two functions")
+
     def compute(inputs: Sequence[Any], outputs: Sequence[Array]) -> list[Array]:
         with plugin.blamed(f"computing {name}"):
             results = list(op.compute(inputs, outputs))

@@ -2,19 +2,21 @@
 
 # mypy: disable-error-code="empty-body"
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from tiletick.sim.engine.settings import CustomOp
-from tiletick.sim.protocols import Exporter, Frontend, Machine
-from tiletick.sim.timeline.advice import Advice
-from tiletick.sim.timeline.findings import Finding
-from tiletick.sim.timeline.record import Timeline
+from tiletick.sim.protocols import Command, Exporter, Frontend, Machine, Option, RunObserver, Target
 
 if TYPE_CHECKING:
+    from tiletick.sim.engine.settings import CustomOp
+    from tiletick.sim.timeline.advice import Advice
+    from tiletick.sim.timeline.findings import Finding
+    from tiletick.sim.timeline.record import Timeline
     from tiletick.tools.advise.study import Study
 
 hookspec = pluggy.HookspecMarker("tiletick")
@@ -26,8 +28,28 @@ def tiletick_frontends() -> list[Frontend]:
 
 
 @hookspec
+def tiletick_opens_input(name: str, head: bytes | None) -> bool:
+    """Whether the plugin's frontend opens this input itself. `head` is its first bytes, or None if it is no file."""
+
+
+@hookspec
+def tiletick_options() -> list[Option]:
+    """Keywords of the API, each with its flag on the command line."""
+
+
+@hookspec
+def tiletick_commands() -> list[Command]:
+    """Commands of `tiletick`."""
+
+
+@hookspec
+def tiletick_observe_run(target: Target, options: Mapping[str, Any]) -> RunObserver | None:
+    """Called before each run of a workload, with the request's options."""
+
+
+@hookspec
 def tiletick_targets() -> list[Path | Machine]:
-    """Target files, or folders of them. Our own plugins give whole machines."""
+    """Target files, folders of them, and whole machines."""
 
 
 @hookspec(firstresult=True)
@@ -46,5 +68,5 @@ def tiletick_exporters() -> list[Exporter]:
 
 
 @hookspec
-def tiletick_advice(study: "Study") -> list[Advice]:
+def tiletick_advice(study: Study) -> list[Advice]:
     """What would make the launch under study faster."""

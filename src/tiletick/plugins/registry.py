@@ -20,7 +20,7 @@ from tiletick.sim.io.source import InputError
 GROUP = "tiletick"
 _MAX_ITEMS = 1_000_000
 # Not left to the installed metadata: if that were stale, every kernel would pass unchecked.
-_ALWAYS = {"checks": "tiletick.traces.checks.plugin", "exports": "tiletick.traces.exports.plugin"}
+_ALWAYS = {"checks": "tiletick.traces.plugin", "exports": "tiletick.traces.exports.plugin"}
 
 
 class PluginError(InputError):

@@ -12,7 +12,6 @@ from tiletick.hw.spatial.lowering.wording import describe_fetch, describe_placem
 from tiletick.sim.io.text import printable
 from tiletick.sim.ir.program import Op
 from tiletick.sim.sizes import ceil_div
-from tiletick.traces.plots import render
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,11 +26,7 @@ _HALF = 0.36
 _INK = "#1f2937"
 
 
-def diagram(problem: Problem, mapping: Mapping, kind: str = "png") -> bytes:
-    return render(kind, lambda: _figure(problem, mapping))
-
-
-def _figure(problem: Problem, mapping: Mapping) -> "Figure":
+def diagram(problem: Problem, mapping: Mapping) -> "Figure":
     from matplotlib.figure import Figure
 
     outline, chip, usages = problem.outline, problem.chip, problem.survey.usages

@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Mapping as Table
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tiletick.hw.spatial.lowering import MappedLaunch
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.target import Spatial
+from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import Target
+from tiletick.sim.protocols import Attachment, Picture, Target
+from tiletick.sim.timeline.record import Timeline
+from tiletick.tools.mapping.diagram import diagram
 from tiletick.tools.mapping.file import MappingFile, to_json
-
-if TYPE_CHECKING:
-    from tiletick.driver.result import Result
-    from tiletick.traces.viewer import Section
 
 
 class Chooser:
@@ -51,22 +51,34 @@ class Follower(Chooser):
             )
 
 
-def attach(result: "Result", launch: MappedLaunch) -> None:
-    """Gives the result the mapping as JSON, as a file and as a diagram."""
-    problem, mapping = launch.space.problem, launch.mapping
-    saved = to_json(problem, mapping)
-    moved = sum(remark.figures.get("dram_bytes", 0) for timeline in result.timelines for remark in timeline.remarks)
-    result.details.update(dram_bytes=moved, mapping=saved)
-    result.files = {**result.files, "mapping.json": json.dumps(saved, indent=1) + "\n"}
+class MappedRun:
+    """Gives the result the mapping of its longest launch: as JSON, as a file and as a diagram."""
 
-    def draw(folder: Path) -> list["Section"]:
-        from tiletick.tools.mapping.diagram import diagram
-        from tiletick.traces.viewer import Section
-        from tiletick.traces.viewer.markup import picture
+    def __init__(self, target: Target, chooser: Chooser | None) -> None:
+        self._chooser = chooser
+        self._longest: MappedLaunch | None = None
+        self._cycles = -1
+        if chooser:
+            chooser.steer(target)
 
-        (folder / "mapping.png").write_bytes(diagram(problem, mapping))
-        svg = diagram(problem, mapping, "svg").decode()
-        return [Section("Mapping", picture(svg, "The array of cores, with each load's broadcasts"), wide=True)]
+    def launched(self, launch: Launch, timeline: Timeline) -> None:
+        if isinstance(launch, MappedLaunch) and timeline.total_cycles > self._cycles:
+            self._longest, self._cycles = launch, timeline.total_cycles
 
-    if problem.survey.programs:
-        result.extras.append(draw)
+    def finish(self) -> None:
+        if self._chooser:
+            self._chooser.finish()
+
+    def attachment(self, timelines: Sequence[Timeline]) -> Attachment | None:
+        if self._longest is None:
+            return None
+        problem, mapping = self._longest.space.problem, self._longest.mapping
+        saved = to_json(problem, mapping)
+        moved = sum(remark.figures.get("dram_bytes", 0) for timeline in timelines for remark in timeline.remarks)
+        description = "The array of cores, with each load's broadcasts"
+        picture = Picture("mapping", "Mapping", description, lambda: diagram(problem, mapping))
+        return Attachment(
+            {"dram_bytes": moved, "mapping": saved},
+            {"mapping.json": json.dumps(saved, indent=1) + "\n"},
+            [picture] if problem.survey.programs else [],
+        )

@@ -2,10 +2,9 @@
 
 from collections.abc import Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Any
 
 from tiletick.api import simulate
-from tiletick.driver.job import Options
 from tiletick.driver.result import Result
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.space import Space
@@ -14,13 +13,10 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io import limits
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import View
-from tiletick.sim.protocols import Target
+from tiletick.sim.protocols import Attachment, Target
 from tiletick.tools.mapping.explanation import bottleneck, explain, trial_json, trials_table
 from tiletick.tools.mapping.following import Chooser
 from tiletick.tools.mapping.search import Search
-
-if TYPE_CHECKING:
-    from tiletick.traces.viewer import Section
 
 DEFAULT_TARGET = "wormhole"
 
@@ -50,7 +46,7 @@ def map_kernel(
     values: bool | None = None,
     trials: int | None = None,
     exhaustive: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> tuple[Result, Account]:
     """The run under the best mapping, and the explanation. Of several launches, the longest is explained."""
     if options.get("mapping") is not None:
@@ -71,18 +67,11 @@ def map_kernel(
     named = [search for search in searcher.searches.values() if search.space.problem.outline.name == timeline.name]
     search = min(named, key=lambda search: abs(search.trials[0].cycles - timeline.total_cycles))
     account = Account((), list(explain(search, timeline)), [trials_table(search)])
-    result.details.update(
-        mappings=[trial_json(search.space.problem, trial) for trial in search.trials],
-        baseline=trial_json(search.space.problem, search.baseline),
-        bottleneck=bottleneck(timeline),
-        explanation=account.headline,
-    )
-    result.extras.append(lambda folder: _sections(account))
+    details = {
+        "mappings": [trial_json(search.space.problem, trial) for trial in search.trials],
+        "baseline": trial_json(search.space.problem, search.baseline),
+        "bottleneck": bottleneck(timeline),
+        "explanation": account.headline,
+    }
+    result.attach(Attachment(details, title="Why this mapping", sentences=account.headline, tables=account.tables))
     return result, account
-
-
-def _sections(account: Account) -> "list[Section]":
-    from tiletick.traces.viewer.account import account_sections
-
-    why, *tables = account_sections(account)
-    return [why._replace(title="Why this mapping"), *tables]

@@ -13,7 +13,6 @@ from tiletick.driver.job import Job, Options
 from tiletick.frontends.hivm.cache import stamps
 from tiletick.frontends.hivm.releases import AUTO, OWN, find_compiler, found_compilers
 from tiletick.frontends.triton.routes import LOWERING_OPTIONS
-from tiletick.plugins import DEFAULT_TARGET
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.figures import Figures
@@ -66,7 +65,7 @@ class Space:
         self._job = Job(path, options)
         workload = self._job.workloads()[0]
         self.knobs = knobs_of(self._job.request, workload)
-        self._target = str(options.get("target") or workload.target or DEFAULT_TARGET)
+        self._target = str(options.get("target") or workload.target or self._job.plugins.default_target)
         self._figures: dict[str, Figures] = {}
         targets = [str(value) for axis in plan.axes if axis.name == "target" for value in axis.values]
         self._figure_keys = {key for name in targets or [self._target] for key in self.figures(name).table}

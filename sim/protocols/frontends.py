@@ -1,55 +1,27 @@
-"""What targets and frontends provide, and what they are handed."""
+"""What a frontend provides, and what it is handed."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import pluggy
-
-from tiletick.sim.account import Account
-from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.launch import Launch
-from tiletick.sim.engine.settings import Settings
-from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.source import decode, encoding_of
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.machine.figures import Figures
-from tiletick.sim.machine.hardware import Hardware
-from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.timeline.findings import Finding
-from tiletick.sim.timeline.record import Timeline
 
-hookimpl = pluggy.HookimplMarker("tiletick")
+if TYPE_CHECKING:
+    from tiletick.sim.account import Account
+    from tiletick.sim.dtypes import Array
+    from tiletick.sim.engine.launch import Launch
+    from tiletick.sim.engine.settings import Settings
+    from tiletick.sim.io.launch_file import LaunchFile
+    from tiletick.sim.ir.control_arguments import ControlArgument
+    from tiletick.sim.protocols.targets import Target
+    from tiletick.sim.tile.program import TileLaunch
+    from tiletick.sim.timeline.findings import Finding
+    from tiletick.sim.timeline.record import Timeline
 
-
-class Exporter(NamedTuple):
-    """A format of `tiletick export`."""
-
-    name: str
-    description: str
-    write: Callable[[Sequence[Timeline], Path], object]
-    """Writes a run's launches into an empty folder."""
-    applies: Callable[[Timeline], bool] = lambda timeline: True
-    """If it does to every launch, the format is written when the user names none."""
-
-
-class Target(Protocol):
-    figures: Figures
-    hardware: Hardware
-
-    def lower(self, launch: TileLaunch) -> Launch:
-        """The machine's own program for a tile program, with any buffers that it adds."""
-
-    def simulate(self, launch: Launch, settings: Settings) -> Timeline: ...
-
-
-class Machine(NamedTuple):
-    """A family of targets: a folder of target files, and how to build a target from one."""
-
-    name: str
-    folder: Path
-    build: Callable[[Figures], Target]
+Scalars = Mapping[str, int]
+"""Values for a kernel's scalar arguments, by name."""
 
 
 class Runner(Protocol):
@@ -72,7 +44,7 @@ class Runner(Protocol):
         If `keep` refuses the timeline, the launch is left out of the result.
         """
 
-    def check_apart(self, run: Callable[["Runner"], object]) -> tuple[list[Finding], list[str]]:
+    def check_apart(self, run: Callable[[Runner], object]) -> tuple[list[Finding], list[str]]:
         """The findings of what `run` launches, and what it leaves unchecked. None of it enters the result."""
 
     def computes_values(self, launch: Launch | TileLaunch, *, consumed: bool = False) -> bool:
@@ -100,9 +72,10 @@ class Request:
 
     name: str
     data: bytes
+    """Only its first bytes, if a plugin has said that it opens the input itself."""
     launch: LaunchFile | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    """The command line's choices for frontends: `dump`, `all_dumps`, `entry`, `compiler`, `compiler_flags`, `chip`."""
+    """Each plugin's options; `entry`, `dump` and `all_dumps`; and `chip`, the figures of what `--target` names."""
     script_arguments: Sequence[str] = ()
 
     @property
@@ -133,7 +106,7 @@ class Workload(Protocol):
     def steering(self) -> Sequence[ControlArgument]:
         """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
 
-    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+    def run(self, runner: Runner, scalars: Scalars) -> Mapping[str, Callable[[], Array]]:
         """Run on fresh buffers, with `scalars` overriding arguments. Returns how to get each output."""
 
 

@@ -1,0 +1,46 @@
+"""What plugins provide, and what they are handed.
+
+Every plugin imports this package at every start, even for `tiletick --help`. So it imports the rest of the simulator,
+and with that numpy, only for type checking.
+"""
+
+import pluggy
+
+from tiletick.sim.protocols.commands import (
+    SYNC_KINDS,
+    Command,
+    CommandHost,
+    Exploration,
+    InputJob,
+    RunResult,
+    SyncEvidence,
+)
+from tiletick.sim.protocols.frontends import Frontend, Request, Runner, Scalars, Workload
+from tiletick.sim.protocols.options import Option
+from tiletick.sim.protocols.results import Attachment, Exporter, Picture, RunObserver
+from tiletick.sim.protocols.targets import Machine, Target
+
+__all__ = [
+    "SYNC_KINDS",
+    "Attachment",
+    "Command",
+    "CommandHost",
+    "Exploration",
+    "Exporter",
+    "Frontend",
+    "InputJob",
+    "Machine",
+    "Option",
+    "Picture",
+    "Request",
+    "RunObserver",
+    "RunResult",
+    "Runner",
+    "Scalars",
+    "SyncEvidence",
+    "Target",
+    "Workload",
+    "hookimpl",
+]
+
+hookimpl = pluggy.HookimplMarker("tiletick")
