@@ -64,12 +64,12 @@ class LaneCensus(Census):
             )
             return _probed(tile[steady])
         if op.name == "load":
-            return self._load(op, dict(zip(op.attributes["roles"], operands)))
+            return self._load(op, dict(zip(op.roles, operands)))
         if any(operand is None for operand in operands):
             return None
         if op.name == "advance":
             return operands[0]._replace(offset=operands[0].offset + operands[1].astype(np.int64))
-        return self._lanes(op.attributes["op"], operands) if op.name == "lanes" else None
+        return self._lanes(op.attributes["tile_op"], operands) if op.name == "lanes" else None
 
     def _lanes(self, op: Op, operands: list[Array]) -> Array | None:
         shape = op.results[0].shape
@@ -108,7 +108,7 @@ class LaneCensus(Census):
 
 
 def _operands(op: Op) -> dict[str, Value]:
-    return dict(zip(op.attributes["roles"], op.operands))
+    return dict(zip(op.roles, op.operands))
 
 
 def _probed(tile: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 
 from tiletick.hw.iluvatar.census import LaneCensus
 from tiletick.hw.iluvatar.chip import SME, Chip
-from tiletick.hw.iluvatar.lowering import BlockKernel
+from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.ir.fields import Mode

@@ -6,9 +6,9 @@ from functools import cache
 
 from tiletick.hw.iluvatar.chip import Chip, describe
 from tiletick.hw.iluvatar.costs.units import Device
-from tiletick.hw.iluvatar.isa import Instructions
-from tiletick.hw.iluvatar.isa.state import Context, Residence, Stream
-from tiletick.hw.iluvatar.lowering import BlockKernel, lower
+from tiletick.hw.iluvatar.isa.state import Context, Residence, StreamContext
+from tiletick.hw.iluvatar.kernel import BlockKernel
+from tiletick.hw.iluvatar.lowering import lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
 from tiletick.hw.iluvatar.shortcut import Part, Planner
 from tiletick.sim.engine.core import Core
@@ -102,7 +102,7 @@ class Iluvatar:
 def _executables(context: Context) -> list[Executable]:
     executables = []
     for number, stream in enumerate(context.kernel.streams):
-        executables.append(Executable(stream.body, Instructions(Stream(context, number)), context.run))
+        executables.append(Executable(stream.body, StreamContext(context, number), context.run))
         executables[-1].needs_values = context.kernel.needs_values
     return executables
 

@@ -1,17 +1,21 @@
 """What the real addresses of an access come to: its bytes, the lines that it touches, and its bank conflicts."""
 
 from math import gcd
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Pattern, scattered_bytes
 
 _OFF = np.iinfo(np.int64).max
 """Stands for a lane that is masked off."""
+
+Swizzle = Literal["mma"] | tuple[int, int, int, tuple[int, ...]] | None
+"""As in the `layout` of a tile program's `alloc`."""
 
 
 class Footprint(NamedTuple):
@@ -70,21 +74,21 @@ def _firsts(rows: Array) -> Array:
     return first
 
 
-def _repeats(requests: int, size: int, warps: Warps, loading: bool) -> int:
+def _repeats(requests: int, size: int, warps: Warps, mode: Mode) -> int:
     """Every warp loads its own copy of a tile that is too small to go round. Only one stores it."""
-    return max(warps.count // requests, 1) if loading and size < warps.count * warps.lanes else 1
+    return max(warps.count // requests, 1) if mode is Mode.READ and size < warps.count * warps.lanes else 1
 
 
 def global_footprint(
-    addresses: Array, active: Array | None, width: int, kind: str, warps: Warps, chip: Chip
+    addresses: Array, active: Array | None, width: int, mode: Mode, warps: Warps, chip: Chip
 ) -> Footprint:
     line, rows = chip.l1_line, np.sort(_by_request(addresses, active, width, warps.lanes))
     on = rows != _OFF
     used = addresses.ravel() if active is None else addresses[active]
     turns = int((_firsts(rows // line) & on).sum())
     least = int((-(-(_firsts(rows) & on).sum(axis=1) * width // line)).sum())
-    repeats = _repeats(len(rows), addresses.size, warps, kind == "load")
-    queue = int(np.unique(used, return_counts=True)[1].max(initial=0)) if kind == "atomic" else 0
+    repeats = _repeats(len(rows), addresses.size, warps, mode)
+    queue = int(np.unique(used, return_counts=True)[1].max(initial=0)) if mode is Mode.ATOMIC else 0
     counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats
     blocks = _sme_blocks(addresses, width, chip)
     low, pattern = pattern_of(used, width)
@@ -104,7 +108,7 @@ def _sme_blocks(addresses: Array, width: int, chip: Chip) -> int:
     return 0
 
 
-def swizzled(elements: Array, shape: tuple[int, ...], layout: Any, width: int, chip: Chip) -> Array:
+def swizzled(elements: Array, shape: tuple[int, ...], layout: Swizzle, width: int, chip: Chip) -> Array:
     """Where a buffer's elements lie, from their row-major positions: each group of columns is XORed with the row."""
     if layout is None or len(shape) < 2:
         return elements
@@ -130,20 +134,20 @@ def _bank_load(rows: Array, counted: Array, chip: Chip) -> Array:
 
 
 def shared_footprint(
-    addresses: Array, physical: Array, active: Array | None, width: int, kind: str, warps: Warps, chip: Chip
+    addresses: Array, physical: Array, active: Array | None, width: int, mode: Mode, warps: Warps, chip: Chip
 ) -> Footprint:
     """Lanes that read or write one word share a turn. Atomics take a turn each."""
     requests = _by_request(physical, active, width, warps.lanes)
     rows = np.sort(requests)
     words, on = rows // WORD, rows != _OFF
-    counted = on if kind == "atomic" else on & _firsts(words)
+    counted = on if mode is Mode.ATOMIC else on & _firsts(words)
     load = _bank_load(rows, counted, chip)
     least = int((-(-load.sum(axis=1) * max(width // WORD, 1) // chip.shared_banks)).sum())
     turns = max(int(load.max(axis=1).sum()), least)
-    repeats = _repeats(len(rows), addresses.size, warps, kind == "load")
+    repeats = _repeats(len(rows), addresses.size, warps, mode)
     used = addresses.ravel() if active is None else addresses[active]
     at_banks = load.max(axis=1) * chip.shared_bank_cycles
-    if kind == "atomic":  # a part of the warp at a time, in which each further lane at a bank has to start again
+    if mode is Mode.ATOMIC:  # a part of the warp at a time, in which each further lane at a bank has to start again
         parts = requests.reshape(-1, gcd(chip.shared_atomic_lanes, requests.shape[1]))
         again = np.maximum(_bank_load(parts, parts != _OFF, chip).max(axis=1) - 1, 0)
         at_banks = again.reshape(len(rows), -1).sum(axis=1) * chip.shared_atomic_cycles

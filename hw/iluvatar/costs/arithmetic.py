@@ -1,8 +1,9 @@
 """The instructions that each op on tiles becomes, counted for one warp. No table of them is public, so these are
 what the same algorithms take on other SIMT machines."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,10 +11,27 @@ import numpy as np
 
 from tiletick.hw.iluvatar.chip import MATRIX_EDGE, WORD, Chip
 from tiletick.hw.iluvatar.costs.warps import LANE, REGISTER, WARP, Warps, bits
+from tiletick.hw.iluvatar.tile_ops import DotOperand
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, Binary, Bitcast
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.sizes import ceil_div
+from tiletick.sim.tile.value_ops import (
+    Arange,
+    Concat,
+    Dot,
+    ExtractElement,
+    ExtractSlice,
+    Flip,
+    Gather,
+    Histogram,
+    InsertSlice,
+    Reduce,
+    Scan,
+    Sort,
+    Transpose,
+)
 
 
 @dataclass
@@ -40,23 +58,42 @@ class Work:
 
 
 class Surroundings(NamedTuple):
+    """What an op's cost depends on, besides the op itself."""
+
+    warps: Warps
+    chip: Chip
     users: Mapping[Value, Sequence[Op]]
     known: Mapping[Value, Any]
     """The values that follow from constants alone."""
 
 
-_DIVISIONS = ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "mod")
+_DIVISION = 16, 1
 # Vector and special-function instructions for one element. Any op that is not here takes one vector instruction.
-_LANEWISE = {
-    **dict.fromkeys(("bitcast", "negf", "absf", "index_cast", "index_castui"), (0, 0)),
-    **dict.fromkeys(("exp2", "log2", "sqrt", "rsqrt"), (0, 1)),
-    **dict.fromkeys(("exp", "log", "log10"), (1, 1)),
-    "divf": (2, 1),
-    **dict.fromkeys(("sin", "cos", "tanh", "expm1", "log1p", "sinh", "cosh", "cbrt", "remf"), (8, 1)),
-    **dict.fromkeys(("erf", "erfc", "tan", "asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"), (16, 1)),
-    **dict.fromkeys(("powf", "fpowi", "ipowi"), (12, 2)),
-    **dict.fromkeys(_DIVISIONS, (16, 1)),
+_LANEWISE: dict[type[Op], tuple[int, int]] = {
+    **dict.fromkeys((Bitcast, arith.NegF, arith.AbsF, arith.IndexCast, arith.IndexCastUI), (0, 0)),
+    **dict.fromkeys((arith.Exp2, arith.Log2, arith.Sqrt, arith.Rsqrt), (0, 1)),
+    **dict.fromkeys((arith.Exp, arith.Log, arith.Log10), (1, 1)),
+    arith.DivF: (2, 1),
+    **dict.fromkeys((arith.Sin, arith.Cos, arith.Sinh, arith.Cosh, arith.Tanh), (8, 1)),
+    **dict.fromkeys((arith.Expm1, arith.Log1p, arith.Cbrt, arith.RemF), (8, 1)),
+    **dict.fromkeys((arith.Tan, arith.Asin, arith.Acos, arith.Atan, arith.Atan2), (16, 1)),
+    **dict.fromkeys((arith.Erf, arith.Erfc, arith.Asinh, arith.Acosh, arith.Atanh), (16, 1)),
+    **dict.fromkeys((arith.PowF, arith.FPowI, arith.IPowI), (12, 2)),
 }
+
+
+def work_of(op: Op, around: Surroundings) -> Work:
+    if op.source_call != "bitonic_merge":
+        return _work(op, around)
+    if not isinstance(op, Concat):  # the merge arrives as slices, and each `concat` ends a stage
+        return Work()
+    return _stage(_size(op.result), bits(op.tiles[0].shape[-1]), op.result, around.warps, around.chip.vector_exchange)
+
+
+@singledispatch
+def _work(op: Op, around: Surroundings) -> Work:
+    """An op that has no cost of its own below only renames lanes."""
+    return Work()
 
 
 def _words(value: Value) -> int:
@@ -71,17 +108,17 @@ def _bytes(value: Value) -> int:
     return _size(value) * value.dtype.numpy.itemsize
 
 
-def _lanewise(op: Op, warps: Warps, around: Surroundings) -> Work:
-    (result,) = op.results
-    vector, special = _LANEWISE.get(op.name, (1, 0))
-    users = around.users.get(result, ())
-    if op.name in _DIVISIONS and op.operands[1] in around.known:
-        divisor = around.known[op.operands[1]].astype(np.int64)
+@_work.register
+def _lanewise(op: ArithOp, around: Surroundings) -> Work:
+    result, warps = op.result, around.warps
+    vector, special = _DIVISION if op.divides else _LANEWISE.get(type(op), (1, 0))
+    users = around.users[result]
+    if isinstance(op, Binary) and op.divides and op.rhs in around.known:
+        divisor = around.known[op.rhs].astype(np.int64)
         vector, special = 4 if (divisor & (divisor - 1)).any() else 1, 0
-    elif op.name == "mulf" and len(users) == 1 and users[0].name in ("addf", "subf"):
-        other = users[0].operands[users[0].operands[0] is result]
-        # It becomes part of a fused multiply-add. Of two products that are added, only one can.
-        vector = int(users[0].operands[1] is result and len(around.users[other]) == 1)
+    elif isinstance(op, arith.MulF) and len(users) == 1 and isinstance(total := users[0], arith.AddF | arith.SubF):
+        # It becomes part of a fused multiply-add. Of two products that are added, only the left one can.
+        vector = int(total.rhs is result and len(around.users[total.lhs]) == 1)
     count = warps.share(_size(result)) * max(map(_words, (*op.operands, result)))
     return Work(vector * count, special * count, operations=_size(result) * (result.dtype.kind == "float"))
 
@@ -91,15 +128,16 @@ def _through_shared(written: Value, read: Value, warps: Warps) -> Work:
     return Work(vector=count, shared=count, trips=1, barriers=2, scratch=_bytes(written))
 
 
-def _axis_owners(op: Op, warps: Warps) -> list[int]:
-    shape, axis = op.operands[0].shape, op.attributes["axis"]
+def _axis_owners(op: Reduce | Scan, warps: Warps) -> list[int]:
+    shape, axis = op.source.shape, op.axis
     inner = bits(prod(shape[axis + 1 :]))
     return warps.owners(prod(shape))[inner : inner + bits(shape[axis])]
 
 
-def _reduce(op: Op, warps: Warps) -> Work:
+@_work.register
+def _reduce(op: Reduce, around: Surroundings) -> Work:
     """Within each thread, then by shuffles within each warp, then between warps through shared memory."""
-    source, owners = op.operands[0], _axis_owners(op, warps)
+    source, warps, owners = op.source, around.warps, _axis_owners(op, around.warps)
     share, words = warps.share(_size(source)), sum(map(_words, op.results))
     kept, lanes, across = max(share >> owners.count(REGISTER), 1), owners.count(LANE), owners.count(WARP)
     combine = 1 if len(op.results) == 1 else 5
@@ -112,12 +150,13 @@ def _reduce(op: Op, warps: Warps) -> Work:
     return work
 
 
-def _scan(op: Op, warps: Warps) -> Work:
-    source, owners = op.operands[0], _axis_owners(op, warps)
+@_work.register
+def _scan(op: Scan, around: Surroundings) -> Work:
+    source, warps, owners = op.source, around.warps, _axis_owners(op, around.warps)
     share, lanes, across = warps.share(_size(source)), owners.count(LANE), owners.count(WARP)
     runs = max(share >> owners[:2].count(REGISTER), 1) * _words(source)
     # A reversed scan turns the lanes round before and after, with a shuffle for each bit.
-    steps = lanes * (3 if op.attributes.get("reverse") else 1)
+    steps = lanes * (3 if op.reverse else 1)
     work = Work(2 * share + 2 * runs * lanes, shuffles=runs * steps, trips=steps, operations=_size(source))
     if across:
         reads = runs << across
@@ -139,9 +178,10 @@ def _stage(elements: int, bit: int, value: Value, warps: Warps, each: float) -> 
     return Work(each * count, shared=2 * count, trips=1, barriers=2, scratch=scratch)
 
 
-def _sort(op: Op, warps: Warps, chip: Chip) -> Work:
+@_work.register
+def _sort(op: Sort, around: Surroundings) -> Work:
     """A bitonic network. Top-k sorts runs of k, and then halves the tile and merges until one run is left."""
-    (source,), (result,) = op.operands, op.results
+    source, result, warps, chip = op.source, op.result, around.warps, around.chip
     total, kept = bits(source.shape[-1]), bits(result.shape[-1])
     elements = prod(source.shape[:-1]) << total
     stages = [(elements, bit) for run in range(kept) for bit in range(run + 1)]
@@ -152,8 +192,9 @@ def _sort(op: Op, warps: Warps, chip: Chip) -> Work:
     return sum((_stage(size, bit, source, warps, chip.vector_exchange) for size, bit in stages), Work())
 
 
-def _dot(op: Op, warps: Warps, chip: Chip) -> Work:
-    a, (result,) = op.operands[0], op.results
+@_work.register
+def _dot(op: Dot, around: Surroundings) -> Work:
+    a, result, warps, chip = op.a, op.result, around.warps, around.chip
     operations = 2 * _size(result) * a.shape[-1]
     if a.dtype.bits > 32 or (a.dtype.kind != "float" and a.dtype.bits > 8):
         return Work(warps.share(operations // 2) * _words(a), operations=operations)
@@ -164,82 +205,67 @@ def _dot(op: Op, warps: Warps, chip: Chip) -> Work:
     return Work(matrix=ceil_div(tiles, warps.count) * steps * passes, operations=operations)
 
 
-def _operand(op: Op, warps: Warps) -> Work:
+@_work.register
+def _operand(op: DotOperand, around: Surroundings) -> Work:
     """Each warp reads the rows or columns for its part of the result, so several warps read the same ones."""
-    (source,), (*_, rows, columns) = op.operands, op.attributes["result"]
-    across = [1, 1]
+    source, warps, (*_, rows, columns) = op.source, around.warps, op.product_shape
+    down = across = 1
     for _ in range(bits(warps.count)):
-        across[rows // across[0] < columns // across[1]] *= 2
+        if rows // down < columns // across:
+            across *= 2
+        else:
+            down *= 2
     once = warps.share(_bytes(source) // WORD)
-    reads = once * across[1 - op.attributes["side"]]
+    reads = once * (across if op.is_left else down)
     decoding = 4 * warps.share(_size(source)) * (source.dtype.kind == "float" and source.dtype.bits == 8)
-    if op.attributes["staged"]:
+    if op.staged:
         return Work(decoding, shared=once + reads, trips=1, barriers=1, scratch=2 * _bytes(source))
     return Work(decoding, shared=reads - once)
 
 
-def _slice(op: Op, warps: Warps, around: Surroundings) -> Work:
+@_work.register
+def _slice(op: ExtractSlice | InsertSlice | ExtractElement, around: Surroundings) -> Work:
     """It stays in registers if every thread keeps its own elements, which takes an offset known when compiling."""
-    inserting = op.name == "insert_slice"
-    whole, part = op.operands[0], op.operands[1] if inserting else op.results[0]
-    offsets = op.operands[1 + inserting :]
-    static = all(offset in around.known for offset in offsets)
-    sizes = part.shape or [1] * len(offsets)
-    if static and part.shape and all(int(around.known[at]) % size == 0 for at, size in zip(offsets, sizes)):
+    part, warps, known = op.part if isinstance(op, InsertSlice) else op.result, around.warps, around.known
+    if not isinstance(op, ExtractElement) and all(
+        offset in known and int(known[offset]) % size == 0 for offset, size in zip(op.offsets, part.shape)
+    ):
         return Work(warps.share(_size(part)))
-    return _through_shared(part, part, warps) + Work(2 * warps.share(_size(whole)))
+    return _through_shared(part, part, warps) + Work(2 * warps.share(_size(op.source)))
 
 
-def _transpose(op: Op, warps: Warps, around: Surroundings) -> Work:
-    if all(user.name == "operand" for user in around.users.get(op.results[0], ())):
+@_work.register
+def _transpose(op: Transpose, around: Surroundings) -> Work:
+    if all(isinstance(user, DotOperand) for user in around.users[op.result]):
         return Work()
-    return _through_shared(op.operands[0], op.results[0], warps)
+    return _through_shared(op.source, op.result, around.warps)
 
 
-def _histogram(op: Op, warps: Warps) -> Work:
+@_work.register
+def _histogram(op: Histogram, around: Surroundings) -> Work:
     """Each warp counts by ballots on the bits of its values, and adds its counts to the block's."""
-    bins = _size(op.results[0])
-    own = ceil_div(bins, warps.lanes)
-    vector = warps.share(_size(op.operands[0])) * (2 + own) * (bits(bins) + 1)
+    bins = _size(op.result)
+    own = ceil_div(bins, around.warps.lanes)
+    vector = around.warps.share(_size(op.source)) * (2 + own) * (bits(bins) + 1)
     return Work(vector, shared=4 * own, trips=2, barriers=2, scratch=bins * WORD)
 
 
-def _flip(op: Op, warps: Warps) -> Work:
-    source = op.operands[0]
+@_work.register
+def _flip(op: Flip, around: Surroundings) -> Work:
+    source, warps = op.source, around.warps
     owners = warps.owners(_size(source))
-    inner = bits(prod(source.shape[op.attributes["axis"] + 1 :]))
-    turned = range(inner, min(inner + bits(source.shape[op.attributes["axis"]]), len(owners)))
+    inner = bits(prod(source.shape[op.axis + 1 :]))
+    turned = range(inner, min(inner + bits(source.shape[op.axis]), len(owners)))
     return sum((_stage(_size(source), bit, source, warps, 2) for bit in turned if owners[bit] != REGISTER), Work())
 
 
-_ACROSS_LANES: dict[str, Callable[[Op, Warps], Work]] = {
-    "reduce": _reduce,
-    "scan": _scan,
-    "operand": _operand,
-    "histogram": _histogram,
-    "flip": _flip,
-    "arange": lambda op, warps: Work(warps.share(_size(op.results[0]))),
-    "concat": lambda op, warps: Work(warps.share(_size(op.results[0]))),
-}
+@_work.register
+def _gather(op: Gather, around: Surroundings) -> Work:
+    """Only the write of its source to shared memory. The read is costed when it runs, from the real indices."""
+    count = around.warps.share(_size(op.source)) * _words(op.source)
+    return Work(count, shared=count, barriers=2, scratch=_bytes(op.source))
 
 
-def work_of(op: Op, warps: Warps, chip: Chip, around: Surroundings) -> Work:
-    if op.attributes.get("from") == "bitonic_merge":  # it arrives as slices, and each `concat` ends a stage
-        (result,) = op.results
-        if op.name != "concat":
-            return Work()
-        return _stage(_size(result), bits(op.operands[0].shape[-1]), result, warps, chip.vector_exchange)
-    if op.name == "sort":
-        return _sort(op, warps, chip)
-    if op.name in SCALAR_OPS:
-        return _lanewise(op, warps, around)
-    if op.name == "dot":
-        return _dot(op, warps, chip)
-    if op.name == "gather":  # its read is costed when it runs, from the real indices
-        count = warps.share(_size(op.operands[0])) * _words(op.operands[0])
-        return Work(count, shared=count, barriers=2, scratch=_bytes(op.operands[0]))
-    if op.name in ("extract_slice", "insert_slice", "extract_element"):
-        return _slice(op, warps, around)
-    if op.name == "transpose":
-        return _transpose(op, warps, around)
-    return _ACROSS_LANES[op.name](op, warps) if op.name in _ACROSS_LANES else Work()
+@_work.register
+def _fill(op: Arange | Concat, around: Surroundings) -> Work:
+    return Work(around.warps.share(_size(op.result)))

@@ -1,6 +1,7 @@
 """What resident blocks compete for: each SM's issue slots and units, and the caches and HBM behind them."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from math import ceil
 from zlib import crc32
 
@@ -9,15 +10,18 @@ from tiletick.sim.engine.links import Link
 from tiletick.sim.timeline.record import LinkLoad
 
 _LINE_BITS = 40
-_UNITS = {
-    "issue": "issue",
-    "vector": "vector",
-    "special": "special-function",
-    "matrix": "matrix",
-    "memory": "load/store",
-    "misses": "L1 misses",
-    "sme": "SME",
-}
+
+
+class UnitKind(StrEnum):
+    """The units of an SM, by the names that reports give them."""
+
+    ISSUE = "issue"
+    VECTOR = "vector"
+    SPECIAL = "special-function"
+    MATRIX = "matrix"
+    MEMORY = "load/store"
+    MISSES = "L1 misses"
+    SME = "SME"
 
 
 def first_line(memory: str) -> int:
@@ -60,12 +64,13 @@ class Cache:
 class SM:
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
-        self.issue, self.vector, self.special, self.matrix, self.memory, self.sme = (Unit() for _ in range(6))
-        self.l1, self.misses = Cache(chip.l1_bytes // chip.l1_line), Unit()
+        self.units = {kind: Unit() for kind in UnitKind}
+        self.issue, self.misses = self.units[UnitKind.ISSUE], self.units[UnitKind.MISSES]
+        self.l1 = Cache(chip.l1_bytes // chip.l1_line)
         self.polling = 0
         """Warps that are waiting at a software barrier."""
 
-    def run(self, unit: Unit, now: int, instructions: float, cycles: float) -> int:
+    def run(self, unit: UnitKind, now: int, instructions: float, cycles: float) -> int:
         """When some instructions are through both the issue slots and their unit."""
         chip, slots = self._chip, instructions / self._chip.issue_rate
         if self.polling:
@@ -73,9 +78,9 @@ class SM:
             poll = chip.sm_lanes * chip.shared_atomic_cycles
             polls = self.polling / max(poll + chip.shared_latency, 1)
             slots /= 1 - min(3 * polls / chip.issue_rate, chip.barrier_poll_share)
-            if unit is self.memory:
+            if unit is UnitKind.MEMORY:
                 cycles /= 1 - min(polls * poll, chip.barrier_poll_share)
-        return max(self.issue.book(now, slots), unit.book(now, cycles))
+        return max(self.issue.book(now, slots), self.units[unit].book(now, cycles))
 
 
 class _Share(Link):
@@ -144,7 +149,7 @@ class Device:
 
     def loads(self) -> list[LinkLoad]:
         units = [
-            LinkLoad(name, len(self.sms), round(sum(getattr(sm, field).busy for sm in self.sms)), "cycles")
-            for field, name in _UNITS.items()
+            LinkLoad(kind.value, len(self.sms), round(sum(sm.units[kind].busy for sm in self.sms)), "cycles")
+            for kind in UnitKind
         ]
         return [*(LinkLoad(link.name, link.rate, link.carried) for link in (self._hbm, self._l2_link)), *units]

@@ -86,7 +86,7 @@ class Lanes:
             return None
         return self._typed(self.thread.state[Partition].residence.origins, f"u{self.width}")
 
-    def load(self, other: Any = 0) -> Any:
+    def load(self, other: Any = None) -> Any:
         buffer, on = self._reach()
         shadow, origins = self._shadow(), None
         if on is None:
@@ -94,7 +94,7 @@ class Lanes:
             origins = None if shadow is None else self._origins(shadow, self.elements)
             return values if origins is None else Undefined(values, origins)
         values = np.empty(self.elements.shape, buffer.dtype)
-        values[...] = other.value if type(other) is Undefined else other
+        values[...] = 0 if other is None else other.value if type(other) is Undefined else other
         values[on] = buffer.take(self.elements[on])
         spoilt = np.where(on, 0, other.origin if type(other) is Undefined else 0).astype(np.uint8)
         if shadow is not None and (origins := self._origins(shadow, self.elements[on])) is not None:

@@ -9,17 +9,20 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import ALU, SFU, SMEM, TCU
 from tiletick.hw.iluvatar.costs.addresses import Footprint, shared_footprint
 from tiletick.hw.iluvatar.costs.arithmetic import Work
-from tiletick.hw.iluvatar.isa.state import Partition, Stream
+from tiletick.hw.iluvatar.costs.units import UnitKind
+from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
 from tiletick.hw.iluvatar.isa.undefined import defined, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.arithmetic import ValueOp
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, VariadicOperand
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import printed_line, tile_function
 from tiletick.sim.machine.instruction import Cost, Instruction
+from tiletick.sim.tile.program_ops import Assert, Print
 from tiletick.sim.tile.undefined import spoilt_lanes
+from tiletick.sim.tile.value_ops import Gather
 from tiletick.sim.timeline.findings import Finding, Label
 
 
@@ -35,19 +38,30 @@ def blank(value: Value) -> Any:
     return as_result(value)(np.broadcast_to(np.zeros((), value.dtype.numpy), value.shape))
 
 
-def lanes(machine: Op, stream: Stream) -> Handler:
-    op: Op = machine.attributes["op"]
-    function: Callable[..., Any] = np.asarray if op.name == "operand" else tile_function(op)
+class TileCompute(GpuOp, name="lanes"):
+    """Computes the values of one tile op. Its time is in the `Issue` of its source line."""
+
+    sources = VariadicOperand(data=True)
+    tile_op = Attribute[ValueOp]()
+    is_control = Attribute[bool]()
+    """An address, a mask or a branch needs its result, so a run without values computes it too."""
+
+    def handler(self, stream: StreamContext) -> Handler:
+        return _computing(self.tile_op, stream, is_control=self.is_control)
+
+
+def _computing(op: ValueOp, stream: StreamContext, *, is_control: bool) -> Handler:
+    function = op.array_function()
     scalars = [(position, value.dtype.numpy) for position, value in enumerate(op.operands) if not value.shape]
     finishers, several = [as_result(value) for value in op.results], len(op.results) > 1
-    skipped = tuple(map(blank, op.results)) if several else blank(op.results[0])
-    steers, plain = machine.attributes["steers"], not several and bool(op.results[0].shape)
-    read_scratch = _gather_read(op, stream) if op.name == "gather" else None
+    skipped = tuple(map(blank, op.results)) if several else blank(op.result)
+    plain = not several and bool(op.result.shape)
+    read_scratch = _gather_read(op, stream) if isinstance(op, Gather) else None
 
     def run(thread: Thread, *given: Any) -> Any:
         if read_scratch and thread.timed:
-            read_scratch(thread, defined(thread, given[1], op, "an address"))
-        if not (steers or thread.values):
+            read_scratch(thread, *given)
+        if not (is_control or thread.values):
             return skipped
         operands, origins = list(given), None
         if Undefined in map(type, given):
@@ -58,7 +72,7 @@ def lanes(machine: Op, stream: Stream) -> Handler:
         try:
             made = function(*operands)
         except IndexError as error:
-            message = f"`{op.attributes.get('from') or op.name}` is out of bounds: {error}"
+            message = f"`{op.source_call or op.name}` is out of bounds: {error}"
             thread.run.observe(Finding("bounds", "error", message, [Label(op.site)]))
             return skipped
         if plain and origins is None:
@@ -72,16 +86,18 @@ def lanes(machine: Op, stream: Stream) -> Handler:
     return Handler(run, takes_undefined=True)
 
 
-def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
+def _gather_read(op: Gather, stream: StreamContext) -> Callable[..., None]:
     """`gather` puts its source in shared memory, and reads it back at the indices."""
-    source, axis, context, chip = op.operands[0], op.attributes["axis"], stream.context, stream.chip
+    source, axis, context, chip = op.source, op.axis, stream.context, stream.chip
     width = source.dtype.numpy.itemsize
     places = np.arange(np.prod(source.shape)).reshape(source.shape) * width
 
-    def read(thread: Thread, indices: Array) -> None:
+    def read(thread: Thread, tile: Any, indices: Any) -> None:
+        indices = defined(thread, indices, op, "an address")
+
         def measure() -> Footprint:
             addresses = np.take_along_axis(places, np.clip(indices, 0, source.shape[axis] - 1), axis)
-            return shared_footprint(addresses, addresses, None, width, "load", stream.warps, chip)
+            return shared_footprint(addresses, addresses, None, width, Mode.READ, stream.warps, chip)
 
         found = context.footprint((op, indices.tobytes()), indices.nbytes, measure)
         context.tallies.add(BANKS, op.site, found)
@@ -92,61 +108,79 @@ def _gather_read(op: Op, stream: Stream) -> Callable[[Thread, Array], None]:
     return read
 
 
-def known(op: Op, stream: Stream) -> Handler:
-    value = op.attributes["value"]
-    return Handler(lambda thread: value)
+class KnownTile(GpuOp, name="known"):
+    """Gives a tile that follows from constants alone."""
+
+    value = Attribute[Array]()
+
+    def handler(self, stream: StreamContext) -> Handler:
+        value = self.value
+        return Handler(lambda thread: value)
 
 
-def issue(op: Op, stream: Stream) -> Handler:
-    work: Work = op.attributes["work"]
-    chip, warps, name = stream.chip, stream.warps.count, op.attributes["name"]
-    instructions = []
-    if exchanges := (work.shuffles + work.shared) * warps:
-        cycles = (work.shuffles * chip.shared_shuffle_cycles + work.shared * chip.shared_cycles) * warps
-        waiting = work.trips * chip.shared_latency + work.barriers * stream.barrier_cycles
-        instructions.append(Instruction(name, op.site, SMEM, stream.shared_cost(exchanges, cycles, waiting=waiting)))
-    for pipe, unit, count, each, interval in (
-        (ALU, "vector", work.vector, 1 / chip.vector_rate, chip.issue_interval),
-        (
-            SFU,
-            "special",
-            work.special,
-            1 / chip.special_rate,
-            chip.issue_interval * chip.vector_rate / chip.special_rate,
-        ),
-        (TCU, "matrix", work.matrix, chip.matrix_cycles, chip.matrix_interval),
-    ):
-        if count:
-            busy = ceil(count * max(interval, warps * each))
-            operations = work.operations * (pipe == (TCU if work.matrix else ALU))
-            transfer = stream.on_unit(unit, count * warps, count * warps * each, busy)
-            instructions.append(Instruction(name, op.site, pipe, Cost(busy, 0, 0, operations, transfer, "", True)))
+class Issue(GpuOp, name="issue"):
+    """The instructions of the `TileCompute` and `KnownTile` ops of one source line."""
 
-    def run(thread: Thread) -> None:
-        thread.batch += instructions
-        if work.barriers:
-            thread.state[Partition].synchronised()
+    label = Attribute[str]()
+    work = Attribute[Work]()
 
-    return Handler(run)
+    def handler(self, stream: StreamContext) -> Handler:
+        work, name, chip, warps = self.work, self.label, stream.chip, stream.warps.count
+        instructions = []
+        if exchanges := (work.shuffles + work.shared) * warps:
+            cycles = (work.shuffles * chip.shared_shuffle_cycles + work.shared * chip.shared_cycles) * warps
+            waiting = work.trips * chip.shared_latency + work.barriers * stream.barrier_cycles
+            instructions.append(
+                Instruction(name, self.site, SMEM, stream.shared_cost(exchanges, cycles, waiting=waiting))
+            )
+        special_interval = chip.issue_interval * chip.vector_rate / chip.special_rate
+        for pipe, unit, count, each, interval in (
+            (ALU, UnitKind.VECTOR, work.vector, 1 / chip.vector_rate, chip.issue_interval),
+            (SFU, UnitKind.SPECIAL, work.special, 1 / chip.special_rate, special_interval),
+            (TCU, UnitKind.MATRIX, work.matrix, chip.matrix_cycles, chip.matrix_interval),
+        ):
+            if count:
+                busy = ceil(count * max(interval, warps * each))
+                operations = work.operations * (pipe == (TCU if work.matrix else ALU))
+                transfer = stream.on_unit(unit, count * warps, count * warps * each, busy)
+                instructions.append(
+                    Instruction(name, self.site, pipe, Cost(busy, 0, 0, operations, transfer, "", True))
+                )
 
+        def run(thread: Thread) -> None:
+            thread.batch += instructions
+            if work.barriers:
+                thread.state[Partition].synchronised()
 
-def print_(op: Op, stream: Stream) -> Handler:
-    grid = stream.context.kernel.grid
-
-    def run(thread: Thread, *values: Any) -> None:
-        if thread.values:
-            plain = (x.value if type(x) is Undefined else x for x in values)
-            arrays = [np.asarray(x, value.dtype.numpy) for x, value in zip(plain, op.operands)]
-            block = tuple(map(int, np.unravel_index(thread.block, grid[::-1])[::-1]))
-            thread.run.print(printed_line(op, block, arrays))
-
-    return Handler(run, takes_undefined=True)
+        return Handler(run)
 
 
-def assert_(op: Op, stream: Stream) -> Handler:
-    def run(thread: Thread, condition: Any) -> None:
-        if thread.values and not np.all(defined(thread, condition, op, "a branch")):
-            message = f"assertion failed in block {thread.block}: {op.attributes['message']}"
-            thread.run.observe(Finding("assert", "error", message, [Label(op.site)]))
+class PrintTiles(GpuOp, name="print"):
+    values = VariadicOperand(data=True)
+    tile_op = Attribute[Print]()
 
-    return Handler(run, takes_undefined=True)
+    def handler(self, stream: StreamContext) -> Handler:
+        grid = stream.context.kernel.grid
+
+        def run(thread: Thread, *values: Any) -> None:
+            if thread.values:
+                plain = (x.value if type(x) is Undefined else x for x in values)
+                arrays = [np.asarray(x, value.dtype.numpy) for x, value in zip(plain, self.operands)]
+                block = tuple(map(int, np.unravel_index(thread.block, grid[::-1])[::-1]))
+                thread.run.print(self.tile_op.line(block, arrays))
+
+        return Handler(run, takes_undefined=True)
+
+
+class AssertTile(GpuOp, name="assert"):
+    condition = Operand(data=True)
+    tile_op = Attribute[Assert]()
+    is_assertion = True
+
+    def handler(self, stream: StreamContext) -> Handler:
+        def run(thread: Thread, condition: Any) -> None:
+            if thread.values and not np.all(defined(thread, condition, self, "a branch")):
+                message = f"assertion failed in block {thread.block}: {self.tile_op.message}"
+                thread.run.observe(Finding("assert", "error", message, [Label(self.site)]))
+
+        return Handler(run, takes_undefined=True)

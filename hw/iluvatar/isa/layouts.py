@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.hw.iluvatar.costs.warps import Warps
-from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
+from tiletick.hw.iluvatar.isa.lane_flow import LaneFlow
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
 from tiletick.sim.tile.collisions import repeats
+from tiletick.sim.tile.memory_ops import Access, Atomic, Load, Store
 
 VECTOR_BYTES = 16
 EVERY_WARP = -1
@@ -83,7 +84,7 @@ class Addresses:
         return np.asarray(positions.ravel() // (vector * warps.lanes) % warps.count)
 
 
-class Touch(NamedTuple):
+class WarpAccess(NamedTuple):
     """One execution of an access."""
 
     op: Op
@@ -104,7 +105,7 @@ class Conflict(NamedTuple):
     """False if the compiler may as well choose a layout in which one warp does both."""
 
 
-def find_conflict(first: Touch, second: Touch, warps: Warps, flow: LaneFlow) -> Conflict | None:
+def find_conflict(first: WarpAccess, second: WarpAccess, warps: Warps, flow: LaneFlow) -> Conflict | None:
     """For two accesses that share bytes, of which at least one writes, with no barrier between them."""
     pair = first, second
     copied = [_is_copied_to_other_warps(touch, warps, flow) for touch in pair]
@@ -136,15 +137,15 @@ def find_conflict(first: Touch, second: Touch, warps: Warps, flow: LaneFlow) -> 
     return None
 
 
-def _is_copied_to_other_warps(touch: Touch, warps: Warps, flow: LaneFlow) -> bool:
+def _is_copied_to_other_warps(touch: WarpAccess, warps: Warps, flow: LaneFlow) -> bool:
     """Every warp loads its own copy of a tile that is too small to go round. That matters if others use theirs."""
     size = touch.addresses.offsets.size
-    if touch.op.name != "load" or size >= warps.count * warps.lanes:
+    if not isinstance(touch.op, Load) or size >= warps.count * warps.lanes:
         return False
     return flow.reach(touch.op.results[0]) > max(size, warps.lanes)
 
 
-def _layout(touch: Touch, other: Touch, warps: Warps) -> tuple[int | None, int]:
+def _layout(touch: WarpAccess, other: WarpAccess, warps: Warps) -> tuple[int | None, int]:
     """The axis and the vector. A load takes the wider vector of a store of its shape, as the coalescer has it."""
     own, others = touch.addresses, other.addresses
     axis, vector = own.consecutive_axis, own.vector(touch.start, warps)
@@ -159,24 +160,24 @@ def _layout(touch: Touch, other: Touch, warps: Warps) -> tuple[int | None, int]:
     return axis, vector
 
 
-def _source_lanes(load: Touch, store: Touch, flow: LaneFlow) -> Array | None:
-    if load.op.name != "load" or not (values := store.op.group("value")):
+def _source_lanes(load: WarpAccess, store: WarpAccess, flow: LaneFlow) -> Array | None:
+    if not isinstance(load.op, Load) or not isinstance(store.op, Store | Atomic):
         return None
-    sources = flow.source_lanes(load.op.results[0], values[0])
+    sources = flow.source_lanes(load.op.results[0], store.op.value)
     return None if sources is None else sources.ravel()
 
 
-def _lanes_that_count(first: Touch, second: Touch, flow: LaneFlow) -> Array:
+def _lanes_that_count(first: WarpAccess, second: WarpAccess, flow: LaneFlow) -> Array:
     """Of the first. What a load brings into lanes that its store masks off is never used."""
     lanes, kept = first.addresses.lanes, second.addresses.active
-    if first.op.name != "load" or kept is None or kept.shape != first.addresses.offsets.shape:
+    if not isinstance(first.op, Load) or kept is None or kept.shape != first.addresses.offsets.shape:
         return lanes
-    if not flow.ends_under(first.op.results[0], second.op.group("mask")[0]):
+    if not (isinstance(second.op, Access) and flow.ends_under(first.op.results[0], second.op.mask)):
         return lanes
     return np.asarray(lanes[kept.ravel()[lanes]])
 
 
-def _between_warps(pair: tuple[Touch, Touch], lanes: list[Array], owners: list[Array]) -> Conflict | None:
+def _between_warps(pair: tuple[WarpAccess, WarpAccess], lanes: list[Array], owners: list[Array]) -> Conflict | None:
     """The lowest lane of the second access that shares a byte with a lane of the first in another warp."""
     unit = gcd(pair[0].addresses.width, pair[1].addresses.width, pair[0].start - pair[1].start)
     places, holders = [], []

@@ -4,39 +4,23 @@ To arrive, one thread adds to a counter in shared memory. To wait, every thread 
 parity. Since only parity is compared, a wrong iteration number can pass; that is reported here.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 from tiletick.hw.iluvatar.chip import EMPTY, FULL, ISSUE, SMEM
-from tiletick.hw.iluvatar.isa.state import Partition, Stream
+from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
+from tiletick.hw.iluvatar.isa.sync import Ring
 from tiletick.hw.iluvatar.isa.undefined import defined
-from tiletick.sim.engine.phases import PhaseBarrier
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
+from tiletick.sim.machine.instruction import Cost, Instruction, Kind
+from tiletick.sim.tile.program_ops import Pipe
 from tiletick.sim.timeline.findings import Finding, Label
 
-Endpoint = tuple[str, str | None]
-"""The barriers that it waits on, and a reader's name."""
-
-
-class Ring:
-    def __init__(self, name: str, op: Op) -> None:
-        self.name, self.capacity, self.one_shot = name, op.attributes["capacity"], op.attributes["one_shot"]
-        expected = {FULL: 1, EMPTY: len(op.attributes["readers"]) or 1}
-        self.barriers = {side: [PhaseBarrier(count) for _ in range(self.capacity)] for side, count in expected.items()}
-        self.closed = [False] * self.capacity
-        self.turns: Counter[tuple[Endpoint, int]] = Counter()
-        """How often each endpoint has passed each slot on."""
-        self.holding: set[tuple[Endpoint, int]] = set()
-        self.users: dict[str, dict[Endpoint, int]] = {FULL: {}, EMPTY: {}}
-        """The threads that wait on each side, and so arrive on the other."""
-
-    def flag(self, side: str, slot: int) -> Flag:
-        return Flag(side, slot, "", self.name, f"the {side} barrier of slot {slot} of {self.name}")
+_OTHER_SIDE = {FULL: EMPTY, EMPTY: FULL}
 
 
 class _Ticket(Semaphore):
@@ -56,86 +40,139 @@ class _Ticket(Semaphore):
         super().post(time, rows)
 
     def missing(self) -> Sequence[int]:
-        owing = self._ring.users[EMPTY if self._side == FULL else FULL]
+        owing = self._ring.users[_OTHER_SIDE[self._side]]
         fewest = min((self._ring.turns[endpoint, self._slot] for endpoint in owing), default=0)
         return [thread for endpoint, thread in owing.items() if self._ring.turns[endpoint, self._slot] == fewest]
 
 
-def pipe(op: Op, stream: Stream) -> Handler:
-    def run(thread: Thread, *fields: View) -> int:
-        rings = thread.state[Partition].residence.rings
-        name = f"pipe {op.attributes['name']}" if op.attributes["name"] else f"the pipe of line {op.site.line}"
-        repeats = sum(ring.name.partition(" #")[0] == name for ring in rings)
-        rings.append(Ring(f"{name} #{repeats + 1}" if repeats else name, op))
-        stream.barrier(thread, op.site)
-        return len(rings) - 1
+class NewRing(GpuOp, name="pipe"):
+    """Gives the handle of a new ring."""
 
-    return Handler(run)
+    buffers = VariadicOperand()
+    tile_op = Attribute[Pipe]()
 
+    def handler(self, stream: StreamContext) -> Handler:
+        pipe = self.tile_op
+        name = f"pipe {pipe.label}" if pipe.label else f"the pipe of line {self.site.line}"
 
-def endpoint_op(op: Op, stream: Stream) -> Handler:
-    """acquire, commit, close, wait and release."""
-    chip, warps, verb = stream.chip, stream.warps, op.name.removeprefix("pipe_")
-    side, other = (FULL, EMPTY) if verb in ("wait", "release") else (EMPTY, FULL)
-    endpoint = side, op.attributes.get("reader")
-    one_lane = stream.shared_cost(1, chip.shared_atomic_cycles)
-    every_lane = stream.shared_cost(
-        3 * warps.count, warps.count * chip.shared_atomic_cycles, waiting=chip.shared_latency
-    )
+        def run(thread: Thread, *buffers: View) -> int:
+            rings = thread.state[Partition].residence.rings
+            repeats = sum(ring.name.partition(" #")[0] == name for ring in rings)
+            rings.append(Ring(f"{name} #{repeats + 1}" if repeats else name, pipe))
+            stream.barrier(thread, self.site)
+            return len(rings) - 1
 
-    def wait(thread: Thread, ring: Ring, iteration: int) -> None:
-        lap, slot = divmod(iteration, ring.capacity)
-        turns = ring.turns[endpoint, slot]
-        if (endpoint, slot) not in ring.holding and (lap - turns) % 2 and (turns or side == FULL):
-            thread.run.observe(_older_phase(op, ring, side, iteration, turns))
-        ring.holding.add((endpoint, slot))
-        ticket = _Ticket(ring, side, slot, thread.state[Partition], warps.count)
-
-        def poll(thread: Thread, start: int) -> tuple[int, int]:
-            assert every_lane.transfer
-            times = every_lane.transfer(thread, start)
-            ticket.begin((lap + (side == EMPTY)) % 2)  # inverted for the writer, whose first lap passes at once
-            return times
-
-        thread.batch += [
-            Instruction("poll", op.site, SMEM, every_lane._replace(transfer=poll), hidden=True),
-            Instruction(verb, op.site, ISSUE, Cost(), (), Kind.WAIT, ring.flag(side, slot), port=ticket),
-        ]
-
-    def arrive(thread: Thread, ring: Ring, iteration: int) -> None:
-        slot = iteration % ring.capacity
-        ring.turns[endpoint, slot] += 1
-        ring.holding.discard((endpoint, slot))
-        stream.barrier(thread, op.site)
-        seen = Cost(latency=chip.shared_latency)
-        thread.batch += [
-            Instruction("arrive", op.site, SMEM, one_lane, hidden=True),
-            Instruction(
-                verb, op.site, ISSUE, seen, (), Kind.SET, ring.flag(other, slot), port=ring.barriers[other][slot]
-            ),
-        ]
-
-    def run(thread: Thread, handle: int, iteration: Any) -> None:
-        ring, iteration = thread.state[Partition].residence.rings[handle], defined(thread, iteration, op, "an address")
-        ring.users[side][endpoint] = thread.index
-        if ring.one_shot and verb in ("acquire", "release"):
-            return
-        if verb in ("acquire", "wait"):
-            wait(thread, ring, iteration)
-            return
-        if side == EMPTY:
-            ring.closed[iteration % ring.capacity] = verb == "close"
-        arrive(thread, ring, iteration)
-
-    return Handler(run, suspends=verb in ("acquire", "wait"), takes_undefined=True)
+        return Handler(run)
 
 
-def pipe_closed(op: Op, stream: Stream) -> Handler:
-    def run(thread: Thread, handle: int, iteration: int) -> int:
-        ring = thread.state[Partition].residence.rings[handle]
-        return int(ring.closed[iteration % ring.capacity])
+class RingOp(GpuOp):
+    """Acts on the slot that an iteration uses."""
 
-    return Handler(run)
+    handle = Operand(data=True)
+    iteration = Operand(data=True)
+    reader = Attribute[str | None](None)
+    side: ClassVar[str]
+    """The barriers that its endpoint waits on: EMPTY for the writer, FULL for a reader. It arrives on the others."""
+
+    @property
+    def verb(self) -> str:
+        return self.name.removeprefix("pipe_")
+
+    def _on_ring(self, act: Callable[[Thread, Ring, int], None]) -> Callable[..., None]:
+        side, endpoint = self.side, (self.side, self.reader)
+        returns_slots = isinstance(self, RingAcquire | RingRelease)
+
+        def run(thread: Thread, handle: int, iteration: Any) -> None:
+            ring = thread.state[Partition].residence.rings[handle]
+            iteration = defined(thread, iteration, self, "an address")
+            ring.users[side][endpoint] = thread.index
+            if not (ring.one_shot and returns_slots):
+                act(thread, ring, iteration)
+
+        return run
+
+
+class _Waiting(RingOp):
+    def handler(self, stream: StreamContext) -> Handler:
+        chip, warps, site, verb = stream.chip, stream.warps.count, self.site, self.verb
+        side, endpoint = self.side, (self.side, self.reader)
+        every_lane = stream.shared_cost(3 * warps, warps * chip.shared_atomic_cycles, waiting=chip.shared_latency)
+
+        def wait(thread: Thread, ring: Ring, iteration: int) -> None:
+            lap, slot = divmod(iteration, ring.capacity)
+            turns = ring.turns[endpoint, slot]
+            if (endpoint, slot) not in ring.holding and (lap - turns) % 2 and (turns or side == FULL):
+                thread.run.observe(_older_phase(self, ring, side, iteration, turns))
+            ring.holding.add((endpoint, slot))
+            ticket = _Ticket(ring, side, slot, thread.state[Partition], warps)
+
+            def poll(thread: Thread, start: int) -> tuple[int, int]:
+                assert every_lane.transfer
+                times = every_lane.transfer(thread, start)
+                ticket.begin((lap + (side == EMPTY)) % 2)  # inverted for the writer, whose first lap passes at once
+                return times
+
+            thread.batch += [
+                Instruction("poll", site, SMEM, every_lane._replace(transfer=poll), hidden=True),
+                Instruction(verb, site, ISSUE, Cost(), (), Kind.WAIT, ring.flag(side, slot), port=ticket),
+            ]
+
+        return Handler(self._on_ring(wait), suspends=True, takes_undefined=True)
+
+
+class _Arriving(RingOp):
+    closes: ClassVar[bool] = False
+
+    def handler(self, stream: StreamContext) -> Handler:
+        site, verb, endpoint, other = self.site, self.verb, (self.side, self.reader), _OTHER_SIDE[self.side]
+        one_lane = stream.shared_cost(1, stream.chip.shared_atomic_cycles)
+        seen = Cost(latency=stream.chip.shared_latency)
+
+        def arrive(thread: Thread, ring: Ring, iteration: int) -> None:
+            slot = iteration % ring.capacity
+            if other == FULL:
+                ring.closed[slot] = self.closes
+            ring.turns[endpoint, slot] += 1
+            ring.holding.discard((endpoint, slot))
+            stream.barrier(thread, site)
+            flag, barrier = ring.flag(other, slot), ring.barriers[other][slot]
+            thread.batch += [
+                Instruction("arrive", site, SMEM, one_lane, hidden=True),
+                Instruction(verb, site, ISSUE, seen, (), Kind.SET, flag, port=barrier),
+            ]
+
+        return Handler(self._on_ring(arrive), takes_undefined=True)
+
+
+class RingAcquire(_Waiting, name="pipe_acquire"):
+    side = EMPTY
+
+
+class RingCommit(_Arriving, name="pipe_commit"):
+    side = EMPTY
+
+
+class RingClose(_Arriving, name="pipe_close"):
+    side, closes = EMPTY, True
+
+
+class RingWait(_Waiting, name="pipe_wait"):
+    side = FULL
+
+
+class RingRelease(_Arriving, name="pipe_release"):
+    side = FULL
+
+
+class RingClosed(RingOp, name="pipe_closed"):
+    """Gives whether the writer closed the ring at this slot."""
+
+    def handler(self, stream: StreamContext) -> Handler:
+        def run(thread: Thread, handle: int, iteration: int) -> int:
+            ring = thread.state[Partition].residence.rings[handle]
+            return int(ring.closed[iteration % ring.capacity])
+
+        return Handler(run)
 
 
 def _older_phase(op: Op, ring: Ring, side: str, iteration: int, turns: int) -> Finding:

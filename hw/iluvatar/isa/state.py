@@ -1,4 +1,4 @@
-"""The changing state of a launch, of each place for a resident block, and of each partition."""
+"""The base class of the machine's ops, and the state that they change: of a launch, a resident block, a partition."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM, Chip
-from tiletick.hw.iluvatar.costs.addresses import Footprint
-from tiletick.hw.iluvatar.costs.units import SM, Device
+from tiletick.hw.iluvatar.costs.addresses import Footprint, Swizzle
+from tiletick.hw.iluvatar.costs.units import SM, Device, UnitKind
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.sync import Release, Ring, Sleepers, Word
 from tiletick.hw.iluvatar.isa.warps import Log, WarpRaces
-from tiletick.hw.iluvatar.lowering import BlockKernel
+from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.hw.iluvatar.remarks import Tallies
 from tiletick.sim.engine.sync import Semaphore
-from tiletick.sim.engine.thread import Run, Thread
-from tiletick.sim.io.source import Site
+from tiletick.sim.engine.thread import Handler, Run, Thread
+from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation
+from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.machine.instruction import Cost, Instruction, Kind, Transfer
 
 _MAX_KEY_BYTES = 64 << 20
@@ -32,7 +34,7 @@ class Residence:
         self.data = np.zeros(shared_bytes, np.uint8)
         self.origins = np.zeros(shared_bytes, np.uint8)
         """For each byte, why it is undefined, or 0."""
-        self.rings: list[Any] = []
+        self.rings: list[Ring] = []
         self.workers: list[Worker] = []
 
 
@@ -68,14 +70,14 @@ class Context:
         self.run, self.chip, self.kernel, self.device = run, chip, kernel, device
         self.residences: dict[int, Residence] = {-1: Residence(device.sms[0], kernel.shared_bytes)}
         """By core. The one under -1 serves the blocks that are not timed."""
-        self.layouts: dict[Allocation, tuple[Any, tuple[int, ...]]] = {}
+        self.layouts: dict[Allocation, tuple[Swizzle, tuple[int, ...]]] = {}
         """Each shared buffer's swizzle and shape."""
         self.tallies = Tallies()
         self.races = WarpRaces(kernel)
-        self.words: dict[Hashable, Any] = {}
-        """The words that atomics have signalled through."""
-        self.sleepers: dict[Hashable, Any] = {}
-        """Those of them that some thread is spinning on."""
+        self.words: dict[Word, Release] = {}
+        """The latest release on each word that atomics have signalled through."""
+        self.sleepers: dict[Word, Sleepers] = {}
+        """The threads that are spinning on each word."""
         self._footprints: dict[Hashable, Footprint] = {}
         self._key_bytes = 0
 
@@ -90,22 +92,30 @@ class Context:
         return found
 
 
-class Stream:
-    """What the ops of one stream are built from."""
+class StreamContext:
+    """What the ops of one stream share. To the executor, it is the instruction set."""
 
     def __init__(self, context: Context, number: int) -> None:
         self.context, self.chip, self.number = context, context.chip, number
         self.warps = Warps(context.kernel.warps[number], context.chip.sm_lanes)
         self._barriers: dict[Site, list[Instruction]] = {}
 
+    def behaviour(self, op: Op) -> Handler:
+        if not isinstance(op, GpuOp):
+            raise InputError(f"`{op.name}` is not an op of tile programs", op.site)
+        return op.handler(self)
+
+    def scalar_cycles(self, op: Op) -> int:
+        return self.chip.issue_scalar
+
     def issuing(self, instructions: float) -> int:
         """The cycles that the warps need to issue so many instructions between them, with the SM to themselves."""
         return ceil(ceil(instructions / self.warps.count) * self.chip.issue_interval)
 
-    def on_unit(self, unit: str, instructions: float, cycles: float, busy: int, latency: int = 0) -> Transfer:
+    def on_unit(self, unit: UnitKind, instructions: float, cycles: float, busy: int, latency: int = 0) -> Transfer:
         def transfer(thread: Thread, start: int) -> tuple[int, int]:
             sm = thread.state[Partition].sm
-            end = max(sm.run(getattr(sm, unit), start, instructions, cycles), start + busy)
+            end = max(sm.run(unit, start, instructions, cycles), start + busy)
             return end, end + latency
 
         return transfer
@@ -115,7 +125,7 @@ class Stream:
     ) -> Cost:
         """`waiting` is time in which the warps stand still, but hold no unit."""
         busy = max(self.issuing(instructions) + waiting, ceil(cycles))
-        return Cost(busy, latency, 0, 0, self.on_unit("memory", instructions, cycles, busy, latency), note, True)
+        return Cost(busy, latency, 0, 0, self.on_unit(UnitKind.MEMORY, instructions, cycles, busy, latency), note, True)
 
     @property
     def barrier_cycles(self) -> int:
@@ -143,14 +153,26 @@ class Stream:
         thread.state[Partition].synchronised()
         self.context.races.meet(thread.state[Partition].log, certain=certain)
 
-    def guard(self, thread: Thread, site: Site, buffer: Allocation, kind: str, *, by_pointers: bool = False) -> None:
+    def guard(self, thread: Thread, site: Site, buffer: Allocation, mode: Mode, *, by_pointers: bool = False) -> None:
         """The barrier that the compiler puts between accesses of different warps to one shared buffer.
 
         Between accesses through `local_ptr`, it promises one only before a load that follows a store.
         """
-        own = thread.state[Partition]
-        if buffer in (own.written if kind == "load" else own.read):
+        own, loads = thread.state[Partition], mode is Mode.READ
+        if buffer in (own.written if loads else own.read):
             earlier = own.log.modes(buffer)
-            promised = kind == "load" and Mode.WRITE in earlier
+            promised = loads and Mode.WRITE in earlier
             self.barrier(thread, site, certain=promised or not (by_pointers and earlier))
-        (own.read if kind == "load" else own.written).add(buffer)
+        (own.read if loads else own.written).add(buffer)
+
+
+class GpuOp(MachineOp):
+    """An op of this machine.
+
+    Its numeric operands are all declared as `data`, even offsets and masks. The executor would report any undefined
+    lane of another operand, while a handler knows which lanes are masked off.
+    """
+
+    def handler(self, stream: StreamContext) -> Handler:
+        """Its instructions, with their pipes and costs, and its values."""
+        raise NotImplementedError

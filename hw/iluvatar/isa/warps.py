@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletick.hw.iluvatar.costs.warps import Warps
-from tiletick.hw.iluvatar.isa.layouts import EVERY_WARP, VECTOR_BYTES, Addresses, Conflict, Touch, find_conflict
-from tiletick.hw.iluvatar.lowering import BlockKernel
-from tiletick.hw.iluvatar.lowering.meetings import LaneFlow
+from tiletick.hw.iluvatar.isa.lane_flow import LaneFlow
+from tiletick.hw.iluvatar.isa.layouts import EVERY_WARP, VECTOR_BYTES, Addresses, Conflict, WarpAccess, find_conflict
+from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.undefined import Undefined
@@ -21,6 +21,7 @@ from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation
 from tiletick.sim.ir.program import Op
 from tiletick.sim.tile.collisions import Collision, Collisions, lane_name
+from tiletick.sim.tile.memory_ops import Store
 from tiletick.sim.timeline.findings import Finding, Label
 
 _MAX_CACHED_BYTES = 64 << 20
@@ -30,7 +31,7 @@ _HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-
 
 
 class Entry(NamedTuple):
-    touch: Touch
+    touch: WarpAccess
     allocation: Allocation
     doubts: int
     """How many barriers that the compiler may or may not add lie before it."""
@@ -88,7 +89,7 @@ class WarpRaces:
                 cache.clear()
             self._cached_bytes = size
 
-    def note(self, log: Log, touch: Touch, allocation: Allocation, stored: Any) -> None:
+    def note(self, log: Log, touch: WarpAccess, allocation: Allocation, stored: Any) -> None:
         """`stored` is the tile of a store."""
         if touch.mode is Mode.WRITE and touch.addresses.has_repeats:
             self._check_lanes(log, touch, allocation, stored)
@@ -96,7 +97,7 @@ class WarpRaces:
             memory = allocation.memory if allocation.space == GLOBAL else allocation
             log.entries.setdefault(memory, []).append(Entry(touch, allocation, log.doubts))
 
-    def _check_lanes(self, log: Log, touch: Touch, buffer: Allocation, stored: Any) -> None:
+    def _check_lanes(self, log: Log, touch: WarpAccess, buffer: Allocation, stored: Any) -> None:
         op, _, addresses, start = touch
         if (op, addresses) not in self._collisions:
             self._collisions[op, addresses] = self._stores.find(op, addresses.offsets, addresses.active)
@@ -126,10 +127,11 @@ class WarpRaces:
                         self._excuse_one_constant(self._findings[key], first.touch, second.touch)
         log.entries.clear()
 
-    def _excuse_one_constant(self, finding: Finding, *pair: Touch) -> None:
+    def _excuse_one_constant(self, finding: Finding, *pair: WarpAccess) -> None:
         """In shared memory. Whether stores to global memory agree is shown later, by value numbering."""
-        if finding.details["space"] != GLOBAL and all(touch.mode is Mode.WRITE for touch in pair):
-            one, other = (self._flow.constant_in(touch.op.group("value")[0]) for touch in pair)
+        stored = [touch.op.value for touch in pair if isinstance(touch.op, Store)]
+        if finding.details["space"] != GLOBAL and len(stored) == len(pair):
+            one, other = map(self._flow.constant_in, stored)
             if one and one == other:
                 finding.severity = "warning"
                 finding.notes.append("both store the same constant, so the race changes no result")
@@ -160,7 +162,7 @@ class WarpRaces:
                 address = conflict.address + first.touch.start - entries[0].touch.start
                 yield earlier, later, conflict._replace(address=address, certain=certain)
 
-    def _conflict(self, first: Touch, second: Touch, warps: Warps) -> Conflict | None:
+    def _conflict(self, first: WarpAccess, second: WarpAccess, warps: Warps) -> Conflict | None:
         """Its address counts from the start of the first."""
         key = first[:3], second[:3], first.start % VECTOR_BYTES, second.start - first.start
         if key not in self._conflicts:
@@ -171,11 +173,11 @@ class WarpRaces:
 
 
 def _is_shared_atomic(first: Entry, second: Entry) -> bool:
-    """The source of the chip's pass that puts barriers between accesses to a shared buffer is not at hand."""
+    """We do not know whether the chip's compiler puts a barrier beside an atomic on a shared buffer."""
     return first.allocation.space != GLOBAL and Mode.ATOMIC in (first.touch.mode, second.touch.mode)
 
 
-def sharing_pairs(touches: Sequence[Touch]) -> list[tuple[int, int]]:
+def sharing_pairs(touches: Sequence[WarpAccess]) -> list[tuple[int, int]]:
     """Each access with the write of its bytes before it and the one after it, as positions, the earlier first.
 
     If one warp makes both of every such pair, no other pair can race. Atomics count as reads beside stores, and as
@@ -224,7 +226,7 @@ def _finding(first: Entry, second: Entry, conflict: Conflict, block: int) -> Fin
         who = "every warp" if warp == EVERY_WARP else f"warp {warp}"
         in_lane = f", lane {lane_name(lane, touch.addresses.offsets.shape)}" * (touch.addresses.offsets.size > 1)
         labels.insert(0, Label(touch.op.site, f"{who} {_VERBS[touch.mode]} {element} [block {block}{in_lane}]"))
-        name = "load" if touch.op.name == "copy" else touch.op.name
+        name = "load" if touch.mode is Mode.READ else touch.op.name  # a copy is a load in the user's source
         mentions.append(f"`{name}` (line {touch.op.site.line}, {who})")
     if earlier.op is later.op:
         mentions[0] = f"its earlier run in warp {conflict.warps[0]}"

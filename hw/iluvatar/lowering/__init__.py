@@ -1,56 +1,35 @@
 """Lowers a tile program as the Triton backend for this chip does. The passes run in the order of `_compile`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 
 from tiletick.hw.iluvatar.chip import Chip
+from tiletick.hw.iluvatar.isa.blocks import Begin
+from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.hw.iluvatar.lowering.copies import lower_async_loads
 from tiletick.hw.iluvatar.lowering.meetings import mark_meetings
 from tiletick.hw.iluvatar.lowering.motion import await_loads, hoist_invariants, stage_dot_operands
 from tiletick.hw.iluvatar.lowering.partitions import check_partitions, split_partitions, worker_warps
 from tiletick.hw.iluvatar.lowering.planning import buffer_bytes, check_operands, plan_shared, tile_registers
-from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops
-from tiletick.hw.iluvatar.lowering.queries import written_memories
-from tiletick.hw.iluvatar.lowering.selection import Selection, is_signal
-from tiletick.hw.iluvatar.occupancy import Occupancy, occupancy
+from tiletick.hw.iluvatar.lowering.prefetch import prefetch_loops, written_memories
+from tiletick.hw.iluvatar.lowering.selection import Selection
+from tiletick.hw.iluvatar.occupancy import occupancy
+from tiletick.hw.iluvatar.tile_ops import LOADS, is_signal
 from tiletick.sim.dtypes import I1, DType
-from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.engine.launch import Launch, Stream
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.control import RegionOp, WhileOp
+from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import clone_block, inside
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import control_operands, legacy_op, sources_of, users_of
+from tiletick.sim.tile.memory_ops import Atomic
 from tiletick.sim.tile.program import SHARED, TileLaunch, count_option
+from tiletick.sim.tile.program_ops import CoreBarrier, Partitions, Pipe, ProgramId
 from tiletick.sim.tile.tidy import tidy
 
 DEFAULT_WARPS, DEFAULT_STAGES = 4, 2
 _BYTE_BOOL = DType("i1", 8, "uint", "bool")
-
-
-@dataclass(eq=False, kw_only=True)
-class BlockKernel(Kernel):
-    tiles: Region
-    """The tile program that its streams were selected from."""
-    read_only: set[str]
-    """The global memories that it never writes."""
-    warps: Sequence[int]
-    """For each stream."""
-    grid: Sequence[int]
-    occupancy: Occupancy
-    shared_bytes: int
-    """That its buffers reach. `occupancy` also counts what ops borrow."""
-    needs_values: bool
-    listens: bool
-    """Whether it reads what an atomic or a volatile load finds, so that atomics may order its threads."""
-    coupled: bool
-    """Whether a part that is left out could be waited for: another block, or a phase of a pipe with no workers."""
-    contending: bool
-    """Whether it has global atomics, at which blocks may take turns."""
-    uneven: bool
-    """Whether a loop's bounds or a branch depend on the block's position or on memory."""
 
 
 def lower(launch: TileLaunch, chip: Chip) -> Launch:
@@ -73,9 +52,10 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     prefetch_loops(body, stages, memories)
     lower_async_loads(body)
     stage_dot_operands(body)
-    hoist_invariants(tidy(body))
+    tidy(body)
+    hoist_invariants(body)
 
-    forks = [op for op in body.walk() if op.name == "partitions"]
+    forks = [op for op in body.walk() if isinstance(op, Partitions)]
     notes = [note for op in forks for note in check_partitions(op, warps, chip)]
     notes += check_operands(body, chip)
     counts = [warps, *worker_warps(forks)]
@@ -86,11 +66,11 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
     mark_meetings(body, warps, chip)
     await_loads(body)
 
-    selection = Selection(body, chip, launch.grid, addresses)
-    machine = selection.run(body, warps)
-    machine.entry.ops.insert(0, legacy_op("begin", site))
+    def_use = DefUse(body)
+    selection = Selection(body, def_use, chip, launch.grid, addresses)
+    machine = selection.run(warps)
+    machine.entry.ops.insert(0, Begin(site))
     workers = [Stream(f"worker {number}", stream) for number, stream in enumerate(split_partitions(machine))]
-    users = users_of(body)
     borrowed = max(min(shared_bytes + selection.scratch_bytes, chip.shared_bytes), shared_bytes)
     return BlockKernel(
         program.name,
@@ -98,16 +78,16 @@ def _compile(launch: TileLaunch, chip: Chip, warps: int, stages: int) -> BlockKe
         program.sources,
         notes,
         tiles=body,
-        read_only={*memories.values()} - written_memories(body.walk(), sources_of(body), memories),
+        read_only={*memories.values()} - written_memories(body.walk(), def_use, memories),
         warps=counts,
         grid=launch.grid,
         occupancy=occupancy(chip, sum(counts), registers, borrowed),
         shared_bytes=shared_bytes,
         needs_values=selection.needs_values,
-        listens=any(is_signal(op) and op.results[0] in users for op in body.walk()),
-        coupled=any(_waits_for_blocks(op) or (op.name == "pipe" and not workers) for op in body.walk()),
-        contending=any(op.name == "atomic" and op.operands[0].space == GLOBAL for op in body.walk()),
-        uneven=_is_uneven(body),
+        listens=any(is_signal(op) and def_use.users[op.results[0]] for op in body.walk()),
+        coupled=any(_waits_for_blocks(op) or (isinstance(op, Pipe) and not workers) for op in body.walk()),
+        contending=any(isinstance(op, Atomic) and op.pointer.space == GLOBAL for op in body.walk()),
+        uneven=_is_uneven(body, def_use),
     )
 
 
@@ -121,13 +101,11 @@ def _in_shared_memory(body: Region) -> Region:
     return Region([block])
 
 
-def _is_uneven(body: Region) -> bool:
-    deciding = reachable((value for op in body.walk() for value in control_operands(op)), sources_of(body))
-    varying = (op for op in body.walk() if op.name in ("program_id", "load", "read", "atomic"))
-    return any(op.results[0] in deciding for op in varying)
+def _is_uneven(body: Region, def_use: DefUse) -> bool:
+    controls = (value for op in body.walk() if isinstance(op, RegionOp) for value in op.control_operands)
+    deciding = reachable(controls, def_use.sources)
+    return any(op.results[0] in deciding for op in body.walk() if isinstance(op, (ProgramId, *LOADS)))
 
 
 def _waits_for_blocks(op: Op) -> bool:
-    if op.name == "while":
-        return any(is_signal(inner) for inner in inside(op))
-    return op.name == "core_barrier"
+    return isinstance(op, CoreBarrier) or (isinstance(op, WhileOp) and any(map(is_signal, inside(op))))

@@ -1,68 +1,71 @@
-"""Asynchronous loads, `memory_space` and `gpu.copy`, as a copy into shared memory with its commit, a wait and a read.
+"""Asynchronous loads, `memory_space` and `gpu.copy`, as a copy into shared memory, a wait and a read."""
 
-copy(buffer:, pointer:, offsets:, mask:?, other:?) {group, prefetch, drains}     starts a copy, and commits it
-copy_wait {group, all}                          for the oldest pending copy of the group, or for all of them
-"""
+from collections.abc import Mapping
 
-from tiletick.hw.iluvatar.lowering.queries import before_views, is_global_load, used_by
+from tiletick.hw.iluvatar.isa.copies import AsyncCopy, CopyWait
+from tiletick.hw.iluvatar.tile_ops import before_views, is_movable_load
+from tiletick.sim.ir.def_use import DefUse
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import all_blocks
+from tiletick.sim.ir.ssa import all_blocks, walk
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import legacy_op, makers_of, users_of
+from tiletick.sim.tile.memory_ops import Alloc, Load, Read, Write
 from tiletick.sim.tile.program import SHARED
+from tiletick.sim.tile.program_ops import Hint
+from tiletick.sim.tile.value_ops import Reshape
 
 
-def staging(load: Op, *slots: int) -> Op:
-    """The `alloc` of a shared buffer for what a load brings."""
+def staging(load: Load, *slots: int) -> Alloc:
+    """Of a shared buffer for what a load brings."""
     (result,) = load.results
     name = result.name or f"the tile of line {load.site.line}"
     buffer = Value(BufferType(result.dtype, (*slots, *result.shape), SHARED), name)
-    return legacy_op("alloc", load.site, (), [buffer], {"layout": "mma"})
+    return Alloc.build(load.site, (), [buffer], layout="mma")
 
 
-def copy_of(load: Op, buffer: Value, group: int = 0) -> Op:
-    attributes = {"group": group, "prefetch": group > 0}
-    return legacy_op("copy", load.site, [buffer, *load.operands], (), attributes, ["buffer", *load.roles])
+def copy_of(load: Load, buffer: Value, group: int = 0) -> AsyncCopy:
+    """Group 0 has the copies that the user asks for. Each load of a pipelined loop has a group of its own."""
+    return AsyncCopy.build(load.site, {"buffer": buffer, **load.groups()}, group_id=group, prefetches=group > 0)
 
 
 def lower_async_loads(body: Region) -> None:
-    users = users_of(body)
-    hints = (op for op in body.walk() if op.name == "hint" and op.attributes["name"] == "memory_space")
-    placed = {op.operands[0] for op in hints if op.attributes["value"] == "shared_memory"}
-    makers = makers_of(body)
+    def_use = DefUse(body)
+    users, makers = def_use.users, def_use.makers  # as they are before any load is replaced
+    hints = (op for op in body.walk() if isinstance(op, Hint) and op.topic == "memory_space")
+    placed = {hint.subject for hint in hints if hint.value == "shared_memory"}
     for block in all_blocks(body.entry):
-        block.ops = [op for op in block.ops if op.name != "hint"]
-        for load in filter(is_global_load, list(block.ops)):
-            if load.attributes.get("is_async") or load.results[0] in placed:
+        block.ops = [op for op in block.ops if not isinstance(op, Hint)]
+        for load in filter(is_movable_load, list(block.ops)):
+            if load.is_async or load.results[0] in placed:
                 _lower(load, block, users, makers, at_once=load.results[0] in placed)
+    after_pass("lower_async_loads", body)
 
 
-def _lower(load: Op, block: Block, users: dict[Value, list[Op]], makers: dict[Value, Op], *, at_once: bool) -> None:
+def _lower(
+    load: Load, block: Block, users: Mapping[Value, list[Op]], makers: Mapping[Value, Op], *, at_once: bool
+) -> None:
     ops, (result,) = block.ops, load.results
     place = ops.index(load)
-    wait = legacy_op("copy_wait", load.site, attributes={"group": 0, "all": True})
-    if (chain := _written_whole(result, users)) and ops[place + 1 : place + 1 + len(chain)] == chain:
-        ops[place : place + 1 + len(chain)] = [copy_of(load, chain[-1].operands[0]), wait]
+    wait = CopyWait.build(load.site, group_id=0, takes_all=True)
+    *_, last = chain = _through_reshapes(load, users)
+    if isinstance(last, Write) and ops[place : place + len(chain)] == chain:
+        ops[place : place + len(chain)] = [copy_of(load, last.buffer), wait]
         return
-    direct = [op for op in users[result] if op.name != "hint"]
-    if not direct or any(op not in ops for op in direct) or _has_uniform_mask(load, makers):
+    direct = [op for op in users[result] if not isinstance(op, Hint)]
+    has_uniform_mask = load.mask and not before_views(load.mask, makers).shape
+    if not direct or any(op not in ops for op in direct) or has_uniform_mask:
         return  # as the real backend does, the hint is dropped
-    first = place + 1 if at_once else next(n for n, op in enumerate(ops) if result in used_by(op))
+    first = place + 1 if at_once else next(n for n, op in enumerate(ops) if any(result in x.operands for x in walk(op)))
     alloc = staging(load)
-    ops[first:first] = [wait, legacy_op("read", load.site, alloc.results, [result])]
+    ops[first:first] = [wait, Read(load.site, alloc.results, [result])]
     ops[place : place + 1] = [alloc, copy_of(load, alloc.results[0])]
 
 
-def _written_whole(value: Value, users: dict[Value, list[Op]]) -> list[Op]:
-    """The reshapes and the `write` that are a value's only use, or nothing."""
-    chain = []
-    while len(users[value]) == 1 and users[value][0].name in ("reshape", "write"):
-        chain.append(users[value][0])
-        if chain[-1].name == "write":
-            return chain
-        (value,) = chain[-1].results
-    return []
-
-
-def _has_uniform_mask(load: Op, makers: dict[Value, Op]) -> bool:
-    return any(not before_views(mask, makers).shape for mask in load.group("mask"))
+def _through_reshapes(load: Load, users: Mapping[Value, list[Op]]) -> list[Op]:
+    """The load, the reshapes of its tile and the op that takes it then, as long as each is the only user."""
+    chain: list[Op] = [load]
+    while chain[-1] is load or isinstance(chain[-1], Reshape):
+        if len(following := users[chain[-1].results[0]]) != 1:
+            break
+        chain += following
+    return chain

@@ -1,67 +1,90 @@
-"""Code motion that any GPU compiler does: invariants leave loops, and arithmetic waits until loads have been issued.
+"""Code motion that any GPU compiler does: invariants leave loops, and arithmetic waits until loads have been issued."""
 
-operand(x) {side, staged, result}   x, brought through shared memory into the matrix unit's layout
-await {pipe}                        holds the warps until the pipe's loads have landed
-"""
+from collections.abc import Mapping
+from functools import partial
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM
-from tiletick.hw.iluvatar.lowering.queries import VIEWS, before_views, defined_in, used_by
+from tiletick.hw.iluvatar.isa.blocks import Meet
+from tiletick.hw.iluvatar.isa.copies import AsyncCopy, AwaitLoads
+from tiletick.hw.iluvatar.tile_ops import LOADS, VIEWS, DotOperand, before_views
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, Constant
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import IfOp, LoopOp
+from tiletick.sim.ir.def_use import DefUse
 from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import all_blocks
+from tiletick.sim.ir.ssa import all_blocks, walk
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import LOOPS, PURE, SCALAR_OPS, legacy_op, makers_of
+from tiletick.sim.tile.memory_ops import Alloc, Load, Read
+from tiletick.sim.tile.value_ops import Arange, Dot
 
-_MOVABLE = PURE | {"operand"}
-_CANNOT_FAIL = (SCALAR_OPS | {"constant", "arange", "operand", *VIEWS}) - {"divsi", "divui", "remsi", "remui"}
-_LOADS = ("load", "read", "atomic")
-_PASSING = _MOVABLE | {*_LOADS, "alloc", "copy", "meet"}
-"""Ops that deferred arithmetic may be put off past."""
+_PASSING = (*LOADS, Alloc, AsyncCopy, Meet)
+"""Besides arithmetic, the ops that deferred arithmetic may be put off past."""
 
 
 def stage_dot_operands(body: Region) -> None:
-    makers = makers_of(body)
+    makers = DefUse(body).makers
     for block in all_blocks(body.entry):
-        for dot in [op for op in block.ops if op.name == "dot"]:
-            staged = []
-            for side, value in enumerate(dot.operands[:2]):
-                maker = makers.get(before_views(value, makers))
-                in_shared = maker and maker.name in ("read", "load") and maker.operands[0].space != GLOBAL
-                attributes = {"side": side, "staged": not in_shared, "result": dot.results[0].shape}
-                staged.append(legacy_op("operand", dot.site, [value], [Value(value.type)], attributes))
-            block.ops[block.ops.index(dot) : block.ops.index(dot)] = staged
-            dot.operands = [*(op.results[0] for op in staged), *dot.operands[2:]]
+        code = OpBuilder()
+        for op in block.ops:
+            if isinstance(op, Dot):
+                code.site = op.site
+                stage = partial(code.emit, DotOperand, product_shape=op.result.shape)
+                op.a = stage([op.a], op.a.type, is_left=True, staged=not _is_in_shared(op.a, makers))
+                op.b = stage([op.b], op.b.type, is_left=False, staged=not _is_in_shared(op.b, makers))
+            code.ops.append(op)
+        block.ops = code.ops
+    after_pass("stage_dot_operands", body)
+
+
+def _is_in_shared(tile: Value, makers: Mapping[Value, Op]) -> bool:
+    maker = makers.get(before_views(tile, makers))
+    return isinstance(maker, Read | Load) and _pipe(maker) == SMEM
 
 
 def hoist_invariants(body: Region) -> None:
     for block in all_blocks(body.entry):
         ops = []
         for op in block.ops:
-            for region in op.regions if op.name in LOOPS else ():
+            for region in op.regions if isinstance(op, LoopOp) else ():
                 ops += _invariants(region, defined_in(region))
             ops.append(op)
         block.ops = ops
+    after_pass("hoist_invariants", body)
+
+
+def defined_in(region: Region) -> set[Value]:
+    def_use = DefUse(region)
+    return {*region.entry.arguments, *def_use.owners, *def_use.makers}
 
 
 def _invariants(region: Region, varying: set[Value]) -> list[Op]:
     """Takes them out of a loop's body, and out of the branches in it."""
     moved, kept = [], []
     for op in region.entry.ops:
-        safe = op.name in _CANNOT_FAIL or (op.name in SCALAR_OPS and op.results[0].shape)
-        if safe and varying.isdisjoint(op.operands):
+        if _cannot_fail(op) and varying.isdisjoint(op.operands):
             varying.difference_update(op.results)
             moved.append(op)
             continue
-        for branch in op.regions if op.name == "if" else ():
+        for branch in op.regions if isinstance(op, IfOp) else ():
             moved += _invariants(branch, varying)
         kept.append(op)
     region.entry.ops = kept
     return moved
 
 
+def _cannot_fail(op: Op) -> bool:
+    if isinstance(op, arith.DivSI | arith.DivUI | arith.RemSI | arith.RemUI):
+        return bool(op.result.shape)  # only a scalar's division by zero is reported
+    return isinstance(op, (ArithOp, Constant, Arange, DotOperand, *VIEWS))
+
+
 def await_loads(body: Region) -> None:
     for block in all_blocks(body.entry):
         _Scheduler(block).run()
+    after_pass("await_loads", body)
 
 
 class _Scheduler:
@@ -78,16 +101,17 @@ class _Scheduler:
 
     def run(self) -> None:
         for op in self.block.ops:
-            uses = used_by(op)
-            if op.name in _MOVABLE and any(value in self.pending or value in self.late for value in uses):
+            uses = [value for inner in walk(op) for value in inner.operands]
+            is_arithmetic = op.pure or isinstance(op, DotOperand)
+            if is_arithmetic and any(value in self.pending or value in self.late for value in uses):
                 self.deferred.append(op)
                 self.late.update(op.results)
                 continue
-            if not self.late.isdisjoint(uses) or op.name not in _PASSING:
+            if not self.late.isdisjoint(uses) or not (is_arithmetic or isinstance(op, _PASSING)):
                 self._flush()
             self._await(uses)
             self.ops.append(op)
-            if op.name in _LOADS:
+            if isinstance(op, LOADS):
                 self.pending.update(dict.fromkeys(op.results, op))
         self._flush()
         self.block.ops = self.ops
@@ -102,9 +126,9 @@ class _Scheduler:
         for value in values:
             if load := self.pending.get(value):
                 pipe = _pipe(load)
-                self.ops.append(legacy_op("await", load.site, attributes={"pipe": pipe}))
+                self.ops.append(AwaitLoads.build(load.site, pipe=pipe))
                 self.pending = {value: op for value, op in self.pending.items() if _pipe(op) != pipe}
 
 
 def _pipe(load: Op) -> str:
-    return LSU if load.operands[0].space == GLOBAL else SMEM
+    return LSU if any(touch.buffer.space == GLOBAL for touch in load.touches()) else SMEM

@@ -1,21 +1,19 @@
-"""`partitions` as streams. The default partition stays in the block's own stream, and each worker gets another.
-
-fork(*values) {job, workers}    hands the first `workers` their next job, with the values that it captures
-join {workers}                  waits until they have done it
-idle, then job -> i32           a worker waits for a job, and learns its number; -1 ends the worker
-captured {job} -> values        job_done
-"""
+"""`partitions` as streams. The default partition stays in the block's own stream, and each worker gets another."""
 
 from collections.abc import Iterator, Sequence
 
 from tiletick.hw.iluvatar.chip import Chip
-from tiletick.hw.iluvatar.lowering.queries import defined_in
-from tiletick.sim.dtypes import I1, I32
+from tiletick.hw.iluvatar.isa.blocks import Begin, Captured, Fork, Idle, JobDone, Join, NextJob
+from tiletick.hw.iluvatar.lowering.motion import defined_in
+from tiletick.sim.dtypes import I32
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import all_blocks, clone, inside
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import BranchOp, CondBranchOp, ScopeOp
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.ssa import Renaming, all_blocks, clone, fresh, inside
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.tile.program_ops import Partitions
 from tiletick.sim.timeline.findings import Finding, Label
 
 _WARP_GROUP = 4
@@ -23,80 +21,78 @@ _WARP_GROUP = 4
 
 def split_partitions(body: Region) -> list[Region]:
     """Changes a machine program in place, and returns the workers' streams."""
-    forks = [op for op in body.walk() if op.name == "partitions"]
+    forks = [op for op in body.walk() if isinstance(op, Partitions)]
     for op in forks:
-        if any(inner.name == "partitions" for inner in inside(op)):
+        if any(isinstance(inner, Partitions) for inner in inside(op)):
             raise InputError("`warp_specialize` cannot be used inside a partition", op.site)
     captures = [_captured(op) for op in forks]
     for block in all_blocks(body.entry):
-        for op in [op for op in block.ops if op in forks]:
-            job, place = forks.index(op), block.ops.index(op)
-            attributes = {"job": job, "workers": len(op.regions) - 1}
+        for op in [op for op in block.ops if isinstance(op, Partitions)]:
+            job, place, (default, *others) = forks.index(op), block.ops.index(op), op.regions
             block.ops[place : place + 1] = [
-                legacy_op("fork", op.site, captures[job], (), attributes, ["src"] * len(captures[job])),
-                legacy_op("scope", op.site, _passed(op, op.regions[0]), op.results, regions=op.regions[:1]),
-                legacy_op("join", op.site, attributes=attributes),
+                Fork.build(op.site, captures[job], job=job, workers=len(others)),
+                _scope(op, default, op.results),
+                Join.build(op.site, workers=len(others)),
             ]
-    workers = max((len(op.regions) - 1 for op in forks), default=0)
-    if workers:
-        place = len(body.entry.ops) - (body.entry.ops[-1].name == "yield")
-        body.entry.ops.insert(place, legacy_op("fork", forks[-1].site, attributes={"job": -1, "workers": workers}))
-    return [_worker(number, forks, captures) for number in range(1, workers + 1)]
+    if count := len(worker_warps(forks)):
+        ops = body.entry.ops
+        ops.insert(-1 if body.entry.terminator else len(ops), Fork.build(forks[-1].site, job=-1, workers=count))
+    workers = [_worker(number, forks, captures) for number in range(count)]
+    after_pass("split_partitions", body, *workers)
+    return workers
 
 
-def _passed(op: Op, region: Region) -> list[Value]:
-    return list(op.operands[: len(region.entry.arguments)])
+def _worker_regions(op: Partitions) -> list[Region]:
+    _default, *others = op.regions
+    return others
 
 
-def _captured(op: Op) -> list[Value]:
-    values = list(op.operands)
-    for region in op.regions[1:]:
+def _scope(op: Partitions, region: Region, results: Sequence[Value] = ()) -> ScopeOp:
+    return ScopeOp.build(op.site, op.arguments[: len(region.entry.arguments)], results, [region])
+
+
+def _captured(op: Partitions) -> list[Value]:
+    values = op.arguments
+    for region in _worker_regions(op):
         own = defined_in(region)
         values += [value for inner in region.walk() for value in inner.operands if value not in own]
     return list(dict.fromkeys(values))
 
 
-def _worker(number: int, forks: list[Op], captures: list[list[Value]]) -> Region:
-    """It goes round by branches, which unlike a loop leave no iterations in the user's findings."""
+def _worker(number: int, forks: list[Partitions], captures: list[list[Value]]) -> Region:
+    """It repeats by branches, because a loop's iterations would show in the user's findings."""
     site, job = forks[0].site, Value(I32)
-    head = test = Block((), [legacy_op("idle", site), legacy_op("job", site, (), [job])])
-    blocks = [Block((), [legacy_op("begin", site), legacy_op("branch", site, successors=[head])]), head]
+    head = test = Block((), [Idle(site), NextJob(site, (), [job])])
+    blocks = [Block((), [Begin(site), BranchOp(site, successors=[head])]), head]
     for index, (op, captured) in enumerate(zip(forks, captures)):
-        if number >= len(op.regions):
+        if number >= len(op.warps):
             continue
-        copies = {value: Value(value.type, value.name) for value in captured}
-        receive = legacy_op("captured", op.site, (), list(copies.values()))
-        region = op.regions[number]
-        work = clone(legacy_op("scope", op.site, _passed(op, region), regions=[region]), copies)
-        work.regions[0].entry.ops = [inner for inner in work.regions[0].entry.ops if inner.name != "yield"]
-        chosen = Block(
-            (), [receive, work, legacy_op("job_done", op.site), legacy_op("branch", site, successors=[head])]
-        )
-        wanted, equal, other = Value(I32), Value(I1), Block()
-        test.ops += [
-            legacy_op("constant", site, (), [wanted], {"value": index}),
-            legacy_op("cmpi", site, [job, wanted], [equal], {"predicate": "eq"}),
-            legacy_op("cond_branch", site, [equal], roles=["condition"], successors=[chosen, other]),
-        ]
+        copies: Renaming = {}
+        receive = Captured(op.site, (), fresh(captured, copies))
+        work = clone(_scope(op, _worker_regions(op)[number]), copies)
+        work.body.ops = [inner for inner in work.body.ops if not inner.is_terminator]
+        chosen, other = Block((), [receive, work, JobDone(op.site), BranchOp(site, successors=[head])]), Block()
+        code = OpBuilder(site, test.ops)
+        code.create(CondBranchOp, [code.compare("eq", job, code.constant(index, I32))]).successors = [chosen, other]
         blocks += [chosen, test := other]
     return Region(blocks)
 
 
-def worker_warps(forks: Sequence[Op]) -> list[int]:
+def worker_warps(forks: Sequence[Partitions]) -> list[int]:
     """A worker's warps are set aside for the whole block, so the most that any job wants."""
-    workers = max((len(op.attributes["warps"]) for op in forks), default=0)
-    return [max(count for op in forks for count in op.attributes["warps"][n : n + 1]) for n in range(workers)]
+    workers = max((len(op.warps) for op in forks), default=0)
+    return [max(count for op in forks for count in op.warps[n : n + 1]) for n in range(workers)]
 
 
-def check_partitions(op: Op, warps: int, chip: Chip) -> Iterator[Finding]:
-    workers = op.attributes["warps"]
+def check_partitions(op: Partitions, warps: int, chip: Chip) -> Iterator[Finding]:
+    workers = op.warps
     if warps % _WARP_GROUP:
         raise InputError(f"`warp_specialize` needs num_warps to be a multiple of {_WARP_GROUP}, not {warps}", op.site)
     if len(workers) > chip.sm_workers:
         raise InputError(f"at most {chip.sm_workers} workers fit in a block, not {len(workers)}", op.site)
     if min(workers, default=1) < 1 or warps + sum(workers) > chip.sm_warps:
         raise InputError(f"each worker needs a warp, and an SM holds {chip.sm_warps} in all", op.site)
-    for number, (count, region) in enumerate(zip(workers, op.regions[1:])):
+    for number, (count, region) in enumerate(zip(workers, _worker_regions(op))):
         if count != warps and any(value.shape for inner in region.walk() for value in inner.results):
             yield Finding(
                 "portability",

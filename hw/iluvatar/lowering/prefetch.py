@@ -4,23 +4,31 @@ A load qualifies if its addresses follow from the loop's counter and carried val
 the loop may write what it reads. The launch's own `num_stages` applies only to loads that feed a `dot`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
+from tiletick.hw.iluvatar.isa.copies import CopyWait
 from tiletick.hw.iluvatar.lowering.copies import copy_of, staging
-from tiletick.hw.iluvatar.lowering.queries import VIEWS, is_global_load, reached_memories, written_memories
-from tiletick.sim.dtypes import I32, I64
-from tiletick.sim.ir.control import yielded
-from tiletick.sim.ir.def_use import reachable
-from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.hw.iluvatar.tile_ops import VIEWS, is_movable_load
+from tiletick.sim.dtypes import I1, I32, I64
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import CmpI
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import Carried, ForOp, IfOp, WhileOp, YieldOp
+from tiletick.sim.ir.def_use import DefUse, reachable
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import all_blocks, clone
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import PURE, legacy_op, sources_of, users_of
-from tiletick.sim.tile.builder import Builder, Expr
+from tiletick.sim.ir.views import Subview
+from tiletick.sim.tile.memory_ops import Atomic, Load, Read, Store
 from tiletick.sim.tile.program import SHARED
+from tiletick.sim.tile.program_ops import CoreBarrier, CoreWait, Partitions, PipeAcquire, PipeWait
+from tiletick.sim.tile.value_ops import Dot
 
 MAX_STAGES = 16
-_ORDERING = ("pipe_wait", "pipe_acquire", "partitions", "core_wait", "core_barrier", "while")
+_ORDERING = (PipeWait, PipeAcquire, Partitions, CoreWait, CoreBarrier, WhileOp)
 """A load may not move above these: they may be what makes its data ready."""
 
 
@@ -28,106 +36,119 @@ def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, str]) -> 
     """`memories` tells which global memory each pointer argument is in."""
     groups = count(1)
     for block in all_blocks(body.entry):
-        for loop in [op for op in block.ops if op.name == "for"]:
-            wanted = min(loop.attributes.get("num_stages", stages), MAX_STAGES)
+        for loop in [op for op in block.ops if isinstance(op, ForOp)]:
+            wanted = min(stages if loop.num_stages is None else loop.num_stages, MAX_STAGES)
             if wanted > 1 and (loads := _candidates(loop, body, memories)):
                 place = block.ops.index(loop)
                 block.ops[place:place] = _Pipeline(loop, loads, wanted, [next(groups) for _ in loads]).build()
+    after_pass("prefetch_loops", body)
 
 
-def _candidates(loop: Op, body: Region, memories: Mapping[Value, str]) -> list[Op]:
-    region = loop.regions[0]
-    ops, loads = list(region.walk()), list(filter(is_global_load, region.entry.ops))
-    if not loads or any(op.name in _ORDERING for op in ops):
+def _reached_memories(pointer: Value, def_use: DefUse, memories: Mapping[Value, str]) -> set[str]:
+    """A pointer that is made from a number may reach any."""
+    sources = def_use.sources
+    pointers = reachable([pointer], sources, lambda value: value.space)
+    resolved = any(value not in memories and not any(each.space for each in sources[value]) for value in pointers)
+    return {*memories.values()} if resolved else {memories[value] for value in pointers if value in memories}
+
+
+def written_memories(ops: Iterable[Op], def_use: DefUse, memories: Mapping[Value, str]) -> set[str]:
+    pointers = (op.pointer for op in ops if isinstance(op, Store | Atomic) and op.pointer.space == GLOBAL)
+    return {memory for pointer in pointers for memory in _reached_memories(pointer, def_use, memories)}
+
+
+def _candidates(loop: ForOp, body: Region, memories: Mapping[Value, str]) -> list[Load]:
+    ops, loads = list(loop.region.walk()), list(filter(is_movable_load, loop.body.ops))
+    if not loads or any(isinstance(op, _ORDERING) for op in ops):
         return []
-    sources, users = sources_of(body), users_of(region)
+    def_use = DefUse(body)
 
     def feeds_dot(value: Value) -> bool:
-        passing = (op for op in users[value] if op.name in (*VIEWS, "extf", "truncf"))
-        return any(op.name == "dot" and value in op.operands[:2] for op in users[value]) or any(
-            feeds_dot(op.results[0]) for op in passing
-        )
+        users = def_use.users[value]
+        if any(isinstance(op, Dot) and value in (op.a, op.b) for op in users):
+            return True
+        return any(feeds_dot(op.result) for op in users if isinstance(op, (*VIEWS, arith.ExtF, arith.TruncF)))
 
-    written = written_memories(ops, sources, memories)
+    written = written_memories(ops, def_use, memories)
     return [
         load
         for load in loads
-        if ("num_stages" in loop.attributes or feeds_dot(load.results[0]))
-        and written.isdisjoint(reached_memories(load, sources, memories))
-        and _addressing(loop, [load]) is not None
+        if (loop.num_stages is not None or feeds_dot(load.results[0]))
+        and written.isdisjoint(_reached_memories(load.pointer, def_use, memories))
+        and all(op.pure for op in _addressing(loop, [load])[0])
     ]
 
 
-def _addressing(loop: Op, loads: Sequence[Op]) -> tuple[list[Op], list[int]] | None:
-    """The loop's ops and the positions of its carried values that the loads need. None if that is not arithmetic."""
-    block = loop.regions[0].entry
-    makers = {value: op for op in block.ops for value in op.results}
-    sources = {value: list(op.operands) for value, op in makers.items()}
-    sources.update({value: [last] for value, last in zip(block.arguments[1:], yielded(loop.regions[0].entry))})
+def _addressing(loop: ForOp, loads: Sequence[Load]) -> tuple[list[Op], list[Carried]]:
+    """The loop's ops and carried values that the loads need."""
+    sources = {value: op.operands for op in loop.body.ops for value in op.results}
+    sources |= {each.argument: [each.next] for each in loop.carried}
     needed = reachable((value for load in loads for value in load.operands), sources)
-    ops = [op for op in block.ops if not needed.isdisjoint(op.results)]
-    if any(op.name not in PURE for op in ops):
-        return None
-    return ops, [position for position, value in enumerate(block.arguments[1:]) if value in needed]
+    ops = [op for op in loop.body.ops if not needed.isdisjoint(op.results)]
+    return ops, [each for each in loop.carried if each.argument in needed]
 
 
 class _Pipeline:
     """The loop gains a second set of the carried values that addresses need, `stages - 1` iterations ahead."""
 
-    def __init__(self, loop: Op, loads: Sequence[Op], stages: int, groups: Sequence[int]) -> None:
-        self.loop, self.loads, self.stages, self.groups = loop, loads, stages, groups
-        self.body = loop.regions[0].entry
-        self.ops, self.positions = _addressing(loop, loads) or ([], [])
-        self.next_values = list(yielded(loop.regions[0].entry))
-        self.allocs = [staging(load, stages) for load in loads]
-        self.builder = Builder("")
-        self.builder.site = loop.site
+    def __init__(self, loop: ForOp, loads: Sequence[Load], stages: int, groups: Sequence[int]) -> None:
+        self.loop, self.stages = loop, stages
+        self.ops, self.carried = _addressing(loop, loads)
+        self.groups = dict(zip(loads, groups))
+        self.allocs = {load: staging(load, stages) for load in loads}
+        self.code = OpBuilder(loop.site, list(self.allocs.values()))
 
     def build(self) -> list[Op]:
         """Rewrites the loop, and returns what goes before it."""
-        b, loop, body, distance = self.builder, self.loop, self.body, self.stages - 1
-        lower, _, step = (Expr(b, value) for value in loop.operands[:3])
-        ahead = [Expr(b, loop.operands[3 + position]) for position in self.positions]
-        with b.inside(prologue := Block((), list(self.allocs))):
-            for number in range(distance):
-                ahead = self._fill(lower + step * number, ahead, b.constant(number, I32))
-            initial = [b.constant(0, I32), *ahead]
+        code, loop, distance = self.code, self.loop, self.stages - 1
+        ahead = [each.initial for each in self.carried]
+        for number in range(distance):
+            ahead = self._fill(loop.lower, number, ahead, code.constant(number, I32))
+        initial = [code.constant(0, I32), *ahead]
 
-        turn, *ahead = arguments = [Expr(b, Value(x.value.type)) for x in initial]
-        with b.inside(rewritten := Block()):
-            ahead = self._fill(Expr(b, body.arguments[0]) + step * distance, ahead, (turn + distance) % self.stages)
-            for op in body.ops:
-                if op in self.loads:
-                    number = self.loads.index(op)
-                    slot = self._slot(number, turn)
-                    wait = legacy_op("copy_wait", op.site, attributes={"group": self.groups[number], "all": False})
-                    rewritten.ops += [wait, legacy_op("read", op.site, [slot], op.results)]
-                elif op.name != "yield":
-                    rewritten.ops.append(op)
-            b.emit("yield", [*(Expr(b, value) for value in self.next_values), (turn + 1) % self.stages, *ahead])
-        body.ops, body.arguments = rewritten.ops, [*body.arguments, *(x.value for x in arguments)]
-        loop.operands = [*loop.operands, *(x.value for x in initial)]
-        loop.results = [*loop.results, *(Value(x.value.type) for x in initial)]
-        return prologue.ops
+        turn, *ahead = arguments = [Value(value.type) for value in initial]
+        with code.region() as rewritten:
+            ahead = self._fill(loop.index, distance, ahead, self._later_turn(turn, distance))
+            for op in loop.body.ops:
+                if isinstance(op, Load) and op in self.groups:
+                    slot = self._slot(op, turn)
+                    wait = CopyWait.build(op.site, group_id=self.groups[op], takes_all=False)
+                    code.ops += [wait, Read(op.site, [slot], op.results)]
+                elif not op.is_terminator:
+                    code.ops.append(op)
+            following = [self._later_turn(turn, 1), *ahead]
+        added = map(Carried, initial, arguments, following, [Value(value.type) for value in initial])
+        carried = [*loop.carried, *added]
+        loop.body.ops = rewritten.entry.ops
+        loop.carried = carried
+        return code.ops
 
-    def _fill(self, index: Expr, carried: list[Expr], slot: Expr) -> list[Expr]:
-        """Starts the loads of the iteration `index`, if there is one. Returns the carried values after it."""
-        b, arguments = self.builder, self.body.arguments
-        copies = {arguments[0]: index.value}
-        copies.update({arguments[1 + position]: x.value for position, x in zip(self.positions, carried)})
-        with b.inside(taken := Block((), [clone(op, copies) for op in self.ops])):
-            for number, load in enumerate(self.loads):
-                buffer = self._slot(number, slot)
-                taken.ops.append(copy_of(clone(load, dict(copies)), buffer, self.groups[number]))
-            following = (self.next_values[position] for position in self.positions)
-            b.emit("yield", [Expr(b, copies.get(value, value)) for value in following])
-        with b.inside(skipped := Block()):
-            b.emit("yield", carried)
-        exists = index < Expr(b, self.loop.operands[1])
-        return b.emit("if", [exists], [x.value.type for x in carried], [taken, skipped])
+    def _later_turn(self, turn: Value, iterations: int) -> Value:
+        return self.code.binary(arith.RemSI, self.code.binary(arith.AddI, turn, iterations), self.stages)
 
-    def _slot(self, number: int, slot: Expr) -> Value:
-        b, (ring,), (tile,) = self.builder, self.allocs[number].results, self.loads[number].results
-        numbers = [b.constant(n, I64) for n in (*[0] * len(tile.shape), 1, *tile.shape, *[1] * (len(tile.shape) + 1))]
-        kind = BufferType(ring.dtype, tile.shape, SHARED)
-        return b.op("subview", [Expr(b, ring), slot.to(I64), *numbers], kind, dropped=(0,)).value
+    def _fill(self, start: Value, iterations: int, carried: list[Value], slot: Value) -> list[Value]:
+        """Starts the loads of so many iterations past `start`, if the loop goes that far.
+
+        Returns the carried values after that iteration.
+        """
+        code, loop = self.code, self.loop
+        index = code.binary(arith.AddI, start, code.binary(arith.MulI, loop.step, iterations))
+        copies = {loop.index: index} | {each.argument: value for each, value in zip(self.carried, carried)}
+        with code.region() as taken:
+            code.ops += [clone(op, copies) for op in self.ops]
+            for load, group in self.groups.items():
+                buffer = self._slot(load, slot)
+                code.ops.append(copy_of(clone(load, dict(copies)), buffer, group))
+            code.create(YieldOp, [copies.get(each.next, each.next) for each in self.carried])
+        with code.region() as skipped:
+            code.create(YieldOp, carried)
+        exists = code.emit(CmpI, [index, loop.upper], I1, predicate="slt" if index.dtype.kind == "int" else "ult")
+        results = [Value(value.type) for value in carried]
+        code.create(IfOp, [exists], results, taken, skipped)
+        return results
+
+    def _slot(self, load: Load, slot: Value) -> Value:
+        (ring,), shape = self.allocs[load].results, load.results[0].shape
+        offsets: list[Index] = [self.code.emit(arith.ExtSI, [slot], I64), *[0] * len(shape)]
+        operands = [ring, *offsets, 1, *shape, *[1] * len(offsets)]
+        return self.code.emit(Subview, operands, BufferType(ring.dtype, shape, SHARED), dropped=(0,))

@@ -1,16 +1,7 @@
-"""From a tile program to a machine program of the same shape. Scalars stay scalar ops.
+"""From a tile program to a machine program of the same shape. Scalars stay scalar ops."""
 
-    lanes(*operands) {op, steers}   the values of one tile op; `steers` if an address or a branch needs them
-    known {value}                   a tile that follows from constants alone
-    issue {name, work}              the instructions of the `lanes` and `known` ops of one source line
-    fresh(buffer) {layout}          a shared buffer begins its life
-    turn(pointer) {spins}           before a scalar atomic or a volatile load, which must see memory as it is by then
-
-Memory, pipe and barrier ops keep their names, with their operands' roles in the attribute `roles`, and the tile
-program's op in `source`.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -20,183 +11,224 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
-from tiletick.sim.dtypes import I32, I64, DType
-from tiletick.sim.io.source import Site
-from tiletick.sim.ir.control import yielded
-from tiletick.sim.ir.def_use import reachable
-from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import all_blocks, walk
-from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import (
-    PURE,
-    SCALAR_OPS,
-    VALUE_OPS,
-    declared,
-    is_target_op,
-    legacy_op,
-    sources_of,
-    tile_function,
-    users_of,
+from tiletick.hw.iluvatar.isa.blocks import GridBarrier, Meet, WarpBarrier
+from tiletick.hw.iluvatar.isa.copies import AsyncCopy, AwaitLoads
+from tiletick.hw.iluvatar.isa.lanes import AssertTile, Issue, KnownTile, PrintTiles, TileCompute
+from tiletick.hw.iluvatar.isa.memory import (
+    AdvancePointer,
+    Fresh,
+    LaneAtomic,
+    LaneLoad,
+    LaneStore,
+    ReadBuffer,
+    WriteBuffer,
 )
+from tiletick.hw.iluvatar.isa.pipes import (
+    NewRing,
+    RingAcquire,
+    RingClose,
+    RingClosed,
+    RingCommit,
+    RingRelease,
+    RingWait,
+)
+from tiletick.hw.iluvatar.isa.signals import CatchUp
+from tiletick.hw.iluvatar.isa.state import GpuOp
+from tiletick.hw.iluvatar.tile_ops import LOADS, DotOperand, is_signal, warps_by_region
+from tiletick.sim.dtypes import I32
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import Constant, ValueOp
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import ControlOp, ExitOp, RegionOp, WhileOp, yielded
+from tiletick.sim.ir.def_use import DefUse, reachable
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.positions import BlockIndex
+from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import all_blocks, inside
+from tiletick.sim.ir.values import Value
+from tiletick.sim.ir.views import Allocate
+from tiletick.sim.tile.memory_ops import Access, Advance, Alloc, Atomic, Load, Read, Store, Write
+from tiletick.sim.tile.program_ops import (
+    Assert,
+    Barrier,
+    CoreBarrier,
+    CoreFlag,
+    NumPrograms,
+    Pipe,
+    PipeAcquire,
+    PipeClose,
+    PipeCommit,
+    PipeRelease,
+    PipeWait,
+    Print,
+    ProgramId,
+)
+from tiletick.sim.tile.value_ops import Gather
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
-_DATA_ROLES = ("value", "other", "compare")
-_IDLE = (*PURE, "while", "yield", "condition", "barrier", "await", "meet")
-_ONLY_DATA = (*VALUE_OPS, "operand", "yield", "print", "assert", "scope", "partitions", "while")
+
+# The tile ops whose machine op takes the same operands and attributes.
+_ALIKE: dict[type[Op], type[GpuOp]] = {
+    Read: ReadBuffer,
+    Write: WriteBuffer,
+    Advance: AdvancePointer,
+    Barrier: WarpBarrier,
+    PipeAcquire: RingAcquire,
+    PipeCommit: RingCommit,
+    PipeRelease: RingRelease,
+}
+# Those whose machine op takes the same operands, and keeps the tile op.
+_WRAPPED: dict[type[Op], type[GpuOp]] = {Store: LaneStore, Pipe: NewRing, Print: PrintTiles, Assert: AssertTile}
 
 
-def steering_values(body: Region) -> set[Value]:
+def _control_slice(body: Region, def_use: DefUse) -> set[Value]:
     """What addresses, masks and branches are made from."""
     seeds: list[Value] = []
     for op in body.walk():
-        if op.name == "gather":
-            seeds.append(op.operands[1])
-        elif op.name in ("for", "condition", "write"):
-            seeds += op.operands[: 3 if op.name == "for" else 1]
-        elif op.roles:
-            seeds += [value for value, role in zip(op.operands, op.roles) if role not in _DATA_ROLES]
-        elif op.name not in _ONLY_DATA:
-            seeds += op.operands
-    return reachable(seeds, sources_of(body))
+        if isinstance(op, Gather):
+            seeds.append(op.indices)
+        elif isinstance(op, ControlOp):
+            seeds += op.control_operands
+        elif isinstance(op, Access | AsyncCopy):
+            seeds += filter(None, (op.pointer, op.offsets, op.mask))
+            seeds += [op.buffer] if isinstance(op, AsyncCopy) else []
+        elif not isinstance(op, ValueOp):
+            seeds += (value for value in op.operands if value not in op.data_operands())
+    return reachable(seeds, def_use.sources)
 
 
-def is_signal(op: Op) -> bool:
-    """Whether an op may be how threads tell each other something: one word, read or changed atomically."""
-    one_word = op.name in ("atomic", "load") and prod(op.results[0].shape) == 1
-    return one_word and (op.name == "atomic" or bool(op.attributes.get("volatile")))
-
-
-def spinning(body: Region) -> set[Op]:
+def _spinning(body: Region, def_use: DefUse) -> set[Op]:
     """The polls whose `while` does nothing else, so that it can only go on once the word has changed."""
-    polls, sources = set(), sources_of(body)
-    for loop in (op for op in body.walk() if op.name == "while"):
-        acting = [op for op in walk(loop) if op.name not in _IDLE]
-        if len(acting) == 1 and is_signal(acting[0]):
-            carried = set(loop.regions[0].entry.arguments)
+    polls: set[Op] = set()
+    for loop in (op for op in body.walk() if isinstance(op, WhileOp)):
+        idle = WhileOp | ExitOp | Barrier | AwaitLoads | Meet
+        acting = [op for op in inside(loop) if not (op.pure or isinstance(op, idle))]
+        if len(acting) == 1 and is_signal(poll := acting[0]):
+            carried = set(loop.test.arguments)
             # What is carried on must come from the poll alone. A count of tries, say, could end the loop by itself.
-            cut = {value: given for value, given in sources.items() if value not in carried}
-            if carried.isdisjoint(reachable([*yielded(loop.regions[1].entry), *acting[0].operands], cut)):
-                polls.add(acting[0])
+            cut = {value: given for value, given in def_use.sources.items() if value not in carried}
+            if carried.isdisjoint(reachable([*yielded(loop.body), *poll.operands], cut)):
+                polls.add(poll)
     return polls
 
 
 class Selection:
-    def __init__(self, body: Region, chip: Chip, grid: Sequence[int], addresses: dict[Value, int]) -> None:
-        self._chip, self._grid, self._addresses = chip, grid, addresses
-        self._steering, self._spinning, self._users = steering_values(body), spinning(body), users_of(body)
+    def __init__(
+        self, body: Region, def_use: DefUse, chip: Chip, grid: Sequence[int], addresses: Mapping[Value, int]
+    ) -> None:
+        self._body, self._users, self._chip, self._grid, self._addresses = body, def_use.users, chip, grid, addresses
+        self._control, self._spinning = _control_slice(body, def_use), _spinning(body, def_use)
         self._known: dict[Value, Any] = {}
-        self._surroundings = Surroundings(self._users, self._known)
-        loads = (op for op in body.walk() if op.name in ("load", "read", "atomic"))
-        self.needs_values = any(op.results[0] in self._steering for op in loads)
+        self._code = OpBuilder()
+        self.needs_values = any(op.results[0] in self._control for op in body.walk() if isinstance(op, LOADS))
         """Whether an address or a branch depends on what memory holds."""
         self.scratch_bytes = 0
         """The most shared memory that one op borrows."""
 
-    def run(self, body: Region, warps: int) -> Region:
-        machine = self._region(body, warps)
-        used = users_of(machine)
+    def run(self, warps: int) -> Region:
+        machine = self._region(self._body, warps)
+        users = DefUse(machine).users
         for block in all_blocks(machine.entry):
-            block.ops = [op for op in block.ops if op.name != "known" or op.results[0] in used]
+            block.ops = [op for op in block.ops if not isinstance(op, KnownTile) or users[op.results[0]]]
+        after_pass("select_instructions", machine)
         return machine
 
     def _region(self, region: Region, warps: int) -> Region:
-        ops: list[Op] = []
-        line: list[tuple[Op, Work]] = []
-        for op in region.entry.ops:
-            on_tiles = op.name in (*VALUE_OPS, "operand") and any(v.shape for v in (*op.operands, *op.results))
-            scalar = not on_tiles and (op.name in PURE or op.name == "meet")
-            if line and not scalar and (not on_tiles or op.site[:2] != line[0][0].site[:2]):
-                ops += _issue(line)
-            if on_tiles:
-                line.append((op, work_of(op, Warps(warps, self._chip.sm_lanes), self._chip, self._surroundings)))
-                self.scratch_bytes = max(self.scratch_bytes, line[-1][1].scratch)
-                ops.append(self._tile_op(op))
-            else:
-                ops += self._other(op, warps)
-        return Region([Block(region.entry.arguments, ops + _issue(line))])
+        """The tile ops of one source line are issued together, after the last of them."""
+        around = Surroundings(Warps(warps, self._chip.sm_lanes), self._chip, self._users, self._known)
+        line: dict[Op, Work] = {}
+        with self._code.region(region.entry.arguments) as selected:
+            for op in region.entry.ops:
+                if isinstance(op, ValueOp) and any(value.shape for value in (*op.operands, *op.results)):
+                    if line and op.site[:2] != next(iter(line)).site[:2]:
+                        self._issue(line)
+                    line[op] = work_of(op, around)
+                    self.scratch_bytes = max(self.scratch_bytes, line[op].scratch)
+                    self._on_tiles(op)
+                    continue
+                if not (op.pure or isinstance(op, Meet)):
+                    self._issue(line)
+                self._other(op, warps)
+            self._issue(line)
+        return selected
 
-    def _fold(self, op: Op) -> bool:
-        result = op.results[0]
-        if len(op.results) > 1 or prod(result.shape) > _MAX_FOLDED_ELEMENTS or op.name not in VALUE_OPS:
-            return False
-        if all(value in self._known for value in op.operands):
-            try:
-                with np.errstate(all="ignore"):
-                    self._known[result] = tile_function(op)(*(self._known[value] for value in op.operands))
-            except IndexError:
-                return False  # a fault only if the op is reached
-        return result in self._known
+    def _issue(self, line: dict[Op, Work]) -> None:
+        """Empties `line`. The instructions are named after its costliest op."""
+        if (work := sum(line.values(), Work())).instructions:
+            op = max(line, key=lambda op: line[op].instructions)
+            self._code.ops.append(Issue.build(op.site, label=op.source_call or op.name, work=work))
+        line.clear()
 
-    def _tile_op(self, op: Op) -> Op:
-        if self._fold(op) and op.results[0].shape and op.name != "gather":
-            return legacy_op("known", op.site, (), op.results, {"value": self._known[op.results[0]]})
-        attributes = {"op": op, "steers": not self._steering.isdisjoint(op.results)}
-        return legacy_op("lanes", op.site, op.operands, op.results, attributes, ["src"] * len(op.operands))
+    def _fold(self, op: ValueOp) -> None:
+        is_small = len(op.results) == 1 and prod(op.result.shape) <= _MAX_FOLDED_ELEMENTS
+        if is_small and not isinstance(op, DotOperand) and all(value in self._known for value in op.operands):
+            with suppress(IndexError), np.errstate(all="ignore"):  # it is a fault only if the op is reached
+                self._known[op.result] = op.array_function()(*(self._known[value] for value in op.operands))
 
-    def _other(self, op: Op, warps: int) -> list[Op]:
-        if op.regions:
-            counts = [warps, *op.attributes["warps"]] if op.name == "partitions" else [warps] * len(op.regions)
-            return [replace(op, regions=[self._region(*pair) for pair in zip(op.regions, counts)])]
-        if op.name == "constant" or op.name in SCALAR_OPS:
-            self._fold(op)
-        if op.name in ("program_id", "num_programs"):
-            return self._position(op)
-        if op.name == "alloc":
-            return self._alloc(op)
-        if not is_target_op(op):
-            return [op]
-        attributes = {**op.attributes, "roles": tuple(op.roles), "source": op}
-        if op.name == "atomic":  # one thread does it, and hands its result round through shared memory and a barrier
-            attributes["broadcasts"] = not op.results[0].shape and bool(self._users.get(op.results[0]))
-        if op.name == "copy":
-            attributes["drains"] = any(mask not in self._known for mask in op.group("mask"))
-        machine = replace(op, attributes=attributes, roles=["src"] * len(op.operands))
-        if op.name == "pipe_close":  # it takes the slot first, as any writer does
-            return [replace(machine).become(declared("pipe_acquire")), machine]
-        if op.name == "pipe_wait":  # the tag is read once the wait is over
-            return [replace(machine, results=()), replace(machine).become(declared("pipe_closed"))]
-        if not is_signal(op):
-            return [machine]
-        place = op.operands[: 1 + ("offsets" in op.roles)]
-        turn = legacy_op("turn", op.site, place, (), {"spins": op in self._spinning}, ["src"] * len(place))
-        return [turn, machine]
+    def _on_tiles(self, op: ValueOp) -> None:
+        self._fold(op)
+        self._code.site = op.site
+        if op.result in self._known and op.result.shape and not isinstance(op, Gather):
+            self._code.create(KnownTile, (), op.results, value=self._known[op.result])
+        else:
+            is_control = not self._control.isdisjoint(op.results)
+            self._code.create(TileCompute, op.operands, op.results, tile_op=op, is_control=is_control)
 
-    def _position(self, op: Op) -> list[Op]:
+    def _other(self, op: Op, warps: int) -> None:
+        code = self._code
+        code.site = op.site
+
+        def select(kind: type[GpuOp], results: Sequence[Value] = op.results, /, **attributes: Any) -> None:
+            code.create(kind, op.groups(), results, **attributes)
+
+        if is_signal(op):
+            code.create(CatchUp, {"pointer": op.pointer, "offsets": op.offsets}, spins=op in self._spinning)
+        match op:
+            case RegionOp():
+                regions = list(map(self._region, op.regions, warps_by_region(op, warps)))
+                code.ops.append(replace(op, regions=regions))
+            case ProgramId() | NumPrograms():
+                self._position(op)
+            case Alloc():
+                self._alloc(op)
+            case Load():
+                select(LaneLoad, tile_op=op, volatile=op.volatile)
+            case Atomic():
+                (old,) = op.results
+                broadcasts = not old.shape and bool(self._users[old])
+                select(LaneAtomic, tile_op=op, kind=op.kind, semantics=op.semantics, broadcasts=broadcasts)
+            case PipeClose():  # it takes the slot first, as any writer does
+                select(RingAcquire)
+                select(RingClose)
+            case PipeWait():  # the tag is read once the wait is over
+                select(RingWait, (), reader=op.reader)
+                select(RingClosed)
+            case CoreBarrier() if op.mode != "all_sub_vector":
+                select(GridBarrier, id=op.id)
+            case CoreBarrier() | CoreFlag():  # Ascend's, between a block's cores. Here the same warps do all parts
+                select(WarpBarrier)
+            case _ if type(op) in _ALIKE:
+                select(_ALIKE[type(op)], **op.attributes)
+            case _ if type(op) in _WRAPPED:
+                select(_WRAPPED[type(op)], tile_op=op)
+            case _:
+                if isinstance(op, ValueOp):
+                    self._fold(op)
+                if isinstance(op, AsyncCopy):
+                    op.drains = op.mask is not None and op.mask not in self._known
+                code.ops.append(op)
+
+    def _position(self, op: ProgramId | NumPrograms) -> None:
         """Blocks are numbered with x fastest, which is the order in which a GPU starts them."""
-        axis, site = op.attributes["axis"], op.site
-        if op.name == "num_programs":
-            return [_constant(site, self._grid[axis], op.results[0])]
-        block, inner, size, quotient = (Value(I32) for _ in range(4))
-        return [
-            legacy_op("block_index", site, (), [block]),
-            _constant(site, prod(self._grid[:axis]), inner),
-            _constant(site, self._grid[axis], size),
-            legacy_op("divsi", site, [block, inner], [quotient]),
-            legacy_op("remsi", site, [quotient, size], op.results),
-        ]
+        code, size = self._code, self._grid[op.axis]
+        if isinstance(op, NumPrograms):
+            code.create(Constant, (), op.results, value=size)
+            return
+        along = code.binary(arith.DivSI, code.emit(BlockIndex, (), I32), prod(self._grid[: op.axis]))
+        code.create(arith.RemSI, [along, code.constant(size, I32)], op.results)
 
-    def _alloc(self, op: Op) -> list[Op]:
+    def _alloc(self, op: Alloc) -> None:
         (buffer,) = op.results
         buffer.name = buffer.name or f"the buffer of line {op.site.line}"
-        numbers = [_constant(op.site, n, Value(I64)) for n in (self._addresses[buffer], *buffer.sizes)]
-        return [
-            *numbers,
-            legacy_op("allocate", op.site, [number.results[0] for number in numbers], [buffer]),
-            legacy_op("fresh", op.site, [buffer], (), {"layout": op.attributes.get("layout")}),
-        ]
-
-
-def _constant(site: Site, number: int, result: Value) -> Op:
-    assert isinstance(result.type, DType)
-    return legacy_op("constant", site, (), [result], {"value": number})
-
-
-def _issue(line: list[tuple[Op, Work]]) -> list[Op]:
-    """Empties the list. The instructions are named after the line's costliest op."""
-    if not line:
-        return []
-    op = max(line, key=lambda pair: pair[1].instructions)[0]
-    work = sum((work for _, work in line), Work())
-    line.clear()
-    name = op.attributes.get("from") or op.name
-    return [legacy_op("issue", op.site, attributes={"name": name, "work": work})] if work.instructions else []
+        self._code.create(Allocate, [self._addresses[buffer], *buffer.sizes], [buffer])
+        self._code.create(Fresh, [buffer], layout=op.layout)
