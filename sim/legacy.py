@@ -40,6 +40,10 @@ PROGRAM_LOOP = "programs"
 def declared(kind: str | type[Op], roles: Sequence[str] = ()) -> type[Op]:
     if not isinstance(kind, str):
         return kind
+    if kind.startswith("block_") and kind not in _KINDS:
+        from tiletick.sim.tile.addresses.blocks import _BY_NAME
+
+        _KINDS.update(_BY_NAME)
     known = _KINDS.get(kind)
     return known if known and known.declared_operands.keys() >= set(roles) else instruction(kind)
 

@@ -17,11 +17,11 @@ from tiletick.frontends.triton.jit import JITFunction
 from tiletick.frontends.triton.language.context import TypeRules
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir.arithmetic import Constant, converter
 from tiletick.sim.ir.layout import View, layout
 from tiletick.sim.ir.ssa import with_own_ops
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.ir.views import Resolve
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.program import Recipe, TileLaunch, TileProgram
 from tiletick.sim.tile.tidy import tidy
@@ -102,7 +102,7 @@ class TileKernel(NamedTuple):
 
     @property
     def follows_addresses(self) -> bool:
-        return any(op.name == "resolve" for op in self.program.body.walk())
+        return any(isinstance(op, Resolve) for op in self.program.body.walk())
 
     @property
     def files(self) -> Mapping[str, str]:
@@ -172,9 +172,7 @@ def _with_ones(program: TileProgram, ones: frozenset[int]) -> TileProgram:
     body = with_own_ops(program.body)
     entry = body.entry
     site = entry.ops[0].site if entry.ops else Site("")
-    entry.ops[:0] = [
-        legacy_op("constant", site, (), [entry.arguments[position]], {"value": 1}) for position in sorted(ones)
-    ]
+    entry.ops[:0] = [Constant(site, (), [entry.arguments[position]], {"value": 1}) for position in sorted(ones)]
     entry.arguments = [Value(v.type, v.name) if n in ones else v for n, v in enumerate(entry.arguments)]
     return replace(program, body=tidy(body))
 

@@ -9,12 +9,23 @@ from tiletick.sim.engine import steps
 from tiletick.sim.engine.steps import Registers, Step
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arithmetic import converter
-from tiletick.sim.ir.control import is_program_loop
+from tiletick.sim.ir.arithmetic import ArithOp, Constant, converter
+from tiletick.sim.ir.control import (
+    BranchOp,
+    CondBranchOp,
+    ConditionOp,
+    ExitOp,
+    ForOp,
+    IfOp,
+    ScopeOp,
+    WhileOp,
+)
 from tiletick.sim.ir.dataflow import Dataflow
+from tiletick.sim.ir.positions import PositionOp
 from tiletick.sim.ir.program import Block, MachineOp, Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import CONTROL_OPS, POSITION_OPS, VIEW_OPS, data_operands, is_target_op, scalar_function
+from tiletick.sim.ir.views import Resolve, ViewOp
+from tiletick.sim.legacy import data_operands
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.sampling.long_loop import LongLoop
 
@@ -42,7 +53,7 @@ class BasicBlock:
     """What the last step issues, if it does nothing else."""
 
 
-Exit = Callable[[Op | None], None]
+Exit = Callable[[ExitOp | None], None]
 """Ends the current basic block, given the `yield` or `condition` that leaves a region."""
 
 
@@ -126,34 +137,38 @@ class Executable:
             passed.add(block)
             if block in starts:
                 self._known.maps[0].clear()
-            last = block.ops[-1] if block.ops else None
-            if last and last.name not in ("yield", "condition", "branch", "cond_branch"):
-                last = None
+            last = block.terminator
             for op in block.ops[:-1] if last else block.ops:
                 try:
                     self._op(op)
                 except (InputError, *_MALFORMED) as error:
                     raise _placed(error, op) from error
-            if last and last.successors:
+            if isinstance(last, BranchOp | CondBranchOp):
                 if starts and not passed.isdisjoint(last.successors):
                     self._add(last, steps.count_turn(turns))
                 self._branch(last, starts)
             else:
-                leave(last)
+                leave(last if isinstance(last, ExitOp) else None)
         self._known = self._known.parents
 
     def _op(self, op: Op) -> None:
-        if op.name == "constant":
-            self._constant(op.results[0], converter(op.results[0].dtype)(op.attributes["value"]))
-        elif op.name in ("for", "if", "while", "scope"):
-            getattr(self, f"_{op.name}")(op)
-        elif op.name in CONTROL_OPS:
+        if isinstance(op, Constant):
+            self._constant(op.result, converter(op.result.dtype)(op.value))
+        elif isinstance(op, ArithOp | ViewOp):
+            self._pure(op)
+        elif isinstance(op, ForOp):
+            self._for(op)
+        elif isinstance(op, IfOp):
+            self._if(op)
+        elif isinstance(op, WhileOp):
+            self._while(op)
+        elif isinstance(op, ScopeOp):
+            self._scope(op)
+        elif op.is_terminator:
             raise InputError(f"`{op.name}` must be the last op of its block")
-        elif op.name in POSITION_OPS or op.name == "resolve":
+        elif isinstance(op, PositionOp | Resolve):
             self._current.cycles += self._instructions.scalar_cycles(op)
             self._call(op, Handler(steps.position(op)))
-        elif not is_target_op(op):
-            self._pure(op)
         elif op.site not in self._run.settings.without:
             self._current.sites.append(op.site)
             behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
@@ -170,17 +185,16 @@ class Executable:
         register = self._known.maps[-1][key] = self._register(value)
         self._initial[register] = self._constants[register] = constant
 
-    def _pure(self, op: Op) -> None:
+    def _pure(self, op: ArithOp | ViewOp) -> None:
         """Constants are folded and repeats are shared, as the compiler's back end would."""
-        (result,) = op.results
-        function = VIEW_OPS[op.name](op) if op.name in VIEW_OPS else scalar_function(op)
+        result, function = op.result, op.scalar_function()
         sources = self._all(op.operands)
         if all(source in self._constants for source in sources):
             try:
                 return self._constant(result, function(*(self._constants[source] for source in sources)))
             except (InputError, ZeroDivisionError):
                 pass  # a fault only if the op is reached
-        key = (op.name, result.type, repr(op.attributes), *sources) if op.name != "allocate" else op
+        key = (type(op), result.type, repr(op.attributes), *sources) if op.pure else op
         if key in self._known and result not in self._registers:
             self._registers[result] = self._known[key]
             return None
@@ -233,90 +247,85 @@ class Executable:
         self._current.leave = lambda registers, thread: target
         return target
 
-    def _fork(self, op: Op) -> tuple[BasicBlock, BasicBlock]:
-        condition = self._defined(op, op.operands[0], "a branch")
+    def _fork(self, op: IfOp | ConditionOp | CondBranchOp) -> tuple[BasicBlock, BasicBlock]:
+        condition = self._defined(op, op.condition, "a branch")
         taken, not_taken = self._new_block(), self._new_block()
         self._current.cycles += self._instructions.scalar_cycles(op)
         self._current.leave = lambda registers, thread: taken if registers[condition] else not_taken
         return taken, not_taken
 
     def _yield_to(self, targets: Sequence[Value], block: BasicBlock) -> Exit:
-        def leave(op: Op | None) -> None:
+        def leave(op: ExitOp | None) -> None:
             self._move(op, op.operands if op else (), targets)
             self._jump(block)
 
         return leave
 
-    def _branch(self, op: Op, starts: dict[Block, BasicBlock]) -> None:
+    def _branch(self, op: BranchOp | CondBranchOp, starts: dict[Block, BasicBlock]) -> None:
         if not all(successor in starts for successor in op.successors):
             raise InputError("a branch must go to a later block of its own region, not the entry", op.site)
-        if op.name == "branch":
-            self._move(op, op.operands, op.successors[0].arguments)
-            self._jump(starts[op.successors[0]])
-            return
-        for edge, role, successor in zip(self._fork(op), ("true", "false"), op.successors):
+        edges = self._fork(op) if isinstance(op, CondBranchOp) else [self._current]
+        for edge, (passed, arguments), successor in zip(edges, op.flows(), op.successors):
             self._current = edge
-            self._move(op, op.group(role), successor.arguments)
+            self._move(op, passed, arguments)
             self._jump(starts[successor])
 
-    def _scope(self, op: Op) -> None:
+    def _scope(self, op: ScopeOp) -> None:
         after = self._new_block()
-        self._move(op, op.operands, op.regions[0].entry.arguments)
-        self._region(op.regions[0], self._yield_to(op.results, after))
+        self._move(op, op.arguments, op.body.arguments)
+        self._region(op.region, self._yield_to(op.results, after))
         self._current = after
 
-    def _if(self, op: Op) -> None:
+    def _if(self, op: IfOp) -> None:
         after = self._new_block()
-        regions = [*(region for region in op.regions if region.blocks), Region([Block()])]
-        for edge, region in zip(self._fork(op), regions):
+        for edge, region in zip(self._fork(op), (op.then_region, op.else_region or Region([Block()]))):
             self._current = edge
             self._region(region, self._yield_to(op.results, after))
         self._current = after
 
-    def _for(self, op: Op) -> None:
-        counter, *carried = op.regions[0].entry.arguments
-        lower, upper, stride = (self._defined(op, value, "a branch") for value in op.operands[:3])
-        index, state = self._register(counter), self._scratch()
+    def _for(self, op: ForOp) -> None:
+        carried = op.arguments
+        lower, upper, stride = (self._defined(op, value, "a branch") for value in op.bounds)
+        index, state = self._register(op.index), self._scratch()
         sample = self._long_loop.iterations if op is self._long_loop.op else None
-        if is_program_loop(op) and self._run.launch.folding:
+        if op.over_programs and self._run.launch.folding:
             sample = steps.programs
-        self._move(op, op.operands[3:], carried)
+        self._move(op, op.initial, carried)
         self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
         head, body, after = self._new_block(), self._new_block(), self._new_block()
         self._jump(head)
         head.cycles = self._instructions.scalar_cycles(op)
         head.leave = steps.next_iteration(self._run.recorder, op.site, state, index, body, after)
         self._current = body
-        self._region(op.regions[0], self._yield_to(carried, head))
+        self._region(op.region, self._yield_to(carried, head))
         self._current = after
         self._move(op, carried, op.results)
 
-    def _while(self, op: Op) -> None:
-        before, body = op.regions
+    def _while(self, op: WhileOp) -> None:
         state, last_carried = self._scratch(), self._scratch()
-        self._move(op, op.operands, before.entry.arguments)
+        self._move(op, op.initial, op.test.arguments)
         self._add(op, steps.enter_while(state, op.site))
         self._add(op, steps.move([self._scratch()], [last_carried]))
         head, test, again, after = (self._new_block() for _ in range(4))
         self._jump(head)
         head.leave = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
 
-        def decide(condition: Op | None) -> None:
-            if condition is None or condition.name != "condition":
+        def decide(condition: ExitOp | None) -> None:
+            if not isinstance(condition, ConditionOp):
                 raise InputError("the first region of a `while` must end in `condition`", op.site)
-            exits = ((body.entry.arguments, again), (op.results, after))
+            exits = ((op.body.arguments, again), (op.results, after))
             for edge, (targets, block) in zip(self._fork(condition), exits):
                 self._current = edge
-                self._move(condition, condition.operands[1:], targets)
+                self._move(condition, condition.passed, targets)
                 self._jump(block)
 
         self._current = test
         # Without loaded values, the carried ones alone decide how the loop goes on.
-        if not self.needs_values and not any(value.shape for value in op.operands):
-            self._add(op, steps.require_progress(self._all(before.entry.arguments), last_carried))
-        self._region(before, decide)
+        if not self.needs_values and not any(value.shape for value in op.initial):
+            self._add(op, steps.require_progress(self._all(op.test.arguments), last_carried))
+        self._region(op.test_region, decide)
         self._current = again
-        self._region(body, self._yield_to(before.entry.arguments, head))
+        self._region(op.region, self._yield_to(op.test.arguments, head))
         self._current = after
         self._add(op, steps.leave_loop(state))
 

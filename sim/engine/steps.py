@@ -9,11 +9,13 @@ from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arithmetic import ArithOp, Select
 from tiletick.sim.ir.layout import View, layout
+from tiletick.sim.ir.positions import BlockCount, BlockIndex, PositionOp, SubCount, SubIndex
 from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.views import POINTER_SHIFT
-from tiletick.sim.legacy import DIVISIONS
+from tiletick.sim.ir.views import Resolve, ViewOp
 from tiletick.sim.machine.instruction import Instruction
+from tiletick.sim.memory.buffer import locate
 from tiletick.sim.timeline.findings import Finding, Label
 
 Registers = list[Any]
@@ -29,7 +31,9 @@ def _getter(sources: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
     return itemgetter(slice(sources[0], sources[0] + 1) if sources else slice(0))
 
 
-def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: int, may_be_undefined: bool) -> Step:
+def pure(
+    op: ArithOp | ViewOp, function: Callable[..., Any], sources: Sequence[int], target: int, may_be_undefined: bool
+) -> Step:
     operands = _getter(sources)
     a, b = sources[0], sources[-1]
 
@@ -47,9 +51,9 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
 
     def careful(registers: Registers, thread: Thread) -> None:
         values, origin = operands(registers), 0
-        if may_be_undefined and Undefined in map(type, values):
+        if may_be_undefined and isinstance(op, ArithOp) and Undefined in map(type, values):
             used = values
-            if op.name == "select" and type(values[0]) is not Undefined:
+            if isinstance(op, Select) and type(values[0]) is not Undefined:
                 used = [values[1] if values[0] else values[2]]
             origin = thread.run.undefined.derived(op, used)
             values = [value.value if type(value) is Undefined else value for value in values]
@@ -62,9 +66,9 @@ def pure(op: Op, function: Callable[..., Any], sources: Sequence[int], target: i
                 thread.run.observe(Finding("arithmetic", "warning", message, [Label(op.site)]))
         registers[target] = Undefined(result, origin) if origin else result
 
-    if may_be_undefined or op.name in DIVISIONS:
+    if may_be_undefined or (isinstance(op, ArithOp) and op.divides):
         return careful
-    return select if op.name == "select" else {1: unary, 2: binary}.get(len(sources), general)
+    return select if isinstance(op, Select) else {1: unary, 2: binary}.get(len(sources), general)
 
 
 def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]) -> Step:
@@ -102,28 +106,22 @@ def issue(instructions: Sequence[Instruction]) -> Step:
     return step
 
 
-def position(op: Op) -> Callable[..., Any]:
-    """Ops that ask where the thread is. `resolve(pointer, *sizes)` finds the global buffer that a pointer is in."""
+_POSITIONS: dict[type[Op], Callable[[Thread], int]] = {
+    BlockIndex: lambda thread: thread.block,
+    BlockCount: lambda thread: thread.run.launch.blocks,
+    SubIndex: lambda thread: thread.copy,
+    SubCount: lambda thread: thread.copies,
+}
+
+
+def position(op: PositionOp | Resolve) -> Callable[..., Any]:
+    """For the ops that ask about the thread or its launch."""
 
     def resolve(thread: Thread, pointer: int, *sizes: int) -> View:
-        for buffer in thread.run.launch.buffers:
-            if buffer.host_address is not None and 0 <= pointer - buffer.host_address < buffer.memory.size:
-                return View(buffer.allocation, pointer - buffer.host_address, 0, layout(op.results[0].dtype, sizes))
-        number = ((pointer + (1 << POINTER_SHIFT - 1)) >> POINTER_SHIFT) - 1
-        for buffer in thread.run.launch.buffers:
-            if buffer.number == number:
-                address = pointer - (number + 1 << POINTER_SHIFT)
-                return View(buffer.allocation, address, 0, layout(op.results[0].dtype, sizes))
-        raise InputError(f"the pointer {pointer:#x} is in none of the launch's buffers")
+        buffer, byte = locate(pointer, thread.run.launch.buffers, op.site)
+        return View(buffer.allocation, byte, 0, layout(op.results[0].dtype, sizes))
 
-    functions: dict[str, Callable[..., Any]] = {
-        "block_index": lambda thread: thread.block,
-        "block_count": lambda thread: thread.run.launch.blocks,
-        "sub_index": lambda thread: thread.copy,
-        "sub_count": lambda thread: thread.copies,
-        "resolve": resolve,
-    }
-    return functions[op.name]
+    return resolve if isinstance(op, Resolve) else _POSITIONS[type(op)]
 
 
 def require_defined(source: int, target: int, use: str, site: Site) -> Step:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import simpy
@@ -11,6 +11,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.recorder import Recorder
 from tiletick.sim.engine.settings import Settings
+from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
 from tiletick.sim.engine.watchdog import Watchdog
 from tiletick.sim.io.source import InputError, Site
@@ -22,6 +23,21 @@ from tiletick.sim.timeline.findings import Finding
 
 MAX_PRINTED = 10_000
 _CHECKPOINT_STEPS = 1 << 14
+
+
+T = TypeVar("T")
+
+
+class TargetState(dict[type[Any], Any]):
+    """What a target remembers: one object of each of its own classes. A missing one is made without arguments."""
+
+    def __missing__(self, kind: type[T]) -> T:
+        state = self[kind] = kind()
+        return state
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, kind: type[T]) -> T: ...
 
 
 class Run:
@@ -46,8 +62,10 @@ class Run:
         """Whether a persistent kernel's outer loop may be sampled."""
         self.waves: Callable[[Thread, int], Iterator[int]] | None = None
         """Given if that loop, or a folded grid's, may be sampled: which of so many iterations a thread runs."""
-        self.shared: dict[Any, Any] = {}
+        self.shared: Any = TargetState()
         """The target's own, for all threads: cross-core flags, locks."""
+        self.primitives: list[Semaphore | Rendezvous] = []
+        """Those that threads share. The target lists them here, so that what is left in them is reported."""
 
     def count(self, thread: "Thread", steps: int) -> None:
         thread.steps += steps
@@ -100,7 +118,7 @@ class Thread:
         self.steps = 0
         self.loops: dict[Site, tuple[int, int]] = {}
         """Each counted loop's trips, and the thread's steps when it was entered."""
-        self.state: dict[Any, Any] = {}
+        self.state: Any = TargetState()
         """The target's own: control registers, caches."""
 
     @property

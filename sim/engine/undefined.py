@@ -8,11 +8,10 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.arithmetic import ArithOp
 from tiletick.sim.ir.layout import GLOBAL, Allocation, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.memory.contents import UNWRITTEN
-from tiletick.sim.memory.spreads import ABSORBING
 from tiletick.sim.timeline.findings import Finding, Label
 
 
@@ -61,12 +60,11 @@ class UndefinedTracker:
             self._numbers[key] = len(self._origins)
         return np.where(fresh, np.uint16(self._numbers.get(key, len(self._origins))), origins)
 
-    def derived(self, op: Op, operands: Sequence[Any]) -> int:
+    def derived(self, op: ArithOp, operands: Sequence[Any]) -> int:
         """The origin of a scalar op's result, from those of its operands that count."""
-        if op.name in ABSORBING:
-            ones = op.name == "ori"
-            bits = (1 << op.results[0].dtype.bits) - 1
-            if any(type(operand) is not Undefined and operand & bits == bits * ones for operand in operands):
+        if op.absorbing is not None:
+            bits = (1 << op.result.dtype.bits) - 1
+            if any(type(operand) is not Undefined and operand & bits == op.absorbing & bits for operand in operands):
                 return 0
         return max((operand.origin for operand in operands if type(operand) is Undefined), default=0)
 

@@ -56,6 +56,8 @@ class ValueOp(Op):
     """An op that only computes numbers from numbers."""
 
     pure = True
+    narrow = Attribute[DType | None](None)
+    """The narrow float type on which its `source_call` was made, if it computes in a wider one."""
 
     @property
     def result(self) -> Value:
@@ -99,9 +101,14 @@ class ArithOp(ValueOp, StandardOp):
     divides: ClassVar[bool] = False
     """It divides integers by its right operand."""
 
+    @property
+    def source_dtype(self) -> DType:
+        """That of its first operand."""
+        return self.operands[0].dtype
+
     def scalar_function(self) -> Function:
         """From the operands to the result. Integer division by zero raises ZeroDivisionError."""
-        source, result = self.operands[0].dtype, self.result.dtype
+        source, result = self.source_dtype, self.result.dtype
         function = type(self).on_scalars
         if self.reading is Reading.MODULAR:
             mask, half = (1 << result.bits) - 1, (result.kind == "int") << (result.bits - 1)
@@ -138,13 +145,13 @@ class ArithOp(ValueOp, StandardOp):
         return lambda *operands: np.broadcast_to(function(*operands), shape)
 
     def _lanewise(self) -> Function:
-        function, bits = type(self).on_arrays, self.operands[0].dtype.bits
+        function, bits = type(self).on_arrays, self.source_dtype.bits
         if function and self.takes_width:
             function = partial(function, bits) if bits <= 32 else None  # numpy has nothing wider than 64 bits
         return self._reading_arrays(function, self.reading)
 
     def _reading_arrays(self, function: Function | None, reading: Reading) -> Function:
-        source, result = self.operands[0].dtype, self.result.dtype
+        source, result = self.source_dtype, self.result.dtype
         if function is None or (reading is Reading.SIGNED and source.bits == 1):
             return self._lane_by_lane()
         working = working_dtype(source)
@@ -246,18 +253,21 @@ class Compare(Binary):
 
 
 class CmpI(Compare, name="cmpi"):
-    def scalar_function(self) -> Function:
-        return _reading_scalars(*self._comparison(), self.lhs.dtype)
-
-    def _lanewise(self) -> Function:
-        return self._reading_arrays(*self._comparison())
-
-    def _comparison(self) -> tuple[Function, Reading]:
-        is_equality = self.ordering in ("eq", "ne")
-        readings = {"s": Reading.SIGNED, "u": Reading.UNSIGNED} | ({"": Reading.MODULAR} if is_equality else {})
+    @property
+    def reading_of_predicate(self) -> Reading:
+        readings = {"s": Reading.SIGNED, "u": Reading.UNSIGNED}
+        if self.predicate in ("eq", "ne"):
+            return Reading.MODULAR
         if self.predicate[:-2] not in readings or self.ordering not in _ORDERINGS:
             raise InputError(f"`{self.predicate}` is not an integer comparison")
-        return _ORDERINGS[self.ordering], readings[self.predicate[:-2]]
+        return readings[self.predicate[:-2]]
+
+    def scalar_function(self) -> Function:
+        reading = self.reading_of_predicate
+        return _reading_scalars(_ORDERINGS[self.ordering], reading, self.source_dtype)
+
+    def _lanewise(self) -> Function:
+        return self._reading_arrays(_ORDERINGS.get(self.ordering), self.reading_of_predicate)
 
 
 # For the predicates that compare nothing: the result on numbers, and the result if an operand is NaN.

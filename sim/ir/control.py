@@ -181,6 +181,14 @@ class IfOp(RegionOp, name="if"):
 
 
 class LoopOp(RegionOp):
+    initial: VariadicOperand
+    """The first values of those that it carries from iteration to iteration."""
+
+    @property
+    def carried_arguments(self) -> list[Sequence[Value]]:
+        """The carried values, as each of its `blocks` sees them."""
+        return [block.arguments for block in self.blocks]
+
     @property
     def region(self) -> Region:
         """That of the body."""
@@ -247,6 +255,10 @@ class ForOp(LoopOp, name="for"):
     def arguments(self) -> Sequence[Value]:
         """The carried values, as the body sees them."""
         return self.body.arguments[1:]
+
+    @property
+    def carried_arguments(self) -> list[Sequence[Value]]:
+        return [self.arguments]
 
     @property
     def carried(self) -> list[Carried]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tiletick.sim.ir.arithmetic import Binary, CmpI, Constant
+from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.dataflow import Dataflow
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import DIVISIONS
 
 TRIPS = 4
 """The value of one that nobody gave: enough to reuse both slots of a ping-pong buffer."""
@@ -36,9 +37,9 @@ class Influence:
     def __init__(self, bodies: Sequence[Region]) -> None:
         self.ops = [op for body in bodies for op in body.walk()]
         self._flows = [Dataflow(body) for body in bodies]
-        self.divisors = {op.operands[1] for op in self.ops if op.name in DIVISIONS}
+        self.divisors = {op.rhs for op in self.ops if isinstance(op, Binary) and op.divides}
         """With the steps of loops: all that must not be 0."""
-        self.divisors |= {op.operands[2] for op in self.ops if op.name == "for"}
+        self.divisors |= {op.step for op in self.ops if isinstance(op, ForOp)}
 
     def derived(self, *values: Value) -> set[Value]:
         return {each for flow in self._flows for each in flow.downstream(values)}
@@ -50,8 +51,8 @@ class Influence:
     def thresholds(self, *values: Value) -> list[int]:
         """The constants that it, or what is computed from it, is compared with to decide a branch."""
         derived = self.derived(*values)
-        constants = {op.results[0]: op.attributes["value"] for op in self.ops if op.name == "constant"}
-        tests = (op for op in self.ops if op.name == "cmpi" and not derived.isdisjoint(op.operands))
+        constants = {op.result: op.value for op in self.ops if isinstance(op, Constant)}
+        tests = (op for op in self.ops if isinstance(op, CmpI) and not derived.isdisjoint(op.operands))
         compared = (operand for op in tests if self._branches_on(*op.results) for operand in op.operands)
         return sorted({int(constants[operand]) for operand in compared if operand in constants})
 

@@ -19,6 +19,7 @@ from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Attribute, Mode, OperandGroup
 from tiletick.sim.ir.values import Value
 
+T = TypeVar("T")
 OpT = TypeVar("OpT", bound="Op")
 
 Operands: TypeAlias = Sequence[Value] | Mapping[str, Value | Sequence[Value] | None]
@@ -121,6 +122,10 @@ class Op:
         """All the operands, by role. Roles without operands are left out."""
         roles = dict.fromkeys(self.roles) or self.declared_operands
         return {role: values for role in roles if (values := self.group(role))}
+
+    def by_role(self, items: Sequence[T]) -> dict[str, T]:
+        """Names a list that has an entry for each operand, such as their values in a run. No role may be variadic."""
+        return dict(zip(self.roles or self.declared_operands, items))
 
     def set_group(self, role: str, values: Sequence[Value]) -> None:
         self._arrange({**self.groups(), role: values})

@@ -1,6 +1,6 @@
 """The buffers that a launch has in global memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 
@@ -8,6 +8,7 @@ from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.limits import BUFFER_SIZE, COMPUTED_SIZE
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.ir.views import POINTER_SHIFT
 from tiletick.sim.memory.contents import Memory
 
 
@@ -66,6 +67,18 @@ class Buffer:
 
     def view(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> View:
         return View(self.allocation, 0, 0, layout(dtype, shape, strides))
+
+
+def locate(pointer: int, buffers: Sequence[Buffer], site: Site) -> tuple[Buffer, int]:
+    """The buffer that a pointer is in, and the byte there. It is a script's address, or one that `pointer` gave."""
+    for buffer in buffers:
+        if buffer.host_address is not None and 0 <= pointer - buffer.host_address < buffer.memory.size:
+            return buffer, pointer - buffer.host_address
+    for buffer in buffers:
+        byte = pointer - (buffer.number + 1 << POINTER_SHIFT)
+        if abs(byte) < 1 << POINTER_SHIFT - 1:
+            return buffer, byte
+    raise InputError(f"the pointer {pointer:#x} is in none of the launch's buffers", site)
 
 
 def _refuse(message: str, site: Site) -> Array:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.arithmetic import ArithOp, Select
+from tiletick.sim.ir.program import Op
 
 Spread = Callable[[Sequence[Array], Sequence[Any]], Any]
 
@@ -40,21 +42,26 @@ def selected(origins: Sequence[Array], values: Sequence[Any]) -> Any:
 class Absorbing:
     """Lanewise, but a defined integer that fixes the result, as a false mask does for `and`, hides its partner."""
 
-    absorbs: Callable[[Any], Any]
+    absorbing: int
+    """As in `ArithOp`."""
 
     def __call__(self, origins: Sequence[Array], values: Sequence[Any]) -> Any:
         if np.asarray(values[0]).dtype.kind not in "iub":
             return lanewise(origins, values)
-        first, second = ((origin == 0) & self.absorbs(value) for origin, value in zip(origins, values))
+        first, second = (
+            (origin == 0) & ((~value if self.absorbing else value) == 0) for origin, value in zip(origins, values)
+        )
         return lanewise(origins, values) * ~(first | second)
 
 
-ABSORBING: dict[str, Spread] = {
-    "andi": Absorbing(lambda x: x == 0),
-    "muli": Absorbing(lambda x: x == 0),
-    "ori": Absorbing(lambda x: ~x == 0),
-}
-"""By the names of `sim.ir.arith`."""
+def spread_of(kind: type[Op]) -> Spread:
+    """That of an op that works lane by lane."""
+    if issubclass(kind, ArithOp) and kind.absorbing is not None:
+        return Absorbing(kind.absorbing)
+    return selected if kind is Select else lanewise
+
+
+ABSORBING: dict[str, Spread] = {"andi": Absorbing(0), "muli": Absorbing(0), "ori": Absorbing(-1)}
 
 
 @dataclass(frozen=True)

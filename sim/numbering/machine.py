@@ -18,6 +18,7 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arithmetic import ArithOp, Select
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View, layout
 from tiletick.sim.ir.program import Op
@@ -153,8 +154,8 @@ class Numbering(UndefinedTracker):
     def used(self, scalar: Undefined, use: str, site: Site) -> Any:
         raise Doubt
 
-    def derived(self, op: Op, operands: Sequence[Any]) -> int:
-        if op.name == "select" and len(operands) == 1:
+    def derived(self, op: ArithOp, operands: Sequence[Any]) -> int:
+        if isinstance(op, Select) and len(operands) == 1:
             return int(operands[0].origin) if type(operands[0]) is Undefined else 0
         return int(named(op.name, op.attributes, [value.dtype.name for value in op.results], _facts(operands)))
 

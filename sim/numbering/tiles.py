@@ -13,17 +13,22 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import ArithOp, Select, ValueOp
+from tiletick.sim.ir.control import ForOp, IfOp, WhileOp
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import MOVES, SCALAR_OPS, VALUE_OPS
+from tiletick.sim.ir.views import Retype
 from tiletick.sim.numbering.memory import NumberedMemories
 from tiletick.sim.numbering.numbers import Doubt, combined, folded, named, of_product, of_values, places, unique
 from tiletick.sim.tile.interpreter import Interpreter, Steps
+from tiletick.sim.tile.memory_ops import Access, Advance, Atomic, Load, Store
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.tile.undefined import moved
+from tiletick.sim.tile.program_ops import Assert, Barrier, Hint, NumPrograms, Print, ProgramId
+from tiletick.sim.tile.value_ops import Dot, Gather, Move, Reduce, Scan, Sort
 
-_WITHOUT_EFFECT = {"print", "assert", "hint", "barrier"}
+_ANY_TRIPS = 2
+"""So many iterations, of which nothing is known, stand for any two."""
 
 
 @dataclass
@@ -105,16 +110,9 @@ class _Numbering(Interpreter):
             return _Unknown(named("argument", id(parameter)))
         return super()._argument(parameter, given)
 
-    def _structured(self, op: Op, operands: Sequence[Any]) -> Steps:
-        if op.name == "if" and type(operands[0]) is _Unknown:
-            return (yield from self._both_branches(op, operands[0]))
-        if op.name == "for" and _Unknown in map(type, operands[:3]):
-            return (yield from self._any_trips(op, operands[3:]))
-        if op.name == "while":
-            return (yield from self._while(op, operands))
-        return (yield from super()._structured(op, operands))
-
-    def _both_branches(self, op: Op, condition: _Unknown) -> Steps:
+    def _if(self, op: IfOp, condition: Any) -> Steps:
+        if type(condition) is not _Unknown:
+            return (yield from super()._if(op, condition))
         self._guards += 1
         outcomes = []
         for region in op.regions:
@@ -122,79 +120,83 @@ class _Numbering(Interpreter):
         self._guards -= 1
         return [_either(condition, *pair) for pair in zip(*outcomes)]
 
-    def _while(self, op: Op, carried: Sequence[Any]) -> Steps:
+    def _for(self, op: ForOp, lower: Any, upper: Any, step: Any, *carried: Any) -> Steps:
+        if _Unknown not in map(type, (lower, upper, step)):
+            return (yield from super()._for(op, lower, upper, step, *carried))
+        self._guards += 1
+        for _ in range(_ANY_TRIPS):
+            arguments = [_anything(None, op.index), *map(_anything, carried, op.arguments)]
+            _require_same_buffers(carried, (yield from self._region(op.region, arguments)))
+        self._guards -= 1
+        return list(map(_anything, carried, op.results))
+
+    def _while(self, op: WhileOp, *initial: Any) -> Steps:
+        carried: Sequence[Any] = initial
         while True:
-            go_on, *passed = yield from self._region(op.regions[0], carried)
+            go_on, *passed = yield from self._region(op.test_region, carried)
             if type(go_on) is _Unknown:
-                _require_same_buffers(carried, passed)
-                return (yield from self._any_trips(op, carried))
+                break
             if not go_on:
                 return passed
-            carried = yield from self._region(op.regions[1], passed)
-
-    def _any_trips(self, op: Op, carried: Sequence[Any]) -> Steps:
-        """Two iterations, of which nothing is known, stand for any two."""
+            carried = yield from self._region(op.region, passed)
+        _require_same_buffers(carried, passed)
         self._guards += 1
-        passed = carried
-        for _ in range(2):
-            first = op.regions[0]
-            given = [None, *carried] if op.name == "for" else carried
-            after = yield from self._region(first, list(map(_anything, given, first.entry.arguments)))
-            if op.name == "while":
-                passed = after[1:]
-                after = yield from self._region(op.regions[1], passed)
-            _require_same_buffers(carried, after)
+        for _ in range(_ANY_TRIPS):
+            go_on, *passed = yield from self._region(op.test_region, list(map(_anything, carried, op.test.arguments)))
+            _require_same_buffers(carried, (yield from self._region(op.region, passed)))
         self._guards -= 1
         return list(map(_anything, passed, op.results))
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if op.name in _WITHOUT_EFFECT:
+        if isinstance(op, Print | Assert | Hint | Barrier):
             return ()
-        if op.name in ("load", "store", "atomic"):
-            return [self._access(op, **dict(zip(op.roles, operands)))]
-        if op.name == "advance":
+        if isinstance(op, Access):
+            return [self._access(op, **op.by_role(operands))]
+        if isinstance(op, Advance):
             return [self._advanced(*operands)]
-        if op.name == "retype":
-            return [operands[0]._replace(dtype=op.results[0].dtype)]
-        if op.name not in (*VALUE_OPS, "program_id", "num_programs") or _Address in map(type, operands):
+        if isinstance(op, Retype):
+            return [operands[0]._replace(dtype=op.result.dtype)]
+        if not isinstance(op, ValueOp | ProgramId | NumPrograms) or _Address in map(type, operands):
             raise Doubt
         if _Unknown not in map(type, operands):
             return super().evaluate(op, operands)
-        if op.name in MOVES:
+        if isinstance(op, Move):
             return [_Unknown(self._moved(op, operands))]
-        if op.name == "select" and type(operands[0]) is not _Unknown:
-            chosen = np.where(operands[0], _numbers(operands[1]), _numbers(operands[2]))
-            return [_Unknown(np.broadcast_to(chosen, op.results[0].shape))]
+        if isinstance(op, Select):
+            condition, if_true, if_false = operands
+            if type(condition) is not _Unknown:
+                chosen = np.where(condition, _numbers(if_true), _numbers(if_false))
+                return [_Unknown(np.broadcast_to(chosen, op.result.shape))]
         numbers = self._computed(op, list(map(_numbers, operands)))
         results = [combined(numbers, np.uint64(place)) if place else numbers for place in range(len(op.results))]
         return [_Unknown(np.broadcast_to(each, value.shape)) for each, value in zip(results, op.results)]
 
     def _identity(self, op: Op) -> Array:
         if op not in self._identities:
-            attributes = sorted((key, repr(value)) for key, value in op.attributes.items() if key != "from")
+            attributes = sorted((key, repr(value)) for key, value in op.attributes.items() if key != Op.source_call.key)
             types = [value.dtype.name for value in (*op.operands, *op.results)]
             self._identities[op] = named(op.name, attributes, types)
         return self._identities[op]
 
-    def _moved(self, op: Op, operands: Sequence[Any]) -> Array:
-        if any(type(given) is _Unknown and not value.shape for given, value in zip(operands[1:], op.operands[1:])):
-            return unique(op.results[0].shape)
-        return moved(op, list(map(_numbers, operands)), operands)
+    def _moved(self, op: Move, operands: Sequence[Any]) -> Array:
+        if _Unknown in map(type, operands[len(op.data_operands()) :]):  # the data decide where the lanes go
+            return unique(op.result.shape)
+        return op.move_marks(list(map(_numbers, operands)), operands)
 
     def _computed(self, op: Op, numbers: Sequence[Array]) -> Array:
         identity, shape = self._identity(op), op.results[0].shape
-        if op.name in SCALAR_OPS:
+        if isinstance(op, ArithOp):
             return combined(identity, *numbers)
-        if op.name == "dot":
-            return combined(identity, of_product(numbers[0], numbers[1]), *numbers[2:])
-        axes = (op.attributes.get("axis", -1),)
-        if op.name == "reduce":
-            return combined(identity, folded(numbers[0], axes)).reshape(shape)
-        if op.name in ("scan", "sort"):
-            return combined(identity, folded(numbers[0], axes), places(shape, axes))
-        if op.name == "gather":
-            return combined(identity, folded(numbers[0], axes), numbers[1])
-        return unique(shape)
+        if isinstance(op, Dot):
+            a, b, *accumulator = numbers
+            return combined(identity, of_product(a, b), *accumulator)
+        if not isinstance(op, Reduce | Scan | Sort | Gather):
+            return unique(shape)
+        source, *indices = numbers
+        along = folded(source, (op.axis,))
+        if isinstance(op, Reduce):
+            return combined(identity, along).reshape(shape)
+        return combined(identity, along, *(indices or [places(shape, (op.axis,))]))
 
     def _advanced(self, pointer: _Address, offset: Any) -> _Address:
         width = pointer.dtype.numpy.itemsize
@@ -214,7 +216,7 @@ class _Numbering(Interpreter):
         if type(offsets) is not _Unknown:
             addresses += pointer.byte + np.asarray(offsets, np.int64) * width
 
-        if op.name == "load":
+        if isinstance(op, Load):
             if is_placed_by_data:
                 self._gathered.add(pointer.memory)
                 where = combined(named(pointer), offsets.numbers) if type(offsets) is _Unknown else None
@@ -229,7 +231,7 @@ class _Numbering(Interpreter):
                 return _Unknown(combined(named("either"), mask.numbers, found, filling))
             return _Unknown(np.where(on, found, filling))
 
-        numbers = np.broadcast_to(_numbers(tiles["value"]) if op.name == "store" else unique(shape), shape)[on]
+        numbers = np.broadcast_to(_numbers(tiles["value"]) if isinstance(op, Store) else unique(shape), shape)[on]
         if numbers.size and len(self._stored[pointer.memory]) < 2:
             self._stored[pointer.memory] |= {int(numbers.min()), int(numbers.max())}
         if is_placed_by_data:
@@ -240,4 +242,4 @@ class _Numbering(Interpreter):
         if is_masked_by_data or self._guards:
             self._perhaps_stored.add(pointer.memory)
         self._memories.stop_if_none_agrees()
-        return _Unknown(unique(shape)) if op.name == "atomic" else None
+        return _Unknown(unique(shape)) if isinstance(op, Atomic) else None

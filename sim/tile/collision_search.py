@@ -9,31 +9,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.arithmetic import ArithOp, Constant
+from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import all_blocks, with_own_ops
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import SCALAR_OPS, fold, sources_of
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tile.addresses import BlockAccess, Index, block_accesses
+from tiletick.sim.tile.addresses import BlockAccess, BlockStore, Index, block_accesses
 from tiletick.sim.tile.collisions import Collisions, repeats
 from tiletick.sim.tile.interpreter import Interpreter, Pointer
+from tiletick.sim.tile.memory_ops import Atomic, Load, Read, Store, Write
 from tiletick.sim.tile.program import SHARED, TileLaunch, TileProgram
+from tiletick.sim.tile.program_ops import Assert, Barrier, Hint, NumPrograms, Print, ProgramId
 from tiletick.sim.tile.tidy import tidy
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.folding import Folding
 
 _MOST_POLLS = 10_000
 """A program that polls more often than this is waiting for a later one, which has not run yet."""
-_WRITERS = ("store", "atomic", "write")
-_WITHOUT_ADDRESSES = ("print", "assert", "hint", "barrier")
 _ANY_BUFFER = "any"
 """Stands for the memory of a pointer that is made from a number."""
 
@@ -64,7 +64,7 @@ class _Stores:
 
     def __init__(self, program: TileProgram) -> None:
         self._body = block_accesses(program).body
-        self._accesses = [(op.site, BlockAccess.of(op)) for op in self._body.walk() if op.name == "block_store"]
+        self._accesses = [(op.site, op.access) for op in self._body.walk() if isinstance(op, BlockStore)]
 
     def suspects(self, launch: TileLaunch) -> set[Site]:
         """The stores whose strides, as this launch has them, do not show that their lanes are apart."""
@@ -77,14 +77,14 @@ class _Stores:
         numbers: dict[Index, Any] = {value: number for value, number in given if not isinstance(number, View)}
         for op in self._body.walk():
             number = None
-            if op.name == "constant":
-                number = op.attributes["value"]
-            elif op.name == "num_programs":
-                number = launch.grid[op.attributes["axis"]]
-            elif op.name == "program_id" and launch.grid[op.attributes["axis"]] == 1:
+            if isinstance(op, Constant):
+                number = op.value
+            elif isinstance(op, NumPrograms):
+                number = launch.grid[op.axis]
+            elif isinstance(op, ProgramId) and launch.grid[op.axis] == 1:
                 number = 0
-            elif op.name in SCALAR_OPS and not op.results[0].shape and all(each in numbers for each in op.operands):
-                number = fold(op, [numbers[each] for each in op.operands])
+            elif isinstance(op, ArithOp) and not op.result.shape and all(each in numbers for each in op.operands):
+                number = op.fold([numbers[each] for each in op.operands])
             if number is not None:
                 numbers[op.results[0]] = number
         return numbers
@@ -148,21 +148,21 @@ class _Slice:
     def __init__(self, launch: TileLaunch, suspects: set[Site], with_values: bool) -> None:
         self._program = launch.program.body
         self._suspects, self._with_values = suspects, with_values
-        self._sources = sources_of(self._program)
+        self._sources = DefUse(self._program).sources
         given = zip(self._program.entry.arguments, launch.arguments)
         self._memories = {value: view.allocation.memory for value, view in given if isinstance(view, View)}
         self.read: set[object] = set()
         """The memories that it reads: global ones by their keys, and on-chip buffers."""
         while True:
             self._build()
-            loads = (op for op in self.body.walk() if op.name in ("load", "read", "atomic"))
+            loads = (op for op in self.body.walk() if isinstance(op, Load | Read | Atomic))
             if (read := {memory for op in loads for memory in self._reached(op)}) <= self.read:
                 break
             self.read |= read
         self.written = {memory for op in self.effective for memory in self._reached(op)}
 
     def _reached(self, op: Op) -> set[object]:
-        pointers = reachable(op.operands[:1], self._sources, lambda value: value.space)
+        pointers = reachable([touch.buffer for touch in op.touches()], self._sources, lambda value: value.space)
         roots = (value for value in pointers if not any(source.space for source in self._sources[value]))
         return {self._memories.get(root, _ANY_BUFFER if root.space == GLOBAL else root) for root in roots}
 
@@ -175,12 +175,14 @@ class _Slice:
         for block in all_blocks(self.body.entry):
             ops = []
             for op in block.ops:
-                if op.name in _WRITERS and (self._reached(op) & self.read or not used.isdisjoint(op.results)):
+                if isinstance(op, Store | Atomic | Write) and (
+                    self._reached(op) & self.read or not used.isdisjoint(op.results)
+                ):
                     self.effective.add(op)
-                elif op.name == "store" and op.site in self._suspects and op.group("offsets"):
+                elif isinstance(op, Store) and op.site in self._suspects and op.offsets:
                     if not self._with_values:  # its offsets stand in, so that the arithmetic of its value is dropped
-                        op.operands = [op.operands[1] if to == "value" else x for x, to in zip(op.operands, op.roles)]
-                elif op.name in (*_WRITERS, *_WITHOUT_ADDRESSES):
+                        op.value = op.offsets
+                elif isinstance(op, Store | Atomic | Write | Print | Assert | Hint | Barrier):
                     continue
                 ops.append(op)
             block.ops = ops
@@ -198,7 +200,7 @@ class _Tracer(Interpreter):
             each.snapshot() if written & {each.allocation.memory, _ANY_BUFFER} else each for each in launch.buffers
         ]
         super().__init__(replace(launch, program=replace(launch.program, body=self._slice.body), buffers=buffers))
-        self.colliding: set[Op] = set()
+        self.colliding: set[Store] = set()
         self._polls = self._number = 0
 
     def trace(self) -> int:
@@ -222,19 +224,19 @@ class _Tracer(Interpreter):
         return super()._argument(parameter, given)
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if op.name == "store":
+        if isinstance(op, Store):
             self._polls = 0
             if op.site in self._suspects:
-                self._check(self._slice.originals[op], **dict(zip(op.roles, operands)))
+                self._check(cast(Store, self._slice.originals[op]), **op.by_role(operands))
             if op not in self._slice.effective:
                 return ()
-        elif op.name == "atomic" or op.attributes.get("volatile"):
+        elif isinstance(op, Atomic) or (isinstance(op, Load) and op.volatile):
             self._polls += 1
             if self._polls > _MOST_POLLS:
                 raise InputError("it waits for another program", op.site)
         return super().evaluate(op, operands)
 
-    def _check(self, store: Op, pointer: Pointer, value: Any, offsets: Any = 0, mask: Any = True) -> None:
+    def _check(self, store: Store, pointer: Pointer, value: Any, offsets: Any = 0, mask: Any = True) -> None:
         places, active = np.broadcast_arrays(offsets, mask)
         if not (repeats(places[active]) and (collision := self._collisions.find(store, places, active))):
             return
@@ -243,6 +245,6 @@ class _Tracer(Interpreter):
             self._collisions.compare(store, places[active], np.broadcast_to(value, places.shape)[active])
             return
         element = pointer.byte // pointer.dtype.numpy.itemsize + int(places.flat[collision.lanes[0]])
-        space = GLOBAL if store.operands[0].space == GLOBAL else SHARED
+        space = GLOBAL if store.pointer.space == GLOBAL else SHARED
         program = Folding(self.launch.grid).program_name(self._number)
         self._collisions.report(store, collision, pointer.name, space, element, program)

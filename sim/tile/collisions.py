@@ -1,6 +1,5 @@
 """Lanes of one store that write the same element. No machine promises which of their values stays."""
 
-from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
 
@@ -8,16 +7,19 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp
+from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import SCALAR_OPS, makers_of, sources_of
+from tiletick.sim.tile.memory_ops import Load, Read, Store
+from tiletick.sim.tile.value_ops import Broadcast, Reshape
 from tiletick.sim.timeline.findings import Finding, Label
 
-_CASTS = ("extf", "truncf", "extsi", "extui", "trunci")
-_LANEWISE = (*SCALAR_OPS, "broadcast", "reshape", "load")
-_INVERTIBLE = ("broadcast", "reshape", "extsi", "extui", "addi", "subi", "muli")
-_SUMS = ("addf", "addi", "subf", "subi")
+_CASTS = (arith.ExtF, arith.TruncF, arith.ExtSI, arith.ExtUI, arith.TruncI)
+_LANEWISE = (ArithOp, Broadcast, Reshape, Load)
+_INVERTIBLE = (Broadcast, Reshape, arith.ExtSI, arith.ExtUI, arith.AddI, arith.SubI, arith.MulI)
+_SUMS = (arith.AddF, arith.AddI, arith.SubF, arith.SubI)
 
 
 class Collision(NamedTuple):
@@ -37,7 +39,7 @@ class _Placed(NamedTuple):
 def _operands(tile: _Placed, maker: Op) -> list[_Placed] | None:
     """The tiles that it is made from. None if a broadcast lies behind a reshape, which is not followed."""
     operands = [value for value in maker.operands if value.shape]
-    if maker.name == "reshape" or all(value.shape == tile.value.shape for value in operands):
+    if isinstance(maker, Reshape) or all(value.shape == tile.value.shape for value in operands):
         return [_Placed(value, tile.shape) for value in operands]
     return [_Placed(value, value.shape) for value in operands] if tile.shape == tile.value.shape else None
 
@@ -59,8 +61,8 @@ class Collisions:
     """Judges the stores of one tile program."""
 
     def __init__(self, body: Region) -> None:
-        self._body = body
-        self._makers: Mapping[Value, Op] = makers_of(body)
+        self._def_use = DefUse(body)
+        self._makers = self._def_use.makers
         self._findings: dict[Site, Finding] = {}
         self._address_sources: dict[Op, set[Value]] = {}
         self._disagreeing: set[Site] = set()
@@ -78,14 +80,14 @@ class Collisions:
                 )
         return list(self._findings.values())
 
-    def _varying_shape(self, store: Op) -> tuple[int, ...]:
+    def _varying_shape(self, store: Store) -> tuple[int, ...]:
         """The shape of what it stores, before that was broadcast."""
-        (value,) = store.group("value")
-        while (maker := self._makers.get(value)) and maker.name == "broadcast":
-            value = maker.operands[0]
+        value = store.value
+        while maker := self._def_use.maker(value, Broadcast):
+            value = maker.source
         return value.shape
 
-    def find(self, store: Op, places: Array, active: Array | None) -> Collision | None:
+    def find(self, store: Store, places: Array, active: Array | None) -> Collision | None:
         """`places` has the store's shape. Copies of one broadcast value may share an element."""
         lanes = np.arange(places.size) if active is None else np.flatnonzero(active)
         varying = self._varying_shape(store)
@@ -99,14 +101,14 @@ class Collisions:
         one, other = int(before[colliding[0]]), int(after[colliding[0]])
         return Collision((one, other), int((flat[lanes] == flat[one]).sum()))
 
-    def report(self, store: Op, collision: Collision, buffer: str, space: str, element: int, program: str) -> None:
+    def report(self, store: Store, collision: Collision, buffer: str, space: str, element: int, program: str) -> None:
         """Repeats at one place are counted."""
         if store.site in self._findings:
             self._findings[store.site].count += 1
         else:
             self._findings[store.site] = self._finding(store, collision, buffer, space, element, program)
 
-    def compare(self, store: Op, places: Array, values: Array) -> None:
+    def compare(self, store: Store, places: Array, values: Array) -> None:
         """Notes what the lanes that are on store, after a collision in a store with loaded addresses. Both are flat."""
         order = np.argsort(places, kind="stable")
         bits = np.ascontiguousarray(values[order]).view(f"u{values.itemsize}")
@@ -114,12 +116,13 @@ class Collisions:
         if (differ & collide).any():
             self._disagreeing.add(store.site)
         # Data that are all alike agree by luck, unless the addresses are made from those very data.
-        if differ.any() or store.group("value")[0] in self._sources_of_addresses(store):
+        if differ.any() or store.value in self._sources_of_addresses(store):
             self._telling.add(store.site)
 
-    def _finding(self, store: Op, collision: Collision, buffer: str, space: str, element: int, program: str) -> Finding:
-        (value,) = store.group("value")
-        one, other = (lane_name(lane, value.shape) for lane in collision.lanes)
+    def _finding(
+        self, store: Store, collision: Collision, buffer: str, space: str, element: int, program: str
+    ) -> Finding:
+        one, other = (lane_name(lane, store.value.shape) for lane in collision.lanes)
         finding = Finding(
             "race",
             "error",
@@ -146,28 +149,28 @@ class Collisions:
             finding.notes.append("what they store follows from the address alone, so the race changes no result")
         return finding
 
-    def has_loaded_addresses(self, store: Op) -> bool:
+    def has_loaded_addresses(self, store: Store) -> bool:
         """Other stores are left to value numbering, which knows their addresses and can tell if the values agree."""
         makers = (self._makers.get(value) for value in self._sources_of_addresses(store))
-        return any(maker and maker.name in ("load", "read") for maker in makers)
+        return any(isinstance(maker, Load | Read) for maker in makers)
 
-    def _sources_of_addresses(self, store: Op) -> set[Value]:
+    def _sources_of_addresses(self, store: Store) -> set[Value]:
         if store not in self._address_sources:
-            self._address_sources[store] = reachable(store.group("offsets"), sources_of(self._body))
+            self._address_sources[store] = reachable(store.group("offsets"), self._def_use.sources)
         return self._address_sources[store]
 
-    def _load_added_to(self, store: Op) -> Op | None:
+    def _load_added_to(self, store: Store) -> Op | None:
         """The load in `out[indices] += x`. Equal sums still lose an update."""
-        addition = self._before_casts(store.group("value")[0])
-        for term in addition.operands if addition and addition.name in _SUMS else ():
+        addition = self._before_casts(store.value)
+        for term in addition.operands if isinstance(addition, _SUMS) else ():
             load = self._before_casts(term)
-            if load and load.name == "load" and load.operands[:2] == store.operands[:2]:
+            if isinstance(load, Load) and (load.pointer, load.offsets) == (store.pointer, store.offsets):
                 return load
         return None
 
-    def _follows_from_address(self, store: Op) -> bool:
+    def _follows_from_address(self, store: Store) -> bool:
         """As in `out[indices] = f(table[indices])`: lanes with one address then have one value, whatever the data."""
-        (offsets,), (stored,) = store.group("offsets"), store.group("value")
+        (offsets,), stored = store.group("offsets"), store.value
         # A load under the store's own mask is on in every lane that counts.
         known = {_Placed(mask, mask.shape) for mask in store.group("mask")}
         known.update(self._recoverable(_Placed(offsets, offsets.shape)))
@@ -177,7 +180,7 @@ class Collisions:
                 continue
             known.add(tile)
             maker = self._makers.get(tile.value)
-            if not (maker and maker.name in _LANEWISE and (operands := _operands(tile, maker)) is not None):
+            if not (isinstance(maker, _LANEWISE) and (operands := _operands(tile, maker)) is not None):
                 return False
             work += operands
         return True
@@ -185,17 +188,17 @@ class Collisions:
     def _recoverable(self, index: _Placed) -> list[_Placed]:
         """The tiles that are equal in two lanes if this index is. In `row * stride + column`, both terms are."""
         maker = self._makers.get(index.value)
-        if not (maker and maker.name in _INVERTIBLE and (operands := _operands(index, maker))):
+        if not (isinstance(maker, _INVERTIBLE) and (operands := _operands(index, maker))):
             return [index]
         terms = [tile for operand in operands for tile in self._recoverable(operand)]
         if len(operands) > 1:
             on_two_axes = all(min(sizes) == 1 for sizes in zip(*(operand.shape for operand in operands)))
-            makers = {self._makers[tile.value].name for tile in terms if tile.value in self._makers}
-            if not (maker.name == "addi" and on_two_axes and "muli" in makers):
+            is_strided = any(self._def_use.maker(tile.value, arith.MulI) for tile in terms)
+            if not (isinstance(maker, arith.AddI) and on_two_axes and is_strided):
                 return [index]
         return [index, *terms]
 
     def _before_casts(self, value: Value) -> Op | None:
-        while (maker := self._makers.get(value)) and maker.name in _CASTS:
-            value = maker.operands[0]
+        while isinstance(maker := self._makers.get(value), _CASTS):
+            value = maker.source
         return maker

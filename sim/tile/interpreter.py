@@ -11,17 +11,34 @@ import numpy as np
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.arithmetic import Function
+from tiletick.sim.ir import views
+from tiletick.sim.ir.arithmetic import Function, ValueOp
+from tiletick.sim.ir.control import ExitOp, ForOp, IfOp, ScopeOp, WhileOp
 from tiletick.sim.ir.layout import View, row_major
+from tiletick.sim.ir.positions import SubCount, SubIndex
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.ir.views import POINTER_SHIFT
-from tiletick.sim.legacy import VALUE_OPS, printed_line, tile_function
-from tiletick.sim.tile.memory_ops import update
+from tiletick.sim.ir.views import POINTER_SHIFT, Resolve, ViewOp
+from tiletick.sim.memory.buffer import locate
+from tiletick.sim.tile.memory_ops import Access, Advance, Alloc, Atomic, Load, Read, Write, update
 from tiletick.sim.tile.program import TileLaunch
-
-# With one block at a time, on one core, these have nothing to order.
-_IDLE = ("barrier", "hint", "core_set", "core_wait")
+from tiletick.sim.tile.program_ops import (
+    Assert,
+    Barrier,
+    CoreBarrier,
+    CoreFlag,
+    Hint,
+    NumPrograms,
+    Pipe,
+    PipeAcquire,
+    PipeClose,
+    PipeCommit,
+    PipeEndpoint,
+    PipeRelease,
+    PipeWait,
+    Print,
+    ProgramId,
+)
 
 Steps = Generator[Op, None, Sequence[Any]]
 """Yields the op at which it is blocked, and returns its results."""
@@ -50,6 +67,9 @@ class Pointer(NamedTuple):
         if places.size and not 0 <= places.min() <= places.max() < len(elements):
             raise IndexError(f"elements {places.min()} to {places.max()} of `{self.name}`, which has {len(elements)}")
         return elements, places
+
+    def advanced(self, elements: Array) -> "Pointer":
+        return self._replace(byte=self.byte + int(elements) * self.dtype.numpy.itemsize)
 
     def whole(self) -> tuple[Array, Array]:
         count = int(np.prod(self.shape))
@@ -113,7 +133,7 @@ class Interpreter:
         """Runs the block on. False if it has ended."""
         self.block, self.values, self.pipes = block.place, block.values, block.pipes
         op = next(block.steps, None)
-        if op and op.name != "core_barrier":
+        if op and not isinstance(op, CoreBarrier):
             raise InputError(f"deadlock: `{op.name}` waits for ever", op.site)
         return op is not None
 
@@ -129,15 +149,15 @@ class Interpreter:
         self.steps += 1
         for op in region.entry.ops:
             operands = [values[value] for value in op.operands]
-            if op.name in ("yield", "condition"):
+            if isinstance(op, ExitOp):
                 return operands
             if self.steps > self._most_steps:
                 raise InputError(INSTRUCTIONS.refusal("the program"), op.site)
             if op.regions:
                 results = yield from self._structured(op, operands)
-            elif op.name.startswith("pipe_"):
-                results = yield from self._endpoint(op, self.pipes[operands[0]], int(operands[1]))
-            elif op.name == "core_barrier":
+            elif isinstance(op, PipeEndpoint):
+                results = yield from self._endpoint(op, *operands)
+            elif isinstance(op, CoreBarrier):
                 yield op
                 results = ()
             else:
@@ -148,25 +168,34 @@ class Interpreter:
         return ()
 
     def _structured(self, op: Op, operands: Sequence[Any]) -> Steps:
-        first = op.regions[0]
-        if op.name == "for":
-            lower, upper, step, *carried = operands
-            for index in range(lower, upper, step):
-                carried = list((yield from self._region(first, [np.array(index, lower.dtype), *carried])))
-            return carried
-        if op.name == "if":
-            taken = op.regions[:1] if operands[0] else op.regions[1:]
-            return (yield from self._region(taken[0])) if taken else ()
-        if op.name == "while":
-            for _ in range(OPEN_LOOP.value):
-                go_on, *passed = yield from self._region(first, operands)
-                if not go_on:
-                    return passed
-                operands = yield from self._region(op.regions[1], passed)
-            raise InputError(OPEN_LOOP.refusal("this loop"), op.site)
-        if op.name == "partitions":
-            return (yield from self._together([self._region(region, operands) for region in op.regions]))
-        return (yield from self._region(first, operands))
+        if isinstance(op, ForOp):
+            return self._for(op, *operands)
+        if isinstance(op, IfOp):
+            return self._if(op, *operands)
+        if isinstance(op, WhileOp):
+            return self._while(op, *operands)
+        if isinstance(op, ScopeOp):
+            return self._region(op.region, operands)
+        return self._together([self._region(region, operands) for region in op.regions])
+
+    def _for(self, op: ForOp, lower: Any, upper: Any, step: Any, *initial: Any) -> Steps:
+        carried: Sequence[Any] = initial
+        for index in range(lower, upper, step):
+            carried = yield from self._region(op.region, [np.array(index, lower.dtype), *carried])
+        return carried
+
+    def _if(self, op: IfOp, condition: Any) -> Steps:
+        region = op.then_region if condition else op.else_region
+        return (yield from self._region(region)) if region else ()
+
+    def _while(self, op: WhileOp, *initial: Any) -> Steps:
+        carried: Sequence[Any] = initial
+        for _ in range(OPEN_LOOP.value):
+            go_on, *passed = yield from self._region(op.test_region, carried)
+            if not go_on:
+                return passed
+            carried = yield from self._region(op.region, passed)
+        raise InputError(OPEN_LOOP.refusal("this loop"), op.site)
 
     def _together(self, partitions: list[Steps]) -> Steps:
         results: dict[int, Sequence[Any]] = {}
@@ -182,14 +211,16 @@ class Interpreter:
                 yield blocked[0]
         return results[0]
 
-    def _endpoint(self, op: Op, pipe: _Pipe, iteration: int) -> Steps:
-        if op.name in ("pipe_acquire", "pipe_close") and not pipe.one_shot:
+    def _endpoint(self, op: PipeEndpoint, handle: Array, number: Array) -> Steps:
+        pipe, iteration = self.pipes[int(handle)], int(number)
+        if isinstance(op, PipeAcquire | PipeClose) and not pipe.one_shot:
             while iteration >= pipe.capacity and pipe.released[iteration - pipe.capacity] < pipe.readers:
                 yield op
-        if op.name in ("pipe_commit", "pipe_close"):
-            pipe.committed[iteration] = op.name == "pipe_close"
-        pipe.released[iteration] += op.name == "pipe_release"
-        while op.name == "pipe_wait" and iteration not in pipe.committed:
+        if isinstance(op, PipeCommit | PipeClose):
+            pipe.committed[iteration] = isinstance(op, PipeClose)
+        if isinstance(op, PipeRelease):
+            pipe.released[iteration] += 1
+        while isinstance(op, PipeWait) and iteration not in pipe.committed:
             yield op
         self.steps += 1
         return [np.array(pipe.committed.get(iteration, False))]
@@ -197,102 +228,97 @@ class Interpreter:
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         """The results of an op without regions."""
         try:
-            if op.name in VALUE_OPS:
+            if isinstance(op, ValueOp):
                 if op not in self.functions:
-                    self.functions[op] = tile_function(op)
+                    self.functions[op] = op.array_function()
                 result = self.functions[op](*operands)
-            elif op.name in ("load", "store", "atomic"):
-                result = _access(op, **dict(zip(op.roles, operands)))
-            elif op.name in _IDLE:
-                result = None
-            elif method := getattr(self, f"_op_{op.name}", None):
-                result = method(op, *operands)
+            elif isinstance(op, Access):
+                result = _access(op, **op.by_role(operands))
+            elif isinstance(op, Advance | ViewOp):
+                result = _on_pointer(op, *operands)
             else:
-                raise InputError(f"`{op.name}` is not an op of tile programs", op.site)
+                result = self._other(op, operands)
         except IndexError as error:
             raise InputError(f"`{op.name}` is out of bounds: {error}", op.site) from None
         return result if len(op.results) > 1 else [result]
 
-    def _op_program_id(self, op: Op) -> Array:
-        return np.array(self.block[op.attributes["axis"]], np.int32)
+    def _other(self, op: Op, operands: list[Any]) -> Any:
+        match op:
+            case ProgramId():
+                return np.array(self.block[op.axis], np.int32)
+            case NumPrograms():
+                return np.array(self.launch.grid[op.axis], np.int32)
+            case SubIndex():
+                return np.array(0, op.results[0].dtype.numpy)
+            case SubCount():
+                return np.array(1, op.results[0].dtype.numpy)
+            case Resolve():
+                return self._resolve(op, int(*operands))
+            case Alloc():
+                return _allocated(*op.results)
+            case Read():
+                (buffer,) = operands
+                elements, places = buffer.whole()
+                return np.reshape(elements[places], buffer.shape)
+            case Write():
+                buffer, tile = operands
+                elements, places = buffer.whole()
+                elements[places] = np.broadcast_to(tile, buffer.shape).ravel()
+            case Pipe():
+                self.pipes.append(_Pipe(op.capacity, len(op.readers) or 1, op.one_shot))
+                return np.array(len(self.pipes) - 1, np.int32)
+            case Print():
+                self.printed.append(op.line(self.block, operands))
+            case Assert():
+                if not np.all(*operands):
+                    raise InputError(f"assertion failed in block {self.block}: {op.message}", op.site)
+            case Barrier() | Hint() | CoreFlag():
+                pass  # with one block at a time, on one core, there is nothing to order
+            case _:
+                raise _not_a_tile_op(op)
+        return None
 
-    def _op_num_programs(self, op: Op) -> Array:
-        return np.array(self.launch.grid[op.attributes["axis"]], np.int32)
-
-    def _op_sub_index(self, op: Op) -> Array:
-        return np.array(0, op.results[0].dtype.numpy)
-
-    def _op_sub_count(self, op: Op) -> Array:
-        return np.array(1, op.results[0].dtype.numpy)
-
-    def _op_advance(self, op: Op, pointer: Pointer, offset: Array) -> Pointer:
-        return pointer._replace(byte=pointer.byte + int(offset) * pointer.dtype.numpy.itemsize)
-
-    def _op_retype(self, op: Op, pointer: Pointer) -> Pointer:
-        return pointer._replace(dtype=op.results[0].dtype)
-
-    def _op_pointer(self, op: Op, pointer: Pointer) -> Array:
-        return np.array((pointer.number + 1 << POINTER_SHIFT) + pointer.byte, np.int64)
-
-    def _op_offset(self, op: Op, pointer: Pointer) -> Array:
-        return np.array(0, np.int64)  # here it is always part of the `pointer`
-
-    def _op_resolve(self, op: Op, address: Array) -> Pointer:
-        dtype = op.results[0].dtype
-        for buffer in self.launch.buffers:
-            if (
-                buffer.host_address is not None
-                and 0 <= (byte := int(address) - buffer.host_address) < buffer.memory.size
-            ):
-                return Pointer(buffer.allocation.name, buffer.memory.data, byte, dtype, buffer.number)
-        for buffer in self.launch.buffers:
-            byte = int(address) - (buffer.number + 1 << POINTER_SHIFT)
-            if abs(byte) < 1 << POINTER_SHIFT - 1:
-                return Pointer(buffer.allocation.name, buffer.memory.data, byte, dtype, buffer.number)
-        raise InputError(f"the pointer {int(address):#x} is in none of the launch's buffers", op.site)
-
-    def _op_alloc(self, op: Op) -> Pointer:
-        result = op.results[0]
-        data = np.zeros(result.sizes, result.dtype.numpy).reshape(-1).view(np.uint8)
-        return Pointer(result.name, data, 0, result.dtype, -1, result.sizes, row_major(result.sizes))
-
-    def _op_subview(self, op: Op, source: Pointer, *numbers: Array) -> Pointer:
-        offsets, sizes, steps = np.array(numbers, np.int64).reshape(3, -1).tolist()
-        kept = [axis for axis in range(len(sizes)) if axis not in op.attributes.get("dropped", ())]
-        moved = self._op_advance(op, source, np.dot(offsets, source.strides))
-        strides = tuple(source.strides[axis] * steps[axis] for axis in kept)
-        return moved._replace(shape=tuple(sizes[axis] for axis in kept), strides=strides)
-
-    def _op_read(self, op: Op, buffer: Pointer) -> Array:
-        elements, places = buffer.whole()
-        return np.reshape(elements[places], buffer.shape)
-
-    def _op_write(self, op: Op, buffer: Pointer, tile: Array) -> None:
-        elements, places = buffer.whole()
-        elements[places] = np.broadcast_to(tile, buffer.shape).ravel()
-
-    def _op_pipe(self, op: Op, *buffers: Pointer) -> Array:
-        attributes = op.attributes
-        self.pipes.append(_Pipe(attributes["capacity"], len(attributes["readers"]) or 1, attributes["one_shot"]))
-        return np.array(len(self.pipes) - 1, np.int32)
-
-    def _op_print(self, op: Op, *values: Array) -> None:
-        self.printed.append(printed_line(op, self.block, values))
-
-    def _op_assert(self, op: Op, condition: Array) -> None:
-        if not condition.all():
-            raise InputError(f"assertion failed in block {self.block}: {op.attributes['message']}", op.site)
+    def _resolve(self, op: Resolve, address: int) -> Pointer:
+        buffer, byte = locate(address, self.launch.buffers, op.site)
+        return Pointer(buffer.allocation.name, buffer.memory.data, byte, op.results[0].dtype, buffer.number)
 
 
-def _access(op: Op, pointer: Pointer, offsets: Any = 0, mask: Any = True, other: Any = 0, **tiles: Array) -> Array:
+def _not_a_tile_op(op: Op) -> InputError:
+    return InputError(f"`{op.name}` is not an op of tile programs", op.site)
+
+
+def _allocated(buffer: Value) -> Pointer:
+    data = np.zeros(buffer.sizes, buffer.dtype.numpy).reshape(-1).view(np.uint8)
+    return Pointer(buffer.name, data, 0, buffer.dtype, -1, buffer.sizes, row_major(buffer.sizes))
+
+
+def _on_pointer(op: Advance | ViewOp, source: Pointer, *numbers: Array) -> Any:
+    match op:
+        case Advance():
+            return source.advanced(*numbers)
+        case views.Retype():
+            return source._replace(dtype=op.result.dtype)
+        case views.Pointer():
+            return np.array((source.number + 1 << POINTER_SHIFT) + source.byte, np.int64)
+        case views.Offset():
+            return np.array(0, np.int64)  # here it is always part of the `pointer`
+        case views.Subview():
+            offsets, sizes, steps = np.array(numbers, np.int64).reshape(3, -1).tolist()
+            shape = tuple(sizes[axis] for axis in op.kept)
+            strides = tuple(source.strides[axis] * steps[axis] for axis in op.kept)
+            return source.advanced(np.dot(offsets, source.strides))._replace(shape=shape, strides=strides)
+    raise _not_a_tile_op(op)
+
+
+def _access(op: Access, pointer: Pointer, offsets: Any = 0, mask: Any = True, other: Any = 0, **tiles: Array) -> Array:
     offsets, mask, *given = np.broadcast_arrays(offsets, mask, *tiles.values())
     lanes = {role: tile[mask] for role, tile in zip(tiles, given)}
     elements, places = pointer.places(offsets, mask)
     result = np.full(offsets.shape, other, elements.dtype)
-    if op.name == "load":
+    if isinstance(op, Atomic):
+        result[mask] = update(op.kind, elements, places, lanes["value"], lanes.get("compare"))
+    elif isinstance(op, Load):
         result[mask] = elements[places]
-    elif op.name == "store":
-        elements[places] = lanes["value"]
     else:
-        result[mask] = update(op.attributes["kind"], elements, places, lanes["value"], lanes.get("compare"))
+        elements[places] = lanes["value"]
     return result

@@ -30,14 +30,25 @@ class Access(TileOp):
     mask: OptionalOperand
 
 
-class Load(Access, name="load"):
+class LoadHints(TileOp):
+    is_async = Attribute(False)
+    volatile = Attribute(False)
+    unpadded = Attribute(False)
+    """The user does not mind what the lanes that are masked off get."""
+
+
+class AtomicKind(TileOp):
+    kind = Attribute[str]()
+    """add, max, min, and, or, xor, xchg or cas."""
+    semantics = Attribute("acq_rel")
+
+
+class Load(Access, LoadHints, name="load"):
     pointer = Operand(Mode.READ)
     offsets = OptionalOperand()
     mask = OptionalOperand()
     other = OptionalOperand(data=True)
     """What the lanes that are masked off get, in place of 0. It may be a scalar."""
-    is_async = Attribute(False)
-    volatile = Attribute(False)
 
 
 class Store(Access, name="store"):
@@ -47,7 +58,7 @@ class Store(Access, name="store"):
     mask = OptionalOperand()
 
 
-class Atomic(Access, name="atomic"):
+class Atomic(Access, AtomicKind, name="atomic"):
     """Gives the old values."""
 
     pointer = Operand(Mode.ATOMIC)
@@ -55,9 +66,6 @@ class Atomic(Access, name="atomic"):
     value = Operand(data=True)
     compare = OptionalOperand(data=True)
     mask = OptionalOperand()
-    kind = Attribute[str]()
-    """add, max, min, and, or, xor, xchg or cas."""
-    semantics = Attribute("acq_rel")
 
 
 class Alloc(TileOp, name="alloc"):
@@ -65,6 +73,8 @@ class Alloc(TileOp, name="alloc"):
 
     layout = Attribute[Any](None)
     """For shared memory: "mma", or a swizzle as (vector, per_phase, max_phase, order)."""
+    slots = Attribute[int | None](None)
+    """How many copies of it the user wants, to overlap one iteration's use with the next's."""
 
 
 class Read(TileOp, name="read"):

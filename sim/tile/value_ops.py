@@ -203,6 +203,7 @@ class Scan(TileValueOp, name="scan"):
 class Sort(TileValueOp, name="sort"):
     """Along the last axis."""
 
+    axis = -1
     source = Operand(data=True)
     descending = Attribute(False)
     keep = Attribute[int | None](None)

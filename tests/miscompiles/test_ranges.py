@@ -8,9 +8,11 @@ from tiletick.frontends.triton.miscompiles.intervals import Bounded, range_of, v
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I32
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir import arith
 from tiletick.sim.ir.values import TileType, Value
-from tiletick.sim.legacy import legacy_op, tile_function
+from tiletick.sim.tile.value_ops import Broadcast, Dot, Reduce, Scan, Sort
 
+KINDS = arith.OPS | {kind.name: kind for kind in (Broadcast, Dot, Reduce, Scan, Sort)}
 SIZE = 16
 # Each with numpy's meaning of it.
 UNARY = {"exp": np.exp, "log": np.log, "sqrt": np.sqrt, "tanh": np.tanh, "sin": np.sin, "tan": np.tan, "cosh": np.cosh}
@@ -22,9 +24,9 @@ BINARY |= {"remf": np.fmod, "powf": np.power, "atan2": np.arctan2}
 def apply(name, operands, dtype, shape=(SIZE, SIZE), results=(), **attributes):
     """Operands and results are pairs of a type and a tile."""
     types = [TileType(each, shape) for each in (dtype, *results)]
-    op = legacy_op(name, Site(""), [Value(TileType(kind, value_of(tile).shape)) for kind, tile in operands])
+    op = KINDS[name](Site(""), [Value(TileType(kind, value_of(tile).shape)) for kind, tile in operands])
     op.results, op.attributes = [*map(Value, types)], attributes
-    function, tiles = tile_function(op), [tile for _, tile in operands]
+    function, tiles = op.array_function(), [tile for _, tile in operands]
     computed = function(*map(value_of, tiles))
     return list(zip((dtype, *results), bound(op, function, tiles, computed if results else [computed])))[-1]
 

@@ -14,6 +14,7 @@ from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import Mismatch, common_form, joined
 from tiletick.frontends.triton.language.types import bare, constexpr
 from tiletick.frontends.triton.language.values import Compound, is_number, static, tensor, to_tensor
+from tiletick.sim.ir.control import IfOp
 from tiletick.sim.ir.program import Block
 from tiletick.sim.tile.builder import Builder, Expr
 
@@ -212,7 +213,7 @@ class Expressions:
             form = common_form(arms[0][1], arms[1][1])
         except Mismatch as mismatch:
             raise TypeError(f"{what} have different types: {mismatch}") from None
-        return joined("if", [condition], arms, form)
+        return joined(IfOp, [condition], arms, form)
 
     def _Lambda(self, node: ast.Lambda) -> Callable[..., Any]:
         captured, names = dict(self.variables), [argument.arg for argument in node.args.args]

@@ -14,6 +14,7 @@ from tiletick.frontends.triton.language.values import tensor
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.io.limits import NESTING
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.program import TileProgram
 
@@ -80,7 +81,9 @@ class _Compilation:
             raise placed(error, self.builder.site or start) from error
         finally:
             ACTIVE.reset(token)
-        return Compiled(self.builder.finish(), self.outer)
+        program = self.builder.finish()
+        after_pass("frontend", program.body)
+        return Compiled(program, self.outer)
 
     def _argument(self, name: str, kind: Any) -> Any:
         b = self.builder

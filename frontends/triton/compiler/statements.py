@@ -13,16 +13,17 @@ from tiletick.frontends.triton.language.arithmetic import integer_type, truth
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.merging import (
     Mismatch,
-    christen,
     common_form,
     flatten,
     joined,
     rebuild,
+    set_name,
     types_of,
 )
 from tiletick.frontends.triton.language.values import is_number, static, tensor, to_tensor
 from tiletick.sim.io.limits import OPERATIONS
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.control import ConditionOp, ForOp, IfOp, ScopeOp, WhileOp, YieldOp
 from tiletick.sim.ir.program import Block
 from tiletick.sim.ir.values import Type
 from tiletick.sim.tile.builder import Expr
@@ -90,7 +91,7 @@ class Statements(Expressions):
                 self._assign(part, item)
 
     def _define(self, name: str, value: Any) -> None:
-        christen(value, name)
+        set_name(value, name)
         self.variables[name] = value
 
     def _Assign(self, node: ast.Assign) -> None:
@@ -138,7 +139,7 @@ class Statements(Expressions):
                         raise TypeError(f"`{name}` has different types after the arms of an `if`: {mismatch}") from None
         arms = [(block, [values[name] for name in forms]) for block, values in ((then, first), (otherwise, second))]
         self.variables |= {name: value for name, value in first.items() if second.get(name, self) is value}
-        for name, value in zip(forms, joined("if", [condition], arms, list(forms.values()))):
+        for name, value in zip(forms, joined(IfOp, [condition], arms, list(forms.values()))):
             self._define(name, value)
         return None
 
@@ -167,7 +168,7 @@ class Statements(Expressions):
         names = [name for name in assigned_names(node.body) if name in self.variables]
         values = [self.variables[name] for name in names]
         for name, value in zip(
-            names, joined("scope", [], [(block, values)], common_form(values, values), **attributes)
+            names, joined(ScopeOp, [], [(block, values)], common_form(values, values), **attributes)
         ):
             self._define(name, value)
         return None
@@ -210,7 +211,7 @@ class Statements(Expressions):
         body, forms = self._loop_body(node.body, names, [kind], begin)
         initial = flatten([self.variables[name] for name in names], forms)
         operands = [end, start, -step, *initial] if downwards else [start, end, step, *initial]
-        self._define_all(names, forms, self.builder.emit("for", operands, types_of(forms), [body], **over.hints))
+        self._define_all(names, forms, self.builder.emit(ForOp, operands, types_of(forms), [body], **over.hints))
 
     def _While(self, node: ast.While) -> None:
         if node.orelse:
@@ -222,8 +223,8 @@ class Statements(Expressions):
         self._define_all(names, forms, arguments)
         with b.inside(head):
             go_on = self.decide(node.test)
-            b.emit("condition", [truth(go_on) if isinstance(go_on, bool) else go_on, *arguments])
-        self._define_all(names, forms, b.emit("while", initial, types_of(forms), [head, body]))
+            b.emit(ConditionOp, [truth(go_on) if isinstance(go_on, bool) else go_on, *arguments])
+        self._define_all(names, forms, b.emit(WhileOp, initial, types_of(forms), [head, body]))
 
     def _carried(self, body: Sequence[ast.stmt], exclude: Sequence[str] = ()) -> list[str]:
         return [name for name in assigned_names(body) if name in self.variables and name not in ("_", *exclude)]
@@ -248,7 +249,7 @@ class Statements(Expressions):
                 after, self.variables = [self.variables[name] for name in names], before
                 needed = [_carried_form(*each) for each in zip(names, forms, after)]
                 if types_of(needed) == types_of(forms):
-                    self.builder.emit("yield", flatten(after, forms))
+                    self.builder.emit(YieldOp, flatten(after, forms))
                     return block, forms
             forms = needed
 

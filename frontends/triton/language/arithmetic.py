@@ -7,6 +7,8 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.types import PropagateNan, bfloat16, float16, float32, float64, int1
 from tiletick.frontends.triton.language.values import index, is_number, literal_type, tensor, to_tensor
 from tiletick.sim.dtypes import F32, I1, I64, UNSIGNED, DType
+from tiletick.sim.ir import arith, views
+from tiletick.sim.ir.arithmetic import Bitcast
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr
@@ -113,7 +115,7 @@ def _shift_right(x: Any, y: Any) -> tensor:
     if a.dtype.kind == "float":
         raise TypeError("`>>` needs integers")
     signed = (x if isinstance(x, tensor) else y).dtype.is_int_signed()
-    return tensor(builder().lanewise("shrsi" if signed else "shrui", a, b))
+    return tensor(builder().lanewise(arith.ShRSI if signed else arith.ShRUI, a, b))
 
 
 def _compare(ordering: str, x: Any, y: Any) -> Any:
@@ -132,7 +134,7 @@ def _compare(ordering: str, x: Any, y: Any) -> Any:
 def _negate(x: tensor) -> tensor:
     if x.dtype.is_ptr():
         raise ValueError("a pointer cannot be negated")
-    return tensor(builder().lanewise("negf", x.handle) if x.dtype.is_floating() else -x.handle)
+    return tensor(builder().lanewise(arith.NegF, x.handle) if x.dtype.is_floating() else -x.handle)
 
 
 def _invert(x: tensor) -> tensor:
@@ -196,7 +198,7 @@ def cast(
         if source.primitive_bitwidth != target.primitive_bitwidth:
             sizes = f"size {source.primitive_bitwidth} to data-type of size {target.primitive_bitwidth}"
             raise ValueError(f"Cannot bitcast data-type of {sizes}")
-        return tensor(b.lanewise("bitcast", x.handle, dtype=target.element))
+        return tensor(b.lanewise(Bitcast, x.handle, dtype=target.element))
     narrowing = source.is_floating() and target.is_floating() and target.primitive_bitwidth < source.primitive_bitwidth
     if fp_downcast_rounding not in (None, "rtne", "rtz"):
         raise ValueError(
@@ -208,8 +210,8 @@ def cast(
         raise ValueError(f"overflow_mode must be 'trunc' or 'saturate', not {overflow_mode!r}")
     value = _saturated(x, target) if overflow_mode == "saturate" and target.is_int() else x.handle
     if narrowing and (largest := _LARGEST_FP8.get(target.name)):  # conversions to fp8 saturate
-        value = b.lanewise("minimumf", value, b.constant(largest, value.dtype))
-        value = b.lanewise("maximumf", value, b.constant(-largest, value.dtype))
+        value = b.lanewise(arith.MinimumF, value, b.constant(largest, value.dtype))
+        value = b.lanewise(arith.MaximumF, value, b.constant(-largest, value.dtype))
     return tensor(_towards_zero(value, target.element) if fp_downcast_rounding == "rtz" else value.to(target.element))
 
 
@@ -224,9 +226,9 @@ def _saturated(x: tensor, target: types.dtype) -> Expr:
 
 def _towards_zero(x: Expr, dtype: DType) -> Expr:
     b, nearest = builder(), x.to(dtype)
-    too_far = b.lanewise("absf", nearest.to(x.dtype)) > b.lanewise("absf", x)
-    bits = b.lanewise("bitcast", nearest, dtype=UNSIGNED[dtype.bits])
-    return b.lanewise("bitcast", bits - too_far.to(bits.dtype), dtype=dtype)
+    too_far = b.lanewise(arith.AbsF, nearest.to(x.dtype)) > b.lanewise(arith.AbsF, x)
+    bits = b.lanewise(Bitcast, nearest, dtype=UNSIGNED[dtype.bits])
+    return b.lanewise(Bitcast, bits - too_far.to(bits.dtype), dtype=dtype)
 
 
 def _as_pointer(x: tensor, target: types.pointer_type) -> tensor:
@@ -237,7 +239,7 @@ def _as_pointer(x: tensor, target: types.pointer_type) -> tensor:
     kind, ratio = x.handle.value.type, x.handle.dtype.bits // target.stored.bits
     assert isinstance(kind, BufferType)
     if ratio == 1:
-        return tensor(builder().op("retype", [x.handle], kind._replace(dtype=target.stored)), target, x.offsets)
+        return tensor(builder().op(views.Retype, [x.handle], kind._replace(dtype=target.stored)), target, x.offsets)
     base = tensor(tensor(x.handle, x.dtype).addresses(), target).resolved()
     return tensor(base.handle, target, None if x.offsets is None else x.offsets * ratio)
 
@@ -257,7 +259,7 @@ def where(condition: Any, x: Any, y: Any) -> tensor:
 def _extreme(name: str, x: Any, y: Any, propagate_nan: PropagateNan) -> tensor:
     a, b = promoted(x, y)
     if propagate_nan == PropagateNan.ALL and a.dtype.kind == "float":
-        return tensor(builder().lanewise(f"{name}imumf", a, b))
+        return tensor(builder().lanewise(arith.MaximumF if name == "max" else arith.MinimumF, a, b))
     return tensor(builder().binary(name, a, b))
 
 
@@ -275,5 +277,5 @@ def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan
 
 def cdiv(x: Any, div: Any) -> Any:
     if any(isinstance(each, tensor) and each.dtype.is_floating() for each in (x, div)):  # as in Triton-Ascend
-        return tensor(builder().lanewise("ceil", _truediv(x, div).handle))
+        return tensor(builder().lanewise(arith.Ceil, _truediv(x, div).handle))
     return (x + (div - 1)) // div

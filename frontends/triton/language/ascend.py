@@ -13,6 +13,8 @@ from tiletick.frontends.triton.language.errors import refusal
 from tiletick.frontends.triton.language.shapes import arange, expand_dims, full, ravel
 from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor, to_tensor
 from tiletick.sim.dtypes import I64
+from tiletick.sim.ir.positions import SubCount, SubIndex
+from tiletick.sim.tile import program_ops
 from tiletick.sim.tile.builder import Expr, Shape
 
 __all__ = [
@@ -68,7 +70,7 @@ def compile_hint(ptr: Any, hint_name: str, hint_val: Any = None) -> None:
     require(isinstance(hint_name, str), f"a hint's name must be a string, not {hint_name!r}")
     subject = ptr.start if isinstance(ptr, buffered_tensor) else ptr
     name = "multibuffer" if hint_name in ("multi_buffer", "hivm.multi_buffer") else hint_name
-    builder().emit("hint", [subject.handle], name=name, value=static(hint_val, "a hint's value"))
+    builder().emit(program_ops.Hint, [subject.handle], name=name, value=static(hint_val, "a hint's value"))
 
 
 def multibuffer(src: Any, size: Any) -> None:
@@ -89,11 +91,11 @@ def scope(core_mode: str | None = None, **hints: Any) -> Scope:
 
 
 def sub_vec_id() -> tensor:
-    return tensor(builder().op("sub_index", (), I64))
+    return tensor(builder().op(SubIndex, (), I64))
 
 
 def sub_vec_num() -> tensor:
-    return tensor(builder().op("sub_count", (), I64))
+    return tensor(builder().op(SubCount, (), I64))
 
 
 def _flag(event_id: Any) -> int:
@@ -102,7 +104,9 @@ def _flag(event_id: Any) -> int:
     return number
 
 
-def _signal(name: str, sender: str, receiver: str, event_id: Any, sender_pipe: Any, receiver_pipe: Any) -> None:
+def _signal(
+    kind: type[program_ops.CoreFlag], sender: str, receiver: str, event_id: Any, sender_pipe: Any, receiver_pipe: Any
+) -> None:
     require({sender, receiver} <= {"cube", "vector"}, "the sender and the receiver must be 'cube' or 'vector'")
     if sender == receiver:
         raise ValueError(f"a flag goes between the cube and the vector cores, not from {sender} to {receiver}")
@@ -112,24 +116,24 @@ def _signal(name: str, sender: str, receiver: str, event_id: Any, sender_pipe: A
         "sender_pipe": sender_pipe.value if sender_pipe else _SENDING_PIPES[sender],
         "receiver_pipe": receiver_pipe.value if receiver_pipe else "MTE2",
     }
-    builder().emit(name, sender=sender, receiver=receiver, id=_flag(event_id), **pipes)
+    builder().emit(kind, sender=sender, receiver=receiver, id=_flag(event_id), **pipes)
 
 
 def sync_block_set(
     sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
 ) -> None:
-    _signal("core_set", sender, receiver, event_id, sender_pipe, receiver_pipe)
+    _signal(program_ops.CoreSet, sender, receiver, event_id, sender_pipe, receiver_pipe)
 
 
 def sync_block_wait(
     sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
 ) -> None:
-    _signal("core_wait", sender, receiver, event_id, sender_pipe, receiver_pipe)
+    _signal(program_ops.CoreWait, sender, receiver, event_id, sender_pipe, receiver_pipe)
 
 
 def sync_block_all(mode: str, event_id: Any) -> None:
     require(mode in _BARRIER_MODES, f"the mode must be one of {', '.join(_BARRIER_MODES)}, not {mode!r}")
-    builder().emit("core_barrier", mode=mode, id=_flag(event_id))
+    builder().emit(program_ops.CoreBarrier, mode=mode, id=_flag(event_id))
 
 
 def along(values: tensor, axis: int, rank: int) -> Any:

@@ -10,6 +10,7 @@ from tiletick.frontends.triton.language.arithmetic import cast
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import Compound, index, static_shape, tensor
 from tiletick.sim.dtypes import I64
+from tiletick.sim.ir import views
 from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr, Shape
 
@@ -34,7 +35,9 @@ class buffered_tensor(Compound):
         memory, shape = self.start.handle, tuple(size for axis, size in enumerate(sizes) if axis not in dropped)
         numbers = [index(number).to(I64) for number in (*offsets, *sizes, *steps)]
         kind = BufferType(memory.dtype, shape, memory.value.space or "")
-        return buffered_tensor(builder().op("subview", [memory, *numbers], kind, dropped=dropped), self.dtype, shape)
+        return buffered_tensor(
+            builder().op(views.Subview, [memory, *numbers], kind, dropped=dropped), self.dtype, shape
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("subview", "to_tensor"):

@@ -8,21 +8,23 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import sliced
 from tiletick.frontends.triton.language.values import tensor
-from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, Constant
+from tiletick.sim.ir.control import IfOp, YieldOp
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import SCALAR_OPS
+from tiletick.sim.tile import program_ops
 from tiletick.sim.tile.builder import Expr
 from tiletick.sim.tile.tidy import tidy
 
-_KINDS = {
-    "addi": "sum",
-    "addf": "sum",
-    "muli": "prod",
-    "mulf": "prod",
-    "andi": "and",
-    "ori": "or",
-    "xori": "xor",
-    **{f"{kind}{suffix}": kind for kind in ("max", "min") for suffix in ("si", "ui", "numf")},
+_KINDS: dict[type[Op], str] = {
+    **dict.fromkeys((arith.AddI, arith.AddF), "sum"),
+    **dict.fromkeys((arith.MulI, arith.MulF), "prod"),
+    **dict.fromkeys((arith.MaxSI, arith.MaxUI, arith.MaxNumF), "max"),
+    **dict.fromkeys((arith.MinSI, arith.MinUI, arith.MinNumF), "min"),
+    arith.AndI: "and",
+    arith.OrI: "or",
+    arith.XOrI: "xor",
 }
 
 
@@ -39,7 +41,7 @@ class Lanewise:
             if results is not None and len(returned) != len(results):
                 raise ValueError(f"the combine function must return {len(results)} values, not {len(returned)}")
             kinds = results or [x.dtype for x in returned]
-            b.emit("yield", [cast(x, kind).handle for x, kind in zip(returned, kinds)])
+            b.emit(YieldOp, [cast(x, kind).handle for x, kind in zip(returned, kinds)])
         tidy(Region([self.block]))
 
     @property
@@ -47,7 +49,7 @@ class Lanewise:
         """The reduction that this is, if it is a plain one."""
         *ops, last = self.block.ops
         plain = len(ops) == 1 and set(ops[0].operands) == set(self.block.arguments)
-        return _KINDS.get(ops[0].name) if plain and list(last.operands) == list(ops[0].results) else None
+        return _KINDS.get(type(ops[0])) if plain and list(last.operands) == list(ops[0].results) else None
 
     def __call__(self, *tiles: Expr) -> list[Expr]:
         shape = builder().common_shape(*(x.shape for x in tiles))
@@ -58,17 +60,17 @@ def _replay(block: Block, known: dict[Value, Expr], in_branch: bool = False) -> 
     b = builder()
     for op in block.ops:
         operands = [known[value] if value in known else Expr(b, value) for value in op.operands]
-        if op.name == "yield":
+        if isinstance(op, YieldOp):
             return operands
-        if op.name == "constant":
-            results = [b.constant(op.attributes["value"], op.results[0].dtype)]
-        elif op.name in SCALAR_OPS:
-            results = [b.lanewise(op.name, *operands, dtype=op.results[0].dtype, **op.attributes)]
-        elif op.name == "if":
-            arms = [_replay(region.entry, known, True) for region in op.regions]
-            results = [b.where(operands[0], *pair) for pair in zip(*arms)]
-        elif op.name == "assert" and not in_branch:
-            results = b.emit("assert", operands, **op.attributes)
+        if isinstance(op, Constant):
+            results = [b.constant(op.value, op.result.dtype)]
+        elif isinstance(op, ArithOp):
+            results = [b.lanewise(type(op), *operands, dtype=op.result.dtype, **op.attributes)]
+        elif isinstance(op, IfOp):
+            arms = [_replay(arm, known, True) for arm in op.blocks]
+            results = [b.where(IfOp.condition.among(op, operands), *pair) for pair in zip(*arms)]
+        elif isinstance(op, program_ops.Assert) and not in_branch:
+            results = b.emit(program_ops.Assert, operands, **op.attributes)
         else:
             raise unsupported(f"`{op.name}` in a function that is applied lane by lane").at(op.site)
         known.update(zip(op.results, results))

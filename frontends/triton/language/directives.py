@@ -7,6 +7,7 @@ from tiletick.frontends.triton.language.arithmetic import truth
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import CompileTimeAssertionFailure
 from tiletick.frontends.triton.language.values import static, static_ints, tensor, to_tensor
+from tiletick.sim.tile import program_ops
 
 __all__ = [
     *(
@@ -84,7 +85,7 @@ def assume(cond: Any) -> None:
 
 
 def debug_barrier() -> None:
-    builder().emit("barrier")
+    builder().emit(program_ops.Barrier)
 
 
 def static_print(*values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False) -> None:
@@ -99,7 +100,7 @@ def static_assert(cond: Any, msg: str = "") -> None:
 def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
     if not isinstance(prefix, str):
         raise TypeError("the first argument of a print must be a string")
-    builder().emit("print", [to_tensor(x).addresses() for x in args], prefix=prefix, hex=bool(hex))
+    builder().emit(program_ops.Print, [to_tensor(x).addresses() for x in args], prefix=prefix, hex=bool(hex))
 
 
 def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
@@ -107,4 +108,4 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
     if mask is not None:
         holds |= truth(mask) ^ 1
     if not holds.constant:
-        builder().emit("assert", [holds], message=str(msg))
+        builder().emit(program_ops.Assert, [holds], message=str(msg))

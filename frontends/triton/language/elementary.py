@@ -7,6 +7,8 @@ from tiletick.frontends.triton.language.arithmetic import promoted
 from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.values import tensor, to_tensor
 from tiletick.sim.dtypes import F32
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp
 from tiletick.sim.tile.builder import Expr
 
 __all__ = [
@@ -25,19 +27,23 @@ def floats(name: str, *operands: Any) -> list[Expr]:
     return [promoted(x, widest)[0] for x in operands]
 
 
-def of_floats(name: str, op: str = "", arity: int = 1, **result: Any) -> Callable[..., tensor]:
+def of_floats(name: str, kind: type[ArithOp] | None = None) -> Callable[..., tensor]:
+    """By default the function is the op of its own name."""
+    op = kind or arith.OPS[name]
+    arity = len(op.declared_operands)
+
     def function(*operands: Any, **named: Any) -> tensor:
         operands = (*operands, *(named[key] for key in sorted(named)))
         if len(operands) != arity:
             raise TypeError(f"`{name}` takes {arity} arguments, not {len(operands)}")
-        return tensor(builder().lanewise(op or name, *floats(name, *operands), **result))
+        return tensor(builder().lanewise(op, *floats(name, *operands)))
 
     return function
 
 
 exp, exp2, log, log2, sin, cos = map(of_floats, ("exp", "exp2", "log", "log2", "sin", "cos"))
 sqrt, rsqrt, erf, floor = map(of_floats, ("sqrt", "rsqrt", "erf", "floor"))
-sqrt_rn, div_rn, fma = of_floats("sqrt_rn", "sqrt"), of_floats("div_rn", "divf", 2), of_floats("fma", arity=3)
+sqrt_rn, div_rn, fma = of_floats("sqrt_rn", arith.Sqrt), of_floats("div_rn", arith.DivF), of_floats("fma")
 
 
 def ceil(x: Any) -> tensor:
@@ -53,18 +59,18 @@ def abs_(x: Any) -> tensor:
     lanes = to_tensor(x).handle
     if lanes.dtype.kind == "uint":
         return tensor(lanes)
-    return tensor(builder().lanewise("absf" if lanes.dtype.kind == "float" else "absi", lanes))
+    return tensor(builder().lanewise(arith.AbsF if lanes.dtype.kind == "float" else arith.AbsI, lanes))
 
 
 def sigmoid(x: Any) -> tensor:
     (lanes,) = floats("sigmoid", x)
     with part_of("sigmoid"):
         wide = lanes if lanes.dtype.bits > 32 else lanes.to(F32)
-        return tensor(1.0 / (1.0 + builder().lanewise("exp", -wide)))
+        return tensor(1.0 / (1.0 + builder().lanewise(arith.Exp, -wide)))
 
 
 def umulhi(x: Any, y: Any) -> tensor:
     a, b = promoted(to_tensor(x), to_tensor(y))
     if a.dtype.kind == "float" or a.dtype.bits < 32:
         raise ValueError("`umulhi` expected integers of 32 or 64 bits")
-    return tensor(builder().lanewise("mulhui", a, b))
+    return tensor(builder().lanewise(arith.MulHiUI, a, b))

@@ -12,6 +12,8 @@ from tiletick.frontends.triton.language.errors import refusal
 from tiletick.frontends.triton.language.special import apply, where
 from tiletick.frontends.triton.language.values import tensor, to_tensor
 from tiletick.sim.dtypes import F32, I32, I64, U32, U64, UNSIGNED
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp
 from tiletick.sim.tile.builder import Expr
 
 Function = Callable[..., Any]
@@ -19,52 +21,52 @@ Function = Callable[..., Any]
 
 def _length(*parts: Expr) -> Any:
     """Very long or short parts are scaled by a power of two, so that no square leaves the type's range."""
-    longest = reduce(partial(builder().binary, "max"), (apply("absf", x) for x in parts))
+    longest = reduce(partial(builder().binary, "max"), (apply(arith.AbsF, x) for x in parts))
     edge, scale = (2.0**60, 2.0**90) if longest.dtype is F32 else (2.0**500, 2.0**600)
     unit = where(longest > edge, scale, where(longest < 1 / edge, 1 / scale, builder().constant(1, longest.dtype)))
-    return apply("sqrt", reduce(Expr.__add__, (x / unit * (x / unit) for x in parts))) * unit
+    return apply(arith.Sqrt, reduce(Expr.__add__, (x / unit * (x / unit) for x in parts))) * unit
 
 
 # A name, and the scalar op that it is.
+_AS_IN_MLIR = "tan asin acos atan sinh cosh tanh asinh acosh atanh log10 log1p expm1 cbrt erfc round trunc isnan isinf"
 _OPS = {
-    **{name: name for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")},
-    **{name: name for name in ("log10", "log1p", "expm1", "cbrt", "erfc", "round", "trunc", "isnan", "isinf")},
-    **{f"fast_{name}f": name for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10")},
-    **dict.fromkeys(("finitef", "isfinited", "isfinite"), "isfinite"),
-    "rint": "roundeven",
-    "nearbyint": "roundeven",
-    "rsqrt_rn": "rsqrt",
+    **{name: arith.OPS[name] for name in _AS_IN_MLIR.split()},
+    **{f"fast_{name}f": arith.OPS[name] for name in ("sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10")},
+    **dict.fromkeys(("finitef", "isfinited", "isfinite"), arith.IsFinite),
+    "rint": arith.RoundEven,
+    "nearbyint": arith.RoundEven,
+    "rsqrt_rn": arith.Rsqrt,
 }
 _BINARY_OPS = {
-    "atan2": "atan2",
-    "copysign": "copysign",
-    "fmod": "remf",
-    "fast_dividef": "divf",
-    "fast_powf": "powf",
-    "add_rn": "addf",
-    "sub_rn": "subf",
-    "mul_rn": "mulf",
+    "atan2": arith.Atan2,
+    "copysign": arith.CopySign,
+    "fmod": arith.RemF,
+    "fast_dividef": arith.DivF,
+    "fast_powf": arith.PowF,
+    "add_rn": arith.AddF,
+    "sub_rn": arith.SubF,
+    "mul_rn": arith.MulF,
 }
 # Functions of floats, with the number of their operands. Narrow floats are computed in f32.
 _EXPANDED: dict[str, tuple[int, Function]] = {
-    **dict.fromkeys(("exp10", "fast_exp10f"), (1, lambda x: apply("powf", builder().constant(10, x.dtype), x))),
+    **dict.fromkeys(("exp10", "fast_exp10f"), (1, lambda x: apply(arith.PowF, builder().constant(10, x.dtype), x))),
     **dict.fromkeys(("reciprocal", "rcp_rn"), (1, lambda x: 1.0 / x)),
     **dict.fromkeys(("tgamma", "gamma"), (1, special.tgamma)),
     **dict.fromkeys(("ldexp", "scalbn"), (2, special.ldexp)),
     **{name: (count, _length) for name, count in (("hypot", 2), ("norm3d", 3), ("norm4d", 4))},
     **{name: (count, lambda *x: 1.0 / _length(*x)) for name, count in (("rhypot", 2), ("rnorm3d", 3), ("rnorm4d", 4))},
     "relu": (1, lambda x: builder().binary("max", x, 0.0)),
-    "rcbrt": (1, lambda x: 1.0 / apply("cbrt", x)),
+    "rcbrt": (1, lambda x: 1.0 / apply(arith.Cbrt, x)),
     "saturatef": (1, lambda x: builder().binary("min", builder().binary("max", x, 0.0), 1.0)),
     "signbit": (1, lambda x: (special.bits_of(x) < 0).to(I32)),
     "sinpi": (1, special.sinpi),
-    "cospi": (1, lambda x: special.sinpi(0.5 - apply("absf", x))),
+    "cospi": (1, lambda x: special.sinpi(0.5 - apply(arith.AbsF, x))),
     "fdim": (2, lambda a, b: where(a <= b, 0.0, a - b)),
-    "remainder": (2, lambda a, b: apply("fma", -apply("roundeven", a / b), b, a)),
+    "remainder": (2, lambda a, b: apply(arith.Fma, -apply(arith.RoundEven, a / b), b, a)),
     "div_rz": (2, special.divide_towards_zero),
     "erfinv": (1, special.erfinv),
     "erfcinv": (1, special.whole_erfcinv),
-    "normcdf": (1, lambda x: apply("erfc", x * -math.sqrt(0.5)) * 0.5),
+    "normcdf": (1, lambda x: apply(arith.Erfc, x * -math.sqrt(0.5)) * 0.5),
     "normcdfinv": (1, lambda y: special.whole_erfcinv(y * 2.0) * -math.sqrt(2)),
     "lgamma": (1, special.lgamma),
     "cyl_bessel_i0": (1, partial(special.bessel_i, 0)),
@@ -72,12 +74,12 @@ _EXPANDED: dict[str, tuple[int, Function]] = {
     "ilogb": (1, special.ilogb),
     "logb": (
         1,
-        lambda x: where(x.eq(0.0), -math.inf, where(apply("isfinite", x), special.ilogb(x).to(x.dtype), x * x)),
+        lambda x: where(x.eq(0.0), -math.inf, where(apply(arith.IsFinite, x), special.ilogb(x).to(x.dtype), x * x)),
     ),
-    "llrint": (1, lambda x: apply("roundeven", x).to(I64)),
-    "llround": (1, lambda x: apply("round", x).to(I64)),
+    "llrint": (1, lambda x: apply(arith.RoundEven, x).to(I64)),
+    "llround": (1, lambda x: apply(arith.Round, x).to(I64)),
 }
-_ROUNDINGS = {"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}
+_ROUNDINGS = {"rn": arith.RoundEven, "rz": arith.Trunc, "rd": arith.Floor, "ru": arith.Ceil}
 _INTEGERS = {"int": I32, "uint": U32, "ll": I64, "ull": U64}
 _FLOATS = {"float": types.float32, "double": types.float64}
 _BITCASTS = {
@@ -130,19 +132,19 @@ def _reversed_bits(x: Expr) -> Expr:
 
 def _power(x: Any, y: Any) -> tensor:
     a, b = promoted(x, y)
-    return tensor(apply("powf" if a.dtype.kind == "float" else "ipowi", a, b))
+    return tensor(apply(arith.PowF if a.dtype.kind == "float" else arith.IPowI, a, b))
 
 
-def _rounded(op: str, dtype: Any, x: Any) -> tensor:
-    return tensor(apply(op, *elementary.floats(op, x)).to(dtype))
+def _rounded(op: type[ArithOp], dtype: Any, x: Any) -> tensor:
+    return tensor(apply(op, *elementary.floats(op.name, x)).to(dtype))
 
 
 _INTEGER_FUNCTIONS: dict[str, Function] = {
-    "popc": lambda x: apply("ctpop", x).to(I32),
-    "clz": lambda x: apply("ctlz", x).to(I32),
-    "ffs": lambda x: where(x.eq(0), 0, apply("cttz", x) + 1).to(I32),
+    "popc": lambda x: apply(arith.CtPop, x).to(I32),
+    "clz": lambda x: apply(arith.CtLZ, x).to(I32),
+    "ffs": lambda x: where(x.eq(0), 0, apply(arith.CtTZ, x) + 1).to(I32),
     "brev": _reversed_bits,
-    "mulhi": lambda a, b: apply("mulhsi" if a.dtype.kind == "int" else "mulhui", a, b),
+    "mulhi": lambda a, b: apply(arith.MulHiSI if a.dtype.kind == "int" else arith.MulHiUI, a, b),
     "mul24": lambda a, b: (a << 8 >> 8) * (b << 8 >> 8),
     "hadd": lambda a, b: (a & b) + ((a ^ b) >> 1),
     "rhadd": lambda a, b: (a | b) - ((a ^ b) >> 1),
@@ -156,7 +158,7 @@ FUNCTIONS: dict[str, Function] = {
     **{name: refusal(f"libdevice.{name}") for name in _REFUSED},
     **public(elementary),
     **{name: _expanded(name, 1, partial(apply, op)) for name, op in _OPS.items()},
-    **{name: elementary.of_floats(name, op, 2) for name, op in _BINARY_OPS.items()},
+    **{name: elementary.of_floats(name, op) for name, op in _BINARY_OPS.items()},
     **{name: _expanded(name, *entry) for name, entry in _EXPANDED.items()},
     **{name: _of_integers(expand) for name, expand in _INTEGER_FUNCTIONS.items()},
     **{name: partial(cast, dtype=kind, bitcast=True) for name, kind in _BITCASTS.items()},

@@ -7,6 +7,7 @@ from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.shapes import broadcast_to, interleave, reshape, trans
 from tiletick.frontends.triton.language.values import tensor
 from tiletick.sim.dtypes import BF16, F8E4M3, F8E5M2, F16, F32, F64, I32
+from tiletick.sim.ir.arithmetic import Bitcast
 from tiletick.sim.tile.builder import Expr
 
 __all__ = ["dot", "dot_scaled"]
@@ -51,7 +52,7 @@ def dot(
 def _from_e2m1(code: Expr) -> tensor:
     """Four bits: a sign, two of exponent and one of mantissa."""
     b, magnitude = builder(), code & 7
-    normal = b.lanewise("bitcast", (magnitude + 252) << 22, dtype=F32)
+    normal = b.lanewise(Bitcast, (magnitude + 252) << 22, dtype=F32)
     value = b.where(magnitude < 2, magnitude.to(F32) * 0.5, normal)
     return tensor(b.where(code >= 8, -value, value))
 
@@ -66,7 +67,7 @@ def _unscaled(x: tensor, scale: tensor | None, form: str, packed_along_k: bool) 
     elif form not in _FORMATS:
         raise ValueError(f"Invalid float format: {form}")
     elif x.dtype.is_int():
-        x = tensor(b.lanewise("bitcast", x.handle, dtype=_FORMATS[form]))
+        x = tensor(b.lanewise(Bitcast, x.handle, dtype=_FORMATS[form]))
     if scale is None:
         return x.handle.to(F32)
     factor = scale.handle.to(F32)
@@ -75,7 +76,7 @@ def _unscaled(x: tensor, scale: tensor | None, form: str, packed_along_k: bool) 
         if scale.dtype.is_int_signed():  # the same byte, as in Triton-Ascend 3.6
             exponent = b.where(exponent < 0, exponent + 256, exponent)
         bits = b.where(exponent.eq(0), 1 << 22, exponent << 23)  # 2 ** -127 is subnormal
-        factor = b.where(exponent.eq(255), float("nan"), b.lanewise("bitcast", bits, dtype=F32))
+        factor = b.where(exponent.eq(255), float("nan"), b.lanewise(Bitcast, bits, dtype=F32))
     groups = broadcast_to(reshape(tensor(factor), *scale.shape, 1), *scale.shape, x.shape[-1] // scale.shape[-1])
     scaled: Expr = x.handle.to(F32) * reshape(groups, x.shape).handle
     return scaled

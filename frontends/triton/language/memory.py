@@ -8,6 +8,7 @@ from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import broadcast_to
 from tiletick.frontends.triton.language.values import Compound, tensor, to_pointer, to_tensor
+from tiletick.sim.ir.control import ConditionOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.ir.program import Block
 from tiletick.sim.tile.builder import Expr
 
@@ -68,10 +69,10 @@ def _lane_by_lane(access: Access, pointer: tensor, operands: list[Expr | None], 
         taken, skipped = Block(), Block()
         with b.inside(taken):
             old = access(tensor(address, pointer.dtype).resolved().handle, None, None, *values)
-            b.emit("yield", [] if old is None else [old])
+            b.emit(YieldOp, [] if old is None else [old])
         with b.inside(skipped):
-            b.emit("yield", [b.constant(0, stored) if values[0] is None else values[0]] if reads else [])
-        found = b.emit("if", [truth(True) if mask is None else mask], [stored] * reads, [taken, skipped])
+            b.emit(YieldOp, [b.constant(0, stored) if values[0] is None else values[0]] if reads else [])
+        found = b.emit(IfOp, [truth(True) if mask is None else mask], [stored] * reads, [taken, skipped])
         loop.carried = [b.insert(tile, b.broadcast(x, [1]), [loop.index]) for tile, x in zip(loop.carried, found)]
     return b.reshape(loop.carried[0], pointer.shape) if reads else None
 
@@ -189,6 +190,6 @@ def atomic_poll(
     b, head = builder(), Block()
     with b.inside(head):
         seen = atomic_load(pointer, None, sem, scope)
-        b.emit("condition", [seen.handle.ne(cast(expected_value, seen.dtype).handle)])
-    b.emit("while", (), (), [head, Block()])
+        b.emit(ConditionOp, [seen.handle.ne(cast(expected_value, seen.dtype).handle)])
+    b.emit(WhileOp, (), (), [head, Block()])
     return to_tensor(True)

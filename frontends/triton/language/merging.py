@@ -8,6 +8,7 @@ from tiletick.frontends.triton.language.arithmetic import converted
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import Compound, is_number, literal_type, tensor, to_tensor
 from tiletick.sim.dtypes import I32, I64
+from tiletick.sim.ir.control import RegionOp, YieldOp
 from tiletick.sim.ir.program import Block
 from tiletick.sim.ir.values import Type, Value
 from tiletick.sim.tile.builder import Expr, shaped
@@ -89,20 +90,22 @@ def rebuild(form: Any, leaves: Iterator[Expr]) -> Any:
     return tensor(next(leaves), form.dtype, None if form.offsets is None else next(leaves))
 
 
-def joined(name: str, operands: list[Expr], arms: list[tuple[Block, Any]], form: Any, **attributes: Any) -> Any:
+def joined(
+    kind: type[RegionOp], operands: list[Expr], arms: list[tuple[Block, Any]], form: Any, **attributes: Any
+) -> Any:
     """Emits an op whose blocks each end by yielding their value, and gives the value that comes out."""
     b = builder()
     for block, value in arms:
         with b.inside(block):
-            b.emit("yield", flatten(value, form))
-    return rebuild(form, iter(b.emit(name, operands, types_of(form), [block for block, _ in arms], **attributes)))
+            b.emit(YieldOp, flatten(value, form))
+    return rebuild(form, iter(b.emit(kind, operands, types_of(form), [block for block, _ in arms], **attributes)))
 
 
-def christen(value: Any, name: str) -> None:
+def set_name(value: Any, name: str) -> None:
     """Gives the user's name to the values that have none."""
     if isinstance(value, tensor):
         for leaf in (value.handle, value.offsets):
             if leaf is not None and leaf.constant is None:
                 leaf.value.name = leaf.value.name or name
     for child in _children(value) or ():
-        christen(child, name)
+        set_name(child, name)

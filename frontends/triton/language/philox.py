@@ -8,6 +8,7 @@ from tiletick.frontends.triton.language.arithmetic import cast, maximum, where
 from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.elementary import cos, log, sin, sqrt
 from tiletick.frontends.triton.language.values import static, tensor, to_tensor
+from tiletick.sim.ir import arith
 
 __all__ = [
     *("pair_uniform_to_normal", "philox", "philox_impl", "rand", "rand4x", "randint", "randint4x", "randn"),
@@ -34,9 +35,9 @@ def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: 
     with part_of("rand"):
         for _ in range(static(n_rounds, "the number of rounds")):
             words = [
-                b.lanewise("mulhui", words[2], second) ^ words[1] ^ keys[0],
+                b.lanewise(arith.MulHiUI, words[2], second) ^ words[1] ^ keys[0],
                 words[2] * second,
-                b.lanewise("mulhui", words[0], first) ^ words[3] ^ keys[1],
+                b.lanewise(arith.MulHiUI, words[0], first) ^ words[3] ^ keys[1],
                 words[0] * first,
             ]
             keys = [key + step for key, step in zip(keys, steps)]

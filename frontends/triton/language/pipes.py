@@ -8,7 +8,9 @@ from tiletick.frontends.triton.language.buffers import buffered_tensor, to_buffe
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.values import index, static, tensor
 from tiletick.sim.dtypes import I1, I32
+from tiletick.sim.tile import program_ops
 from tiletick.sim.tile.builder import Expr
+from tiletick.sim.tile.program_ops import PipeAcquire, PipeClose, PipeCommit, PipeEndpoint, PipeRelease, PipeWait
 
 
 def _names(names: Any, what: str) -> tuple[str, ...]:
@@ -52,7 +54,9 @@ class pipe:
         self.scope, self.name, self.fields, self.one_shot = scope, name, fields, bool(one_shot)
         self.readers = () if readers is None else _names(readers, "readers")
         attributes = {"capacity": self.capacity, "readers": self.readers, "one_shot": self.one_shot, "name": name or ""}
-        self.handle = builder().op("pipe", [buffer.start.handle for buffer in fields.values()], I32, **attributes)
+        self.handle = builder().op(
+            program_ops.Pipe, [buffer.start.handle for buffer in fields.values()], I32, **attributes
+        )
 
     def writer(self) -> "_Writer":
         return _Writer(self, tuple(self.fields))
@@ -71,13 +75,13 @@ class _Endpoint:
     def __init__(self, ring: pipe, fields: Sequence[str], **attributes: Any) -> None:
         self.pipe, self._fields, self._attributes = ring, fields, attributes
 
-    def _signal(self, name: str, iteration: Any) -> list[Expr]:
+    def _signal(self, kind: type[PipeEndpoint], iteration: Any) -> list[Expr]:
         count = index(iteration).to(I32)
         if count.shape:
             raise ValueError("a pipe's iteration must be a scalar")
-        if self.pipe.one_shot and name in ("acquire", "release"):
+        if self.pipe.one_shot and kind in (PipeAcquire, PipeRelease):
             return []
-        return builder().emit(f"pipe_{name}", [self.pipe.handle, count], [I1] * (name == "wait"), **self._attributes)
+        return builder().emit(kind, [self.pipe.handle, count], [I1] if kind is PipeWait else [], **self._attributes)
 
     def _slot(self, iteration: Any) -> SimpleNamespace:
         stage = tensor(index(iteration).to(I32) % self.pipe.capacity)
@@ -86,16 +90,16 @@ class _Endpoint:
 
 class _Writer(_Endpoint):
     def acquire(self, iter: Any) -> SimpleNamespace:
-        self._signal("acquire", iter)
+        self._signal(PipeAcquire, iter)
         return self._slot(iter)
 
     def commit(self, iter: Any) -> None:
-        self._signal("commit", iter)
+        self._signal(PipeCommit, iter)
 
     def close(self, iter: Any) -> None:
         if self.pipe.one_shot:
             raise ValueError("a one_shot pipe does not support close")
-        self._signal("close", iter)
+        self._signal(PipeClose, iter)
 
 
 class _Arrival(NamedTuple):
@@ -105,8 +109,8 @@ class _Arrival(NamedTuple):
 
 class _Reader(_Endpoint):
     def wait(self, iter: Any) -> _Arrival:
-        (closed,) = self._signal("wait", iter)
+        (closed,) = self._signal(PipeWait, iter)
         return _Arrival(self._slot(iter), tensor(closed))
 
     def release(self, iter: Any) -> None:
-        self._signal("release", iter)
+        self._signal(PipeRelease, iter)

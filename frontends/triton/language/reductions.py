@@ -13,7 +13,9 @@ from tiletick.frontends.triton.language.errors import unsupported
 from tiletick.frontends.triton.language.shapes import flipped, sliced
 from tiletick.frontends.triton.language.values import static, tensor, to_tensor
 from tiletick.sim.dtypes import I32
+from tiletick.sim.ir import arith
 from tiletick.sim.ir.values import TileType
+from tiletick.sim.tile import value_ops
 from tiletick.sim.tile.builder import Expr
 
 __all__ = [
@@ -90,7 +92,12 @@ def _extreme(kind: str) -> Callable[..., Any]:
             x = cast(x, types.float32 if x.dtype.is_floating() else types.int32)
         if propagate_nan in (True, types.PropagateNan.ALL) and x.dtype.is_floating():
             return reduce(
-                x, axis, lambda a, b: tensor(builder().lanewise(f"{kind}imumf", a.handle, b.handle)), keep_dims
+                x,
+                axis,
+                lambda a, b: tensor(
+                    builder().lanewise(arith.MaximumF if kind == "max" else arith.MinimumF, a.handle, b.handle)
+                ),
+                keep_dims,
             )
         return _plain(kind, x, axis, keep_dims)
 
@@ -126,7 +133,7 @@ def reduce_or(input: tensor, axis: Any, keep_dims: bool = False) -> tensor:
 def softmax(x: Any, dim: Any = None, keep_dims: bool = False, ieee_rounding: bool = False) -> Any:
     axis = 0 if dim is None else dim
     with part_of("softmax"):
-        powers: Any = tensor(builder().lanewise("exp", (x - max_(x, axis, keep_dims=True)).handle))
+        powers: Any = tensor(builder().lanewise(arith.Exp, (x - max_(x, axis, keep_dims=True)).handle))
         return powers / sum_(powers, axis, True)
 
 
@@ -169,7 +176,7 @@ def _last_axis(x: tensor, dim: Any) -> int:
 
 def sort(x: tensor, dim: Any = None, descending: Any = False) -> tensor:
     _last_axis(x, dim)
-    return tensor(builder().op("sort", [x.handle], x.handle.value.type, descending=bool(descending)))
+    return tensor(builder().op(value_ops.Sort, [x.handle], x.handle.value.type, descending=bool(descending)))
 
 
 def topk(x: tensor, k: Any, dim: Any = None, descending: Any = True) -> tensor:
@@ -177,7 +184,7 @@ def topk(x: tensor, k: Any, dim: Any = None, descending: Any = True) -> tensor:
     if not 0 < keep <= _last_axis(x, dim):
         raise ValueError(f"cannot take the top {keep} of {x.shape[-1]}")
     kind = TileType(x.handle.dtype, (*x.shape[:-1], keep))
-    return tensor(builder().op("sort", [x.handle], kind, descending=bool(descending), keep=keep))
+    return tensor(builder().op(value_ops.Sort, [x.handle], kind, descending=bool(descending), keep=keep))
 
 
 def bitonic_merge(x: tensor, dim: Any = None, descending: Any = False) -> tensor:
@@ -199,4 +206,4 @@ def histogram(input: tensor, num_bins: Any, mask: Any = None) -> tensor:
         raise ValueError("histogram only supports 1D integer input")
     b = builder()
     operands = [input.handle, *([] if mask is None else [b.broadcast(truth(mask), input.shape)])]
-    return tensor(b.op("histogram", operands, TileType(I32, (static(num_bins, "the number of bins"),))))
+    return tensor(b.op(value_ops.Histogram, operands, TileType(I32, (static(num_bins, "the number of bins"),))))

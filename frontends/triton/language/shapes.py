@@ -13,6 +13,7 @@ from tiletick.frontends.triton.language.values import (
     tensor,
     to_tensor,
 )
+from tiletick.sim.tile import value_ops
 from tiletick.sim.tile.builder import Expr, shaped
 
 __all__ = [
@@ -126,7 +127,7 @@ def trans(input: tensor, *dims: Any) -> tensor:
 
 
 def flipped(x: Expr, axis: int) -> Expr:
-    return builder().op("flip", [x], x.value.type, axis=builder().axis(x, axis))
+    return builder().op(value_ops.Flip, [x], x.value.type, axis=builder().axis(x, axis))
 
 
 def flip(x: tensor, dim: Any = None) -> tensor:
@@ -185,7 +186,7 @@ def _gathered(x: Expr, indices: tensor, axis: int) -> Expr:
         raise ValueError("source and index tensors must have the same rank")
     if any(a != b for each, (a, b) in enumerate(zip(x.shape, indices.shape)) if each != axis):
         raise ValueError(f"the index's shape {list(indices.shape)} may differ from {list(x.shape)} only on axis {axis}")
-    return builder().op("gather", [x, index(indices)], shaped(x.dtype, indices.shape), axis=axis)
+    return builder().op(value_ops.Gather, [x, index(indices)], shaped(x.dtype, indices.shape), axis=axis)
 
 
 def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[Any, Any]:

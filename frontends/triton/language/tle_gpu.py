@@ -15,8 +15,10 @@ from tiletick.frontends.triton.language.shapes import arange, reshape
 from tiletick.frontends.triton.language.values import index, is_number, static_ints, tensor, to_pointer, to_tensor
 from tiletick.frontends.triton.language.windows import tensor_descriptor
 from tiletick.sim.dtypes import I32
+from tiletick.sim.ir.control import YieldOp
 from tiletick.sim.ir.layout import row_major
 from tiletick.sim.ir.program import Block
+from tiletick.sim.tile import program_ops
 from tiletick.sim.tile.program import SHARED
 
 __all__ = [
@@ -131,7 +133,7 @@ def copy(src: Any, dst: Any, shape: Any, offsets: Any = None) -> None:
 
 def memory_space(input: Any, space: Any) -> Any:
     name = space.value if isinstance(space, scope) else space
-    builder().emit("hint", [to_tensor(input).handle], name="memory_space", value=name)
+    builder().emit(program_ops.Hint, [to_tensor(input).handle], name="memory_space", value=name)
     return input
 
 
@@ -152,6 +154,6 @@ def warp_specialize(functions_and_args: Any, worker_num_warps: Any, worker_num_r
         with b.inside(block := Block()):
             returned = entry[0](*entry[1])
             forms.append(None if blocks else common_form(returned, returned))
-            b.emit("yield", flatten(returned, forms[-1]))
+            b.emit(YieldOp, flatten(returned, forms[-1]))
         blocks.append(block)
-    return rebuild(forms[0], iter(b.emit("partitions", (), types_of(forms[0]), blocks, warps=warps)))
+    return rebuild(forms[0], iter(b.emit(program_ops.Partitions, (), types_of(forms[0]), blocks, warps=warps)))

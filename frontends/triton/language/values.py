@@ -11,6 +11,7 @@ from tiletick.frontends.triton.language import types
 from tiletick.frontends.triton.language.context import builder
 from tiletick.frontends.triton.language.types import bare, block_type, pointer_type
 from tiletick.sim.dtypes import I32, I64
+from tiletick.sim.ir import views
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.values import BufferType
 from tiletick.sim.tile.builder import Expr, Shape
@@ -58,17 +59,17 @@ class tensor:
         if self.handle.value.space != GLOBAL:
             raise ValueError("a pointer into an on-chip buffer has no address")
         b = builder()
-        elements = b.op("offset", [self.handle], I64)
+        elements = b.op(views.Offset, [self.handle], I64)
         if self.offsets is not None:
             elements += self.offsets.to(I64)
-        result: Expr = b.op("pointer", [self.handle], I64) + elements * (self.handle.dtype.bits // 8)
+        result: Expr = b.op(views.Pointer, [self.handle], I64) + elements * (self.handle.dtype.bits // 8)
         return result
 
     def resolved(self) -> "tensor":
         """A scalar pointer, with its base found."""
         if self.based or self.shape:
             return self
-        return tensor(builder().op("resolve", [self.handle], BufferType(self.dtype.stored, (), GLOBAL)), self.dtype)
+        return tensor(builder().op(views.Resolve, [self.handle], BufferType(self.dtype.stored, (), GLOBAL)), self.dtype)
 
     def __bool__(self) -> bool:
         return bool(static(self, "a condition here"))

@@ -17,8 +17,10 @@ from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, 
 from tiletick.frontends.triton.miscompiles.intervals import UNIT, Bounded, Tile, Undecided, range_of, value_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import Constant
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
+from tiletick.sim.tile import memory_ops
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
@@ -71,10 +73,11 @@ class _Tracer(BoundingInterpreter):
         results = super().evaluate(op, operands)
         if self._traced != self.block or self._elements > _MAX_ELEMENTS:
             self._traced, self._steps, self._elements = self.block, {}, 0
-        given = dict(zip(op.roles, operands))
-        data = [given[role] for role in ("value", "other") if role in given] if op.roles else operands
+        data = operands
+        if isinstance(op, memory_ops.Access):
+            data = [tile for role, tile in op.by_role(operands).items() if role in ("value", "other")]
         sources = [self._steps[id(tile)] for tile in data if id(tile) in self._steps]
-        if op.name in ("store", "atomic"):
+        if isinstance(op, memory_ops.Store | memory_ops.Atomic):
             lanes, (buffer, address) = Lanes.of(op, operands), self._wanted
             width = lanes.pointer.dtype.numpy.itemsize
             if lanes.pointer.number == buffer and ((address - lanes.addresses) // width == 0).any():
@@ -119,7 +122,7 @@ def first_parting(store: Step, sightings: Sightings) -> Step | None:
         if (step := waiting.popleft()) in visited:
             continue
         visited.add(step)
-        if step.op.name == "constant" or step.op.results[0].dtype.bits == 1:
+        if isinstance(step.op, Constant) or step.op.results[0].dtype.bits == 1:
             waiting += step.sources  # a mask's two values say nothing
         elif _is_missing(step.tile, seen):
             first = step if first is None or step.order < first.order else first

@@ -11,20 +11,24 @@ from tiletick.frontends.triton.miscompiles.intervals import Bounded, Tile, Undec
 from tiletick.frontends.triton.miscompiles.rules import bound
 from tiletick.frontends.triton.miscompiles.shadow import UNKNOWN, Shadow
 from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ValueOp
+from tiletick.sim.ir.def_use import DefUse
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.ssa import with_own_ops
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import VALUE_OPS, users_of
+from tiletick.sim.ir.views import Retype, Subview
 from tiletick.sim.tile.interpreter import Interpreter, Pointer
-from tiletick.sim.tile.memory_ops import update
+from tiletick.sim.tile.memory_ops import Access, Advance, Alloc, Atomic, Load, Read, Write, update
 from tiletick.sim.tile.program import TileLaunch, TileProgram
+from tiletick.sim.tile.program_ops import Assert, Print
 
 # An op within a call, whose result one release defines differently from another.
-_RELEASES_DIFFER = {
+_RELEASES_DIFFER: dict[tuple[str, type[Op]], str] = {
     # Triton-Ascend 3.2 multiplies Philox's words as signed, which gives other numbers that are as random.
-    ("rand", "mulhui"): "random numbers are drawn, and releases differ in which",
+    ("rand", arith.MulHiUI): "random numbers are drawn, and releases differ in which",
     # It also takes a signed scale as an exponent without a bias, where 3.6 and the reference read its byte as E8M0.
-    ("dot_scaled", "addi"): "releases differ in what the scales of `dot_scaled` mean",
+    ("dot_scaled", arith.AddI): "releases differ in what the scales of `dot_scaled` mean",
 }
 _AS_WRITTEN = ("reduce", "associative_scan", "join", "split", "interleave", "dot_scaled")
 """Calls that compute in the types of their operands, or not at all."""
@@ -46,7 +50,7 @@ class Lanes(NamedTuple):
 
     @classmethod
     def of(cls, op: Op, operands: Sequence[Any]) -> "Lanes":
-        given = dict(zip(op.roles, map(plain, operands)))
+        given = op.by_role([plain(operand) for operand in operands])
         pointer = given.pop("pointer")
         offsets, mask, *_ = np.broadcast_arrays(given.get("offsets", 0), given.get("mask", True), *given.values())
         return cls(pointer, mask, pointer.places(offsets, mask)[1])
@@ -77,7 +81,7 @@ class BoundingInterpreter(Interpreter):
         self.doubt = ""
         """The first place where a value that was used became unknown, and why."""
         self._contended = contended
-        self._used = users_of(launch.program.body)
+        self._used = DefUse(launch.program.body).users
 
     def shadow(self, data: Array) -> Shadow:
         if id(data) not in self.shadows:
@@ -85,38 +89,39 @@ class BoundingInterpreter(Interpreter):
         return self.shadows[id(data)]
 
     def evaluate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if op.name in ("load", "store", "atomic"):
+        if isinstance(op, Access):
             return self._access(op, operands)
-        if op.name in ("print", "assert"):
+        if isinstance(op, Print | Assert):
             return ()
         results = super().evaluate(op, [plain(operand) for operand in operands])
-        if why := _RELEASES_DIFFER.get((op.attributes.get("from", ""), op.name)):
+        if why := _RELEASES_DIFFER.get((op.source_call, type(op))):
             self._suspect(op, why)
             return [forgotten(np.asarray(results[0]), op.results[0].dtype)]
-        if op.name in VALUE_OPS:
+        if isinstance(op, ValueOp):
             return bound(op, self.functions[op], operands, results)
-        if op.name in ("read", "write"):
+        if isinstance(op, Read | Write):
             return self._whole_buffer(op, operands, results)
-        if op.name == "alloc":
+        if isinstance(op, Alloc):
             self.shadow(results[0].data).state[:] = UNKNOWN
         if op.results and not {Bounded, Astray}.isdisjoint(map(type, operands)):
-            if op.name not in ("advance", "retype", "subview"):
+            if not isinstance(op, Advance | Retype | Subview):
                 raise Undecided
             return [Astray(results[0])]
         return results
 
     def _whole_buffer(self, op: Op, operands: Sequence[Any], results: Sequence[Any]) -> Sequence[Any]:
-        if type(buffer := operands[0]) is Astray:
+        buffer, *written = operands
+        if type(buffer) is Astray:
             raise Undecided
         lanes = Lanes(buffer, np.ones(buffer.shape, bool), buffer.whole()[1])
-        if op.name == "read":
+        if isinstance(op, Read):
             return [self._loaded(lanes, results[0], results[0])]
-        self._record(lanes, *map(lanes.of_tile, range_of(operands[1])))
+        self._record(lanes, *map(lanes.of_tile, range_of(*written)))
         return ()
 
     def _access(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
-        given, bare = dict(zip(op.roles, operands)), [plain(operand) for operand in operands]
-        if op.name == "atomic":
+        given, bare = op.by_role(operands), [plain(operand) for operand in operands]
+        if isinstance(op, Atomic):
             lanes = Lanes.of(op, operands)
             before = self.shadow(lanes.pointer.data).ranges(lanes.pointer.dtype, lanes.shift, lanes.places)
         (value,) = super().evaluate(op, bare)
@@ -124,17 +129,17 @@ class BoundingInterpreter(Interpreter):
         unsure_mask = intervals.unsure(given.get("mask"))
         astray = intervals.unsure(given.get("offsets")) | (type(given["pointer"]) is Astray)
         astray = astray & (value_of(given.get("mask", True)) | unsure_mask)
-        if op.name == "load":
+        if isinstance(op, Load):
             result = value
             if id(pointer.data) in self.shadows or type(given.get("other")) is Bounded:
                 result = self._loaded(Lanes.of(op, operands), value, given.get("other", 0))
-            if op.attributes.get("unpadded") and "mask" in given and "other" not in given:
+            if op.unpadded and op.mask and not op.other:
                 astray = astray | ~value_of(given["mask"])
             return [forgotten(result, dtype, np.asarray(astray | unsure_mask))]
         if astray.any() or unsure_mask.any():
             self.shadow(pointer.data).lost = True
             self._suspect(op, "its address or its mask has no single right value")
-        if op.name == "atomic":
+        if isinstance(op, Atomic):
             return [self._atomic(op, lanes, given, value, before)]
         self._store(op, Lanes.of(op, operands), given["value"])
         return ()
@@ -171,8 +176,8 @@ class BoundingInterpreter(Interpreter):
             self._forget(lanes, beaten)
             self._suspect(op, "several lanes store to one element")
 
-    def _atomic(self, op: Op, lanes: Lanes, given: dict[str, Any], old: Array, before: intervals.Range) -> Tile:
-        dtype, kind, places = lanes.pointer.dtype, op.attributes["kind"], lanes.places
+    def _atomic(self, op: Atomic, lanes: Lanes, given: dict[str, Any], old: Array, before: intervals.Range) -> Tile:
+        dtype, kind, places = lanes.pointer.dtype, op.kind, lanes.places
         shadow = self.shadow(lanes.pointer.data)
         low, high = map(lanes.of_tile, range_of(given["value"]))
         contended = self._contended.get(lanes.pointer.number, np.zeros(0, bool))
@@ -220,12 +225,13 @@ def _with_narrow_calls(program: TileProgram) -> TileProgram:
     body = with_own_ops(program.body)
     narrow: dict[Value, DType] = {}
     for op in body.walk():
-        if op.name == "extf" and op.operands[0].dtype.bits == 16:
-            narrow[op.results[0]] = op.operands[0].dtype
+        if isinstance(op, arith.ExtF) and op.source.dtype.bits == 16:
+            narrow[op.result] = op.source.dtype
             continue
         dtype = next((narrow[value] for value in op.operands if value in narrow), None)
-        if dtype and op.attributes.get("from") not in (None, *_AS_WRITTEN):
-            op.attributes = {**op.attributes, "narrow": dtype}
+        if dtype and op.source_call and op.source_call not in _AS_WRITTEN:
+            if isinstance(op, ValueOp):
+                op.narrow = dtype
             narrow.update(dict.fromkeys(op.results, dtype))
     return replace(program, body=body)
 
@@ -237,7 +243,7 @@ def find_contention(launch: TileLaunch) -> dict[int, Array]:
     contended: dict[int, Array] = {}
 
     def watch(op: Op, operands: Sequence[Any]) -> None:
-        if op.name != "atomic" or (lanes := Lanes.of(op, operands)).pointer.number < 0:
+        if not isinstance(op, Atomic) or (lanes := Lanes.of(op, operands)).pointer.number < 0:
             return
         number, addresses = lanes.pointer.number, lanes.addresses
         if number not in owners:

@@ -1,6 +1,5 @@
 """The ranges of functions that a compiler approximates, such as exp, tanh and pow."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,8 +17,8 @@ from tiletick.frontends.triton.miscompiles.intervals import (
     unit,
     widened,
 )
-from tiletick.sim.ir.arithmetic import Function
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, Function
 
 
 class Accuracy(NamedTuple):
@@ -33,35 +32,37 @@ class Accuracy(NamedTuple):
 
 # Compilers expand most of these into exp, log and polynomials. tanh(x) as (e^2x - 1) / (e^2x + 1), for example, has
 # a small absolute error near 0 but a large relative one. The figures are for f32, and are chosen generously.
-_MONOTONIC = {
-    **dict.fromkeys(("sqrt", "rsqrt"), Accuracy(16)),
-    "cbrt": Accuracy(256),
-    **dict.fromkeys(("exp", "exp2"), Accuracy(16, 0, 4)),
-    **dict.fromkeys(("log", "log2", "log10"), Accuracy(16, 4)),
-    **dict.fromkeys(("expm1", "log1p", "tanh", "sinh", "asinh", "acosh", "atanh"), Accuracy(64, 64, 4)),
-    **dict.fromkeys(("erf", "erfc", "atan"), Accuracy(256, 256, 4)),
-    **dict.fromkeys(("asin", "acos"), Accuracy(256, 32768, 4)),  # Triton-Ascend's series err by 3e-4
+_MONOTONIC: dict[type[ArithOp], Accuracy] = {
+    **dict.fromkeys((arith.Sqrt, arith.Rsqrt), Accuracy(16)),
+    arith.Cbrt: Accuracy(256),
+    **dict.fromkeys((arith.Exp, arith.Exp2), Accuracy(16, 0, 4)),
+    **dict.fromkeys((arith.Log, arith.Log2, arith.Log10), Accuracy(16, 4)),
+    **dict.fromkeys(
+        (arith.Expm1, arith.Log1p, arith.Tanh, arith.Sinh, arith.Asinh, arith.Acosh, arith.Atanh), Accuracy(64, 64, 4)
+    ),
+    **dict.fromkeys((arith.Erf, arith.Erfc, arith.Atan), Accuracy(256, 256, 4)),
+    **dict.fromkeys((arith.Asin, arith.Acos), Accuracy(256, 32768, 4)),  # Triton-Ascend's series err by 3e-4
 }
 _PERIODIC = Accuracy(256, 256, 4)
 _POWER = Accuracy(64, 0, 8)
 
 
-def precision(op: Op) -> float:
+def precision(op: ArithOp) -> float:
     """The relative error of one rounding in the narrowest type that a compiler may compute the op in."""
-    return unit(op.attributes.get("narrow", op.results[0].dtype))
+    return unit(op.narrow or op.result.dtype)
 
 
-def _scale(op: Op) -> float:
+def _scale(op: ArithOp) -> float:
     """A narrow type's functions are computed in f32, or in steps that each round to the type."""
     return max(precision(op) / 2, UNIT)
 
 
-def _approximately(op: Op, ends: Range, accuracy: Accuracy) -> Range:
+def _approximately(op: ArithOp, ends: Range, accuracy: Accuracy) -> Range:
     narrow = precision(op)
     low, high = nudged(ends, max(accuracy.relative * UNIT, 4 * narrow))
     error = max(accuracy.absolute * UNIT, min(accuracy.absolute, 4) * narrow) + TINY
     # Near the end of a type's range, a step on the way may overflow although the result does not, or the reverse.
-    edge = largest(op.attributes.get("narrow", op.results[0].dtype)) / 2
+    edge = largest(op.narrow or op.result.dtype) / 2
     low, high = (
         np.where(low < -edge, -np.inf, np.minimum(low, edge)),
         np.where(high > edge, np.inf, np.maximum(high, -edge)),
@@ -70,53 +71,52 @@ def _approximately(op: Op, ends: Range, accuracy: Accuracy) -> Range:
     return np.where((low >= 0) & (not accuracy.absolute), np.maximum(low - error, 0), low - error), high + error
 
 
-def _argument(op: Op, ends: Range, accuracy: Accuracy) -> Range:
+def _argument(op: ArithOp, ends: Range, accuracy: Accuracy) -> Range:
     return nudged(ends, accuracy.argument * _scale(op))
 
 
-def _function(name: str) -> Function:
-    if name in ("erf", "erfc"):
-        return lambda x: np.asarray(np.frompyfunc(getattr(math, name), 1, 1)(x), np.float64)
-    return (lambda x: 1 / np.sqrt(x)) if name == "rsqrt" else getattr(np, name)
+def _function(op: ArithOp) -> Function:
+    """On f64, whatever the op's own type."""
+    return type(op).on_arrays or np.vectorize(type(op).on_scalars, otypes=[np.float64])
 
 
-def _monotonic(op: Op, ends: Range) -> Range:
-    accuracy = _MONOTONIC[op.name]
-    return _approximately(op, corners(_function(op.name), [_argument(op, ends, accuracy)]), accuracy)
+def _monotonic(op: ArithOp, ends: Range) -> Range:
+    accuracy = _MONOTONIC[type(op)]
+    return _approximately(op, corners(_function(op), [_argument(op, ends, accuracy)]), accuracy)
 
 
-def _asinh(op: Op, ends: Range) -> Range:
+def _asinh(op: ArithOp, ends: Range) -> Range:
     """Computed as log(x + sqrt(x^2 + 1)), whose sum cancels for a negative x."""
     low, high = _monotonic(op, ends)
     share = 8 * precision(op) * np.minimum(ends[0], 0) ** 2
     return low + np.log1p(-share), high + np.log1p(share)
 
 
-def _cosh(op: Op, ends: Range) -> Range:
-    accuracy = _MONOTONIC["sinh"]
+def _cosh(op: ArithOp, ends: Range) -> Range:
+    accuracy = _MONOTONIC[arith.Sinh]
     return _approximately(op, corners(np.cosh, [absolute(*_argument(op, ends, accuracy))]), accuracy)
 
 
-def _wave(op: Op, ends: Range) -> Range:
+def _wave(op: ArithOp, ends: Range) -> Range:
     """The slope of sin and cos is at most 1."""
     low, high = _argument(op, ends, _PERIODIC)
-    middle = _function(op.name)((low + high) / 2)
+    middle = _function(op)((low + high) / 2)
     return _approximately(op, widened(middle, middle, np.minimum((high - low) / 2, 2)), _PERIODIC)
 
 
-def _tan(op: Op, ends: Range) -> Range:
+def _tan(op: ArithOp, ends: Range) -> Range:
     low, high = widened(*_argument(op, ends, _PERIODIC), _PERIODIC.absolute * UNIT)
     pole = (high - low > 1) | (np.tan(low) > np.tan(high))
     return _approximately(op, (np.where(pole, np.nan, np.tan(low)), np.tan(high)), _PERIODIC)
 
 
-def _atan2(op: Op, y: Range, x: Range) -> Range:
+def _atan2(op: ArithOp, y: Range, x: Range) -> Range:
     low, high = corners(np.atan2, [y, x])
     on_the_cut = (y[0] <= 0) & (y[1] >= 0) & (x[0] <= 0)
     return _approximately(op, (np.where(on_the_cut, np.nan, low), high), _PERIODIC)
 
 
-def _power(op: Op, base: Range, exponent: Range) -> Range:
+def _power(op: ArithOp, base: Range, exponent: Range) -> Range:
     """Computed as exp(y log |x|), so the error grows with that product."""
     low, high = corners(np.power, [base, exponent])
     both_signs = (base[0] < 0) & (base[1] > 0)
@@ -125,7 +125,7 @@ def _power(op: Op, base: Range, exponent: Range) -> Range:
     return _approximately(op, nudged((low, high), np.minimum(growth * _POWER.argument * _scale(op), 1)), _POWER)
 
 
-def _remainder(op: Op, a: Range, b: Range) -> Range:
+def _remainder(op: ArithOp, a: Range, b: Range) -> Range:
     """Computed as a - trunc(a / b) * b, which is off by a whole b if the quotient rounds to the next integer."""
     share = 4 * precision(op)
     fewest, most = np.trunc(nudged(corners(np.divide, [a, b]), share))
@@ -134,15 +134,15 @@ def _remainder(op: Op, a: Range, b: Range) -> Range:
     return widened(low, a[1] - least, share * magnitude(*a))
 
 
-APPROXIMATED: dict[str, Callable[..., Range]] = {
+APPROXIMATED: dict[type[ArithOp], Callable[..., Range]] = {
     **dict.fromkeys(_MONOTONIC, _monotonic),
-    "asinh": _asinh,
-    "sin": _wave,
-    "cos": _wave,
-    "tan": _tan,
-    "cosh": _cosh,
-    "atan2": _atan2,
-    "powf": _power,
-    "fpowi": _power,
-    "remf": _remainder,
+    arith.Asinh: _asinh,
+    arith.Sin: _wave,
+    arith.Cos: _wave,
+    arith.Tan: _tan,
+    arith.Cosh: _cosh,
+    arith.Atan2: _atan2,
+    arith.PowF: _power,
+    arith.FPowI: _power,
+    arith.RemF: _remainder,
 }

@@ -21,8 +21,7 @@ from tiletick.frontends.triton.miscompiles.intervals import (
     with_rounding,
 )
 from tiletick.sim.dtypes import F32, Array
-from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.value_ops import COMBINE
+from tiletick.sim.tile.value_ops import COMBINE, Dot, Reduce, Scan
 
 _DOT_INPUT_BITS = {"tf32": 10, "hf32": 10, "bf16x3": 15, "tf32x3": 20, "bf16x6": 20}
 
@@ -34,15 +33,12 @@ def _are_small_integers(terms: Sequence[Tile], total: Array) -> bool:
     return all((np.rint(range_of(tile)[0]) == range_of(tile)[0]).all() for tile in terms)
 
 
-def combined(op: Op, tile: Tile, value: Array) -> Tile:
+def combined(op: Reduce | Scan, tile: Tile, value: Array) -> Tile:
     """A sum of n terms in any order errs by at most n - 1 roundings of the sum of their magnitudes."""
-    dtype, kind, axis = op.results[0].dtype, op.attributes["kind"], op.attributes["axis"]
-    turned = (axis,) if op.attributes.get("reverse") else ()
+    dtype, kind = op.result.dtype, op.kind
 
     def fold(combine: np.ufunc, x: Any) -> Any:
-        if op.name == "reduce":
-            return combine.reduce(x, axis)
-        return np.flip(combine.accumulate(np.flip(x, turned), axis), turned)
+        return combine.reduce(x, op.axis) if isinstance(op, Reduce) else op.accumulated(x, combine)
 
     low, high = range_of(tile)
     if dtype.kind != "float":
@@ -71,18 +67,18 @@ def combined(op: Op, tile: Tile, value: Array) -> Tile:
     return with_rounding(value, dtype, low, high, unknown)
 
 
-def located(op: Op, tile: Tile, results: Sequence[Array]) -> Sequence[Tile]:
+def located(op: Reduce, tile: Tile, results: Sequence[Array]) -> Sequence[Tile]:
     """The index may be that of any lane whose range reaches the best one's."""
-    axis, (low, high) = op.attributes["axis"], range_of(tile)
-    if op.attributes["kind"] == "argmin":
+    axis, (low, high) = op.axis, range_of(tile)
+    if op.kind == "argmin":
         low, high = -high, -low
     unknown = may_be_nan(low, high).any(axis)
     least, most = low.max(axis), high.max(axis)
     contending = high >= np.expand_dims(least, axis)
     first, last = contending.argmax(axis), contending.shape[axis] - 1 - np.flip(contending, axis).argmax(axis)
-    if op.attributes.get("leftmost", True):
+    if op.leftmost:
         last = np.where((contending & (low < high)).any(axis), last, first)
-    if op.attributes["kind"] == "argmin":
+    if op.kind == "argmin":
         least, most = -most, -least
     best, index = (np.asarray(result) for result in results)
     return [
@@ -91,7 +87,7 @@ def located(op: Op, tile: Tile, results: Sequence[Array]) -> Sequence[Tile]:
     ]
 
 
-def multiplied(op: Op, operands: Sequence[Tile], value: Array) -> Tile:
+def multiplied(op: Dot, operands: Sequence[Tile], value: Array) -> Tile:
     """By midpoints and radii. A row or a column with a lane that is not finite is unknown."""
     dtype = op.results[0].dtype
     ranges = [range_of(tile) for tile in operands]
@@ -103,8 +99,8 @@ def multiplied(op: Op, operands: Sequence[Tile], value: Array) -> Tile:
     error = total - np.abs(a) @ np.abs(b) if Bounded in map(type, operands[:2]) else np.zeros(())
     low, high = ranges[2] if len(ranges) > 2 else (np.zeros(()), np.zeros(()))
     if dtype.kind == "float":
-        if bits := _DOT_INPUT_BITS.get(op.attributes.get("precision", "")):
-            error = error + total * 2.0 ** (2 - bits) * (op.operands[0].dtype is F32)
+        if bits := _DOT_INPUT_BITS.get(op.precision):
+            error = error + total * 2.0 ** (2 - bits) * (op.a.dtype is F32)
         total = total + magnitude(low, high)
         if not _are_small_integers(operands, total):
             error = error + (a.shape[-1] + 1) * UNIT * total

@@ -8,26 +8,56 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from tiletick.sim.ir.arithmetic import Constant
 from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import ForOp, IfOp, YieldOp
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import with_own_ops
 from tiletick.sim.ir.values import TileType, Value
-from tiletick.sim.legacy import legacy_op
-from tiletick.sim.tile.addresses.blocks import BLOCK_OPS, BlockAccess, Lookup, Step
+from tiletick.sim.tile.addresses.blocks import (
+    BLOCK_OPS,
+    BlockAccess,
+    BlockAtomic,
+    BlockLoad,
+    BlockOp,
+    BlockStore,
+    Lookup,
+    Step,
+    data_of,
+)
 from tiletick.sim.tile.addresses.forms import Bound, Form, Forms, Lane
 from tiletick.sim.tile.addresses.shifts import carry_shifts
+from tiletick.sim.tile.memory_ops import Access, Advance, Atomic, Load, Store
 from tiletick.sim.tile.program import TileProgram
 from tiletick.sim.tile.tidy import tidy
+from tiletick.sim.tile.value_ops import Reshape
 
-__all__ = ["BLOCK_OPS", "BlockAccess", "Index", "Lookup", "OpBuilder", "Step", "block_accesses", "recognise"]
+__all__ = [
+    "BLOCK_OPS",
+    "BlockAccess",
+    "BlockAtomic",
+    "BlockLoad",
+    "BlockOp",
+    "BlockStore",
+    "Index",
+    "Lookup",
+    "OpBuilder",
+    "Step",
+    "block_accesses",
+    "recognise",
+]
 
+_BLOCK_FORMS: dict[type[Op], type[BlockOp]] = {Load: BlockLoad, Store: BlockStore, Atomic: BlockAtomic}
 _SHORTEST_RUN = 16
 """Addresses that jump more often than this are better looked up lane by lane."""
 
 
 def block_accesses(program: TileProgram) -> TileProgram:
     """A new program. The given one is left as it is, and the two share their values."""
-    return replace(program, body=tidy(_Rewriter(program).body))
+    body = tidy(_Rewriter(program).body)
+    after_pass("addresses", body)
+    return replace(program, body=body)
 
 
 def recognise(program: TileProgram) -> dict[Op, BlockAccess]:
@@ -39,7 +69,7 @@ class _Rewriter:
     def __init__(self, program: TileProgram) -> None:
         self._code = OpBuilder()
         self._forms = Forms(self._code)
-        self._advances: dict[Value, Op] = {}
+        self._advances: dict[Value, Advance] = {}
         self.accesses: dict[Op, BlockAccess] = {}
         self.body = with_own_ops(program.body)
         self._originals = dict(zip(self.body.walk(), program.body.walk()))
@@ -58,15 +88,15 @@ class _Rewriter:
     def _op(self, op: Op) -> None:
         code = self._code
         code.site = op.site
-        if op.name in ("load", "store", "atomic") and any(offsets.shape for offsets in op.group("offsets")):
-            return self._access(op)
-        if op.name in BLOCK_OPS:
-            self.accesses[self._originals[op]] = BlockAccess.of(op)
-        elif op.name == "constant":
-            code.numbers[op.results[0]] = op.attributes["value"]
-        elif op.name == "advance":
+        if isinstance(op, Access) and op.offsets and op.offsets.shape:
+            return self._access(op, op.offsets)
+        if isinstance(op, BlockOp):
+            self.accesses[self._originals[op]] = op.access
+        elif isinstance(op, Constant):
+            code.numbers[op.result] = op.value
+        elif isinstance(op, Advance):
             self._advances[op.results[0]] = op
-        elif op.name == "for":
+        elif isinstance(op, ForOp):
             self._forms.note_loop(op)
         if op.regions:
             self._forms.learn(code.ops)
@@ -75,20 +105,20 @@ class _Rewriter:
         code.ops.append(op)
         return self._forms.note(op)
 
-    def _access(self, op: Op) -> None:
-        code, name = self._code, f"block_{op.name}"
-        access = self._describe(op)
-        if op.name == "load" and access.is_panelled:
+    def _access(self, op: Access, offsets: Value) -> None:
+        code, kind = self._code, _BLOCK_FORMS[type(op)]
+        access = self._describe(op, offsets)
+        if isinstance(op, Load) and access.is_panelled:
             self.accesses[self._originals[op]] = access
-            return code.ops.append(access.op(name, op.site, op.results, **op.attributes))
+            return code.ops.append(access.op(kind, op.site, op.results, **op.attributes))
         pieces = _without_steps(access, code)
-        if access.steps and (op.name == "atomic" or not access.is_regular or _jumps_often(access)):
-            lookups = (Lookup(op.group("offsets")[0], 1),)
+        if access.steps and (isinstance(op, Atomic) or not access.is_regular or _jumps_often(access)):
+            lookups = (Lookup(offsets, 1),)
             flat = (0,) * len(access.shape)
-            access = replace(access, pointer=op.operands[0], base=0, strides=flat, steps=(), lookups=lookups)
+            access = replace(access, pointer=op.pointer, base=0, strides=flat, steps=(), lookups=lookups)
         self.accesses[self._originals[op]] = access
         if pieces is None:
-            return code.ops.append(access.op(name, op.site, op.results, **op.attributes))
+            return code.ops.append(access.op(kind, op.site, op.results, **op.attributes))
         reshaped, partial = pieces
         if partial == 0:
             self.accesses[self._originals[op]] = reshaped
@@ -96,33 +126,32 @@ class _Rewriter:
         # A bound on the flat index is no box in the new axes, so only whole tiles can take the short way.
         with code.region() as edge:
             results = [Value(value.type, value.name) for value in op.results]
-            code.ops.append(access.op(name, op.site, results, **op.attributes))
-            code.create("yield", results)
+            code.ops.append(access.op(kind, op.site, results, **op.attributes))
+            code.create(YieldOp, results)
         with code.region() as whole:
             results = [Value(value.type, value.name) for value in op.results]
             self._emit_reshaped(op, reshaped, results)
-            code.create("yield", results)
-        code.create("if", [code.value(partial)], op.results, edge, whole)
+            code.create(YieldOp, results)
+        code.create(IfOp, [code.value(partial)], op.results, edge, whole)
         return None
 
     def _emit_reshaped(self, op: Op, access: BlockAccess, results: Sequence[Value]) -> None:
         code = self._code
         data = {
-            role: code.emit("reshape", [x], TileType(x.dtype, access.shape)) if x.shape else x
+            role: code.emit(Reshape, [x], TileType(x.dtype, access.shape)) if x.shape else x
             for role, x in access.data.items()
         }
         inner = [Value(TileType(value.dtype, access.shape), value.name) for value in results]
-        code.ops.append(replace(access, data=data).op(f"block_{op.name}", op.site, inner, **op.attributes))
-        code.ops += [legacy_op("reshape", op.site, [old], [new]) for old, new in zip(inner, results)]
+        code.ops.append(replace(access, data=data).op(_BLOCK_FORMS[type(op)], op.site, inner, **op.attributes))
+        code.ops += [Reshape(op.site, [old], [new]) for old, new in zip(inner, results)]
 
-    def _describe(self, op: Op) -> BlockAccess:
+    def _describe(self, op: Access, offsets: Value) -> BlockAccess:
         code, forms = self._code, self._forms
-        pointer, [offsets] = op.operands[0], op.group("offsets")
-        shape = offsets.shape
+        pointer, shape = op.pointer, offsets.shape
         form: Form = forms.form(offsets)
         base = form.base
         while advance := self._advances.get(pointer):
-            pointer, base = advance.operands[0], code.add(base, forms.index(advance.operands[1]))
+            pointer, base = advance.pointer, code.add(base, forms.index(advance.offset))
         strides: list[Index] = [0] * len(shape)
         steps, lookups = [], []
         for term, weight in form.terms.items():
@@ -132,10 +161,10 @@ class _Rewriter:
                 strides[term.axis] = weight
             else:
                 steps.append(Step(*term, weight))
-        clauses = [clause for mask in op.group("mask") for clause in dict.fromkeys(forms.clauses(mask))]
+        clauses = list(dict.fromkeys(forms.clauses(op.mask))) if op.mask else []
         lower, upper = _box(clauses, shape, code)
         masks = tuple(clause for clause in clauses if isinstance(clause, Value) and clause.shape)
-        data = {role: x for role, x in zip(op.roles, op.operands) if role in ("other", "value", "compare")}
+        data = data_of(op)
         return BlockAccess(pointer, shape, base, tuple(strides), lower, upper, (*steps,), (*lookups,), masks, data)
 
 

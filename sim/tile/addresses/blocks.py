@@ -13,13 +13,16 @@ steps has neither, and is no atomic.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.tile.memory_ops import AtomicKind, LoadHints
+from tiletick.sim.tile.value_ops import TileOp
 
 BLOCK_OPS = ("block_load", "block_store", "block_atomic")
 
@@ -73,29 +76,77 @@ class BlockAccess:
         sizes = map(code.subtract, self.upper, self.lower)
         return code.any_of([code.compare("ne", size, full) for size, full in zip(sizes, self.shape)])
 
-    def op(self, name: str, site: Site, results: Sequence[Value] = (), **attributes: Any) -> Op:
-        """Indices that are known go into the attribute `indices`, where None stands for the next operand."""
+    def op(
+        self, kind: type["BlockOpT"] | str, site: Site, results: Sequence[Value] = (), /, **attributes: Any
+    ) -> "BlockOpT":
         indices = [self.base, *self.strides, *self.lower, *self.upper]
         indices += [index for step in self.steps for index in step] + [scale for _, scale in self.lookups]
-        operands = [("pointer", self.pointer), *(("index", x) for x in indices if isinstance(x, Value))]
-        operands += [("offsets", offsets) for offsets, _ in self.lookups]
-        operands += [*(("mask", mask) for mask in self.masks), *self.data.items()]
-        known = tuple(None if isinstance(x, Value) else x for x in indices)
+        operands: dict[str, Value | Sequence[Value]] = {
+            "pointer": self.pointer,
+            "index": [index for index in indices if isinstance(index, Value)],
+            "offsets": [lookup.offsets for lookup in self.lookups],
+            "mask": self.masks,
+            **self.data,
+        }
+        known = tuple(None if isinstance(index, Value) else index for index in indices)
         attributes |= {"shape": self.shape, "indices": known, "steps": len(self.steps)}
-        return legacy_op(
-            name, site, [value for _, value in operands], results, attributes, [role for role, _ in operands]
-        )
+        return (_BY_NAME[kind] if isinstance(kind, str) else kind).build(site, operands, results, **attributes)
 
     @classmethod
     def of(cls, op: Op) -> "BlockAccess":
-        shape, operands = op.attributes["shape"], iter(op.group("index"))
-        indices: Iterator[Any] = (next(operands) if x is None else x for x in op.attributes["indices"])
+        return BlockOp(op.site, op.operands, op.results, op.attributes, op.roles).access
+
+
+class BlockOp(TileOp):
+    """`BlockAccess.op` makes one, and `access` reads it."""
+
+    pointer = Operand()
+    open_attributes = True
+    run_time_indices = VariadicOperand(role="index")
+    offsets = VariadicOperand()
+    masks = VariadicOperand(role="mask")
+    shape = Attribute[tuple[int, ...]]()
+    indices = Attribute[Sequence[int | None]]()
+    """The base, strides, bounds, steps and scales, in a row. None stands for the next of `run_time_indices`."""
+    step_count = Attribute[int](key="steps")
+
+    @property
+    def access(self) -> BlockAccess:
+        shape, operands = self.shape, iter(self.run_time_indices)
+        indices: Iterator[Any] = (next(operands) if index is None else index for index in self.indices)
 
         def take(count: int) -> tuple[Any, ...]:
-            return tuple(next(indices) for _ in range(count))
+            return tuple(islice(indices, count))
 
         base, strides, lower, upper = next(indices), take(len(shape)), take(len(shape)), take(len(shape))
-        steps = tuple(Step(*take(4)) for _ in range(op.attributes["steps"]))
-        lookups = tuple(map(Lookup, op.group("offsets"), indices))
-        data = {role: value for role, value in zip(op.roles, op.operands) if role in ("other", "value", "compare")}
-        return cls(op.operands[0], shape, base, strides, lower, upper, steps, lookups, tuple(op.group("mask")), data)
+        steps = tuple(Step(*take(4)) for _ in range(self.step_count))
+        lookups = tuple(map(Lookup, self.offsets, indices))
+        return BlockAccess(
+            self.pointer, shape, base, strides, lower, upper, steps, lookups, (*self.masks,), data_of(self)
+        )
+
+
+BlockOpT = TypeVar("BlockOpT", bound=BlockOp)
+
+
+class BlockLoad(BlockOp, LoadHints, name="block_load"):
+    pointer = Operand(Mode.READ)
+    other = OptionalOperand(data=True)
+
+
+class BlockStore(BlockOp, name="block_store"):
+    pointer = Operand(Mode.WRITE)
+    value = Operand(data=True)
+
+
+class BlockAtomic(BlockOp, AtomicKind, name="block_atomic"):
+    pointer = Operand(Mode.ATOMIC)
+    value = Operand(data=True)
+    compare = OptionalOperand(data=True)
+
+
+_BY_NAME: dict[str, Any] = {kind.name: kind for kind in (BlockLoad, BlockStore, BlockAtomic)}
+
+
+def data_of(op: Op) -> dict[str, Value]:
+    return {role: value for role in ("other", "value", "compare") for value in op.group(role)}

@@ -3,18 +3,27 @@
 The formulas are in 64 bits, and so assume that 32-bit index arithmetic on tiles does not overflow.
 """
 
-from collections.abc import Callable, Mapping
-from math import gcd, prod
+from collections.abc import Mapping
+from math import gcd
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I32, I64
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import Binary, CmpI
 from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.layout import row_major
+from tiletick.sim.ir.positions import SubIndex
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import TileType, Value
+from tiletick.sim.tile.program_ops import NumPrograms, ProgramId
+from tiletick.sim.tile.value_ops import Arange, Broadcast, ExtractSlice, Flip, Reshape, Transpose
 
 _DEEPEST = 12
 """How far back the facts about a scalar are traced."""
+_FOLLOWED = (arith.AddI, arith.SubI, arith.MulI, arith.ShLI, arith.DivSI, arith.RemSI, arith.ShRSI, arith.AndI)
+_KEEP_COMMON_FACTORS = (arith.AddI, arith.SubI, arith.MinSI, arith.MaxSI, arith.RemSI, arith.ExtSI)
+_KEEP_SIGN = (arith.AddI, arith.MulI, arith.DivSI, arith.MinSI, arith.MaxSI, arith.ExtSI)
 
 
 class Lane(NamedTuple):
@@ -67,13 +76,13 @@ class Forms:
         known = self._code.known(scalar)
         if isinstance(known, int) or scalar.dtype is I64:
             return known
-        return self._code.emit("extsi" if scalar.dtype.kind == "int" else "index_castui", [scalar], I64)
+        return self._code.emit(arith.ExtSI if scalar.dtype.kind == "int" else arith.IndexCastUI, [scalar], I64)
 
     def clauses(self, mask: Value) -> Clauses:
         return self._clauses.get(mask, (mask,))
 
-    def note_loop(self, op: Op) -> None:
-        self._makers[op.regions[0].entry.arguments[0]] = op
+    def note_loop(self, op: ForOp) -> None:
+        self._makers[op.index] = op
 
     def note(self, op: Op) -> None:
         if len(op.results) != 1 or op.regions or not op.results[0].shape:
@@ -88,40 +97,40 @@ class Forms:
                 self._forms[result] = form
 
     def _integer(self, op: Op) -> Form | None:
-        name, shape = op.name, op.results[0].shape
-        if name == "arange":
-            return Form(op.attributes.get("start", 0), {Lane(0): 1} if shape[0] > 1 else {})
-        if name in ("broadcast", "extsi", "trunci", "index_cast"):
-            return self.form(op.operands[0])
-        if name in ("reshape", "transpose"):
+        if isinstance(op, Arange):
+            return Form(op.start, {Lane(0): 1} if op.result.shape[0] > 1 else {})
+        if isinstance(op, (Broadcast, arith.ExtSI, arith.TruncI, arith.IndexCast)):
+            return self.form(op.source)
+        if isinstance(op, Reshape | Transpose):
             return self._rearranged(op)
-        if name == "flip" or name == "extract_slice":
+        if isinstance(op, Flip | ExtractSlice):
             return self._sliced(op)
-        if name not in ("addi", "subi", "muli", "shli", "divsi", "remsi", "shrsi", "andi"):
-            return None
-        a, b = map(self.form, op.operands)
-        if name in ("addi", "subi"):
-            return self._sum(a, b, 1 if name == "addi" else -1)
-        if name in ("muli", "andi") and b.terms:
+        return self._arithmetic(op) if isinstance(op, _FOLLOWED) else None
+
+    def _arithmetic(self, op: Binary) -> Form | None:
+        kind, a, b = type(op), self.form(op.lhs), self.form(op.rhs)
+        if kind in (arith.AddI, arith.SubI):
+            return self._sum(a, b, 1 if kind is arith.AddI else -1)
+        if op.commutative and b.terms:
             a, b = b, a
         if b.terms:
             return None
-        if name == "muli":
+        if kind is arith.MulI:
             return self._sum(Form(0, {}), a, b.base)
-        if name in ("divsi", "remsi"):
+        if op.divides:
             divisor, floor = b.base, False
         elif not isinstance(b.base, int) or b.base < 0:
             return None
-        elif name == "andi":
+        elif kind is arith.AndI:
             divisor, floor = b.base + 1, True
         elif b.base > 30:
             return None
-        elif name == "shli":
+        elif kind is arith.ShLI:
             return self._sum(Form(0, {}), a, 1 << b.base)
         else:
             divisor, floor = 1 << b.base, True
-        quotient = self._quotient(a, divisor, shape, floor=floor)
-        if quotient is None or name in ("divsi", "shrsi"):
+        quotient = self._quotient(a, divisor, op.result.shape, floor=floor)
+        if quotient is None or kind in (arith.DivSI, arith.ShRSI):
             return quotient
         return self._sum(a, quotient, self._code.subtract(0, divisor))
 
@@ -157,9 +166,9 @@ class Forms:
             return Form(0, {lane._replace(divisor=code.multiply(lane.divisor, divisor)): 1})
         return None
 
-    def _rearranged(self, op: Op) -> Form | None:
-        form, source, target = self.form(op.operands[0]), op.operands[0].shape, op.results[0].shape
-        if op.operands[0] not in self._forms:
+    def _rearranged(self, op: Reshape | Transpose) -> Form | None:
+        form, source, target = self.form(op.source), op.source.shape, op.results[0].shape
+        if op.source not in self._forms:
             return None
         if (axes := _axis_map(op)) is not None:
             moved = {
@@ -175,23 +184,23 @@ class Forms:
                 result = self._sum(result, Form(0, digit), self._code.multiply(weight, place))
         return result
 
-    def _moved(self, tile: Value, op: Op, axes: Mapping[int, int]) -> Value:
+    def _moved(self, tile: Value, op: Reshape | Transpose, axes: Mapping[int, int]) -> Value:
         """An unknown tile inside the op's operand, rearranged as that is."""
         shape = [1] * len(op.results[0].shape)
         for old, new in axes.items():
             shape[new] = tile.shape[old]
-        moved = self._code.emit(op.name, [tile], TileType(tile.dtype, tuple(shape)), **op.attributes)
+        moved = self._code.emit(type(op), [tile], TileType(tile.dtype, tuple(shape)), **op.attributes)
         moved.name = tile.name
         return moved
 
-    def _sliced(self, op: Op) -> Form | None:
-        form, shape, code = self.form(op.operands[0]), op.results[0].shape, self._code
+    def _sliced(self, op: Flip | ExtractSlice) -> Form | None:
+        form, shape, code = self.form(op.source), op.results[0].shape, self._code
         starts: list[Index]
-        if op.name == "flip":
-            flipped = [axis == op.attributes["axis"] % len(shape) for axis in range(len(shape))]
-            starts, steps = [(n - 1) * flip for n, flip in zip(shape, flipped)], [1 - 2 * flip for flip in flipped]
+        if isinstance(op, Flip):
+            starts, steps = [0] * len(shape), [1] * len(shape)
+            starts[op.axis], steps[op.axis] = shape[op.axis] - 1, -1
         else:
-            starts, steps = list(map(self.index, op.operands[1:])), op.attributes["steps"]
+            starts, steps = list(map(self.index, op.offsets)), list(op.steps)
         base, terms = form.base, {}
         for term, weight in form.terms.items():
             if not isinstance(term, Lane) or term != Lane(term.axis):
@@ -202,26 +211,26 @@ class Forms:
         return Form(base, dict(terms.items()))
 
     def _mask(self, op: Op) -> Clauses | None:
-        if op.name == "broadcast":
-            return self.clauses(op.operands[0])
-        if op.name == "andi":
-            return self.clauses(op.operands[0]) + self.clauses(op.operands[1])
-        if op.name == "cmpi" and op.operands[0].dtype in (I32, I64):
+        if isinstance(op, Broadcast):
+            return self.clauses(op.source)
+        if isinstance(op, arith.AndI):
+            return self.clauses(op.lhs) + self.clauses(op.rhs)
+        if isinstance(op, CmpI) and op.lhs.dtype in (I32, I64):
             return self._comparison(op)
-        if op.name in ("reshape", "transpose") and op.operands[0] in self._clauses and (axes := _axis_map(op)):
+        if isinstance(op, Reshape | Transpose) and op.source in self._clauses and (axes := _axis_map(op)):
             return tuple(
                 clause._replace(axis=axes[clause.axis])
                 if isinstance(clause, Bound)
                 else self._moved(clause, op, axes)
                 if clause.shape
                 else clause
-                for clause in self._clauses[op.operands[0]]
+                for clause in self._clauses[op.source]
             )
         return None
 
-    def _comparison(self, op: Op) -> Clauses | None:
-        predicate, code = op.attributes["predicate"], self._code
-        a, b = map(self.form, op.operands[::-1] if predicate in ("sgt", "sge") else op.operands)
+    def _comparison(self, op: CmpI) -> Clauses | None:
+        predicate, code = op.predicate, self._code
+        a, b = map(self.form, (op.rhs, op.lhs) if predicate in ("sgt", "sge") else (op.lhs, op.rhs))
         if predicate not in ("slt", "sle", "sgt", "sge", "eq"):
             return None
         if not a.terms and not b.terms:
@@ -260,29 +269,27 @@ class Forms:
         index = self._code.known(index) if isinstance(index, Value) else index
         if isinstance(index, int):
             return abs(index)
-        op = self._maker(index)
-        combine: Callable[[list[int]], int] | None = None
-        if op and depth:
-            if op.name in ("addi", "subi", "minsi", "maxsi", "remsi", "extsi", "for"):
-                combine = lambda factors: gcd(*factors)  # noqa: E731
-            elif op.name == "muli":
-                combine = prod
-        if not op or not combine:
-            return 1
-        return combine([self._multiple(x, depth - 1) for x in (op.operands[:3:2] if op.regions else op.operands)])
+        op = self._maker(index) if depth else None
+        if isinstance(op, ForOp):
+            return gcd(self._multiple(op.lower, depth - 1), self._multiple(op.step, depth - 1))
+        if isinstance(op, _KEEP_COMMON_FACTORS):
+            return gcd(*(self._multiple(operand, depth - 1) for operand in op.operands))
+        if isinstance(op, arith.MulI):
+            return self._multiple(op.lhs, depth - 1) * self._multiple(op.rhs, depth - 1)
+        return 1
 
     def _never_negative(self, index: Index, depth: int = _DEEPEST) -> bool:
         index = self._code.known(index) if isinstance(index, Value) else index
         if isinstance(index, int):
             return index >= 0
-        op = self._maker(index)
-        if not op or not depth:
-            return False
-        if op.name in ("for", "remsi", "shrsi"):
-            return self._never_negative(op.operands[0], depth - 1)
-        if op.name in ("program_id", "num_programs", "sub_index", "addi", "muli", "divsi", "minsi", "maxsi", "extsi"):
-            return all(self._never_negative(x, depth - 1) for x in op.operands)
-        return False
+        op = self._maker(index) if depth else None
+        if isinstance(op, ForOp):
+            return self._never_negative(op.lower, depth - 1)
+        if isinstance(op, (arith.RemSI, arith.ShRSI)):
+            return self._never_negative(op.lhs, depth - 1)
+        if isinstance(op, _KEEP_SIGN):
+            return all(self._never_negative(operand, depth - 1) for operand in op.operands)
+        return isinstance(op, ProgramId | NumPrograms | SubIndex)
 
 
 def _overflows(form: Form, value: Value) -> bool:
@@ -295,11 +302,11 @@ def _digit(axis: int, divisor: int, shape: tuple[int, ...]) -> dict[Lane | Value
     return {Lane(axis, 0, divisor): 1} if divisor < shape[axis] else {}
 
 
-def _axis_map(op: Op) -> dict[int, int] | None:
+def _axis_map(op: Reshape | Transpose) -> dict[int, int] | None:
     """Where each axis of more than one lane goes, if it stays whole."""
-    source, target = op.operands[0].shape, op.results[0].shape
-    if op.name == "transpose":
-        return {old: new for new, old in enumerate(op.attributes["permutation"])}
+    source, target = op.source.shape, op.results[0].shape
+    if isinstance(op, Transpose):
+        return {old: new for new, old in enumerate(op.permutation)}
     if squeezed(source) != squeezed(target):
         return None
     return dict(zip(*([axis for axis, size in enumerate(shape) if size != 1] for shape in (source, target))))

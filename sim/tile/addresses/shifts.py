@@ -5,9 +5,11 @@ Inside the loop and after it the tile is written again as `initial + shift`, whi
 
 from collections.abc import Sequence
 
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import IfOp, LoopOp, RegionOp, set_yielded, yielded
 from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
 
 Path = list[Op]
 """Additions and subtractions of scalars that lead from one tile to another."""
@@ -18,10 +20,6 @@ def carry_shifts(body: Region) -> None:
     shifts = _Shifts()
     for block in body.blocks:
         shifts.block(block)
-
-
-def _exit(region: Region) -> Op:
-    return region.entry.ops[-1]
 
 
 def _replaced(values: Sequence[Value], position: int, value: Value) -> list[Value]:
@@ -43,10 +41,9 @@ class _Shifts:
                 for inner in region.blocks:
                     self.block(inner)
             after: list[Op] = []
-            if op.name in ("for", "while", "if") and all(len(region.blocks) == 1 for region in op.regions):
-                rewrite = getattr(self, f"_{op.name}")
+            if isinstance(op, RegionOp) and all(len(region.blocks) == 1 for region in op.regions):
                 for position, result in enumerate(op.results):
-                    if _is_index_tile(result) and (root := rewrite(op, position, block.ops)):
+                    if _is_index_tile(result) and (root := self._rewrite(op, position, block.ops)):
                         shift = Value(result.dtype)
                         op.results = _replaced(op.results, position, shift)
                         after.append(self._shifted(op, root, shift, result))
@@ -54,14 +51,14 @@ class _Shifts:
             self._makers.update(dict.fromkeys(op.results, op))
 
     def _shifted(self, place: Op, root: Value, shift: Value, result: Value) -> Op:
-        self._makers[result] = legacy_op("addi", place.site, [root, shift], [result])
+        self._makers[result] = arith.AddI(place.site, [root, shift], [result])
         return self._makers[result]
 
     def _strip(self, value: Value) -> tuple[Value, Path]:
         path: Path = []
-        while (op := self._makers.get(value)) and op.name in ("addi", "subi"):
-            a, b = op.operands
-            if op.name == "addi" and not a.shape:
+        while (op := self._makers.get(value)) and isinstance(op, (arith.AddI, arith.SubI)):
+            a, b = op.lhs, op.rhs
+            if isinstance(op, arith.AddI) and not a.shape:
                 a, b = b, a
             if b.shape or a.type != value.type:
                 break
@@ -69,51 +66,36 @@ class _Shifts:
             path.append(op)
         return value, path
 
-    def _pass_on(self, region: Region, position: int, shift: Value, path: Path) -> None:
-        """Makes the region's last op give the shift at the end of the path, in place of the tile."""
-        last = _exit(region)
+    def _pass_on(self, block: Block, position: int, shift: Value, path: Path) -> None:
+        """Makes the block yield the shift at the end of the path, in place of the tile."""
         for op in path:
             scalar, result = next(x for x in op.operands if not x.shape), Value(shift.type)
-            region.entry.ops.insert(-1, legacy_op(op.name, op.site, [shift, scalar], [result]))
+            block.ops.insert(-1, type(op)(op.site, [shift, scalar], [result]))
             shift = result
-        last.operands = _replaced(last.operands, position, shift)
+        set_yielded(block, _replaced(yielded(block), position, shift), block.ops[-1].site)
 
-    def _enter(self, op: Op, region: Region, position: int, root: Value) -> Value:
-        entry, shift = region.entry, Value(root.dtype)
-        entry.ops.insert(0, self._shifted(op, root, shift, entry.arguments[position]))
-        entry.arguments = _replaced(entry.arguments, position, shift)
+    def _enter(self, op: Op, block: Block, tile: Value, root: Value) -> Value:
+        """Makes the block take a shift, in place of its argument `tile`."""
+        shift = Value(root.dtype)
+        block.ops.insert(0, self._shifted(op, root, shift, tile))
+        block.arguments = [shift if argument is tile else argument for argument in block.arguments]
         return shift
 
-    def _zero(self, op: Op, like: Value, before: list[Op]) -> Value:
-        before.append(legacy_op("constant", op.site, (), [Value(like.dtype)], {"value": 0}))
-        return before[-1].results[0]
-
-    def _for(self, op: Op, position: int, before: list[Op]) -> Value | None:
-        body, initial = op.regions[0], op.operands[3 + position]
-        root, path = self._strip(_exit(body).operands[position])
-        if root is not body.entry.arguments[1 + position]:
+    def _rewrite(self, op: RegionOp, position: int, before: list[Op]) -> Value | None:
+        """If the op only shifts the tile that becomes this result, it gives the shift instead. Returns that tile."""
+        ends = [self._strip(yielded(block)[position]) for block in op.blocks if yielded(block)[position:]]
+        roots = [root for root, _ in ends]
+        if isinstance(op, IfOp) and len(set(roots)) == 1:
+            zero = OpBuilder(op.site, before).constant(0, roots[0].dtype)
+            for block, (_, path) in zip(op.blocks, ends):
+                self._pass_on(block, position, zero, path)
+            return roots[0]
+        if not isinstance(op, LoopOp) or position >= len(op.initial):
             return None
-        self._pass_on(body, position, self._enter(op, body, 1 + position, initial), path)
-        op.operands = _replaced(op.operands, 3 + position, self._zero(op, initial, before))
+        if roots != [arguments[position] for arguments in op.carried_arguments if arguments[position:]]:
+            return None
+        initial = op.initial[position]
+        for block, (tile, path) in zip(op.blocks, ends):
+            self._pass_on(block, position, self._enter(op, block, tile, initial), path)
+        op.initial = _replaced(op.initial, position, OpBuilder(op.site, before).constant(0, initial.dtype))
         return initial
-
-    def _while(self, op: Op, position: int, before: list[Op]) -> Value | None:
-        if position >= len(op.operands):
-            return None
-        places, initial = (1 + position, position), op.operands[position]
-        ends = [self._strip(_exit(region).operands[place]) for region, place in zip(op.regions, places)]
-        if any(root is not region.entry.arguments[position] for region, (root, _) in zip(op.regions, ends)):
-            return None
-        for region, place, (_, path) in zip(op.regions, places, ends):
-            self._pass_on(region, place, self._enter(op, region, position, initial), path)
-        op.operands = _replaced(op.operands, position, self._zero(op, initial, before))
-        return initial
-
-    def _if(self, op: Op, position: int, before: list[Op]) -> Value | None:
-        (root, first), (other, second) = (self._strip(_exit(region).operands[position]) for region in op.regions)
-        if root is not other:
-            return None
-        zero = self._zero(op, root, before)
-        for region, path in zip(op.regions, (first, second)):
-            self._pass_on(region, position, zero, path)
-        return root

@@ -15,8 +15,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 from tiletick.sim.dtypes import F32, I1, I32, DType
+from tiletick.sim.ir import arith
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.values import BufferType, TileType
+from tiletick.sim.tile import memory_ops, program_ops, value_ops
 from tiletick.sim.tile.builder.base import BaseBuilder
 from tiletick.sim.tile.builder.expr import Expr, Loop, Operand, Shape, shaped
 from tiletick.sim.tile.program import SHARED, TileProgram
@@ -38,24 +40,24 @@ class Builder(BaseBuilder):
         return self.broadcast(self.constant(number, dtype), shape)
 
     def program_id(self, axis: int = 0) -> Expr:
-        return self.op("program_id", (), I32, axis=axis)
+        return self.op(program_ops.ProgramId, (), I32, axis=axis)
 
     def num_programs(self, axis: int = 0) -> Expr:
-        return self.op("num_programs", (), I32, axis=axis)
+        return self.op(program_ops.NumPrograms, (), I32, axis=axis)
 
     def arange(self, size: int, start: int = 0) -> Expr:
         if isinstance(size, Expr) or size < 1:
             raise self.error("the size of a tile is a positive Python number")
-        return self.op("arange", (), TileType(I32, (size,)), start=start)
+        return self.op(value_ops.Arange, (), TileType(I32, (size,)), start=start)
 
     def math(self, function: Function, x: Expr) -> Expr:
         if function not in get_args(Function):
             raise self.error(f"there is no function `{function}`; there are: {', '.join(get_args(Function))}")
         if x.dtype.kind == "float":
-            return self.lanewise("absf" if function == "abs" else function, x)
+            return self.lanewise(arith.AbsF if function == "abs" else arith.OPS[function], x)
         if function != "abs":
             raise self.error(f"`{function}` needs floats, not {x.dtype}; convert it with `to`")
-        return self.lanewise("absi", x) if x.dtype.kind == "int" else x
+        return self.lanewise(arith.AbsI, x) if x.dtype.kind == "int" else x
 
     # Shapes
 
@@ -65,7 +67,7 @@ class Builder(BaseBuilder):
         if list(permutation) == sorted(permutation):
             return x
         kind = shaped(x.dtype, [x.shape[axis] for axis in permutation])
-        return self.op("transpose", [x], kind, permutation=tuple(permutation))
+        return self.op(value_ops.Transpose, [x], kind, permutation=tuple(permutation))
 
     def concat(self, tiles: Sequence[Expr], axis: int) -> Expr:
         tiles, axis = self._alike(*tiles), self.axis(tiles[0], axis)
@@ -73,18 +75,20 @@ class Builder(BaseBuilder):
             raise self.error(f"cannot join {' and '.join(str(list(x.shape)) for x in tiles)} along axis {axis}")
         shape = list(tiles[0].shape)
         shape[axis] = sum(x.shape[axis] for x in tiles)
-        return tiles[0] if len(tiles) == 1 else self.op("concat", tiles, shaped(tiles[0].dtype, shape), axis=axis)
+        return (
+            tiles[0] if len(tiles) == 1 else self.op(value_ops.Concat, tiles, shaped(tiles[0].dtype, shape), axis=axis)
+        )
 
     def extract(self, x: Expr, offsets: Sequence["Expr | int"], sizes: Sequence[int], steps: Shape = ()) -> Expr:
         steps = steps or (1,) * len(sizes)
-        return self.op("extract_slice", [x, *self._indices(offsets)], shaped(x.dtype, sizes), steps=steps)
+        return self.op(value_ops.ExtractSlice, [x, *self._indices(offsets)], shaped(x.dtype, sizes), steps=steps)
 
     def insert(self, x: Expr, part: Expr, offsets: Sequence["Expr | int"], steps: Shape = ()) -> Expr:
         operands = [*self._alike(x, part), *self._indices(offsets)]
-        return self.op("insert_slice", operands, x.value.type, steps=steps or (1,) * len(x.shape))
+        return self.op(value_ops.InsertSlice, operands, x.value.type, steps=steps or (1,) * len(x.shape))
 
     def element(self, x: Expr, indices: Sequence["Expr | int"]) -> Expr:
-        return self.op("extract_element", [x, *self._indices(indices)], x.dtype)
+        return self.op(value_ops.ExtractElement, [x, *self._indices(indices)], x.dtype)
 
     # Across lanes
 
@@ -99,16 +103,20 @@ class Builder(BaseBuilder):
         if kind not in _FOLDS:
             raise self.error(f"there is no reduction `{kind}`; there are: {', '.join(_FOLDS)}")
         axis = self.axis(x, axis)
-        return self.op("reduce", [x], shaped(x.dtype, x.shape[:axis] + x.shape[axis + 1 :]), axis=axis, kind=kind)
+        return self.op(
+            value_ops.Reduce, [x], shaped(x.dtype, x.shape[:axis] + x.shape[axis + 1 :]), axis=axis, kind=kind
+        )
 
     def locate(self, x: Expr, kind: str, axis: int = -1, **more: Any) -> list[Expr]:
         """The value and the index that argmax or argmin finds."""
         axis = self.axis(x, axis)
         shape = x.shape[:axis] + x.shape[axis + 1 :]
-        return self.emit("reduce", [x], [shaped(x.dtype, shape), shaped(I32, shape)], axis=axis, kind=kind, **more)
+        return self.emit(
+            value_ops.Reduce, [x], [shaped(x.dtype, shape), shaped(I32, shape)], axis=axis, kind=kind, **more
+        )
 
     def scan(self, x: Expr, kind: str, axis: int = -1, reverse: bool = False) -> Expr:
-        return self.op("scan", [x], x.value.type, axis=self.axis(x, axis), kind=kind, reverse=reverse)
+        return self.op(value_ops.Scan, [x], x.value.type, axis=self.axis(x, axis), kind=kind, reverse=reverse)
 
     def dot(self, a: Expr, b: Expr, accumulator: Expr | None = None, dtype: DType | None = None, **more: Any) -> Expr:
         """The result is f32 or i32, unless the accumulator or `dtype` says otherwise."""
@@ -120,12 +128,12 @@ class Builder(BaseBuilder):
             operands.append(self.broadcast(accumulator, shape))
             dtype = accumulator.dtype
         dtype = dtype or (F32 if a.dtype.kind == "float" else I32)
-        return self.op("dot", operands, TileType(dtype, shape), **({"precision": "ieee"} | more))
+        return self.op(value_ops.Dot, operands, TileType(dtype, shape), **({"precision": "ieee"} | more))
 
     # Memory
 
     def advance(self, pointer: Expr, offset: "Expr | int") -> Expr:
-        return self.op("advance", [pointer, *self._indices([offset])], pointer.value.type)
+        return self.op(memory_ops.Advance, [pointer, *self._indices([offset])], pointer.value.type)
 
     def _lanes(self, pointer: Expr, offsets: Expr | None, mask: Expr | None, **values: Any) -> dict[str, Expr | None]:
         """The operands of an access, each of the offsets' shape, but for a scalar `other`."""
@@ -155,10 +163,12 @@ class Builder(BaseBuilder):
         if other is not None and mask is not None:
             other = self._expr(other, pointer.dtype)
             operands["other"] = self.broadcast(other, shape) if other.shape else other
-        return self.op("load", operands, shaped(pointer.dtype, shape), is_async=is_async, volatile=volatile, **more)
+        return self.op(
+            memory_ops.Load, operands, shaped(pointer.dtype, shape), is_async=is_async, volatile=volatile, **more
+        )
 
     def store(self, pointer: Expr, offsets: Expr | None, value: Operand, mask: Expr | None = None) -> None:
-        self.emit("store", self._lanes(pointer, offsets, mask, value=value))
+        self.emit(memory_ops.Store, self._lanes(pointer, offsets, mask, value=value))
 
     def atomic(
         self,
@@ -172,13 +182,13 @@ class Builder(BaseBuilder):
     ) -> Expr:
         operands = self._lanes(pointer, offsets, mask, value=value, compare=compare)
         result = shaped(pointer.dtype, offsets.shape if offsets is not None else ())
-        return self.op("atomic", operands, result, kind=kind, semantics=semantics)
+        return self.op(memory_ops.Atomic, operands, result, kind=kind, semantics=semantics)
 
     def alloc(self, shape: Sequence[int], dtype: DType, space: str = SHARED, **attributes: Any) -> Expr:
-        return self.op("alloc", (), BufferType(dtype, tuple(shape), space), **attributes)
+        return self.op(memory_ops.Alloc, (), BufferType(dtype, tuple(shape), space), **attributes)
 
     def read(self, buffer: Expr) -> Expr:
-        return self.op("read", [buffer], shaped(buffer.dtype, buffer.value.sizes))
+        return self.op(memory_ops.Read, [buffer], shaped(buffer.dtype, buffer.value.sizes))
 
     def write(self, buffer: Expr, tile: Operand) -> None:
-        self.emit("write", [buffer, self.broadcast(self._expr(tile, buffer.dtype), buffer.value.sizes)])
+        self.emit(memory_ops.Write, [buffer, self.broadcast(self._expr(tile, buffer.dtype), buffer.value.sizes)])

@@ -12,27 +12,30 @@ import numpy as np
 
 from tiletick.sim.dtypes import F32, I1, I32, DType
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arithmetic import converter
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, Bitcast, CmpF, CmpI, Constant, Select, converter
+from tiletick.sim.ir.control import ForOp, IfOp, YieldOp
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.program import Block, Op, Operands, Region
 from tiletick.sim.ir.values import BufferType, Type, Value
-from tiletick.sim.legacy import fold, legacy_op
+from tiletick.sim.legacy import declared
+from tiletick.sim.tile import value_ops
 from tiletick.sim.tile.builder.expr import Expr, Loop, Operand, Shape, shaped
 
 # The op for signed, unsigned and floating-point operands.
-_ARITHMETIC = {
-    "add": ("addi", "addi", "addf"),
-    "sub": ("subi", "subi", "subf"),
-    "mul": ("muli", "muli", "mulf"),
-    "div": ("divsi", "divui", "divf"),
-    "rem": ("remsi", "remui", "remf"),
-    "max": ("maxsi", "maxui", "maxnumf"),
-    "min": ("minsi", "minui", "minnumf"),
-    "and": ("andi", "andi", None),
-    "or": ("ori", "ori", None),
-    "xor": ("xori", "xori", None),
-    "shl": ("shli", "shli", None),
-    "shr": ("shrsi", "shrui", None),
+_ARITHMETIC: dict[str, tuple[type[ArithOp] | None, ...]] = {
+    "add": (arith.AddI, arith.AddI, arith.AddF),
+    "sub": (arith.SubI, arith.SubI, arith.SubF),
+    "mul": (arith.MulI, arith.MulI, arith.MulF),
+    "div": (arith.DivSI, arith.DivUI, arith.DivF),
+    "rem": (arith.RemSI, arith.RemUI, arith.RemF),
+    "max": (arith.MaxSI, arith.MaxUI, arith.MaxNumF),
+    "min": (arith.MinSI, arith.MinUI, arith.MinNumF),
+    "and": (arith.AndI, arith.AndI, None),
+    "or": (arith.OrI, arith.OrI, None),
+    "xor": (arith.XOrI, arith.XOrI, None),
+    "shl": (arith.ShLI, arith.ShLI, None),
+    "shr": (arith.ShRSI, arith.ShRUI, None),
 }
 _KINDS = ("int", "uint", "float")
 
@@ -70,7 +73,7 @@ class BaseBuilder:
 
     def emit(
         self,
-        name: str,
+        kind: type[Op] | str,
         operands: Sequence[Expr] | dict[str, Expr | None] = (),
         results: Sequence[Type] = (),
         blocks: Sequence[Block] = (),
@@ -78,23 +81,28 @@ class BaseBuilder:
         **attributes: Any,
     ) -> list[Expr]:
         """Operands with roles are given as a dict, in which None is left out. Each block becomes a region."""
-        roles: list[str] = []
+        given: Operands
         if isinstance(operands, dict):
-            roles = [role for role, operand in operands.items() if operand is not None]
-            operands = [operand for operand in operands.values() if operand is not None]
-        values, regions = [Value(kind) for kind in results], [Region([block]) for block in blocks]
-        op = legacy_op(name, self._here(), [x.value for x in operands], values, self.marks | attributes, roles, regions)
-        self._blocks[-1].ops.append(op)
+            given = {role: x.value for role, x in operands.items() if x is not None}
+        else:
+            given = [x.value for x in operands]
+        values, regions = [Value(result) for result in results], [Region([block]) for block in blocks]
+        kind = declared(kind, list(given) if isinstance(given, dict) else ())
+        self.append(kind.build(self._here(), given, values, regions, **self.marks | attributes))
         return [Expr(self, value) for value in values]
 
     def append(self, op: Op) -> None:
-        """Takes over an op of another program."""
         self._blocks[-1].ops.append(op)
 
     def op(
-        self, name: str, operands: Sequence[Expr] | dict[str, Expr | None], kind: Type, /, **attributes: Any
+        self,
+        kind: type[Op] | str,
+        operands: Sequence[Expr] | dict[str, Expr | None],
+        result: Type,
+        /,
+        **attributes: Any,
     ) -> Expr:
-        return self.emit(name, operands, [kind], **attributes)[0]
+        return self.emit(kind, operands, [result], **attributes)[0]
 
     def block(self, types: Sequence[Type] = ()) -> tuple[Block, list[Expr]]:
         """A block for some op's region, and its arguments. Fill it `inside`."""
@@ -124,7 +132,7 @@ class BaseBuilder:
     def constant(self, number: int | float, dtype: DType) -> Expr:
         with np.errstate(all="ignore"):
             number = converter(dtype)(number)
-        return Expr(self, self.op("constant", (), dtype, value=number).value, number)
+        return Expr(self, self.op(Constant, (), dtype, value=number).value, number)
 
     def _expr(self, operand: Operand, dtype: DType) -> Expr:
         if isinstance(operand, Expr):
@@ -152,15 +160,18 @@ class BaseBuilder:
         except ValueError:
             raise self.error(f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast") from None
 
-    def lanewise(self, name: str, *operands: Expr, dtype: DType | None = None, **attributes: Any) -> Expr:
-        """Any op of `sim.ir.arith`, such as "exp". The result has the first operand's type, or `dtype`."""
+    def lanewise(
+        self, kind: type[ArithOp] | str, *operands: Expr, dtype: DType | None = None, **attributes: Any
+    ) -> Expr:
+        """The result has the first operand's type, or `dtype`."""
+        kind = arith.OPS[kind] if isinstance(kind, str) else kind
         dtype = dtype or operands[0].dtype
         if all(x.constant is not None for x in operands):
-            op = legacy_op(name, self._here(), [x.value for x in operands], [Value(dtype)], attributes)
-            if (number := fold(op, [x.constant for x in operands])) is not None:
+            op = kind.build(self._here(), [x.value for x in operands], [Value(dtype)], **attributes)
+            if (number := op.fold([x.constant for x in operands])) is not None:
                 return self.constant(number, dtype)
         shape = self.common_shape(*(x.shape for x in operands))
-        return self.op(name, [self._ranked(x, len(shape)) for x in operands], shaped(dtype, shape), **attributes)
+        return self.op(kind, [self._ranked(x, len(shape)) for x in operands], shaped(dtype, shape), **attributes)
 
     def binary(self, name: str, a: Operand, b: Operand) -> Expr:
         """add, sub, mul, div, rem, max, min, and, or, xor, shl or shr, as the operands' type has it."""
@@ -175,24 +186,24 @@ class BaseBuilder:
     def maximum(self, a: Operand, b: Operand) -> Expr:
         """As in numpy, a NaN is passed on."""
         x, y = self._alike(a, b)
-        return self.lanewise("maximumf", x, y) if x.dtype.kind == "float" else self.binary("max", x, y)
+        return self.lanewise(arith.MaximumF, x, y) if x.dtype.kind == "float" else self.binary("max", x, y)
 
     def minimum(self, a: Operand, b: Operand) -> Expr:
         x, y = self._alike(a, b)
-        return self.lanewise("minimumf", x, y) if x.dtype.kind == "float" else self.binary("min", x, y)
+        return self.lanewise(arith.MinimumF, x, y) if x.dtype.kind == "float" else self.binary("min", x, y)
 
     def compare(self, ordering: str, a: Operand, b: Operand) -> Expr:
         x, y = self._alike(a, b)
         if x.dtype.kind == "float":
-            return self.lanewise("cmpf", x, y, dtype=I1, predicate="une" if ordering == "ne" else f"o{ordering}")
+            return self.lanewise(CmpF, x, y, dtype=I1, predicate="une" if ordering == "ne" else f"o{ordering}")
         sign = "" if ordering in ("eq", "ne") else "s" if x.dtype.kind == "int" else "u"
-        return self.lanewise("cmpi", x, y, dtype=I1, predicate=sign + ordering)
+        return self.lanewise(CmpI, x, y, dtype=I1, predicate=sign + ordering)
 
     def where(self, condition: Expr, a: Operand, b: Operand) -> Expr:
         if isinstance(condition, bool):
             raise self.error("the condition is Python's own; compare values with `eq` and `ne`, not `==` and `!=`")
         x, y = self._alike(a, b)
-        return self.lanewise("select", self._expr(condition, I1), x, y, dtype=x.dtype)
+        return self.lanewise(Select, self._expr(condition, I1), x, y, dtype=x.dtype)
 
     def cast(self, x: Expr, dtype: DType) -> Expr:
         source = x.dtype
@@ -203,16 +214,16 @@ class BaseBuilder:
         if source.kind == dtype.kind == "float":
             if source.bits == dtype.bits:
                 return self.cast(self.cast(x, F32), dtype)
-            name = "extf" if dtype.bits > source.bits else "truncf"
+            kind = arith.ExtF if dtype.bits > source.bits else arith.TruncF
         elif source.kind == "float":
-            name = "fptosi" if dtype.kind == "int" else "fptoui"
+            kind = arith.FPToSI if dtype.kind == "int" else arith.FPToUI
         elif dtype.kind == "float":
-            name = "sitofp" if source.kind == "int" else "uitofp"
+            kind = arith.SIToFP if source.kind == "int" else arith.UIToFP
         elif dtype.bits > source.bits:
-            name = "extsi" if source.kind == "int" else "extui"
+            kind = arith.ExtSI if source.kind == "int" else arith.ExtUI
         else:
-            name = "trunci" if dtype.bits < source.bits else "bitcast"
-        return self.lanewise(name, x, dtype=dtype)
+            kind = arith.TruncI if dtype.bits < source.bits else Bitcast
+        return self.lanewise(kind, x, dtype=dtype)
 
     # Shapes
 
@@ -223,7 +234,7 @@ class BaseBuilder:
         if self.common_shape(x.shape, tuple(shape)) != tuple(shape):
             raise self.error(f"cannot broadcast {list(x.shape)} to {list(shape)}")
         x = self._ranked(x, len(shape))
-        return x if x.shape == tuple(shape) else self.op("broadcast", [x], shaped(x.dtype, shape))
+        return x if x.shape == tuple(shape) else self.op(value_ops.Broadcast, [x], shaped(x.dtype, shape))
 
     def reshape(self, x: Expr, shape: Sequence[int]) -> Expr:
         if x.shape == tuple(shape):
@@ -231,8 +242,8 @@ class BaseBuilder:
         if prod(shape) != prod(x.shape):
             raise self.error(f"cannot reshape {list(x.shape)} to {list(shape)}")
         if not shape:
-            return self.op("extract_element", [x, *(self.constant(0, I32) for _ in x.shape)], x.dtype)
-        return self.op("reshape" if x.shape else "broadcast", [x], shaped(x.dtype, shape))
+            return self.op(value_ops.ExtractElement, [x, *(self.constant(0, I32) for _ in x.shape)], x.dtype)
+        return self.op(value_ops.Reshape if x.shape else value_ops.Broadcast, [x], shaped(x.dtype, shape))
 
     # Control flow
 
@@ -257,8 +268,8 @@ class BaseBuilder:
             yield loop
             if [x.value.type for x in loop.carried] != types:
                 raise self.error("the values that a loop carries must keep their number, types and shapes")
-            self.emit("yield", loop.carried)
-        loop.carried = self.emit("for", [*bounds, *carried], types, [body], **hints)
+            self.emit(YieldOp, loop.carried)
+        loop.carried = self.emit(ForOp, [*bounds, *carried], types, [body], **hints)
 
     @contextmanager
     def when(self, condition: Expr) -> Iterator[None]:
@@ -267,4 +278,4 @@ class BaseBuilder:
         body = Block()
         with self.inside(body):
             yield
-        self.emit("if", [condition], (), [body])
+        self.emit(IfOp, [condition], (), [body])

@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol, TypeAlias
 
 from tiletick.sim.dtypes import DType
+from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.values import TileType, Value
-
-if TYPE_CHECKING:
-    from tiletick.sim.tile.builder.base import BaseBuilder
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Expr | int | float"
+
+
+class _Builder(Protocol):
+    """What the operators need."""
+
+    def binary(self, name: str, a: Operand, b: Operand) -> "Expr": ...
+    def compare(self, ordering: str, a: Operand, b: Operand) -> "Expr": ...
+    def cast(self, x: "Expr", dtype: DType) -> "Expr": ...
+    def reshape(self, x: "Expr", shape: Sequence[int]) -> "Expr": ...
+    def error(self, message: str) -> InputError: ...
 
 
 def shaped(dtype: DType, shape: Sequence[int]) -> DType | TileType:
@@ -28,7 +36,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Expr", Operand],
 class Expr:
     """A value of the program being built. Integer `/`, `//` and `%` truncate. Use `eq` and `ne` for equality."""
 
-    builder: "BaseBuilder"
+    builder: _Builder
     value: Value
     constant: int | float | None = None
     """A scalar's value, if it is known already."""
