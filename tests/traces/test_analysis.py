@@ -18,10 +18,10 @@ from toy_timelines import (
 
 import tiletick
 from tiletick.sim.engine.links import Link
+from tiletick.sim.intervals import latest_so_far, union
 from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.analysis import Analysis, Cause, Reason
 from tiletick.traces.analysis.buffers import occupancy
-from tiletick.traces.intervals import latest_so_far, union
 
 TILE_BYTES, TILES = 32768, 16
 

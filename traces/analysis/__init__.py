@@ -6,6 +6,7 @@ Start at `precedence`, on which `stalls` and the critical `path` rest. `bound` d
 from functools import cached_property
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Intervals, totals
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis.bound import Bound, find_bound
 from tiletick.traces.analysis.buffers import Lives, find_lives
@@ -24,7 +25,6 @@ from tiletick.traces.analysis.traffic import (
     roofline,
 )
 from tiletick.traces.analysis.usage import PipeUse, Unit, Units, find_busy, find_units, lanes, overlap, pipe_use
-from tiletick.traces.intervals import Intervals, totals
 
 __all__ = ["Analysis", "Cause", "Reason"]
 

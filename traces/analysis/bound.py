@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Intervals, totals
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.path import CriticalPath, Reason
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.stalls import Cause, describe_wait
 from tiletick.traces.analysis.traffic import link_use
 from tiletick.traces.analysis.usage import Units, lanes, pipe_use
-from tiletick.traces.intervals import Intervals, totals
 
 DOMINANT = 0.75
 """The path's top pipe is the bound if it has this share of the path, start-up aside."""

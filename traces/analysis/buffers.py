@@ -7,10 +7,10 @@ import numpy as np
 from tiletick.sim.columns import changes, distinct, ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.intervals import Steps, latest_so_far, levels, union
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.timeline.record import State, Timeline
-from tiletick.traces.intervals import Steps, latest_so_far, levels, union
 
 
 class Lives(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.intervals import totals
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.path import Segments
 from tiletick.traces.analysis.stalls import Cause, Stalls
-from tiletick.traces.intervals import totals
 
 
 class LineCost(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import latest_so_far
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import State, Timeline
-from tiletick.traces.intervals import latest_so_far
 
 SCALAR_PIPE = 0
 

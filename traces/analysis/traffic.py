@@ -7,10 +7,10 @@ import numpy as np
 
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import union
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.timeline.record import State, Timeline
-from tiletick.traces.intervals import union
 
 
 class Transfers(NamedTuple):

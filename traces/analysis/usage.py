@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Intervals, totals, union
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, Precedence
-from tiletick.traces.intervals import Intervals, totals, union
 
 _CHUNK = 1 << 20
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.intervals import Spans
 from tiletick.sim.io.source import Site
 from tiletick.sim.io.text import counted, lines
 from tiletick.sim.machine.instruction import Flag, Kind
@@ -15,7 +16,6 @@ from tiletick.sim.timeline.record import AllocationInfo, State, Timeline
 from tiletick.traces.checks.critical_sections import Sections, find_sections
 from tiletick.traces.checks.dependences import Dependences, find_dependences, is_write
 from tiletick.traces.checks.order import HappensBefore, SyncGraph
-from tiletick.traces.intervals import Spans
 
 
 class Evidence:

@@ -7,13 +7,13 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
-from tiletick.traces.intervals import Spans
 
 _UNBOUNDED = 1 << 62
 _MAX_LISTED = 12

@@ -14,6 +14,7 @@ import numpy as np
 
 from tiletick.sim.columns import changes, distinct, groups
 from tiletick.sim.engine.recorder import Numbering
+from tiletick.sim.intervals import Steps, levels, union
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import State, StaticInstruction, Timeline
 from tiletick.traces.analysis import Analysis, Cause, Reason
@@ -22,7 +23,6 @@ from tiletick.traces.analysis.excerpt import excerpt, rows_for_each
 from tiletick.traces.analysis.precedence import SCALAR_PIPE, last_sets
 from tiletick.traces.analysis.usage import find_seats
 from tiletick.traces.exports.events import event, records, write_events
-from tiletick.traces.intervals import Steps, levels, union
 
 MAX_INSTRUCTIONS = 500_000
 """That makes about 200 MB, and the viewers fail on a few times as much."""

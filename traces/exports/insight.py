@@ -8,13 +8,13 @@ import numpy as np
 
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import totals
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import State, Timeline
 from tiletick.traces.analysis.precedence import last_sets
 from tiletick.traces.exports.events import event, records, write_events
 from tiletick.traces.exports.msprof import CUBE, require_ascend
 from tiletick.traces.exports.tables import Cell, write_csv
-from tiletick.traces.intervals import totals
 
 _HEAD = {"displayTimeUnit": "ns", "profilingType": "op", "schemaVersion": 1}
 _PIPES = {  # the vendor's name, process id and colour

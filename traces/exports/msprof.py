@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import union
 from tiletick.sim.io.source import InputError
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.analysis.usage import busy_spans
 from tiletick.traces.exports.tables import Cell, write_csv
-from tiletick.traces.intervals import union
 
 CUBE, VECTOR = "cube", "vector"
 _PREFIXES = {CUBE: "aic", VECTOR: "aiv"}

@@ -12,13 +12,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import union
 from tiletick.sim.io.text import printable
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis, Cause
 from tiletick.traces.analysis.precedence import SCALAR_PIPE
 from tiletick.traces.analysis.usage import lane_count, lanes
-from tiletick.traces.intervals import union
 from tiletick.traces.naming import short_name
 
 # Okabe and Ito's palette for colour-blind readers. Their vermilion is kept for what is wrong.

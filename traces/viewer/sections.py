@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiletick.sim.intervals import totals
 from tiletick.sim.io.source import Site
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.analysis import Analysis, Reason
-from tiletick.traces.intervals import totals
 from tiletick.traces.viewer.launch import Files
 from tiletick.traces.viewer.markup import Markup, Section, bullets, element, meter, percent, table
 from tiletick.traces.viewer.roofline import draw_roofline

@@ -10,6 +10,7 @@ import numpy as np
 
 from tiletick.sim.columns import changes, groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.instruction import Kind
@@ -17,7 +18,6 @@ from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, Holdup, Overlap, overlap_share
-from tiletick.traces.intervals import Spans
 
 _WORTH_BLAMING = 0.1
 """The share of a buffer's life that a side must spend waiting before it is blamed."""

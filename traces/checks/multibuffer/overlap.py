@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tiletick.sim.intervals import Spans
 from tiletick.sim.timeline.findings import Finding
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.intervals import Spans
 
 POOR_OVERLAP = 0.5
 FULL_OVERLAP = 0.95

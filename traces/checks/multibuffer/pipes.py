@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
-from tiletick.traces.intervals import Spans
 
 _SATURATED = 0.7
 """A pipe that works for this share of a loop sets its pace, however the buffers are synchronised."""

@@ -12,13 +12,13 @@ import numpy as np
 
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.evidence import Evidence
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
-from tiletick.traces.intervals import Spans
 
 
 class Rings:

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import StaticInstruction, Timeline
 from tiletick.traces.analysis import Analysis
-from tiletick.traces.intervals import Spans
 
 ELEMENT_BYTES = 8
 """An access of no more is taken for that of one element."""

@@ -7,10 +7,10 @@ import ml_dtypes
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.intervals import Spans
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.timeline.record import State, Timeline
-from tiletick.traces.intervals import Spans
 
 Work = dict[str, Any]
 """`writes` and `reads`: [distinct bytes or None, first byte, last byte] by buffer. `outputs`: a sketch of each."""
