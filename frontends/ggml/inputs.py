@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.frontends.ggml.backend import Backend
+from tiletick.frontends.ggml.bundled import BUNDLED
 from tiletick.frontends.ggml.dump import read_graphs
 from tiletick.frontends.ggml.graph import Graph
 from tiletick.frontends.ggml.llama import driver
-from tiletick.frontends.ggml.plugin import BUNDLED
 from tiletick.frontends.ggml.weights import MAGIC
 from tiletick.sim.io.source import InputError, Site, read_bytes
 from tiletick.sim.protocols import Request

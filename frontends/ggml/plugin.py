@@ -7,10 +7,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from tiletick.frontends.ggml.bundled import BUNDLED
 from tiletick.sim.io.source import encoding_of
 from tiletick.sim.protocols import Frontend, Option, Request, Workload, hookimpl
 
-BUNDLED = "ggml:"
 _GGUF = b"GGUF"
 _HEAD_BYTES = 1 << 16
 

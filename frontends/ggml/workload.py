@@ -18,30 +18,26 @@ from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.sim.dtypes import DTYPES, Array
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.timeline.findings import Finding, Label
 
 _CAPACITIES = ("hbm.capacity", "dram.capacity")
 
 
 @dataclass
-class ModelWorkload:
+class ModelWorkload(Workload):
     request: Request
     graphs: Sequence[Graph]
     made: str | None = None
     """The dump, if llama.cpp has just made it."""
-    target: str | None = None
-    steering: Sequence[ControlArgument] = ()
     repeatable = False
 
     @classmethod
     def load(cls, request: Request) -> "ModelWorkload":
         return cls(request, *read_input(request))
 
-    @property
-    def label(self) -> str:
-        return self.graphs[0].model or Path(self.request.name).name
+    def __post_init__(self) -> None:
+        self.label = self.graphs[0].model or Path(self.request.name).name
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         options = self.request.options

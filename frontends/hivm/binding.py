@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
-from typing import NoReturn
 
 import numpy as np
 
 from tiletick.frontends.hivm.defaults import Uses, shape_by_use
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.launcher import Locks
-from tiletick.frontends.hivm.signature import GRID, LOCK, WORKSPACE, Given, Parameter
+from tiletick.frontends.hivm.signature import LOCK, WORKSPACE, KernelParameter, KernelSignature
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.hivm.translation.allocation import static_bytes
 from tiletick.frontends.mlir.translation.storage import GlobalRequest, Request
@@ -20,6 +19,7 @@ from tiletick.frontends.mlir.translation.translator import memref_type
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.signature import GRID, Given
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.arithmetic import converter
 from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout, row_major
@@ -51,9 +51,8 @@ class Binding:
         self._buffers: list[Buffer] = []
         self.outputs: dict[str, Callable[[], Array]] = {}
 
-    def launch(
-        self, parameters: Sequence[Parameter], given: Mapping[int, Given], spaces: Sequence[SpaceSpec]
-    ) -> Launch:
+    def launch(self, signature: KernelSignature, given: Mapping[int, Given], spaces: Sequence[SpaceSpec]) -> Launch:
+        self._signature, parameters = signature, signature.parameters
         kernel, values, storage, fold = self._translation
         grid = self._grid(parameters, given) if fold else self._file.grid
         if fold:
@@ -81,14 +80,15 @@ class Binding:
             folding = Folding(grid, scratch, keeps_on_chip=True, batch=fold.batch, blocks=self._blocks)
         return Launch(kernel, self._blocks, arguments, self._buffers, folding=folding)
 
-    def _grid(self, parameters: Sequence[Parameter], given: Mapping[int, Given]) -> tuple[int, int, int]:
+    def _grid(self, parameters: Sequence[KernelParameter], given: Mapping[int, Given]) -> tuple[int, int, int]:
         """The grid that the kernel is told of. Grid arguments that are given count before `grid`."""
         extents = dict(zip(GRID, self._file.grid))
         for parameter in parameters:
             if parameter.implicit in GRID and parameter.position in given:
                 extent = given[parameter.position].value
                 if isinstance(extent, BufferSpec) or not 1 <= extent < 1 << 31:
-                    self._refuse(parameter, given[parameter.position], "is an extent of the grid: a positive integer")
+                    cause = "is an extent of the grid: a positive integer"
+                    self._signature.refuse(parameter, given[parameter.position], cause)
                 extents[parameter.implicit] = int(extent)
         x, y, z = extents.values()
         if (programs := x * y * z) >= 1 << 31:
@@ -103,21 +103,19 @@ class Binding:
         self._buffers.append(buffer)
         return buffer
 
-    def _refuse(self, parameter: Parameter, given: Given, cause: str) -> NoReturn:
-        raise InputError(f"{parameter} of @{self._source.name} {cause}", self._file.site(given.key))
-
     def _hidden(self, request: GlobalRequest) -> View:
         contents = request.contents
         fill = (lambda: np.frombuffer(contents, np.uint8).copy()) if contents else None
         size = len(contents) if contents else None
         return self._buffer(request.name, size, fill, defined=contents is not None).view(U8, (size or 0,))
 
-    def _on_chip(self, parameter: Parameter, value: Value, given: Mapping[int, Given]) -> tuple[Request, Layout]:
+    def _on_chip(self, parameter: KernelParameter, value: Value, given: Mapping[int, Given]) -> tuple[Request, Layout]:
         shape = shape_by_use(self._source, parameter.position, on_chip=True)
         if parameter.position in given:
-            spec = self._spec(parameter, value.dtype, given[parameter.position])
+            spec = self._signature.buffer(parameter, given[parameter.position], value.dtype)
             if spec.file:
-                self._refuse(parameter, given[parameter.position], f"is in {value.space}, which no file can fill")
+                cause = f"is in {value.space}, which no file can fill"
+                self._signature.refuse(parameter, given[parameter.position], cause)
             shape = self._shape(parameter, spec, given[parameter.position])
         form = _layout(parameter, value.dtype, shape)
         size = (((memref_type(parameter.declared).offset or 0) + form.high) * value.dtype.bits + 7) // 8
@@ -125,15 +123,17 @@ class Binding:
 
     # What the launch file gives
 
-    def _given(self, parameter: Parameter, value: Value, given: Given) -> View | int | float:
-        if value.space is None and not isinstance(given.value, BufferSpec):
-            return self._scalar(parameter, value.dtype, given, given.value)
-        is_pointer = value.space is None and value.dtype is I64 and self._uses().reaches(value, "pointer")
+    def _given(self, parameter: KernelParameter, value: Value, given: Given) -> View | int | float:
+        is_address = value.space is None and value.dtype is I64 and isinstance(given.value, BufferSpec)
+        is_pointer = is_address and self._uses().reaches(value, "pointer")
         if value.space is None and not is_pointer:
-            self._refuse(parameter, given, "is a scalar, but the launch file gives a buffer")
+            number = self._signature.number(parameter, given, value.dtype)
+            with np.errstate(over="ignore"):
+                converted: int | float = converter(value.dtype)(bool(number) if value.dtype is I1 else number)
+            return converted
         if parameter.implicit and given.value == 0:
             return self._default(parameter, value)
-        spec = self._spec(parameter, None if parameter.implicit or is_pointer else value.dtype, given)
+        spec = self._signature.buffer(parameter, given, None if parameter.implicit or is_pointer else value.dtype)
         packed = value.dtype is I1
         fill: Callable[[], Array] | None
         fill = (lambda: np.packbits(spec.contents().reshape(-1), bitorder="little")) if packed else spec.contents
@@ -158,29 +158,7 @@ class Binding:
             shape = self._shape(parameter, spec, given)
         return _view(buffer, parameter, value.dtype, shape)
 
-    def _scalar(self, parameter: Parameter, dtype: DType, given: Given, number: float) -> int | float:
-        if dtype.kind != "float":
-            if isinstance(number, float) and not number.is_integer():
-                self._refuse(parameter, given, f"is an integer, but is given {number}")
-            if dtype.bits > 1 and not -(1 << dtype.bits - 1) <= number < 1 << dtype.bits:
-                self._refuse(parameter, given, f"cannot hold {number}")
-        elif isinstance(number, int) and abs(number) >= 1 << 1000:
-            self._refuse(parameter, given, "cannot hold so large a number")
-        with np.errstate(over="ignore"):
-            converted: int | float = converter(dtype)(bool(number) if dtype is I1 else number)
-        return converted
-
-    def _spec(self, parameter: Parameter, dtype: DType | None, given: Given) -> BufferSpec:
-        spec = given.value
-        if not isinstance(spec, BufferSpec):
-            self._refuse(parameter, given, f"is a buffer, but is given the number {spec}")
-        # MLIR's integers have no sign, and Triton passes booleans as bytes.
-        integers = dtype is not None and "float" not in (dtype.kind, spec.dtype.kind)
-        if dtype not in (None, spec.dtype) and not (integers and dtype and dtype.bits == max(spec.dtype.bits, 8)):
-            self._refuse(parameter, given, f"holds {dtype and dtype.numpy_name}, but is given {spec.dtype.numpy_name}")
-        return spec
-
-    def _shape(self, parameter: Parameter, spec: BufferSpec, given: Given) -> tuple[int, ...]:
+    def _shape(self, parameter: KernelParameter, spec: BufferSpec, given: Given) -> tuple[int, ...]:
         type = memref_type(parameter.declared)
         count, known = prod(spec.shape), prod(size for size in type.shape if size is not None)
         if len(type.shape) == len(spec.shape) and all(a in (None, b) for a, b in zip(type.shape, spec.shape)):
@@ -189,12 +167,12 @@ class Binding:
             return tuple(count // known if size is None else size for size in type.shape)
         # A strided view may be given the whole of the array that it is cut from.
         if None in type.shape or count < known or (count > known and type.strides is None):
-            self._refuse(parameter, given, f"does not fit the shape {list(spec.shape)}")
+            self._signature.refuse(parameter, given, f"does not fit the shape {list(spec.shape)}")
         return tuple(size or 0 for size in type.shape)
 
     # What it leaves out
 
-    def _default(self, parameter: Parameter, value: Value) -> View | int | float:
+    def _default(self, parameter: KernelParameter, value: Value) -> View | int | float:
         implicit, dtype = parameter.implicit, value.dtype
         if value.space is None:
             if implicit:
@@ -226,7 +204,7 @@ class Binding:
         elements = self._source.host_constant("workspace_shape") if implicit == WORKSPACE else None
         return None if elements is None else elements * self._blocks * dtype.bits // 8
 
-    def _initial_contents(self, parameter: Parameter, size: int) -> Callable[[], Array] | None:
+    def _initial_contents(self, parameter: KernelParameter, size: int) -> Callable[[], Array] | None:
         locks = Locks.of(self._source, self._blocks) if parameter.implicit == LOCK else None
         return partial(locks.contents, size) if locks and locks.unordered else None
 
@@ -235,11 +213,11 @@ def _is_on_chip(value: Value) -> bool:
     return value.space not in (None, GLOBAL)
 
 
-def _label(parameter: Parameter) -> str:
+def _label(parameter: KernelParameter) -> str:
     return parameter.declared.name if parameter.declared.name[1:] == parameter.name else parameter.name
 
 
-def _layout(parameter: Parameter, dtype: DType, shape: tuple[int, ...]) -> Layout:
+def _layout(parameter: KernelParameter, dtype: DType, shape: tuple[int, ...]) -> Layout:
     """Strides that the type leaves open are as tight as the inner ones allow."""
     declared = memref_type(parameter.declared).strides
     if declared is None or len(declared) != len(shape):
@@ -251,7 +229,7 @@ def _layout(parameter: Parameter, dtype: DType, shape: tuple[int, ...]) -> Layou
     return layout(dtype, shape, tuple(reversed(strides)))
 
 
-def _view(buffer: Buffer, parameter: Parameter, dtype: DType, shape: tuple[int, ...]) -> View:
+def _view(buffer: Buffer, parameter: KernelParameter, dtype: DType, shape: tuple[int, ...]) -> View:
     return View(buffer.allocation, 0, memref_type(parameter.declared).offset or 0, _layout(parameter, dtype, shape))
 
 

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
 
 from tiletick.frontends.hivm import workloads
 from tiletick.frontends.hivm.compiling import Hivm, chip_for, overflowed, point_at_sources, synchronised, to_hivm
@@ -29,28 +28,28 @@ _TORCH = re.compile(r"^[^/\n]*!torch\.", re.M)
 _ON_TENSORS = re.compile(r"^[^/\n]*\btensor<", re.M)
 
 
-class Compiled(NamedTuple):
+class Compiled(Workload):
     """A workload of the compiler's output, which is saved with the result."""
 
-    label: str
-    target: str | None
-    steering: Sequence[ControlArgument]
-    inner: Workload
-    name: str
-    hivm: Hivm
+    def __init__(self, inner: Workload, name: str, hivm: Hivm) -> None:
+        self.label, self.target = inner.label, inner.target
+        self._inner, self._name, self._hivm = inner, name, hivm
+
+    @property
+    def control_arguments(self) -> Sequence[ControlArgument]:
+        return self._inner.control_arguments
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
-        runner.keep(self.name, self.hivm.text)
-        return self.inner.run(runner, scalars)
+        runner.keep(self._name, self._hivm.text)
+        return self._inner.run(runner, scalars)
 
 
-class Overflowed(NamedTuple):
+@dataclass
+class Overflowed(Workload):
     """A kernel that the compiler could not fit on chip."""
 
     label: str
     launch: Launch
-    target: str | None = None
-    steering: Sequence[ControlArgument] = ()
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         runner.launch(self.launch)
@@ -100,7 +99,7 @@ def _load(request: Request, compiler: Compiler) -> list[Workload]:
             kernel = workload.translation.kernel
             point_at_sources(kernel, sources, origin)
             kernel.notes, kernel.compiler = [*kernel.notes, *hivm.findings], compilation
-    return [Compiled(each.label, each.target, each.steering, each, name, hivm) for each in loaded]
+    return [Compiled(each, name, hivm) for each in loaded]
 
 
 def _with_entry(text: str) -> str:

@@ -45,12 +45,22 @@ def _compiler_flags(flags: Sequence[str], options: Mapping[str, Any]) -> Sequenc
     return flags
 
 
+def _compiler_stamps(choice: str | None) -> list[object]:
+    from tiletick.frontends.hivm.cache import stamps
+    from tiletick.frontends.hivm.releases import AUTO, OWN, find_compiler, found_compilers
+
+    if choice == OWN:
+        return []
+    compilers = found_compilers() if choice in (None, AUTO) else [find_compiler(choice)]
+    return [list(stamp) for compiler in compilers for stamp in stamps(compiler.tools.glob("bishengir-*"))]
+
+
 @hookimpl
 def tiletick_options() -> list[Option]:
     """The Triton frontend reads them too."""
     choices = "auto (the default: the vendor's if there is one), own, vendor, a release that `tiletick compilers` lists"
     example = "as in --compiler-flag=--block-dim=8"
     return [
-        Option("compiler", f"{choices}, or the folder of your own build", "NAME|DIR"),
+        Option("compiler", f"{choices}, or the folder of your own build", "NAME|DIR", stamp=_compiler_stamps),
         Option("compiler_flags", example, "FLAG", gather=list, accept=_compiler_flags, flag="--compiler-flag"),
     ]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from tiletick.frontends.hivm.binding import Binding
 from tiletick.frontends.hivm.defaults import Uses
 from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of, name_of
-from tiletick.frontends.hivm.signature import GRID, Given, Signature
+from tiletick.frontends.hivm.signature import KernelSignature
 from tiletick.frontends.hivm.translation import translate
 from tiletick.frontends.mlir.syntax import Document, Section, parse, split
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.launch_file import LaunchFile
+from tiletick.sim.io.signature import GRID, BoundSignature, Given
 from tiletick.sim.io.source import InputError, Site, decode
 from tiletick.sim.ir.control_arguments import PROGRAMS, ControlArgument
 from tiletick.sim.ir.layout import GLOBAL
@@ -28,7 +28,7 @@ _MERGED_PROGRAMS = (
 )
 
 
-class KernelWorkload:
+class KernelWorkload(Workload):
     def __init__(self, source: KernelSource, text: str, launch: LaunchFile | None, label: str) -> None:
         source.refuse_other_levels()
         self.label = label
@@ -36,7 +36,7 @@ class KernelWorkload:
         self.source = source
         self.translation = translate(source, text)
         self._launch = launch
-        self._signature = Signature(source, launch)
+        self._signature = KernelSignature(source, launch)
         self._given = self._signature.given()
 
     @cached_property
@@ -44,7 +44,7 @@ class KernelWorkload:
         return Uses(self.translation.kernel)
 
     @cached_property
-    def steering(self) -> list[ControlArgument]:
+    def control_arguments(self) -> list[ControlArgument]:
         # A launch file says how many programs there are. Without one, we cannot tell.
         any_grid = self.translation.fold and not (self._given or (self._launch and self._launch.has_grid))
         return [ControlArgument(PROGRAMS)] * bool(any_grid) + [
@@ -52,6 +52,10 @@ class KernelWorkload:
             for parameter, value in zip(self._signature.parameters, self.translation.parameters)
             if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
         ]
+
+    @property
+    def signature(self) -> BoundSignature:
+        return BoundSignature(self._signature.parameters, self._given)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         parameters, given = self._signature.parameters, dict(self._given)
@@ -62,38 +66,33 @@ class KernelWorkload:
             launch_file, most_blocks = replace(launch_file or LaunchFile(self.source.module.path), grid=grid), 1
             given = {place: value for place, value in given.items() if parameters[place].implicit not in GRID}
             scalars = {key: number for key, number in scalars.items() if key != PROGRAMS}
-        for key, number in scalars.items():
-            parameter = self._signature.find(key)
-            if parameter is None:
-                raise InputError(self._signature.unknown(key), self.source.module.site(self.source.entries[0]))
-            given[parameter.position] = Given(key, number)
+        site = self.source.module.site(self.source.entries[0])
+        given |= self._signature.match(Given(key, number, site) for key, number in scalars.items())
         missing = [
             parameter
             for parameter, value in zip(parameters, self.translation.parameters)
             if parameter.position not in given and not parameter.implicit and value.space in (None, GLOBAL)
         ]
         if missing and self._given and self._launch:
-            needs = f"@{self.source.name} also needs {', '.join(map(str, missing))}"
             hint = _MERGED_PROGRAMS if self._signature.may_be_original_grid(missing) else ""
-            raise InputError(needs + hint, self._launch.site("args"))
+            raise InputError(self._signature.lacking(missing) + hint, self._launch.site("args"))
         binding = Binding(self.source, self.translation, lambda: self._uses, launch_file, most_blocks)
         try:
-            launch = binding.launch(parameters, given, runner.target.hardware.spaces)
+            launch = binding.launch(self._signature, given, runner.target.hardware.spaces)
         except InputError as error:
-            raise error.at(self.source.module.site(self.source.entries[0])) from None
+            raise error.at(site) from None
         if fold and (note := fold.misfit(launch, runner.target.hardware, self.source.module.site(fold.loops[0]))):
             runner.report(note)
         runner.launch(launch)
         return binding.outputs
 
 
-class Unusable(NamedTuple):
+@dataclass
+class Unusable(Workload):
     """A case that cannot run. It says so when its turn comes, so that the file's other cases are still checked."""
 
     label: str
     error: InputError
-    target: str | None = None
-    steering: Sequence[ControlArgument] = ()
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         raise self.error

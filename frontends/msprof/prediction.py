@@ -13,7 +13,7 @@ from tiletick.frontends.msprof.table import Row, Task
 from tiletick.sim.account import Account, Entry, Table
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.protocols import Runner
+from tiletick.sim.protocols import Runner, Workload
 from tiletick.sim.timeline.record import Timeline
 
 LONG_US = 20
@@ -52,11 +52,9 @@ def predict(device: Device, task: Task) -> Prediction:
 
 
 @dataclass
-class Profile:
+class Profile(Workload):
     label: str
     rows: Sequence[Row]
-    target = None
-    steering = ()
     repeatable = False
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:

@@ -14,11 +14,10 @@ from tiletick.sim.dtypes import I1, I64, Array
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError, Site, decode
-from tiletick.sim.ir.control_arguments import ControlArgument
 from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.legacy import legacy_op
-from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.protocols import Request, Runner, Workload
 
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
 _READS = {"READ", "READ_WITH_STATE", "READ_WITH_STATE_AND_TRID", "READ_DRAM_SHARDED_WITH_STATE"}
@@ -40,8 +39,7 @@ _SATURATED = 255 * 32
 _WORMHOLE_COLUMNS = 10
 
 
-class Replay:
-    steering: Sequence[ControlArgument] = ()
+class Replay(Workload):
     repeatable = False
 
     def __init__(self, request: Request) -> None:

@@ -1,7 +1,7 @@
 """One kernel of a file, run alone on the buffers that a launch file describes."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,23 +13,21 @@ from tiletick.frontends.triton.host.autotune import Wrapper
 from tiletick.frontends.triton.jit import JITFunction, kernel_under
 from tiletick.frontends.triton.launching import Call
 from tiletick.frontends.triton.process import as_module
-from tiletick.frontends.triton.routes import route_for
+from tiletick.frontends.triton.routes import one_route_for_sweep, route_for
 from tiletick.frontends.triton.script import read_python
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session, site_of
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.signature import GRID, BoundSignature, Given, Parameter, Signature, given_in, gives_first, names_in
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.protocols import Request, Runner, Workload
 
 # What the compiled kernel takes besides its own arguments, in a launch file written for its HIVM.
-_IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", "grid_x", "grid_y", "grid_z")
+_IMPLICIT = ("ffts_base_address", "sync_block_lock", "workspace", *GRID)
 
 
-class LoneKernel:
-    target = None
-    steering: Sequence[ControlArgument] = ()
+class LoneKernel(Workload):
     repeatable = False
 
     def __init__(self, request: Request, launch: LaunchFile) -> None:
@@ -76,14 +74,14 @@ class LoneKernel:
     def _launch(self, session: Session, kernel: Any, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         function = kernel_under(kernel)
         assert function is not None
-        named = {**self._table("options"), **self._constexprs(function)}
+        signature = self._signature({each.name: each.is_constexpr for each in function.params})
+        named = {**self._table("options"), **{name: self._constant(value) for name, value in self._constants.items()}}
         for name in named:
             if name not in function.arg_names and not name.islower():  # as all launch options are
-                raise InputError(self._unknown(function, name), self._file.site(name))
-        for key, value in self._file.arguments.items():
-            if name := self._parameter(function, key):
-                named[name] = Unbacked(name, value.dtype, value) if isinstance(value, BufferSpec) else value
-        varied = {self._parameter(function, key): number for key, number in scalars.items()}
+                raise InputError(signature.unknown(name), self._file.site(name))
+        for name, value in _by_name(signature, given_in(self._file)).items():
+            named[name] = Unbacked(name, value.dtype, value) if isinstance(value, BufferSpec) else value
+        varied = _by_name(signature, [Given(key, number, self._file.site(key)) for key, number in scalars.items()])
         if buffers := [name for name in varied if isinstance(named.get(name), Unbacked)]:
             raise InputError(f"`{buffers[0]}` is a buffer, so it cannot be varied")
         named.update(varied)
@@ -92,9 +90,9 @@ class LoneKernel:
             if isinstance(kernel, Wrapper) and not kernel.supplied() <= named.keys():  # or the launch file has chosen
                 named = {**kernel.supply(self._file.grid, (), named), **named}
             kernel = kernel.fn
-        parameters = function.signature.parameters.values()
-        if missing := [p.name for p in parameters if p.name not in named and p.default is p.empty]:
-            raise InputError(f"{self.label} also needs {', '.join(missing)}", self._file.site("args"))
+        needed = {name for name, each in function.signature.parameters.items() if each.default is each.empty}
+        if missing := [each for each in signature.parameters if each.name in needed and each.name not in named]:
+            raise InputError(signature.lacking(missing), self._file.site("args"))
         call = Call.bound(function, (), named)
         arguments = call.arguments()
         storage = Storage(arguments.leaves, site_of(function))
@@ -112,10 +110,10 @@ class LoneKernel:
             raise InputError(f'"{key}" must be an object keyed by name', self._file.site(key))
         return table
 
-    def _constexprs(self, function: JITFunction) -> dict[str, Any]:
+    @property
+    def _constants(self) -> Mapping[str, Any]:
         """A launch file written for the HIVM has none, so they may come from a `LAUNCH` dict beside the kernel."""
-        table = self._table("constexpr") if "constexpr" in self._file.extra else declared_constexprs(self._tree)
-        return {name: self._constant(value) for name, value in table.items()}
+        return self._table("constexpr") if "constexpr" in self._file.extra else _declared_constexprs(self._tree)
 
     def _constant(self, value: Any) -> Any:
         """JSON has no tuples, types or functions: they are written as lists, as "tl.float16" and by name."""
@@ -127,27 +125,65 @@ class LoneKernel:
             return self._namespace[value]
         return value
 
-    def _parameter(self, function: JITFunction, key: str) -> str:
-        """The name that a key stands for, or "" for an argument that only the compiled kernel has."""
-        names = self._file.extra.get("names")
-        if not isinstance(names, Mapping):
-            runtime = [parameter.name for parameter in function.params if not parameter.is_constexpr]
+    def _signature(self, is_constant: Mapping[str, bool], defaults: Mapping[str, object] = {}) -> Signature[Parameter]:
+        """`is_constant` has each parameter, in order."""
+        if isinstance(self._file.extra.get("names"), list | Mapping):
+            names = names_in(self._file)
+        else:
             # Positions count the constexprs too, unless the file gives just as many as there are without them.
-            all_given = set(self._file.arguments) == set(map(str, range(len(runtime))))
-            listed = names if isinstance(names, list) else runtime if all_given else function.arg_names
-            names = {str(position): name for position, name in enumerate(listed)}
-        name = str(names.get(key, key))
-        if name in function.arg_names:
-            return name
-        if name in _IMPLICIT:
-            return ""
-        raise InputError(self._unknown(function, name), self._file.site(key))
+            runtime = [name for name in is_constant if not is_constant[name]]
+            counted = runtime if gives_first(self._file, len(runtime)) else is_constant
+            names = {str(position): name for position, name in enumerate(counted)}
+        parameters = [
+            Parameter(
+                position=position,
+                name=name,
+                spellings=(name, *(key for key in names if names[key] == name)),
+                implicit=None if name in is_constant else name,
+                is_constant=is_constant.get(name, False),
+                default=defaults.get(name, ...),
+            )
+            for position, name in enumerate([*is_constant, *_IMPLICIT])
+        ]
+        return Signature(self.label, parameters)
 
-    def _unknown(self, function: JITFunction, name: str) -> str:
-        return f"{self.label} has no parameter {name!r}; it has {', '.join(function.arg_names) or 'none'}"
+    @property
+    def signature(self) -> BoundSignature:
+        """From the syntax tree. A kernel that this file only imports has the parameters that the launch file gives."""
+        functions = (node for node in ast.walk(self._tree) if isinstance(node, ast.FunctionDef))
+        function = next((node for node in functions if node.name == self.label), None)
+        declared, defaults = _parameters_of(function) if function else (self._parameters_given(), {})
+        signature = self._signature(declared, defaults)
+        given = signature.match(given_in(self._file))
+        return BoundSignature(signature.parameters, given, self._constants, self._table("options"))
+
+    def _parameters_given(self) -> dict[str, bool]:
+        names = names_in(self._file) if self._file.extra.get("names") else {}
+        return {names.get(key, key): False for key in self._file.arguments if names.get(key, key) not in _IMPLICIT}
+
+    def sweep_options(self, figures: Collection[str], launch_options: Collection[str]) -> Mapping[str, Any]:
+        return one_route_for_sweep(self._request.options, figures, launch_options)
 
 
-def declared_constexprs(tree: ast.Module) -> Mapping[str, Any]:
+def _by_name(signature: Signature[Parameter], arguments: Iterable[Given]) -> dict[str, Any]:
+    """Without those that only the compiled kernel has."""
+    pairs = ((signature.parameters[position], given) for position, given in signature.match(arguments).items())
+    return {parameter.name: given.value for parameter, given in pairs if not parameter.implicit}
+
+
+def _parameters_of(function: ast.FunctionDef) -> tuple[dict[str, bool], dict[str, object]]:
+    """Whether each is a constexpr, and the defaults that are literals."""
+    positional = [*function.args.posonlyargs, *function.args.args]
+    defaults = {}
+    for parameter, default in zip(reversed(positional), reversed(function.args.defaults)):
+        with suppress(ValueError, TypeError):
+            defaults[parameter.arg] = ast.literal_eval(default)
+    parameters = [*positional, *function.args.kwonlyargs]
+    annotations = {each.arg: ast.unparse(each.annotation) if each.annotation else "" for each in parameters}
+    return {name: "constexpr" in annotation for name, annotation in annotations.items()}, defaults
+
+
+def _declared_constexprs(tree: ast.Module) -> Mapping[str, Any]:
     for statement in tree.body:
         if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "LAUNCH":
             with suppress(ValueError, TypeError, AttributeError):

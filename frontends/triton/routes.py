@@ -1,7 +1,7 @@
 """The two ways from a kernel to something that a target can run: our own compiler, or the vendor's."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -88,6 +88,15 @@ def route_for(choices: Mapping[str, Any]) -> Route:
 
         return _Released(AutoRoute(chain([first], compilers)), first)
     return OwnRoute()
+
+
+def one_route_for_sweep(
+    choices: Mapping[str, Any], figures: Collection[str], launch_options: Collection[str]
+) -> Mapping[str, Any]:
+    """If some point of a sweep needs our own lowering, all take it."""
+    changes_chip = any(key.startswith(("capacity.", "cores.")) for key in figures)
+    needs_ours = changes_chip or not set(launch_options).isdisjoint(LOWERING_OPTIONS)
+    return {"compiler": OWN} if needs_ours and (choices.get("compiler") or AUTO) == AUTO else {}
 
 
 class TileKernel(NamedTuple):

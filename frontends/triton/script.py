@@ -3,17 +3,17 @@
 import ast
 import io
 import tokenize
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from tiletick.frontends.triton.failures import failure, refusal
 from tiletick.frontends.triton.process import as_module, execute
-from tiletick.frontends.triton.routes import route_for
+from tiletick.frontends.triton.routes import one_route_for_sweep, route_for
 from tiletick.frontends.triton.serving import serving
 from tiletick.frontends.triton.session import Session
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError, Site, decode
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Request, Runner
+from tiletick.sim.protocols import Request, Runner, Workload
 
 
 def read_python(request: Request) -> tuple[str, ast.Module]:
@@ -34,15 +34,16 @@ def read_python(request: Request) -> tuple[str, ast.Module]:
     return text, tree
 
 
-class Script:
-    target = None
-    steering: Sequence[ControlArgument] = ()
+class Script(Workload):
     repeatable = False
 
     def __init__(self, request: Request) -> None:
         self.label = request.name
         self._request = request
         self._text, self._tree = read_python(request)
+
+    def sweep_options(self, figures: Collection[str], launch_options: Collection[str]) -> Mapping[str, Any]:
+        return one_route_for_sweep(self._request.options, figures, launch_options)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         request = self._request

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tiletick.sim.engine.launch import Launch
     from tiletick.sim.engine.settings import Settings
     from tiletick.sim.io.launch_file import LaunchFile
+    from tiletick.sim.io.signature import BoundSignature
     from tiletick.sim.ir.control_arguments import ControlArgument
     from tiletick.sim.protocols.targets import Target
     from tiletick.sim.tile.program import TileLaunch
@@ -88,26 +90,33 @@ class Request:
         return self.data[:size].decode(encoding_of(self.data), errors="replace")
 
 
-class Workload(Protocol):
-    """One thing to run. A file can hold several.
+class Workload(ABC):
+    """One thing to run. A file can hold several."""
 
-    One with the attribute `repeatable = False`, such as a script, is never run again to measure something.
-    """
+    label: str
+    """Tells it from the file's other workloads: a function's name, or the pass that a dump follows."""
+    target: str | None = None
+    """The target that the input names."""
+    repeatable = True
+    """False for one that must not be run again to measure something, such as a script."""
 
-    @property
-    def label(self) -> str:
-        """Tells it from the file's other workloads: a function's name, or the pass that a dump follows."""
-
-    @property
-    def target(self) -> str | None:
-        """The target that the input names."""
-
-    @property
-    def steering(self) -> Sequence[ControlArgument]:
-        """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
-
+    @abstractmethod
     def run(self, runner: Runner, scalars: Scalars) -> Mapping[str, Callable[[], Array]]:
         """Run on fresh buffers, with `scalars` overriding arguments. Returns how to get each output."""
+
+    @property
+    def control_arguments(self) -> Sequence[ControlArgument]:
+        """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
+        return ()
+
+    @property
+    def signature(self) -> BoundSignature | None:
+        """What `sweep` can vary, if it is one kernel. This runs none of the user's code."""
+        return None
+
+    def sweep_options(self, figures: Collection[str], launch_options: Collection[str]) -> Mapping[str, Any]:
+        """Keywords that every point of a sweep over these needs, if their times are to be compared."""
+        return {}
 
 
 class Frontend(Protocol):

@@ -29,6 +29,8 @@ class Option(NamedTuple):
     """The heading that `--help` lists it under."""
     is_file: bool = False
     """Whether it names a file that is read, which no output may then replace."""
+    stamp: Callable[[Any], object] | None = None
+    """Given its value or None: plain JSON that changes when a tool that it selects does. `sweep` then starts afresh."""
 
     @property
     def spelling(self) -> str:

@@ -179,6 +179,6 @@ def test_steering_arguments_and_harmless_defaults():
       {BARRIER}
       return
     }}"""
-    assert [each.name for each in workloads(text)[0].steering] == ["n", "on"]
+    assert [each.name for each in workloads(text)[0].control_arguments] == ["n", "on"]
     result = tiletick.check(text=text)
     assert (faults(result), result.unreached) == ([], [])

@@ -127,7 +127,7 @@ def test_a_profile_may_lie_among_log_lines():
 
 def test_a_constexpr_among_the_options_is_refused_at_its_line():
     Path("product.json").write_text(Path("product.json").read_text().replace("num_warps", "BLOCK"))
-    assert run(f"run {PRODUCT}").err.startswith("product.json:6: error: product has no parameter 'BLOCK'")
+    assert run(f"run {PRODUCT}").err.startswith("product.json:6: error: product has no argument 'BLOCK'")
 
 
 def test_an_exported_trace_is_not_taken_for_a_launch_file():

@@ -1,7 +1,6 @@
 """Whatever stops a command, its outputs are whole or as they were."""
 
 import json
-import multiprocessing
 import os
 import resource
 import signal
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from multiprocessing.connection import wait
 from pathlib import Path
 
 import pytest
@@ -119,15 +117,13 @@ def test_a_signal_leaves_no_draft_and_no_new_folder(stop, monkeypatch):
     assert (outcome, contents()) == ((128 + stop, "", "tiletick: interrupted\n"), files)
 
 
-def test_closing_a_pool_ends_workers_in_the_middle_of_their_items():
-    pool, others = Pool(2), set(multiprocessing.active_children())
+def test_closing_a_pool_ends_workers_in_the_middle_of_their_items(monkeypatch):
+    pool, started, start = Pool(2), [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
     answers = pool.map(time.sleep, [0, *[600] * 9])
     next(answers)
-    workers = [os.dup(child.sentinel) for child in set(multiprocessing.active_children()) - others]
     pool.close()
-    assert [bool(wait([worker], 30)) for worker in workers] == [True, True]
-    for worker in workers:
-        os.close(worker)
+    assert [process.poll() for process in started] == [-signal.SIGKILL] * 2
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")

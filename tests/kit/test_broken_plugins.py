@@ -71,9 +71,7 @@ def test_a_frontend_that_breaks_leaves_the_input_to_the_next(method, fault, brok
         assert tiletick.simulate(AXPY).ok
 
 
-@pytest.mark.parametrize(
-    "load", ["1 / 0", "[SimpleNamespace(label='k', target=None, steering=(), run=lambda *a: 1 / 0)]"]
-)
+@pytest.mark.parametrize("load", ["1 / 0", "[type('W', (kit.Workload,), {'label': 'k', 'run': lambda *a: 1 / 0})()]"])
 def test_with_no_other_frontend_the_error_names_the_plugin_and_its_line(load, broken, cli, tmp_path):
     broken(frontend(load=load))
     (tmp_path / "input.bad").write_text("?")

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tiletick.driver.parallel import Worker
 from tiletick.tools.sweep.cluster import measure_elsewhere
-from tiletick.tools.sweep.workers import Worker
+from tiletick.tools.sweep.workers import measure_with
 
 # Stands in for a kernel's host: it does what its argument says, and then launches.
 HOST = """
@@ -99,7 +100,7 @@ def test_a_case_runs_where_its_files_are_not(here, scattered):
     options = {"launch": launch, "target": str(here / "chip.toml")}
     case = {"input": "parts/k.py", "options": options, "scalars": {}, "exact": False, "values": None}
     worker = Worker()
-    answer = worker.measure(case)
+    answer = measure_with(worker, case)
     worker.close()
     files = {path: Path(path).read_bytes() for path in answer["files"]}
     assert {Path(path).name for path in files} == {"k.py", "helper.py", "x.npy", "chip.toml", "parent.toml"}

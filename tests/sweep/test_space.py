@@ -69,7 +69,7 @@ def test_other_expressions_are_refused(text, here):
         ((*ADD, "--vary", "UB=lots"), "factors such as x2"),
         ((*ADD, "--vary", "grid=0"), "sizes such as"),
         ((*ADD, "--vary", "target=nowhere"), "neither a target nor a file"),
-        ((*ADD, "--vary", "flag.block-dim=8"), "need --compiler vendor"),
+        ((*ADD, "--vary", "flag.block-dim=8"), "needs --compiler vendor"),
         ((*ADD, "--grid", "cdiv(m, BLOCK)"), "unknown name `m`"),
         ((*ADD, "--grid", "1,1,1,1"), "4 values"),
         ((*ADD, "--vary", "n=1", "-o", "add.py"), "cannot be written"),

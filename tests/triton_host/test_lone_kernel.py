@@ -65,8 +65,8 @@ def test_options_reach_the_lowering_and_vary_finds_the_overrun(tmp_path):
         ({}, "one of add, scaled, apply"),
         ({"kernel": "sub"}, "no kernel `sub`"),
         ({"kernel": "add", "args": {"x": BUFFER}}, "also needs y, out, n, BLOCK"),
-        ({"kernel": "add", "args": {"z": 1}}, "no parameter 'z'"),
-        ({"kernel": "add", "constexpr": {"SIZE": 1}}, "no parameter 'SIZE'"),
+        ({"kernel": "add", "args": {"z": 1}}, "no argument 'z'"),
+        ({"kernel": "add", "constexpr": {"SIZE": 1}}, "no argument 'SIZE'"),
         ({"kernel": "add", "constexpr": [64]}, "must be an object"),
     ],
 )

@@ -15,9 +15,10 @@ from tiletick.tools.sweep.axes import read_axis
 from tiletick.tools.sweep.expressions import Expression
 from tiletick.tools.sweep.journal import NAME as JOURNAL
 from tiletick.tools.sweep.journal import Journal
+from tiletick.tools.sweep.saving import SAVED_FILES, require_best_replaceable, save
 from tiletick.tools.sweep.search import Search
 from tiletick.tools.sweep.space import Plan, Space
-from tiletick.tools.sweep.table import SAVED_FILES, Table, require_best_replaceable
+from tiletick.tools.sweep.table import Table
 from tiletick.tools.sweep.workers import LocalWorkers, Workers
 
 EXAMPLES = """examples:
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
             kept = counted(search.simulated + search.reused, "finished point")
             print(printable(f"{kept} kept in {folder}; the same command resumes"), file=sys.stderr)
             raise
-    table.save(folder)
+    save(table, folder)
     if arguments.json:
         print(json.dumps(table.to_json() | {"simulated": search.simulated, "reused": search.reused}, indent=1))
     else:

@@ -55,7 +55,7 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
             f"--vary must give between 1 and {MAX_TRIALS:,} combinations of values; split its ranges over several runs"
         )
     given = {name.removeprefix("%") for name in asked}
-    guessed = {hint.name: hint for hint in workload.steering if given.isdisjoint([hint.name, *hint.spellings])}
+    guessed = {hint.name: hint for hint in workload.control_arguments if given.isdisjoint([hint.name, *hint.spellings])}
     repeats_programs = guessed.pop(PROGRAMS, None)
     choices = [range(2) if hint.boolean else DEFAULT_VALUES for hint in guessed.values()]
     explorer = _Explorer(job, workload, guessing=bool(guessed))

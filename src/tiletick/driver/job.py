@@ -10,7 +10,9 @@ from typing import Any
 
 from tiletick.driver.simulation import Simulation, Watch
 from tiletick.plugins import Plugins
+from tiletick.plugins.contracts import checked_outputs
 from tiletick.plugins.offers import KEYWORDS
+from tiletick.plugins.registry import Plugin
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io import limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
@@ -36,9 +38,11 @@ class Job:
         self.files: dict[str, str] = {}
         """What frontends asked to have saved with the result."""
         self._targets: dict[str | Path, Target] = {}
+        self._reader: Plugin
+        """The one whose frontend made the workloads."""
         launch, target = options.get("launch"), options.get("target")
         with limits.in_force(options):
-            chosen = self._plugin_options({**options, "values": values})
+            chosen = self.accepted({**options, "values": values})
             chosen.update(entry=options.get("entry"), dump=options.get("dump"), all_dumps=all_dumps)
             chosen.update(chip=self._target_named(target).figures if target else None)
             self.request = Request(
@@ -48,7 +52,8 @@ class Job:
                 options.get("script_arguments", ()),
             )
 
-    def _plugin_options(self, given: Options) -> Options:
+    def accepted(self, given: Options) -> Options:
+        """The value of each plugin's option for a request with these keywords."""
         chosen = {}
         for keyword, (plugin, option) in self.plugins.options.items():
             chosen[keyword] = given.get(keyword)
@@ -90,7 +95,8 @@ class Job:
 
     def workloads(self) -> Sequence[Workload]:
         with limits.in_force(self.options):
-            return self.plugins.workloads(self.request, self.options.get("frontend"))
+            self._reader, workloads = self.plugins.load(self.request, self.options.get("frontend"))
+        return workloads
 
     def target(self, workload: Workload) -> Target:
         return self._target_named(self.options.get("target") or workload.target or self.plugins.default_target)
@@ -129,7 +135,8 @@ class Job:
                 target, settings, self.plugins, values_optional=values is None, watch=watch, observers=observers
             )
             try:
-                simulation.outputs = workload.run(simulation, scalars)
+                with self._reader.blamed(f"running {workload.label}"):
+                    simulation.outputs = checked_outputs(workload.run(simulation, scalars))
             except InputError as error:
                 raise error.at(Site(self.request.name)) from None
             simulation.finish()

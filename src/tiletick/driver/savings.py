@@ -12,7 +12,7 @@ BUDGET = 40_000
 
 
 def measure_savings(job: Job, workload: Workload, scalars: Mapping[str, int], outcome: Outcome) -> None:
-    if not getattr(workload, "repeatable", True):
+    if not workload.repeatable:
         return
     notes = [finding for finding in outcome.findings if finding.kind == "redundant-sync"]
     cycles, size = sum(t.total_cycles for t in outcome.timelines), sum(map(len, outcome.timelines))

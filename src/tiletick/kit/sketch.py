@@ -7,6 +7,7 @@ from typing import Any
 from tiletick import api
 from tiletick.driver.job import Options
 from tiletick.driver.result import Result
+from tiletick.driver.result_text import result_lines
 from tiletick.kit.arguments import Argument
 from tiletick.kit.workloads import Program, programs_of, workload
 from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
@@ -43,8 +44,6 @@ def check(
 
 def describe(result: Result) -> str:
     """What `tiletick run` would print."""
-    from tiletick.cli.report import result_lines
-
     return "\n".join(result_lines(result, timing=result.ok))
 
 

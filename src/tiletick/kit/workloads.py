@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
-from tiletick.kit.arguments import Argument, Binding, Given, Signature, from_launch_file, from_python
+from tiletick.kit.arguments import Argument, Binding, BuiltSignature, from_python
 from tiletick.kit.streams import StreamProgram
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
-from tiletick.sim.io.launch_file import BufferSpec, LaunchFile, parse_launch
+from tiletick.sim.io.launch_file import LaunchFile, parse_launch
+from tiletick.sim.io.signature import BoundSignature, Given, given_in
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.protocols import Request, Runner, Workload
@@ -50,7 +53,7 @@ def programs_of(program: Program | Sequence[Program]) -> Sequence[Program]:
     return programs
 
 
-class BuiltWorkload:
+class BuiltWorkload(Workload):
     def __init__(
         self,
         programs: Sequence[Program],
@@ -66,29 +69,34 @@ class BuiltWorkload:
         bodies = [body for program in programs for body in _bodies(program)]
         for body in bodies:
             _require_scopes(body, set())
-        self._signature = Signature(self.label, [value for body in bodies for value in body.entry.arguments], site)
-        self._given = self._signature.match([*own, *from_launch_file(launch)])
-        parameters = self._signature.parameters
-        self._open = [name for name, value in parameters.items() if not value.space and name not in self._given]
-        self.steering: list[ControlArgument] = []
-        influence = Influence(bodies)
-        for position, (name, value) in enumerate(parameters.items()):
-            alike = [each for body in bodies for each in body.entry.arguments if each.name == name]
-            if name in self._open and not launch.arguments and value.dtype.kind != "float" and influence.steers(*alike):
-                thresholds = influence.thresholds(*alike)
-                self.steering.append(ControlArgument(name, [str(position)], value.dtype.bits == 1, thresholds))
+        after_pass("frontend", *bodies)
+        self._bodies = bodies
+        self._signature = BuiltSignature(self.label, [value for body in bodies for value in body.entry.arguments], site)
+        self._given = self._signature.checked([*own, *given_in(launch)])
+        self._open = [p for p in self._signature.parameters if not p.is_buffer and p.position not in self._given]
+
+    @cached_property
+    def control_arguments(self) -> list[ControlArgument]:
+        found = []
+        influence = Influence(self._bodies)
+        for parameter in () if self._launch.arguments else self._open:
+            name, dtype = parameter.name, parameter.dtype
+            alike = [each for body in self._bodies for each in body.entry.arguments if each.name == name]
+            if dtype.kind != "float" and influence.steers(*alike):
+                found.append(ControlArgument(name, parameter.spellings, dtype.bits == 1, influence.thresholds(*alike)))
+        return found
 
     @property
-    def arguments(self) -> dict[str, BufferSpec | int | float | None]:
-        """By name. None stands for a scalar that is given no value."""
-        return {**dict.fromkeys(self._open), **{name: given.value for name, given in self._given.items()}}
+    def signature(self) -> BoundSignature:
+        return BoundSignature(self._signature.parameters, self._given, options=self.options, grid=self.grid)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
-        given = self._given | self._signature.match([Given(*pair, self._site) for pair in scalars.items()])
-        missing = [name for name in self._open if name not in given]
+        given = self._given | self._signature.checked(Given(*pair, self._site) for pair in scalars.items())
+        missing = [parameter for parameter in self._open if parameter.position not in given]
         if missing and self._launch.arguments:
-            raise InputError(f"{self.label} also needs {', '.join(missing)}", self._launch.site("args"))
-        defaults = dict.fromkeys(missing, 1) | {each.name: TRIPS for each in self.steering if not each.boolean}
+            raise InputError(self._signature.lacking(missing), self._launch.site("args"))
+        defaults = {parameter.name: 1 for parameter in missing}
+        defaults |= {each.name: TRIPS for each in self.control_arguments if not each.boolean}
         binding = Binding(self._signature, given, defaults, self._site)
         for program in self._programs:
             values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from tiletick.plugins.offers import checked_command, checked_option, require_methods, require_name
-from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry, listed
+from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import (
@@ -73,7 +73,10 @@ class Plugins(Registry):
         return not request.name.lower().endswith(".npz") and any(_accepts(*offer, request) for offer in theirs.values())
 
     def workloads(self, request: Request, name: str | None = None) -> Sequence[Workload]:
-        """From the first frontend that takes the input and does not break on it."""
+        return self.load(request, name).item
+
+    def load(self, request: Request, name: str | None = None) -> Offer[Sequence[Workload]]:
+        """By the first frontend that takes the input and does not break on it."""
         failures: list[PluginError] = []
         readers = self._readers(request, name)
         while True:
@@ -86,7 +89,7 @@ class Plugins(Registry):
             for failure in failures[-1:]:
                 warnings.warn(f"{failure}; the frontend {frontend.name} reads the input instead", stacklevel=1)
             try:
-                return _load(plugin, frontend, request)
+                return Offer(plugin, _load(plugin, frontend, request))
             except PluginError as error:
                 failures.append(error)
 
@@ -271,15 +274,10 @@ def _accepts(plugin: Plugin, frontend: Frontend, request: Request) -> bool:
 
 
 def _load(plugin: Plugin, frontend: Frontend, request: Request) -> Sequence[Workload]:
-    from tiletick.plugins.contracts import GuardedWorkload
+    from tiletick.plugins.contracts import checked_workloads
 
-    if plugin.is_ours:
-        return frontend.load(request)
     try:
         with plugin.blamed(f"{frontend.name}.load"):
-            workloads = [GuardedWorkload(plugin, each) for each in listed(frontend.load(request))]
-            if not workloads:
-                raise ContractError("it gave no workload")
-            return workloads
+            return checked_workloads(frontend.load(request))
     except InputError as error:
         raise error.at(Site(request.name)) from error.__cause__

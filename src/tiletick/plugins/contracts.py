@@ -7,13 +7,11 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tiletick.plugins.offers import require_methods
 from tiletick.plugins.registry import ContractError, Plugin, listed
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Attachment, Runner
+from tiletick.sim.protocols import Attachment, Workload
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.findings import Finding, Label, Severity
 from tiletick.sim.timeline.record import Timeline
@@ -94,20 +92,17 @@ def guarded_op(plugin: Plugin, name: str, op: object) -> CustomOp:
     return CustomOp(compute, cycles)
 
 
-class GuardedWorkload:
-    def __init__(self, plugin: Plugin, workload: Any) -> None:
-        require_methods(workload, "a workload", "run")
-        self._plugin, self.inner = plugin, workload
-        self.label = str(workload.label)
-        self.target = None if workload.target is None else str(workload.target)
-        self.steering = list(workload.steering)
-        self.repeatable = bool(getattr(workload, "repeatable", True))
-        if not all(isinstance(each, ControlArgument) for each in self.steering):
-            raise ContractError("a workload's `steering` is a list of Steering")
+def checked_workloads(loaded: object) -> list[Workload]:
+    workloads: list[Workload] = listed(loaded, Workload)
+    if not workloads:
+        raise ContractError("it gave no workload")
+    for workload in workloads:
+        if not isinstance(workload.label, str) or not isinstance(workload.target, str | None):
+            raise ContractError("a workload's `label` is a string, and its `target` a string or None")
+    return workloads
 
-    def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
-        with self._plugin.blamed(f"running {self.label}"):
-            outputs = self.inner.run(runner, scalars)
-            if not isinstance(outputs, Mapping) or not all(map(callable, outputs.values())):
-                raise ContractError("`run` must return a dict of functions, which give the outputs")
-            return outputs
+
+def checked_outputs(outputs: object) -> Mapping[str, Callable[[], Array]]:
+    if not isinstance(outputs, Mapping) or not all(map(callable, outputs.values())):
+        raise ContractError("`run` must return a dict of functions, which give the outputs")
+    return outputs

@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from tiletick.driver.parallel import Worker
 from tiletick.sim.io.limits import FILE_SIZE
 from tiletick.sim.io.source import InputError, read_bytes
-from tiletick.tools.sweep.workers import Answer, Worker, died
+from tiletick.tools.sweep.workers import Answer, died, measure_with
 
 CONNECT_SECONDS = 10
 
@@ -40,7 +41,7 @@ class ClusterWorkers:
                 remote.append(position)
                 continue
             with closing(Worker()) as scout:
-                answer = scout.measure(case)
+                answer = measure_with(scout, case)
             self._files |= {path: read_bytes(path) for path in answer["files"]}
             if answer["status"] != "cannot run":
                 self._scouted.add(target)
@@ -95,5 +96,5 @@ def measure_elsewhere(case: str, files: Mapping[str, bytes], folder: str, releas
 
         # Dask's threads share a process, and a Triton run changes its modules and its folder.
         with closing(Worker(root + folder)) as worker:
-            answer = worker.measure(moved(json.loads(case)))
+            answer = measure_with(worker, moved(json.loads(case)))
         return {**json.loads(json.dumps(answer).replace(root, "")), "files": sorted(files)}

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import tiletick
 from tiletick.sim.io.inputs import note_input
 from tiletick.sim.io.source import InputError, Site
 
@@ -88,7 +87,7 @@ def key_of(case: dict[str, Any]) -> str:
 
 def own_folders() -> list[str]:
     """Where tiletick's code is. In a checkout, some of its packages are links."""
-    package = Path(tiletick.__file__).parent
+    package = Path(__file__).parents[2]
     return [str(package), *(str(child.resolve()) for child in sorted(package.iterdir()) if child.is_symlink())]
 
 

@@ -1,18 +1,13 @@
 """What an input lets a sweep turn: its constants, its scalar arguments and its launch."""
 
-import ast
 import json
 import os
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from tiletick.frontends.hivm.signature import GRID, Signature
-from tiletick.frontends.hivm.workloads import KernelWorkload
-from tiletick.kit.workloads import BuiltWorkload
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
+from tiletick.sim.io.signature import GRID, BoundSignature
 from tiletick.sim.protocols import Request, Workload
 
 
@@ -35,25 +30,11 @@ class Knobs:
 def knobs_of(request: Request, workload: Workload) -> Knobs:
     file = request.launch
     knobs = Knobs(_launch(file) if file else {}, takes_grid=file is not None)
-    arguments: Mapping[str, Any] = file.arguments if file else {}
-    if isinstance(built := getattr(workload, "inner", None), BuiltWorkload):
-        arguments = {name: value for name, value in built.arguments.items() if value is not None}
-        knobs.launch = {"args": {}, **knobs.launch, "grid": list(built.grid), "options": dict(built.options)}
-        knobs.keys = {name: name for name in built.arguments}
-        knobs.takes_grid = knobs.takes_options = True
-    elif isinstance(workload, KernelWorkload):
-        _add_hivm(knobs, workload, file)
-    elif file and request.name.lower().endswith(".py"):
-        _add_triton(knobs, request, file, workload.label)
+    if bound := workload.signature:
+        _add_parameters(knobs, bound, file)
     elif file:
-        knobs.keys = {key: key for key in file.arguments}
-    for name, key in knobs.keys.items():
-        value = arguments.get(key, ...)
-        if isinstance(value, BufferSpec):
-            knobs.shapes[f"{name}.size"] = prod(value.shape)
-            knobs.shapes |= {f"{name}.shape[{axis}]": size for axis, size in enumerate(value.shape)}
-        else:
-            knobs.arguments.setdefault(name, value)
+        for key, value in file.arguments.items():
+            _add_argument(knobs, key, key, value)
     return knobs
 
 
@@ -67,43 +48,38 @@ def _launch(file: LaunchFile) -> dict[str, Any]:
     return launch
 
 
-def _add_hivm(knobs: Knobs, workload: KernelWorkload, file: LaunchFile | None) -> None:
-    signature = Signature(workload.source, file)
-    given = signature.given()
-    knobs.takes_grid = True
-    for parameter, value in zip(signature.parameters, workload.translation.parameters):
-        stated = given.get(parameter.position)
-        if file and stated and parameter.implicit in GRID and stated.value == file.grid[GRID.index(parameter.implicit)]:
-            del knobs.launch["args"][stated.key]  # left out, it follows the grid
-        elif not parameter.implicit and (stated or value.space is None):
-            knobs.keys |= dict.fromkeys(parameter.spellings, stated.key if stated else str(parameter.position))
+def _add_parameters(knobs: Knobs, bound: BoundSignature, file: LaunchFile | None) -> None:
+    knobs.takes_grid, knobs.takes_options = True, bound.options is not None
+    if bound.grid:
+        knobs.launch["grid"] = list(bound.grid)
+    if bound.options:
+        knobs.launch["options"] = dict(bound.options)
+    constants = dict(bound.constants or {})
+    extents = dict(zip(GRID, file.grid)) if file else {}
+    for parameter in bound.parameters:
+        given = bound.given.get(parameter.position)
+        if parameter.implicit:
+            if given and given.value == extents.get(parameter.implicit):
+                del knobs.launch["args"][given.key]  # left out, it follows the grid
+        elif parameter.is_constant:
+            knobs.constants[parameter.name] = parameter.default
+            if given:
+                constants[parameter.name] = knobs.launch["args"].pop(given.key)
+        elif given or not parameter.is_buffer:
+            key, value = (given.key, given.value) if given else (parameter.spellings[0], parameter.default)
+            # Positions would only clutter the list of names, where a language has names for all its parameters.
+            by_name = parameter.spellings[0] == parameter.name
+            for name in [parameter.name] if by_name else parameter.spellings:
+                _add_argument(knobs, name, key, value)
+    if bound.constants is not None:
+        knobs.launch["constexpr"] = constants
+        knobs.constants |= constants
 
 
-def _add_triton(knobs: Knobs, request: Request, file: LaunchFile, kernel: str) -> None:
-    """From the syntax tree, so that the user's code runs only in the workers."""
-    from tiletick.frontends.triton.lone_kernel import declared_constexprs
-    from tiletick.frontends.triton.script import read_python
-
-    _, tree = read_python(request)
-    stated = file.extra.get("constexpr", declared_constexprs(tree))
-    stated = stated if isinstance(stated, dict) else {}
-    function = next((n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == kernel), None)
-    parameters = function.args.args if function else []
-    defaults = {}
-    for parameter, default in zip(parameters[::-1], function.args.defaults[::-1] if function else ()):
-        with suppress(ValueError, TypeError):
-            defaults[parameter.arg] = ast.literal_eval(default)
-    constant = [each.arg for each in parameters if each.annotation and "constexpr" in ast.unparse(each.annotation)]
-    runtime = [each.arg for each in parameters if each.arg not in constant]
-    names = file.extra.get("names")
-    if not isinstance(names, dict):
-        all_given = set(file.arguments) == set(map(str, range(len(runtime))))
-        listed = names if isinstance(names, list) else runtime if all_given else [each.arg for each in parameters]
-        names = {str(position): name for position, name in enumerate(listed)}
-    keys = {str(names.get(key, key)): key for key in file.arguments}
-    stated = stated | {name: knobs.launch["args"].pop(keys[name]) for name in constant if name in keys}
-    knobs.launch["constexpr"] = stated
-    knobs.constants = {name: defaults.get(name, ...) for name in constant} | stated
-    knobs.keys = {name: keys.get(name, name) for name in runtime} if function else keys
-    knobs.arguments = {name: defaults[name] for name in runtime if name in defaults and name not in keys}
-    knobs.takes_options = True
+def _add_argument(knobs: Knobs, name: str, key: str, value: object) -> None:
+    knobs.keys[name] = key
+    if isinstance(value, BufferSpec):
+        knobs.shapes[f"{name}.size"] = prod(value.shape)
+        knobs.shapes |= {f"{name}.shape[{axis}]": size for axis, size in enumerate(value.shape)}
+    else:
+        knobs.arguments[name] = value

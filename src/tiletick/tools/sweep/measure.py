@@ -1,22 +1,25 @@
-"""The worker process: reads a case from each line of its input, simulates it, and answers with a line of JSON."""
+"""What a worker process does with a case: it simulates it, and sums up the result."""
 
 import json
 import os
 import site
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
+
+from platformdirs import user_cache_dir, user_data_dir
 
 from tiletick.driver.job import Job
 from tiletick.driver.simulation import Simulation
-from tiletick.frontends.hivm.cache import cache_folder
-from tiletick.frontends.hivm.releases import data_folder
-from tiletick.sim.io.inputs import recording
+from tiletick.sim.io.inputs import Inputs, recording
 from tiletick.sim.io.source import InputError
 from tiletick.sim.timeline.compilation import compiler_json, compilers_of
 from tiletick.tools.sweep.journal import own_folders
 from tiletick.tools.sweep.work import work_of
 from tiletick.traces.summary import summarise
 
+_LIFETIME = ExitStack()
 _STATUSES = {"capacity": "overflow", "bounds": "out of bounds"}
 
 
@@ -66,26 +69,25 @@ def _extent_of_checks(runs: Sequence[Simulation]) -> str:
 def users_files(paths: Iterable[str]) -> list[str]:
     """Of the files that a worker has read: the input, and whatever it imports, extends or loads."""
     libraries = (os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages())
-    ours = (*own_folders(), str(cache_folder()), str(data_folder()))
+    ours = (*own_folders(), user_cache_dir("tiletick"), user_data_dir("tiletick"))
     foreign = tuple(os.path.join(folder, "") for folder in (*libraries, *ours, "/proc", "/sys"))
     own = (path for path in paths if not path.startswith(foreign))
     return sorted(path for path in own if os.path.isfile(path) and ".egg-info" not in path)
 
 
-def serve() -> None:
-    cases, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    for descriptor in (0, 1):  # a script may print, or read
-        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    with recording() as inputs:
-        for line in cases:
-            try:
-                answer = measure(json.loads(line))
-            except InputError as error:
-                answer = {"status": "cannot run", "why": str(error)}
-            except Exception as error:  # one point's failure must not end the sweep
-                answer = {"status": "cannot run", "why": f"internal error: {error!r}"}
-            print(json.dumps(answer | {"files": users_files(inputs.paths)}), file=answers, flush=True)
+@cache
+def _files_read() -> Inputs:
+    """For as long as the worker lives: a module that one case has imported is not read again for the next."""
+    return _LIFETIME.enter_context(recording())
 
 
-if __name__ == "__main__":
-    serve()
+def answer(case: dict[str, Any]) -> dict[str, Any]:
+    """What `measure` gives, or why it cannot, and the `files` that it read. All is plain JSON, as in the journal."""
+    inputs = _files_read()
+    try:
+        found: dict[str, Any] = json.loads(json.dumps(measure(case)))
+    except InputError as error:
+        found = {"status": "cannot run", "why": str(error)}
+    except Exception as error:  # one point's failure must not end the sweep
+        found = {"status": "cannot run", "why": f"internal error: {error!r}"}
+    return found | {"files": users_files(inputs.paths)}

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 from tiletick.sim.io.text import printable
 from tiletick.sim.sizes import ceil_div
 from tiletick.tools.sweep.axes import factor_of, spelled
+from tiletick.tools.sweep.table import Table
 from tiletick.traces.plots import render
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from tiletick.tools.sweep.table import Table
 
 _MAX_LINES = 10
 _MAX_TICKS = 16
@@ -29,11 +28,11 @@ _COLOURS = (
 )
 
 
-def plot(table: "Table") -> bytes:
+def plot(table: Table) -> bytes:
     return render("png", lambda: _figure(table))
 
 
-def _figure(table: "Table") -> "Figure":
+def _figure(table: Table) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
@@ -101,7 +100,7 @@ def _figure(table: "Table") -> "Figure":
     return figure
 
 
-def _ticks(table: "Table", name: str) -> list[str]:
+def _ticks(table: Table, name: str) -> list[str]:
     """Evenly spaced, and in order if they are numbers."""
     ticks = list(dict.fromkeys(spelled(row["values"][name]) for row in table.rows))
     return sorted(ticks, key=lambda tick: (_number(tick) is not None, _number(tick) or 0))

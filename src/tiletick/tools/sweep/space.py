@@ -1,18 +1,15 @@
 """The points of a sweep, and the run that each stands for."""
 
 import re
+from argparse import ArgumentTypeError
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
-from functools import cache
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tiletick.driver.job import Job, Options
-from tiletick.frontends.hivm.cache import stamps
-from tiletick.frontends.hivm.releases import AUTO, OWN, find_compiler, found_compilers
-from tiletick.frontends.triton.routes import LOWERING_OPTIONS
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.figures import Figures
@@ -21,13 +18,12 @@ from tiletick.tools.sweep.expressions import Expression
 from tiletick.tools.sweep.knobs import knobs_of
 
 Case = dict[str, Any]
-"""One run, as plain JSON: `input`, `options` for a Job, `scalars`, `exact`, `values` and `compilers`."""
+"""One run, as plain JSON: `input`, `options` for a Job, `scalars`, `exact`, `values` and `stamps`."""
 Choices = Mapping[str, Any]
 """A value for some of the axes. The others stay as the input has them."""
 
 # Targets ignore the options that they do not know, so any other must be spelled option.NAME, or a slip would pass.
 _LAUNCH_OPTIONS = ("multibuffer", "num_stages", "num_warps", "unit_flag", "autosync", "inter_no_alias")
-_INPUT_OPTIONS = ("compiler", "entry", "dump", "weights", "prompt", "generate")
 _NO_SIZES = "it needs a Triton kernel and --launch. In a script, `tiletick advise` scales the block sizes"
 _BLOCK_SIZE = re.compile(r"(?i:block|tile|chunk)|^B[A-Z]?$")
 
@@ -76,8 +72,10 @@ class Space:
         self._refuse_faults(names)
         if self.scaled:
             self.kinds.setdefault("grid", Kind.GRID)
-        if (options.get("compiler") or AUTO) == AUTO and self._is_beyond_the_vendor():
-            self.options = {**options, "compiler": OWN}
+        figures = [self._figure_key(name) for name, kind in self.kinds.items() if kind is Kind.FIGURE]
+        varied = [name.removeprefix("option.") for name, kind in self.kinds.items() if kind is Kind.LAUNCH_OPTION]
+        self.options = {**options, **workload.sweep_options(figures, varied)}
+        self._known_stamps: dict[tuple[str, str], object] = {}
 
     @property
     def has_launch(self) -> bool:
@@ -160,21 +158,38 @@ class Space:
                     flag = f"--{name.removeprefix('flag.').lstrip('-')}="
                     others = [each for each in options.get("compiler_flags", ()) if not each.startswith(flag)]
                     options["compiler_flags"] = [*others, flag + spelled(value)]
-                case Kind.INPUT_OPTION if name.startswith("backend."):
-                    options["backend"] = {**options.get("backend", {}), name.removeprefix("backend."): spelled(value)}
+                case Kind.INPUT_OPTION if "." in name:
+                    keyword, _, setting = name.partition(".")
+                    options[keyword] = {**options.get(keyword, {}), setting: spelled(value)}
                 case Kind.INPUT_OPTION:
-                    options[name] = spelled(value) if name == "compiler" else value
+                    options[name] = self._input_option(name, value)
         options["launch"] = launch if self.has_launch else None
         plan = self.plan
         case = {"input": self.path, "options": options, "scalars": scalars, "exact": plan.exact, "values": plan.values}
-        return case | {"compilers": _compiler_stamps(str(options.get("compiler") or AUTO))}
+        return case | {"stamps": self._stamps(options)}
 
-    def _is_beyond_the_vendor(self) -> bool:
-        """Whether some point needs our own lowering. Then all take it, or their times could not be compared."""
-        figures = [self._figure_key(name) for name, kind in self.kinds.items() if kind is Kind.FIGURE]
-        options = [name.removeprefix("option.") for name, kind in self.kinds.items() if kind is Kind.LAUNCH_OPTION]
-        changes_chip = any(key.startswith(("capacity.", "cores.")) for key in figures)
-        return self.path.endswith(".py") and (changes_chip or not set(options).isdisjoint(LOWERING_OPTIONS))
+    def _stamps(self, options: Options) -> dict[str, object]:
+        """Part of a case, so that a finished point is not reused once a tool that it went through has changed."""
+        stamps = {}
+        for keyword, (plugin, option) in self._job.plugins.options.items():
+            if option.stamp:
+                value = options.get(keyword)
+                if (key := (keyword, repr(value))) not in self._known_stamps:
+                    with plugin.blamed(f"the option {keyword}"):
+                        self._known_stamps[key] = option.stamp(value)
+                stamps[keyword] = self._known_stamps[key]
+        return stamps
+
+    def _input_option(self, name: str, value: Any) -> Any:
+        """As the command line would have read it."""
+        offer = self._job.plugins.options.get(name)
+        if offer is None or not offer.item.metavar:
+            return value
+        try:
+            parsed = offer.item.parse(spelled(value))
+        except (ValueError, ArgumentTypeError):
+            raise InputError(f"`{name}` cannot be {spelled(value)}") from None
+        return offer.item.gather([parsed]) if offer.item.gather else parsed
 
     def _overrides(self, choices: Choices, figures: Figures) -> dict[str, float]:
         overrides = {}
@@ -208,8 +223,8 @@ class Space:
             (Kind.ARGUMENT, name in knobs.arguments),
             (Kind.LAUNCH_OPTION, knobs.takes_options and (name in _LAUNCH_OPTIONS or name.startswith("option."))),
             (Kind.COMPILER_FLAG, name.startswith(("flag.", "--"))),
-            (Kind.INPUT_OPTION, name in _INPUT_OPTIONS or name.startswith("backend.")),
             (Kind.FIGURE, self._figure_key(name)),
+            (Kind.INPUT_OPTION, name in ("entry", "dump") or name.partition(".")[0] in self._job.plugins.options),
         ):
             if fits:
                 return kind
@@ -238,9 +253,8 @@ class Space:
             raise InputError(f"`{max(names, key=names.count)}` is given more than once")
         if prod(len(axis.values) for axis in self.plan.axes) > MAX_POINTS:
             raise InputError(f"the sweep has more than {MAX_POINTS:,} points; split it")
-        vendor = self.options.get("compiler") not in (None, AUTO, OWN) or "compiler" in names
-        if Kind.COMPILER_FLAG in self.kinds.values() and not vendor:
-            raise InputError("compiler flags need --compiler vendor, or the name or folder of a release")
+        if Kind.COMPILER_FLAG in self.kinds.values() and "compiler" not in names:
+            self._job.accepted({**self.options, "compiler_flags": names})  # refused if no compiler would see them
         for name, values, _ in self.plan.axes:
             for value in values:
                 if wanted := _unfit(self.kinds[name], value):
@@ -252,13 +266,6 @@ class Space:
                 raise InputError(f"`{expression.text}` has the unknown name `{min(unknown)}`; there are: {listed}")
             if not 1 <= len(expression) <= (3 if name == "grid" else 1):
                 raise InputError(f"`{expression.text}` has {len(expression)} values, which `{name}` cannot take")
-
-
-@cache
-def _compiler_stamps(choice: str) -> list[Any]:
-    """Part of a case, so that a finished point is not reused once its compiler has been added, removed or rebuilt."""
-    compilers = [] if choice == OWN else found_compilers() if choice == AUTO else [find_compiler(choice)]
-    return [list(stamp) for compiler in compilers for stamp in stamps(compiler.tools.glob("bishengir-*"))]
 
 
 def _unfit(kind: Kind, value: Any) -> str:

@@ -2,14 +2,9 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from tiletick.sim.io.output import require_replaceable, whole_folder
-from tiletick.sim.io.output_kinds import OutputKind
-from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import counted, printable
 from tiletick.sim.timeline.compilation import Compilation, compiler_json, compiler_lines
 from tiletick.tools.sweep.axes import spelled
@@ -20,22 +15,6 @@ FORMAT = 1
 _COLUMNS = ("status", "time_us", "cycles", "speedup", "bound", "exact", "base", "best", "why", "checked")
 _CHECKED = {"full": "checked in full, with values", "no values": "checked in full, without values"}
 _PRINTED_ROWS = 60
-SAVED_FILES = ("sweep.json", "sweep.csv", "sweep.png")
-_BEST = "best.json"
-_NEVER = OutputKind("a sweep's best point", lambda head: False)
-
-
-def require_best_replaceable(folder: Path) -> None:
-    """A launch file looks the same whoever wrote it, so it is ours only if it lies beside an earlier sweep."""
-    require_replaceable(folder / _BEST, None if (folder / "sweep.json").is_file() else _NEVER)
-
-
-def _has_own_best(folder: Path) -> bool:
-    try:
-        require_best_replaceable(folder)
-    except InputError:
-        return False
-    return (folder / _BEST).is_file()
 
 
 class Table:
@@ -54,19 +33,6 @@ class Table:
         head = {"format": FORMAT, "input": self.space.path, "axes": self.names}
         head["compiler"] = compiler_json(self._compilers)
         return head | {"points": self.rows, "best": fastest, "notes": list(self._notes())}
-
-    def save(self, folder: Path) -> None:
-        from tiletick.tools.sweep.plot import plot
-
-        launch, stale = self._best_launch(), _has_own_best(folder)
-        with whole_folder(folder) as draft:
-            (draft / "sweep.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
-            (draft / "sweep.csv").write_text(self._csv(), encoding="utf-8", errors="replace", newline="")
-            (draft / "sweep.png").write_bytes(plot(self))
-            if launch:
-                (draft / _BEST).write_text(json.dumps(launch, indent=1) + "\n")
-        if stale and not launch:
-            (folder / _BEST).unlink()
 
     def lines(self) -> Iterator[str]:
         rows = self.rows
@@ -153,7 +119,7 @@ class Table:
         )
         yield from (f"not checked: {text}" for text in dict.fromkeys(unchecked))
 
-    def _csv(self) -> str:
+    def to_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text)
         writer.writerow([*map(_inert, self.names), *_COLUMNS])
@@ -162,7 +128,7 @@ class Table:
             writer.writerow([*map(_inert, row["values"].values()), *results])
         return text.getvalue()
 
-    def _best_launch(self) -> dict[str, Any] | None:
+    def best_launch(self) -> dict[str, Any] | None:
         best = self.problems[0].best
         if len(self.problems) > 1 or not best or not best.case or not (launch := best.case["options"]["launch"]):
             return None

@@ -1,0 +1,3 @@
+"""How an input names a model that comes with tiletick."""
+
+BUNDLED = "ggml:"
