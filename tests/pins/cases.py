@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
+
+from ascend.single_ops import function
+from vendor.template_cases import TRANSFERS, VECTOR_OPS
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = Path(os.environ.get("TILETICK_SHARED", ROOT.parent / "shared")).resolve()
@@ -32,6 +36,7 @@ def case(command, path, marks=(), *, exact_values=False, edits=None, **options):
 
 def all_cases():
     groups = [_hivm_examples(), _triton_examples(), _tle_examples(), _arrays(), _models(), _advice(), _sampled()]
+    groups += [_single_ops()]
     if SHARED.is_dir():
         groups += [_hivm_corpus(), _mutants(), _hivm_faults(), _triton_corpus(), _triton_faults(), _shared_models()]
     return {name: each for group in groups for name, each in group}
@@ -54,6 +59,17 @@ def _hivm_examples():
         yield f"hivm-data-2.1-{name}", case("run", path, launch=f"{name}.json")
     gate = "examples/torch_mlir/gate.mlir"
     yield "hivm-vendor-torch_mlir", case("run", gate, ("vendor",), launch="gate.json", compiler="2.1.0")
+
+
+def _single_ops():
+    """A case for each op, with a launch for each of its types, shapes and layouts."""
+    forms = {}
+    for op in (*VECTOR_OPS, *TRANSFERS):
+        element = re.search(r"outs\((?:gm:)?(?:\d+x)*([a-z]+\d+)", op)[1]
+        written = op.replace("TEMP", f"temp_buffer(2048x{element})")
+        forms.setdefault(op.split()[0], []).append(function(written))
+    for name, functions in forms.items():
+        yield f"hivm-op-{name}", case("run", "ops.mlir", LONG, text="\n// -----\n".join(functions), notes=False)
 
 
 def _triton_examples():

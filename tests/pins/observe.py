@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import runpy
 from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from tiletick.cli import main
 
 _MOST_LAUNCHES_LISTED = 100
 _MOST_FINDINGS_LISTED = 8
+_PLACE_IN_MODULE = re.compile(r"(?<![\w.])/[^:\n]*/(\w+\.py)(?::\d+)*")
 # Keys of the JSON result that are pinned by a digest, where a result has them.
 _REPORTS = "unchecked unreached unusable explored ping_pong summary advice mapping dram_bytes".split()  # noqa: SIM905
 
@@ -141,7 +143,8 @@ def _portable(value, case):
 
 
 def _without_paths(text):
-    return text.replace(f"{Path.cwd()}/", "")
+    """Of a place in another Python file than the input, only the file's name is kept."""
+    return _PLACE_IN_MODULE.sub(r"\1", text.replace(f"{Path.cwd()}/", ""))
 
 
 def _json_lines(report):
