@@ -22,6 +22,7 @@ from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.memory.contents import Memory
+from tiletick.sim.protocols import Target
 from tiletick.sim.sampling.plan import Shortcut, until_sure
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
@@ -34,7 +35,7 @@ _SCALAR_CACHE_LINE = 64  # Ascend C's manual, DataCacheCleanAndInvalid
 _OVERFLOW_BYTES = 64 << 20
 
 
-class Ascend:
+class Ascend(Target):
     transfers = staticmethod(transfers)
 
     def __init__(self, figures: Figures) -> None:

@@ -21,6 +21,7 @@ from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Instruction
+from tiletick.sim.protocols import Target
 from tiletick.sim.sampling.plan import Shortcut, until_sure
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.program import TileLaunch
@@ -30,9 +31,8 @@ _MAX_SHARED_BYTES = 64 << 20
 """A block that overflows shared memory still computes its values, up to here."""
 
 
-class Iluvatar:
+class Iluvatar(Target):
     checks_lanes = True
-    """It sees the address of every lane, and reports those of one store that collide."""
 
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
@@ -41,6 +41,10 @@ class Iluvatar:
 
     def lower(self, launch: TileLaunch) -> Launch:
         return lower(launch, self._chip)
+
+    def must_check_in_full(self, launch: Launch) -> bool:
+        """No sample speaks for addresses that are loaded from memory."""
+        return isinstance(launch.kernel, BlockKernel) and launch.kernel.needs_values
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         chip, kernel = self._chip, launch.kernel

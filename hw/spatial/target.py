@@ -21,6 +21,7 @@ from tiletick.sim.ir.program import Region
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.memory.contents import Memory
+from tiletick.sim.protocols import Target
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
@@ -28,7 +29,7 @@ from tiletick.sim.timeline.record import Timeline
 _OVERFLOW_BYTES = 16 << 20
 
 
-class Spatial:
+class Spatial(Target):
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self.chip = Chip(figures)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+from tiletick.sim.io.source import InputError
 
 if TYPE_CHECKING:
     from tiletick.sim.engine.launch import Launch
@@ -15,14 +18,29 @@ if TYPE_CHECKING:
     from tiletick.sim.timeline.record import Timeline
 
 
-class Target(Protocol):
+class Target(ABC):
+    """One chip. It has `figures` and `hardware` once it is built."""
+
     figures: Figures
     hardware: Hardware
+    checks_lanes = False
+    """It sees the address of every lane as it runs, and itself reports those of one store that collide."""
+
+    @abstractmethod
+    def simulate(self, launch: Launch, settings: Settings) -> Timeline: ...
 
     def lower(self, launch: TileLaunch) -> Launch:
         """The machine's own program for a tile program, with any buffers that it adds."""
+        raise InputError(f"{self.figures.name} runs only its own instructions, and {launch.program.name} is not those")
 
-    def simulate(self, launch: Launch, settings: Settings) -> Timeline: ...
+    def synchronise(self, launch: Launch, **options: object) -> Launch:
+        """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
+        cause = f"{self.figures.name} cannot plan the memory and the sync of {launch.kernel.name}"
+        raise InputError(f"{cause}, which is made of another machine's instructions")
+
+    def must_check_in_full(self, launch: Launch) -> bool:
+        """Whether no sample of its blocks could speak for the others."""
+        return False
 
 
 class Machine(NamedTuple):

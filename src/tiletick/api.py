@@ -63,6 +63,7 @@ def _run(path: str | Path | None, exact: bool, values: bool | None, options: Opt
         )
         for attachment in simulation.attachments():
             parts[-1].attach(attachment)
+    job.finish()
     return _suppressed(job, Result.joined(parts))
 
 
@@ -97,6 +98,7 @@ def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Resu
             unusable.append(error)
     if not parts:
         raise unusable[0]
+    job.finish()
     if all_dumps:
         return _first_faulty_dump([(workloads[number].label, part) for number, part in parts.items()], unusable)
     result = Result.joined(list(parts.values()))
@@ -126,6 +128,7 @@ def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[I
 def _recheck(job: Job) -> Result:
     from tiletick.traces.file import load_recording
 
+    job.finish()
     saved = load_recording(job.request.name)
     outcome = judge(saved.timelines, job.plugins, notes=job.options.get("notes", True))
     # What only the run could know: a script's failure, what removing a barrier saved, and what other values showed.

@@ -93,7 +93,7 @@ def test_vector_ops_take_hivms_attributes():
 
 
 def test_a_stream_is_refused_by_another_machine():
-    with pytest.raises(kit.InputError, match="Ascend's instructions, which ivcore11 cannot run"):
+    with pytest.raises(kit.InputError, match=r"ivcore11 .*another (machine's instructions|chip's code)"):
         kit.simulate(doubling(True), target="ivcore11")
 
 

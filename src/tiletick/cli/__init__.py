@@ -130,6 +130,9 @@ class Parser(argparse.ArgumentParser):
             if each.required or not each.option_strings
         ]
 
+    def format_help(self) -> str:
+        return super().format_help().replace("--dump-ir [PASS]", "--dump-ir[=PASS]")
+
     def error(self, message: str) -> NoReturn:
         if self._as_json:
             print(json.dumps({"error": message}))
@@ -187,6 +190,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     if not words or (words[0] not in _OWN_COMMANDS and words[0] not in commands()):
         _without_command(words)
     parser = parser_of(words[0], as_json="--json" in words)
+    # Its value comes only after `=`, so that the bare flag does not take the input's name for one.
+    words = [f"{word}=" if word == "--dump-ir" else word for word in words]
     arguments, rest = parser.parse_known_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
     if unknown := [word.partition("=")[0] for word in rest if word.startswith("-")]:
         near = nearest(unknown[0], [option for option in parser.options if len(unknown[0]) > 4])

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tiletick.api import check
-from tiletick.cli.options import add_finding_options, add_input_options, add_vary_option, options_of
+from tiletick.cli.options import add_dump_option, add_finding_options, add_input_options, add_vary_option, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_error, print_result
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
     add_input_options(parser)
     add_finding_options(parser)
+    add_dump_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -92,6 +92,11 @@ def add_finding_options(parser: argparse.ArgumentParser) -> None:
     add("--measure-sync", action="store_true", help="measure what each redundant sync costs, however long the run")
 
 
+def add_dump_option(parser: argparse.ArgumentParser) -> None:
+    help = "print the program to standard error after each pass, or only after this one"
+    parser.add_argument("--dump-ir", metavar="PASS", nargs="?", type=lambda name: name or True, help=help)
+
+
 def add_vary_option(parser: argparse.ArgumentParser) -> None:
     help = "try each value of a scalar argument, both ends included; or list them, as in n=0,1,64"
     parser.add_argument("--vary", metavar="ARG=LO..HI", type=_varied, action="append", default=[], help=help)
@@ -110,6 +115,8 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
     }
     options |= {limit.keyword: value for limit in LIMITS if (value := getattr(arguments, limit.keyword))}
     options |= {option.keyword: value for option, value in plugin_values(arguments).items()}
+    if "dump_ir" in arguments:
+        options["dump_ir"] = arguments.dump_ir
     if "ignore" in arguments:
         options["ignore"] = [kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")]
         options["baseline"] = arguments.baseline

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection
 
 from tiletick.api import simulate
-from tiletick.cli.options import add_finding_options, add_input_options, options_of
+from tiletick.cli.options import add_dump_option, add_finding_options, add_input_options, options_of
 from tiletick.cli.progress import progress_bar
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_result
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, without: Collection[str] =
     values.add_argument("--no-values", action="store_true", help="compute only what addresses and branches need")
     add_input_options(parser, without=without)
     add_finding_options(parser)
+    add_dump_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
 from typing import Any
 
+from tiletick.driver.ir_dump import IrDump
 from tiletick.driver.simulation import Simulation, Watch
 from tiletick.plugins import Plugins
 from tiletick.plugins.contracts import checked_outputs
@@ -17,6 +18,7 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io import limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
 from tiletick.sim.io.source import InputError, Site, read_bytes, read_stream
+from tiletick.sim.ir.passes import observing
 from tiletick.sim.protocols import Request, Scalars, Target, Workload
 from tiletick.sim.timeline.record import Timeline
 
@@ -38,6 +40,7 @@ class Job:
         self.files: dict[str, str] = {}
         """What frontends asked to have saved with the result."""
         self._targets: dict[str | Path, Target] = {}
+        self._dump = _ir_dump(options.get("dump_ir"))
         self._reader: Plugin
         """The one whose frontend made the workloads."""
         launch, target = options.get("launch"), options.get("target")
@@ -94,9 +97,17 @@ class Job:
         )
 
     def workloads(self) -> Sequence[Workload]:
-        with limits.in_force(self.options):
+        with limits.in_force(self.options), self._dumping():
             self._reader, workloads = self.plugins.load(self.request, self.options.get("frontend"))
         return workloads
+
+    def _dumping(self) -> AbstractContextManager[None]:
+        return observing(self._dump) if self._dump else nullcontext()
+
+    def finish(self) -> None:
+        """Called once all its workloads have run."""
+        if self._dump:
+            self._dump.require_pass()
 
     def target(self, workload: Workload) -> Target:
         return self._target_named(self.options.get("target") or workload.target or self.plugins.default_target)
@@ -121,7 +132,7 @@ class Job:
         watch: Watch | None = None,
     ) -> Simulation:
         """With `values` None, they are computed only for small launches and those whose results are read."""
-        with limits.in_force(self.options):
+        with limits.in_force(self.options), self._dumping():
             settings = Settings(
                 values=bool(values),
                 exact=exact,
@@ -142,6 +153,12 @@ class Job:
             simulation.finish()
         self.files.update(simulation.files)
         return simulation
+
+
+def _ir_dump(choice: str | bool | None) -> IrDump | None:
+    if not choice:
+        return None
+    return IrDump(choice if isinstance(choice, str) else None)
 
 
 def _head(path: str | Path) -> bytes:

@@ -9,7 +9,7 @@ from tiletick.sim.tile.program import TileLaunch
 
 def find_lane_races(source: Launch | TileLaunch, target: Target) -> Search:
     """Before the launch runs. A kernel that another compiler made is judged as the user wrote it."""
-    if getattr(target, "checks_lanes", False):
+    if target.checks_lanes:
         return Search([], [])
     if isinstance(source, Launch):
         try:

@@ -66,8 +66,8 @@ class Simulation:
             settings = replace(settings, values=True)
         # The library's kernels are ours, and have tests of their own.
         is_judged = self.is_checked and not (trial or launch.library or settings.without)
-        if is_judged and getattr(launch.kernel, "needs_values", False):
-            settings = replace(settings, exact=True)  # no sample speaks for addresses that are loaded from memory
+        if is_judged and self.target.must_check_in_full(launch):
+            settings = replace(settings, exact=True)
         lanes = None
         if is_judged and (isinstance(source, TileLaunch) or source.source):
             from tiletick.driver.lane_races import find_lane_races  # only a tile program has lanes

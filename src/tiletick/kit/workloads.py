@@ -104,15 +104,8 @@ class BuiltWorkload(Workload):
                 runner.launch(TileLaunch(program, self.grid, values, binding.buffers, self.options))
             else:
                 launch = Launch(program.kernel, prod(self.grid), values, binding.buffers)
-                runner.launch(self._synchronised(launch, runner, program.autosync))
+                runner.launch(runner.target.synchronise(launch, **self.options) if program.autosync else launch)
         return binding.outputs
-
-    def _synchronised(self, launch: Launch, runner: Runner, autosync: bool) -> Launch:
-        target: Any = runner.target
-        if not hasattr(target, "synchronise"):
-            cause = f"{launch.kernel.name} is made of Ascend's instructions, which {target.figures.name} cannot run"
-            raise InputError(f"{cause}; a tile program runs on every machine", self._site)
-        return target.synchronise(launch, **self.options) if autosync else launch
 
 
 def _bodies(program: Program) -> list[Region]:

@@ -172,7 +172,8 @@ class Plugins(Registry):
         try:
             with plugin.blamed(f"building {table.name}"):
                 target = machine.build(table)
-                require_methods(target, "a target", "simulate", "lower")
+                if not isinstance(target, Target):
+                    raise ContractError(f"it gave {type(target).__name__}, not a Target")
                 return target
         except InputError as error:
             raise error.at(Site(str(name))) from None

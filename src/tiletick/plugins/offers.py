@@ -9,7 +9,7 @@ from tiletick.sim.protocols import Command, Option
 
 KEYWORDS = (
     *("text", "target", "figures", "launch", "frontend", "entry", "dump", "script_arguments"),
-    *("ignore", "baseline", "notes", "measure_sync", "plugins", "progress"),
+    *("ignore", "baseline", "notes", "measure_sync", "dump_ir", "plugins", "progress"),
     *(limit.keyword for limit in LIMITS),
 )
 """Those that `simulate`, `check` and `advise` share, besides the plugins' options."""
