@@ -12,7 +12,7 @@ from tiletick.frontends.library import shortcut
 from tiletick.frontends.library.shortcut import Loop, Trips
 from tiletick.frontends.library.tensor import Quantised, Tensor, stored_bytes
 from tiletick.frontends.library.tiling import Resources
-from tiletick.frontends.triton.jit import JITFunction, compile_kernel
+from tiletick.frontends.triton.jit import KernelFunction, compile_kernel
 from tiletick.frontends.triton.language.types import constexpr
 from tiletick.sim.dtypes import Array, DType, dtype_named
 from tiletick.sim.engine.launch import Launch
@@ -34,7 +34,7 @@ _MOST_ATTEMPTS = 12
 
 
 class Plan(NamedTuple):
-    kernel: JITFunction
+    kernel: KernelFunction
     arguments: Sequence[Any]
     """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
     loops: Sequence[Loop]

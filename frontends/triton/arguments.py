@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.triton.addresses import behind_pointer, is_pointer
-from tiletick.frontends.triton.host.descriptors import TensorDescriptor
-from tiletick.frontends.triton.host_arrays import HostArray, Span, dtype_of, host_array, type_name
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.python.addresses import behind_pointer, is_pointer
+from tiletick.frontends.python.arrays import HostArray, Span, dtype_of, host_array, type_name
+from tiletick.frontends.triton.descriptors import TensorDescriptor
+from tiletick.frontends.triton.jit import KernelFunction
 from tiletick.frontends.triton.language import MODULES
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.launch_file import BufferSpec
@@ -44,7 +44,7 @@ class Arguments:
     """The leaves that are the integer 1. Triton compiles these in, which is how it knows a stride to be contiguous."""
 
 
-def classify(function: JITFunction, named: Mapping[str, Any], general: Collection[str] = ()) -> Arguments:
+def classify(function: KernelFunction, named: Mapping[str, Any], general: Collection[str] = ()) -> Arguments:
     """The parameters in `general` are not specialised on their values."""
     arguments = Arguments()
     for parameter in function.params:
@@ -83,7 +83,7 @@ def _flatten(name: str, value: Any, leaves: list[Leaf]) -> Any:
         return type(value)(*kinds) if hasattr(value, "_fields") else tuple(kinds)
     if isinstance(value, tl.constexpr):
         return value
-    if value is None or isinstance(value, str | tl.dtype | JITFunction):
+    if value is None or isinstance(value, str | tl.dtype | KernelFunction):
         return tl.constexpr(value)
     raise TypeError(f"the argument `{name}` is a {type(value).__name__}, which only a tl.constexpr parameter can take")
 

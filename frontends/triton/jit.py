@@ -1,4 +1,4 @@
-"""`triton.jit`."""
+"""A function under `triton.jit`, as far as compiling it goes. `launching` lets scripts launch it."""
 
 import ast
 import functools
@@ -6,16 +6,16 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from importlib import import_module
 from typing import Any, NamedTuple
 
+from tiletick.frontends.python.source import Source
 from tiletick.frontends.triton.compiler.kernels import Compiled, compile_kernel
-from tiletick.frontends.triton.compiler.source import Source
 from tiletick.frontends.triton.language.context import ACTIVE
 from tiletick.frontends.triton.language.errors import CompilationError
 from tiletick.frontends.triton.language.types import constexpr, constexpr_function
+from tiletick.sim.io.source import Site
 
-__all__ = ["CompilationError", "JITFunction", "compile_kernel", "constexpr_function", "jit", "kernel_under"]
+__all__ = ["CompilationError", "KernelFunction", "compile_kernel", "constexpr_function", "jit", "kernel_under"]
 
 
 class Parameter(NamedTuple):
@@ -52,8 +52,13 @@ class MockTensor(NamedTuple):
         return argument
 
 
-class JITFunction:
+class KernelFunction:
     __name__: str
+
+    @classmethod
+    def jit(cls, fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+        """The decorator, with or without options."""
+        return functools.partial(cls, **options) if fn is None else cls(fn, **options)
 
     def __init__(self, fn: Callable[..., Any], **options: Any) -> None:
         """The options of `triton.jit` steer specialisation and debugging, and change no result."""
@@ -132,7 +137,7 @@ class JITFunction:
 
         return "tiletick" + sha256("".join(self._definitions(set())).encode()).hexdigest()
 
-    def _definitions(self, seen: set["JITFunction"]) -> Iterator[str]:
+    def _definitions(self, seen: set["KernelFunction"]) -> Iterator[str]:
         """Its source, and the jit functions and constexprs that it uses."""
         seen.add(self)
         yield self.src
@@ -140,20 +145,10 @@ class JITFunction:
             value = None
             with suppress(ValueError):  # a variable of the enclosing function that has no value yet
                 value = self.source.outer(name)
-            if isinstance(value, JITFunction) and value not in seen:
+            if isinstance(value, KernelFunction) and value not in seen:
                 yield from value._definitions(seen)
             elif isinstance(value, constexpr):
                 yield f"{name} = {value.value!r}"
-
-    def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
-        return self[grid](*args, **kwargs)
-
-    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
-        return self[grid](*args, warmup=True, **kwargs)
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        launch = import_module("tiletick.frontends.triton.launching").launch  # which itself imports this module
-        return lambda *args, **kwargs: launch(self, grid, args, kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (compilation := ACTIVE.get()) is None:
@@ -168,12 +163,15 @@ class JITFunction:
         return f"JITFunction({self.fn.__module__}:{self.fn.__qualname__})"
 
 
-def kernel_under(wrapper: Any) -> JITFunction | None:
+jit = KernelFunction.jit
+
+
+def kernel_under(wrapper: Any) -> KernelFunction | None:
     """Decorators of kernels, a project's own too, keep what they wrap in `fn`."""
-    while not isinstance(wrapper, JITFunction | None):
+    while not isinstance(wrapper, KernelFunction | None):
         wrapper = vars(wrapper).get("fn") if hasattr(wrapper, "run") else None
     return wrapper
 
 
-def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
-    return functools.partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)
+def site_of(function: KernelFunction) -> Site:
+    return Site(function.source.file, function.source.tree.lineno)

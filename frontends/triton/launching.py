@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.frontends.triton.addresses import pointed_to
+from tiletick.frontends.python.addresses import pointed_to
+from tiletick.frontends.python.arrays import dtype_of
+from tiletick.frontends.python.device import has_warps, properties, shared_memory_bytes
 from tiletick.frontends.triton.arguments import Arguments, Storage, Unbacked, classify
-from tiletick.frontends.triton.host.device import has_warps, properties, shared_memory_bytes
-from tiletick.frontends.triton.host_arrays import dtype_of
-from tiletick.frontends.triton.jit import JITFunction, MockTensor
+from tiletick.frontends.triton.jit import KernelFunction, MockTensor, site_of
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
-from tiletick.frontends.triton.session import current, site_of
+from tiletick.frontends.triton.session import current
 from tiletick.frontends.triton.trials import UNDER_WAY
 from tiletick.sim.io.source import InputError
 from tiletick.sim.memory.buffer import Buffer
@@ -28,13 +28,13 @@ _NOMINAL_REGISTERS = 32
 
 @dataclass
 class Call:
-    function: JITFunction
+    function: KernelFunction
     named: dict[str, Any]
     """A value for every parameter."""
     options: dict[str, Any]
 
     @classmethod
-    def bound(cls, function: JITFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Call":
+    def bound(cls, function: KernelFunction, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Call":
         options = {key: value for key, value in kwargs.items() if key not in function.arg_names}
         # Every backend adds options of its own, all in lower case.
         if unknown := [key for key in options if not key.islower()]:
@@ -62,7 +62,23 @@ class Call:
         return x, y, z
 
 
-def launch(function: JITFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "CompiledKernel":
+class JITFunction(KernelFunction):
+    """What `triton.jit` gives a script."""
+
+    def run(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        return self[grid](*args, **kwargs)
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        return self[grid](*args, warmup=True, **kwargs)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return lambda *args, **kwargs: launch(self, grid, args, kwargs)
+
+
+jit = JITFunction.jit
+
+
+def launch(function: KernelFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "CompiledKernel":
     kwargs = dict(kwargs)
     warmup = kwargs.pop("warmup", False)
     for hook in function.pre_run_hooks:

@@ -6,17 +6,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from tiletick.frontends.python.definitions import define, kernel_names
+from tiletick.frontends.python.failures import failure, refusal
+from tiletick.frontends.python.process import as_module
+from tiletick.frontends.python.script import read_python
 from tiletick.frontends.triton.arguments import Storage, Unbacked, tl
-from tiletick.frontends.triton.definitions import define, kernel_names
-from tiletick.frontends.triton.failures import failure, refusal
+from tiletick.frontends.triton.choosing import one_route_for_sweep, route_for
 from tiletick.frontends.triton.host.autotune import Wrapper
-from tiletick.frontends.triton.jit import JITFunction, kernel_under
+from tiletick.frontends.triton.jit import KernelFunction, kernel_under, site_of
 from tiletick.frontends.triton.launching import Call
-from tiletick.frontends.triton.process import as_module
-from tiletick.frontends.triton.routes import one_route_for_sweep, route_for
-from tiletick.frontends.triton.script import read_python
-from tiletick.frontends.triton.serving import serving
-from tiletick.frontends.triton.session import Session, site_of
+from tiletick.frontends.triton.serving import serving_triton
+from tiletick.frontends.triton.session import Session
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.launch_file import BufferSpec, LaunchFile
 from tiletick.sim.io.signature import GRID, BoundSignature, Given, Parameter, Signature, given_in, gives_first, names_in
@@ -50,8 +50,8 @@ class LoneKernel(Workload):
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         name = self._request.name
-        session = Session(runner, self._route, consumed=False)
-        with serving(session), as_module("__kernel__", name, self._text, ()) as namespace:
+        session = Session(runner, route=self._route, consumed=False)
+        with serving_triton(session), as_module("__kernel__", name, self._text, ()) as namespace:
             try:
                 return self._launch(session, self._kernel(namespace), scalars)
             except (Exception, SystemExit) as error:
@@ -121,7 +121,7 @@ class LoneKernel(Workload):
             return tuple(map(self._constant, value))
         if isinstance(value, str) and value.startswith("tl.") and isinstance(getattr(tl, value[3:], None), tl.dtype):
             return getattr(tl, value[3:])
-        if isinstance(value, str) and isinstance(self._namespace.get(value), JITFunction):
+        if isinstance(value, str) and isinstance(self._namespace.get(value), KernelFunction):
             return self._namespace[value]
         return value
 

@@ -14,9 +14,9 @@ class TritonFrontend:
 
     def load(self, request: Request) -> Sequence[Workload]:
         from tiletick.frontends.triton.lone_kernel import LoneKernel
-        from tiletick.frontends.triton.script import Script
+        from tiletick.frontends.triton.serving import TritonScript
 
-        return [LoneKernel(request, request.launch) if request.launch else Script(request)]
+        return [LoneKernel(request, request.launch) if request.launch else TritonScript(request)]
 
 
 @hookimpl

@@ -1,19 +1,18 @@
 """The two ways from a kernel to something that a target can run: our own compiler, or the vendor's."""
 
 import inspect
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tiletick.frontends.hivm.releases import ADD_COMMAND, AUTO, OWN, Compiler, find_compiler, found_compilers
+from tiletick.frontends.hivm.releases import ADD_COMMAND, OWN
 from tiletick.frontends.triton.arguments import Arguments, Storage
 from tiletick.frontends.triton.ascend_rules import ASCEND_TYPES, require_known_options
 from tiletick.frontends.triton.compiler import compile_kernel
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.jit import KernelFunction
 from tiletick.frontends.triton.language.context import TypeRules
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import Site
@@ -54,49 +53,12 @@ class Compiled(Protocol):
 
 
 class Route(Protocol):
+    release: str | None
+    """That of the installed Triton-Ascend that it goes through. Scripts are told it."""
+
     def __call__(
-        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
+        self, function: KernelFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
     ) -> Compiled: ...
-
-
-class _Released:
-    """A route through an installed Triton-Ascend. Scripts are told its `release`."""
-
-    def __init__(self, route: Route, compiler: Compiler) -> None:
-        self._route = route
-        self.release = compiler.front_end and compiler.front_end.version
-
-    def __call__(
-        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner
-    ) -> Compiled:
-        return self._route(function, arguments, options, runner)
-
-
-def route_for(choices: Mapping[str, Any]) -> Route:
-    """By the command line's `compiler` and `compiler_flags`."""
-    choice = choices.get("compiler") or AUTO
-    if choice == OWN:
-        return OwnRoute()
-    if choice != AUTO:
-        from tiletick.frontends.triton.vendor import VendorRoute
-
-        compiler = find_compiler(choice)
-        return _Released(VendorRoute(compiler, choices.get("compiler_flags") or ()), compiler)
-    compilers = (compiler for compiler in found_compilers() if compiler.front_end)
-    if first := next(compilers, None):
-        from tiletick.frontends.triton.vendor import AutoRoute
-
-        return _Released(AutoRoute(chain([first], compilers)), first)
-    return OwnRoute()
-
-
-def one_route_for_sweep(
-    choices: Mapping[str, Any], figures: Collection[str], launch_options: Collection[str]
-) -> Mapping[str, Any]:
-    """If some point of a sweep needs our own lowering, all take it."""
-    changes_chip = any(key.startswith(("capacity.", "cores.")) for key in figures)
-    needs_ours = changes_chip or not set(launch_options).isdisjoint(LOWERING_OPTIONS)
-    return {"compiler": OWN} if needs_ours and (choices.get("compiler") or AUTO) == AUTO else {}
 
 
 class TileKernel(NamedTuple):
@@ -129,11 +91,18 @@ Reference = Callable[[], TileKernel]
 
 
 class OwnRoute:
+    release: str | None = None
+
     def __init__(self) -> None:
         self._programs: dict[tuple[TileProgram, frozenset[int]], TileProgram] = {}
 
     def __call__(
-        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], runner: Runner, because: str = ""
+        self,
+        function: KernelFunction,
+        arguments: Arguments,
+        options: Mapping[str, Any],
+        runner: Runner,
+        because: str = "",
     ) -> TileKernel:
         """`because` says why a real compiler that is installed cannot be used."""
         if runner.target.figures.machine != "ascend":
@@ -145,7 +114,7 @@ class OwnRoute:
         return self.kernel(function, arguments, options, ASCEND_TYPES)._replace(compiler=compiler)
 
     def kernel(
-        self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any], rules: TypeRules | None = None
+        self, function: KernelFunction, arguments: Arguments, options: Mapping[str, Any], rules: TypeRules | None = None
     ) -> TileKernel:
         source, parameters = function.source, function.source.tree.args
         recipe = Recipe(
@@ -159,7 +128,7 @@ class OwnRoute:
         return TileKernel(recipe.compile({}), options, recipe)
 
     def _program(
-        self, function: JITFunction, arguments: Arguments, rules: TypeRules | None, changes: Mapping[str, int]
+        self, function: KernelFunction, arguments: Arguments, rules: TypeRules | None, changes: Mapping[str, int]
     ) -> TileProgram:
         program = compile_kernel(function, arguments.signature, {**arguments.constexprs, **changes}, rules)
         if arguments.ones:

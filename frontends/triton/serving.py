@@ -1,22 +1,26 @@
-"""Puts our `triton` in `sys.modules` while host code runs, and takes it out again."""
+"""Our `triton` package, as host code finds it."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tiletick.frontends.triton import jit
+from tiletick.frontends.python import distributions
+from tiletick.frontends.python.device import device_type
+from tiletick.frontends.python.script import Script
+from tiletick.frontends.python.serving import as_packages, serving
+from tiletick.frontends.triton import descriptors, jit, launching
 from tiletick.frontends.triton.ascend_rules.options import options_class
-from tiletick.frontends.triton.host import autotune, cann, descriptors, device, distributions, testing
-from tiletick.frontends.triton.host.torch_hook import torch_on_the_simulator
+from tiletick.frontends.triton.choosing import one_route_for_sweep, route_for
+from tiletick.frontends.triton.host import autotune, device, testing
 from tiletick.frontends.triton.language import MODULES
 from tiletick.frontends.triton.language import errors as language_errors
 from tiletick.frontends.triton.language.context import take
 from tiletick.frontends.triton.launching import CompiledKernel
-from tiletick.frontends.triton.session import Session, active
+from tiletick.frontends.triton.session import Session
+from tiletick.sim.protocols import Request
 
 VERSION = "3.5.0"
 """The Triton release whose interface is served."""
@@ -59,8 +63,8 @@ def _knobs() -> dict[str, Any]:
 
 
 def _host_modules() -> dict[str, Mapping[str, Any]]:
-    compiling = take(jit, "jit JITFunction MockTensor constexpr_function")
-    compiling |= {"JITCallable": jit.JITFunction, "KernelParam": jit.Parameter}
+    compiling = take(jit, "MockTensor constexpr_function") | take(launching, "jit JITFunction")
+    compiling |= {"JITCallable": launching.JITFunction, "KernelParam": jit.Parameter}
     tuning = take(autotune, "Autotuner Config Heuristics OutOfResources autotune heuristics")
     wrapping = take(descriptors, "TensorWrapper reinterpret")
     errors = take(language_errors, "CompilationError CompileTimeAssertionFailure UnsupportedLanguageConstruct")
@@ -98,26 +102,8 @@ def _host_modules() -> dict[str, Mapping[str, Any]]:
     }
 
 
-def package(others: Mapping[str, Mapping[str, Any]] = {}) -> dict[str, ModuleType]:
-    """Our `triton`, and the `others` beside it."""
-    modules: dict[str, ModuleType] = dict(MODULES)
-    for name, contents in {**_host_modules(), **others}.items():
-        modules[name] = ModuleType(name)
-        vars(modules[name]).update(contents)
-    for name in list(modules):
-        while "." in name:
-            parent, _, child = name.rpartition(".")
-            vars(modules.setdefault(parent, ModuleType(parent))).setdefault(child, modules[name])
-            name = parent
-    for name, module in modules.items():
-        # An empty path keeps an installed Triton's submodules out.
-        vars(module).setdefault("__path__", [])
-        module.__spec__ = module.__spec__ or ModuleSpec(name, None, is_package=True)
-    return modules
-
-
-def is_served(name: str) -> bool:
-    return name.partition(".")[0] == "triton"
+def package() -> dict[str, ModuleType]:
+    return as_packages(_host_modules(), MODULES)
 
 
 def _versions(triton: str, triton_ascend: str | None) -> dict[str, str]:
@@ -130,25 +116,19 @@ def _versions(triton: str, triton_ascend: str | None) -> dict[str, str]:
 
 
 @contextmanager
-def serving(session: Session) -> Iterator[None]:
-    is_ascend = device.device_type(session.runner.target) == "npu"
-    release = (getattr(session.route, "release", None) or ASCEND_VERSION) if is_ascend else None
+def serving_triton(session: Session) -> Iterator[Session]:
+    is_ascend = device_type(session.runner.target) == "npu"
+    release = (session.route.release or ASCEND_VERSION) if is_ascend else None
     version = release.partition(".post")[0] if release else VERSION
-    modules = package(cann.modules() if is_ascend else {})
+    modules = package()
     vars(modules["triton"])["__version__"] = version
+    with serving(session, modules), distributions.listed(partial(_versions, version, release)):
+        yield session
 
-    def take_out() -> dict[str, ModuleType]:
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in modules}
 
-    displaced = take_out()
-    sys.modules.update(modules)
-    try:
-        with (
-            active(session),
-            distributions.listed(partial(_versions, version, release)),
-            torch_on_the_simulator(has_npu=is_ascend),
-        ):
-            yield
-    finally:
-        take_out()
-        sys.modules.update(displaced)
+class TritonScript(Script):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, lambda runner: serving_triton(Session(runner, route=route_for(request.options))))
+
+    def sweep_options(self, figures: Collection[str], launch_options: Collection[str]) -> Mapping[str, Any]:
+        return one_route_for_sweep(self._request.options, figures, launch_options)

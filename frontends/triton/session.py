@@ -1,48 +1,36 @@
-"""What lasts while host code runs: the simulator that it launches on, its compiler and its clock."""
+"""Triton's host: it compiles kernels, and simulates each launch or replays an equal one."""
 
-import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from tiletick.frontends.python.host import Host, current_host
 from tiletick.frontends.triton.arguments import Arguments, Storage
-from tiletick.frontends.triton.forks import Forks
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.jit import KernelFunction
 from tiletick.frontends.triton.replay import Replays
 from tiletick.frontends.triton.routes import Compiled, Grid, Route
 from tiletick.frontends.triton.trial_log import TrialLog
 from tiletick.frontends.triton.view_bounds import ViewBounds
 from tiletick.sim.engine.launch import Launch
-from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
 
 @dataclass(eq=False)
-class Session:
-    runner: Runner
-    route: Route
-    clock_us: float = 0
-    """The device time of all launches so far, without autotuning trials."""
-    launches: int = 0
+class Session(Host):
+    route: Route = field(kw_only=True)
     consumed: bool = True
     """Whether host code may read what kernels write."""
     general: frozenset[str] = frozenset()
     """Parameters that are varied from run to run, and so are never compiled in."""
-    refusals: list[InputError] = field(default_factory=list)
-    """Why launches could not be simulated, whether or not the host code let the error through."""
-    fault: Exception | None = None
-    """The last exception that came from the simulator itself, and so is not the host code's doing."""
     trials: TrialLog = field(default_factory=TrialLog)
-    forks: Forks = field(default_factory=Forks)
     _replays: Replays = field(default_factory=Replays)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def compile(self, function: JITFunction, arguments: Arguments, options: Mapping[str, Any]) -> Compiled:
+    def compile(self, function: KernelFunction, arguments: Arguments, options: Mapping[str, Any]) -> Compiled:
         with self._lock:
             return self.route(function, arguments, options, self.runner)
 
@@ -59,9 +47,7 @@ class Session:
                 timeline = self.simulate(compiled, grid, storage)
                 if key and not storage.left_a_view:  # the key covers only the bytes of the views
                     self._replays.remember(key, storage, timeline)
-            self.forks.tell_parent(timeline, self.runner)
-            self.launches += 1
-            self.clock_us += timeline.time_us
+            self.count(timeline)
         storage.refuse_writes_to_read_only()
         return timeline
 
@@ -101,17 +87,8 @@ class Session:
         return timeline
 
     def report_the_rest(self) -> None:
-        """Hands the runner the findings that are in none of its timelines."""
         self.trials.report(self.runner)
-        self.forks.report(self.runner)
-
-    @contextmanager
-    def simulating(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.fault = error
-            raise
+        super().report_the_rest()
 
 
 def _as_written(compiled: Compiled, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch | None:
@@ -124,34 +101,7 @@ def _will_give_values(runner: Runner, launch: Launch, consumed: bool) -> bool:
     return runner.computes_values(launch, consumed=consumed) and launch.fits and not runner.settings.without
 
 
-_sessions: list[Session] = []
-
-
-def _prepare_fork() -> None:
-    for session in _sessions:
-        session.forks.prepare()
-
-
-if hasattr(os, "register_at_fork"):  # Windows cannot fork
-    os.register_at_fork(before=_prepare_fork)
-
-
 def current() -> Session:
-    if not _sessions:
-        raise RuntimeError("this kernel belongs to a tiletick run that has ended")
-    return _sessions[-1]
-
-
-@contextmanager
-def active(session: Session) -> Iterator[None]:
-    _sessions.append(session)
-    try:
-        yield
-    finally:
-        _sessions.remove(session)
-        session.report_the_rest()
-        session.forks.close()
-
-
-def site_of(function: JITFunction) -> Site:
-    return Site(function.source.file, function.source.tree.lineno)
+    session = current_host()
+    assert isinstance(session, Session)
+    return session

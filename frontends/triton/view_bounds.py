@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletick.frontends.python.arrays import Span
 from tiletick.frontends.triton.arguments import Storage
-from tiletick.frontends.triton.host_arrays import Span
 from tiletick.sim.columns import groups
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode

@@ -194,6 +194,10 @@ class MachineOp(Op):
     has_exact_touches: ClassVar[bool] = False
     """`touches` gives the very bytes of global memory that it moves. If not, a sampled run cannot vouch for them."""
 
+    def known_results(self, block: int, operands: Sequence[int]) -> Sequence[int]:
+        """If `results_are_known`: what they are in one block."""
+        raise NotImplementedError
+
     def shown_operands(self) -> Sequence[Value]:
         """Those that it prints or tests for the user. They may be undefined, though they need values."""
         return ()

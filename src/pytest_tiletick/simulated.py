@@ -7,8 +7,8 @@ import pytest
 
 from pytest_tiletick.tally import Phase, Tally
 from tiletick.driver.simulation import Simulation
-from tiletick.frontends.triton.routes import route_for
-from tiletick.frontends.triton.serving import serving
+from tiletick.frontends.triton.choosing import route_for
+from tiletick.frontends.triton.serving import serving_triton
 from tiletick.frontends.triton.session import Session
 from tiletick.plugins import Plugins
 from tiletick.sim.engine.settings import Settings
@@ -27,12 +27,12 @@ class SimulatedTests:
             raise pytest.UsageError(f"--tiletick: {error}") from None
         self._settings = Settings(custom_op=plugins.custom_op)
         self._simulation = Simulation(self._target, self._settings, plugins)
-        self._session = Session(self._simulation, route)
+        self._session = Session(self._simulation, route=route)
         self._phase = _empty_phase()
         self._tally = Tally(self._target.figures.name)
         config.pluginmanager.register(self._tally)
         stack = ExitStack()
-        stack.enter_context(serving(self._session))
+        stack.enter_context(serving_triton(self._session))
         config.add_cleanup(stack.close)
 
     def _errors(self) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import tiletick
-from tiletick.frontends.triton import lone_kernel, script
+from tiletick.frontends.triton import lone_kernel, serving
 from tiletick.frontends.triton.routes import OwnRoute, TileKernel
 
 PRELUDE = """\
@@ -44,11 +44,14 @@ def route(function, arguments, options, runner):
     return Kernel(own.kernel(function, arguments, options), lambda: own.kernel(function, written, options), {})
 
 
+route.release = None
+
+
 def check(folder, body, variant, run=tiletick.check, **options):
     path = folder / "script.py"
     path.write_text(PRELUDE + textwrap.dedent(body))
     with (
-        mock.patch.object(script, "route_for", return_value=route),
+        mock.patch.object(serving, "route_for", return_value=route),
         mock.patch.object(lone_kernel, "route_for", return_value=route),
     ):
         return run(path, notes=False, **({"script_arguments": [variant]} if variant else {}), **options)

@@ -7,7 +7,7 @@ from functools import reduce
 from types import ModuleType
 from typing import Any
 
-from tiletick.frontends.triton.compiler.source import MISSING, Source
+from tiletick.frontends.python.source import MISSING, Source
 from tiletick.frontends.triton.language import arithmetic, directives, elementary
 from tiletick.frontends.triton.language.context import compilation
 from tiletick.frontends.triton.language.errors import unsupported

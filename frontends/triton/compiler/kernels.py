@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from tiletick.frontends.triton.compiler.source import Source
+from tiletick.frontends.python.source import Source
 from tiletick.frontends.triton.compiler.statements import Statements
 from tiletick.frontends.triton.language import types
 from tiletick.frontends.triton.language.context import ACTIVE, TypeRules

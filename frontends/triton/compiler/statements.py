@@ -6,8 +6,8 @@ from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
+from tiletick.frontends.python.source import assigned_names, has_return
 from tiletick.frontends.triton.compiler.expressions import Expressions, operate
-from tiletick.frontends.triton.compiler.source import assigned_names, has_return
 from tiletick.frontends.triton.language import directives, types
 from tiletick.frontends.triton.language.arithmetic import integer_type, truth
 from tiletick.frontends.triton.language.errors import unsupported

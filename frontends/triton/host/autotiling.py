@@ -10,13 +10,15 @@ from math import prod
 from typing import Any
 
 from tiletick.frontends.triton.host.device import Driver
-from tiletick.frontends.triton.jit import JITFunction
+from tiletick.frontends.triton.jit import KernelFunction
 
 _MOST_LANES_LOG2 = 16
 _WHOLE_AXIS = 1 << 31
 
 
-def tilings(kernel: JITFunction, unset: Sequence[str], grid: Any, named: Mapping[str, Any]) -> Iterator[dict[str, int]]:
+def tilings(
+    kernel: KernelFunction, unset: Sequence[str], grid: Any, named: Mapping[str, Any]
+) -> Iterator[dict[str, int]]:
     """Largest first. A size is free to choose only if the grid or a loop follows it; any other stays unset."""
 
     def programs(sizes: Mapping[str, int]) -> int:

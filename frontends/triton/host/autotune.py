@@ -8,8 +8,8 @@ from typing import Any
 
 from tiletick.frontends.triton.ascend_rules import KNOWN_OPTIONS, RefusedOption, RefusedType
 from tiletick.frontends.triton.host.testing import do_bench
-from tiletick.frontends.triton.jit import kernel_under
-from tiletick.frontends.triton.session import current, site_of
+from tiletick.frontends.triton.jit import kernel_under, site_of
+from tiletick.frontends.triton.session import current
 from tiletick.frontends.triton.trials import IN_TUNER, Trials
 from tiletick.sim.io.source import InputError
 

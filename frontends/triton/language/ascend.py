@@ -9,13 +9,13 @@ from tiletick.frontends.triton.language import memory
 from tiletick.frontends.triton.language.buffers import buffered_tensor
 from tiletick.frontends.triton.language.context import builder, part_of
 from tiletick.frontends.triton.language.directives import Scope, range_
-from tiletick.frontends.triton.language.errors import refusal
-from tiletick.frontends.triton.language.shapes import arange, expand_dims, full, ravel
-from tiletick.frontends.triton.language.values import index, spread, static, static_ints, tensor, to_tensor
+from tiletick.frontends.triton.language.errors import refusal, require
+from tiletick.frontends.triton.language.shapes import arange, expand_dims, full, ravel, slice_of
+from tiletick.frontends.triton.language.values import spread, static, static_ints, tensor, to_tensor
 from tiletick.sim.dtypes import I64
 from tiletick.sim.ir.positions import SubCount, SubIndex
 from tiletick.sim.tile import program_ops
-from tiletick.sim.tile.builder import Expr, Shape
+from tiletick.sim.tile.builder import Shape
 
 __all__ = [
     *("CORE", "PIPE", "ascend_address_space", "compile_hint", "extract_slice", "gather_out_to_ub", "get_element"),
@@ -29,24 +29,6 @@ ascend_address_space = Enum("ascend_address_space", ["UB", "L1", "L0A", "L0B", "
 
 _SENDING_PIPES = {"cube": "FIX", "vector": "MTE3"}
 _BARRIER_MODES = ("all_cube", "all_vector", "all", "all_sub_vector")
-
-
-def require(holds: Any, message: str) -> None:
-    if not holds:
-        raise AssertionError(message)
-
-
-def slice_of(shape: Shape, offsets: Any, sizes: Any, strides: Any) -> tuple[list[Expr], Shape, Shape]:
-    starts, sizes, steps = [index(x) for x in offsets], static_ints(sizes, "sizes"), static_ints(strides, "strides")
-    require(
-        len(shape) == len(starts) == len(sizes) == len(steps) > 0, "give an offset, a size and a stride for each axis"
-    )
-    require(min(*sizes, *steps) >= 1, "sizes and strides must be at least 1")
-    for whole, start, size, step in zip(shape, starts, sizes, steps):
-        first = start.constant or 0
-        require(not start.shape and first >= 0, "offsets must be non-negative scalars")
-        require(first + (size - 1) * step < whole, f"a slice of {list(sizes)} runs off a source of {list(shape)}")
-    return starts, sizes, steps
 
 
 def extract_slice(ful: tensor, offsets: Any, sizes: Any, strides: Any) -> tensor:

@@ -1,13 +1,12 @@
 """On-chip buffers, as TLE's GPU and DSA dialects both have them."""
 
 from collections.abc import Sequence
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 from tiletick.frontends.triton.language import types
 from tiletick.frontends.triton.language.arithmetic import cast
 from tiletick.frontends.triton.language.context import builder
+from tiletick.frontends.triton.language.shapes import reshape, slice_of
 from tiletick.frontends.triton.language.values import Compound, index, static_shape, tensor
 from tiletick.sim.dtypes import I64
 from tiletick.sim.ir import views
@@ -40,9 +39,17 @@ class buffered_tensor(Compound):
         )
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("subview", "to_tensor"):
-            raise AttributeError(f"a buffer has no attribute `{name}`")
-        return partial(getattr(import_module("tiletick.frontends.triton.language.dsa"), name), self)
+        raise AttributeError(f"a buffer has no attribute `{name}`")
+
+    def to_tensor(self, writable: bool = True, target_shape: Any = None) -> tensor:
+        return reshape(self.read(), target_shape) if target_shape else self.read()
+
+    def subview(self, offsets: Any, sizes: Any, strides: Any) -> "buffered_tensor":
+        try:
+            _, shape, steps = slice_of(self.shape, offsets, sizes, strides)
+        except AssertionError as error:
+            raise ValueError(str(error)) from None
+        return self.part(offsets, shape, steps)
 
     def slot(self, stage: Any) -> "buffered_tensor":
         rank = len(self.shape)

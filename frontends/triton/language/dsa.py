@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tiletick.frontends.triton.language import arithmetic, ascend, buffers, memory
-from tiletick.frontends.triton.language.ascend import along, extract_slice, slice_of
+from tiletick.frontends.triton.language.ascend import along, extract_slice
 from tiletick.frontends.triton.language.buffers import buffered_tensor
 from tiletick.frontends.triton.language.context import ACTIVE, part_of
 from tiletick.frontends.triton.language.directives import Scope, range_
-from tiletick.frontends.triton.language.shapes import arange, reshape
+from tiletick.frontends.triton.language.shapes import arange
 from tiletick.frontends.triton.language.values import index, tensor, to_pointer
 from tiletick.sim.ir.layout import row_major
 
@@ -76,8 +76,7 @@ def copy(src: Any, dst: Any, shape: Any, inter_no_alias: bool = False) -> None:
 
 
 def to_tensor(memref: Any, writable: bool = True, target_shape: Any = None) -> tensor:
-    value = buffers.to_buffer(memref, "to_tensor").read()
-    return reshape(value, target_shape) if target_shape else value
+    return buffers.to_buffer(memref, "to_tensor").to_tensor(writable, target_shape)
 
 
 def to_buffer(tensor: tensor, space: Any = None, bind_buffer: Any = None) -> buffered_tensor:
@@ -89,12 +88,7 @@ def to_buffer(tensor: tensor, space: Any = None, bind_buffer: Any = None) -> buf
 
 
 def subview(src: Any, offsets: Any, sizes: Any, strides: Any) -> buffered_tensor:
-    source = buffers.to_buffer(src, "subview")
-    try:
-        _, shape, steps = slice_of(source.shape, offsets, sizes, strides)
-    except AssertionError as error:
-        raise ValueError(str(error)) from None
-    return source.part(offsets, shape, steps)
+    return buffers.to_buffer(src, "subview").subview(offsets, sizes, strides)
 
 
 def _on_buffers(name: str, apply: Callable[[Any, Any], Any]) -> Callable[..., None]:

@@ -60,3 +60,8 @@ def refusal(name: str, why: str = "") -> Any:
 def refusing(module: str, why: str) -> Callable[[str], Any]:
     """A `__getattr__` for a module whose every name is refused."""
     return partial(getattr, refusal(module, why))
+
+
+def require(holds: Any, message: str) -> None:
+    if not holds:
+        raise AssertionError(message)

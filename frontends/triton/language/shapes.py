@@ -4,6 +4,7 @@ from typing import Any
 
 from tiletick.frontends.triton.language.arithmetic import converted, minimum, promoted
 from tiletick.frontends.triton.language.context import builder, part_of
+from tiletick.frontends.triton.language.errors import require
 from tiletick.frontends.triton.language.values import (
     index,
     spread,
@@ -14,7 +15,7 @@ from tiletick.frontends.triton.language.values import (
     to_tensor,
 )
 from tiletick.sim.tile import value_ops
-from tiletick.sim.tile.builder import Expr, shaped
+from tiletick.sim.tile.builder import Expr, Shape, shaped
 
 __all__ = [
     *("arange", "broadcast", "broadcast_to", "cat", "expand_dims", "flip", "full", "gather", "interleave", "join"),
@@ -195,3 +196,16 @@ def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[An
     first_row, within = position // band * size_g, position % band
     rows = minimum(size_i - first_row, size_g)
     return first_row + within % rows, within // rows
+
+
+def slice_of(shape: Shape, offsets: Any, sizes: Any, strides: Any) -> tuple[list[Expr], Shape, Shape]:
+    starts, sizes, steps = [index(x) for x in offsets], static_ints(sizes, "sizes"), static_ints(strides, "strides")
+    require(
+        len(shape) == len(starts) == len(sizes) == len(steps) > 0, "give an offset, a size and a stride for each axis"
+    )
+    require(min(*sizes, *steps) >= 1, "sizes and strides must be at least 1")
+    for whole, start, size, step in zip(shape, starts, sizes, steps):
+        first = start.constant or 0
+        require(not start.shape and first >= 0, "offsets must be non-negative scalars")
+        require(first + (size - 1) * step < whole, f"a slice of {list(sizes)} runs off a source of {list(shape)}")
+    return starts, sizes, steps

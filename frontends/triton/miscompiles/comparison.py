@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletick.frontends.python.arrays import HostArray
 from tiletick.frontends.triton.arguments import Storage, Unbacked
-from tiletick.frontends.triton.host_arrays import HostArray
 from tiletick.frontends.triton.miscompiles import blame
 from tiletick.frontends.triton.miscompiles.bounding import BoundingInterpreter, find_contention
 from tiletick.frontends.triton.miscompiles.differences import agree_closely, find_differences

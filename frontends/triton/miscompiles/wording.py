@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiletick.frontends.python.arrays import HostArray
 from tiletick.frontends.triton.arguments import Unbacked
-from tiletick.frontends.triton.host_arrays import HostArray
 from tiletick.frontends.triton.miscompiles.blame import Step, Store
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import row_major

@@ -9,10 +9,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from tiletick.frontends.triton.host.device import Driver, device_type, properties
-from tiletick.frontends.triton.host.torch_generator import DeviceGenerator
-from tiletick.frontends.triton.host.torch_operators import OPERATORS
-from tiletick.frontends.triton.session import current
+from tiletick.frontends.python.device import current_target, device_type, properties, torch_device
+from tiletick.frontends.python.host import current_host
+from tiletick.frontends.python.torch.generator import DeviceGenerator
+from tiletick.frontends.python.torch.operators import OPERATORS
 
 # Nominal: scripts compare these with thresholds. 8.0 keeps them off the paths that only one maker's newest chips have.
 _CAPABILITY = (8, 0)
@@ -32,7 +32,7 @@ class Event:
         self._time_us: float | None = None
 
     def record(self, stream: Any = None) -> None:
-        self._time_us = current().clock_us
+        self._time_us = current_host().clock_us
 
     def elapsed_time(self, end: "Event") -> float:
         if self._time_us is None or end._time_us is None:
@@ -77,7 +77,7 @@ class _SideStream(Stream):
 
 def _choose_stream(stream: Any = None) -> Stream:
     if isinstance(stream, _SideStream):
-        current().runner.leave_unchecked("races between streams: their launches ran one after another")
+        current_host().runner.leave_unchecked("races between streams: their launches ran one after another")
     return Stream()
 
 
@@ -97,12 +97,12 @@ _CLASSES = {"Event": Event, "Stream": _SideStream, "device": Stream}
 
 
 def _memory_bytes() -> int:
-    figures = current().runner.target.figures
+    figures = current_target().figures
     return int(figures["hbm.capacity"]) if "hbm.capacity" in figures else _MEMORY_BYTES
 
 
 def _properties(device: Any = None) -> SimpleNamespace:
-    target = current().runner.target
+    target = current_target()
     known = properties(target)
     return SimpleNamespace(
         name=target.figures.name,
@@ -166,7 +166,7 @@ def cuda_means_npu() -> bool:
 
 def _presence(kind: str) -> dict[str, Callable[..., Any]]:
     """The other kind of device works when it is named, but is not found by code that asks for it."""
-    native = device_type(current().runner.target)
+    native = device_type(current_target())
 
     def is_present() -> bool:
         return kind == native or (kind == "cuda" and cuda_means_npu())
@@ -178,11 +178,11 @@ def adapt(torch: Any, undo: ExitStack, asked_by_torch: Callable[[], bool]) -> No
     def for_scripts(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args, **kwargs: (theirs if asked_by_torch() else ours)(*args, **kwargs)
 
-    target, functions = current().runner.target, _functions(torch)
+    target, functions = current_target(), _functions(torch)
     native = device_type(target)
     marks = dict.fromkeys(("range_push", "range_pop", "mark"), functions["init"])
     accelerator = {
-        "current_accelerator": lambda check_available=False: Driver().get_active_torch_device(),
+        "current_accelerator": lambda check_available=False: torch_device(),
         **dict.fromkeys(("current_device_index", "current_device_idx"), functions["current_device"]),
         **dict.fromkeys(("set_device_index", "set_device_idx"), functions["set_device"]),
         "device_index": Stream,

@@ -3,14 +3,13 @@
 import ast
 import io
 import tokenize
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
-from tiletick.frontends.triton.failures import failure, refusal
-from tiletick.frontends.triton.process import as_module, execute
-from tiletick.frontends.triton.routes import one_route_for_sweep, route_for
-from tiletick.frontends.triton.serving import serving
-from tiletick.frontends.triton.session import Session
+from tiletick.frontends.python.failures import failure, refusal
+from tiletick.frontends.python.host import Host
+from tiletick.frontends.python.process import as_module, execute
+from tiletick.frontends.python.serving import Contents, as_packages, serving
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError, Site, decode
 from tiletick.sim.protocols import Request, Runner, Workload
@@ -37,37 +36,50 @@ def read_python(request: Request) -> tuple[str, ast.Module]:
 class Script(Workload):
     repeatable = False
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, start: Callable[[Runner], AbstractContextManager[Host]]) -> None:
+        """`start` makes the host, and serves the language's modules for as long as the script runs."""
+        self._start = start
         self.label = request.name
         self._request = request
         self._text, self._tree = read_python(request)
-
-    def sweep_options(self, figures: Collection[str], launch_options: Collection[str]) -> Mapping[str, Any]:
-        return one_route_for_sweep(self._request.options, figures, launch_options)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         request = self._request
         if scalars:
             raise InputError("a script chooses its own arguments; --vary needs --launch, to run one kernel alone")
-        session = Session(runner, route_for(request.options))
-        with serving(session), as_module("__main__", request.name, self._text, request.script_arguments) as namespace:
+        with (
+            self._start(runner) as host,
+            as_module("__main__", request.name, self._text, request.script_arguments) as namespace,
+        ):
             try:
                 execute(compile(self._tree, request.name, "exec", dont_inherit=True, optimize=0), namespace)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                self._judge(error, session)
-        for swallowed in session.refusals:
+                self._judge(error, host)
+        for swallowed in host.refusals:
             runner.leave_unchecked(f"a launch was refused, and the script went on: {swallowed}")
-        if not session.launches:
+        if not host.launches:
             runner.leave_unchecked(f"{request.name} launched no kernel; --launch runs one alone")
         return {}
 
-    def _judge(self, error: BaseException, session: Session) -> None:
+    def _judge(self, error: BaseException, host: Host) -> None:
         if isinstance(error, SystemExit) and error.code in (None, 0):
             return
         if unusable := refusal(error, self._request.name):
             raise unusable from None
-        if error is session.fault:
+        if error is host.fault:
             raise error
-        session.runner.report(failure(error, self._request.name))
+        host.runner.report(failure(error, self._request.name))
+
+
+def script(request: Request, modules: Callable[[Host], Contents]) -> Script:
+    """For a frontend that only has modules to serve. Their functions launch with `Host.run`."""
+
+    @contextmanager
+    def start(runner: Runner) -> Iterator[Host]:
+        host = Host(runner)
+        with serving(host, as_packages(modules(host))):
+            yield host
+
+    return Script(request, start)

@@ -17,7 +17,7 @@ class _Hook(Loader):
         self._loader: Loader
 
     def adapt(self) -> None:
-        from tiletick.frontends.triton.host.torch_devices import adapt
+        from tiletick.frontends.python.torch.devices import adapt
 
         adapt(sys.modules["torch"], self._undo)
 
@@ -55,7 +55,7 @@ class _NpuLoader(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         """Puts the stand-in for torch_npu in `sys.modules`, where the import then finds it."""
-        from tiletick.frontends.triton.host.torch_modules import add_npu
+        from tiletick.frontends.python.torch.modules import add_npu
 
         torch = import_module("torch")
         if sys.modules[module.__name__] is module:  # on an Ascend, adapting torch has just done it

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
-from tiletick.frontends.triton.serving import is_served
+from tiletick.frontends.python.host import current_host
 
 _SYS_NAMES = ("argv", "path", "stdin", "stdout", "stderr", "excepthook")
 
@@ -56,16 +56,16 @@ def as_module(name: str, path: str, text: str, arguments: Sequence[str]) -> Iter
 
 
 def forget_modules(imported: dict[str, ModuleType], home: str) -> None:
-    """Drops the user's own modules, and packages that hold our `triton`. Native libraries cannot be loaded twice."""
-    stale = set()
+    """Drops the user's own modules, and packages that hold our stand-ins. Native libraries cannot be loaded twice."""
+    host, stale = current_host(), set()
     for name, module in imported.items():
         contents = getattr(module, "__dict__", {})
         file = contents.get("__file__") or ""
         is_own = file.startswith(home + os.sep) and "-packages" not in file[len(home) :] and file.endswith(".py")
-        uses_triton = any(type(value) is ModuleType and is_served(value.__name__) for value in list(contents.values()))
-        if is_own or uses_triton:
+        imports = [value.__name__ for value in list(contents.values()) if type(value) is ModuleType]
+        if is_own or any(map(host.serves, imports)):
             stale.add(name.partition(".")[0])
-    stale -= {"tiletick", "torch", "triton", *sys.stdlib_module_names}
+    stale -= {"tiletick", "torch", *host.served, *sys.stdlib_module_names}
     for name in imported:
         if name.partition(".")[0] in stale:
             del sys.modules[name]

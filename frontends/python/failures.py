@@ -5,13 +5,12 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from tiletick.frontends.triton.host import cann
-from tiletick.frontends.triton.serving import is_served
+from tiletick.frontends.python.host import current_host
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.timeline.findings import Finding, Label
 
 _TORCH_ADVICE = "the script imports torch. Run `pip install 'tiletick[torch]'`; the CPU build is enough"
-_LIBRARIES = (str(Path(__file__).parent), str(Path(traceback.__file__).parent), "<frozen")
+_LIBRARIES = (str(Path(__file__).parents[1]), str(Path(traceback.__file__).parent), "<frozen")
 _MAX_MESSAGE = 2000
 
 
@@ -43,9 +42,7 @@ def refusal(error: BaseException, script: str) -> InputError | None:
 
 
 def _is_stood_in(module: str) -> bool:
-    return (
-        is_served(module) or module.partition(".")[0] in cann.PACKAGES or module.startswith(("torch_npu", "torch.npu"))
-    )
+    return current_host().serves(module) or module.startswith(("torch_npu", "torch.npu"))
 
 
 def failure(error: BaseException, script: str) -> Finding:

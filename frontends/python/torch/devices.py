@@ -10,10 +10,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from tiletick.frontends.triton.host import torch_modules
-from tiletick.frontends.triton.host.device import device_type
-from tiletick.frontends.triton.host.torch_library import Operators
-from tiletick.frontends.triton.session import current
+from tiletick.frontends.python.device import current_target, device_type
+from tiletick.frontends.python.torch import modules
+from tiletick.frontends.python.torch.library import Operators
 
 _ON_HOST = "_tiletick_on_host"
 _KINDS = ("cuda", "npu")
@@ -72,7 +71,7 @@ def asked_by_torch(depth: int = 2) -> bool:
 class _Devices:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        self.native = self.kind = device_type(current().runner.target)
+        self.native = self.kind = device_type(current_target())
         """`kind` is what the script called the device when it last put a tensor there."""
         self.named = {self.native}
         self.default = "cpu"
@@ -98,7 +97,7 @@ class _Devices:
         if not isinstance(device, str | self.torch.device):
             return None
         kind = str(device).partition(":")[0]
-        return "npu" if kind == "cuda" and torch_modules.cuda_means_npu() else kind
+        return "npu" if kind == "cuda" and modules.cuda_means_npu() else kind
 
     def device(self, kind: str | None = None) -> Any:
         if (kind or self.kind) == "npu":
@@ -207,9 +206,9 @@ class _Devices:
 
 
 def adapt(torch: Any, undo: ExitStack) -> None:
-    patch, devices = partial(torch_modules.patch, undo), _Devices(torch)
+    patch, devices = partial(modules.patch, undo), _Devices(torch)
     _adapt_tensors(torch, devices, patch)
-    torch_modules.adapt(torch, undo, asked_by_torch)
+    modules.adapt(torch, undo, asked_by_torch)
     devices.operators.adapt(patch, undo)
     patch(torch.autograd, "_engine_run_backward", devices.as_host_code()(torch.autograd._engine_run_backward))
     generator, from_numpy, load, autocast = torch.Generator, torch.from_numpy, torch.load, torch.autocast.__init__
@@ -257,7 +256,7 @@ def _adapt_tensors(torch: Any, devices: _Devices, patch: Callable[[Any, str, Any
         patch(torch.Tensor, name, property(get))
 
     claim("device", devices.device)
-    claim("is_cuda", lambda: "cuda" in devices.named or torch_modules.cuda_means_npu())
+    claim("is_cuda", lambda: "cuda" in devices.named or modules.cuda_means_npu())
     claim("is_npu", lambda: "npu" in devices.named)
     claim("is_cpu", lambda: False)
     for kind in _KINDS:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.frontends.triton.host_arrays import HostArray, Span, element_type, host_array
+from tiletick.frontends.python.arrays import HostArray, Span, element_type, host_array
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
 
@@ -86,7 +86,7 @@ def _all_arrays() -> Iterator[HostArray]:
 
 def _variables() -> Iterator[tuple[str, Any]]:
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__") != "tiletick.frontends.triton.process":
+    while frame and frame.f_globals.get("__name__") != "tiletick.frontends.python.process":
         if not str(frame.f_globals.get("__name__")).startswith(("tiletick.", "_pytest.", "pluggy.")):
             yield from [*frame.f_locals.items(), *frame.f_globals.items()]
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""A jit function's syntax tree, and the names that it can see."""
+"""A kernel function's syntax tree, and the names that it can see."""
 
 import ast
 import builtins
@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from tiletick.frontends.triton.language.errors import CompilationError
-from tiletick.sim.io.source import Site
+from tiletick.sim.io.source import InputError, Site
 
 MISSING = object()
 
@@ -31,7 +30,7 @@ class Source:
         first = self.function.__code__.co_firstlineno
         lines = inspect.getblock(self.file_text.splitlines(keepends=True)[first - 1 :])
         if not lines:
-            raise CompilationError(f"the source of `{self.function.__name__}` is in no file", Site(self.file, first))
+            raise InputError(f"the source of `{self.function.__name__}` is in no file", Site(self.file, first))
         return "".join(lines), first
 
     @cached_property
@@ -42,7 +41,7 @@ class Source:
         module = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text)
         definition = next((node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)), None)
         if definition is None:
-            raise CompilationError("a jit function must be written with `def`", Site(self.file, first))
+            raise InputError("a jit function must be written with `def`", Site(self.file, first))
         return definition
 
     @property

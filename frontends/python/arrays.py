@@ -2,11 +2,11 @@
 
 import ctypes
 import sys
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.triton.host.descriptors import TensorWrapper
 from tiletick.sim.dtypes import Array, DType, dtype_named
 
 _TRITON_NAMES = {"f16": "fp16", "f32": "fp32", "f64": "fp64", "f8e4m3": "fp8e4nv", "f8e5m2": "fp8e5"}
@@ -52,6 +52,17 @@ class Span(NamedTuple):
     def data(self) -> Array:
         """The bytes themselves, not a copy."""
         return np.frombuffer(memoryview((ctypes.c_uint8 * self.size).from_address(self.low)), np.uint8)
+
+
+@dataclass
+class TensorWrapper:
+    """An array that is to be read as another type."""
+
+    base: Any
+    dtype: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.base, name)
 
 
 class HostArray(NamedTuple):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tiletick.frontends.python.arrays import TensorWrapper
+
 
 @dataclass
 class TensorDescriptor:
@@ -25,17 +27,6 @@ class TensorDescriptor:
     def from_tensor(cls, tensor: Any, block_shape: Sequence[int], padding: str = "zero") -> "TensorDescriptor":
         strides = tensor.stride() if hasattr(tensor, "stride") else [s // tensor.itemsize for s in tensor.strides]
         return cls(tensor, list(tensor.shape), list(strides), block_shape, padding)
-
-
-@dataclass
-class TensorWrapper:
-    """What `triton.reinterpret` gives."""
-
-    base: Any
-    dtype: Any
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.base, name)
 
 
 def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:
