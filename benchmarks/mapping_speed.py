@@ -5,7 +5,8 @@ import time
 
 from yardstick import EXAMPLES, timeouts_a_second
 
-from tiletick.tools.mapping.mapper import map_kernel
+from tiletick.cli.host import Host
+from tiletick.hw.spatial.mapper.run import map_kernel
 
 LIMIT = 60e6
 
@@ -14,7 +15,7 @@ def main() -> int:
     taken = {}
     for name in ("matmul", "attention"):
         began = time.process_time()
-        result, _ = map_kernel(EXAMPLES / f"spatial/{name}.py", launch=EXAMPLES / f"spatial/{name}.json")
+        result = map_kernel(Host(), EXAMPLES / f"spatial/{name}.py", launch=EXAMPLES / f"spatial/{name}.json")
         taken[name] = (time.process_time() - began) * timeouts_a_second()
         best, baseline = result.details["mappings"][0], result.details["baseline"]
         print(f"{name}: mapped, run with values and checked in the time of {taken[name] / 1e6:.1f} M timeouts")

@@ -1,13 +1,15 @@
-"""Registers the spatial targets. The machine is imported only when one is built."""
+"""Registers the spatial targets, their advice and the mapper. Each is imported only when it is used."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiletick.sim.protocols import Machine, Option, RunObserver, Target, hookimpl
+from tiletick.sim.protocols import Command, Machine, Option, RunObserver, Target, hookimpl
 
 if TYPE_CHECKING:
+    from tiletick.sim.advice.study import Study
     from tiletick.sim.machine.figures import Figures
+    from tiletick.sim.timeline.advice import Advice
 
 
 def _build(figures: "Figures") -> Target:
@@ -23,7 +25,7 @@ def tiletick_targets() -> list[Machine]:
 
 def _chooser(mapping: Any, options: Mapping[str, Any]) -> object:
     """`map` passes a chooser of its own."""
-    from tiletick.tools.mapping.following import Chooser, Follower
+    from tiletick.hw.spatial.mapper.following import Chooser, Follower
 
     return mapping if isinstance(mapping, Chooser) else Follower(mapping)
 
@@ -38,6 +40,21 @@ def tiletick_options() -> list[Option]:
 def tiletick_observe_run(target: Target, options: Mapping[str, Any]) -> RunObserver | None:
     if target.figures.machine != "spatial" and options["mapping"] is None:
         return None
-    from tiletick.tools.mapping.following import MappedRun
+    from tiletick.hw.spatial.mapper.following import MappedRun
 
     return MappedRun(target, options["mapping"])
+
+
+@hookimpl
+def tiletick_advice(study: "Study") -> "list[Advice]":
+    if study.target.figures.machine != "spatial":
+        return []
+    from tiletick.hw.spatial.advice import advise
+
+    return advise(study)
+
+
+@hookimpl
+def tiletick_commands() -> list[Command]:
+    summary = "place a Triton kernel on an array of cores, and choose what to broadcast"
+    return [Command.in_module("map", summary, "tiletick.hw.spatial.mapper.command")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from argparse import ArgumentTypeError
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -35,3 +36,13 @@ class Option(NamedTuple):
     @property
     def spelling(self) -> str:
         return self.flag or f"--{self.keyword.replace('_', '-')}"
+
+
+def count(text: str) -> int:
+    """Parses a flag's positive whole number, such as 8 or 1e6."""
+    try:
+        if (number := int(float(text))) >= 1:
+            return number
+    except (ValueError, OverflowError):
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a positive number")

@@ -10,8 +10,12 @@ import tiletick
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples" / "advice"
-OTHERS, GPU = HERE / "other_kernels.py", HERE / "gpu_kernels.py"
-NAMES = sorted(set(re.findall(r'(?:"|def )((?:slow|improved)_\d+\w*)', OTHERS.read_text())))
+GPU = HERE / "kernels" / "gpu.py"
+SCRIPTS = {
+    name: path
+    for path in sorted(HERE.glob("kernels/*.py"))
+    for name in re.findall(r'"((?:slow|improved)_\d+\w*)"', path.read_text())
+}
 
 
 @cache
@@ -46,18 +50,18 @@ def test_example(point):
     assert check == same_check
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SCRIPTS)
 @pytest.mark.long
 def test_kernel_written_another_way(name):
     kind, point, _ = name.split("_", 2)
-    result = advised(OTHERS, name)
+    result = advised(SCRIPTS[name], name)
     found = [each for each in result.advice if each.point == int(point)]
     if kind == "improved":
         assert found == []
         return
-    assert set() < marked(OTHERS, rf"# here:.* {name}\b") <= set(found[0].lines)
-    if (twin := name.replace("slow", "improved")) in NAMES:
-        assert_gain(found[0], result, advised(OTHERS, twin))
+    assert set() < marked(SCRIPTS[name], rf"# here:.* {name}\b") <= set(found[0].lines)
+    if (twin := name.replace("slow", "improved")) in SCRIPTS:
+        assert_gain(found[0], result, advised(SCRIPTS[twin], twin))
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,14 @@ from mapping.reuse_kernels import CASES, floats, launch_and_output, matmul_case
 from tiletick.hw.spatial.lowering import mapped
 from tiletick.hw.spatial.lowering.mapping import Fetch, Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
+from tiletick.hw.spatial.mapper.file import MappingFile
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32
 from tiletick.sim.engine.settings import Settings
+from tiletick.sim.ir.arith import AddF
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.interpreter import interpret
-from tiletick.tools.mapping.file import MappingFile
+from tiletick.sim.tile.value_ops import Dot
 from tiletick.traces.checks import check_timeline
 
 # Few cores, so that small launches have several waves, and idle cores in the last.
@@ -71,8 +73,9 @@ def test_a_product_that_is_added_accumulates_in_the_matrix_unit():
     x, lanes = b.pointer("x", F32), b.arange(32)[:, None] * 32 + b.arange(32)[None, :]
     tile = b.load(x, lanes)
     b.store(x, lanes, tile + b.dot(tile, tile))
-    arithmetic = [op for op in Outline(b.finish()).around if op.name in ("dot", "addf")]
-    assert [(op.name, len(op.operands)) for op in arithmetic] == [("dot", 3)]
+    arithmetic = [op for op in Outline(b.finish()).around if isinstance(op, (Dot, AddF))]
+    assert [type(op) for op in arithmetic] == [Dot]
+    assert arithmetic[0].accumulator
 
 
 def test_dram_traffic_is_what_the_mapping_implies():

@@ -12,7 +12,8 @@ import pytest
 
 import tiletick
 from tiletick.cli import main
-from tiletick.tools.mapping.mapper import map_kernel
+from tiletick.cli.host import Host
+from tiletick.hw.spatial.mapper.run import map_kernel
 
 EXAMPLES = Path(__file__).parents[2] / "examples/spatial"
 MATMUL = EXAMPLES / "matmul.py"
@@ -91,7 +92,7 @@ def test_a_product_keeps_off_cores_that_have_no_matrix_unit():
 
 def test_a_target_that_is_no_array_is_refused():
     with pytest.raises(tiletick.InputError, match="not an array of cores"):
-        map_kernel(MATMUL, launch=matmul_launch(64, 64, 64, 32), target="Ascend910B1")
+        map_kernel(Host(), MATMUL, launch=matmul_launch(64, 64, 64, 32), target="Ascend910B1")
 
 
 COUNT = """
@@ -108,7 +109,7 @@ def count(out, table, indices):
 def test_irregular_addresses_fall_back_to_the_baseline_and_trials_leave_no_trace():
     buffer = {"dtype": "int32", "shape": [128]}
     launch = {"grid": [8], "args": dict.fromkeys(("out", "table", "indices"), buffer)}
-    result, _ = map_kernel("count.py", text=COUNT, launch=launch, values=True)
+    result = map_kernel(Host(), "count.py", text=COUNT, launch=launch, values=True)
     assert result.details["mappings"] == [result.details["baseline"]]
     np.testing.assert_array_equal(
         result.outputs["out"], tiletick.simulate("count.py", text=COUNT, launch=launch).outputs["out"]
@@ -119,7 +120,7 @@ def test_irregular_addresses_fall_back_to_the_baseline_and_trials_leave_no_trace
 @pytest.mark.parametrize(("shape", "figures"), [((256, 128, 64, 64), TWO_BY_TWO), ((256, 256, 128, 64), {})])
 def test_pruning_loses_under_three_percent(shape, figures):
     options = {"launch": matmul_launch(*shape), "figures": figures, "values": False}
-    pruned, whole = (map_kernel(MATMUL, exhaustive=exhaustive, **options)[0] for exhaustive in (False, True))
+    pruned, whole = (map_kernel(Host(), MATMUL, exhaustive=exhaustive, **options) for exhaustive in (False, True))
     assert len(pruned.details["mappings"]) < len(whole.details["mappings"]) / 2
     assert pruned.cycles <= 1.03 * whole.cycles
 
@@ -129,7 +130,7 @@ def test_pruning_loses_under_three_percent(shape, figures):
 def test_the_examples_move_under_a_third_of_the_baselines_bytes(name):
     launch = json.loads((EXAMPLES / f"{name}.json").read_text())
     launch["args"] = {key: {**x, "role": "inout"} if isinstance(x, dict) else x for key, x in launch["args"].items()}
-    result, _ = map_kernel(EXAMPLES / f"{name}.py", launch=launch, values=True, trials=1)
+    result = map_kernel(Host(), EXAMPLES / f"{name}.py", launch=launch, values=True, trials=1)
     best, baseline = result.details["mappings"][0], result.details["baseline"]
     assert best["dram_bytes"] <= 0.3 * baseline["dram_bytes"]
     assert best["cycles"] < baseline["cycles"]

@@ -25,7 +25,6 @@ _OWN_COMMANDS = {
     "check": "check the synchronisation and memory use of kernels or of a saved timeline",
     "advise": "say what would make a kernel faster, and by how much",
     "sweep": "try many block sizes, grids, options, targets or hardware figures, and pick the best",
-    "map": "place a Triton kernel on an array of cores, and choose what to broadcast",
     "diff": "say what changed between two saved timelines",
     "export": "turn a saved timeline into traces, msprof tables and figures",
     "fix": "insert the synchronisation that a kernel lacks",

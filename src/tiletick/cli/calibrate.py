@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count
+from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options
 from tiletick.cli.progress import counting_bar
 from tiletick.driver.parallel import Pool
 from tiletick.plugins import Plugins
@@ -14,6 +14,7 @@ from tiletick.sim.io.output import require_replaceable, whole_file
 from tiletick.sim.io.output_kinds import TARGET
 from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import counted, printable
+from tiletick.sim.protocols.options import count
 from tiletick.tools.accuracy.calibration import DEFAULT_FIGURES, DEFAULT_OPS, MIN_OPS, Calibration, calibrate
 
 EXAMPLES = """examples:

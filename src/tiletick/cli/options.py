@@ -10,6 +10,7 @@ from tiletick.plugins import Offer, Plugins
 from tiletick.plugins.registry import ContractError
 from tiletick.sim.io.limits import LIMITS, Limit
 from tiletick.sim.protocols import Option
+from tiletick.sim.protocols.options import count
 
 
 def add_input_options(
@@ -123,15 +124,6 @@ def options_of(arguments: argparse.Namespace) -> dict[str, Any]:
         options["notes"] = not arguments.no_notes
         options["measure_sync"] = arguments.measure_sync
     return options
-
-
-def count(text: str) -> int:
-    try:
-        if (number := int(float(text))) >= 1:
-            return number
-    except (ValueError, OverflowError):
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
 def _amount(limit: Limit, text: str) -> int:

@@ -3,12 +3,13 @@
 import argparse
 import json
 
-from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, count, figure
+from tiletick.cli.options import add_jobs_option, add_json_option, add_limit_options, figure
 from tiletick.cli.progress import counting_bar
 from tiletick.plugins import Plugins
 from tiletick.sim.io.output import require_room, whole_folder
 from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import printable
+from tiletick.sim.protocols.options import count
 from tiletick.tools.accuracy import report
 from tiletick.tools.accuracy.bench import Conditions
 from tiletick.tools.accuracy.validation import validate

@@ -1,9 +1,10 @@
 """All that a plugin needs, in one place. docs/plugins.md and docs/builders.md list what is promised."""
 
-from tiletick.kit.rows import Row, Study, rows
+from tiletick.kit.rows import Row, rows
 from tiletick.kit.sketch import check, describe, simulate
 from tiletick.kit.streams import StreamBuilder, StreamProgram
 from tiletick.kit.workloads import workload
+from tiletick.sim.advice.study import Study
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, DType
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import InputError, Site

@@ -1,7 +1,7 @@
 """What checks, advice and exporters read: a timeline's instructions one by one, rather than as columns."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Mode
@@ -30,15 +30,6 @@ class Row(NamedTuple):
     def label(self, text: str = "") -> Label:
         """Points a finding at its line, and at its bar in the viewer."""
         return Label(self.site, text, self.number)
-
-
-class Study(Protocol):
-    """The part of a launch under study that plugins may rely on."""
-
-    timeline: Timeline
-
-    def bound(self, sites: Iterable[Site]) -> float:
-        """The speedup, by simulation, if the instructions of these ops cost nothing."""
 
 
 def rows(timeline: Timeline) -> Iterator[Row]:

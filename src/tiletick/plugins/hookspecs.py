@@ -13,11 +13,11 @@ import pluggy
 from tiletick.sim.protocols import Command, Exporter, Frontend, Machine, Option, RunObserver, Target
 
 if TYPE_CHECKING:
+    from tiletick.sim.advice.study import Study
     from tiletick.sim.engine.settings import CustomOp
     from tiletick.sim.timeline.advice import Advice
     from tiletick.sim.timeline.findings import Finding
     from tiletick.sim.timeline.record import Timeline
-    from tiletick.tools.advise.study import Study
 
 hookspec = pluggy.HookspecMarker("tiletick")
 

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 
 from tiletick.driver.simulation import Simulation
 from tiletick.plugins import Plugins
+from tiletick.sim.advice.study import Study
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import View
 from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.tile.rewriting.sites import as_written, distinguished
 from tiletick.sim.timeline.advice import LEAST_GAIN, Advice
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
-from tiletick.tools.advise.rewriting.sites import as_written, distinguished
-from tiletick.tools.advise.study import Study, snapshot
+from tiletick.tools.advise.study import SimulatedStudy, snapshot
 
 MAX_KERNELS = 32
 MAX_KEPT_BYTES = 2 << 30
 _CLOSE = 1.25
+"""Our lowering stands in for the vendor's compiler only if their times are within this factor."""
 
 
 @dataclass
@@ -108,7 +110,7 @@ class Adviser:
         if isinstance(launch, TileLaunch) and (launch := distinguished(launch)) is not kept.launch:
             timeline = target.simulate(target.lower(snapshot(launch)), settings)
         _, machine = self._plugins.machines[target.figures.machine]
-        return Study(launch, timeline, target, settings, machine.build, kept.varying)
+        return SimulatedStudy(launch, timeline, target, settings, machine.build, kept.varying)
 
     def _ask(self, study: Study) -> list[Advice]:
         found, failed = self._plugins.advice(study)

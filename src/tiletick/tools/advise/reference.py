@@ -15,14 +15,16 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import ArithOp, Constant
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.tile.interpreter import interpret
+from tiletick.sim.tile.memory_ops import Atomic
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.tools.advise.rewriting.structure import Structure
+from tiletick.sim.tile.rewriting.structure import Structure
+from tiletick.sim.tile.value_ops import Dot, Reduce, Scan
 
 Watch = Callable[[Op, Sequence[Any]], None]
 
@@ -30,8 +32,8 @@ _UNWRITTEN = 0x7B
 """Fills what a kernel only writes, so that an element left out shows even if it held the answer already."""
 _SCALES = {"ordinary": (1, 1), "zeros": (0, 0), "tiny": (1e-6, 1e-3), "huge": (1e4, 1e2)}
 """Kinds of made-up data: the size of the random floats, in a type with a wide range and in one with a narrow range."""
-_COMPUTING = ("constant", "reduce", "scan", "dot", "atomic")
 _LOOKS = (1 << 11, 1 << 15)
+"""After so many ops, what a changed launch has stored so far is compared, so that a wrong one ends early."""
 
 
 class Reference:
@@ -71,7 +73,7 @@ class Reference:
         return self._verdicts[key]
 
     def _data(self, launch: TileLaunch) -> list[str | None]:
-        """A change that only moves data shows on any varied values. One that computes otherwise may not."""
+        """The kinds of data to compare on. Any varied data shows a wrong move; changed arithmetic needs extremes."""
         if self._floats and _arithmetic(launch) != _arithmetic(self._launch):
             return [None, *_SCALES]
         return [None, "ordinary"] if self._has_uniform_input else [None]
@@ -154,11 +156,19 @@ def _randomise(buffer: Buffer, dtype: DType, data: str) -> None:
     elements[:] = np.random.default_rng(buffer.number).uniform(low, 1, len(elements)) * scale
 
 
-def _arithmetic(launch: TileLaunch) -> set[Hashable]:
+def _arithmetic(launch: TileLaunch) -> set[object]:
     """The kinds of op that give or take floats, and the floats that are constants."""
-    ops = (op for op in launch.program.body.walk() if op.name in SCALAR_OPS or op.name in _COMPUTING)
-    on_floats = (op for op in ops if any(value.dtype.kind == "float" for value in (*op.operands, *op.results)))
-    return {(op.name, repr(op.attributes.get("value")), op.attributes.get("kind")) for op in on_floats}
+    found: set[object] = set()
+    for op in launch.program.body.walk():
+        if all(value.dtype.kind != "float" for value in (*op.operands, *op.results)):
+            continue
+        if isinstance(op, Constant):
+            found.add(repr(op.value))
+        elif isinstance(op, Reduce | Scan | Atomic):
+            found.add((type(op), op.kind))
+        elif isinstance(op, ArithOp | Dot):
+            found.add(type(op))
+    return found
 
 
 def _alike(

@@ -1,1 +1,0 @@
-"""The mapper's search, its file format and its diagram. What a mapping is and does is in `hw.spatial.lowering`."""
