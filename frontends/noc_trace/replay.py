@@ -10,13 +10,16 @@ from pathlib import PurePath
 from typing import Any
 
 from tiletick.frontends.noc_trace.events import Event, Router, read_trace
-from tiletick.sim.dtypes import I1, I64, Array
+from tiletick.sim.dtypes import I64, Array
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError, Site, decode
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import IfOp
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.positions import BlockIndex
 from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.ir.unbound import instruction
 from tiletick.sim.protocols import Request, Runner, Workload
 
 _STREAMS = {"NCRISC": "reader", "TRISC": "compute", "BRISC": "writer"}
@@ -80,20 +83,15 @@ class Replay(Workload):
         return _STREAMS[kind]
 
     def _body(self, by_router: Mapping[Router, list[Op]]) -> Region:
-        site, block = self._site, Value(I64)
-        ops = [
-            legacy_op("place", site, attributes={"routers": self._routers}),
-            legacy_op("block_index", site, (), [block]),
-        ]
+        code = OpBuilder(self._site)
+        code.create(instruction("place"), routers=self._routers)
+        block = code.emit(BlockIndex, (), I64)
         for number, router in enumerate(self._routers):
             if router in by_router:
-                own, here = Value(I64), Value(I1)
-                ops += [
-                    legacy_op("constant", site, (), [own], {"value": number}),
-                    legacy_op("cmpi", site, [block, own], [here], {"predicate": "eq"}),
-                    legacy_op("if", site, [here], regions=[Region([Block((), by_router[router])])]),
-                ]
-        return Region([Block((), ops)])
+                code.create(IfOp, [code.compare("eq", block, number)], (), Region([Block((), by_router[router])]))
+        body = Region([Block((), code.ops)])
+        after_pass("noc_trace", body)
+        return body
 
     def _ops(self, events: Sequence[Event], origin: int) -> Iterator[Op]:
         states: dict[str, Event] = {}
@@ -102,9 +100,9 @@ class Replay(Workload):
             kind, site = event.type, event.site
             barrier, _, phase = kind.rpartition("_")
             if barrier in _BARRIERS and phase == "END":
-                yield legacy_op(_BARRIERS[barrier], site)
+                yield instruction(_BARRIERS[barrier]).build(site)
             elif event.time > previous:
-                yield legacy_op("delay", site, attributes={"cycles": event.time - previous, "name": name})
+                yield instruction("delay").build(site, cycles=event.time - previous, name=name)
             previous, name = event.time, "kernel code"
             if kind in _READS | _WRITES | _WORDS:
                 yield _transfer(event, states.get(kind[0]) if "WITH_STATE" in kind else None)
@@ -145,4 +143,4 @@ def _transfer(event: Event, state: Event | None) -> Op:
         attributes["end"] = event.router("mcast_end_x", "mcast_end_y")
     else:
         attributes["router"] = event.router("dx", "dy")
-    return legacy_op("noc_read" if event.type in _READS else "noc_write", event.site, attributes=attributes)
+    return instruction("noc_read" if event.type in _READS else "noc_write").build(event.site, **attributes)

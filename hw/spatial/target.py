@@ -1,23 +1,27 @@
 """A spatial chip: each core of the array runs one block, as up to three streams that share its L1."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tiletick.hw.spatial.chip import Chip, Router
-from tiletick.hw.spatial.isa import SpatialInstructions
+from tiletick.hw.spatial.isa import INSTRUCTIONS
 from tiletick.hw.spatial.isa import context as names
-from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context
+from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context, refusal
+from tiletick.hw.spatial.isa.traffic import Place
 from tiletick.hw.spatial.lowering import Lowering, MappedLaunch
 from tiletick.hw.spatial.units import MATRIX, SCALAR, VECTOR, Units
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.grid import CoreSlot, Grid, Group
-from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.launch import Kernel, Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.unbound import bind
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.memory.contents import Memory
@@ -47,12 +51,14 @@ class Spatial(Target):
         return self._simulate(launch, settings)
 
     def _simulate(self, launch: Launch, settings: Settings) -> Timeline:
-        run, routers = Run(launch, settings, self.hardware), self._routers(launch)
-        context = Context(run, self.chip, self.units, routers)
+        self._bind(launch.kernel)
+        streams = launch.kernel.streams
+        places = [op for stream in streams for op in stream.body.entry.ops if isinstance(op, Place)]
+        run, routers = Run(launch, settings, self.hardware), self._routers(launch, places)
+        context = Context(run, self.chip, self.units, routers, 0 if places else int(self.figures["scalar.op"]))
         limit = max(_OVERFLOW_BYTES, self.chip.l1)
         memories = {f"{L1}:{block}": Memory(self.chip.l1, limit=limit, defined=False) for block in range(launch.blocks)}
-        streams, instructions = launch.kernel.streams, SpatialInstructions(context)
-        grid = Grid(run, [_CoreProgram(stream.body, instructions, run, memories) for stream in streams])
+        grid = Grid(run, [_CoreProgram(stream.body, context, memories) for stream in streams])
         for argument in launch.arguments if run.values else ():
             if isinstance(argument, View) and argument.space == L1:
                 for memory in memories.values():
@@ -65,17 +71,22 @@ class Spatial(Target):
         timeline.links = context.noc.loads()
         return timeline
 
-    def _routers(self, launch: Launch) -> Sequence[Router]:
-        kernel, name = launch.kernel, self.figures.name
+    def _bind(self, kernel: Kernel) -> None:
+        name = self.figures.name
         kinds = [stream.core for stream in kernel.streams]
         if len(set(kinds) & set(STREAMS)) < len(kinds) or any(stream.copies != 1 for stream in kernel.streams):
             raise InputError(
                 f"{kernel.name} is not a program for {name}, whose cores run one each of {', '.join(STREAMS)}; "
                 "give the kernel's Triton source, or another --target"
             )
-        routers = self.chip.cores
-        for op in (op for stream in kernel.streams for op in stream.body.entry.ops if op.name == "place"):
-            routers = [(x, y) for x, y in op.attributes["routers"]]
+        for stream in kernel.streams:
+            bind(stream.body, INSTRUCTIONS, partial(refusal, self.chip))
+            after_pass("bind", stream.body)
+
+    def _routers(self, launch: Launch, places: Sequence[Place]) -> Sequence[Router]:
+        kernel, name, routers = launch.kernel, self.figures.name, self.chip.cores
+        for op in places:
+            routers = [(x, y) for x, y in op.routers]
             if stray := [router for router in routers if router not in self.chip.workers]:
                 raise InputError(f"{name} has no core at the router {stray[0]}", op.site)
         if launch.blocks > len(routers):
@@ -86,8 +97,8 @@ class Spatial(Target):
 class _CoreProgram(Executable):
     """Its threads reach every core's L1, which outlives them."""
 
-    def __init__(self, body: Region, instructions: SpatialInstructions, run: Run, memories: Mapping[str, Memory]):
-        super().__init__(body, instructions, run)
+    def __init__(self, body: Region, context: Context, memories: Mapping[str, Memory]):
+        super().__init__(body, context, context.run)
         self._memories = memories
 
     def stream(self, thread: Thread, arguments: Sequence[Any]) -> Iterator[None]:

@@ -10,9 +10,26 @@ from math import ceil, prod
 from tiletick.hw.spatial.chip import Chip
 from tiletick.sim.dtypes import DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import Bitcast, Constant
 from tiletick.sim.ir.layout import Layout
+from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Cost
 from tiletick.sim.sizes import ceil_div, round_up
+from tiletick.sim.tile.value_ops import (
+    Broadcast,
+    Concat,
+    Dot,
+    ExtractElement,
+    Flip,
+    Gather,
+    Histogram,
+    Reduce,
+    Reshape,
+    Scan,
+    Sort,
+    Transpose,
+)
 
 MATRIX, VECTOR, SCALAR = "MATRIX", "VECTOR", "SCALAR"
 FIDELITIES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
@@ -22,15 +39,19 @@ _KEYS = (
     *("matrix.flops", "matrix.tile_cycles", "matrix.reuse", "matrix.elements", "matrix.startup"),
     *("vector.lanes", "vector.special", "vector.startup", "scalar.element", "l1.unpack_rate", "l1.pack_rate"),
 )
-_ON_MATRIX = frozenset({"addf", "subf", "mulf", "reduce", "transpose", "broadcast"})
+_ON_MATRIX = {arith.AddF, arith.SubF, arith.MulF, Reduce, Transpose, Broadcast}
 """The matrix unit does these on floats, if it has `matrix.elements`."""
-_MOVES = frozenset({"copy", "constant", "reshape", "broadcast", "concat", "extf", "truncf", "bitcast"})
-_ON_SCALAR = frozenset({"sort", "gather", "histogram", "extract_element", "flip"})
-_SPECIAL = frozenset(
-    {"divf", "remf", "powf", "sqrt", "rsqrt", "cbrt", "erf", "divsi", "divui", "remsi", "remui", "floordivsi", "mod"}
-    | {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "scan"}
-    | {prefix + name + suffix for name in ("sin", "cos", "tan") for prefix in ("", "a") for suffix in ("", "h")}
-)
+_MOVES = {None, Constant, Reshape, Broadcast, Concat, arith.ExtF, arith.TruncF, Bitcast}
+"""These need no arithmetic. None is a plain copy."""
+_ON_SCALAR = {Sort, Gather, Histogram, ExtractElement, Flip}
+_SPECIAL = {
+    *(arith.DivF, arith.RemF, arith.PowF, arith.Sqrt, arith.Rsqrt, arith.Cbrt, arith.Erf, Scan),
+    *(arith.DivSI, arith.DivUI, arith.RemSI, arith.RemUI, arith.FloorDivSI, arith.Mod),
+    *(arith.Exp, arith.Exp2, arith.Expm1, arith.Log, arith.Log2, arith.Log10, arith.Log1p),
+    *(arith.Sin, arith.Cos, arith.Tan, arith.Asin, arith.Acos, arith.Atan),
+    *(arith.Sinh, arith.Cosh, arith.Tanh, arith.Asinh, arith.Acosh, arith.Atanh),
+}
+"""Each element of these takes `vector.special` turns of a lane."""
 
 
 class Units:
@@ -52,22 +73,22 @@ class Units:
         return FIDELITIES[fidelity] if fidelity else self._passes.get(max(dtype.bits, 8), self._full)
 
     def cost(
-        self, name: str, sources: Sequence[Layout], targets: Sequence[Layout], fidelity: str | None = None
+        self, kind: type[Op] | None, sources: Sequence[Layout], targets: Sequence[Layout], fidelity: str | None = None
     ) -> tuple[str, Cost]:
-        """The unit that does a tile op, or "copy", and its cost. `sources` are the operands that lie in L1."""
+        """The unit that does a tile op, or with None a copy, and its cost. `sources` are the operands in L1."""
         figure, every = self._figure, [*sources, *targets]
         pack = sum(map(self._bytes, targets)) / figure["l1.pack_rate"]
-        if name == "dot" and figure["matrix.flops"]:
+        if kind is Dot and figure["matrix.flops"]:
             return self._dot(sources[0], sources[1], pack, fidelity)
-        work = 2 * targets[0].size * sources[0].shape[-1] if name == "dot" else max(form.size for form in every)
-        if name in _ON_SCALAR or not figure["vector.lanes"] or not any(form.shape for form in every):
-            steps = work * (max(targets[0].shape[-1] - 1, 1).bit_length() if name == "sort" else 1)
+        work = 2 * targets[0].size * sources[0].shape[-1] if kind is Dot else max(form.size for form in every)
+        if kind in _ON_SCALAR or not figure["vector.lanes"] or not any(form.shape for form in every):
+            steps = work * (max(targets[0].shape[-1] - 1, 1).bit_length() if kind is Sort else 1)
             return SCALAR, _timed(steps * figure["scalar.element"], work)
-        elements = work if name == "dot" else max(map(self._elements, every))
+        elements = work if kind is Dot else max(map(self._elements, every))
         delivery = max(sum(map(self._bytes, sources)) / figure["l1.unpack_rate"], pack)
-        if name in _ON_MATRIX and figure["matrix.elements"] and targets[0].dtype.kind == "float":
+        if kind in _ON_MATRIX and figure["matrix.elements"] and targets[0].dtype.kind == "float":
             return MATRIX, _timed(max(elements / figure["matrix.elements"], delivery) + figure["vector.startup"], work)
-        weight = 0 if name in _MOVES else figure["vector.special"] if name in _SPECIAL else 1
+        weight = 0 if kind in _MOVES else figure["vector.special"] if kind in _SPECIAL else 1
         cycles = max(elements * weight / figure["vector.lanes"], delivery) + figure["vector.startup"]
         return VECTOR, _timed(cycles, work * bool(weight))
 

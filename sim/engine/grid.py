@@ -183,7 +183,7 @@ class Grid:
 
     def _timeline(self, links: Sequence[Link], block_cycles: int, launch_us: float) -> Timeline:
         run, kernel = self._run, self._run.launch.kernel
-        for primitive in run.shared.values():
+        for primitive in (*run.shared.values(), *run.primitives):
             if isinstance(primitive, Semaphore):
                 run.recorder.leftover(primitive, primitive.owner)
             elif isinstance(primitive, Rendezvous):

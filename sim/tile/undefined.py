@@ -17,3 +17,12 @@ def spoilt_lanes(op: Op, operands: Sequence[Array], origins: Sequence[Array]) ->
     if isinstance(op, TileValueOp):
         return op.spread(origins, operands)
     return spread_of(type(op))(origins, operands)
+
+
+def store_origins(origins: Array, places: Array, stored: Any, found: Any, kind: str | None) -> None:
+    """Updates a buffer's origins at `places` after a store, or after an atomic of some `kind`.
+
+    `stored` are the origins of the values that the lanes bring, and `found` those of what an atomic's lanes found.
+    """
+    origins[places] = 0
+    np.maximum.at(origins, places, stored if kind in (None, "xchg") else np.maximum(stored, found))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tiletick.hw.spatial.isa.buffers import BackSlot, FrontSlot
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32
@@ -9,8 +10,8 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.values import TileType, Value
-from tiletick.sim.legacy import legacy_op
 from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.value_ops import Dot
 from tiletick.traces.checks import check_timeline
 
 READY, SENT = 0, 1
@@ -21,9 +22,9 @@ def target(name="wormhole", **figures):
     return Plugins().target(name, {key.replace("__", "."): value for key, value in figures.items()})
 
 
-def tile_op(name, shapes, result, dtype=F32, **attributes):
+def tile_op(kind, shapes, result, dtype=F32, **attributes):
     operands = [Value(TileType(dtype, shape) if shape else dtype) for shape in shapes]
-    return legacy_op(name, HERE, operands, [Value(TileType(dtype, result) if result else dtype)], attributes)
+    return kind(HERE, operands, [Value(TileType(dtype, result) if result else dtype)], attributes)
 
 
 def launch_of(kernel, blocks, arrays, dtype=F32):
@@ -41,7 +42,7 @@ def simulate(chip, launch, *, values=True):
 
 def _share(s, pointer, offset, pitch, buffer, tile, sends, sender, cores, peers, first, fault):
     """One core fetches a tile and multicasts it, once the others have made room."""
-    slot = s.reserve(buffer) if fault != "no reserve" else s.slot("cb_back", buffer)
+    slot = s.reserve(buffer) if fault != "no reserve" else s.slot(BackSlot, buffer)
     with s.when(sends):
         s.read(s.window(pointer, offset, (tile, tile), (pitch, 1)), slot)
         if fault != "no read barrier":
@@ -85,11 +86,11 @@ def matmul(chip, side, steps, *, tile=32, slots=2, fault=None, dtype=F32, base=0
         total = s.reserve(c)
         s.compute(None, [s.constant(0, dtype)], [total])
         with s.loop(0, steps):
-            left = s.wait(a) if fault != "no wait" else s.slot("cb_front", a)
+            left = s.wait(a) if fault != "no wait" else s.slot(FrontSlot, a)
             right = s.wait(b)
             if fault == "early pop":
                 s.pop(a)
-            s.compute(tile_op("dot", [(tile, tile)] * 3, (tile, tile), dtype), [left, right, total], [total])
+            s.compute(tile_op(Dot, [(tile, tile)] * 3, (tile, tile), dtype), [left, right, total], [total])
             if fault not in ("early pop", "no pop"):
                 s.pop(a)
             s.pop(b)

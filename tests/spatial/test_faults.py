@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from spatial.programs import matmul, simulate, target
 
+from tiletick.hw.spatial.isa.traffic import Delay
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.sim.dtypes import F32
 from tiletick.sim.engine.launch import Launch
@@ -89,7 +90,7 @@ def test_a_count_of_signals_that_one_core_could_make_up_alone(answered):
             if answered:
                 s.signal(1, (1, 0, 2, 0))
         with s.when(s.x > 0):
-            s.emit("delay", cycles=200)
+            s.emit(Delay, cycles=200)
             s.signal(0, (0, 0))
             if answered:
                 s.take(1)

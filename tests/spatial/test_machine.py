@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 from spatial.programs import launch_of, matmul, simulate, target, tile_op
 
+from tiletick.hw.spatial.isa.compute import ScalarLoad, ScalarStore
+from tiletick.hw.spatial.isa.traffic import NocRead, NocWrite, Place
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.sim.dtypes import BF16, F32, I32
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import layout
+from tiletick.sim.ir.unbound import instruction
 from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile.value_ops import Dot
 from tiletick.traces.analysis import Analysis
 from tiletick.traces.file import Recording, load_recording, save_recording
 from tiletick.traces.plots.heatmap import busiest, heat_map
@@ -22,10 +26,10 @@ def traffic(chip, transfers):
     """Runs (router, op, attributes) for each core, and then its barriers."""
     s = StreamBuilder("reader", 1)
     routers = list(dict.fromkeys(router for router, _, _ in transfers))
-    s.emit("place", routers=routers)
-    for router, name, attributes in transfers:
+    s.emit(Place, routers=routers)
+    for router, kind, attributes in transfers:
         with s.when(s.core.eq(routers.index(router))):
-            s.emit(name, **attributes)
+            s.emit(kind, **attributes)
     s.read_barrier()
     s.write_barrier()
     return simulate(chip, Launch(kernel_of("traffic", s), len(routers), (), ()))[0]
@@ -74,9 +78,7 @@ def test_single_elements():
     s = StreamBuilder("reader", 4)
     x, own = s.pointer("x", I32), s.buffer("own", I32, (8,), 0)
     for source, to in (((x, 5), (own, 2)), ((own, 2), (x, 1))):
-        s.emit(
-            "scalar_store", {"value": s.op("scalar_load", [s.window(*source, ())], I32), "memref": s.window(*to, ())}
-        )
+        s.emit(ScalarStore, {"value": s.op(ScalarLoad, [s.window(*source, ())], I32), "memref": s.window(*to, ())})
     array = np.arange(8, dtype=np.int32)
     _, verdict = simulate(target("mesh"), launch_of(kernel_of("elements", s), 1, [array], I32))
     assert (array.tolist(), verdict.findings) == ([0, 5, 2, 3, 4, 5, 6, 7], [])
@@ -85,7 +87,7 @@ def test_single_elements():
 def test_a_small_read_takes_whole_rings_on_a_one_way_torus():
     chip = target()
     times = [
-        traffic(chip, [((1, 1), "noc_read", {"router": far, "bytes": 32, "noc": noc})]).cycles
+        traffic(chip, [((1, 1), NocRead, {"router": far, "bytes": 32, "noc": noc})]).cycles
         for far, noc in (((2, 1), 0), ((9, 1), 1), ((1, 2), 0), ((2, 2), 0), ((8, 9), 1))
     ]
     base = chip.figures["noc.read_latency"] + 2
@@ -114,7 +116,7 @@ def test_flows_share_a_link_and_only_that():
     chip = target("mesh")
 
     def write(source, to):
-        return source, "noc_write", {"router": to, "bytes": 4096, "count": 64}
+        return source, NocWrite, {"router": to, "bytes": 4096, "count": 64}
 
     alone = traffic(chip, [write((1, 0), (3, 0))]).cycles
     assert alone == pytest.approx(64 * 4096 / 32, rel=0.02)
@@ -126,9 +128,9 @@ def test_flows_share_a_link_and_only_that():
 
 def test_a_jam_holds_up_the_packets_behind_it_at_their_source():
     chip = target("mesh")
-    jam = [(source, "noc_write", {"router": (4, 0), "bytes": 4096, "count": 32}) for source in ((1, 0), (2, 0))]
-    aside = [((1, 0), "noc_write", {"router": (1, 1), "bytes": 32})]
-    elsewhere = [((1, 2), "noc_write", {"router": (1, 1), "bytes": 32})]
+    jam = [(source, NocWrite, {"router": (4, 0), "bytes": 4096, "count": 32}) for source in ((1, 0), (2, 0))]
+    aside = [((1, 0), NocWrite, {"router": (1, 1), "bytes": 32})]
+    elsewhere = [((1, 2), NocWrite, {"router": (1, 1), "bytes": 32})]
     timeline = traffic(chip, jam + aside + elsewhere)
     small = [row for row in range(len(timeline)) if timeline.form(row).name == "write"]
     assert timeline.rows.done[small[1]] > 1.9 * 32 * 4096 / 32
@@ -138,7 +140,7 @@ def test_a_jam_holds_up_the_packets_behind_it_at_their_source():
 def test_a_blocked_write_stays_on_the_links_behind_it():
     """The two flows share one link, which has room for both, and only the first goes to the slow bank."""
     flows = [((3, 0), (0, 0), 4), ((4, 0), (2, 0), 16)]
-    writes = [(source, "noc_write", {"router": to, "bytes": 4096, "count": count}) for source, to, count in flows]
+    writes = [(source, NocWrite, {"router": to, "bytes": 4096, "count": count}) for source, to, count in flows]
     roomy, tight = (
         traffic(target("mesh", dram__write_rate=2, noc__buffer=size), writes).threads.end for size in (1 << 16, 32)
     )
@@ -148,16 +150,16 @@ def test_a_blocked_write_stays_on_the_links_behind_it():
 
 def test_a_multicast_crosses_each_link_once():
     attributes = {"router": (1, 1), "end": (4, 3), "bytes": 8192, "count": 16}
-    linked = traffic(target(), [((1, 1), "noc_write", attributes)])
+    linked = traffic(target(), [((1, 1), NocWrite, attributes)])
     assert set(loads(linked).values()) == {16 * 8192}
     assert sum(name.endswith(" in") for name in loads(linked)) == 11
-    unlinked = traffic(target(), [((1, 1), "noc_write", {**attributes, "linked": False})])
+    unlinked = traffic(target(), [((1, 1), NocWrite, {**attributes, "linked": False})])
     assert unlinked.cycles - linked.cycles == pytest.approx(15 * 5 * 17, abs=16)
 
 
 def test_multicasts_over_one_tree_go_one_after_the_other():
     attributes = {"router": (1, 1), "end": (4, 1), "bytes": 8192, "count": 32}
-    ends = traffic(target(), [((x, 1), "noc_write", attributes) for x in (1, 2, 3)]).threads.end
+    ends = traffic(target(), [((x, 1), NocWrite, attributes) for x in (1, 2, 3)]).threads.end
     assert sorted(ends) == pytest.approx([n * 32 * 8192 / 31.1 for n in (1, 2, 3)], rel=0.05)
 
 
@@ -171,8 +173,8 @@ def test_dram_is_read_faster_on_noc_0_and_written_faster_on_noc_1():
         transfers = [{"router": routers, "bytes": 2048, "count": 24, "noc": noc} for routers in turns]
         return traffic(chip, [(core, name, each) for core, each in zip(chip.chip.cores, transfers)]).cycles
 
-    assert cycles("noc_read", 1) > 1.8 * cycles("noc_read", 0)
-    assert cycles("noc_write", 0) > 1.8 * cycles("noc_write", 1)
+    assert cycles(NocRead, 1) > 1.8 * cycles(NocRead, 0)
+    assert cycles(NocWrite, 0) > 1.8 * cycles(NocWrite, 1)
 
 
 @pytest.mark.parametrize("tile", [0, 32])
@@ -192,7 +194,7 @@ def test_pages_hold_every_byte_of_a_view_once(tile):
 
 def test_a_product_is_bound_by_its_fidelity_or_by_its_operands():
     units, square = target().units[0], layout(BF16, (512, 512))
-    costs = {f: units.cost("dot", [square, square], [square], f)[1] for f in ("LoFi", "HiFi2", "HiFi4")}
+    costs = {f: units.cost(Dot, [square, square], [square], f)[1] for f in ("LoFi", "HiFi2", "HiFi4")}
     assert 64 <= costs["HiFi4"].busy / 16**3 < 64 / 0.85
     assert costs["LoFi"].busy <= costs["HiFi2"].busy < costs["HiFi4"].busy
     assert (costs["LoFi"].note, costs["HiFi4"].note) == ("operand delivery", "")
@@ -216,7 +218,7 @@ def test_cores_may_differ():
     s = StreamBuilder("compute", 4)
     a, b = s.buffer("a", F32, (32, 32), 0), s.buffer("b", F32, (32, 32), 4096)
     s.compute(None, [s.constant(1, F32)], [a])
-    s.compute(tile_op("dot", [(32, 32)] * 2, (32, 32)), [a, a], [b])
+    s.compute(tile_op(Dot, [(32, 32)] * 2, (32, 32)), [a, a], [b])
     timeline, _ = simulate(chip, Launch(kernel_of("dot", s), 3, (), ()))
     assert [timeline.pipe_name(row) for row in (1, 3, 5)] == ["MATRIX", "VECTOR", "SCALAR"]
     assert sorted(timeline.threads.end) == list(timeline.threads.end)
@@ -255,7 +257,7 @@ def test_a_bad_target_is_refused(figures, words):
         (lambda s, a: s.write(a, s.window(a, 0, (4,)), (1, 0)), "cannot make"),
         (lambda s, a: s.read(a, a, (1, 0), noc=1), "no NoC 1"),
         (lambda s, a: s.wait(a, 2), "slot 2 of a"),
-        (lambda s, a: s.emit("set_flag"), "not an instruction of mesh"),
+        (lambda s, a: s.emit(instruction("set_flag")), "not an instruction of mesh"),
     ],
 )
 def test_a_bad_program_is_refused_at_its_line(write, words):

@@ -125,6 +125,10 @@ class JobDone(GpuOp, name="job_done"):
         return Handler(run)
 
 
+class _GridBarriers(dict[tuple[Flag, int], Rendezvous]):
+    """Those of a launch, by flag and stream."""
+
+
 class GridBarrier(GpuOp, name="core_barrier"):
     """Across all blocks, by a counter in global memory. They must all be resident, or it is a deadlock."""
 
@@ -135,11 +139,12 @@ class GridBarrier(GpuOp, name="core_barrier"):
         streams, cost = len(stream.context.kernel.warps), Cost(latency=2 * stream.chip.l2_latency)
 
         def run(thread: Thread) -> None:
-            key = flag, stream.number
-            if key not in thread.run.shared:
+            meetings, key = thread.run.shared[_GridBarriers], (flag, stream.number)
+            if key not in meetings:
                 members = range(stream.number, thread.run.launch.blocks * streams, streams)
-                thread.run.shared[key] = Rendezvous(members, [Semaphore(member) for member in members])
-            meeting = thread.run.shared[key]
+                meetings[key] = Rendezvous(members, [Semaphore(member) for member in members])
+                thread.run.primitives.append(meetings[key])
+            meeting = meetings[key]
             stream.barrier(thread, self.site)
             thread.batch += [
                 Instruction(self.name, self.site, ISSUE, cost, (), Kind.SET, flag, port=meeting.arrive(thread.index)),

@@ -14,6 +14,7 @@ from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.contents import UNWRITTEN
 from tiletick.sim.tile.memory_ops import update
+from tiletick.sim.tile.undefined import store_origins
 from tiletick.sim.timeline.findings import Finding, Label
 
 NEVER_WRITTEN = 0xFF
@@ -23,6 +24,10 @@ NEVER_WRITTEN = 0xFF
 @lru_cache(maxsize=256)
 def every_element(form: Layout) -> Array:
     return form.element_offsets()
+
+
+def _in_every_byte(origins: Array, shadow: Array) -> Any:
+    return origins.astype(shadow.dtype) * (~shadow.dtype.type(0) // 0xFF)
 
 
 class Lanes:
@@ -119,7 +124,7 @@ class Lanes:
         places = self.elements if on is None else self.elements[on]
         buffer[places] = values
         if (shadow := self._shadow()) is not None:
-            shadow[places] = 0 if origins is None else origins.astype(shadow.dtype) * (~shadow.dtype.type(0) // 0xFF)
+            shadow[places] = 0 if origins is None else _in_every_byte(origins, shadow)
         elif origins is not None:
             self._escape(origins)
 
@@ -135,9 +140,8 @@ class Lanes:
             return old
         if (found := self._origins(shadow, places)) is not None:
             spoilt[on] = found
-        after = np.maximum(spoilt[on] * (kind != "xchg"), 0 if origins is None else origins)
-        shadow[places] = 0
-        np.maximum.at(shadow, places, after.astype(shadow.dtype) * (~shadow.dtype.type(0) // 0xFF))
+        stored = 0 if origins is None else _in_every_byte(origins, shadow)
+        store_origins(shadow, places, stored, _in_every_byte(spoilt[on], shadow), kind)
         return tainted(old, spoilt)
 
     def _given(self, values: Any, on: Array | None) -> tuple[Array, Array | None]:

@@ -91,14 +91,14 @@ class WarpRaces:
 
     def note(self, log: Log, touch: WarpAccess, allocation: Allocation, stored: Any) -> None:
         """`stored` is the tile of a store."""
-        if touch.mode is Mode.WRITE and touch.addresses.has_repeats:
-            self._check_lanes(log, touch, allocation, stored)
+        if isinstance(touch.op, Store) and touch.addresses.has_repeats:
+            self._check_lanes(log, touch.op, touch, allocation, stored)
         if log.warps.count > 1:
             memory = allocation.memory if allocation.space == GLOBAL else allocation
             log.entries.setdefault(memory, []).append(Entry(touch, allocation, log.doubts))
 
-    def _check_lanes(self, log: Log, touch: WarpAccess, buffer: Allocation, stored: Any) -> None:
-        op, _, addresses, start = touch
+    def _check_lanes(self, log: Log, op: Store, touch: WarpAccess, buffer: Allocation, stored: Any) -> None:
+        addresses, start = touch.addresses, touch.start
         if (op, addresses) not in self._collisions:
             self._collisions[op, addresses] = self._stores.find(op, addresses.offsets, addresses.active)
         if not (collision := self._collisions[op, addresses]):

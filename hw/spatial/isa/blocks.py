@@ -7,26 +7,28 @@ goes lane by lane. A load fills the lanes that it leaves out with `other`, or wi
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from operator import mul, sub
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tiletick.hw.spatial.isa import compute, transfers
-from tiletick.hw.spatial.isa.context import ATOMIC, CONTROL, L1, READ, WRITE, Context, Implementation, by_role
+from tiletick.hw.spatial.isa.compute import Compute
+from tiletick.hw.spatial.isa.context import ATOMIC, CONTROL, L1, READ, WRITE, Context, SpatialOp
+from tiletick.hw.spatial.isa.transfers import AsyncRead, AsyncWrite, issue, paged
 from tiletick.hw.spatial.pages import scattered
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, apply
+from tiletick.sim.engine.operands import picker
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, View, layout, scattered_bytes
-from tiletick.sim.ir.program import Op
-from tiletick.sim.legacy import legacy_op
 from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, access
-from tiletick.sim.tile.addresses import BLOCK_OPS
+from tiletick.sim.tile.addresses.blocks import BlockAtomic, BlockOp
 from tiletick.sim.tile.collisions import repeats
 from tiletick.sim.tile.memory_ops import update
+from tiletick.sim.tile.undefined import store_origins
+from tiletick.sim.tile.value_ops import Gather
 
 
 class _Indices(NamedTuple):
@@ -58,26 +60,74 @@ class _Indices(NamedTuple):
             yield first, sizes, sum(shifts)
 
 
-class _BlockOp:
-    def __init__(self, op: Op, context: Context) -> None:
-        self._op, self._context, self._shape = op, context, tuple(op.attributes["shape"])
-        self._pick = by_role(op, "pointer", "dst", "value", "other", "compare")
-        self._loads = op.name == "block_load"
-        operands = iter(op.positions("index"))
-        self._indices = [(next(operands) if n is None else None, n) for n in op.attributes["indices"]]
-        self._strided = not op.attributes["indirect"] and op.name != "block_atomic"
-        name = "read" if self._loads else "write"
-        self._move = transfers.OPS[name](legacy_op(name, op.site, roles=("src", "dst")), context).run
-        self._copy = compute.OPS["compute"](legacy_op("compute", op.site, roles=("src", "dst")), context).run
+class TileAccess(SpatialOp):
+    """It has the operands of its tile op, with views of L1 in place of tiles, and `dst` for the result."""
+
+    pointer = Operand()
+    run_time_indices = VariadicOperand(role="index")
+    offsets = VariadicOperand(Mode.READ)
+    masks = VariadicOperand(Mode.READ, role="mask")
+    other = OptionalOperand(Mode.READ)
+    value = OptionalOperand(Mode.READ, data=True)
+    compare = OptionalOperand(Mode.READ)
+    dst = OptionalOperand(Mode.WRITE)
+    tile_op = Attribute[BlockOp]()
+    sharded = Attribute(False)
+    """The global buffer lies in the cores' L1 already."""
+    orders = Attribute(False)
+    """Programs may hand data to each other, so an atomic that is not relaxed acquires and releases."""
+    mode: ClassVar[Mode]
+    lanewise_name: ClassVar[str]
+    """That of its instruction, if it goes lane by lane."""
+
+    def handler(self, context: Context) -> Handler:
+        return Handler(_Transfer(self, context).run)
+
+
+class TileLoad(TileAccess, name="block_load"):
+    mode, lanewise_name = Mode.READ, "gather"
+    pointer = Operand(mode)
+
+
+class TileStore(TileAccess, name="block_store"):
+    mode, lanewise_name = Mode.WRITE, "scatter"
+    pointer = Operand(mode)
+
+
+class TileAtomic(TileAccess, name="block_atomic"):
+    mode, lanewise_name = Mode.ATOMIC, "atomic"
+    pointer = Operand(mode)
+
+
+class _LastAtomics(dict[tuple[str, int | None], Semaphore]):
+    """What the latest atomic on each word of a launch sets, by memory and address."""
+
+
+class _Transfer:
+    def __init__(self, op: TileAccess, context: Context) -> None:
+        tile_op, kind = op.tile_op, TileAccess
+        self._op, self._context, self._shape, self._step_count = op, context, tuple(tile_op.shape), tile_op.step_count
+        self._pick = picker(op, kind.pointer, kind.dst, kind.value, kind.other, kind.compare)
+        self._loads, self._masked = op.mode is Mode.READ, bool(op.masks)
+        positions = iter(kind.run_time_indices.among(op, range(len(op.operands))))
+        self._indices: list[tuple[int | None, Any]] = [
+            (next(positions) if n is None else None, n) for n in tile_op.indices
+        ]
+        self._atomic = tile_op if isinstance(tile_op, BlockAtomic) else None
+        self._strided = not op.indirect and not self._atomic
+        views = {"src": op.pointer, "dst": op.pointer}  # a handler needs only to know where they stand
+        move = (AsyncRead if self._loads else AsyncWrite).build(op.site, views)
+        self._move = self._in_shard if op.sharded else move.handler(context).run
+        self._copy = Compute.build(op.site, views).handler(context).run
 
     def run(self, thread: Thread, *operands: Any) -> None:
         numbers, rank = tuple(n if at is None else operands[at] for at, n in self._indices), len(self._shape)
-        first, end = 1 + 3 * rank, 1 + 3 * rank + 4 * self._op.attributes["steps"]
+        first, end = 1 + 3 * rank, 1 + 3 * rank + 4 * self._step_count
         axes = numbers[1 : 1 + rank], numbers[1 + rank : 1 + 2 * rank], numbers[1 + 2 * rank : first]
         indices = _Indices(numbers[0], *axes, [numbers[n : n + 4] for n in range(first, end, 4)], numbers[end:])
         pointer, result, value, other, _ = self._pick(operands)
         sizes = tuple(map(sub, indices.upper, indices.lower))
-        if result and (sizes != self._shape or "mask" in self._op.roles):
+        if result and (sizes != self._shape or self._masked):
             self._copy(thread, 0 if other is None else other, result)
         if min(sizes) <= 0:
             return
@@ -92,9 +142,7 @@ class _BlockOp:
             near = (
                 tile if sizes == self._shape else tile.window(sizes, tile.strides, sum(map(mul, corner, tile.strides)))
             )
-            (self._in_shard if self._op.attributes.get("sharded") else self._move)(
-                thread, *((far, near) if self._loads else (near, far))
-            )
+            self._move(thread, *((far, near) if self._loads else (near, far)))
 
     def _in_shard(self, thread: Thread, source: View, target: View) -> None:
         """The buffer lies in this core's L1 already, so no packet is sent."""
@@ -112,13 +160,13 @@ class _BlockOp:
         for axis, stride in enumerate(indices.strides):
             along = np.arange(indices.lower[axis], indices.upper[axis]) * stride + indices.jumps(axis)
             offsets[box] += along.reshape(-1, *[1] * (len(shape) - axis - 1))
-        for position in op.positions("mask"):
-            self._require_defined(thread, operands[position], live, "a mask")
-            live &= own.read(operands[position]) != 0
-        for position, scale in zip(op.positions("offsets"), indices.scales):
-            self._require_defined(thread, operands[position], live, "an address")
-            offsets += own.read(operands[position]).astype(np.int64) * scale
-        places, pointer = offsets[live], operands[0]
+        for mask in TileAccess.masks.among(op, operands):
+            self._require_defined(thread, mask, live, "a mask")
+            live &= own.read(mask) != 0
+        for lookup, scale in zip(TileAccess.offsets.among(op, operands), indices.scales):
+            self._require_defined(thread, lookup, live, "an address")
+            offsets += own.read(lookup).astype(np.int64) * scale
+        places, pointer = offsets[live], TileAccess.pointer.among(op, operands)
         if not pointer.layout.contiguous:  # an on-chip buffer, whose offsets count row-major
             places = pointer.layout.element_offsets().take(places, mode="clip")
         return live, places
@@ -136,28 +184,27 @@ class _BlockOp:
 
     def _by_lanes(self, thread: Thread, indices: _Indices, operands: Sequence[Any]) -> None:
         op, context = self._op, self._context
-        pointer, result, *_ = self._pick(operands)
+        pointer, result, value, _, compare = self._pick(operands)
         live, places = self._lanes(thread, indices, operands)
         if not len(places):
             return
         width = max(pointer.dtype.bits // 8, 1)
         addresses = pointer.address + places * width
-        mode = {"block_load": Mode.READ, "block_store": Mode.WRITE, "block_atomic": Mode.ATOMIC}[op.name]
-        tiles = [x for x, role in zip(operands[1:], op.roles[1:]) if type(x) is View and role not in ("dst", "other")]
-        accesses = [Access(pointer.allocation, *scattered_bytes(addresses, width), mode)]
-        accesses += [*(access(tile, Mode.READ) for tile in tiles), *([access(result, Mode.WRITE)] if result else [])]
-        name = {Mode.READ: "gather", Mode.WRITE: "scatter", Mode.ATOMIC: "atomic"}[mode]
+        tiles = [*TileAccess.offsets.among(op, operands), *TileAccess.masks.among(op, operands), value, compare]
+        accesses = [Access(pointer.allocation, *scattered_bytes(addresses, width), op.mode)]
+        accesses += [access(tile, Mode.READ) for tile in tiles if type(tile) is View]
+        accesses += [access(result, Mode.WRITE)] if result else []
         if pointer.space == GLOBAL:
-            if mode is Mode.ATOMIC and op.attributes["orders"] and op.attributes.get("semantics") != "relaxed":
+            if self._atomic and op.orders and self._atomic.semantics != "relaxed":
                 self._order(thread, (pointer.allocation.memory, int(addresses[0]) if len(addresses) == 1 else None))
             pieces, pipe = scattered(addresses, width, context.chip.page), READ if result else WRITE
-            cost = transfers.paged(context, thread, context.network(op)(thread), 0, pieces, pipe)
-            transfers.issue(thread, Instruction(name, op.site, pipe, cost, accesses))
+            cost = paged(context, thread, context.network()(thread), 0, pieces, pipe)
+            issue(thread, Instruction(op.lanewise_name, op.site, pipe, cost, accesses))
         else:
             form = layout(pointer.dtype, self._shape)
             units = context.units[context.chip.kinds[thread.block]]
-            pipe, cost = units.cost("copy" if self._strided else "gather", [form], [form])
-            thread.batch.append(Instruction(name, op.site, pipe, cost, accesses))
+            pipe, cost = units.cost(None if self._strided else Gather, [form], [form])
+            thread.batch.append(Instruction(op.lanewise_name, op.site, pipe, cost, accesses))
         if thread.values:
             self._exchange(thread, operands, live, addresses, width)
 
@@ -166,7 +213,7 @@ class _BlockOp:
 
         The tiles of atomics on one buffer count as one word.
         """
-        latest, site = self._context.run.shared.setdefault("atomics", {}), self._op.site
+        latest, site = self._context.run.shared[_LastAtomics], self._op.site
         flag, cost = Flag(ATOMIC, 0, name="the last atomic"), self._context.poll
         if word in latest:
             thread.batch.append(Instruction("acquire", site, CONTROL, cost, (), Kind.WAIT, flag, True, latest[word]))
@@ -189,20 +236,19 @@ class _BlockOp:
             whole = np.broadcast_to(own.read(tile) if type(tile) is View else tile, live.shape)
             return np.asarray(whole[live].astype(elements.dtype))
 
-        if self._op.name == "block_atomic":
-            kind = self._op.attributes["kind"]
+        kind = self._atomic.kind if self._atomic else None
+        if kind:
             found = update(kind, elements, at, given(value), None if compare is None else given(compare))
         elif self._loads:
             found = elements[at]
         else:
             elements[at] = given(value)
         met = np.zeros(len(at), np.uint16)
-        if undefined is not None and self._op.name != "block_store":
+        if undefined is not None and self._op.mode is not Mode.WRITE:
             met = thread.run.undefined.attribute(undefined, span, self._op.site)[at]
         if not self._loads and ((stored := self._origins(thread, value, live)).any() or undefined is not None):
             after = np.zeros(span.shape, np.uint16) if undefined is None else undefined
-            after[at] = 0
-            np.maximum.at(after, at, np.maximum(stored, met * (self._op.attributes.get("kind") != "xchg")))
+            store_origins(after, at, stored, met, kind)
             memory.write(span, elements)
             memory.taint(span, after)
             thread.run.undefined.stored(span, stored, self._op.site)
@@ -212,6 +258,3 @@ class _BlockOp:
             merged[live], origins[live] = found, met
             own.write(result, merged)
             own.taint(result, origins)
-
-
-OPS: dict[str, Implementation] = dict.fromkeys(BLOCK_OPS, lambda op, context: Handler(_BlockOp(op, context).run))

@@ -1,32 +1,32 @@
 """Tile ops on L1 views, and single elements for a stream's own use."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, Implementation, by_role
+from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, NocOp, SpatialOp
 from tiletick.hw.spatial.isa.transfers import paged
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.engine.effects import Effect, Plan, apply, planned
+from tiletick.sim.engine.operands import picker
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.arithmetic import ValueOp
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, VariadicOperand
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
-from tiletick.sim.legacy import VALUE_OPS, tile_function
 from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.contents import UNWRITTEN
 from tiletick.sim.memory.spreads import Spread, lanewise
 from tiletick.sim.tile.undefined import spoilt_lanes
 
 
-def _function(tile_op: Op | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
+def _function(tile_op: ValueOp | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
     """From the operands as they lie in L1 to what is stored, and where undefined elements go."""
     if tile_op is None:
         return lambda x: x, lanewise
-    function, operands = tile_function(tile_op), tile_op.operands
+    function, operands = tile_op.array_function(), tile_op.operands
 
     def compute(*values: Any) -> Any:
         results = function(
@@ -51,72 +51,110 @@ def _fitted(array: Any, shape: tuple[int, ...]) -> Any:
     return array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape)
 
 
-def _compute(op: Op, context: Context) -> Handler:
-    tile_op: Op | None = op.attributes.get("op")
-    name, inputs, outputs = tile_op.name if tile_op else "copy", op.positions("src"), op.positions("dst")
-    if tile_op and name not in VALUE_OPS:
-        raise InputError(f"`{name}` is not an op on tiles")
-    if (len(inputs), len(outputs)) != ((len(tile_op.operands), len(tile_op.results)) if tile_op else (1, 1)):
-        raise InputError(f"`{name}` cannot take {len(inputs)} sources and give {len(outputs)} results")
+class Compute(SpatialOp, name="compute"):
+    """One tile op, on the unit that `Units.cost` picks. The stream waits until it is done."""
 
-    def on(units: Units) -> Handler:
-        def make(*operands: Any) -> Plan:
-            sources, targets = [operands[n] for n in inputs], [operands[n] for n in outputs]
-            views = [source for source in sources if type(source) is View]
-            if any(view.space != L1 for view in (*views, *targets)):
-                raise InputError(f"`{name}` works only on L1")
-            layouts = [view.layout for view in views], [view.layout for view in targets]
-            pipe, cost = units.cost(name, *layouts, op.attributes.get("fidelity"))
-            accesses = [*(access(view, Mode.READ) for view in views), *(access(view, Mode.WRITE) for view in targets)]
-            effect = Effect(sources, targets, *_function(tile_op, targets))
-            return Plan([Instruction(name, op.site, pipe, cost, accesses)], [effect])
+    src = VariadicOperand(Mode.READ, data=True)
+    """L1 views or scalars."""
+    dst = VariadicOperand(Mode.WRITE)
+    """The results are cast to the types of these views."""
+    tile_op = Attribute[ValueOp | None](None, key="op")
+    """None for a copy."""
+    fidelity = Attribute[str | None](None)
 
-        return planned(op, make)
+    def handler(self, context: Context) -> Handler:
+        tile_op, fidelity = self.tile_op, self.fidelity
+        name, inputs, outputs = tile_op.name if tile_op else "copy", len(self.src), len(self.dst)
+        if tile_op and not isinstance(tile_op, ValueOp):
+            raise InputError(f"`{name}` is not an self on tiles")
+        if (inputs, outputs) != ((len(tile_op.operands), len(tile_op.results)) if tile_op else (1, 1)):
+            raise InputError(f"`{name}` cannot take {inputs} sources and give {outputs} results")
 
-    by_kind, kinds = [on(units) for units in context.units], context.chip.kinds
-    if len(by_kind) == 1:
-        return by_kind[0]
-    return by_kind[0]._replace(run=lambda thread, *operands: by_kind[kinds[thread.block]].run(thread, *operands))
+        def on(units: Units) -> Handler:
+            def make(*operands: Any) -> Plan:
+                sources, targets = Compute.src.among(self, operands), Compute.dst.among(self, operands)
+                views = [source for source in sources if type(source) is View]
+                if any(view.space != L1 for view in (*views, *targets)):
+                    raise InputError(f"`{name}` works only on L1")
+                layouts = [view.layout for view in views], [view.layout for view in targets]
+                pipe, cost = units.cost(type(tile_op) if tile_op else None, *layouts, fidelity)
+                accesses = [
+                    *(access(view, Mode.READ) for view in views),
+                    *(access(view, Mode.WRITE) for view in targets),
+                ]
+                effect = Effect(sources, targets, *_function(tile_op, targets))
+                return Plan([Instruction(name, self.site, pipe, cost, accesses)], [effect])
 
+            return planned(self, make)
 
-def _element(op: Op, context: Context) -> Handler:
-    """One in DRAM takes a packet, and the stream waits for it."""
-    loads, network_of, page = op.name == "scalar_load", context.network(op), context.chip.page
-    pipe, pick = READ if loads else WRITE, by_role(op, "value", "memref")
-    barrier = context.barrier(op.name, op.site, pipe, hidden=True)
-
-    def run(thread: Thread, *operands: Any) -> Any:
-        value, view = (None, operands[0]) if loads else pick(operands)
-        if view.layout.size != 1:
-            raise InputError(f"`{op.name}` takes a view of one element, not {view.layout.text}")
-        accesses = [access(view, Mode.READ if loads else Mode.WRITE)]
-        if view.space == L1:
-            thread.batch.append(Instruction(op.name, op.site, CONTROL, context.sync, accesses))
-        else:
-            cost = paged(context, thread, network_of(thread), *pieces_of(view, page, 0), pipe)
-            thread.batch += [Instruction(op.name, op.site, pipe, cost, accesses), *barrier]
-        if loads:
-            return thread.load(view, op.site)
-        if thread.values:
-            apply(Effect([value], [view], lambda x: np.asarray(x).astype(view.dtype.numpy)), thread, op.site)
-        return None
-
-    return Handler(run, suspends=loads)
+        by_kind, kinds = [on(units) for units in context.units], context.chip.kinds
+        if len(by_kind) == 1:
+            return by_kind[0]
+        return by_kind[0]._replace(run=lambda thread, *operands: by_kind[kinds[thread.block]].run(thread, *operands))
 
 
-def _fresh(op: Op, context: Context) -> Handler:
+class ScalarAccess(NocOp):
+    """Of a view with one element, in L1 or in global memory. One in DRAM takes a packet, which the stream waits for."""
+
+    mode: ClassVar[Mode]
+
+    def issuer(self, context: Context) -> Callable[[Thread, View], None]:
+        network_of, page = context.network(self.noc), context.chip.page
+        pipe = READ if self.mode is Mode.READ else WRITE
+        barrier = context.barrier(self.name, self.site, pipe, hidden=True)
+
+        def issue(thread: Thread, view: View) -> None:
+            if view.layout.size != 1:
+                raise InputError(f"`{self.name}` takes a view of one element, not {view.layout.text}")
+            accesses = [access(view, self.mode)]
+            if view.space == L1:
+                thread.batch.append(Instruction(self.name, self.site, CONTROL, context.sync, accesses))
+            else:
+                cost = paged(context, thread, network_of(thread), *pieces_of(view, page, 0), pipe)
+                thread.batch += [Instruction(self.name, self.site, pipe, cost, accesses), *barrier]
+
+        return issue
+
+
+class ScalarLoad(ScalarAccess, name="scalar_load"):
+    mode = Mode.READ
+    memref = Operand(mode)
+
+    def handler(self, context: Context) -> Handler:
+        issue = self.issuer(context)
+
+        def run(thread: Thread, view: View) -> Any:
+            issue(thread, view)
+            return thread.load(view, self.site)
+
+        return Handler(run, suspends=True)
+
+
+class ScalarStore(ScalarAccess, name="scalar_store"):
+    mode = Mode.WRITE
+    value = Operand(data=True)
+    memref = Operand(mode)
+
+    def handler(self, context: Context) -> Handler:
+        issue, pick = self.issuer(context), picker(self, ScalarStore.value, ScalarStore.memref)
+
+        def run(thread: Thread, *operands: Any) -> None:
+            value, view = pick(operands)
+            issue(thread, view)
+            if thread.values:
+                apply(Effect([value], [view], lambda x: np.asarray(x).astype(view.dtype.numpy)), thread, self.site)
+
+        return Handler(run)
+
+
+class Fresh(SpatialOp, name="fresh"):
     """A buffer that the program allocates holds nothing yet, whatever the program before it left there."""
 
-    def run(thread: Thread, view: View) -> None:
-        if thread.values:
-            thread.memories[L1].taint(view, UNWRITTEN)
+    dst = Operand()
 
-    return Handler(run)
+    def handler(self, context: Context) -> Handler:
+        def run(thread: Thread, view: View) -> None:
+            if thread.values:
+                thread.memories[L1].taint(view, UNWRITTEN)
 
-
-OPS: dict[str, Implementation] = {
-    "compute": _compute,
-    "fresh": _fresh,
-    "scalar_load": _element,
-    "scalar_store": _element,
-}
+        return Handler(run)

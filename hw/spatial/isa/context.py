@@ -1,9 +1,8 @@
-"""What the instructions of one launch share."""
+"""The base class of the machine's ops, and what the ops of one launch share."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import ceil
-from typing import Any
 
 from tiletick.hw.spatial.chip import Chip, Network, Router
 from tiletick.hw.spatial.noc import Noc, Route
@@ -12,8 +11,9 @@ from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.limits import INSTRUCTIONS
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.ir.layout import Allocation, View
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 READER, COMPUTE, WRITER = STREAMS = ("reader", "compute", "writer")
@@ -27,18 +27,32 @@ PACKETS = INSTRUCTIONS.part(10, "packets")
 
 
 class Context:
-    def __init__(self, run: Run, chip: Chip, units: Sequence[Units], routers: Sequence[Router]) -> None:
+    """One launch. To the executor, it is the instruction set."""
+
+    def __init__(
+        self, run: Run, chip: Chip, units: Sequence[Units], routers: Sequence[Router], scalar_cycles: int
+    ) -> None:
         """`units` are by kind of core, and `routers` say where each block sits."""
         self.run, self.chip, self.units, self.routers = run, chip, units, routers
         self.noc = Noc(chip, run.env)
         self.streams = [stream.core for stream in run.launch.kernel.streams]
-        self.placed = any(op.name == "place" for stream in run.launch.kernel.streams for op in stream.body.entry.ops)
+        self._scalar_cycles = scalar_cycles
         self.sync = Cost(int(chip.figures["scalar.sync"]), scalar=1)
         self.poll = Cost(1, scalar=0)
+        self._semaphores: dict[tuple[int, str, int], Semaphore] = {}
         self._remote: dict[tuple[Allocation, int], Allocation] = {}
 
-    def network(self, op: Op) -> Callable[[Thread], Network]:
-        if (number := op.attributes.get("noc")) is not None:
+    def behaviour(self, op: Op) -> Handler:
+        if not isinstance(op, SpatialOp):
+            raise InputError(refusal(self.chip, op), op.site)
+        return op.handler(self)
+
+    def scalar_cycles(self, op: Op) -> int:
+        return self._scalar_cycles
+
+    def network(self, number: int | None = None) -> Callable[[Thread], Network]:
+        """Without a number, the reader takes the first network and the other streams the last."""
+        if number is not None:
             named = self.chip.network(number)
             return lambda thread: named
         by_stream = [self.chip.networks[0 if name == READER else -1] for name in self.streams]
@@ -79,19 +93,10 @@ class Context:
 
     def semaphore(self, block: int, flag: Flag) -> Semaphore:
         key = (block, flag.family, flag.id)
-        if key not in self.run.shared:
-            self.run.shared[key] = Semaphore(block * len(self.streams))
-        found: Semaphore = self.run.shared[key]
-        return found
-
-    def threads_that(self, block: int, name: str, buffer: str) -> list[int]:
-        """The threads of a block whose programs apply an op to a buffer."""
-        return [block * len(self.streams) + n for n, uses in enumerate(self._buffer_uses) if (name, buffer) in uses]
-
-    @cached_property
-    def _buffer_uses(self) -> list[set[tuple[str, str]]]:
-        bodies = (stream.body for stream in self.run.launch.kernel.streams)
-        return [{(op.name, op.operands[0].name) for op in body.walk() if op.operands} for body in bodies]
+        if key not in self._semaphores:
+            self._semaphores[key] = Semaphore(block * len(self.streams))
+            self.run.primitives.append(self._semaphores[key])
+        return self._semaphores[key]
 
     def transfer(self, packets: Sequence[tuple[Route, int]], gap: float, *, linked: bool = True) -> Cost:
         """The stream's processor issues each packet, and then goes on while they travel."""
@@ -118,7 +123,21 @@ class Context:
         ]
 
 
-Implementation = Callable[[Op, Context], Handler]
+class SpatialOp(MachineOp):
+    def handler(self, context: Context) -> Handler:
+        """Its instructions, with their pipes and costs, and its values."""
+        raise NotImplementedError
+
+
+class NocOp(SpatialOp):
+    """It may send packets. The stream goes on while they travel."""
+
+    noc = Attribute[int | None](None)
+    """The number of its network, if not the stream's own."""
+
+
+def refusal(chip: Chip, op: Op) -> str:
+    return f"`{op.name}` is not an instruction of {chip.figures.name}"
 
 
 def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, int]]:
@@ -126,9 +145,3 @@ def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, i
     if whole > PACKETS.value:
         raise InputError(PACKETS.refusal(f"a transfer of {size:,} bytes"))
     return [(route, network.packet)] * whole + [(route, rest)] * bool(rest)
-
-
-def by_role(op: Op, *roles: str) -> Callable[[Sequence[Any]], list[Any]]:
-    """Picks operands by role; None for one that the op lacks."""
-    positions = [next(iter(op.positions(role)), None) for role in roles]
-    return lambda operands: [None if position is None else operands[position] for position in positions]

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tiletick.hw.spatial.isa.context import CONTROL, SEMAPHORE, SEND, SIGNAL, Context, Implementation, by_role
-from tiletick.hw.spatial.isa.ways import ways_of
+from tiletick.hw.spatial.isa.context import CONTROL, SEMAPHORE, SEND, SIGNAL, Context, NocOp, SpatialOp
+from tiletick.hw.spatial.isa.ways import Ways
+from tiletick.sim.engine.operands import picker
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.fields import Attribute, OptionalOperand
 from tiletick.sim.machine.instruction import Flag, Instruction, Kind
 
 _SIGNAL_BYTES = 4
@@ -23,59 +24,82 @@ class _Receivers(NamedTuple):
             semaphore.post(time, rows)
 
 
-def _flag(op: Op) -> Flag:
-    number = op.attributes["id"]
-    return Flag(SEMAPHORE, number, name=f"semaphore {op.attributes['name']}" if op.attributes.get("name") else "")
+class SemaphoreOp(SpatialOp):
+    """Each core has its own semaphore of each id."""
+
+    id = Attribute[int]()
+    label = Attribute("", key="name")
+
+    @property
+    def flag(self) -> Flag:
+        return Flag(SEMAPHORE, self.id, name=f"semaphore {self.label}" if self.label else "")
 
 
-def _wait(op: Op, context: Context) -> Handler:
-    flag = _flag(op)
-    steps: dict[int, Instruction] = {}
+class SemaphoreWait(SemaphoreOp, name="semaphore_wait"):
+    """Takes `count` signals, or one."""
 
-    def run(thread: Thread, count: int = 1) -> None:
-        if not 0 <= count <= _MAX_COUNT:
-            raise InputError(f"a wait for {count} signals is outside 0..{_MAX_COUNT}")
-        if thread.index not in steps:
-            port = context.semaphore(thread.block, flag)
-            port.owner = thread.index
-            steps[thread.index] = Instruction(op.name, op.site, CONTROL, context.poll, (), Kind.WAIT, flag, port=port)
-        thread.batch += [steps[thread.index]] * count
+    count = OptionalOperand()
 
-    return Handler(run, suspends=True)
+    def handler(self, context: Context) -> Handler:
+        flag = self.flag
+        steps: dict[int, Instruction] = {}
 
+        def run(thread: Thread, count: int = 1) -> None:
+            if not 0 <= count <= _MAX_COUNT:
+                raise InputError(f"a wait for {count} signals is outside 0..{_MAX_COUNT}")
+            if thread.index not in steps:
+                port = context.semaphore(thread.block, flag)
+                port.owner = thread.index
+                steps[thread.index] = Instruction(
+                    self.name, self.site, CONTROL, context.poll, (), Kind.WAIT, flag, port=port
+                )
+            thread.batch += [steps[thread.index]] * count
 
-def _signal(op: Op, context: Context) -> Handler:
-    flag, pick, network_of = _flag(op), by_role(op, "x", "y", "x_end", "y_end"), context.network(op)
-    plans: dict[tuple[Any, ...], tuple[Any, Instruction, Instruction]] = {}
-
-    def plan(thread: Thread, x: Any, y: Any, x_end: Any, y_end: Any) -> tuple[Any, Instruction, Instruction]:
-        network, routers, packets = network_of(thread), context.routers, []
-        if x is None:
-            blocks: tuple[int, ...] = (thread.block,)
-        elif x_end is None:
-            blocks = (context.block_at(x, y),)
-            packets = [context.noc.write(network, routers[thread.block], routers[blocks[0]], acknowledged=False)]
-        elif blocks := context.rectangle(thread, (x, y, x_end, y_end), op.attributes.get("loopback", False)):
-            packets = [context.tree(network, thread, blocks, acknowledged=False)]
-        ports = [context.semaphore(block, flag) for block in blocks]
-        for port in ports:
-            port.peers = sorted({*port.peers, thread.index})
-        sent = [(route, _SIGNAL_BYTES) for route in packets]
-        cost = context.transfer(sent, context.gaps["write"]) if sent else context.sync
-        alone, behind = (
-            Instruction(op.name, op.site, pipe, cost, (), Kind.SET, flag, port=_Receivers(ports))
-            for pipe in (SIGNAL if sent else CONTROL, SEND)
-        )
-        return (network.name, blocks) if sent else None, alone, behind
-
-    def run(thread: Thread, *operands: Any) -> None:
-        if (key := (thread.index, *operands)) not in plans:
-            plans[key] = plan(thread, *pick(operands))
-        way, alone, behind = plans[key]
-        ways = ways_of(thread)
-        thread.batch += [behind, *ways.overtaken_by(way)] if way in ways.unsignalled else [alone]
-
-    return Handler(run)
+        return Handler(run, suspends=True)
 
 
-OPS: dict[str, Implementation] = {"semaphore_wait": _wait, "semaphore_signal": _signal}
+class SemaphoreSignal(SemaphoreOp, NocOp, name="semaphore_signal"):
+    """To this core, to the one at x, y, or to a rectangle as a multicast is.
+
+    It follows only those of the stream's earlier writes that went the same way: same network, same cores.
+    """
+
+    x = OptionalOperand()
+    y = OptionalOperand()
+    x_end = OptionalOperand()
+    y_end = OptionalOperand()
+    loopback = Attribute(False)
+
+    def handler(self, context: Context) -> Handler:
+        flag, network_of, kind = self.flag, context.network(self.noc), SemaphoreSignal
+        pick = picker(self, kind.x, kind.y, kind.x_end, kind.y_end)
+        plans: dict[tuple[Any, ...], tuple[Any, Instruction, Instruction]] = {}
+
+        def plan(thread: Thread, x: Any, y: Any, x_end: Any, y_end: Any) -> tuple[Any, Instruction, Instruction]:
+            network, routers, packets = network_of(thread), context.routers, []
+            if x is None:
+                blocks: tuple[int, ...] = (thread.block,)
+            elif x_end is None:
+                blocks = (context.block_at(x, y),)
+                packets = [context.noc.write(network, routers[thread.block], routers[blocks[0]], acknowledged=False)]
+            elif blocks := context.rectangle(thread, (x, y, x_end, y_end), self.loopback):
+                packets = [context.tree(network, thread, blocks, acknowledged=False)]
+            ports = [context.semaphore(block, flag) for block in blocks]
+            for port in ports:
+                port.peers = sorted({*port.peers, thread.index})
+            sent = [(route, _SIGNAL_BYTES) for route in packets]
+            cost = context.transfer(sent, context.gaps["write"]) if sent else context.sync
+            alone, behind = (
+                Instruction(self.name, self.site, pipe, cost, (), Kind.SET, flag, port=_Receivers(ports))
+                for pipe in (SIGNAL if sent else CONTROL, SEND)
+            )
+            return (network.name, blocks) if sent else None, alone, behind
+
+        def run(thread: Thread, *operands: Any) -> None:
+            if (key := (thread.index, *operands)) not in plans:
+                plans[key] = plan(thread, *pick(operands))
+            way, alone, behind = plans[key]
+            ways = thread.state[Ways]
+            thread.batch += [behind, *ways.overtaken_by(way)] if way in ways.unsignalled else [alone]
+
+        return Handler(run)

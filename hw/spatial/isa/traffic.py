@@ -1,16 +1,19 @@
-"""Traffic between routers that carries no values, as a trace or a microbenchmark gives it."""
+"""Traffic that carries no values, as a trace or a microbenchmark gives it. It names routers, not cores."""
 
+from collections.abc import Sequence
 from itertools import chain, cycle, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from tiletick.hw.spatial.chip import Chip, Network, Router
-from tiletick.hw.spatial.isa.context import CONTROL, PACKETS, READ, SEND, WRITE, Context, Implementation, in_packets
+from tiletick.hw.spatial.isa.context import CONTROL, PACKETS, READ, SEND, WRITE, Context, NocOp, SpatialOp, in_packets
 from tiletick.hw.spatial.isa.transfers import issue
 from tiletick.hw.spatial.noc import End, Route
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.machine.instruction import Cost, Instruction
+
+_UNKNOWN_ROUTER = "traffic with a router that has neither a core nor a DRAM bank is timed as a core's"
 
 
 def router_on(chip: Chip, router: Any) -> Router:
@@ -26,47 +29,74 @@ def _end(chip: Chip, router: Any) -> End:
     return chip.bank_at.get(router, router) if router not in chip.workers else router
 
 
-def _tree(context: Context, network: Network, core: Router, op: Op) -> Route:
+def _tree(context: Context, network: Network, core: Router, corners: Sequence[Any], *, loopback: bool) -> Route:
     chip = context.chip
-    across, down = (sorted(pair) for pair in zip(*(router_on(chip, op.attributes[key]) for key in ("router", "end"))))
+    across, down = (sorted(pair) for pair in zip(*(router_on(chip, corner) for corner in corners)))
     inside = [(x, y) for x, y in sorted(chip.workers) if across[0] <= x <= across[1] and down[0] <= y <= down[1]]
-    if not (targets := tuple(router for router in inside if router != core or op.attributes.get("loopback"))):
+    if not (targets := tuple(router for router in inside if router != core or loopback)):
         raise InputError("no core receives this multicast")
     return context.noc.multicast(network, core, targets, network.entry((across[0], down[0]), (across[1], down[1])))
 
 
-def _traffic(op: Op, context: Context) -> Handler:
-    attributes, name, network_of = op.attributes, op.name.removeprefix("noc_"), context.network(op)
-    routers = attributes["router"] if isinstance(attributes["router"], list) else [attributes["router"]]
-    ends = [_end(context.chip, router) for router in routers]
-    way = context.noc.read if name == "read" else context.noc.write
-    pipe = READ if name == "read" else WRITE if isinstance(ends[0], int) else SEND
+class Traffic(NocOp):
+    router = Attribute[Any]()
+    """Or a list of routers, which take turns."""
+    end = Attribute[Any](None)
+    """The far corner of a multicast."""
+    size = Attribute[int](key="bytes")
+    count = Attribute(1)
+    gap = Attribute[float | None](None)
+    """Cycles from one packet to the next, if not the chip's own."""
+    loopback = Attribute(False)
+    linked = Attribute(True)
+    reads: ClassVar[bool]
 
-    if "end" not in attributes and any(not isinstance(end, int) and end not in context.chip.workers for end in ends):
-        context.run.unchecked["traffic with a router that has neither a core nor a DRAM bank is timed as a core's"] = (
-            None
-        )
+    def handler(self, context: Context) -> Handler:
+        name, network_of = self.name.removeprefix("noc_"), context.network(self.noc)
+        ends = [_end(context.chip, each) for each in (self.router if isinstance(self.router, list) else [self.router])]
+        way = context.noc.read if self.reads else context.noc.write
+        pipe = READ if self.reads else WRITE if isinstance(ends[0], int) else SEND
+        size, count, linked, far_corner = self.size, self.count, self.linked, self.end
+        gap = context.gaps[name] if self.gap is None else self.gap
+        if far_corner is None and any(not isinstance(end, int) and end not in context.chip.workers for end in ends):
+            context.run.unchecked[_UNKNOWN_ROUTER] = None
 
-    def run(thread: Thread) -> None:
-        network, core = network_of(thread), context.routers[thread.block]
-        routes = [_tree(context, network, core, op)] if "end" in attributes else [way(network, core, e) for e in ends]
-        turns = [in_packets(route, attributes["bytes"], network) for route in routes]
-        if (count := attributes.get("count", 1)) * len(turns[0]) > PACKETS.value:
-            raise InputError(PACKETS.refusal(f"this `{op.name}`"))
-        packets = list(chain.from_iterable(islice(cycle(turns), count)))
-        gap, linked = attributes.get("gap", context.gaps[name]), attributes.get("linked", True)
-        issue(thread, Instruction(name, op.site, pipe, context.transfer(packets, gap, linked=linked)))
+        def run(thread: Thread) -> None:
+            network, core = network_of(thread), context.routers[thread.block]
+            if far_corner is None:
+                routes = [way(network, core, end) for end in ends]
+            else:
+                routes = [_tree(context, network, core, (self.router, far_corner), loopback=self.loopback)]
+            turns = [in_packets(route, size, network) for route in routes]
+            if count * len(turns[0]) > PACKETS.value:
+                raise InputError(PACKETS.refusal(f"this `{self.name}`"))
+            packets = list(chain.from_iterable(islice(cycle(turns), count)))
+            issue(thread, Instruction(name, self.site, pipe, context.transfer(packets, gap, linked=linked)))
 
-    return Handler(run)
-
-
-def _delay(op: Op, context: Context) -> Handler:
-    step = Instruction(op.attributes.get("name", op.name), op.site, CONTROL, Cost(op.attributes["cycles"], scalar=0))
-    return Handler(lambda thread: thread.batch.append(step))
+        return Handler(run)
 
 
-OPS: dict[str, Implementation] = {
-    **dict.fromkeys(("noc_read", "noc_write"), _traffic),
-    "delay": _delay,
-    "place": lambda op, context: Handler(lambda thread: None),
-}
+class NocRead(Traffic, name="noc_read"):
+    reads = True
+
+
+class NocWrite(Traffic, name="noc_write"):
+    reads = False
+
+
+class Delay(SpatialOp, name="delay"):
+    cycles = Attribute[int]()
+    label = Attribute("delay", key="name")
+
+    def handler(self, context: Context) -> Handler:
+        instruction = Instruction(self.label, self.site, CONTROL, Cost(self.cycles, scalar=0))
+        return Handler(lambda thread: thread.batch.append(instruction))
+
+
+class Place(SpatialOp, name="place"):
+    """Block n sits at the n-th router, and scalar ops are free."""
+
+    routers = Attribute[Sequence[Router]]()
+
+    def handler(self, context: Context) -> Handler:
+        return Handler(lambda thread: None)

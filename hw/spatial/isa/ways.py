@@ -1,10 +1,9 @@
 """Which writes to other cores a signal follows: those that went its own way, on one network to the same cores."""
 
-from tiletick.hw.spatial.isa.context import SEND
-from tiletick.sim.engine.thread import Thread
 from tiletick.sim.machine.instruction import Access, Cost, Instruction, Kind
 
 Way = tuple[str, tuple[int, ...]]
+"""A network, and the blocks that receive."""
 
 
 class Ways:
@@ -28,12 +27,5 @@ class Ways:
         if not writes:
             return []
         free = Cost(scalar=0)
-        again = [Instruction(write.name, write.site, SEND, free, write.accesses, hidden=True) for write in writes]
-        return [Instruction("in flight", writes[0].site, SEND, free, kind=Kind.BARRIER, hidden=True), *again]
-
-
-def ways_of(thread: Thread) -> Ways:
-    if Ways not in thread.state:
-        thread.state[Ways] = Ways()
-    ways: Ways = thread.state[Ways]
-    return ways
+        again = [Instruction(write.name, write.site, write.pipe, free, write.accesses, hidden=True) for write in writes]
+        return [Instruction("in flight", writes[0].site, writes[0].pipe, free, kind=Kind.BARRIER, hidden=True), *again]

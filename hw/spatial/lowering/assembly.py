@@ -6,20 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
+from tiletick.hw.spatial.isa.host import RuntimeArguments
 from tiletick.hw.spatial.lowering.computing import Computer
-from tiletick.hw.spatial.lowering.emitter import Arguments, Design
+from tiletick.hw.spatial.lowering.emitter import Arguments, BroadcastGroup, Design, Stay
 from tiletick.hw.spatial.lowering.mapping import OWN, Mapping
 from tiletick.hw.spatial.lowering.movers import Mover
 from tiletick.hw.spatial.lowering.problem import Problem
 from tiletick.hw.spatial.lowering.schedule import Waves, residences
 from tiletick.hw.spatial.lowering.slicing import Slices
-from tiletick.hw.spatial.lowering.storage import Storage
+from tiletick.hw.spatial.lowering.storage import L1Plan
 from tiletick.sim.dtypes import I1, I32, I64, Array, DType
 from tiletick.sim.engine.launch import Kernel, Stream
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import ForOp, IfOp
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tile.addresses import OpBuilder
 
 
 class Assembled(NamedTuple):
@@ -37,7 +40,7 @@ def assemble(problem: Problem, mapping: Mapping, waves: Waves, *, pooled: bool) 
 class _Assembler:
     def __init__(self, problem: Problem, mapping: Mapping, waves: Waves, pooled: bool) -> None:
         self._problem, self._placement, self._waves = problem, mapping.placement, waves
-        self._design = Design(problem, mapping, Storage(problem.chip.figures.count("l1.alignment")), pooled)
+        self._design = Design(problem, mapping, L1Plan(problem.chip.figures.count("l1.alignment")), pooled)
         self._residences = residences(problem, mapping, waves)
         self._busy = waves.active.copy()
         for fresh, last, _ in self._residences.values():
@@ -55,6 +58,7 @@ class _Assembler:
             Stream(stream, Region([Block(outline.body.arguments, [*storage.declarations(stream), *code.ops])]))
             for stream, code in codes.items()
         ]
+        after_pass("assemble", *(stream.body for stream in streams))
         rows, columns = np.nonzero(self._busy.any(0))
         launched = int((rows * chip.columns + columns).max(initial=-1)) + 1
         return Assembled(Kernel(outline.name, streams, outline.sources), launched, used, len(storage.rings))
@@ -65,11 +69,13 @@ class _Assembler:
         counts = (self._busy * np.arange(1, len(self._busy) + 1)[:, None, None]).max(0, initial=0)
         (count,) = self._told(code, 0, [counts[None]], [I64])
         shared = [load for load in self._residences if design.fetch(load).source != OWN]
-        groups = {load: self._told(code, 0, self._group(load), [I1, *[I64] * 6]) for load in shared}
-        with code.region([wave := Value(I64, "wave")]) as body:
+        groups = {load: self._group(code, load) for load in shared}
+        with code.region(ForOp.new_body(wave := Value(I64, "wave")).arguments) as body:
             ids = np.unravel_index(waves.programs, self._problem.launch.grid[::-1])[::-1]
             active, *told = self._told(code, wave, [waves.active, *ids], [I1, I32, I32, I32])
-            resident = {load: self._told(code, wave, each, [I1, I1, I64]) for load, each in self._residences.items()}
+            resident = {
+                load: Stay(*self._told(code, wave, each, [I1, I1, I64])) for load, each in self._residences.items()
+            }
             regions = []
             for slices in self._slices:
                 with code.region() as region:
@@ -78,18 +84,19 @@ class _Assembler:
                         self._problem.outline.body
                     )
                 regions.append(region)
-            code.create("if", [active], (), *regions)
-        code.create("for", [code.value(0), count, code.value(1)], (), body)
+            code.create(IfOp, [active], (), *regions)
+        code.create(ForOp, {"lower": 0, "upper": count, "step": 1}, (), body)
         return code
 
-    def _group(self, load: Op) -> Sequence[Array]:
+    def _group(self, code: OpBuilder, load: Op) -> BroadcastGroup:
         placement, fetch = self._placement, self._design.fetch(load)
         height, width = self._problem.group(placement, load, fetch.source)
         table = np.zeros((7, 1, placement.height, placement.width), np.int64)
         for y, x in np.ndindex(placement.height, placement.width):
             sender, left, top = self._problem.sender(placement, load, fetch, x, y), x - x % width, y - y % height
             table[:, 0, y, x] = sender == (x, y), *sender, left, top, left + width - 1, top + height - 1
-        return list(table)
+        sends, sender_x, sender_y, *corners = self._told(code, 0, list(table), [I1, *[I64] * 6])
+        return BroadcastGroup(sends, (sender_x, sender_y), corners)
 
     def _told(
         self, code: OpBuilder, wave: Value | int, columns: Sequence[Array], types: Sequence[DType]
@@ -100,5 +107,5 @@ class _Assembler:
         table[:, :, : placement.width] = np.stack(columns, -1)
         results = [Value(kind) for kind in types]
         shape = len(table), placement.height * chip.columns, len(columns)
-        code.create("arguments", [code.value(wave)], results, table=table.reshape(shape), given=True)
+        code.create(RuntimeArguments, [wave], results, table=table.reshape(shape), given=True)
         return results

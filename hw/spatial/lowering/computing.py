@@ -1,17 +1,37 @@
 """The compute stream. A loaded tile is used in its slot, and a stored one is computed into its slot where it can be."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from tiletick.hw.spatial.isa.buffers import PopSlots, PushSlots, ReserveSlot, WaitSlot
+from tiletick.hw.spatial.isa.compute import Compute, Fresh, ScalarStore
 from tiletick.hw.spatial.isa.context import L1
-from tiletick.hw.spatial.lowering.emitter import Emitter
+from tiletick.hw.spatial.isa.host import AssertTile, PrintTiles
+from tiletick.hw.spatial.lowering.emitter import Emitter, Stay
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import Area, stored
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import ValueOp
+from tiletick.sim.ir.builder import Index
+from tiletick.sim.ir.control import RegionOp
 from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import VALUE_OPS
-from tiletick.sim.tile.addresses import BLOCK_OPS, Index
+from tiletick.sim.ir.views import Permute
+from tiletick.sim.tile.addresses.blocks import BlockAtomic, BlockOp
+from tiletick.sim.tile.memory_ops import Alloc, Read, Write
+from tiletick.sim.tile.program_ops import Assert, Print
+from tiletick.sim.tile.value_ops import Dot, Reshape, Transpose
+
+
+class _HeldSlot(NamedTuple):
+    """A slot whose tile is in use."""
+
+    load: Op
+    block: Block
+    last_use: int
+    """A position in the block."""
+    is_popped: Index
+    """Whether it is let go after that, or kept for a later trip or wave."""
 
 
 class Computer(Emitter):
@@ -20,33 +40,32 @@ class Computer(Emitter):
         self._areas: dict[Value, Area] = {}
         """Where each tile lies, unless it is in a slot."""
         self._reserved: dict[Op, Value] = {}
-        self._held: list[tuple[Block, int, Op, Index]] = []
-        """Slots in use: the place of their last use, their load, and whether they are popped there."""
+        self._held: list[_HeldSlot] = []
 
     def op(self, op: Op) -> None:
         self._pop_before(op)
         self.storage.tick()
-        if op.regions:
+        if isinstance(op, RegionOp):
             self._structured(op)
         elif op in self.slices.transfers:
             self._transfer(op)
         elif is_scalar(op):
             self.scalar(op)
-        elif self._is_view(op):
+        elif isinstance(op, Reshape | Transpose) and self._is_view(op):
             self._view(op)
-        elif op.name == "alloc":
+        elif isinstance(op, Alloc):
             (buffer,) = op.results
             area = self.storage.lasting(buffer.name or "buffer", op.site, stored(buffer, buffer.sizes))
             self.values[buffer] = area.view(self.stream)
-            self.code.create("fresh", {"dst": self.values[buffer]})
+            self.code.create(Fresh, {"dst": self.values[buffer]})
         else:
             self._instruction(op)
         for result in op.results:
             for stream in self.slices.mail.get(result, ()):
                 mailbox = self.design.mailbox(stream, op)
-                slot = self.field(self.slot("cb_reserve", mailbox), stored(result))
-                self.code.create("scalar_store", {"value": self.values[result], "memref": slot})
-                self.release("cb_push", mailbox)
+                slot = self.field(self.slot(ReserveSlot, mailbox), stored(result))
+                self.code.create(ScalarStore, {"value": self.values[result], "memref": slot})
+                self.release(PushSlots, mailbox)
 
     def leave(self, last: Op) -> None:
         self._pop_before(last)
@@ -55,16 +74,19 @@ class Computer(Emitter):
 
     def _instruction(self, op: Op) -> None:
         sources = list(map(self._read, op.operands))
-        wanted = op.results if op.name != "block_atomic" or self.design.replies(op) else ()
+        wanted = op.results if not isinstance(op, BlockAtomic) or self.design.replies(op) else ()
         targets = list(map(self._target, wanted))
-        if op.name in VALUE_OPS:
+        if isinstance(op, ValueOp):
             self._compute(op, sources, targets)
-        elif op.name in BLOCK_OPS:
+        elif isinstance(op, BlockOp):
             self.access(op, {}, targets[0] if targets else None)
-        elif op.name in ("read", "write"):
-            self._compute(None, sources[-1:], targets or sources[:1])
-        elif op.name in ("print", "assert"):
-            self.code.create(op.name, {"program": list(self.arguments.ids), "src": sources}, **op.attributes)
+        elif isinstance(op, Read):
+            self._compute(None, sources, targets)
+        elif isinstance(op, Write):
+            self._compute(None, [self.values[op.value]], [self.values[op.buffer]])
+        elif isinstance(op, Print | Assert):
+            kind = PrintTiles if isinstance(op, Print) else AssertTile
+            self.code.create(kind, {"program": self.arguments.ids, "src": sources}, tile_op=op)
         else:
             raise InputError(f"`{op.name}` cannot be lowered to an array of cores", op.site)
         for result, target in zip(op.results, targets):
@@ -73,7 +95,7 @@ class Computer(Emitter):
 
     def _compute(self, op: Op | None, sources: Sequence[Value], targets: Sequence[Value]) -> None:
         operands = {"src": list(sources), "dst": list(targets)}
-        self.code.create("compute", operands, op=op, fidelity=self.design.problem.fidelity)
+        self.code.create(Compute, operands, op=op, fidelity=self.design.problem.fidelity)
 
     def _read(self, value: Value) -> Value:
         if value in self._areas:
@@ -82,16 +104,16 @@ class Computer(Emitter):
 
     def _is_view(self, op: Op) -> bool:
         """The matrix unit takes an operand transposed as readily as not."""
-        if op.name == "transpose":
-            return all(user.name == "dot" for user in self.outline.users[op.results[0]])
-        return op.name == "reshape" and bool(op.operands[0].shape and op.results[0].shape)
+        if isinstance(op, Transpose):
+            return all(isinstance(user, Dot) for user in self.outline.users[op.results[0]])
+        return isinstance(op, Reshape) and bool(op.source.shape and op.result.shape)
 
-    def _view(self, op: Op) -> None:
-        (source,), (result,) = op.operands, op.results
-        if op.name == "reshape":
+    def _view(self, op: Reshape | Transpose) -> None:
+        source, result = op.source, op.result
+        if isinstance(op, Reshape):
             self.values[result] = self.field(self._read(source), stored(result))
         else:
-            self.values[result] = self.code.emit("permute", [self._read(source)], stored(result), **op.attributes)
+            self.values[result] = self.code.emit(Permute, [self._read(source)], stored(result), **op.attributes)
         if source in self._areas:
             self._areas[result] = self._areas[source]
 
@@ -135,8 +157,8 @@ class Computer(Emitter):
             self._place(variable, self._temporary(variable))
         return self._areas[variable]
 
-    def _structured(self, op: Op) -> None:
-        for value in (*op.results, *(argument for region in op.regions for argument in region.entry.arguments)):
+    def _structured(self, op: RegionOp) -> None:
+        for value in (*op.results, *(argument for block in op.blocks for argument in block.arguments)):
             if value.shape and self.needs(value):
                 self._place(value, self._variable(self.outline.variables[value]))
         self._assign(op)
@@ -161,7 +183,7 @@ class Computer(Emitter):
 
     def _reserve(self, op: Op) -> Value:
         if op not in self._reserved:
-            self._reserved[op] = self.slot("cb_reserve", self.design.request(op)[0])
+            self._reserved[op] = self.slot(ReserveSlot, self.design.request(op)[0])
         return self._reserved[op]
 
     def _transfer(self, op: Op) -> None:
@@ -170,7 +192,7 @@ class Computer(Emitter):
             for position, (shift, kind) in fields.items():
                 if not self._lies_in(source := self._read(op.operands[position]), slot):
                     self._compute(None, [source], [self.field(slot, kind, shift)])
-            self.release("cb_push", ring)
+            self.release(PushSlots, ring)
         if self.design.replies(op):
             self._receive(op)
 
@@ -179,9 +201,7 @@ class Computer(Emitter):
 
     def _receive(self, op: Op) -> None:
         code, (result,), (ring, kind) = self.code, op.results, self.design.reply(op)
-        last: Index
-        ahead: Index
-        _, last, ahead = self.arguments.residences.get(op, (1, 1, 0))
+        _, last, ahead = self.arguments.residences.get(op, Stay())
         # Outermost first: once every loop outside one is in its last trip, that one's earlier tiles are gone.
         loops = self.own_loops(op)
         for depth, (loop, trip) in reversed(list(enumerate(loops))):
@@ -193,10 +213,10 @@ class Computer(Emitter):
                 last = self.both(last, code.compare("eq", trip, loop.trips - 1))
         if not self.needs(result):
             with self.when(last):
-                self.slot("cb_wait", ring)
-                self.release("cb_pop", ring)
+                self.slot(WaitSlot, ring)
+                self.release(PopSlots, ring)
             return
-        tile = self.field(self.slot("cb_wait", ring, ahead), kind)
+        tile = self.field(self.slot(WaitSlot, ring, ahead), kind)
         block, position = self.outline.places[op]
         if not result.shape:
             self.scalar_from(tile, result)
@@ -204,13 +224,13 @@ class Computer(Emitter):
             self._compute(None, [tile], [self._target(result)])
         else:
             self.values[result], position = tile, self._last_use(result, block)
-        self._held.append((block, position, op, last))
+        self._held.append(_HeldSlot(op, block, position, last))
 
     def _pop_before(self, op: Op, later: int = 0) -> None:
         (block, position), site = self.outline.places[op], self.code.site
-        for held in [held for held in self._held if held[0] is block and held[1] < position + later]:
+        for held in [held for held in self._held if held.block is block and held.last_use < position + later]:
             self._held.remove(held)
-            self.code.site, (ring, _) = held[2].site, self.design.reply(held[2])
-            with self.when(held[3]):
-                self.release("cb_pop", ring)
+            self.code.site, (ring, _) = held.load.site, self.design.reply(held.load)
+            with self.when(held.is_popped):
+                self.release(PopSlots, ring)
         self.code.site = site

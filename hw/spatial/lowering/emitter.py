@@ -6,19 +6,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from tiletick.hw.spatial.isa.blocks import TileAccess, TileAtomic, TileLoad, TileStore
+from tiletick.hw.spatial.isa.buffers import ClaimSlot, PassSlots
+from tiletick.hw.spatial.isa.compute import ScalarLoad
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.hw.spatial.lowering.mapping import OWN, Fetch, Mapping
-from tiletick.hw.spatial.lowering.problem import Loop, Problem
+from tiletick.hw.spatial.lowering.problem import HoistLoop, Problem
 from tiletick.hw.spatial.lowering.schedule import crossed
 from tiletick.hw.spatial.lowering.slicing import Slices, handed_over
-from tiletick.hw.spatial.lowering.storage import Area, Storage, stored
+from tiletick.hw.spatial.lowering.storage import Area, L1Plan, stored
 from tiletick.sim.dtypes import I1, I64, U8
-from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import ConditionOp, ForOp, IfOp, RegionOp, WhileOp, YieldOp
+from tiletick.sim.ir.positions import SubCount, SubIndex
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import legacy_op
-from tiletick.sim.tile.addresses import Index, OpBuilder
+from tiletick.sim.ir.views import ByteView, Dim, Offset, Reinterpret, Retype, Stride
+from tiletick.sim.tile.addresses.blocks import BlockAtomic, BlockLoad, BlockStore
+from tiletick.sim.tile.memory_ops import Advance
+from tiletick.sim.tile.program_ops import NumPrograms, ProgramId
 
 _MAIL_SLOTS = 4
+_ACCESSES: dict[type[Op], type[TileAccess]] = {BlockLoad: TileLoad, BlockStore: TileStore, BlockAtomic: TileAtomic}
 
 
 @dataclass(eq=False)
@@ -27,7 +37,7 @@ class Design:
 
     problem: Problem
     mapping: Mapping
-    storage: Storage
+    storage: L1Plan
     pooled: bool
     """Transfers share circular buffers, at the price of a copy, because a core has too few or they do not fit."""
 
@@ -42,7 +52,7 @@ class Design:
         return self.pooled and self.fetch(op).source == OWN and not self.fetch(op).hoist
 
     def replies(self, op: Op) -> bool:
-        return op.name == "block_load" or any(map(self.problem.outline.users.get, op.results))
+        return isinstance(op, BlockLoad) or any(map(self.problem.outline.users.get, op.results))
 
     def reply(self, op: Op) -> tuple[Area, BufferType]:
         """The circular buffer that brings a transfer's result, and how that lies in a slot."""
@@ -54,7 +64,7 @@ class Design:
         """The circular buffer that takes operands to a transfer, and where in a slot each lies."""
         size, fields = 0, {}
         for position in handed_over(op):
-            whole = self.problem.outline.accesses[op].shape if op.roles[position] == "value" else ()
+            whole = self.problem.outline.accesses[op].shape if position in op.positions(BlockStore.value.role) else ()
             kind = stored(op.operands[position], whole)
             fields[position] = size, kind
             size += self.storage.aligned(kind.nbytes)
@@ -67,17 +77,33 @@ class Design:
         return self.storage.ring((op, way), f"{self.problem.outline.names[op]}_{way}", op.site, slots, size)
 
     def mailbox(self, stream: str, op: Op) -> Area:
-        return self.storage.ring(stream, f"{stream}_scalars", op.site, _MAIL_SLOTS, 8)
+        return self.storage.ring((stream, "scalars"), f"{stream}_scalars", op.site, _MAIL_SLOTS, 8)
+
+
+class Stay(NamedTuple):
+    """The fields of `schedule.Residence`, for one core in one wave. The defaults suit a load that is not kept."""
+
+    fresh: Index = 1
+    last: Index = 1
+    ahead: Index = 0
+
+
+class BroadcastGroup(NamedTuple):
+    """A core's part in the broadcast of one load."""
+
+    sends: Value
+    sender: Sequence[Value]
+    """Its x and y."""
+    corners: Sequence[Value]
+    """Of the rectangle: x, y, x_end and y_end."""
 
 
 class Arguments(NamedTuple):
     """What the host tells a core about one wave."""
 
     ids: Sequence[Value]
-    residences: Table[Op, Sequence[Value]]
-    """The fields of `schedule.Residence`."""
-    groups: Table[Op, Sequence[Value]]
-    """For each broadcast: whether this core sends, the sender's x and y, and the corners of the rectangle."""
+    residences: Table[Op, Stay]
+    groups: Table[Op, BroadcastGroup]
 
 
 class Emitter:
@@ -85,7 +111,6 @@ class Emitter:
         self.stream, self.design, self.slices, self.code, self.arguments = stream, design, slices, code, arguments
         self.outline, self.storage = design.problem.outline, design.storage
         self.values: dict[Value, Value] = {value: value for value in self.outline.body.arguments}
-        self._bounds: dict[Op, list[Value]] = {}
 
     def block(self, block: Block) -> None:
         *ops, last = block.ops
@@ -94,9 +119,10 @@ class Emitter:
             if op in self.slices.ops[self.stream]:
                 self.op(op)
         self.leave(last)
-        if last in self.outline.passes:
-            condition = [self.values[last.operands[0]]] if last.name == "condition" else []
-            self.code.create(last.name, [*condition, *self._passed(last)])
+        if isinstance(last, ConditionOp):
+            self.code.create(ConditionOp, {"condition": self.values[last.condition], "passed": self._passed(last)})
+        elif last in self.outline.passes:
+            self.code.create(YieldOp, self._passed(last))
 
     def op(self, op: Op) -> None:
         raise NotImplementedError
@@ -110,39 +136,48 @@ class Emitter:
     def scalar(self, op: Op) -> None:
         code, (result,) = self.code, op.results
         operands, kind = [self.values[value] for value in op.operands], result.type
-        kind = (
-            kind._replace(space=operands[0].space or L1) if isinstance(kind, BufferType) and operands[0].space else kind
-        )
-        if op.name == "program_id":
-            made = self.arguments.ids[op.attributes["axis"]]
-        elif op.name == "num_programs":
-            made = code.constant(self.design.problem.launch.grid[op.attributes["axis"]], result.dtype)
-        elif op.name in ("sub_index", "sub_count"):
-            made = code.constant(op.name == "sub_count", result.dtype)
-        elif op.name == "advance" and isinstance(kind, BufferType):
-            sizes = [
-                code.emit(name, [operands[0], n], I64) for name in ("dim", "stride") for n in range(len(kind.shape))
-            ]
-            offset = code.add(code.emit("offset", operands[:1], I64), operands[1])
-            made = code.emit("reinterpret", [operands[0], offset, *sizes], kind)
-        elif op.name == "retype" and isinstance(kind, BufferType) and not kind.shape:
-            made = code.emit("byte_view", [operands[0], 0], kind)
+        if isinstance(kind, BufferType) and (space := next((x.space for x in operands[:1]), None)):
+            kind = kind._replace(space=space)
+        if isinstance(op, ProgramId):
+            made = self.arguments.ids[op.axis]
+        elif isinstance(op, NumPrograms):
+            made = code.constant(self.design.problem.launch.grid[op.axis], result.dtype)
+        elif isinstance(op, SubIndex | SubCount):
+            made = code.constant(1 if isinstance(op, SubCount) else 0, result.dtype)
+        elif isinstance(op, Advance):
+            pointer, axes = self.values[op.pointer], range(len(result.sizes))
+            extents = [code.emit(query, [pointer, axis], I64) for query in (Dim, Stride) for axis in axes]
+            offset = code.add(code.emit(Offset, [pointer], I64), self.values[op.offset])
+            made = code.emit(Reinterpret, [pointer, offset, *extents], kind)
+        elif isinstance(op, Retype) and not result.sizes:
+            made = code.emit(ByteView, [self.values[op.source], 0], kind)
         else:
-            made = code.emit(op.name, operands, kind, **op.attributes)
+            made = code.emit(type(op), operands, kind, **op.attributes)
             made.name = result.name
         self.values[result] = made
 
-    def control(self, op: Op) -> None:
+    def control(self, op: RegionOp) -> None:
         """Of what it passes on, only the scalars that this stream needs are left."""
-        code = self.code
-        bounds = self._bounds[op] = [self.values[v] for v in op.operands[: {"for": 3, "if": 1, "while": 0}[op.name]]]
-        operands, regions = [*bounds, *self._passed(op)], list[Region]()
-        for region in op.regions:
-            counter = self._fresh(region.entry.arguments[:1]) if op.name == "for" else []
-            with code.region([*counter, *self._fresh(self._kept(region.entry.arguments[len(counter) :]))]) as inner:
-                self.block(region.entry)
-            regions.append(inner)
-        code.create(op.name, operands, self._fresh(self._kept(op.results)), *regions)
+        code, initial, results = self.code, self._passed(op), self._kept(op.results)
+        copy: Op
+        if isinstance(op, ForOp):
+            bounds = [self.values[value] for value in op.bounds]
+            (index,), arguments = self._fresh([op.index]), self._fresh(self._kept(op.arguments))
+            body = self._copy(op.body, ForOp.new_body(index, arguments).arguments)
+            copy = ForOp.of(code.site, bounds, body, initial, self._fresh(results))
+        elif isinstance(op, WhileOp):
+            test, body = (self._copy(block, self._fresh(self._kept(block.arguments))) for block in (op.test, op.body))
+            copy = WhileOp.of(code.site, test, body, initial, self._fresh(results))
+        else:
+            assert isinstance(op, IfOp)
+            then, otherwise = self._copy(op.then_block), op.else_block and self._copy(op.else_block)
+            copy = IfOp.of(code.site, self.values[op.condition], then, otherwise, self._fresh(results))
+        code.ops.append(copy)
+
+    def _copy(self, block: Block, arguments: Sequence[Value] = ()) -> Block:
+        with self.code.region(arguments) as region:
+            self.block(block)
+        return region.entry
 
     def _kept(self, values: Sequence[Value]) -> list[Value]:
         return [value for value in values if not value.shape and self.needs(value)]
@@ -154,13 +189,12 @@ class Emitter:
         self.values.update({value: replace(value) for value in values})
         return [self.values[value] for value in values]
 
-    def own_loops(self, load: Op) -> list[tuple[Loop, Index]]:
+    def own_loops(self, load: Op) -> list[tuple[HoistLoop, Index]]:
         """The kernel's loops that a load is hoisted over, innermost first, and the trip that each is in."""
         code, found = self.code, []
         for loop in crossed(self.design.problem, self.design.mapping, load) if self.design.fetch(load).hoist else ():
-            if isinstance(loop.which, Op):
-                lower, _, step = self._bounds[loop.which]
-                index = self.values[loop.which.regions[0].entry.arguments[0]]
+            if isinstance(own := loop.which, ForOp):
+                lower, step, index = self.values[own.lower], self.values[own.step], self.values[own.index]
                 found.append((loop, code.divide(code.subtract(index, lower), step)))
         return found
 
@@ -171,28 +205,28 @@ class Emitter:
             return
         with self.code.region() as region:
             yield
-        self.code.create("if", [condition], (), region)
+        self.code.create(IfOp, [condition], (), region)
 
     def both(self, a: Index, b: Index) -> Index:
-        return b if a == 1 else a if b == 1 else self.code.emit("andi", (a, b), I1)
+        return b if a == 1 else a if b == 1 else self.code.emit(arith.AndI, (a, b), I1)
 
-    def slot(self, name: str, ring: Area, ahead: Index = 0) -> Value:
-        return self.code.emit(name, [ring.view(self.stream), ahead], BufferType(U8, (None,), L1))
+    def slot(self, kind: type[ClaimSlot], ring: Area, ahead: Index = 0) -> Value:
+        return self.code.emit(kind, [ring.view(self.stream), ahead], BufferType(U8, (None,), L1))
 
     def field(self, slot: Value, kind: BufferType, shift: int = 0) -> Value:
-        return self.code.emit("byte_view", [slot, shift, *kind.sizes], kind)
+        return self.code.emit(ByteView, [slot, shift, *kind.sizes], kind)
 
-    def release(self, name: str, ring: Area) -> None:
-        self.code.create(name, [ring.view(self.stream)])
+    def release(self, kind: type[PassSlots], ring: Area) -> None:
+        self.code.create(kind, [ring.view(self.stream)])
 
     def scalar_from(self, view: Value, value: Value) -> None:
-        self.code.create("scalar_load", {"memref": view}, self._fresh([value]))
+        self.code.create(ScalarLoad, [view], self._fresh([value]))
 
     def access(self, op: Op, given: Table[int, Value], result: Value | None, **attributes: Any) -> None:
         """The block op itself. `given` are the operands that lie in L1, and `result` is where its own goes."""
         operands = [given[n] if n in given else self.values[value] for n, value in enumerate(op.operands)]
-        roles = list(op.roles)
-        if result is not None:
-            operands, roles = [*operands, result], [*roles, "dst"]
-        attributes |= {"indirect": not self.outline.accesses[op].is_regular, **op.attributes}
-        self.code.ops.append(legacy_op(op.name, op.site, operands, (), attributes, roles))
+        groups = {role: [operands[position] for position in op.positions(role)] for role in op.groups()}
+        indirect = not self.outline.accesses[op].is_regular
+        self.code.ops.append(
+            _ACCESSES[type(op)].build(op.site, {**groups, "dst": result}, tile_op=op, indirect=indirect, **attributes)
+        )

@@ -15,9 +15,11 @@ from tiletick.hw.spatial.lowering.schedule import waves_of
 from tiletick.hw.spatial.lowering.storage import stored
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.arithmetic import ValueOp
 from tiletick.sim.ir.layout import layout
 from tiletick.sim.ir.program import Op
-from tiletick.sim.legacy import VALUE_OPS
+from tiletick.sim.tile.addresses.blocks import BlockLoad
+from tiletick.sim.tile.value_ops import Reshape
 
 _SHARPNESS = 4
 """Resources that are nearly as busy as the busiest still delay it a little."""
@@ -72,7 +74,7 @@ class Estimator:
             passed = share
         # Nothing hides the first tile's journey, nor the last one's.
         for loads in (True, False):
-            some = [demand for op, demand in demands.items() if (op.name == "block_load") == loads and demand.tiles]
+            some = [demand for op, demand in demands.items() if isinstance(op, BlockLoad) == loads and demand.tiles]
             tiles = [d._replace(links=d.links / d.tiles, dram=d.dram / d.tiles) for d in some]
             total += max([*self._shared(tiles), *(demand.each for demand in tiles)])
         return total
@@ -88,9 +90,9 @@ class Estimator:
             forms = [[layout(v.dtype, v.shape) for v in values if v.shape] for values in (op.operands, op.results)]
             if op in problem.survey.usages:
                 work += problem.survey.runs[block] * 2 * sync
-            elif op.name in VALUE_OPS and op.name != "reshape" and any(forms):
+            elif isinstance(op, ValueOp) and not isinstance(op, Reshape) and any(forms):
                 results = forms[1] or [layout(op.results[0].dtype, (1,))]
-                work += problem.survey.runs[block] * units.cost(op.name, forms[0], results, problem.fidelity)[1].busy
+                work += problem.survey.runs[block] * units.cost(type(op), forms[0], results, problem.fidelity)[1].busy
         return work
 
     def _pace(self, placement: Placement) -> tuple[int, float]:
@@ -100,7 +102,7 @@ class Estimator:
         return len(programs), float((self._work[kinds, programs] * active).sum(0).max()) / len(programs)
 
     def _demand(self, placement: Placement, op: Op, fetch: Fetch) -> _Demand:
-        problem, chip, figures, reads = self._problem, self._chip, self._chip.figures, op.name == "block_load"
+        problem, chip, figures, reads = self._problem, self._chip, self._chip.figures, isinstance(op, BlockLoad)
         count = float(problem.survey.runs[problem.outline.places[op][0]].mean())
         size = float(problem.survey.usages[op].bytes.mean()) / max(count, 1e-9)
         loops = [loop for loop in problem.loops(placement, op)[: fetch.hoist] if not loop.used] if fetch.hoist else []

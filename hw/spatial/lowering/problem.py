@@ -17,10 +17,11 @@ from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.sizes import ceil_div
+from tiletick.sim.tile.addresses.blocks import BlockLoad
 from tiletick.sim.tile.program import TileLaunch
 
 
-class Loop(NamedTuple):
+class HoistLoop(NamedTuple):
     """One that a load can be hoisted over: the kernel's own, or the waves along an axis."""
 
     which: Op | str
@@ -83,12 +84,12 @@ class Problem:
             return left + top // height % width, top
         return left, top + left // width % height
 
-    def loops(self, placement: Placement, load: Op) -> list[Loop]:
+    def loops(self, placement: Placement, load: Op) -> list[HoistLoop]:
         """Innermost first."""
         own, all_steady = self._steady[load]
         ignored, counts = self.axes(placement).ignored[load], self.wave_counts(placement) if all_steady else {}
-        waves = [Loop(axis, trips, trips == 1 or axis not in ignored) for axis, trips in reversed(counts.items())]
-        return [*(Loop(*loop) for loop in own), *waves]
+        waves = [HoistLoop(axis, trips, trips == 1 or axis not in ignored) for axis, trips in reversed(counts.items())]
+        return [*(HoistLoop(*loop) for loop in own), *waves]
 
     def kept(self, placement: Placement, load: Op, fetch: Fetch) -> int:
         """How many of its tiles a load holds in L1 at once."""
@@ -96,6 +97,6 @@ class Problem:
 
     def stream(self, mapping: Mapping, op: Op) -> str:
         """A load that must see earlier stores goes with them."""
-        if op.name != "block_load" or self.survey.usages[op].follows:
+        if not isinstance(op, BlockLoad) or self.survey.usages[op].follows:
             return WRITER
         return mapping.loads[self.outline.loads.index(op)].stream if op.results[0].shape else READER

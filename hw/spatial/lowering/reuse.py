@@ -10,6 +10,7 @@ import numpy as np
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.program import Op
 
 PROGRAM = "program"
@@ -103,7 +104,7 @@ def steady_loops(outline: Outline, survey: Survey, load: Op) -> tuple[Sequence[t
     if not usage.regular or usage.written:
         return (), False
     for op in reversed(outline.around[load]):
-        if not (trips := survey.trips.get(op)):
+        if not isinstance(op, ForOp) or not (trips := survey.trips.get(op)):
             return loops, False
         loops.append((op, trips, trips == 1 or outline.varies_with(load, op)))
     return loops, True

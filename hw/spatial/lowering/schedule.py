@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.hw.spatial.lowering.mapping import OWN, Factors, Fetch, Mapping, Placement
-from tiletick.hw.spatial.lowering.problem import Loop, Problem
+from tiletick.hw.spatial.lowering.problem import HoistLoop, Problem
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.program import Op
 from tiletick.sim.timeline.folding import Folding
@@ -86,7 +86,7 @@ def residences(problem: Problem, mapping: Mapping, waves: Waves) -> dict[Op, Res
     }
 
 
-def crossed(problem: Problem, mapping: Mapping, load: Op) -> list[Loop]:
+def crossed(problem: Problem, mapping: Mapping, load: Op) -> list[HoistLoop]:
     return problem.loops(mapping.placement, load)[: mapping.loads[problem.outline.loads.index(load)].hoist]
 
 

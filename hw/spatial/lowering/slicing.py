@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterable
 
 from tiletick.hw.spatial.isa.context import COMPUTE, STREAMS
 from tiletick.hw.spatial.lowering.problem import Problem
+from tiletick.sim.ir.control import ControlOp, RegionOp
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import PURE, control_operands
+from tiletick.sim.tile.addresses.blocks import BlockAtomic, BlockLoad
+from tiletick.sim.tile.memory_ops import Alloc, Read
 
 
 def handed_over(op: Op) -> list[int]:
     """The positions of the operands that the compute stream gives a transfer in L1."""
-    pairs = enumerate(zip(op.operands, op.roles))
-    return [position for position, (value, role) in pairs if value.shape or role in ("value", "compare")]
+    stored = [*op.positions(BlockAtomic.value.role), *op.positions(BlockAtomic.compare.role)]
+    return [position for position, value in enumerate(op.operands) if value.shape or position in stored]
 
 
 class Slices:
@@ -35,7 +37,7 @@ class Slices:
         for op in self._outline.around if only is None else only:
             if op in self._usages and not self.is_private(op):
                 self._transfer(op)
-            elif op.name in ("block_store", "block_atomic", "write", "print", "assert") or not self._is_known(op):
+            elif not (op.pure or isinstance(op, ControlOp | Alloc | Read | BlockLoad)):  # it has an effect
                 self._op(op, COMPUTE, op.operands)
         while self._work:
             self._value(*self._work.pop())
@@ -43,11 +45,7 @@ class Slices:
     def is_private(self, op: Op) -> bool:
         """Whether it loads a scalar that nothing changes, which the reader and the writer may fetch for themselves."""
         usage = self._usages.get(op)
-        return usage is not None and op.name == "block_load" and not op.results[0].shape and not usage.written
-
-    def _is_known(self, op: Op) -> bool:
-        """Any other op is kept, for the instruction set to refuse."""
-        return op.name in PURE or op.name in ("for", "if", "while", "yield", "condition", "alloc", "read", "block_load")
+        return usage is not None and isinstance(op, BlockLoad) and not op.results[0].shape and not usage.written
 
     def _transfer(self, op: Op) -> None:
         self.transfers.add(op)
@@ -60,7 +58,7 @@ class Slices:
         self.ops[stream].add(op)
         for outer in self._outline.around[op]:
             if outer not in self.ops[stream]:
-                self._op(outer, stream, control_operands(outer))
+                self._op(outer, stream, outer.control_operands)
 
     def _value(self, value: Value, stream: str) -> None:
         outline = self._outline
@@ -69,8 +67,8 @@ class Slices:
             return
         self.values[stream].add(value)
         maker = outline.makers[value]
-        if maker.regions:
-            self._op(maker, stream, [*control_operands(maker), *outline.assigned.get(value, ())])
+        if isinstance(maker, RegionOp):
+            self._op(maker, stream, [*maker.control_operands, *outline.assigned.get(value, ())])
         elif stream == COMPUTE and maker in self._usages:
             self._transfer(maker)
         elif stream == COMPUTE or self.is_private(maker) or is_scalar(maker):
@@ -83,4 +81,4 @@ class Slices:
 
 def is_scalar(op: Op) -> bool:
     """Whether any stream's processor can do it."""
-    return op.name in PURE and not any(value.shape for value in (*op.operands, *op.results))
+    return op.pure and not any(value.shape for value in (*op.operands, *op.results))

@@ -1,17 +1,20 @@
 """A core's L1: the circular buffers between its streams, and the compute stream's own tiles."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tiletick.hw.spatial.isa.context import L1
 from tiletick.sim.dtypes import I1, U8
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.builder import OpBuilder
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.ir.views import Allocate
 from tiletick.sim.sizes import first_fit, round_up
-from tiletick.sim.tile.addresses import OpBuilder
 
 FOR_EVER = 1 << 60
+RingKey = tuple[Op | str, str]
+"""The transfer or the stream that a circular buffer serves, and what it carries: "in", "out" or "scalars"."""
 
 
 def stored(value: Value, shape: Sequence[int | None] = ()) -> BufferType:
@@ -38,18 +41,18 @@ class Area:
         return self.views.setdefault(stream, Value(self.type, self.name))
 
 
-class Storage:
+class L1Plan:
     def __init__(self, alignment: int) -> None:
         self._alignment = alignment
         self.areas: list[Area] = []
-        self.rings: dict[Hashable, Area] = {}
+        self.rings: dict[RingKey, Area] = {}
         self._clock = 0
         self._loops: list[tuple[int, list[Area]]] = []
 
     def aligned(self, size: int) -> int:
         return round_up(size, self._alignment)
 
-    def ring(self, key: Hashable, name: str, site: Site, slots: int, size: int) -> Area:
+    def ring(self, key: RingKey, name: str, site: Site, slots: int, size: int) -> Area:
         """A circular buffer, whose slots grow to hold the largest thing that is passed through it."""
         if key not in self.rings:
             self.rings[key] = self.lasting(name, site, BufferType(U8, (slots, 0), L1))
@@ -96,6 +99,5 @@ class Storage:
         code = OpBuilder()
         for area in (area for area in self.areas if stream in area.views):
             code.site = area.site
-            numbers = [code.value(number) for number in (area.address, *area.type.sizes)]
-            code.create("allocate", numbers, [area.views[stream]])
+            code.create(Allocate, [area.address, *area.type.sizes], [area.views[stream]])
         return code.ops

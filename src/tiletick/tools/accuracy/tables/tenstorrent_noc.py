@@ -10,6 +10,8 @@ from itertools import cycle
 from typing import Any
 
 from tiletick.hw.spatial.chip import Chip, Router
+from tiletick.hw.spatial.isa.traffic import NocRead, NocWrite, Place
+from tiletick.hw.spatial.isa.transfers import ReadBarrier, WriteBarrier
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.hw.spatial.target import Spatial
 from tiletick.sim.engine.launch import Launch
@@ -95,12 +97,12 @@ def _cycles(test: str, traffic: Traffic, target: Spatial, size: int, row: Row) -
     reads = " from " in test
     stream = StreamBuilder("reader" if reads else "writer", target.chip.columns)
     stream.site = Site(test, 1)
-    stream.emit("place", routers=list(traffic))
+    stream.emit(Place, routers=list(traffic))
     for block, transfers in enumerate(traffic.values()):
         with stream.when(stream.core.eq(block)):
             for transfer in transfers:
-                stream.emit("noc_read" if reads else "noc_write", bytes=size, noc=int(row["noc"]), **transfer)
-    stream.emit("read_barrier" if reads else "write_barrier")
+                stream.emit(NocRead if reads else NocWrite, bytes=size, noc=int(row["noc"]), **transfer)
+    stream.emit(ReadBarrier if reads else WriteBarrier)
     launch = Launch(kernel_of("sweep", stream), len(traffic), (), ())
     ends = target.simulate(launch, Settings(values=False)).threads.end.tolist()
     return float(max(ends) if "DRAM" in test else statistics.median(ends))
