@@ -17,17 +17,13 @@ _START, _FINISH = Flag("fork", 0, name="the default partition"), Flag("join", 0,
 class Begin(GpuOp, name="begin"):
     """The first op of every stream."""
 
-    def handler(self, stream: StreamContext) -> Handler:
+    def run(self, stream: StreamContext, thread: Thread) -> None:
         context, workers = stream.context, range(1, len(stream.context.kernel.warps))
-
-        def run(thread: Thread) -> None:
-            residence = context.residences[thread.run.recorder.threads[thread.index].core if thread.timed else -1]
-            thread.state[Partition] = Partition(residence, Log(stream.warps, thread.block))
-            if not stream.number:
-                residence.rings = []
-                residence.workers = [Worker(thread.index + number, thread.index) for number in workers]
-
-        return Handler(run)
+        residence = context.residences[thread.run.recorder.threads[thread.index].core if thread.timed else -1]
+        thread.state[Partition] = Partition(residence, Log(stream.warps, thread.block))
+        if not stream.number:
+            residence.rings = []
+            residence.workers = [Worker(thread.index + number, thread.index) for number in workers]
 
 
 class WarpBarrier(GpuOp, name="barrier"):
@@ -66,36 +62,32 @@ class Fork(GpuOp, name="fork"):
     job = Attribute[int]()
     """Its number. -1 ends the workers."""
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, *captured: Any) -> None:
-            for worker in thread.state[Partition].residence.workers[: self.workers]:
-                worker.jobs.append((self.job, captured))
-                thread.batch.append(_sync(self, stream, Kind.SET, _START, worker.start))
+    takes_undefined = True
 
-        return Handler(run, takes_undefined=True)
+    def run(self, stream: StreamContext, thread: Thread, *captured: Any) -> None:
+        for worker in thread.state[Partition].residence.workers[: self.workers]:
+            worker.jobs.append((self.job, captured))
+            thread.batch.append(_sync(self, stream, Kind.SET, _START, worker.start))
 
 
 class Join(GpuOp, name="join"):
     """Waits until the first so many workers have done their job."""
 
     workers = Attribute[int]()
+    suspends = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread) -> None:
-            for worker in thread.state[Partition].residence.workers[: self.workers]:
-                thread.batch.append(_sync(self, stream, Kind.WAIT, _FINISH, worker.finish))
-
-        return Handler(run, suspends=True)
+    def run(self, stream: StreamContext, thread: Thread) -> None:
+        for worker in thread.state[Partition].residence.workers[: self.workers]:
+            thread.batch.append(_sync(self, stream, Kind.WAIT, _FINISH, worker.finish))
 
 
 class Idle(GpuOp, name="idle"):
     """A worker waits for a job."""
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread) -> None:
-            thread.batch.append(_sync(self, stream, Kind.WAIT, _START, _own(thread, stream).start))
+    suspends = True
 
-        return Handler(run, suspends=True)
+    def run(self, stream: StreamContext, thread: Thread) -> None:
+        thread.batch.append(_sync(self, stream, Kind.WAIT, _START, _own(thread, stream).start))
 
 
 class NextJob(GpuOp, name="job"):
@@ -108,21 +100,15 @@ class NextJob(GpuOp, name="job"):
 class Captured(GpuOp, name="captured"):
     """Takes the job, and gives the values that it captures."""
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread) -> Any:
-            _, values = _own(thread, stream).jobs.popleft()
-            return values[0] if len(values) == 1 else values
-
-        return Handler(run)
+    def run(self, stream: StreamContext, thread: Thread) -> Any:
+        _, values = _own(thread, stream).jobs.popleft()
+        return values[0] if len(values) == 1 else values
 
 
 class JobDone(GpuOp, name="job_done"):
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread) -> None:
-            stream.barrier(thread, self.site)
-            thread.batch.append(_sync(self, stream, Kind.SET, _FINISH, _own(thread, stream).finish))
-
-        return Handler(run)
+    def run(self, stream: StreamContext, thread: Thread) -> None:
+        stream.barrier(thread, self.site)
+        thread.batch.append(_sync(self, stream, Kind.SET, _FINISH, _own(thread, stream).finish))
 
 
 class _GridBarriers(dict[tuple[Flag, int], Rendezvous]):
@@ -133,24 +119,19 @@ class GridBarrier(GpuOp, name="core_barrier"):
     """Across all blocks, by a counter in global memory. They must all be resident, or it is a deadlock."""
 
     id = Attribute[int]()
+    suspends = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        flag = Flag("grid barrier", self.id)
-        streams, cost = len(stream.context.kernel.warps), Cost(latency=2 * stream.chip.l2_latency)
-
-        def run(thread: Thread) -> None:
-            meetings, key = thread.run.shared[_GridBarriers], (flag, stream.number)
-            if key not in meetings:
-                members = range(stream.number, thread.run.launch.blocks * streams, streams)
-                meetings[key] = Rendezvous(members, [Semaphore(member) for member in members])
-                thread.run.primitives.append(meetings[key])
-            meeting = meetings[key]
-            stream.barrier(thread, self.site)
-            thread.batch += [
-                Instruction(self.name, self.site, ISSUE, cost, (), Kind.SET, flag, port=meeting.arrive(thread.index)),
-                Instruction(
-                    self.name, self.site, ISSUE, Cost(), (), Kind.WAIT, flag, port=meeting.listeners[thread.block]
-                ),
-            ]
-
-        return Handler(run, suspends=True)
+    def run(self, stream: StreamContext, thread: Thread) -> None:
+        flag, streams = Flag("grid barrier", self.id), len(stream.context.kernel.warps)
+        meetings, key = thread.run.shared[_GridBarriers], (flag, stream.number)
+        if key not in meetings:
+            members = range(stream.number, thread.run.launch.blocks * streams, streams)
+            meetings[key] = Rendezvous(members, [Semaphore(member) for member in members])
+            thread.run.primitives.append(meetings[key])
+        stream.barrier(thread, self.site)
+        arrival, release = meetings[key].arrive(thread.index), meetings[key].listeners[thread.block]
+        round_trip = Cost(latency=2 * stream.chip.l2_latency)
+        thread.batch += [
+            Instruction(self.name, self.site, ISSUE, round_trip, (), Kind.SET, flag, port=arrival),
+            Instruction(self.name, self.site, ISSUE, Cost(), (), Kind.WAIT, flag, port=release),
+        ]

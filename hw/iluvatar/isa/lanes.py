@@ -130,9 +130,8 @@ class Issue(GpuOp, name="issue"):
         if exchanges := (work.shuffles + work.shared) * warps:
             cycles = (work.shuffles * chip.shared_shuffle_cycles + work.shared * chip.shared_cycles) * warps
             waiting = work.trips * chip.shared_latency + work.barriers * stream.barrier_cycles
-            instructions.append(
-                Instruction(name, self.site, SMEM, stream.shared_cost(exchanges, cycles, waiting=waiting))
-            )
+            cost = stream.shared_cost(exchanges, cycles, waiting=waiting)
+            instructions.append(Instruction(name, self.site, SMEM, cost))
         special_interval = chip.issue_interval * chip.vector_rate / chip.special_rate
         for pipe, unit, count, each, interval in (
             (ALU, UnitKind.VECTOR, work.vector, 1 / chip.vector_rate, chip.issue_interval),
@@ -143,9 +142,8 @@ class Issue(GpuOp, name="issue"):
                 busy = ceil(count * max(interval, warps * each))
                 operations = work.operations * (pipe == (TCU if work.matrix else ALU))
                 transfer = stream.on_unit(unit, count * warps, count * warps * each, busy)
-                instructions.append(
-                    Instruction(name, self.site, pipe, Cost(busy, 0, 0, operations, transfer, "", True))
-                )
+                cost = Cost(busy, scalar=0, work=operations, transfer=transfer, blocking=True)
+                instructions.append(Instruction(name, self.site, pipe, cost))
 
         def run(thread: Thread) -> None:
             thread.batch += instructions
@@ -158,29 +156,23 @@ class Issue(GpuOp, name="issue"):
 class PrintTiles(GpuOp, name="print"):
     values = VariadicOperand(data=True)
     tile_op = Attribute[Print]()
+    takes_undefined = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        grid = stream.context.kernel.grid
-
-        def run(thread: Thread, *values: Any) -> None:
-            if thread.values:
-                plain = (x.value if type(x) is Undefined else x for x in values)
-                arrays = [np.asarray(x, value.dtype.numpy) for x, value in zip(plain, self.operands)]
-                block = tuple(map(int, np.unravel_index(thread.block, grid[::-1])[::-1]))
-                thread.run.print(self.tile_op.line(block, arrays))
-
-        return Handler(run, takes_undefined=True)
+    def run(self, stream: StreamContext, thread: Thread, *values: Any) -> None:
+        if thread.values:
+            plain = (x.value if type(x) is Undefined else x for x in values)
+            arrays = [np.asarray(x, value.dtype.numpy) for x, value in zip(plain, self.operands)]
+            block = tuple(map(int, np.unravel_index(thread.block, stream.context.kernel.grid[::-1])[::-1]))
+            thread.run.print(self.tile_op.line(block, arrays))
 
 
 class AssertTile(GpuOp, name="assert"):
     condition = Operand(data=True)
     tile_op = Attribute[Assert]()
     is_assertion = True
+    takes_undefined = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, condition: Any) -> None:
-            if thread.values and not np.all(defined(thread, condition, self, "a branch")):
-                message = f"assertion failed in block {thread.block}: {self.tile_op.message}"
-                thread.run.observe(Finding("assert", "error", message, [Label(self.site)]))
-
-        return Handler(run, takes_undefined=True)
+    def run(self, stream: StreamContext, thread: Thread, condition: Any) -> None:
+        if thread.values and not np.all(defined(thread, condition, self, "a branch")):
+            message = f"assertion failed in block {thread.block}: {self.tile_op.message}"
+            thread.run.observe(Finding("assert", "error", message, [Label(self.site)]))

@@ -159,9 +159,8 @@ def access_whole(stream: StreamContext, thread: Thread, op: Op, view: View, mode
     if not thread.timed:
         return
     chip, requests = stream.chip, ceil(view.layout.nbytes / WORD / stream.warps.lanes)
-    cost = stream.shared_cost(
-        requests, requests * chip.shared_cycles, latency=chip.shared_latency * (mode is Mode.READ)
-    )
+    latency = chip.shared_latency if mode is Mode.READ else 0
+    cost = stream.shared_cost(requests, requests * chip.shared_cycles, latency=latency)
     thread.batch.append(Instruction(op.name, op.site, SMEM, cost, [access(view, mode)]))
 
 
@@ -181,14 +180,12 @@ class ReadBuffer(GpuOp, name="read"):
 class WriteBuffer(GpuOp, name="write"):
     buffer = Operand(Mode.WRITE)
     value = Operand(data=True)
+    takes_undefined = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, view: View, tile: Any) -> None:
-            access_whole(stream, thread, self, view, Mode.WRITE)
-            if thread.values:
-                Lanes(thread, self, view, None, None).store(tile)
-
-        return Handler(run, takes_undefined=True)
+    def run(self, stream: StreamContext, thread: Thread, view: View, tile: Any) -> None:
+        access_whole(stream, thread, self, view, Mode.WRITE)
+        if thread.values:
+            Lanes(thread, self, view, None, None).store(tile)
 
 
 class Fresh(GpuOp, name="fresh"):
@@ -197,24 +194,18 @@ class Fresh(GpuOp, name="fresh"):
     buffer = Operand()
     layout = Attribute[Swizzle]()
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, view: View) -> None:
-            stream.context.layouts[view.allocation] = self.layout, view.shape
-            residence, span = thread.state[Partition].residence, slice(view.base, view.base + view.layout.nbytes)
-            residence.data[span], residence.origins[span] = 0, NEVER_WRITTEN
-
-        return Handler(run)
+    def run(self, stream: StreamContext, thread: Thread, view: View) -> None:
+        stream.context.layouts[view.allocation] = self.layout, view.shape
+        residence, span = thread.state[Partition].residence, slice(view.base, view.base + view.layout.nbytes)
+        residence.data[span], residence.origins[span] = 0, NEVER_WRITTEN
 
 
 class AdvancePointer(GpuOp, name="advance"):
     pointer = Operand()
     offset = Operand(data=True)
+    takes_undefined = True
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, view: View, offset: Any) -> View:
-            thread.scalar_cycles += stream.chip.issue_scalar
-            return View(
-                view.allocation, view.base, view.offset + defined(thread, offset, self, "an address"), view.layout
-            )
-
-        return Handler(run, takes_undefined=True)
+    def run(self, stream: StreamContext, thread: Thread, view: View, offset: Any) -> View:
+        thread.scalar_cycles += stream.chip.issue_scalar
+        offset = defined(thread, offset, self, "an address")
+        return View(view.allocation, view.base, view.offset + offset, view.layout)

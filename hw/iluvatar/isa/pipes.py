@@ -167,12 +167,9 @@ class RingRelease(_Arriving, name="pipe_release"):
 class RingClosed(RingOp, name="pipe_closed"):
     """Gives whether the writer closed the ring at this slot."""
 
-    def handler(self, stream: StreamContext) -> Handler:
-        def run(thread: Thread, handle: int, iteration: int) -> int:
-            ring = thread.state[Partition].residence.rings[handle]
-            return int(ring.closed[iteration % ring.capacity])
-
-        return Handler(run)
+    def run(self, stream: StreamContext, thread: Thread, handle: int, iteration: int) -> int:
+        ring = thread.state[Partition].residence.rings[handle]
+        return int(ring.closed[iteration % ring.capacity])
 
 
 def _older_phase(op: Op, ring: Ring, side: str, iteration: int, turns: int) -> Finding:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
+from functools import partial
 from math import ceil
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -173,6 +174,12 @@ class GpuOp(MachineOp):
     lane of another operand, while a handler knows which lanes are masked off.
     """
 
+    suspends: ClassVar[bool] = False
+    takes_undefined: ClassVar[bool] = False
+    """Both as in `Handler`."""
+    run: Callable[..., Any]
+    """Takes the stream, the thread and the operands. It issues the op's instructions, and gives its results."""
+
     def handler(self, stream: StreamContext) -> Handler:
-        """Its instructions, with their pipes and costs, and its values."""
-        raise NotImplementedError
+        """An op that has something to work out beforehand overrides this, and has no `run`."""
+        return Handler(partial(self.run, stream), self.suspends, self.takes_undefined)

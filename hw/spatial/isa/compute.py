@@ -66,7 +66,7 @@ class Compute(SpatialOp, name="compute"):
         tile_op, fidelity = self.tile_op, self.fidelity
         name, inputs, outputs = tile_op.name if tile_op else "copy", len(self.src), len(self.dst)
         if tile_op and not isinstance(tile_op, ValueOp):
-            raise InputError(f"`{name}` is not an self on tiles")
+            raise InputError(f"`{name}` is not an op on tiles")
         if (inputs, outputs) != ((len(tile_op.operands), len(tile_op.results)) if tile_op else (1, 1)):
             raise InputError(f"`{name}` cannot take {inputs} sources and give {outputs} results")
 
@@ -78,10 +78,7 @@ class Compute(SpatialOp, name="compute"):
                     raise InputError(f"`{name}` works only on L1")
                 layouts = [view.layout for view in views], [view.layout for view in targets]
                 pipe, cost = units.cost(type(tile_op) if tile_op else None, *layouts, fidelity)
-                accesses = [
-                    *(access(view, Mode.READ) for view in views),
-                    *(access(view, Mode.WRITE) for view in targets),
-                ]
+                accesses = [access(view, Mode.READ) for view in views] + [access(view, Mode.WRITE) for view in targets]
                 effect = Effect(sources, targets, *_function(tile_op, targets))
                 return Plan([Instruction(name, self.site, pipe, cost, accesses)], [effect])
 
