@@ -1,6 +1,7 @@
 """All that a plugin needs, in one place. docs/plugins.md and docs/builders.md list what is promised."""
 
 from tiletick.kit.rows import Row, rows
+from tiletick.kit.scripts import Launched, launch, script
 from tiletick.kit.sketch import check, describe, simulate
 from tiletick.kit.streams import StreamBuilder, StreamProgram
 from tiletick.kit.workloads import workload
@@ -8,7 +9,21 @@ from tiletick.sim.advice.study import Study
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, DType
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.protocols import Exporter, Frontend, Request, Workload, hookimpl
+from tiletick.sim.protocols import (
+    Attachment,
+    Command,
+    CommandHost,
+    Exporter,
+    Frontend,
+    Option,
+    Picture,
+    Request,
+    Runner,
+    RunObserver,
+    Target,
+    Workload,
+    hookimpl,
+)
 from tiletick.sim.tile.builder import Builder as TileBuilder
 from tiletick.sim.tile.builder import Expr
 from tiletick.sim.tile.program import TileProgram
@@ -17,8 +32,47 @@ from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.sim.timeline.record import Timeline
 
 __all__ = [
-    "BF16", "F16", "F32", "I8", "I16", "I32", "I64",
-    "Advice", "CustomOp", "DType", "Exporter", "Expr", "Finding", "Frontend", "InputError", "Label", "Request", "Row",
-    "Site", "StreamBuilder", "StreamProgram", "Study", "TileBuilder", "TileProgram", "Timeline", "Workload",
-    "check", "describe", "hookimpl", "rows", "simulate", "workload",
+    "BF16",
+    "F16",
+    "F32",
+    "I8",
+    "I16",
+    "I32",
+    "I64",
+    "Advice",
+    "Attachment",
+    "Command",
+    "CommandHost",
+    "CustomOp",
+    "DType",
+    "Exporter",
+    "Expr",
+    "Finding",
+    "Frontend",
+    "InputError",
+    "Label",
+    "Launched",
+    "Option",
+    "Picture",
+    "Request",
+    "Row",
+    "RunObserver",
+    "Runner",
+    "Site",
+    "StreamBuilder",
+    "StreamProgram",
+    "Study",
+    "Target",
+    "TileBuilder",
+    "TileProgram",
+    "Timeline",
+    "Workload",
+    "check",
+    "describe",
+    "hookimpl",
+    "launch",
+    "rows",
+    "script",
+    "simulate",
+    "workload",
 ]  # fmt: skip

@@ -81,6 +81,7 @@ class Binding:
         self.buffers: list[Buffer] = []
         self.outputs: dict[str, Callable[[], Array]] = {}
         self.values: dict[str, View | int | float] = {}
+        made: dict[int, Buffer] = {}
         for parameter in signature.parameters:
             name = parameter.name
             value = given[parameter.position].value if parameter.position in given else defaults.get(name)
@@ -88,11 +89,15 @@ class Binding:
                 with np.errstate(over="ignore"):
                     self.values[name] = converter(parameter.dtype)(value)
                 continue
+            if value and id(value) in made:  # one array, passed twice
+                self.values[name] = made[id(value)].view(parameter.dtype, ())
+                continue
             number = len(self.buffers)
             if value is None:
                 buffer = Buffer(number, name, None, site, output=True)
             else:
                 buffer = Buffer(number, name, value.nbytes, site, output=value.role != "in", fill=value.contents)
+                made[id(value)] = buffer
                 if buffer.output:
                     self.outputs[value.key] = partial(buffer.array, value.dtype, value.shape)
             self.buffers.append(buffer)

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
+from tiletick.kit.buffers import BufferBuilder
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.engine.launch import Kernel, Stream
-from tiletick.sim.ir.layout import GLOBAL, row_major
+from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.program import Block, Region
 from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.tile.builder import Expr, Operand
-from tiletick.sim.tile.builder.base import BaseBuilder
 
 Core = Literal["vector", "cube"]
 Pipe = Literal["S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"]
@@ -42,8 +42,8 @@ class _Placement(NamedTuple):
     """The attributes of the constant that holds it. Its value is None until `finish`, unless the author chose it."""
 
 
-class StreamBuilder(BaseBuilder):
-    modules = (*BaseBuilder.modules, __name__)
+class StreamBuilder(BufferBuilder):
+    modules = (*BufferBuilder.modules, __name__)
 
     def __init__(self, name: str, *, autosync: bool = False) -> None:
         """With `autosync`, addresses, ping-pong slots, flags and barriers are left to the lowering's passes."""
@@ -52,7 +52,6 @@ class StreamBuilder(BaseBuilder):
         self._streams = {"vector": Stream("vector", Region([self._blocks[0]]))}
         self._placements: list[_Placement] = []
         self._matrices: dict[Value, tuple[int, ...]] = {}
-        self._views: set[Value] = set()
 
     def finish(self) -> StreamProgram:
         for space, alignment in _ALIGNMENT.items():
@@ -74,12 +73,6 @@ class StreamBuilder(BaseBuilder):
         body = self._streams[core].body if core in self._streams else Region([Block(self._arguments)])
         self._streams[core] = Stream(core, body, copies)
         self._blocks[0] = body.entry
-
-    def block_index(self) -> Expr:
-        return self.op("block_index", (), I64).to(I32)
-
-    def block_count(self) -> Expr:
-        return self.op("block_count", (), I64).to(I32)
 
     def sub_index(self) -> Expr:
         """Which of the block's vector cores this is."""
@@ -110,30 +103,6 @@ class StreamBuilder(BaseBuilder):
             buffer = self.op("allocate", [start, *self._indices(sizes)], kind)
         self._matrices[buffer.value] = shape
         return buffer.named(name)
-
-    def view(
-        self,
-        buffer: Expr,
-        offset: Expr | int,
-        shape: Sequence[Expr | int],
-        strides: Sequence[Expr | int] | None = None,
-    ) -> Expr:
-        """Part of a pointer or a buffer. All is in elements, and rows lie end to end unless `strides` is given."""
-        space = self._space(buffer)
-        static = tuple(None if isinstance(size, Expr) else size for size in shape)
-        if strides is None and None in static[1:]:
-            raise self.error("a view whose inner sizes are known only at run time needs `strides`")
-        strides = row_major(tuple(size or 0 for size in static)) if strides is None else strides
-        if len(strides) != len(shape):
-            raise self.error(f"{len(shape)} sizes need as many strides, not {len(strides)}")
-        start, *numbers = self._indices([offset, *shape, *strides])
-        if any(x.dtype.kind == "float" or x.value.space for x in (start, *numbers)):
-            raise self.error("the offset, the sizes and the strides of a view are integers")
-        if buffer.value in self._views:
-            start = self.op("offset", [buffer], I64) + start.to(I64)
-        view = self.op("reinterpret", [buffer, start, *numbers], BufferType(buffer.dtype, static, space))
-        self._views.add(view.value)
-        return view.named(buffer.value.name)
 
     def choose(self, index: Expr, buffers: Sequence[Expr]) -> Expr:
         """`buffers[index]`, for an index that is known only at run time. Past the end, it is the last."""
@@ -236,11 +205,6 @@ class StreamBuilder(BaseBuilder):
     def _instruct(self, name: str, groups: Mapping[str, Sequence[Expr]], attributes: Mapping[str, Any]) -> None:
         self.emit(name, [x for group in groups.values() for x in group], **attributes)
         self._blocks[-1].ops[-1].roles = [role for role, group in groups.items() for _ in group]
-
-    def _space(self, buffer: Expr) -> str:
-        if not isinstance(buffer, Expr) or buffer.value.space is None:
-            raise self.error("expected a buffer, a view or a pointer")
-        return buffer.value.space
 
     def _pipe(self, pipe: str) -> str:
         self._require(pipe, Pipe, "pipe")

@@ -17,7 +17,7 @@ from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence
 from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.protocols import Request, Runner, Target, Workload
 from tiletick.sim.tile.program import TileLaunch, TileProgram
 
 Program: TypeAlias = TileProgram | StreamProgram
@@ -34,7 +34,7 @@ def workload(
 ) -> Workload:
     """The user's launch file and `--target` override the keywords. Several programs run in turn, sharing buffers."""
     site = Site(request.name)
-    own = parse_launch({"grid": grid if isinstance(grid, int) else list(grid)}, request.name)
+    own = grid_file(grid, site)
     launch = request.launch or own
     chosen = launch.extra.get("options") or {}
     if not isinstance(chosen, Mapping):
@@ -44,6 +44,10 @@ def workload(
     return BuiltWorkload(
         programs, launch, from_python(arguments or {}, site), {**(options or {}), **chosen}, target, site
     )
+
+
+def grid_file(grid: int | Sequence[int], site: Site) -> LaunchFile:
+    return parse_launch({"grid": grid if isinstance(grid, int) else list(grid)}, site.file)
 
 
 def programs_of(program: Program | Sequence[Program]) -> Sequence[Program]:
@@ -90,7 +94,20 @@ class BuiltWorkload(Workload):
     def signature(self) -> BoundSignature:
         return BoundSignature(self._signature.parameters, self._given, options=self.options, grid=self.grid)
 
+    def require_all_arguments(self) -> None:
+        if missing := [each for each in self._signature.parameters if each.position not in self._given]:
+            raise InputError(self._signature.lacking(missing), self._site)
+
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        launches, outputs = self.launches(runner.target, scalars)
+        for launch in launches:
+            runner.launch(launch)
+        return outputs
+
+    def launches(
+        self, target: Target, scalars: Mapping[str, int]
+    ) -> tuple[list[Launch | TileLaunch], Mapping[str, Callable[[], Array]]]:
+        """One for each program, on the same buffers; and how to read the outputs once they have run."""
         given = self._given | self._signature.checked(Given(*pair, self._site) for pair in scalars.items())
         missing = [parameter for parameter in self._open if parameter.position not in given]
         if missing and self._launch.arguments:
@@ -98,14 +115,15 @@ class BuiltWorkload(Workload):
         defaults = {parameter.name: 1 for parameter in missing}
         defaults |= {each.name: TRIPS for each in self.control_arguments if not each.boolean}
         binding = Binding(self._signature, given, defaults, self._site)
+        launches: list[Launch | TileLaunch] = []
         for program in self._programs:
             values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]
             if isinstance(program, TileProgram):
-                runner.launch(TileLaunch(program, self.grid, values, binding.buffers, self.options))
+                launches.append(TileLaunch(program, self.grid, values, binding.buffers, self.options))
             else:
                 launch = Launch(program.kernel, prod(self.grid), values, binding.buffers)
-                runner.launch(runner.target.synchronise(launch, **self.options) if program.autosync else launch)
-        return binding.outputs
+                launches.append(target.synchronise(launch, **self.options) if program.autosync else launch)
+        return launches, binding.outputs
 
 
 def _bodies(program: Program) -> list[Region]:
