@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from tiletick.cli.own_commands import OWN_COMMANDS
 from tiletick.cli.stopping import is_outside_fault, orderly
 from tiletick.sim.io import limits
 from tiletick.sim.io.did_you_mean import nearest
@@ -19,23 +20,6 @@ from tiletick.sim.io.inputs import note_input, recording
 from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import printable
 
-_OWN_COMMANDS = {
-    "demo": "see a ping-pong kernel timed, and a missing flag found",
-    "run": "simulate a kernel: values, time and findings",
-    "check": "check the synchronisation and memory use of kernels or of a saved timeline",
-    "advise": "say what would make a kernel faster, and by how much",
-    "sweep": "try many block sizes, grids, options, targets or hardware figures, and pick the best",
-    "diff": "say what changed between two saved timelines",
-    "export": "turn a saved timeline into traces, msprof tables and figures",
-    "fix": "insert the synchronisation that a kernel lacks",
-    "fuzz": "test the vendor compiler's AutoSync on random kernels",
-    "view": "write a saved timeline's report.html, and open it",
-    "validate": "score the simulator against a folder of measurements",
-    "calibrate": "refit a target's figures to your own profile",
-    "compilers": "list the releases of the vendor's compiler, or install one",
-    "targets": "list the targets, or show one's figures and their sources",
-    "plugins": "list the plugins, or start a new one",
-}
 _INPUT_ARGUMENTS = ("input", "launch", "target", "profile", "timeline", "a", "b")
 _OVERVIEW = """commands:
 {}
@@ -142,15 +126,15 @@ def commands() -> dict[str, str]:
     """The name and the summary of each: our own, and then those of plugins."""
     from tiletick.plugins import Plugins
 
-    return _OWN_COMMANDS | {name: offer.item.summary for name, offer in Plugins().commands(_OWN_COMMANDS).items()}
+    return OWN_COMMANDS | {name: offer.item.summary for name, offer in Plugins().commands(OWN_COMMANDS).items()}
 
 
 def parser_of(command: str, *, as_json: bool = False) -> Parser:
     """The arguments that it parses have `run_command`, which takes them and returns the exit status."""
     from tiletick.cli.options import add_plugin_options
 
-    if command in _OWN_COMMANDS:
-        parser = Parser(f"tiletick {command}", _OWN_COMMANDS[command], as_json=as_json)
+    if command in OWN_COMMANDS:
+        parser = Parser(f"tiletick {command}", OWN_COMMANDS[command], as_json=as_json)
         module = import_module(f"tiletick.cli.{command}")
         module.add_arguments(parser)
         parser.set_defaults(run_command=module.run)
@@ -166,7 +150,7 @@ def _plugin_parser(name: str, as_json: bool) -> Parser:
     from tiletick.plugins import Plugins
     from tiletick.plugins.registry import ContractError
 
-    plugin, command = Plugins().commands(_OWN_COMMANDS)[name]
+    plugin, command = Plugins().commands(OWN_COMMANDS)[name]
     blamed = plugin.blamed(f"the command {name}")
 
     @blamed
@@ -186,7 +170,7 @@ def _plugin_parser(name: str, as_json: bool) -> Parser:
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    if not words or (words[0] not in _OWN_COMMANDS and words[0] not in commands()):
+    if not words or (words[0] not in OWN_COMMANDS and words[0] not in commands()):
         _without_command(words)
     parser = parser_of(words[0], as_json="--json" in words)
     # Its value comes only after `=`, so that the bare flag does not take the input's name for one.

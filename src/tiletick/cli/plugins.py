@@ -13,6 +13,7 @@ from string import Template
 from typing import Any
 
 from tiletick.cli.options import add_json_option
+from tiletick.cli.own_commands import OWN_COMMANDS
 from tiletick.cli.redirection import output_to_stderr
 from tiletick.plugins import Plugins
 from tiletick.plugins.registry import Plugin
@@ -36,6 +37,14 @@ _FILES = {
     "launch.json": "examples/launch.json",
     "test_frontend.py": "tests/test_$package.py",
 }
+_LISTED = {
+    "tiletick_frontends": "frontends",
+    "tiletick_targets": "targets",
+    "tiletick_exporters": "formats",
+    "tiletick_commands": "commands",
+    "tiletick_options": "options",
+}
+"""The hooks whose offers are listed by name."""
 # A new frontend claims the files that end in its name.
 _SUFFIXES = ("csv", "gguf", "gz", "json", "jsonl", "log", "mlir", "npy", "npz", "py", "toml", "tsv", "txt")
 
@@ -62,10 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
     for plugin in listed:
         package = f"{plugin['package']} {plugin['version']}, " if plugin["package"] else ""
         lines = [f"{plugin['name']}: {package}{plugin['file'] or plugin['module']}"]
-        lines += [
-            f"  {kind}: {', '.join(plugin[kind])}" for kind in ("frontends", "targets", "formats") if plugin[kind]
-        ]
-        if others := [hook for hook in plugin["hooks"] if not hook.endswith(("frontends", "targets", "exporters"))]:
+        lines += [f"  {kind}: {', '.join(plugin[kind])}" for kind in _LISTED.values() if plugin[kind]]
+        if others := [hook for hook in plugin["hooks"] if hook not in _LISTED]:
             lines.append(f"  hooks: {', '.join(others)}")
         lines += [f"  FAILED in {failure}" for failure in plugin["failures"]]
         print("\n".join(map(printable, lines)))
@@ -78,6 +85,8 @@ def _survey(plugins: Plugins) -> list[dict[str, Any]]:
         "frontends": [(name, offer.plugin) for name, offer in plugins.frontends.items()],
         "targets": [(file.stem, plugin) for plugin, file in plugins.targets.values() if file.stem in usable],
         "formats": [(name, offer.plugin) for name, offer in plugins.exporters.items()],
+        "commands": [(name, offer.plugin) for name, offer in plugins.commands(OWN_COMMANDS).items()],
+        "options": [(name, offer.plugin) for name, offer in plugins.options.items()],
     }
 
     def facts(plugin: Plugin) -> dict[str, Any]:
