@@ -17,21 +17,7 @@ from tiletick.sim.ir.arithmetic import ArithOp, Binary, Bitcast
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
 from tiletick.sim.sizes import ceil_div
-from tiletick.sim.tile.value_ops import (
-    Arange,
-    Concat,
-    Dot,
-    ExtractElement,
-    ExtractSlice,
-    Flip,
-    Gather,
-    Histogram,
-    InsertSlice,
-    Reduce,
-    Scan,
-    Sort,
-    Transpose,
-)
+from tiletick.sim.tile import value_ops
 
 
 @dataclass
@@ -85,7 +71,7 @@ _LANEWISE: dict[type[Op], tuple[int, int]] = {
 def work_of(op: Op, around: Surroundings) -> Work:
     if op.source_call != "bitonic_merge":
         return _work(op, around)
-    if not isinstance(op, Concat):  # the merge arrives as slices, and each `concat` ends a stage
+    if not isinstance(op, value_ops.Concat):  # the merge arrives as slices, and each `concat` ends a stage
         return Work()
     return _stage(_size(op.result), bits(op.tiles[0].shape[-1]), op.result, around.warps, around.chip.vector_exchange)
 
@@ -128,14 +114,14 @@ def _through_shared(written: Value, read: Value, warps: Warps) -> Work:
     return Work(vector=count, shared=count, trips=1, barriers=2, scratch=_bytes(written))
 
 
-def _axis_owners(op: Reduce | Scan, warps: Warps) -> list[int]:
+def _axis_owners(op: value_ops.Reduce | value_ops.Scan, warps: Warps) -> list[int]:
     shape, axis = op.source.shape, op.axis
     inner = bits(prod(shape[axis + 1 :]))
     return warps.owners(prod(shape))[inner : inner + bits(shape[axis])]
 
 
 @_work.register
-def _reduce(op: Reduce, around: Surroundings) -> Work:
+def _reduce(op: value_ops.Reduce, around: Surroundings) -> Work:
     """Within each thread, then by shuffles within each warp, then between warps through shared memory."""
     source, warps, owners = op.source, around.warps, _axis_owners(op, around.warps)
     share, words = warps.share(_size(source)), sum(map(_words, op.results))
@@ -151,7 +137,7 @@ def _reduce(op: Reduce, around: Surroundings) -> Work:
 
 
 @_work.register
-def _scan(op: Scan, around: Surroundings) -> Work:
+def _scan(op: value_ops.Scan, around: Surroundings) -> Work:
     source, warps, owners = op.source, around.warps, _axis_owners(op, around.warps)
     share, lanes, across = warps.share(_size(source)), owners.count(LANE), owners.count(WARP)
     runs = max(share >> owners[:2].count(REGISTER), 1) * _words(source)
@@ -179,7 +165,7 @@ def _stage(elements: int, bit: int, value: Value, warps: Warps, each: float) -> 
 
 
 @_work.register
-def _sort(op: Sort, around: Surroundings) -> Work:
+def _sort(op: value_ops.Sort, around: Surroundings) -> Work:
     """A bitonic network. Top-k sorts runs of k, and then halves the tile and merges until one run is left."""
     source, result, warps, chip = op.source, op.result, around.warps, around.chip
     total, kept = bits(source.shape[-1]), bits(result.shape[-1])
@@ -193,7 +179,7 @@ def _sort(op: Sort, around: Surroundings) -> Work:
 
 
 @_work.register
-def _dot(op: Dot, around: Surroundings) -> Work:
+def _dot(op: value_ops.Dot, around: Surroundings) -> Work:
     a, result, warps, chip = op.a, op.result, around.warps, around.chip
     operations = 2 * _size(result) * a.shape[-1]
     if a.dtype.bits > 32 or (a.dtype.kind != "float" and a.dtype.bits > 8):
@@ -224,10 +210,10 @@ def _operand(op: DotOperand, around: Surroundings) -> Work:
 
 
 @_work.register
-def _slice(op: ExtractSlice | InsertSlice | ExtractElement, around: Surroundings) -> Work:
+def _slice(op: value_ops.ExtractSlice | value_ops.InsertSlice | value_ops.ExtractElement, around: Surroundings) -> Work:
     """It stays in registers if every thread keeps its own elements, which takes an offset known when compiling."""
-    part, warps, known = op.part if isinstance(op, InsertSlice) else op.result, around.warps, around.known
-    if not isinstance(op, ExtractElement) and all(
+    part, warps, known = op.part if isinstance(op, value_ops.InsertSlice) else op.result, around.warps, around.known
+    if not isinstance(op, value_ops.ExtractElement) and all(
         offset in known and int(known[offset]) % size == 0 for offset, size in zip(op.offsets, part.shape)
     ):
         return Work(warps.share(_size(part)))
@@ -235,14 +221,14 @@ def _slice(op: ExtractSlice | InsertSlice | ExtractElement, around: Surroundings
 
 
 @_work.register
-def _transpose(op: Transpose, around: Surroundings) -> Work:
+def _transpose(op: value_ops.Transpose, around: Surroundings) -> Work:
     if all(isinstance(user, DotOperand) for user in around.users[op.result]):
         return Work()
     return _through_shared(op.source, op.result, around.warps)
 
 
 @_work.register
-def _histogram(op: Histogram, around: Surroundings) -> Work:
+def _histogram(op: value_ops.Histogram, around: Surroundings) -> Work:
     """Each warp counts by ballots on the bits of its values, and adds its counts to the block's."""
     bins = _size(op.result)
     own = ceil_div(bins, around.warps.lanes)
@@ -251,7 +237,7 @@ def _histogram(op: Histogram, around: Surroundings) -> Work:
 
 
 @_work.register
-def _flip(op: Flip, around: Surroundings) -> Work:
+def _flip(op: value_ops.Flip, around: Surroundings) -> Work:
     source, warps = op.source, around.warps
     owners = warps.owners(_size(source))
     inner = bits(prod(source.shape[op.axis + 1 :]))
@@ -260,12 +246,12 @@ def _flip(op: Flip, around: Surroundings) -> Work:
 
 
 @_work.register
-def _gather(op: Gather, around: Surroundings) -> Work:
+def _gather(op: value_ops.Gather, around: Surroundings) -> Work:
     """Only the write of its source to shared memory. The read is costed when it runs, from the real indices."""
     count = around.warps.share(_size(op.source)) * _words(op.source)
     return Work(count, shared=count, barriers=2, scratch=_bytes(op.source))
 
 
 @_work.register
-def _fill(op: Arange | Concat, around: Surroundings) -> Work:
+def _fill(op: value_ops.Arange | value_ops.Concat, around: Surroundings) -> Work:
     return Work(around.warps.share(_size(op.result)))

@@ -11,28 +11,7 @@ import numpy as np
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.hw.iluvatar.costs.arithmetic import Surroundings, Work, work_of
 from tiletick.hw.iluvatar.costs.warps import Warps
-from tiletick.hw.iluvatar.isa.blocks import GridBarrier, Meet, WarpBarrier
-from tiletick.hw.iluvatar.isa.copies import AsyncCopy, AwaitLoads
-from tiletick.hw.iluvatar.isa.lanes import AssertTile, Issue, KnownTile, PrintTiles, TileCompute
-from tiletick.hw.iluvatar.isa.memory import (
-    AdvancePointer,
-    Fresh,
-    LaneAtomic,
-    LaneLoad,
-    LaneStore,
-    ReadBuffer,
-    WriteBuffer,
-)
-from tiletick.hw.iluvatar.isa.pipes import (
-    NewRing,
-    RingAcquire,
-    RingClose,
-    RingClosed,
-    RingCommit,
-    RingRelease,
-    RingWait,
-)
-from tiletick.hw.iluvatar.isa.signals import CatchUp
+from tiletick.hw.iluvatar.isa import blocks, copies, lanes, memory, pipes, signals
 from tiletick.hw.iluvatar.isa.state import GpuOp
 from tiletick.hw.iluvatar.tile_ops import LOADS, DotOperand, is_signal, warps_by_region
 from tiletick.sim.dtypes import I32
@@ -47,38 +26,29 @@ from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import all_blocks, inside
 from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Allocate
+from tiletick.sim.tile import program_ops
 from tiletick.sim.tile.memory_ops import Access, Advance, Alloc, Atomic, Load, Read, Store, Write
-from tiletick.sim.tile.program_ops import (
-    Assert,
-    Barrier,
-    CoreBarrier,
-    CoreFlag,
-    NumPrograms,
-    Pipe,
-    PipeAcquire,
-    PipeClose,
-    PipeCommit,
-    PipeRelease,
-    PipeWait,
-    Print,
-    ProgramId,
-)
 from tiletick.sim.tile.value_ops import Gather
 
 _MAX_FOLDED_ELEMENTS = 1 << 16
 
 # The tile ops whose machine op takes the same operands and attributes.
 _ALIKE: dict[type[Op], type[GpuOp]] = {
-    Read: ReadBuffer,
-    Write: WriteBuffer,
-    Advance: AdvancePointer,
-    Barrier: WarpBarrier,
-    PipeAcquire: RingAcquire,
-    PipeCommit: RingCommit,
-    PipeRelease: RingRelease,
+    Read: memory.ReadBuffer,
+    Write: memory.WriteBuffer,
+    Advance: memory.AdvancePointer,
+    program_ops.Barrier: blocks.WarpBarrier,
+    program_ops.PipeAcquire: pipes.RingAcquire,
+    program_ops.PipeCommit: pipes.RingCommit,
+    program_ops.PipeRelease: pipes.RingRelease,
 }
 # Those whose machine op takes the same operands, and keeps the tile op.
-_WRAPPED: dict[type[Op], type[GpuOp]] = {Store: LaneStore, Pipe: NewRing, Print: PrintTiles, Assert: AssertTile}
+_WRAPPED: dict[type[Op], type[GpuOp]] = {
+    Store: memory.LaneStore,
+    program_ops.Pipe: pipes.NewRing,
+    program_ops.Print: lanes.PrintTiles,
+    program_ops.Assert: lanes.AssertTile,
+}
 
 
 def _control_slice(body: Region, def_use: DefUse) -> set[Value]:
@@ -89,9 +59,9 @@ def _control_slice(body: Region, def_use: DefUse) -> set[Value]:
             seeds.append(op.indices)
         elif isinstance(op, ControlOp):
             seeds += op.control_operands
-        elif isinstance(op, Access | AsyncCopy):
+        elif isinstance(op, Access | copies.AsyncCopy):
             seeds += filter(None, (op.pointer, op.offsets, op.mask))
-            seeds += [op.buffer] if isinstance(op, AsyncCopy) else []
+            seeds += [op.buffer] if isinstance(op, copies.AsyncCopy) else []
         elif not isinstance(op, ValueOp):
             seeds += (value for value in op.operands if value not in op.data_operands())
     return reachable(seeds, def_use.sources)
@@ -101,7 +71,7 @@ def _spinning(body: Region, def_use: DefUse) -> set[Op]:
     """The polls whose `while` does nothing else, so that it can only go on once the word has changed."""
     polls: set[Op] = set()
     for loop in (op for op in body.walk() if isinstance(op, WhileOp)):
-        idle = WhileOp | ExitOp | Barrier | AwaitLoads | Meet
+        idle = WhileOp | ExitOp | program_ops.Barrier | copies.AwaitLoads | blocks.Meet
         acting = [op for op in inside(loop) if not (op.pure or isinstance(op, idle))]
         if len(acting) == 1 and is_signal(poll := acting[0]):
             carried = set(loop.test.arguments)
@@ -129,7 +99,7 @@ class Selection:
         machine = self._region(self._body, warps)
         users = DefUse(machine).users
         for block in all_blocks(machine.entry):
-            block.ops = [op for op in block.ops if not isinstance(op, KnownTile) or users[op.results[0]]]
+            block.ops = [op for op in block.ops if not isinstance(op, lanes.KnownTile) or users[op.results[0]]]
         after_pass("select_instructions", machine)
         return machine
 
@@ -146,7 +116,7 @@ class Selection:
                     self.scratch_bytes = max(self.scratch_bytes, line[op].scratch)
                     self._on_tiles(op)
                     continue
-                if not (op.pure or isinstance(op, Meet)):
+                if not (op.pure or isinstance(op, blocks.Meet)):
                     self._issue(line)
                 self._other(op, warps)
             self._issue(line)
@@ -156,7 +126,7 @@ class Selection:
         """Empties `line`. The instructions are named after its costliest op."""
         if (work := sum(line.values(), Work())).instructions:
             op = max(line, key=lambda op: line[op].instructions)
-            self._code.ops.append(Issue.build(op.site, label=op.source_call or op.name, work=work))
+            self._code.ops.append(lanes.Issue.build(op.site, label=op.source_call or op.name, work=work))
         line.clear()
 
     def _fold(self, op: ValueOp) -> None:
@@ -169,10 +139,10 @@ class Selection:
         self._fold(op)
         self._code.site = op.site
         if op.result in self._known and op.result.shape and not isinstance(op, Gather):
-            self._code.create(KnownTile, (), op.results, value=self._known[op.result])
+            self._code.create(lanes.KnownTile, (), op.results, value=self._known[op.result])
         else:
             is_control = not self._control.isdisjoint(op.results)
-            self._code.create(TileCompute, op.operands, op.results, tile_op=op, is_control=is_control)
+            self._code.create(lanes.TileCompute, op.operands, op.results, tile_op=op, is_control=is_control)
 
     def _other(self, op: Op, warps: int) -> None:
         code = self._code
@@ -182,31 +152,33 @@ class Selection:
             code.create(kind, op.groups(), results, **attributes)
 
         if is_signal(op):
-            code.create(CatchUp, {"pointer": op.pointer, "offsets": op.offsets}, spins=op in self._spinning)
+            code.create(signals.CatchUp, {"pointer": op.pointer, "offsets": op.offsets}, spins=op in self._spinning)
         match op:
             case RegionOp():
                 regions = list(map(self._region, op.regions, warps_by_region(op, warps)))
                 code.ops.append(replace(op, regions=regions))
-            case ProgramId() | NumPrograms():
+            case program_ops.ProgramId() | program_ops.NumPrograms():
                 self._position(op)
             case Alloc():
                 self._alloc(op)
             case Load():
-                select(LaneLoad, tile_op=op, volatile=op.volatile)
+                select(memory.LaneLoad, tile_op=op, volatile=op.volatile)
             case Atomic():
                 (old,) = op.results
                 broadcasts = not old.shape and bool(self._users[old])
-                select(LaneAtomic, tile_op=op, kind=op.kind, semantics=op.semantics, broadcasts=broadcasts)
-            case PipeClose():  # it takes the slot first, as any writer does
-                select(RingAcquire)
-                select(RingClose)
-            case PipeWait():  # the tag is read once the wait is over
-                select(RingWait, (), reader=op.reader)
-                select(RingClosed)
-            case CoreBarrier() if op.mode != "all_sub_vector":
-                select(GridBarrier, id=op.id)
-            case CoreBarrier() | CoreFlag():  # Ascend's, between a block's cores. Here the same warps do all parts
-                select(WarpBarrier)
+                select(memory.LaneAtomic, tile_op=op, kind=op.kind, semantics=op.semantics, broadcasts=broadcasts)
+            case program_ops.PipeClose():  # it takes the slot first, as any writer does
+                select(pipes.RingAcquire)
+                select(pipes.RingClose)
+            case program_ops.PipeWait():  # the tag is read once the wait is over
+                select(pipes.RingWait, (), reader=op.reader)
+                select(pipes.RingClosed)
+            case program_ops.CoreBarrier() if op.mode != "all_sub_vector":
+                select(blocks.GridBarrier, id=op.id)
+            case (
+                program_ops.CoreBarrier() | program_ops.CoreFlag()
+            ):  # Ascend's, between a block's cores. Here the same warps do all parts
+                select(blocks.WarpBarrier)
             case _ if type(op) in _ALIKE:
                 select(_ALIKE[type(op)], **op.attributes)
             case _ if type(op) in _WRAPPED:
@@ -214,14 +186,14 @@ class Selection:
             case _:
                 if isinstance(op, ValueOp):
                     self._fold(op)
-                if isinstance(op, AsyncCopy):
+                if isinstance(op, copies.AsyncCopy):
                     op.drains = op.mask is not None and op.mask not in self._known
                 code.ops.append(op)
 
-    def _position(self, op: ProgramId | NumPrograms) -> None:
+    def _position(self, op: program_ops.ProgramId | program_ops.NumPrograms) -> None:
         """Blocks are numbered with x fastest, which is the order in which a GPU starts them."""
         code, size = self._code, self._grid[op.axis]
-        if isinstance(op, NumPrograms):
+        if isinstance(op, program_ops.NumPrograms):
             code.create(Constant, (), op.results, value=size)
             return
         along = code.binary(arith.DivSI, code.emit(BlockIndex, (), I32), prod(self._grid[: op.axis]))
@@ -231,4 +203,4 @@ class Selection:
         (buffer,) = op.results
         buffer.name = buffer.name or f"the buffer of line {op.site.line}"
         self._code.create(Allocate, [self._addresses[buffer], *buffer.sizes], [buffer])
-        self._code.create(Fresh, [buffer], layout=op.layout)
+        self._code.create(memory.Fresh, [buffer], layout=op.layout)
