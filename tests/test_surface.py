@@ -35,7 +35,15 @@ MEMBERS = {
     kit.Label: "site text row",
     kit.Timeline: "name cycles time_us",
     kit.Row: "number name kind site block core pipe start end reads writes label",
-    kit.Request: "name data text",
+    kit.Request: "name data text options script_arguments",
+    kit.Workload: "label target repeatable run",
+    kit.Runner: "target report leave_unchecked keep",
+    kit.Target: "figures",
+    kit.Launched: "timeline has_values",
+    kit.Command: "in_module",
+    kit.CommandHost: "add_input_options add_run_arguments add_vary_option add_json_option options_of simulate check "
+    "run target job explore evidence print_result print_error progress_bar",
+    kit.RunObserver: "launched finish attachment",
     kit.Frontend: "name accepts load",
     kit.Study: "timeline bound",
     kit.Expr: "dtype shape eq ne to named",
@@ -46,7 +54,10 @@ MEMBERS = {
     testing.FrontendConformance: "frontend examples malformed targets plugins",
 }
 """Any other attribute of these types is internal."""
-HANDED_OUT = "Result Timeline Row Request Frontend Study Expr DType TileProgram StreamProgram Workload"
+HANDED_OUT = (
+    "Result Timeline Row Request Frontend Study Expr DType TileProgram StreamProgram Workload "
+    "Runner Target Launched CommandHost RunObserver"
+)
 """Types that only tiletick makes, so their constructors are internal."""
 
 AXPY = "examples/hivm/axpy.mlir --launch examples/hivm/axpy.json"
@@ -67,8 +78,8 @@ RUNS = {
     "(refused)": "run nothing",
 }
 KEYED_BY_DATA = re.compile(r"(details|figures|values|cores|links|critical_path|stalls|diff .kernels|mapping\.\w+)$")
-INTERNAL_PARAMETERS = {"hints", "more", "is_async", "volatile", "semantics", "compare", "start"}
-"""Of the builders' methods: our own frontends use these."""
+INTERNAL_PARAMETERS = {"hints", "more", "is_async", "volatile", "semantics", "compare", "start", "price"}
+"""Of methods: our own frontends and advisors use these."""
 
 
 def parameters(function, *, method=False):

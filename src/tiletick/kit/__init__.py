@@ -1,78 +1,23 @@
-"""All that a plugin needs, in one place. docs/plugins.md and docs/builders.md list what is promised."""
+"""All that a plugin needs, in one place. docs/plugins.md and docs/builders.md list what is promised.
 
-from tiletick.kit.rows import Row, rows
-from tiletick.kit.scripts import Launched, launch, script
-from tiletick.kit.sketch import check, describe, simulate
-from tiletick.kit.streams import StreamBuilder, StreamProgram
-from tiletick.kit.workloads import workload
-from tiletick.sim.advice.study import Study
-from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, DType
-from tiletick.sim.engine.settings import CustomOp
-from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.protocols import (
-    Attachment,
-    Command,
-    CommandHost,
-    Exporter,
-    Frontend,
-    Option,
-    Picture,
-    Request,
-    Runner,
-    RunObserver,
-    Target,
-    Workload,
-    hookimpl,
-)
-from tiletick.sim.tile.builder import Builder as TileBuilder
-from tiletick.sim.tile.builder import Expr
-from tiletick.sim.tile.program import TileProgram
-from tiletick.sim.timeline.advice import Advice
-from tiletick.sim.timeline.findings import Finding, Label
-from tiletick.sim.timeline.record import Timeline
+Plugins load even for `tiletick --help`. So only what they need to register is imported at once, and the rest, which is
+in `exports`, on first use.
+"""
 
-__all__ = [
-    "BF16",
-    "F16",
-    "F32",
-    "I8",
-    "I16",
-    "I32",
-    "I64",
-    "Advice",
-    "Attachment",
-    "Command",
-    "CommandHost",
-    "CustomOp",
-    "DType",
-    "Exporter",
-    "Expr",
-    "Finding",
-    "Frontend",
-    "InputError",
-    "Label",
-    "Launched",
-    "Option",
-    "Picture",
-    "Request",
-    "Row",
-    "RunObserver",
-    "Runner",
-    "Site",
-    "StreamBuilder",
-    "StreamProgram",
-    "Study",
-    "Target",
-    "TileBuilder",
-    "TileProgram",
-    "Timeline",
-    "Workload",
-    "check",
-    "describe",
-    "hookimpl",
-    "launch",
-    "rows",
-    "script",
-    "simulate",
-    "workload",
-]  # fmt: skip
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tiletick.kit.exports import *  # noqa: F403
+else:
+    from tiletick.sim.protocols import Command, Frontend, Machine, Option, Request, Workload, hookimpl  # noqa: F401
+
+    def __getattr__(name: str) -> object:
+        exports = import_module("tiletick.kit.exports")
+        if name not in (*exports.__all__, "__all__"):
+            raise AttributeError(f"module 'tiletick.kit' has no attribute {name!r}")
+        globals()[name] = getattr(exports, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})
