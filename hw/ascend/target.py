@@ -1,15 +1,16 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
+from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiletick.hw.ascend.a2.costs import Costs, paths, peaks
 from tiletick.hw.ascend.a2.costs.l2 import L2Cache
 from tiletick.hw.ascend.a2.costs.l2_replay import Memo, ReplayedL2
 from tiletick.hw.ascend.a2.isa import AscendInstructions
-from tiletick.hw.ascend.a2.isa.chip import CUBE, PIPES, SPACES, VECTOR, Context
+from tiletick.hw.ascend.a2.isa.chip import Context
 from tiletick.hw.ascend.a2.isa.cross_core import joins_blocks
-from tiletick.hw.ascend.a2.isa.flag_rules import flag_rules
 from tiletick.hw.ascend.transfers import transfers
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
@@ -18,9 +19,9 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.figures import Figures
-from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.machine.structure import read_hardware
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.protocols import Target
 from tiletick.sim.sampling.plan import Shortcut, until_sure
@@ -30,7 +31,7 @@ from tiletick.sim.timeline.record import Timeline
 if TYPE_CHECKING:
     from tiletick.hw.ascend.lowering import Lowering
 
-_SCALAR_CACHE_LINE = 64  # Ascend C's manual, DataCacheCleanAndInvalid
+_BUILT_IN = Path(__file__).parent / "targets" / "_ascend_a2.toml"
 # A plan that overflows a memory still computes its values, up to here. The checker reports the overflow.
 _OVERFLOW_BYTES = 64 << 20
 
@@ -100,27 +101,9 @@ class Ascend(Target):
 
 
 def _describe(figures: Figures) -> Hardware:
-    count = figures.count
     try:
         peak, rates = peaks(figures), paths(figures)
         Costs(figures)
     except ZeroDivisionError:
         raise InputError(f"a rate or a size among the figures of {figures.name} is 0") from None
-    pipes = [
-        # The vendor's compiler puts a flag after every scalar access that another pipe depends on.
-        PipeSpec("S", "scalar", ordered=True, posted=True, cache_line=_SCALAR_CACHE_LINE),
-        PipeSpec("MTE2", "transfer", count("queue.MTE2")),
-        PipeSpec("MTE1", "transfer", count("queue.MTE1")),
-        # The Mmad template adds a barrier of its own wherever M could overtake itself.
-        PipeSpec("M", "compute", count("queue.M"), ordered=True, peak=peak["M"]),
-        PipeSpec("V", "compute", count("queue.V"), peak=peak["V"]),
-        PipeSpec("FIX", "transfer", count("queue.FIX")),
-        PipeSpec("MTE3", "transfer", count("queue.MTE3")),
-    ]
-    on_chip = [
-        SpaceSpec(name, count(f"capacity.{name}"), count(f"alignment.{name}"))
-        for name in (*SPACES[VECTOR], *SPACES[CUBE])
-    ]
-    rules = flag_rules(figures)
-    cores = {CUBE: count("cores.cube"), VECTOR: count("cores.vector")}
-    return Hardware(figures.name, count("clock_mhz"), pipes, PIPES, cores, [SpaceSpec(GLOBAL), *on_chip], rules, rates)
+    return replace(read_hardware(figures, _BUILT_IN, peak), paths=rates)

@@ -12,7 +12,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,8 @@ from tiletick.sim.io.source import InputError, Site, decode, read_bytes
 from tiletick.sim.io.stored import Stored, require_shallow
 
 FORMAT = 1
+STRUCTURE = "structure"
+"""The one table that holds no figures. `structure.py` reads it."""
 BASES = ("specified", "measured", "fitted", "guessed", "given")
 _TARGET_SIZE = FILE_SIZE.part(512)
 _BUILT_IN_SIZE = 64 << 10
@@ -50,6 +52,8 @@ class Figures:
     machine: str
     table: Mapping[str, Figure]
     """By dotted key, such as `hbm.bandwidth`."""
+    files: tuple[Stored, ...] = field(default=(), repr=False, compare=False)
+    """Those that it was read from. Each extends the one before."""
 
     def __getitem__(self, key: str) -> float:
         value = self.value(key)
@@ -80,9 +84,9 @@ class Figures:
 
 def read_figures(path: Path, find: Callable[[str], Path | None], extending: tuple[Path, ...] = ()) -> Figures:
     """`find` gives the file of a target that `extends` names."""
-    stored = _read(path)
+    stored = read_toml(path)
     stored.require_format(FORMAT)
-    data = {key: value for key, value in stored.data.items() if key != "format"}
+    data = {key: value for key, value in stored.data.items() if key not in ("format", STRUCTURE)}
     base = Figures("", "", {})
     if (parent := data.pop("extends", None)) is not None:
         beside = path.parent / str(parent)
@@ -100,10 +104,10 @@ def read_figures(path: Path, find: Callable[[str], Path | None], extending: tupl
             table[key] = _figure(key, entry, base.table, sources if isinstance(sources, dict) else {})
         except InputError as error:
             raise error.at(stored.site(*key.split("."))) from None
-    return Figures(name, machine, table)
+    return Figures(name, machine, table, (*base.files, stored))
 
 
-def _read(path: Path) -> Stored:
+def read_toml(path: Path) -> Stored:
     text, site = decode(read_bytes(path)), Site(str(path))
     if len(text) > max(_TARGET_SIZE.value, _BUILT_IN_SIZE):
         raise InputError(_TARGET_SIZE.refusal("the target file"), site)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 
@@ -23,6 +24,18 @@ class PipeSpec(NamedTuple):
     """
     cache_line: int = 0
     """For the scalar pipe: the bytes in a line of its data cache, if nothing keeps that cache coherent."""
+    no_barrier: bool = False
+    """A program may not put a barrier on it."""
+    no_cross_core_set: bool = False
+    """A program may not set a flag for another core on it."""
+
+
+class Route(NamedTuple):
+    """The pipe that moves data from one memory to another."""
+
+    source: str
+    destination: str
+    pipe: str
 
 
 class SpaceSpec(NamedTuple):
@@ -68,3 +81,21 @@ class Hardware:
     """The most bytes a cycle that one core moves between two spaces, keyed like "GM->UB"."""
     floor: Sequence[str] = ()
     """For an array of routers, a letter for each, row by row: C has a core, D has DRAM, and "." neither."""
+    core_spaces: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The on-chip memories that each kind of core sees."""
+    store_pipes: Mapping[str, str] = field(default_factory=dict)
+    """The pipe on which each kind of core writes its results to global memory."""
+    flag_targets: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    """For each kind of core, the pipes that can wait for each pipe's flags."""
+    route_table: Sequence[Route] = ()
+
+    @cached_property
+    def routes(self) -> Mapping[tuple[str, str], str]:
+        """The pipe for each source and destination."""
+        return {(source, destination): pipe for source, destination, pipe in self.route_table}
+
+    def pipe(self, name: str) -> PipeSpec:
+        return next(pipe for pipe in self.pipes if pipe.name == name)
+
+    def flag_rule(self, family: str) -> FlagRule:
+        return next(rule for rule in self.flag_rules if rule.family == family)
