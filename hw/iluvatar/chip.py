@@ -1,12 +1,13 @@
 """The names of the machine's parts, and its figures as typed fields."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.figures import Figures
-from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
-from tiletick.sim.tile.program import SHARED
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.machine.structure import read_hardware
 
 ISSUE, SME, PREFETCH, LSU, SMEM, ALU, SFU, TCU = "issue", "SME", "prefetch", "LSU", "SMEM", "ALU", "SFU", "TCU"
 FULL, EMPTY = "full", "empty"
@@ -14,6 +15,8 @@ MATRIX_EDGE = 16
 WORD = 4
 """The bytes of a register and of a bank."""
 
+_SM = "SM"
+_BUILT_IN = Path(__file__).parent / "targets" / "ivcore11.toml"
 _MAY_BE_ZERO = ("launch_", "_latency", "_cycles", "_share", "issue_scalar", "base_registers", "sm_workers")
 
 
@@ -86,18 +89,17 @@ class Chip:
         return gigabytes_a_second * 1000 / self.clock_mhz
 
 
-def describe(name: str, chip: Chip, cores: dict[str, int], sharing: float = 1) -> Hardware:
-    """`sharing` is how many cores share the units of an SM. A launch has a core for each resident partition."""
-    pipes = [
-        PipeSpec(ISSUE, "scalar", ordered=True),
-        PipeSpec(SME, "transfer", chip.sme_queue),
-        PipeSpec(PREFETCH, "transfer", chip.sme_queue),
-        PipeSpec(LSU, "transfer", inline=True),
-        PipeSpec(SMEM, "transfer", inline=True),
-        PipeSpec(TCU, "compute", inline=True, peak=2 * MATRIX_EDGE**3 / chip.matrix_cycles / sharing),
-        PipeSpec(ALU, "compute", inline=True, peak=2 * chip.sm_lanes * chip.vector_rate / sharing),
-        PipeSpec(SFU, "compute", inline=True),
-    ]
-    spaces = [SpaceSpec(GLOBAL), SpaceSpec(SHARED, chip.shared_bytes, per_block=True)]
-    rules = [FlagRule(family, balanced=False, phased=True) for family in (FULL, EMPTY)]
-    return Hardware(name, chip.clock_mhz, pipes, dict.fromkeys(cores, (ISSUE, LSU, ALU)), cores, spaces, rules)
+def describe(figures: Figures, chip: Chip) -> Hardware:
+    peaks = {TCU: 2 * MATRIX_EDGE**3 / chip.matrix_cycles, ALU: 2 * chip.sm_lanes * chip.vector_rate}
+    return replace(read_hardware(figures, _BUILT_IN, peaks), clock_mhz=chip.clock_mhz)
+
+
+def with_partitions(hardware: Hardware, counts: Mapping[str, int], sharing: int) -> Hardware:
+    """As a launch sees it: each resident partition is a core, and so many of them share the units of an SM."""
+    return replace(
+        hardware,
+        pipes=[pipe._replace(peak=pipe.peak / sharing) if pipe.peak else pipe for pipe in hardware.pipes],
+        cores=dict.fromkeys(counts, hardware.cores[_SM]),
+        core_spaces=dict.fromkeys(counts, hardware.core_spaces[_SM]),
+        core_counts=counts,
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from tiletick.hw.iluvatar.chip import Chip, describe
+from tiletick.hw.iluvatar.chip import Chip, describe, with_partitions
 from tiletick.hw.iluvatar.costs.units import Device
 from tiletick.hw.iluvatar.isa.state import Context, Residence, StreamContext
 from tiletick.hw.iluvatar.kernel import BlockKernel
@@ -37,7 +37,7 @@ class Iluvatar(Target):
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self._chip = Chip.of(figures)
-        self.hardware = describe(figures.name, self._chip, {"SM": self._chip.sm_count})
+        self.hardware = describe(figures, self._chip)
 
     def lower(self, launch: TileLaunch) -> Launch:
         return lower(launch, self._chip)
@@ -72,7 +72,7 @@ class Iluvatar(Target):
         chip, part = self._chip, plan if isinstance(plan, Part) else None
         sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
         cores = {stream.core: sms * resident for stream in kernel.streams}
-        run = Run(launch, settings, describe(self.figures.name, chip, cores, resident * len(cores)))
+        run = Run(launch, settings, with_partitions(self.hardware, cores, resident * len(cores)))
         context = Context(run, chip, kernel, Device(chip, sms, len(blocks) / launch.blocks if part else 1, fetched))
         shortcut, apart = plan if isinstance(plan, Shortcut) else None, bool(plan) and len(kernel.streams) == 1
         grid = Grid(run, _executables(context), shortcut, blocks=blocks if part else None, apart=apart)

@@ -1,16 +1,17 @@
 """A spatial chip: each core of the array runs one block, as up to three streams that share its L1."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tiletick.hw.spatial.chip import Chip, Router
 from tiletick.hw.spatial.isa import INSTRUCTIONS
-from tiletick.hw.spatial.isa import context as names
-from tiletick.hw.spatial.isa.context import CONTROL, L1, STREAMS, Context, refusal
+from tiletick.hw.spatial.isa.context import L1, STREAMS, Context, refusal
 from tiletick.hw.spatial.isa.traffic import Place
 from tiletick.hw.spatial.lowering import Lowering, MappedLaunch
-from tiletick.hw.spatial.units import MATRIX, SCALAR, VECTOR, Units
+from tiletick.hw.spatial.units import MATRIX, VECTOR, Units
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.grid import CoreSlot, Grid, Group
@@ -23,12 +24,14 @@ from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.unbound import bind
 from tiletick.sim.machine.figures import Figures
-from tiletick.sim.machine.hardware import FlagRule, Hardware, PipeSpec, SpaceSpec
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.machine.structure import read_hardware
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.protocols import Target
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
+_BUILT_IN = Path(__file__).parent / "targets" / "mesh.toml"
 # A plan that overflows L1 still computes its values, up to here. The checker reports the overflow.
 _OVERFLOW_BYTES = 16 << 20
 
@@ -107,36 +110,15 @@ class _CoreProgram(Executable):
 
 
 def _describe(chip: Chip, units: Sequence[Units]) -> Hardware:
-    pipes = [
-        PipeSpec(CONTROL, "scalar", ordered=True),
-        *(PipeSpec(name, "transfer") for name in (names.READ, names.SEND, names.SIGNAL)),
-        *(
-            PipeSpec(name, "compute", ordered=True, peak=max(kind.peaks.get(name, 0) for kind in units), inline=True)
-            for name in (MATRIX, VECTOR, SCALAR)
-        ),
-        PipeSpec(names.WRITE, "transfer"),
-    ]
-    buffers = chip.figures.count("l1.circular_buffers")
-    rules = [
-        FlagRule(names.LANDED),
-        FlagRule(names.ATOMIC, balanced=False),
-        FlagRule(names.PUSHED, buffers, balanced=False, circular=True),
-        FlagRule(names.POPPED, balanced=False, circular=True),
-        FlagRule(names.SEMAPHORE, chip.figures.count("l1.semaphores")),
-    ]
+    peaks = {pipe: max(kind.peaks[pipe] for kind in units) for pipe in (MATRIX, VECTOR)}
     flit, enabled = max(network.flit for network in chip.networks), set(chip.cores)
     floor = [
         "".join("C" if (x, y) in enabled else "D" if (x, y) in chip.bank_at else "." for x in range(chip.size[0]))
         for y in range(chip.size[1])
     ]
-    return Hardware(
-        chip.figures.name,
-        chip.figures.count("clock_mhz"),
-        pipes,
-        dict(zip(STREAMS, [(names.READ,), (MATRIX, VECTOR), (names.WRITE,)])),
-        dict.fromkeys(STREAMS, len(chip.cores)),
-        [SpaceSpec(GLOBAL), SpaceSpec(L1, chip.l1, chip.figures.count("l1.alignment"), per_block=True)],
-        rules,
-        dict.fromkeys((f"{GLOBAL}->{L1}", f"{L1}->{GLOBAL}", f"{L1}->{L1}"), flit),
+    return replace(
+        read_hardware(chip.figures, _BUILT_IN, peaks),
+        core_counts=dict.fromkeys(STREAMS, len(chip.cores)),
+        paths=dict.fromkeys((f"{GLOBAL}->{L1}", f"{L1}->{GLOBAL}", f"{L1}->{L1}"), flit),
         floor=floor,
     )

@@ -15,12 +15,12 @@ def grid(R: tl.constexpr, C: tl.constexpr, stride):
 """
 
 
-def run(script, *, exact=True, figures=None, **blanks):
+def run(script, *, target="ivcore11", exact=True, figures=None, **blanks):
     """`$name` in the script stands for `blanks[name]`."""
     for name in sorted(blanks, key=len, reverse=True):
         script = script.replace(f"${name}", str(blanks[name]))
     text = PRELUDE + textwrap.dedent(script)
-    return tiletick.simulate("script.py", text=text, target="ivcore11", exact=exact, figures=figures or {})
+    return tiletick.simulate("script.py", text=text, target=target, exact=exact, figures=figures or {})
 
 
 def clean(script, **options):

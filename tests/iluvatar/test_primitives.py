@@ -312,3 +312,21 @@ def test_an_example_matches_numpy_and_is_clean(command):
     result = tiletick.simulate(EXAMPLES / f"{name}.py", target="ivcore11", script_arguments=flags, exact=True)
     assert [finding.message for finding in result.findings] == []
     assert len(result.timelines) == (3 if name == "fft" else 1)
+
+
+def test_the_target_file_says_how_many_copies_can_queue(tmp_path):
+    (file := tmp_path / "short.toml").write_text('extends = "ivcore11"\nstructure.pipes.SME.queue = 1\n')
+    script = """
+        @jit
+        def k(x, out):
+            at = grid(64, 64, 64)
+            a, b = tle.load(x + at, is_async=True), tle.load(x + 4096 + at, is_async=True)
+            c, d = tle.load(x + 8192 + at, is_async=True), tle.load(x + 12288 + at, is_async=True)
+            tl.store(out + at, a + b + c + d)
+        k[(1,)](x, out)
+    """
+
+    def issue_times(**options):
+        return clean(script, **options).timelines[0].rows.issue.tolist()
+
+    assert issue_times(target=file) == issue_times(figures={"sme.queue": 1}) != issue_times()

@@ -149,3 +149,13 @@ def test_a_signal_follows_only_the_writes_on_its_own_network(signalled):
     verdict = simulate(target(), Launch(kernel_of("test", s), 2, (), ()), values=False)[1]
     racing = {finding.details["buffers"][0] for finding in verdict.findings}
     assert racing == {"ab"[noc] for noc in (0, 1) if noc not in signalled}
+
+
+def test_the_target_file_says_how_many_semaphores_a_core_has(tmp_path):
+    s = StreamBuilder("reader", 4)
+    s.signal(2)
+    s.take(2)
+    launch = Launch(kernel_of("signal", s), 1, (), ())
+    (file := tmp_path / "few.toml").write_text('extends = "wormhole"\nstructure.flags.semaphore.ids = 2\n')
+    assert simulate(target(), launch)[1].findings == []
+    assert {finding.kind for finding in simulate(target(file), launch)[1].findings} == {"flag"}
