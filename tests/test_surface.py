@@ -39,6 +39,10 @@ MEMBERS = {
     kit.Workload: "label target repeatable run",
     kit.Runner: "target report leave_unchecked keep",
     kit.Target: "figures",
+    kit.Figures: "name machine",
+    kit.Mode: "READ WRITE ATOMIC",
+    kit.PipeOp: "pipe lanewise cycles compute",
+    kit.MachineBuilder: f"{BUILDER} block_index block_count view buffer instruction set_flag wait_flag pipe_barrier",
     kit.Launched: "timeline has_values",
     kit.Command: "in_module",
     kit.CommandHost: "add_input_options add_run_arguments add_vary_option add_json_option options_of simulate check "
@@ -56,7 +60,7 @@ MEMBERS = {
 """Any other attribute of these types is internal."""
 HANDED_OUT = (
     "Result Timeline Row Request Frontend Study Expr DType TileProgram StreamProgram Workload "
-    "Runner Target Launched CommandHost RunObserver"
+    "Runner Target Launched CommandHost RunObserver Figures Mode PipeOp"
 )
 """Types that only tiletick makes, so their constructors are internal."""
 
@@ -101,6 +105,7 @@ def python_lines():
             yield f"{module.__name__}.{name}{parameters(thing) if is_called else ''}"
     samples = {tiletick.InputError: tiletick.InputError(""), kit.Expr: kit.TileBuilder("k").constant(0, kit.I32)}
     samples |= {builder: builder("k") for builder in (kit.TileBuilder, kit.StreamBuilder)}
+    samples[kit.MachineBuilder] = kit.MachineBuilder("k", "core")
     for kind, names in MEMBERS.items():
         for name in names.split():
             if inspect.isfunction(getattr(kind, name, None)):

@@ -1,5 +1,6 @@
 """Every public name of the kit."""
 
+from tiletick.kit.machines import MachineBuilder, PipeOp, PipeTarget
 from tiletick.kit.scripts import Launched, launch, script
 from tiletick.kit.sketch import check, describe, simulate
 from tiletick.kit.streams import StreamBuilder, StreamProgram
@@ -10,12 +11,15 @@ from tiletick.sim.advice.study import Study
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, DType
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.fields import Attribute, Mode, Operand
+from tiletick.sim.machine.figures import Figures
 from tiletick.sim.protocols import (
     Attachment,
     Command,
     CommandHost,
     Exporter,
     Frontend,
+    Machine,
     Option,
     Picture,
     Request,
@@ -33,47 +37,10 @@ from tiletick.sim.timeline.findings import Finding, Label
 from tiletick.sim.timeline.record import Timeline
 
 __all__ = [
-    "BF16",
-    "F16",
-    "F32",
-    "I8",
-    "I16",
-    "I32",
-    "I64",
-    "Advice",
-    "Attachment",
-    "Command",
-    "CommandHost",
-    "CustomOp",
-    "DType",
-    "Exporter",
-    "Expr",
-    "Finding",
-    "Frontend",
-    "InputError",
-    "Label",
-    "Launched",
-    "Option",
-    "Picture",
-    "Request",
-    "Row",
-    "RunObserver",
-    "Runner",
-    "Site",
-    "StreamBuilder",
-    "StreamProgram",
-    "Study",
-    "Table", "Target",
-    "TileBuilder",
-    "TileProgram",
-    "Timeline",
-    "Workload",
-    "check",
-    "describe",
-    "hookimpl",
-    "launch",
-    "rows",
-    "script",
-    "simulate",
-    "workload",
+    "BF16", "F16", "F32", "I8", "I16", "I32", "I64",
+    "Advice", "Attachment", "Attribute", "Command", "CommandHost", "CustomOp", "DType", "Exporter", "Expr", "Figures",
+    "Finding", "Frontend", "InputError", "Label", "Launched", "Machine", "MachineBuilder", "Mode", "Operand", "Option",
+    "Picture", "PipeOp", "PipeTarget", "Request", "Row", "RunObserver", "Runner", "Site", "StreamBuilder",
+    "StreamProgram", "Study", "Table", "Target", "TileBuilder", "TileProgram", "Timeline", "Workload",
+    "check", "describe", "hookimpl", "launch", "rows", "script", "simulate", "workload",
 ]  # fmt: skip
