@@ -2,7 +2,9 @@
 
 from string import Template
 
+from ascend.single_ops import function
 from timing.probe import QUICK, Probe
+from timing.tile_programs import run_tiles
 
 import tiletick
 from tiletick import kit
@@ -80,9 +82,10 @@ def product(m=32, k=64, n=48, dtype=kit.F16):
 
     def program(b):
         b.stream("cube")
-        x, y, z = b.pointer("x", dtype), b.pointer("y", dtype), b.pointer("z", kit.F32)
+        wide = kit.I32 if dtype is kit.I8 else kit.F32
+        x, y, z = b.pointer("x", dtype), b.pointer("y", dtype), b.pointer("z", wide)
         left, right = b.buffer("left", [m, k], dtype, "L1"), b.buffer("right", [k, n], dtype, "L1")
-        total = b.buffer("total", [m, n], kit.F32, "L0C")
+        total = b.buffer("total", [m, n], wide, "L0C")
         b.load(b.view(x, 0, [m, k]), left)
         b.load(b.view(y, 0, [k, n]), right)
         b.mmad(left, right, total)
@@ -112,3 +115,21 @@ def hivm(body, figures=None, core="AIV"):
     """For what StreamBuilder cannot say. `%gm`, `%ub` and `%l1` are 4 KiB, of the types `$GM`, `$UB` and `$L1`."""
     text = _KERNEL.substitute(_TYPES, core=core, body=Template(body).substitute(_TYPES))
     return Probe(tiletick.simulate("probe.mlir", text=text, figures=BENCH | (figures or {}), **QUICK))
+
+
+def single_op(text, figures=None):
+    """One op, written as `ascend.single_ops` describes."""
+    return Probe(tiletick.simulate("probe.mlir", text=function(text), figures=BENCH | (figures or {}), **QUICK))
+
+
+def tiles(program, figures=None):
+    """A tile program, through our own lowering."""
+    return run_tiles(program, "Ascend910B1", BENCH | (figures or {}))
+
+
+def library_call(kind, inputs, output, figures=None):
+    """One row of a profile, in float16."""
+    types = ";".join(["FLOAT16"] * len(inputs.split(";")))
+    head = "OP Type,Input Shapes,Input Data Types,Output Shapes,Output Data Types"
+    text = f'{head}\n{kind},"{inputs}",{types},"{output}",FLOAT16\n'
+    return Probe(tiletick.simulate("op_summary.csv", text=text, figures=BENCH | (figures or {}), **QUICK))

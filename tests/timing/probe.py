@@ -54,3 +54,15 @@ class Probe:
     def one(self, name=None, **wanted):
         (step,) = self.all(name, **wanted)
         return step
+
+    def note(self, step):
+        """Why the step is slower than its size suggests."""
+        timeline = self.result.timelines[-1]
+        return timeline.forms[timeline.rows.form[self.steps.index(step)]].note
+
+    def work(self, step):
+        """Its arithmetic operations."""
+        return self.result.timelines[-1].rows.work[self.steps.index(step)]
+
+    def peak(self, pipe):
+        return next(spec.peak for spec in self.result.timelines[-1].hardware.pipes if spec.name == pipe)

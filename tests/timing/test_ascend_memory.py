@@ -6,13 +6,17 @@ import pytest
 from timing.ascend_bench import (
     HBM_LATENCY,
     L2_LATENCY,
+    PLENTY,
     RATE,
     STORE_LATENCY,
     WARM,
+    library_call,
     loads,
     product,
     run,
+    single_op,
     stores,
+    tiles,
     ub,
 )
 
@@ -25,7 +29,7 @@ REQUEST = 512
 SMALL_L2 = {"l2.capacity": 16 * TILE}
 
 
-def tiles(count):
+def tile_offsets(count):
     return range(0, count * TILE, TILE)
 
 
@@ -61,11 +65,11 @@ def test_l2_keeps_what_was_read_unless_reads_bypass_it(bypass, latency):
 
 @pytest.mark.parametrize(("others", "latency"), [(15, L2_LATENCY), (16, HBM_LATENCY)])
 def test_l2_drops_a_tile_once_its_capacity_has_come_in_after_it(others, latency):
-    assert run(loads(TILE, [*tiles(1 + others), 0]), SMALL_L2).steps[-1].latency == latency
+    assert run(loads(TILE, [*tile_offsets(1 + others), 0]), SMALL_L2).steps[-1].latency == latency
 
 
 def test_a_warm_l2_holds_as_much_as_its_capacity():
-    latencies = [step.latency for step in run(loads(TILE, tiles(18)), SMALL_L2 | WARM).steps]
+    latencies = [step.latency for step in run(loads(TILE, tile_offsets(18)), SMALL_L2 | WARM).steps]
     assert latencies == [L2_LATENCY] * 16 + [HBM_LATENCY] * 2
 
 
@@ -190,20 +194,20 @@ def test_a_store_into_a_warm_l2_allocates_nothing():
 
 @pytest.mark.parametrize(("count", "written_back"), [(16, 0), (17, 1), (20, 4)])
 def test_only_what_overflows_l2_is_written_back(count, written_back):
-    assert run(stores(TILE, tiles(count)), SMALL_L2).carried["HBM"] == written_back * TILE
+    assert run(stores(TILE, tile_offsets(count)), SMALL_L2).carried["HBM"] == written_back * TILE
 
 
 @pytest.mark.parametrize(("slack", "busy"), [(0, 1024), (300, 724), (991, 33), (992, 32), (2000, 32)])
 def test_a_store_waits_for_a_write_back_that_lags_by_more_than_the_slack(slack, busy):
     figures = SMALL_L2 | {"hbm.bandwidth": 4, "hbm.write_back_slack": slack}
-    *_, fitting, overflowing = run(stores(TILE, tiles(17)), figures).steps
+    *_, fitting, overflowing = run(stores(TILE, tile_offsets(17)), figures).steps
     assert (fitting.busy, overflowing.busy) == (TILE // RATE, busy)
 
 
 @pytest.mark.parametrize("turnaround", [0, 1, 3])
 def test_hbm_loses_time_on_a_write_back_by_the_share_of_reads(turnaround):
     def program(b):
-        stores(TILE, tiles(16))(b)
+        stores(TILE, tile_offsets(16))(b)
         b.pipe_barrier("ALL")
         b.load(b.view(b.pointer("y", kit.I8), 0, [TILE]), ub(b, [TILE], kit.I8))
 
@@ -245,3 +249,80 @@ def test_loads_into_l0_take_l1s_port_from_the_next_refill(share):
     assert all(first.start < step.start < first.end for step in taken)
     assert second.busy == 64 * 48 * 2 // 32 + share * sum(step.busy for step in taken)
     assert second.latency == L2_LATENCY
+
+
+def test_a_strided_tile_hits_in_the_sectors_that_it_brought():
+    def program(b):
+        x = b.pointer("x", kit.I8)
+        for offset, length, pitch in ((0, 128, 256), (0, 128, 256), (128, 128, 256), (0, 128, 128), (0, 128, 128)):
+            b.load(b.view(x, offset, [4, length], [pitch, 1]), ub(b, [4, length], kit.I8))
+
+    latencies = [step.latency for step in run(program).steps]
+    assert latencies == [HBM_LATENCY, L2_LATENCY, HBM_LATENCY, L2_LATENCY, L2_LATENCY]
+
+
+SCALAR = WARM | {"scalar.cache_hit": 5, "scalar.ub_store": 7, "scalar.ub_load": 11, "scalar.loop": 2}
+SCALAR |= {"scalar.multiply": 3, "scalar.cache_line": 64, "flags.latency": 4, "dma.dispatch": 6}
+
+
+@pytest.mark.parametrize(
+    ("op", "busy", "latency"),
+    [
+        # Five elements lie before the block boundary. DMA moves the rest in a cycle.
+        ("load ins(gm:133xf32) outs(133xf32+3)", 5 * (5 + 7 + 2) + L2_LATENCY + 2 * 4 + 1, L2_LATENCY),
+        ("store ins(133xf32+3) outs(gm:133xf32)", 5 * (5 + 11 + 2) + L2_LATENCY + 2 * 4 + 1, STORE_LATENCY),
+        # A store flushes the cache after the head of each row.
+        ("store ins(2x133xf32[136 1]+3) outs(gm:2x133xf32[256 1])", 2 * (5 * 18 + L2_LATENCY + 8) + 1, STORE_LATENCY),
+        ("load ins(gm:2x133xf32[256 1]) outs(2x133xf32[136 1]+3)", 2 * (5 * 14 + L2_LATENCY) + 8 + 1, L2_LATENCY),
+        ("load ins(gm:5xf32) outs(5xf32+3)", 5 * (5 + 7 + 2) + L2_LATENCY, 0),
+        ("load ins(gm:16xf32) outs(16xf32[8]+3)", 16 * (5 + 7 + 2) + L2_LATENCY, 0),
+    ],
+)
+def test_the_scalar_unit_moves_what_lies_before_a_block_boundary_of_ub(op, busy, latency):
+    quick = dict.fromkeys(["dma.load.rate", "dma.store.rate", "dma.store.buffer_rate"], PLENTY)
+    step = single_op(op, SCALAR | quick).one()
+    assert (step.busy, step.latency) == (busy, latency)
+
+
+def test_elements_that_are_spread_over_blocks_take_a_request_each():
+    figures = WARM | {"dma.load.requests_in_flight": 1}
+    assert single_op("load ins(gm:16xf32[7]) outs(16xf32[8])", figures).one().busy == 16 * L2_LATENCY
+
+
+@pytest.mark.parametrize(
+    ("length", "offset", "note"), [(512, 0, ""), (32, 0, "short bursts"), (512, 8, "misaligned rows")]
+)
+def test_a_transfer_with_many_more_requests_than_lines_says_why(length, offset, note):
+    probe = run(rows(16, length, 2048, offset))
+    assert probe.note(probe.one()) == note
+
+
+def looked_up(width):
+    """Loads eight rows of `width` elements, at offsets that were loaded themselves and come to 0."""
+
+    def program(b):
+        starts = b.load(b.pointer("starts", kit.I32), b.arange(8)) >> 20
+        lanes = b.arange(8)[:, None] * width + b.arange(width)[None, :] if width > 1 else b.arange(8)
+        at = starts[:, None] + b.arange(width)[None, :] if width > 1 else starts
+        b.store(b.pointer("out", kit.F32), lanes, b.load(b.pointer("x", kit.F32), at))
+
+    return program
+
+
+@pytest.mark.parametrize("warm", [1, 0])
+def test_a_gather_of_elements_is_a_scalar_loop(warm):
+    address, miss = 11 + 3 + 2, 0 if warm else HBM_LATENCY - L2_LATENCY
+    step = tiles(looked_up(1), SCALAR | {"l2.warm": warm}).one("gather")
+    assert step.duration == 8 * (address + 5 + 7) + L2_LATENCY + miss + (0 if warm else HBM_LATENCY)
+
+
+def test_a_gather_of_rows_waits_for_each_transfer_in_turn():
+    address = 11 + 3 + 2
+    assert tiles(looked_up(32), SCALAR).one("gather").duration == 8 * (address + 6 + 128 // RATE + L2_LATENCY)
+
+
+@pytest.mark.parametrize(("share", "warm", "through_hbm"), [(0, 0, 3), (0.25, 0, 1.5), (0.5, 0, 0), (0, 1, 0)])
+def test_a_library_call_finds_its_share_of_activations_in_a_full_l2_and_writes_back_the_rest(share, warm, through_hbm):
+    size = 8192 * 2
+    figures = {"l2.capacity": 6 * size, "library.cached_share": share, "l2.warm": warm}
+    assert library_call("Add", "8192;8192", "8192", figures).carried["HBM"] == through_hbm * size

@@ -1,7 +1,20 @@
 """Ascend's vector unit, cube and scalar unit."""
 
 import pytest
-from timing.ascend_bench import BANK, HBM_LATENCY, L2_LATENCY, LANES, WARM, hivm, product, run, ub, vector_work
+from timing.ascend_bench import (
+    BANK,
+    HBM_LATENCY,
+    L2_LATENCY,
+    LANES,
+    RATE,
+    WARM,
+    hivm,
+    product,
+    run,
+    single_op,
+    ub,
+    vector_work,
+)
 
 from tiletick import kit
 
@@ -245,3 +258,70 @@ def test_a_copy_between_on_chip_memories_has_figures_of_its_own():
     figures = {"dma.on_chip.rate": 32, "dma.on_chip.overhead": 7, "dma.on_chip.latency": 43}
     step = hivm("hivm.hir.copy ins(%ub : $UB) outs(%l1 : $L1)", figures).one("copy")
     assert (step.busy, step.latency) == (4096 // 32 + 7, 43)
+
+
+def test_a_scalar_access_to_global_memory_takes_one_cycle_to_issue():
+    first, second = hivm(scalar_loads(0, 1)).all("memref.load")
+    assert second.issue == first.end + 1
+
+
+def test_a_write_that_meets_the_reads_only_in_some_repeats_does_not_stall():
+    # One source is read from eight groups in each repeat, and from the other eight in the next.
+    for result in (32768, 32768 + 256):
+        program = elementwise("vabs", [10 * LANES], addresses=[0, result])
+        assert run(program, {"vector.vmax.slope": 1, "ub.read_write_stall": 1}).one().busy == 10
+
+
+def test_each_plane_of_a_padded_tile_takes_an_instruction():
+    figures = {"vector.issue_interval": 1000, "vector.set_mask": 0}
+    assert single_op("vabs ins(3x4x8xf32[128 16 1]) outs(3x4x8xf32[128 16 1])", figures).one().busy == 3000
+
+
+@pytest.mark.parametrize(
+    ("program", "note"),
+    [
+        (vector_work, ""),
+        (elementwise("vadd", [10 * LANES], addresses=[0, 16384, BANK]), "bank conflict"),
+        (padded_rows(10, 8, 16), "short rows"),
+        (elementwise("vmul", [LANES], kit.I64), "scalar loop"),
+    ],
+)
+def test_a_slow_op_says_why(program, note):
+    probe = run(program, ADDITION)
+    assert probe.note(probe.one()) == note
+
+
+def test_l0b_takes_bytes_two_fractals_an_instruction_since_it_holds_them_transposed():
+    figures = {
+        f"mte1.{space}.{key}": value for space in ("L0A", "L0B") for key, value in (("rate", 32), ("overhead", 7))
+    }
+    probe = run(product(64, 64, 64, kit.I8), figures)
+    assert probe.one("load_L0A").busy == 4096 // 32 + 7
+    assert probe.one("load_L0B").busy == 4096 // 32 + 4096 // 1024 * 7
+
+
+def test_peaks_are_what_an_instruction_reaches_without_its_overheads():
+    addition = run(elementwise("vadd", [20 * LANES], kit.F16), {"vector.vadd.slope": 2})
+    assert addition.peak("V") == addition.work(addition.one()) / addition.one().busy == 64
+    cube = run(product(), {"cube.fractal_cycles": 2, "cube.overhead": 0})
+    assert cube.peak("M") == cube.work(cube.one("mmadL1")) / cube.one("mmadL1").busy == 4096
+
+
+@pytest.mark.parametrize("cycles", [1, 3])
+def test_a_unit_flag_hides_the_time_of_a_product_in_the_fixpipe_after_it(cycles):
+    left, total = "memref<1x4x16x16xf16, #hivm.address_space<cbuf>>", "memref<1x4x16x16xf32, #hivm.address_space<cc>>"
+    out = "memref<64x16xf32, strided<[16, 1]>, #hivm.address_space<gm>>"
+    flag = "unit_flag_mode([#hivm.unit_flag<ENABLED_WITH_UPDATE>])"
+    body = f"""
+        %true = arith.constant true
+        %c16 = arith.constant 16 : index
+        %c64 = arith.constant 64 : index
+        %a = hivm.hir.pointer_cast(%address) : {left}
+        %c = hivm.hir.pointer_cast(%address) : {total}
+        %y = memref.reinterpret_cast %gm to offset: [0], sizes: [64, 16], strides: [16, 1] : $GM to {out}
+        hivm.hir.mmadL1 ins(%a, %a, %true, %c64, %c16, %c16 : {left}, {left}, i1, index, index, index)
+          outs(%c : {total}) {flag}
+        hivm.hir.fixpipe {{dma_mode = #hivm.dma_mode<nz2nd>}} ins(%c : {total}) outs(%y : {out}) {flag}
+    """
+    probe = hivm(body, {"cube.fractal_cycles": cycles, "cube.overhead": 0}, core="AIC")
+    assert probe.one("fixpipe", pipe="FIX").busy == 4096 // RATE - 4 * cycles

@@ -1,8 +1,10 @@
 """Queues, flags, barriers and blocks. Every machine has this engine; Ascend's streams can say each of its steps."""
 
 import pytest
-from timing.ascend_bench import BANK, L2_LATENCY, LANES, WARM, loads, run, ub, vector_work
+from timing.ascend_bench import BANK, BENCH, L2_LATENCY, LANES, WARM, loads, run, ub, vector_work
+from timing.probe import QUICK, Probe
 
+import tiletick
 from tiletick import kit
 
 # `vector_work` then holds V for 10 cycles, and its result takes 30 more.
@@ -246,3 +248,65 @@ def test_a_block_finds_nothing_in_ub_from_the_block_before_it():
 
     assert findings(1) == []
     assert findings(2) == ["uninitialised"]
+
+
+def test_each_round_of_a_rendezvous_waits_for_its_own_latest_set():
+    def program(b):
+        b.stream("cube")
+        for _ in range(4):
+            b.sync_block_wait()
+        b.stream("vector", copies=2)
+        for slow_core in (0, 1, 1, 0):
+            with b.when(b.sub_index().eq(slow_core)):
+                vector_work(b, repeats=100)
+            vector_work(b)
+            b.sync_block_set("V")
+
+    probe = run(program)
+    first, second = ([step.done for step in probe.all("sync_block_set", core=f"vector[{n}]")] for n in (0, 1))
+    assert [step.end for step in probe.all("sync_block_wait")] == list(map(max, first, second))
+
+
+@pytest.mark.parametrize("lag", [1, 2])
+def test_a_link_serves_first_the_core_that_is_a_cycle_earlier(lag):
+    def program(b):
+        x, tile = b.pointer("x", kit.I8), ub(b, [4096], kit.I8)
+        source, is_late = b.view(x, b.block_index() * 4096, [4096]), b.block_index().eq(0)
+        with b.when(is_late):
+            for number in range(lag):
+                b.set_flag("V", "MTE3", number)  # a cycle of the dispatcher each
+        b.load(source, tile)
+
+    free = dict.fromkeys(["scalar.alu", "scalar.multiply", "scalar.branch", "dma.dispatch"], 0)
+    late, early = run(program, WARM | free | {"l2.bandwidth": 16}, grid=2).all("load")
+    assert (early.start, late.start) == (0, lag)
+    assert (early.end, late.end) == (256, 512)
+
+
+def test_a_lock_passes_from_block_to_block_at_the_latency_of_l2():
+    word = "memref<1xi64, #hivm.address_space<gm>>"
+    text = f"""
+        func.func @probe(%word: {word}) attributes {{hivm.func_core_type = #hivm.func_core_type<AIV>}} {{
+          hivm.hir.sync_block_lock lock_var(%word : {word})
+          hivm.hir.sync_block_unlock lock_var(%word : {word})
+          return
+        }}"""
+    probe = Probe(tiletick.simulate("probe.mlir", text=text, launch={"grid": [2]}, figures=BENCH, **QUICK))
+    unlock = probe.one("sync_block_unlock", block=0)
+    assert probe.one("sync_block_lock", block=0).busy == unlock.busy == L2_LATENCY
+    assert probe.one("sync_block_lock", block=1).end == unlock.done + L2_LATENCY
+
+
+def test_cores_that_take_turns_pay_the_latency_each_way_in_every_round():
+    def program(b):
+        b.stream("cube")
+        for _ in range(3):
+            b.sync_block_set("FIX", 0)
+            b.sync_block_wait(1)
+        b.stream("vector", copies=2)
+        for _ in range(3):
+            b.sync_block_wait(0)
+            b.sync_block_set("V", 1)
+
+    waits = run(program, {"flags.cross_core_latency": 100}).all("sync_block_wait", core="cube[0]")
+    assert [step.end for step in waits] == [202, 404, 606]  # each set also takes a cycle to issue

@@ -6,13 +6,10 @@ from contextlib import redirect_stdout
 from functools import cache, partial
 
 import pytest
-from ascend.single_ops import function
 from timing import array_bench, ascend_bench, gpu_bench, tile_programs
 from timing.array_bench import BANK, CORE, multicast, read, write
 from timing.ascend_bench import loads, stores
-from timing.probe import QUICK
 
-import tiletick
 from tiletick import kit
 from tiletick.cli import main
 
@@ -25,28 +22,12 @@ def figures_of(target):
     return {key: figure["value"] for key, figure in table.items() if isinstance(figure["value"], int | float)}
 
 
-# A program is a function from figures to a result.
-
-
 def probed(run, *arguments, given=None, **options):
-    """`given` are figures without which the program would not reach the mechanism."""
+    """A function from figures to a result, and the figures without which it would not reach the mechanism."""
     return lambda figures: run(*arguments, figures=figures, **options).result, given or {}
 
 
-def of_text(name, text, given=None):
-    return lambda figures: tiletick.simulate(name, text=text, figures=figures, **QUICK), given or {}
-
-
-def op(text, core="AIV"):
-    return of_text("probe.mlir", function(text, core=core))
-
-
-def library(kind, inputs, output):
-    types = ";".join(["FLOAT16"] * len(inputs.split(";")))
-    head = "OP Type,Input Shapes,Input Data Types,Output Shapes,Output Data Types"
-    return of_text("op_summary.csv", f'{head}\n{kind},"{inputs}",{types},"{output}",FLOAT16\n')
-
-
+op, library = partial(probed, ascend_bench.single_op), partial(probed, ascend_bench.library_call)
 stream, hivm = partial(probed, ascend_bench.run), partial(probed, ascend_bench.hivm)
 gpu, triton = partial(probed, gpu_bench.run), partial(probed, gpu_bench.triton)
 array, trace = partial(probed, array_bench.run), partial(probed, array_bench.replay)

@@ -299,3 +299,60 @@ def test_registers_limit_the_resident_blocks(registers, blocks):
 def test_shared_memory_limits_the_resident_blocks(size, blocks):
     probe = triton(shared_access("tl.store(ptr(tile, (at,)), 1.0)"), ONE_SM | {"shared.bytes": size}, grid=6)
     assert len({step.core for step in probe.steps}) == blocks
+
+
+@pytest.mark.parametrize(("size", "duration"), [(2 * BYTES, 3 * EACH + L1_LATENCY), (2 * BYTES - 128, L2_LATENCY + 1)])
+def test_l1_keeps_two_generations_of_half_its_size(size, duration):
+    # The second load closes a generation only if the first has not already.
+    body = """
+        total = tl.load(x + at) + tl.load(x + 1024 + at)
+        tl.debug_barrier()
+        tl.store(out + at, total + tl.load(x + 1023 - at))
+    """
+    assert triton(body, {"l1.bytes": size}).all("load")[-1].duration == duration
+
+
+def test_each_warps_copy_of_a_small_tile_touches_its_lines():
+    assert run(copied(64), {"l1.line_cycles": 10}).one("load").busy == WARPS * 4 * 10
+
+
+def test_lanes_run_along_the_axis_that_is_contiguous():
+    body = "at = tl.arange(0, 32)[:, None] + tl.arange(0, 32)[None, :] * 64\ntl.store(out + at, tl.load(x + at))"
+    assert triton(body, {"l1.line_cycles": 1}).one("load").busy == LINES
+
+
+@pytest.mark.parametrize(
+    ("vector", "rows_a_phase", "phases", "turns"),
+    [(1, 1, 1, 64), (1, 1, 8, 8), (1, 1, 64, 1), (4, 1, 64, 4), (1, 2, 64, 2)],
+)
+def test_a_swizzle_spreads_a_column_over_the_banks(vector, rows_a_phase, phases, turns):
+    helpers = (
+        "layout = tle.gpu.swizzled_shared_layout.make_default(2)\n"
+        f"layout.vectorSize, layout.perPhase, layout.maxPhase = {vector}, {rows_a_phase}, {phases}\n"
+        "LAYOUT = tl.constexpr(layout)"
+    )
+    body = """
+        tile = alloc([64, 64], tl.float32, layout=LAYOUT, nv_mma_shared_layout=False)
+        tl.store(out + at, tl.load(ptr(tile, (at % 64, at // 64))))
+    """
+    assert triton(body, {"shared.bank_cycles": 3}, helpers=helpers).one("load").busy == REQUESTS * turns * 3
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "pitch", "pipe"),
+    [(16, 16, 64, "SME"), (8, 16, 64, "LSU"), (16, 8, 64, "LSU"), (16, 16, 72, "LSU")],
+)
+def test_sme_takes_only_whole_blocks_at_an_aligned_stride(rows, columns, pitch, pipe):
+    body = f"""
+        at = tl.arange(0, {rows})[:, None] * {pitch} + tl.arange(0, {columns})[None, :]
+        tle.gpu.copy(x + at, alloc([{rows}, {columns}], tl.float32), [{rows}, {columns}])
+    """
+    assert triton(body).all("copy")[0].pipe == pipe
+
+
+def test_polling_takes_its_share_of_the_issue_slots():
+    def load(share):
+        figures = {"barrier.poll_share": share, "issue.rate": 0.125, "shared.atomic_cycles": 0.25}
+        return pipe_probe(figures).one("store", pipe="SMEM").busy
+
+    assert (load(0), load(0.2)) == (2 * REQUESTS * 8, 2 * REQUESTS * 10)

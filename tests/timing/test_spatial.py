@@ -1,5 +1,7 @@
 """An array's networks, DRAM banks and units."""
 
+from math import prod
+
 import pytest
 from timing.array_bench import BANK, CORE, SIZE, WIRE, barrier, landings, multicast, read, replay, run, write
 from timing.tile_programs import added, copied, mapped, product, square_root, window
@@ -218,3 +220,39 @@ def test_an_op_on_a_circular_buffer_takes_its_cycles_on_both_sides(cycles):
     push, wait = probe.all("cb_push")[0], probe.all("cb_wait")[0]
     assert push.busy == cycles
     assert wait.end == push.done + cycles
+
+
+def test_a_multicast_leaves_its_port_only_once_it_has_its_tree():
+    figures = {"l1.write_rate": 8, "noc.reserve": 17}
+    assert landings([multicast(CORE, (2, 0), (4, 0))], figures) == [3 * 17 + SIZE // 8]
+
+
+@pytest.mark.parametrize("lag", [1, 2])
+def test_a_link_serves_first_the_packet_that_is_a_cycle_earlier(lag):
+    # The first core's read is issued first, but its bank is slower to answer.
+    events = [read((2, 0), BANK), read((3, 0), (1, 0), time=10)]
+    assert landings(events, {"dram.read_latency": 10 + lag}) == [10 + 2 * WIRE, 10 + WIRE]
+
+
+@pytest.mark.parametrize(
+    ("function", "special"), [("exp", True), ("log", True), ("sin", True), ("tanh", True), ("floor", False)]
+)
+def test_which_functions_are_special(function, special):
+    probe = run(mapped(lambda b, row: b.math(function, row), TILE), {"vector.lanes": 16, "vector.special": 5})
+    assert probe.one(function).busy == (5 if special else 1) * TILE // 16
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiles"), [((2, 64), 2), ((1, 64), 1), ((64, 1), 1), ((3, 2, 33), 6), ((1, 2, 64), 2)]
+)
+def test_the_last_two_axes_are_padded_unless_the_operand_is_a_row_or_a_column(shape, tiles):
+    def doubled(b, row):
+        tile = b.reshape(row, shape)
+        return b.reshape(tile + tile, row.shape)
+
+    assert run(mapped(doubled, prod(shape)), {"vector.lanes": 16}).one("addf").busy == tiles * TILE // 16
+
+
+def test_the_work_of_a_product_is_two_operations_for_each_term():
+    probe = run(product(64, 96, 128))
+    assert probe.work(probe.one("dot")) == 2 * 64 * 96 * 128
