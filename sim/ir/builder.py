@@ -42,11 +42,11 @@ class OpBuilder:
     ) -> OpT:
         """Operands are in declared order, or by role. A role has one operand, a list of them, or None."""
         values: Operands
-        if isinstance(operands, Mapping):
-            groups = {role: [x] if isinstance(x, int | Value) else x for role, x in operands.items() if x is not None}
-            values = {role: [self.value(x) for x in group] for role, group in groups.items() if group}
-        else:
+        if isinstance(operands, (list, tuple, Sequence)):  # the first two are quicker to tell
             values = [self.value(x) for x in operands]
+        else:
+            groups = {role: [x] if isinstance(x, (int, Value)) else x for role, x in operands.items() if x is not None}
+            values = {role: [self.value(x) for x in group] for role, group in groups.items() if group}
         op: Any = declared(kind, list(values) if isinstance(values, dict) else ()).build(
             self.site, values, list(results), regions, **attributes
         )
@@ -67,7 +67,8 @@ class OpBuilder:
         return result
 
     def constant(self, number: float, dtype: DType = I64) -> Value:
-        value = self.emit(Constant, (), dtype, value=number)
+        value = Value(dtype)
+        self.ops.append(Constant(self.site, (), [value], {"value": number}))
         self.numbers[value] = number
         return value
 

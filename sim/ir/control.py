@@ -83,13 +83,13 @@ class CondBranchOp(ControlOp, name="cond_branch"):
 def yielded(block: Block) -> Sequence[Value]:
     """What a block passes on to the op that holds it."""
     last = block.terminator
-    return last.passed if isinstance(last, YieldOp | ConditionOp) else ()
+    return last.passed if isinstance(last, (YieldOp, ConditionOp)) else ()
 
 
 def set_yielded(block: Block, values: Sequence[Value], site: Site) -> None:
     """If the block has left its `yield` out, one is added at `site`."""
     last = block.terminator
-    if isinstance(last, YieldOp | ConditionOp):
+    if isinstance(last, (YieldOp, ConditionOp)):
         last.passed = values
     else:
         block.ops.append(YieldOp(site, list(values)))

@@ -20,21 +20,25 @@ class DefUse:
         self._body = body
 
     @cached_property
+    def _ops(self) -> list[Op]:
+        return list(self._body.walk())
+
+    @cached_property
     def makers(self) -> dict[Value, Op]:
         """The op that has each value as a result."""
-        return {value: op for op in self._body.walk() for value in op.results}
+        return {value: op for op in self._ops for value in op.results}
 
     @cached_property
     def owners(self) -> dict[Value, Op]:
         """The op whose region has each value as an argument."""
-        blocks = ((op, block) for op in self._body.walk() for region in op.regions for block in region.blocks)
+        blocks = ((op, block) for op in self._ops for region in op.regions for block in region.blocks)
         return {value: op for op, block in blocks for value in block.arguments}
 
     @cached_property
     def users(self) -> dict[Value, list[Op]]:
         """In program order, with an op listed once for each use. An unused value has an empty list."""
         users = defaultdict(list)
-        for op in self._body.walk():
+        for op in self._ops:
             for value in op.operands:
                 users[value].append(op)
         return users
@@ -52,7 +56,7 @@ class DefUse:
     def sources(self) -> dict[Value, list[Value]]:
         """What each value is made from, through loops and branches too."""
         sources: dict[Value, list[Value]] = defaultdict(list)
-        for op in self._body.walk():
+        for op in self._ops:
             if isinstance(op, ControlOp):
                 for source, target in flows(op):
                     sources[target].append(source)
@@ -65,7 +69,7 @@ class DefUse:
     def sources_and_controls(self) -> dict[Value, list[Value]]:
         """As `sources`, but what a loop or a branch defines also comes from its bounds or its condition."""
         sources = defaultdict(list, self.sources)
-        for op in self._body.walk():
+        for op in self._ops:
             if isinstance(op, RegionOp):
                 controls = op.control_operands
                 for value in (*op.results, *(argument for block in op.blocks for argument in block.arguments)):

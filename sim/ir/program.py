@@ -88,7 +88,7 @@ class Op:
         **attributes: Any,
     ) -> Self:
         op = cls(site, (), results, attributes, (), regions)
-        if isinstance(operands, list | tuple):
+        if isinstance(operands, (list, tuple)):
             op.operands = list(operands)
         else:
             op._arrange(dict(operands))  # type: ignore[arg-type]

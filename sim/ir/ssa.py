@@ -1,7 +1,6 @@
 """Walking and copying structured programs: what every pass needs, on any machine."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from tiletick.sim.ir.control import LoopOp
@@ -56,7 +55,7 @@ def with_own_ops(region: Region) -> Region:
     for old, new in blocks.items():
         for op in old.ops:
             regions, successors = [*map(with_own_ops, op.regions)], [blocks[block] for block in op.successors]
-            new.ops.append(replace(op, regions=regions, successors=successors))
+            new.ops.append(type(op)(op.site, op.operands, op.results, op.attributes, op.roles, regions, successors))
     return Region(list(blocks.values()))
 
 

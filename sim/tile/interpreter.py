@@ -213,10 +213,10 @@ class Interpreter:
 
     def _endpoint(self, op: PipeEndpoint, handle: Array, number: Array) -> Steps:
         pipe, iteration = self.pipes[int(handle)], int(number)
-        if isinstance(op, PipeAcquire | PipeClose) and not pipe.one_shot:
+        if isinstance(op, (PipeAcquire, PipeClose)) and not pipe.one_shot:
             while iteration >= pipe.capacity and pipe.released[iteration - pipe.capacity] < pipe.readers:
                 yield op
-        if isinstance(op, PipeCommit | PipeClose):
+        if isinstance(op, (PipeCommit, PipeClose)):
             pipe.committed[iteration] = isinstance(op, PipeClose)
         if isinstance(op, PipeRelease):
             pipe.released[iteration] += 1
@@ -234,7 +234,7 @@ class Interpreter:
                 result = self.functions[op](*operands)
             elif isinstance(op, Access):
                 result = _access(op, **op.by_role(operands))
-            elif isinstance(op, Advance | ViewOp):
+            elif isinstance(op, (Advance, ViewOp)):
                 result = _on_pointer(op, *operands)
             else:
                 result = self._other(op, operands)

@@ -73,8 +73,6 @@ class Alloc(TileOp, name="alloc"):
 
     layout = Attribute[Any](None)
     """For shared memory: "mma", or a swizzle as (vector, per_phase, max_phase, order)."""
-    slots = Attribute[int | None](None)
-    """How many copies of it the user wants, to overlap one iteration's use with the next's."""
 
 
 class Read(TileOp, name="read"):

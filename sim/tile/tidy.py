@@ -148,9 +148,9 @@ def _removable(op: Op) -> bool:
     """Whether it can go if nothing uses its results."""
     if op.pure:
         return True
-    if isinstance(op, ForOp | IfOp):
+    if isinstance(op, (ForOp, IfOp)):
         return all(isinstance(inner, YieldOp) or _removable(inner) for block in op.blocks for inner in block.ops)
-    return isinstance(op, Read | Alloc) or (isinstance(op, Load) and not op.volatile)
+    return isinstance(op, (Read, Alloc)) or (isinstance(op, Load) and not op.volatile)
 
 
 def _live(body: Region) -> set[Value]:
@@ -158,7 +158,7 @@ def _live(body: Region) -> set[Value]:
     needed: list[Value] = []
     passing: set[Op] = set()
     for op in body.walk():
-        if isinstance(op, ForOp | IfOp):
+        if isinstance(op, (ForOp, IfOp)):
             passing.update(block.ops[-1] for block in op.blocks if yielded(block))
             needed += () if _removable(op) else op.control_operands
         elif op not in passing and not _removable(op):

@@ -101,9 +101,9 @@ class Forms:
             return Form(op.start, {Lane(0): 1} if op.result.shape[0] > 1 else {})
         if isinstance(op, (Broadcast, arith.ExtSI, arith.TruncI, arith.IndexCast)):
             return self.form(op.source)
-        if isinstance(op, Reshape | Transpose):
+        if isinstance(op, (Reshape, Transpose)):
             return self._rearranged(op)
-        if isinstance(op, Flip | ExtractSlice):
+        if isinstance(op, (Flip, ExtractSlice)):
             return self._sliced(op)
         return self._arithmetic(op) if isinstance(op, _FOLLOWED) else None
 
@@ -217,7 +217,7 @@ class Forms:
             return self.clauses(op.lhs) + self.clauses(op.rhs)
         if isinstance(op, CmpI) and op.lhs.dtype in (I32, I64):
             return self._comparison(op)
-        if isinstance(op, Reshape | Transpose) and op.source in self._clauses and (axes := _axis_map(op)):
+        if isinstance(op, (Reshape, Transpose)) and op.source in self._clauses and (axes := _axis_map(op)):
             return tuple(
                 clause._replace(axis=axes[clause.axis])
                 if isinstance(clause, Bound)
@@ -289,7 +289,7 @@ class Forms:
             return self._never_negative(op.lhs, depth - 1)
         if isinstance(op, _KEEP_SIGN):
             return all(self._never_negative(operand, depth - 1) for operand in op.operands)
-        return isinstance(op, ProgramId | NumPrograms | SubIndex)
+        return isinstance(op, (ProgramId, NumPrograms, SubIndex))
 
 
 def _overflows(form: Form, value: Value) -> bool:
