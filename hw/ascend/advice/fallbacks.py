@@ -20,11 +20,7 @@ from tiletick.sim.tile.builder import shaped
 from tiletick.sim.tile.memory_ops import Access
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.tile.rewriting.draft import Draft
-from tiletick.sim.tile.value_ops import (
-    ExtractElement,
-    Reduce,
-    Scan,
-)
+from tiletick.sim.tile.value_ops import ExtractElement, Reduce, Scan
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.record import Timeline
 

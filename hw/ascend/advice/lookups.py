@@ -22,9 +22,7 @@ from tiletick.sim.tile.memory_ops import Atomic, Load
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.tile.rewriting.draft import Draft
 from tiletick.sim.tile.rewriting.structure import Structure, address_of, element_bytes, shape_of
-from tiletick.sim.tile.value_ops import (
-    Gather,
-)
+from tiletick.sim.tile.value_ops import Gather
 from tiletick.sim.timeline.advice import Advice
 
 

@@ -22,10 +22,7 @@ from tiletick.sim.tile.rewriting.draft import Unsupported
 from tiletick.sim.tile.rewriting.flattening import Nest, flattened
 from tiletick.sim.tile.rewriting.structure import element_bytes, shape_of
 from tiletick.sim.tile.rewriting.widening import widened
-from tiletick.sim.tile.value_ops import (
-    Reduce,
-    Scan,
-)
+from tiletick.sim.tile.value_ops import Reduce, Scan
 from tiletick.sim.timeline.advice import Advice
 
 ROWS = "several rows in a tile"

@@ -19,9 +19,7 @@ from tiletick.sim.tile.program_ops import NumPrograms
 from tiletick.sim.tile.rewriting.grids import dealt_out, grid_queries, looped
 from tiletick.sim.tile.rewriting.structure import address_of
 from tiletick.sim.tile.rewriting.widening import widened
-from tiletick.sim.tile.value_ops import (
-    Dot,
-)
+from tiletick.sim.tile.value_ops import Dot
 from tiletick.sim.timeline.advice import Advice
 
 _FAR = 2

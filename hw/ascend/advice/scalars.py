@@ -17,9 +17,7 @@ from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.rewriting.grids import looped
 from tiletick.sim.tile.rewriting.structure import address_of, shape_of
 from tiletick.sim.tile.rewriting.widening import widened
-from tiletick.sim.tile.value_ops import (
-    ExtractElement,
-)
+from tiletick.sim.tile.value_ops import ExtractElement
 from tiletick.sim.timeline.advice import Advice
 
 _LEAST_TRIPS = 4
