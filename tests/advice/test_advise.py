@@ -178,6 +178,20 @@ def test_a_plugins_advice():
     assert (first.change, second.point) == ("Do not.", 4)
 
 
+def test_a_plugin_can_try_a_change_as_our_own_advisors_do():
+    @kit.hookimpl
+    def tiletick_advice(study):
+        one_program = study.changed(grid=(1, 1, 1))
+        fewer = study.attempt(one_program)
+        verdict = f"sound: {study.is_sound(fewer)}, best: {study.best(one_program)}"
+        yield kit.Advice(None, [study.timeline.form(0).site], verdict, "", fewer.speedup, topic="fewer")
+
+    result = tiletick.advise(
+        SLOW.with_name("13_block_slow.py"), plugins=[SimpleNamespace(tiletick_advice=tiletick_advice)]
+    )
+    assert [each.evidence for each in result.advice if each.topic == "fewer"] == ["sound: False, best: None"]
+
+
 def test_buffers_that_are_as_large_as_their_use_get_advice():
     b = kit.TileBuilder("double")
     x, y = b.pointer("x", kit.F32), b.pointer("y", kit.F32)

@@ -59,9 +59,8 @@ def _is_wide(op: Op) -> bool:
 
 def _cause(study: Study, site: Site, instruction: str) -> tuple[str, str]:
     """What is slow at a site, and what to write instead."""
-    ops = (
-        [op for op in study.structure.ops if op.site == site and not isinstance(op, Constant)] if study.is_tiled else []
-    )
+    everywhere = study.structure.ops if study.is_tiled else []
+    ops = [op for op in everywhere if op.site == site and not isinstance(op, Constant)]
     if any(map(_is_wide, ops)):
         return _WIDE
     for op in ops:

@@ -94,8 +94,8 @@ class MappingFile:
         path, usage = ("loads", name), problem.survey.usages[load]
         self._require_keys(given, Fetch._fields, *path)
         fetch = Fetch(**{key: value for key, value in given.items() if key in Fetch._fields})
-        for key, choices in (("source", SOURCES), ("stream", (READER, WRITER))):
-            if getattr(fetch, key) not in choices:
+        for key, chosen, choices in (("source", fetch.source, SOURCES), ("stream", fetch.stream, (READER, WRITER))):
+            if chosen not in choices:
                 self.refuse(f'the "{key}" of {name} must be one of {", ".join(choices)}', *path, key)
         depth, hoist = self._whole(fetch.depth, 1, *path, "depth"), self._whole(fetch.hoist, 0, *path, "hoist")
         why = "" if usage.regular else "its addresses are irregular"
