@@ -6,12 +6,12 @@ from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import formulas, products, sequential
 from tiletick.frontends.library.products import as_factor, batched
 from tiletick.frontends.library.rows import alibi_slopes
-from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_tiles
 from tiletick.frontends.library.tensor import Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, even_piece
 from tiletick.sim.dtypes import BF16, F16, F32, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import ceil_div, round_up
 
 _MOST_QUERIES, _MOST_KEYS = 128, 512
@@ -62,8 +62,8 @@ def flash_attention(
         rows = even_piece(out.shape[2], min(most, ceil_div(stacks * out.shape[2], resources.matrix_programs)), BLOCK)
         room = min(resources.tile_bytes // 12, resources.sum_bytes // 4) // round_up(rows, BLOCK)
         keys = even_piece(length, min(_MOST_KEYS, room, resources.factor_bytes // (widest * dtype.bits)), 4 * BLOCK)
-        tiles = Loop("tiles", stacks * ceil_div(out.shape[2], rows), resources.matrix_programs, settling=1)
-        loops = [tiles, Loop("steps", ceil_div(length, keys), settling=4)]
+        tiles = KernelLoop("tiles", stacks * ceil_div(out.shape[2], rows), resources.matrix_programs, warm_up=1)
+        loops = [tiles, KernelLoop("steps", ceil_div(length, keys), warm_up=4)]
         return Plan(products.flash_attention, [*operands, scale, softcap, rows, keys], loops)
 
     device.launch("flash_attention", plan)
@@ -92,7 +92,9 @@ def solve_triangular(device: Device, out: Tensor, a: Tensor, b: Tensor) -> None:
 
     def plan(resources: Resources) -> Plan:
         columns = even_piece(k, resources.tile_bytes // 24 // n, BLOCK // 2)
-        tiles = Loop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, settling=1)
-        return Plan(sequential.solve_triangular, [*batched(out, a, b), columns], [tiles, Loop("steps", n, settling=8)])
+        tiles = KernelLoop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, warm_up=1)
+        return Plan(
+            sequential.solve_triangular, [*batched(out, a, b), columns], [tiles, KernelLoop("steps", n, warm_up=8)]
+        )
 
     device.launch("solve_triangular", plan)

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.library import shortcut
-from tiletick.frontends.library.shortcut import Loop, Trips
 from tiletick.frontends.library.tensor import Quantised, Tensor, stored_bytes
 from tiletick.frontends.library.tiling import Resources
 from tiletick.frontends.triton.jit import KernelFunction, compile_kernel
@@ -20,6 +17,7 @@ from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import View, layout
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
+from tiletick.sim.sampling.trip_counts import KernelLoop, Trips, is_short, time_shortened
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
@@ -37,7 +35,7 @@ class Plan(NamedTuple):
     kernel: KernelFunction
     arguments: Sequence[Any]
     """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
-    loops: Sequence[Loop]
+    loops: Sequence[KernelLoop]
     """The first is shared out among the programs."""
     lean: bool = False
     """It stands for a vendor's kernel with little code and no tiling to read, which starts sooner."""
@@ -124,10 +122,15 @@ class Device:
             return self.runner.launch(whole, consumed=True)
         if not whole.fits:
             self._known[key] = None
-        elif self.runner.settings.exact or shortcut.is_short(loops):
+        elif self.runner.settings.exact or is_short(loops):
             self._known[key] = self._timed(whole)
         else:
-            self._known[key] = self._shortened(lowered, loops)
+            self._known[key] = time_shortened(
+                loops,
+                self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE,
+                trial=lambda trips: self.runner.launch(lowered(trips), trial=True),
+                run=lambda trips: self._timed(lowered(trips)),
+            )
         return self._known[key]
 
     def _timed(self, launch: Launch) -> Timeline:
@@ -136,27 +139,6 @@ class Device:
         timeline.unchecked = [
             text.partition(";")[0] if text.startswith("values") else text for text in timeline.unchecked
         ]
-        return timeline
-
-    def _shortened(self, lowered: Callable[[Trips], Launch], loops: Sequence[Loop]) -> Timeline:
-        def trial(trips: Trips) -> Timeline:
-            return self.runner.launch(lowered(trips), trial=True)
-
-        least = tuple(loop.least for loop in loops)
-        each = len(trial(least)) / prod(least)
-        longer = shortcut.affordable(loops, self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE / each)
-        timeline = self._timed(lowered(longer))
-        if longer != tuple(loop.trips for loop in loops):
-            ran = timeline.total_cycles
-            left_out = max(
-                shortcut.extrapolate(loops, longer, lambda t: ran if t == longer else trial(t).total_cycles) - ran, 0
-            )
-            timeline.add_skipped(left_out)
-            timeline.exact = False
-            timeline.unchecked.append(
-                "of the long loops of library kernels, the first iterations were simulated and checked, and the time "
-                "of the others is extrapolated; --exact simulates them all"
-            )
         return timeline
 
 

@@ -8,11 +8,11 @@ from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import products
 from tiletick.frontends.library.movement import by_number, copy, densely, fill, quantised_parts
 from tiletick.frontends.library.operands import Operand, merged, operand, spread
-from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import FRACTAL_BYTES, GROUP, Quantised, Tensor
 from tiletick.frontends.library.tiling import BLOCK, ROW_BYTES, Product, Resources, kept_block, matrix_block, tile_count
 from tiletick.sim.dtypes import BF16, F16, F32, I8, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import ceil_div
 
 
@@ -104,13 +104,16 @@ def _multiply(
         elif kept := kept_block(work, resources):
             block, run = kept
             tiles = stacks * tile_count(target.shape[-2:], (block.rows * run, block.columns))
-            loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", run)]
+            loops = [KernelLoop("tiles", tiles, resources.matrix_programs, 1), KernelLoop("steps", run)]
             arguments = [target, left, right, storage, tuple(extras), block, run, precision]
             return Plan(products.shallow_matmul, arguments, loops)
         else:
             block = matrix_block(work, resources, factors=resources.factor_bytes, shallowest=unit)
         tiles = stacks * tile_count(target.shape[-2:], block[:2])
-        loops = [Loop("tiles", tiles, resources.matrix_programs, 1), Loop("steps", ceil_div(depth, block.depth))]
+        loops = [
+            KernelLoop("tiles", tiles, resources.matrix_programs, 1),
+            KernelLoop("steps", ceil_div(depth, block.depth)),
+        ]
         return Plan(products.matmul, [target, left, right, scales, storage, tuple(extras), block, precision], loops)
 
     return device.launch(name, plan)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import quantised
 from tiletick.frontends.library.operands import operand
-from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import GROUP, Tensor
 from tiletick.frontends.library.tiling import BLOCK, MatrixBlock, Resources, even_piece
 from tiletick.sim.dtypes import F16, I8, I32
+from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import ceil_div, round_up
 
 _SLABS = 3
@@ -37,8 +37,8 @@ def staged_matmul(device: Device, out: Tensor, x: Tensor, weights: Tensor) -> No
         block = MatrixBlock(rows, columns, even_piece(k, deepest, 4 * GROUP))
         most = resources.tile_bytes // (_BYTES_ON_CHIP * block.depth)
         tile_rows = max(each for each in range(1, max(most, 1) + 1) if columns % (2 * each) == 0)
-        tiles = Loop("tiles", ceil_div(n, columns), resources.matrix_programs, settling=1).evenly()
-        steps = Loop("steps", ceil_div(k, block.depth), settling=1)
+        tiles = KernelLoop("tiles", ceil_div(n, columns), resources.matrix_programs, warm_up=1).evenly()
+        steps = KernelLoop("steps", ceil_div(k, block.depth), warm_up=1)
 
         # A slab that has left L2 before its next turn is as good as new memory, also in a run with shortened loops.
         count = min(_SLABS * tiles.wave, tiles.trips)

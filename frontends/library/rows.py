@@ -7,12 +7,12 @@ import numpy as np
 from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import formulas, sequential
 from tiletick.frontends.library.operands import merged, operand, ramp, spread
-from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.sweeping import Formula, map_rows
 from tiletick.frontends.library.tensor import Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, even_piece, sweep_block, tile_count
 from tiletick.sim.dtypes import F32, I32
 from tiletick.sim.io.source import InputError
+from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import ceil_div
 
 _REDUCTIONS = {"sum": "sum", "mean": "sum", "norm": "sum", "max": "max", "min": "max"}
@@ -133,7 +133,7 @@ def cumsum(device: Device, out: Tensor, x: Tensor) -> None:
     def plan(resources: Resources) -> Plan:
         room = resources.tile_bytes // (32 if target.strides[-1] == source.strides[-1] == 1 else 160)
         block = sweep_block(source.shape, source.shape, resources.programs, room, 1, rows=True)
-        tiles = Loop("tiles", tile_count(source.shape[:-1], block[:-1]), resources.programs)
+        tiles = KernelLoop("tiles", tile_count(source.shape[:-1], block[:-1]), resources.programs)
         return Plan(sequential.cumsum, [target, source, block], [tiles])
 
     device.launch("cumsum", plan)
@@ -150,8 +150,8 @@ def argsort(device: Device, out: Tensor, x: Tensor, *, descending: bool = False)
     def plan(resources: Resources) -> Plan:
         own = even_piece(length, _SORTED_AT_ONCE, BLOCK)
         others = even_piece(length, resources.tile_bytes // 20 // _SORTED_AT_ONCE, BLOCK)
-        tiles = Loop("tiles", prod(x.shape[:-1]) * ceil_div(length, own), resources.programs)
+        tiles = KernelLoop("tiles", prod(x.shape[:-1]) * ceil_div(length, own), resources.programs)
         arguments = [operand(out), operand(x), descending, own, others]
-        return Plan(sequential.argsort, arguments, [tiles, Loop("steps", ceil_div(length, others))])
+        return Plan(sequential.argsort, arguments, [tiles, KernelLoop("steps", ceil_div(length, others))])
 
     device.launch("argsort", plan)

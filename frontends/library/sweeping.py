@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from tiletick.frontends.library.device import Device, Plan
 from tiletick.frontends.library.kernels import sweeps
 from tiletick.frontends.library.operands import Operand, merged, spread
-from tiletick.frontends.library.shortcut import Loop
 from tiletick.frontends.library.tensor import Shape, Tensor
 from tiletick.frontends.library.tiling import BLOCK, Resources, sweep_block, tile_count
 from tiletick.sim.io.source import InputError
+from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import round_up
 
 Given = Sequence[Tensor | Operand | None]
@@ -85,13 +85,13 @@ def _plan_rows(
     block = sweep_block(shape, limits, resources.programs, room, 1, rows=True)
     sweep = _sweep(formula, operands, block, tile_count(shape[:-1], block[:-1]))
     kernel = sweeps.map_rows if block[-1] == shape[-1] else sweeps.map_long_rows
-    return Plan(kernel, [sweep, reductions], [Loop("tiles", sweep.tiles, resources.programs)], formula.lean)
+    return Plan(kernel, [sweep, reductions], [KernelLoop("tiles", sweep.tiles, resources.programs)], formula.lean)
 
 
 def _plan_tiles(formulas: Sequence[Formula], resources: Resources) -> Plan:
     planned = tuple(_tiled(formula, resources) for formula in formulas)
     tiles = sum(sweep.tiles for sweep in planned)
-    return Plan(sweeps.map_tiles, [planned, tiles], [Loop("tiles", tiles, resources.programs)], formulas[0].lean)
+    return Plan(sweeps.map_tiles, [planned, tiles], [KernelLoop("tiles", tiles, resources.programs)], formulas[0].lean)
 
 
 def _sweep(formula: Formula, operands: Sequence[Operand | None], block: Shape, tiles: int) -> Sweep:

@@ -24,7 +24,9 @@ from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.structure import read_hardware
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.protocols import Target
-from tiletick.sim.sampling.plan import Shortcut, until_sure
+from tiletick.sim.sampling.error_control import until_sure
+from tiletick.sim.sampling.plan import Sampling
+from tiletick.sim.sampling.samplers import choose_sampler
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
@@ -69,11 +71,11 @@ class Ascend(Target):
             costs.join_stream(launch)
         instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
-        shortcut = None
+        sampler = None
         if isinstance(costs.cache, ReplayedL2):
             costs.cache.memo = memo
-            shortcut = Shortcut(effort, costs.cache, costs.crowding, costs.hbm)
-        grid = Grid(run, executables, shortcut)
+            sampler = partial(choose_sampler, Sampling(effort, costs.cache, costs.crowding, costs.hbm))
+        grid = Grid(run, executables, sampler)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:
             raise InputError(f"{self.figures.name} has too few cores for one block of {launch.kernel.name}")

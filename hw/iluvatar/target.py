@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from tiletick.hw.iluvatar.chip import Chip, describe, with_partitions
 from tiletick.hw.iluvatar.costs.units import Device
@@ -10,7 +10,7 @@ from tiletick.hw.iluvatar.isa.state import Context, Residence, StreamContext
 from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.hw.iluvatar.lowering import lower
 from tiletick.hw.iluvatar.remarks import occupancy_remarks
-from tiletick.hw.iluvatar.shortcut import Part, Planner
+from tiletick.hw.iluvatar.sampling import Part, Planner
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.grid import CoreSlot, Grid, Group, require_blocks
@@ -22,7 +22,9 @@ from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.protocols import Target
-from tiletick.sim.sampling.plan import Shortcut, until_sure
+from tiletick.sim.sampling.error_control import until_sure
+from tiletick.sim.sampling.plan import Sampling
+from tiletick.sim.sampling.samplers import choose_sampler
 from tiletick.sim.sizes import ceil_div
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
@@ -67,15 +69,16 @@ class Iluvatar(Target):
         return attempt(1)[0] if settings.values or kernel.needs_values else until_sure(attempt, settings)
 
     def _attempt(
-        self, launch: Launch, kernel: BlockKernel, settings: Settings, resident: int, plan: Part | Shortcut | None
+        self, launch: Launch, kernel: BlockKernel, settings: Settings, resident: int, plan: Part | Sampling | None
     ) -> tuple[Timeline, float]:
         chip, part = self._chip, plan if isinstance(plan, Part) else None
         sms, blocks, fetched = part or Part(chip.sm_count, range(launch.blocks), {})
         cores = {stream.core: sms * resident for stream in kernel.streams}
         run = Run(launch, settings, with_partitions(self.hardware, cores, resident * len(cores)))
         context = Context(run, chip, kernel, Device(chip, sms, len(blocks) / launch.blocks if part else 1, fetched))
-        shortcut, apart = plan if isinstance(plan, Shortcut) else None, bool(plan) and len(kernel.streams) == 1
-        grid = Grid(run, _executables(context), shortcut, blocks=blocks if part else None, apart=apart)
+        sampler = partial(choose_sampler, plan) if isinstance(plan, Sampling) else None
+        apart = bool(plan) and len(kernel.streams) == 1
+        grid = Grid(run, _executables(context), sampler, blocks=blocks if part else None, apart=apart)
         groups = [_place(context, number % sms, number // sms) for number in range(min(sms * resident, launch.blocks))]
         timeline = grid.simulate(groups, (), block_cycles=chip.launch_block_cycles, launch_us=chip.launch_us)
 

@@ -1,6 +1,7 @@
-"""Runs a launch's blocks on groups of cores. A group that falls free takes the next block."""
+"""Runs a launch's blocks on groups of cores. When a block finishes, its group starts the next one."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,19 +13,13 @@ from tiletick.sim.engine.core import Core, Process
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.links import Link
 from tiletick.sim.engine.recorder import ThreadLog
+from tiletick.sim.engine.sampler import ChooseSampler, Sampler, declare_extrapolated
 from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.limits import BLOCKS
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.control import program_loop
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.memory.contents import Memory
-from tiletick.sim.sampling.blocks import BlockSampler
-from tiletick.sim.sampling.coverage.selection import chosen_blocks, chosen_waves
-from tiletick.sim.sampling.long_loop import LongLoop
-from tiletick.sim.sampling.plan import LEAST_WAVES, Estimate, Shortcut
-from tiletick.sim.sampling.warm_up import WarmUp
-from tiletick.sim.sampling.waves import WaveSampler
 from tiletick.sim.timeline.record import LinkLoad, Timeline
 
 
@@ -50,12 +45,12 @@ class Grid:
         self,
         run: Run,
         executables: Sequence[Executable],
-        shortcut: Shortcut | None = None,
+        choose_sampler: ChooseSampler | None = None,
         *,
         blocks: Sequence[int] | None = None,
         apart: bool = False,
     ) -> None:
-        """With a `shortcut`, a sample of the launch may be timed.
+        """With `choose_sampler`, a sample of the launch may be timed.
 
         `blocks` are the only ones to time, as when the groups stand for a part of the machine. With `apart`, a run with
         values is sampled too, and the other blocks are then run untimed: no thread may wait for another.
@@ -70,13 +65,11 @@ class Grid:
         self._completes = apart and run.values
         run.values = run.values or any(executable.needs_values for executable in executables)
         allowed = blocks is None and not run.settings.exact and (apart or not run.values)
-        self._shortcut = shortcut if allowed else None
-        if (only := run.settings.only) is not None:
-            self._blocks, run.waves = chosen_blocks(only, launch.blocks), chosen_waves(only, launch.blocks)
+        self._choose_sampler = choose_sampler if allowed else None
+        if run.settings.only is not None:
+            self._keep_only(run.settings.only)
         self._started = 0
-        self._settling: WarmUp | None = None
-        self._block_sampler: BlockSampler | None = None
-        self._wave_sampler: WaveSampler | None = None
+        self._sampler = Sampler()
         self.error = 0.0
         """After a run: the standard error of its cycles, as a fraction."""
 
@@ -86,8 +79,8 @@ class Grid:
         """`block_cycles` is the scalar work with which every thread begins."""
         run = self._run
         self._expect(len(self._blocks))
-        if self._shortcut:
-            self._prepare_sampling(self._shortcut, len(groups))
+        if self._choose_sampler:
+            self._sampler = self._choose_sampler(run, len(groups))
         for group in groups:
             run.env.process(self._serve(group, block_cycles))
         with np.errstate(all="ignore"), _rare_collections():
@@ -101,26 +94,14 @@ class Grid:
             pass  # those that a deadlock kept from starting
         return self._timeline(links, block_cycles, launch_us)
 
-    def _prepare_sampling(self, shortcut: Shortcut, width: int) -> None:
-        """The programs to sample are the blocks, or, if those all run at once, the iterations of their outer loop."""
-        run, streams = self._run, self._run.launch.kernel.streams
-        settling = WarmUp(run.recorder.hardware, shortcut.crowding)
-        if run.launch.folding:
-            loops = [loop for stream in streams if (loop := program_loop(stream.body.entry))]
-            if len(loops) == len(streams):
-                self._wave_sampler = WaveSampler(run, loops, 1, shortcut, settling)
-        elif width < len(self._blocks):
-            self._block_sampler = BlockSampler(run, width, shortcut, settling)
-            run.recorder.sure_threads = min(len(self._blocks), LEAST_WAVES * width) * len(self._places)
-        elif len(self._places) == 1 and not (run.values or run.launch.library):
-            outer = LongLoop(streams[0].body, {})
-            if outer.op and outer.shape:
-                self._wave_sampler = WaveSampler(run, [outer.op], outer.shape.period, shortcut, settling)
-                run.skips_iterations = True
-        if self._wave_sampler:
-            run.waves = self._wave_sampler.waves
-        if self._wave_sampler or self._block_sampler:
-            self._settling = settling
+    def _keep_only(self, programs: Sequence[int]) -> None:
+        """Program `n` is wave `n // blocks` of block `n % blocks`."""
+        waves = defaultdict(list)
+        for program in programs:
+            wave, block = divmod(program, self._run.launch.blocks)
+            waves[block].append(wave)
+        self._blocks = sorted(waves)
+        self._run.waves = lambda thread, trips: (wave for wave in waves[thread.block] if wave < trips)
 
     def _serve(self, group: Group, block_cycles: int) -> Process:
         env, logs = self._run.env, self._run.recorder.threads
@@ -132,8 +113,8 @@ class Grid:
                 thread = self._thread(first + position, seat)
                 thread.scalar_cycles = block_cycles
                 stream = self._executables[self._places[position][0]].stream(thread, self._run.launch.arguments)
-                if self._settling and not (first or thread.copy):
-                    stream = self._settling.watch(thread, stream)
+                if not (first or thread.copy):
+                    stream = self._sampler.watch(thread, stream)
                 runs.append(seat.core.dispatch(thread, stream, now))
             if len(runs) == 1:
                 now = yield from runs[0]
@@ -142,11 +123,9 @@ class Grid:
                 yield env.all_of(processes)
                 now = max(process.value or 0 for process in processes)
             yield env.timeout(max(now - env.now, 0))
-            if sampler := self._block_sampler:
-                sampler.note_end(block, now - began, self._started)
-                self._blocks = sampler.blocks
-                if sampler.has_chosen:
-                    self._expect(len(self._blocks))
+            if chosen := self._sampler.note_end(block, now - began, self._started):
+                self._blocks = chosen
+                self._expect(len(chosen))
 
     def _expect(self, blocks: int) -> None:
         self._run.recorder.expected_threads = self._run.recorder.sure_threads = blocks * len(self._places)
@@ -192,21 +171,6 @@ class Grid:
         unchecked = list(run.unchecked)
         if not run.values:
             unchecked.append("values were not computed, so undefined bytes were not tracked; `check` does both")
-        timed = len(self._blocks)
-        if timed < run.launch.blocks:
-            values = " (their values are computed)" if self._completes else ""
-            unchecked.append(
-                f"{kernel.name}: {timed} of {run.launch.blocks} blocks were simulated, and the "
-                f"time of the others is extrapolated{values}; --exact simulates them all"
-            )
-        waves = self._wave_sampler if self._wave_sampler and self._wave_sampler.timed is not None else None
-        if waves and waves.timed is not None:
-            programs = f"{waves.timed.sum()} of {waves.programs} programs were"
-            what = programs if run.launch.folding else "a sample of its outer loop's iterations was"
-            unchecked.append(
-                f"{kernel.name}: {what} simulated, and the time of the others is extrapolated; "
-                "--exact simulates them all"
-            )
         timeline = run.recorder.finish(
             kernel.name,
             launch_us,
@@ -217,15 +181,23 @@ class Grid:
             unreached=sorted(not_run - ran),
             unchecked=unchecked,
             printed=run.printed,
-            exact=timed == run.launch.blocks and not waves,
             block_cycles=block_cycles,
             folding=run.launch.folding,
         )
-        finished = all(log.end >= 0 for log in run.recorder.threads)
-        sampler = waves or self._block_sampler
-        skipped, self.error = sampler.estimate(timeline) if sampler and finished else Estimate()
-        timeline.add_skipped(max(round(skipped), 0))
+        self._extrapolate(timeline)
         return timeline
+
+    def _extrapolate(self, timeline: Timeline) -> None:
+        run, rest = self._run, "simulated, and the time of the others is extrapolated"
+        if len(self._blocks) < run.launch.blocks:
+            timed = f"{len(self._blocks)} of {run.launch.blocks} blocks were"
+            values = " (their values are computed)" if self._completes else ""
+            declare_extrapolated(timeline, f"{timeline.name}: {timed} {rest}{values}")
+        if iterations := self._sampler.timed_iterations:
+            declare_extrapolated(timeline, f"{timeline.name}: {iterations} {rest}")
+        if all(log.end >= 0 for log in run.recorder.threads):
+            skipped, self.error = self._sampler.estimate(timeline)
+            timeline.add_skipped(max(round(skipped), 0))
 
 
 def require_blocks(blocks: int) -> None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.sizes import ceil_div
 
 _MOST_CANDIDATES = 256
 _ROUNDS = 4
@@ -85,6 +86,19 @@ def balanced_runs(table: Array, edges: Array, length: int) -> Array:
         owed -= held[best]
         starts.append(at[best])
     return np.array(starts)
+
+
+def spaced_runs(programs: int, count: int, length: int) -> list[int]:
+    """`count` programs in runs of up to `length` neighbours, spread from the first program to the last."""
+    length = min(length, ceil_div(count, 2))
+    last_run = max((count - 1) // length, 1)
+    return [place + (programs - count) * (place // length) // last_run for place in range(count)]
+
+
+def misfit_of(totals: Array, timed: list[int], due: int) -> float:
+    """How far the `timed` programs' work is from that of so many average ones, in the worst kind of work."""
+    share = totals.mean(axis=0) * due
+    return float((np.abs(totals[timed].sum(axis=0) - share) / np.maximum(share, 1)).max())
 
 
 def relative(totals: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The shortcut for a grid with many more blocks than cores: a few waves of its blocks are timed."""
+"""The sampler for a grid with many more blocks than cores: a few waves of its blocks are timed."""
 
 from collections.abc import Iterable, Sequence
 from heapq import heapreplace
@@ -6,69 +6,62 @@ from heapq import heapreplace
 import numpy as np
 
 from tiletick.sim.engine.thread import Run
-from tiletick.sim.sampling.extrapolation import Plan, estimate, fit
-from tiletick.sim.sampling.plan import LEAST_WAVES, WORTHWHILE, Estimate, Shortcut, choose_sample
-from tiletick.sim.sampling.warm_up import WarmUp
-from tiletick.sim.sampling.work import work_of_blocks
+from tiletick.sim.sampling.error_control import WORTHWHILE
+from tiletick.sim.sampling.extrapolation import FittingSampler, fit
+from tiletick.sim.sampling.plan import LEAST_WAVES, Sample, Sampling, choose_sample
+from tiletick.sim.sampling.work import Work, work_of_blocks
 from tiletick.sim.timeline.record import Timeline
 
 _DRAINED = 0.01
 """A block that ended on an emptying machine counts only if the sample has no other like it."""
 
 
-class BlockSampler:
-    def __init__(self, run: Run, width: int, shortcut: Shortcut, settling: WarmUp) -> None:
+class BlockSampler(FittingSampler):
+    def __init__(self, run: Run, sampling: Sampling, width: int) -> None:
         """`width` blocks run at once."""
-        self._run, self._width, self._shortcut, self._settling = run, width, shortcut, settling
-        self.blocks: Sequence[int] = range(run.launch.blocks)
+        super().__init__(run, sampling)
+        blocks, threads = run.launch.blocks, sum(stream.copies for stream in run.launch.kernel.streams)
+        run.recorder.sure_threads = min(blocks, LEAST_WAVES * width) * threads
+        self._width = width
+        self._blocks: Sequence[int] = range(blocks)
         """Those to run. Choosing the sample leaves the ones that have started in their places."""
-        self._head = 1 if run.launch.blocks >= WORTHWHILE * LEAST_WAVES * width else 0
+        self._head = 1 if blocks >= WORTHWHILE * LEAST_WAVES * width else 0
         """How many waves start before a sample is chosen. 0 once there is nothing to choose."""
-        self._plan: Plan | None = None
-        self._cycles, self._trust = np.zeros((2, run.launch.blocks))
+        self._cycles, self._trust = np.zeros((2, blocks))
 
-    @property
-    def has_chosen(self) -> bool:
-        return not self._head
-
-    def note_end(self, block: int, cycles: int, started: int) -> None:
-        """A block has taken so many cycles, and so many blocks have started by now."""
+    def note_end(self, block: int, cycles: int, started: int) -> Sequence[int] | None:
         self._cycles[block] = cycles
-        self._trust[block] = _DRAINED if started == len(self.blocks) else 1
-        if started != self._head * self._width:
-            return
-        if started < len(self.blocks) and not self._settling.has_settled(cycles):
-            self._head += 1
-        else:
-            self._choose(block)
-            self._head = 0
+        self._trust[block] = _DRAINED if started == len(self._blocks) else 1
+        if started == self._head * self._width:
+            if started < len(self._blocks) and not self._warm_up.is_over(cycles):
+                self._head += 1
+            else:
+                self._choose(block)
+                self._head = 0
+        return None if self._head else self._blocks
 
     def _choose(self, finished: int) -> None:
-        run, width, shortcut = self._run, self._width, self._shortcut
-        work = shortcut.census() if shortcut.census else work_of_blocks(run.launch)
+        run, width, sampling = self._run, self._width, self._sampling
+        work = sampling.census() if sampling.census else work_of_blocks(run.launch)
         ops = work.total(work.ops)
         issued = sum(len(log.issued) for log in run.recorder.threads if log.block == finished)
         # The block that ends first may be one that does next to nothing, and tells little of the others.
         rate = issued / ops[finished] if ops[finished] >= ops.mean() / 2 > 0 else 1
         budget = run.settings.sample_instructions
-        sample = choose_sample(work, width, shortcut, budget, instructions=rate * ops.mean() * width, head=self._head)
+        sample = choose_sample(work, width, sampling, budget, instructions=rate * ops.mean() * width, head=self._head)
         if sample is None:
             return
         timed = np.isin(np.arange(len(ops)) // width, sample.waves)
-        self._plan, self.blocks = (work, sample), np.flatnonzero(timed).tolist()
-        if shortcut.caches:
-            shortcut.caches.follow(timed)
+        self._blocks = np.flatnonzero(timed).tolist()
+        self._adopt(work, sample, timed)
 
-    def estimate(self, timeline: Timeline) -> Estimate:
-        if self._plan is None:
-            return Estimate()
-        work, sample = self._plan
+    def _skipped(self, timeline: Timeline, work: Work, sample: Sample) -> tuple[float, float]:
         fitted = fit(work, self._width, sample, self._cycles, self._trust)
         expected = fitted.cycles.copy()
-        timed = self._cycles[self.blocks]
-        expected[self.blocks] = timed
+        timed = self._cycles[self._blocks]
+        expected[self._blocks] = timed
         skipped = max(_end(expected.tolist(), self._width) - _end(timed.tolist(), self._width), 0)
-        return estimate(skipped, fitted.error, timeline, self._plan, self._shortcut.main_memory)
+        return skipped, fitted.error
 
 
 def _end(durations: Iterable[float], width: int) -> float:

@@ -1,20 +1,21 @@
 """From the cycles of the programs that were timed to those of all programs, and how sure that is."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.links import Link
-from tiletick.sim.sampling.plan import END, Estimate, Sample
+from tiletick.sim.engine.sampler import Estimate, Sampler
+from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.sampling.plan import END, Sample, Sampling
+from tiletick.sim.sampling.warm_up import WarmUp
 from tiletick.sim.sampling.work import Work
 from tiletick.sim.timeline.record import Timeline
 
 _LEFT_OUT = -3
 _DOUBT = 0.5
 """The part of the fit's correction to the sample's plain mean that is counted as its standard error."""
-
-Plan = tuple[Work, Sample]
 
 
 class Fit(NamedTuple):
@@ -56,15 +57,40 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
     return Fit(expected, float(np.hypot(noise, _DOUBT * correction) / max(whole, 1)))
 
 
-def estimate(skipped: float, error: float, timeline: Timeline, plan: Plan, main_memory: Link | None) -> Estimate:
-    """`skipped` are the cycles that follow from the fit. The `error` is theirs alone."""
-    work, sample = plan
-    if main_memory and work.beyond_cache is not None:
-        # The launch can end with write-backs still queued only once, but the stretches stand for many times themselves.
-        backlog = main_memory.backlog(timeline.cycles)
-        skipped += backlog * (sample.weights.max() - 1)
-        skipped = max(skipped, work.beyond_cache.sum() / main_memory.rate - backlog - timeline.cycles)
-    return Estimate(skipped, error * np.sqrt(max(skipped, 0) / max(skipped + timeline.cycles, 1)))
+class FittingSampler(Sampler):
+    """Chooses a sample once the launch has warmed up, and fits the cycles of its programs to their work."""
+
+    def __init__(self, run: Run, sampling: Sampling) -> None:
+        self._run, self._sampling = run, sampling
+        self._warm_up = WarmUp(run.recorder.hardware, sampling.crowding)
+        self._chosen: tuple[Work, Sample] | None = None
+
+    def watch(self, thread: Thread, stream: Iterator[None]) -> Iterator[None]:
+        return self._warm_up.watch(thread, stream)
+
+    def estimate(self, timeline: Timeline) -> Estimate:
+        if self._chosen is None:
+            return Estimate()
+        work, sample = self._chosen
+        if (fitted := self._skipped(timeline, work, sample)) is None:
+            return Estimate(0, np.inf)
+        skipped, error = fitted
+        if (memory := self._sampling.main_memory) and work.beyond_cache is not None:
+            # The launch ends with write-backs still queued only once, but each stretch stands for many like it.
+            backlog = memory.backlog(timeline.cycles)
+            skipped += backlog * (sample.weights.max() - 1)
+            skipped = max(skipped, work.beyond_cache.sum() / memory.rate - backlog - timeline.cycles)
+        return Estimate(skipped, error * np.sqrt(max(skipped, 0) / max(skipped + timeline.cycles, 1)))
+
+    def _skipped(self, timeline: Timeline, work: Work, sample: Sample) -> tuple[float, float] | None:
+        """The cycles that the fit adds, and the error of those alone. None if nothing was measured."""
+        raise NotImplementedError
+
+    def _adopt(self, work: Work, sample: Sample, timed: Array) -> None:
+        """`timed` says for each program whether it will run."""
+        self._chosen = work, sample
+        if self._sampling.caches:
+            self._sampling.caches.follow(timed)
 
 
 def non_negative_fit(features: Array, values: Array) -> Array:

@@ -1,77 +1,83 @@
-"""The shortcut for a persistent kernel: its one outer loop is sampled as a folded grid is, by `wave_sampling`.
+"""Whether a persistent kernel's one outer loop can be sampled, as the loop of a folded grid is.
 
 Iterations are left out in whole periods of whatever rotates, so slots and flag ids come round as they would.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from math import lcm
 from typing import Any, NamedTuple
 
 from tiletick.sim.engine.thread import Thread
+from tiletick.sim.ir.arith import AndI, Mod, RemSI, RemUI
 from tiletick.sim.ir.arithmetic import converter
-from tiletick.sim.ir.control import yielded
+from tiletick.sim.ir.control import ForOp, LoopOp
 from tiletick.sim.ir.dataflow import inductions
-from tiletick.sim.ir.def_use import reachable
+from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import LOOPS, is_target_op, makers_of, sources_of
+from tiletick.sim.legacy import is_target_op
 
-_WRAPPING = ("remsi", "remui", "mod", "andi")
+WRAPPING = (RemSI, RemUI, Mod, AndI)
+"""The ops whose result comes round again as their left operand grows."""
 
 
-class Shape(NamedTuple):
+class SkippableLoop(NamedTuple):
+    op: ForOp
     period: int
     inductions: dict[Value, Value]
-    """The carried integers that grow by a fixed amount, with that amount. Other carried values wait out a gap."""
+    """The carried integers that grow by a fixed amount, with that amount. A gap leaves other values as they are."""
 
 
-class LongLoop:
-    def __init__(self, body: Region, registers: dict[Value, int]) -> None:
-        self._body, self._registers = body, registers
-        loops = [op for op in body.walk() if op.name in LOOPS]
-        outer = set(loops).difference(*map(inside, loops))
-        plain = not any(op.successors for op in body.walk())
-        self.op = outer.pop() if len(outer) == 1 and plain else None
-
-    @cached_property
-    def shape(self) -> Shape | None:
-        """None if it cannot be skipped ahead: a carried integer follows the index, or a period is unknown."""
-        if self.op is None or self.op.name != "for":
+def long_loop(body: Region) -> SkippableLoop | None:
+    """None unless there is one outermost loop, with a known period, whose carried integers can be skipped ahead."""
+    loops: list[Op] = [op for op in body.walk() if isinstance(op, LoopOp)]
+    outer = set(loops).difference(*map(inside, loops))
+    if len(outer) != 1 or not isinstance(loop := outer.pop(), ForOp) or any(op.successors for op in body.walk()):
+        return None
+    def_use, growing = DefUse(body), inductions(loop, body)
+    for carried in loop.carried:
+        value = carried.argument
+        is_data = value.space != GLOBAL if value.space else value.dtype.kind == "float"
+        if not is_data and value not in growing and loop.index in reachable([carried.next], def_use.sources):
             return None
-        block, makers, sources = self.op.regions[0].entry, makers_of(self._body), sources_of(self._body)
-        index, *carried = block.arguments
-        growing = inductions(self.op, self._body)
-        for value, following in zip(carried, yielded(block)):
-            is_data = value.space not in (None, GLOBAL) or (not value.space and value.dtype.kind == "float")
-            if not is_data and value not in growing and index in reachable([following], sources):
-                return None
-        period = 2
-        rotating = reachable((value for op in inside(self.op) for value in _choices(op)), sources)
-        for op in inside(self.op):
-            if op.name in _WRAPPING and op.results[0] in rotating and op.results[0].dtype.bits > 1:
-                if reachable(op.operands, sources).isdisjoint(block.arguments):
-                    continue
-                if (by := makers.get(op.operands[1])) is None or by.name != "constant":
-                    return None
-                number = abs(int(by.attributes["value"]))
-                period = lcm(period, 1 << number.bit_length() if op.name == "andi" else max(number, 1))
-        return Shape(period, growing)
+    period = _period(loop, def_use)
+    return SkippableLoop(loop, period, growing) if period else None
+
+
+def _period(loop: ForOp, def_use: DefUse) -> int | None:
+    """After how many iterations the slots and the flags come round."""
+    period = 2
+    rotating = reachable((value for op in inside(loop) for value in _choices(op)), def_use.sources)
+    for op in inside(loop):
+        if not isinstance(op, WRAPPING) or op.result not in rotating or op.result.dtype.bits == 1:
+            continue
+        if reachable(op.operands, def_use.sources).isdisjoint([loop.index, *loop.arguments]):
+            continue
+        if (by := def_use.constant(op.rhs)) is None:
+            return None
+        number = abs(int(by))
+        period = lcm(period, 1 << number.bit_length() if isinstance(op, AndI) else max(number, 1))
+    return period
+
+
+class LongLoop:  # for the executor, until it has its own hook
+    def __init__(self, body: Region, registers: dict[Value, int]) -> None:
+        self._loop, self._registers = long_loop(body), registers
+        self.op = self._loop and self._loop.op
 
     def iterations(self, indices: range, registers: list[Any], thread: Thread) -> Iterator[tuple[int, int]]:
-        """The number and the index of each iteration to run."""
         run = thread.run
-        if not (run.skips_iterations and run.waves and self.shape):
+        if not (run.skips_iterations and run.waves and self._loop):
             yield from enumerate(indices)
             return
         following = 0
         for number in run.waves(thread, len(indices)):
             if gap := number - following:
-                thread.loops.clear()  # this one's length no longer foretells the run's
-                for value, step in self.shape.inductions.items():
+                thread.loops.clear()
+                for value, step in self._loop.inductions.items():
                     place = self._registers[value]
                     registers[place] = converter(value.dtype)(registers[place] + gap * registers[self._registers[step]])
             following = number + 1

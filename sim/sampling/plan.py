@@ -2,7 +2,7 @@
 
 The first waves, which find the pipes empty, and the last, which holds the edges of the data, stand for themselves.
 The waves between are cut into strata, and one stretch of each is timed. The stretches are placed so that together
-they are a miniature of the launch: see `balance`. If the estimate turns out unsure, it is made again from more.
+they are a miniature of the launch: see `balance`.
 """
 
 from collections.abc import Callable
@@ -13,19 +13,12 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.links import Link
-from tiletick.sim.engine.settings import Settings
 from tiletick.sim.sampling.balance import balanced_stretches
+from tiletick.sim.sampling.error_control import AFFORDABLE, WORTHWHILE
 from tiletick.sim.sampling.work import Work
-from tiletick.sim.timeline.record import Timeline
 
 END, RARE = -1, -2
 LEAST_WAVES = 4
-WORTHWHILE = 3
-"""The shortcut is taken only if it leaves out at least two thirds of the waves."""
-MOST_ERROR = 0.01
-"""The standard error that is accepted: a third of the 3% that a sampled time is held to."""
-_CONFIRMABLE = 0.025
-"""Up to this one, an estimate is also accepted if it agrees with that of a much smaller sample."""
 _ENOUGH_WAVES = 24
 _PART_OF_BUDGET = 5
 """Cores start one after another, and end so. To outlast both, even tiny programs get this fraction of the budget."""
@@ -40,9 +33,6 @@ _LOPSIDED = 0.1
 _PART_IN_HEAD = 6
 _MOST_STRATA = 8
 _PHASES = 16
-_GROWTH = 3
-_AFFORDABLE = 30
-"""So many budgets are spent on one attempt to make an estimate sure."""
 
 
 class Sample(NamedTuple):
@@ -65,48 +55,24 @@ class Caches(Protocol):
         """From now on, the accesses of the programs that are `timed` hit and miss as they did in the replay."""
 
 
-class Shortcut(NamedTuple):
-    """Leave to sample a launch, which a target gives if its blocks do not wait for each other."""
+class Sampling(NamedTuple):
+    """How a target lets a launch be sampled. It may do so if the blocks do not wait for each other."""
 
     effort: int = 1
     """How many times the usual sample to take."""
     caches: Caches | None = None
     crowding: Callable[[], float] = lambda: 0
-    """See `Settling`."""
+    """See `WarmUp`."""
     main_memory: Link | None = None
     """What carries the bytes that the `caches` do not hold."""
     census: Callable[[], Work] | None = None
     """The work of the blocks, if the target has its own way to count it."""
 
 
-class Estimate(NamedTuple):
-    skipped: float = 0
-    """The cycles that the programs outside the sample add."""
-    error: float = 0
-    """Its standard error, as a fraction of the whole launch's cycles."""
-
-
-def until_sure(attempt: Callable[[int], tuple[Timeline, float]], settings: Settings) -> Timeline:
-    """`attempt` takes an effort. It returns a timeline, and the standard error of its cycles as a fraction."""
-    affordable = min(_AFFORDABLE * settings.sample_instructions, settings.max_instructions // WORTHWHILE)
-    effort, before = 1, 0
-    while True:
-        timeline, error = attempt(effort)
-        # The standard error is on the safe side, since time that is put down to the wrong wave counts as noise.
-        confirmed = error <= _CONFIRMABLE and abs(timeline.total_cycles - before) <= MOST_ERROR * before
-        if error <= MOST_ERROR or confirmed:
-            return timeline
-        if _GROWTH * len(timeline) > affordable:
-            doubt = f"its extrapolated time is unsure, with a standard error of {min(error, 1):.1%}"
-            timeline.unchecked.append(f"{timeline.name}: {doubt}; --exact simulates it all")
-            return timeline
-        effort, before = effort * _GROWTH, timeline.total_cycles
-
-
 def choose_sample(
     work: Work,
     width: int,
-    shortcut: Shortcut,
+    sampling: Sampling,
     budget: int,
     *,
     instructions: float,
@@ -126,22 +92,22 @@ def choose_sample(
 
     timed = int(max(min(enough, affordable), least))
     most = (count - head + period) // WORTHWHILE
-    if timed * shortcut.effort > most:
+    if timed * sampling.effort > most:
         return None
-    if not work.complete and shortcut.caches and count * instructions < _AFFORDABLE * budget:
+    if not work.complete and sampling.caches and count * instructions < AFFORDABLE * budget:
         return None  # nobody can tell what the caches would hold
-    if shortcut.caches:
-        work.beyond_cache = shortcut.caches.replay(work, width)
+    if sampling.caches:
+        work.beyond_cache = sampling.caches.replay(work, width)
     totals, details = (each[: count * width].reshape(count, width, -1) for each in (work.totals(), work.details()))
     uneven = not work.complete or is_uneven(totals[head:-1, :, :2])
     if uneven or _changes_pace(totals[head:-1, :, 2]):
         # Whatever a wave costs, it takes a number of them to show how they differ.
         wanted = max(min(_UNEVEN * enough, affordable), (_UNEVEN if uneven else 1.5) * least)
         timed = min(int(wanted), most)
-    timed *= shortcut.effort
+    timed *= sampling.effort
     while timed <= most:
         sample, misfit = _sample(totals, details, timed, head, period, pinned=pinned)
-        if misfit <= _MOST_MISFIT or timed * instructions > _AFFORDABLE * budget:
+        if misfit <= _MOST_MISFIT or timed * instructions > AFFORDABLE * budget:
             return _with_rare_paths(sample, details, period, ceil(len(work.present) / width))
         timed *= 2
     return None

@@ -31,7 +31,7 @@ class WarmUp:
                 self._busy[instruction.pipe] += instruction.cost.busy
             yield
 
-    def has_settled(self, block_cycles: int) -> bool:
+    def is_over(self, block_cycles: int) -> bool:
         """Asked after each wave, with the time that one of its blocks took."""
         computing = max((self._busy[pipe] for pipe in self._compute), default=0)
         bound = computing >= _COMPUTE_BOUND * block_cycles

@@ -1,6 +1,6 @@
-"""The shortcut for a folded grid or a persistent kernel: every block runs the same few iterations of its outer loop.
+"""The sampler for a folded grid or a persistent kernel: every block runs the same few iterations of its outer loop.
 
-An iteration of all the blocks is a wave. A program cannot move to a core that falls free, so each block's end is
+An iteration of all the blocks is a wave. A program cannot move to an idle core, so each block's end is
 worked out by itself, and the latest of them ends the launch.
 """
 
@@ -10,58 +10,55 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Run, Thread
-from tiletick.sim.ir.program import Op
-from tiletick.sim.sampling.extrapolation import Plan, estimate, fit
-from tiletick.sim.sampling.plan import (
-    END,
-    LEAST_WAVES,
-    WORTHWHILE,
-    Estimate,
-    Sample,
-    Shortcut,
-    choose_sample,
-    is_uneven,
-)
-from tiletick.sim.sampling.warm_up import WarmUp
-from tiletick.sim.sampling.work import work_of_iterations
+from tiletick.sim.ir.control import ForOp
+from tiletick.sim.sampling.error_control import WORTHWHILE
+from tiletick.sim.sampling.extrapolation import FittingSampler, fit
+from tiletick.sim.sampling.plan import END, LEAST_WAVES, Sample, Sampling, choose_sample, is_uneven
+from tiletick.sim.sampling.work import Work, work_of_iterations
 from tiletick.sim.timeline.record import Timeline
 
 LEAST_TRIPS = WORTHWHILE * LEAST_WAVES
 """A block with fewer runs them all."""
 
 
-class WaveSampler:
-    def __init__(self, run: Run, loops: Sequence[Op], period: int, shortcut: Shortcut, settling: WarmUp) -> None:
+class WaveSampler(FittingSampler):
+    def __init__(self, run: Run, sampling: Sampling, loops: Sequence[ForOp], period: int) -> None:
         """`loops` has one for each stream. Iterations are left out in whole `period`s."""
-        self._run, self._loops, self._period = run, loops, period
-        self._shortcut, self._settling = shortcut, settling
-        self._blocks = run.launch.blocks
+        super().__init__(run, sampling)
+        run.waves = self._waves
+        self._loops, self._period, self._blocks = loops, period, run.launch.blocks
         self._head = period
         """How many waves run before a sample is chosen."""
-        self._chosen = False
-        self._plan: Plan | None = None
-        self.timed: Array | None = None
-        """By wave and block, whether the program is run. None if all are."""
-        self.programs = 0
+        self._has_decided = False
+        self._timed = np.ones((0, self._blocks), bool)
+        """Once a sample is chosen: by wave and block, whether the program is run."""
 
-    def waves(self, thread: Thread, trips: int) -> Iterator[int]:
+    @property
+    def timed_iterations(self) -> str | None:
+        if self._chosen is None:
+            return None
+        if not self._run.launch.folding:
+            return "a sample of its outer loop's iterations was"
+        work, _ = self._chosen
+        return f"{self._timed.sum()} of {work.present.sum()} programs were"
+
+    def _waves(self, thread: Thread, trips: int) -> Iterator[int]:
         """The waves that a thread runs, out of the `trips` that its block has."""
         wave = 0
-        while wave < trips and (self.timed is None or wave < self._head):
+        while wave < trips and (self._chosen is None or wave < self._head):
             yield wave
             wave += 1
-            if not self._chosen and wave == self._head and trips >= LEAST_TRIPS:
+            if not self._has_decided and wave == self._head and trips >= LEAST_TRIPS:
                 self._end_head(thread, trips)
-        if self.timed is not None:
-            yield from (wave + np.flatnonzero(self.timed[wave:, thread.block])).tolist()
+        yield from (wave + np.flatnonzero(self._timed[wave:, thread.block])).tolist()
 
     def _end_head(self, thread: Thread, trips: int) -> None:
         """The first thread to get through the head decides for all."""
         run, period = self._run, self._period
-        if not self._settling.has_settled(int(run.env.now)) and self._head + period < trips:
+        if not self._warm_up.is_over(int(run.env.now)) and self._head + period < trips:
             self._head += period
             return
-        self._chosen = True
+        self._has_decided = True
         if (work := work_of_iterations(run.launch, self._loops)) is None:
             return
         ops = work.total(work.ops).reshape(-1, self._blocks)
@@ -72,7 +69,7 @@ class WaveSampler:
         size = ops.sum(axis=1).mean() * (max(issued / own, 1) if own else 1)
         budget = run.settings.sample_instructions
         sample = choose_sample(
-            work, self._blocks, self._shortcut, budget, instructions=size, head=self._head, period=period, pinned=True
+            work, self._blocks, self._sampling, budget, instructions=size, head=self._head, period=period, pinned=True
         )
         if sample is None:
             return
@@ -80,24 +77,19 @@ class WaveSampler:
         wave, lengths = np.arange(len(ops))[:, None], present.sum(axis=0)
         # A block that ends early has a last turn of its own, which leaves the flags as the code after the loop expects.
         own_end = (wave >= (lengths - 1) // period * period) | (lengths < LEAST_TRIPS)
-        self.timed = present & (np.isin(wave, sample.waves) | own_end)
-        self._plan, self.programs = (work, sample), int(present.sum())
-        if self._shortcut.caches:
-            self._shortcut.caches.follow(self.timed.ravel())
+        self._timed = present & (np.isin(wave, sample.waves) | own_end)
+        self._adopt(work, sample, self._timed.ravel())
 
-    def estimate(self, timeline: Timeline) -> Estimate:
-        if self._plan is None or self.timed is None:
-            return Estimate()
-        work, sample = self._plan
-        cycles = self._cycles(timeline, self.timed)
-        measured = np.zeros_like(self.timed)
+    def _skipped(self, timeline: Timeline, work: Work, sample: Sample) -> tuple[float, float] | None:
+        cycles = self._cycles(timeline, self._timed)
+        measured = np.zeros_like(self._timed)
         measured[sample.waves[sample.strata != END]] = True
-        measured &= self.timed
+        measured &= self._timed
         if not measured.any():
-            return Estimate(0, np.inf)
-        fitted = fit(work, self._blocks, sample, cycles.ravel(), self.timed.ravel().astype(float))
+            return None
+        fitted = fit(work, self._blocks, sample, cycles.ravel(), self._timed.ravel().astype(float))
         expected = fitted.cycles.reshape(cycles.shape)
-        left_out = work.present.reshape(cycles.shape) & ~self.timed
+        left_out = work.present.reshape(cycles.shape) & ~self._timed
 
         def end(paces: Array) -> float:
             added = np.maximum((paces * left_out).sum(axis=0), 0)
@@ -112,7 +104,7 @@ class WaveSampler:
         latest = float(np.mean(ends))
         hidden = _hidden_cycles(totals, sample, timeline) / max(timeline.cycles, 1)
         error = float(np.linalg.norm([fitted.error, np.std(ends) / max(latest, 1), hidden]))
-        return estimate(latest - timeline.cycles, error, timeline, self._plan, self._shortcut.main_memory)
+        return latest - timeline.cycles, error
 
     def _cycles(self, timeline: Timeline, timed: Array) -> Array:
         """Of each program that was run: from the end of the one before it on its block, to its own."""

@@ -4,8 +4,8 @@ import pytest
 from library.bench import Bench
 
 from tiletick.frontends import library
-from tiletick.frontends.library import shortcut
 from tiletick.sim.dtypes import F16, F32, I32
+from tiletick.sim.sampling.trip_counts import KernelLoop, affordable, extrapolate
 
 
 def timing(**options):
@@ -20,8 +20,8 @@ def multiply(bench, m, n, k, dtype=F16, nz=False):
 
 
 def test_the_shortcut_is_exact_for_time_that_is_linear_in_each_loop():
-    loops = [shortcut.Loop("tiles", 1007, 20, 1), shortcut.Loop("steps", 56)]
-    longer = shortcut.affordable(loops, 1000)
+    loops = [KernelLoop("tiles", 1007, 20, 1), KernelLoop("steps", 56)]
+    longer = affordable(loops, 1000)
     assert longer[0] % 20 == 7
     assert longer[1] < 56
     assert longer[0] * longer[1] <= 1200
@@ -29,7 +29,7 @@ def test_the_shortcut_is_exact_for_time_that_is_linear_in_each_loop():
     def cycles(trips):
         return 900 + -(-trips[0] // 20) * (300 + 70 * trips[1])
 
-    assert shortcut.extrapolate(loops, longer, cycles) == cycles((1007, 56))
+    assert extrapolate(loops, longer, cycles) == cycles((1007, 56))
 
 
 def test_a_partial_wave_that_runs_cold_does_not_set_the_pace():
@@ -37,7 +37,7 @@ def test_a_partial_wave_that_runs_cold_does_not_set_the_pace():
         waves, tail = divmod(trips[0], 20)
         return 500 * waves + (tail and (500 if waves == 1 else 400))
 
-    assert shortcut.extrapolate([shortcut.Loop("tiles", 270, 20, 1)], (50,), cycles) == cycles((270,))
+    assert extrapolate([KernelLoop("tiles", 270, 20, 1)], (50,), cycles) == cycles((270,))
 
 
 def gate(bench):

@@ -124,5 +124,5 @@ def test_a_table_that_skipped_blocks_have_read_is_found_in_l2(monkeypatch):
 
 def test_a_sample_waits_until_cores_that_read_in_step_have_drifted_apart():
     shares = iter([0.33, 0.17, 0.0, 0.12, 0.01, 0.0])
-    settling = WarmUp(Plugins().target("Ascend910B1").hardware, lambda: next(shares))
-    assert [settling.has_settled(1000) for _ in range(6)] == [False] * 5 + [True]
+    warm_up = WarmUp(Plugins().target("Ascend910B1").hardware, lambda: next(shares))
+    assert [warm_up.is_over(1000) for _ in range(6)] == [False] * 5 + [True]

@@ -9,7 +9,7 @@ from tiletick.hw.ascend.target import Ascend
 from tiletick.sim.ir.control import program_loop
 from tiletick.sim.sampling.balance import balanced_runs
 from tiletick.sim.sampling.extrapolation import non_negative_fit
-from tiletick.sim.sampling.plan import RARE, Shortcut, choose_sample
+from tiletick.sim.sampling.plan import RARE, Sampling, choose_sample
 from tiletick.sim.sampling.work import Work, work_of_iterations
 
 
@@ -30,7 +30,7 @@ def test_the_census_and_the_replay_count_the_bytes_that_a_whole_run_moves(monkey
 
 def sample_of(ops, width=4, **options):
     work = Work(np.ones(len(ops), bool), {"all": np.full(len(ops), 10.0), "some": ops})
-    return choose_sample(work, width, Shortcut(), 4000, instructions=40, **options)
+    return choose_sample(work, width, Sampling(), 4000, instructions=40, **options)
 
 
 @pytest.mark.parametrize("period", [4, 7, 64, 500, 1000, 4000, 16000])

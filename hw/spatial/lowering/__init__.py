@@ -12,12 +12,13 @@ from tiletick.hw.spatial.chip import Chip
 from tiletick.hw.spatial.lowering.mapping import Mapping
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.problem import Problem
+from tiletick.hw.spatial.lowering.sampling import time_sample
 from tiletick.hw.spatial.lowering.schedule import Waves, folding_of, waves_of
-from tiletick.hw.spatial.lowering.shortcut import extrapolate
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.hw.spatial.lowering.wording import describe
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.engine.launch import Launch
+from tiletick.sim.engine.sampler import declare_extrapolated
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.ir.dataflow import Dataflow
 from tiletick.sim.tile.program import TileLaunch, TileProgram
@@ -40,7 +41,7 @@ class MappedLaunch(Launch):
     def simulate(self, settings: Settings, run: Callable[[Launch, Settings], Timeline]) -> Timeline:
         """`run` simulates all of a launch. This may hand it only some of the waves."""
         space, mapping, name = self.space, self.mapping, self.kernel.name
-        waves, sampled, scale = waves_of(space.problem, mapping.placement), None, 1.0
+        waves, scale = waves_of(space.problem, mapping.placement), 1.0
 
         def run_part(part: Waves) -> Timeline:
             timeline = run(self if part is waves else self._part(part), replace(settings, only=None))
@@ -49,17 +50,13 @@ class MappedLaunch(Launch):
 
         if settings.only is not None:
             return run_part(waves.holding(settings.only))
-        if not (settings.values or settings.exact or self.needs_values):
-            sampled = extrapolate(space, mapping, waves, settings.sample_instructions, run_part)
-        if sampled is None:
-            timeline = run_part(waves)
+        if settings.values or settings.exact or self.needs_values:
+            timeline, part = run_part(waves), waves
         else:
-            timeline, part = sampled
-            timeline.exact = False
-            timeline.unchecked.append(
-                f"{name}: {len(part.programs)} of {len(waves.programs)} waves were simulated, and the "
-                "time and the traffic of the others are extrapolated; --exact simulates them all"
-            )
+            timeline, part = time_sample(space, mapping, waves, settings.sample_instructions, run_part)
+        if part is not waves:
+            timed = f"{name}: {len(part.programs)} of {len(waves.programs)} waves were simulated"
+            declare_extrapolated(timeline, f"{timed}, and the time and the traffic of the others are extrapolated")
             scale = space.dram_bytes(mapping, waves) / max(space.dram_bytes(mapping, part), 1)
         moved = sum(link.carried for link in timeline.links if link.place and link.place.way == "dram")
         figures = {"dram_bytes": round(moved * scale), "l1_bytes": self.l1_bytes, "waves": len(waves.programs)}

@@ -11,10 +11,10 @@ from tiletick.hw.spatial.isa.buffers import BackSlot, PopSlots, PushSlots, Reser
 from tiletick.hw.spatial.isa.semaphores import SemaphoreSignal, SemaphoreWait
 from tiletick.hw.spatial.isa.transfers import Multicast, ReadBarrier, WriteBarrier
 from tiletick.hw.spatial.lowering.emitter import Emitter, Stay
+from tiletick.hw.spatial.lowering.footprints import synchronises
 from tiletick.hw.spatial.lowering.mapping import OWN
 from tiletick.hw.spatial.lowering.slicing import handed_over, is_scalar
 from tiletick.hw.spatial.lowering.storage import stored
-from tiletick.hw.spatial.lowering.survey import synchronises
 from tiletick.sim.ir.builder import Index
 from tiletick.sim.ir.control import RegionOp
 from tiletick.sim.ir.program import Op

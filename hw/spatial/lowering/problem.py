@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tiletick.hw.spatial.chip import Chip
 from tiletick.hw.spatial.isa.context import READER, WRITER
+from tiletick.hw.spatial.lowering.footprints import Footprints
 from tiletick.hw.spatial.lowering.mapping import COLUMN, FULL, OWN, ROW, Fetch, Mapping, Placement, sharers
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.hw.spatial.lowering.reuse import Axes, find_axes, steady_loops
-from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.hw.spatial.units import FIDELITIES, Units
 from tiletick.sim.io.limits import BLOCKS
 from tiletick.sim.io.source import InputError
@@ -41,7 +41,7 @@ class Problem:
         self._shards = self._sharded_arguments()
         self.sharded = {op for op in outline.transfers if {*(outline.arguments_behind(op) or ())} & self._shards}
         """The transfers whose buffer the launch says is in L1 already."""
-        self.survey = Survey(outline, launch)
+        self.survey = Footprints(outline, launch)
         self.arrangements = find_axes(outline, self.survey, launch.grid)
         self._steady = {load: steady_loops(outline, self.survey, load) for load in outline.loads}
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiletick.hw.spatial.lowering.footprints import Footprints
 from tiletick.hw.spatial.lowering.outline import Outline
-from tiletick.hw.spatial.lowering.survey import Survey
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.program import Op
@@ -28,7 +28,7 @@ class Axes(NamedTuple):
     """For each load, the axes along which programs read the same."""
 
 
-def find_axes(outline: Outline, survey: Survey, grid: tuple[int, int, int]) -> list[Axes]:
+def find_axes(outline: Outline, survey: Footprints, grid: tuple[int, int, int]) -> list[Axes]:
     """Those that show the most reuse, and then the programs in order.
 
     The grid's own axes serve if they explain it all. Otherwise the program id is split, as by `//` and `%`, and the
@@ -95,7 +95,7 @@ def _crossed(first: Array, second: Array) -> dict[str, Array]:
     return {"group": group, "i": _ranks(group, first), "j": _ranks(group, second), "rest": rest}
 
 
-def steady_loops(outline: Outline, survey: Survey, load: Op) -> tuple[Sequence[tuple[Op, int, bool]], bool]:
+def steady_loops(outline: Outline, survey: Footprints, load: Op) -> tuple[Sequence[tuple[Op, int, bool]], bool]:
     """The kernel's loops that a load can be hoisted over, innermost first, and whether they are all that enclose it.
 
     Each comes with its trips, and whether the load's addresses change with it.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tiletick.hw.spatial.lowering import mapped
 from tiletick.hw.spatial.lowering.mapping import Mapping
-from tiletick.hw.spatial.lowering.shortcut import effort
+from tiletick.hw.spatial.lowering.sampling import effort
 from tiletick.hw.spatial.lowering.space import Space
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import InputError

@@ -1,4 +1,4 @@
-"""The shortcut for large launches: a few SMs stand for all, with their share of the blocks, of L2 and of HBM.
+"""How a GPU samples a large launch: a few SMs stand for all, with their share of the blocks, of L2 and of HBM.
 
 That is sound only if those SMs get the launch's mixture of work, and if what blocks gain from each other in the caches
 is known. A census gives the work of every block. A trial runs the start of some blocks, without time or values, to see
@@ -21,8 +21,9 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation
 from tiletick.sim.machine.instruction import Access, Instruction
-from tiletick.sim.sampling.balance import balanced_runs
-from tiletick.sim.sampling.plan import LEAST_WAVES, WORTHWHILE, Shortcut, is_uneven
+from tiletick.sim.sampling.balance import balanced_runs, misfit_of, spaced_runs
+from tiletick.sim.sampling.error_control import WORTHWHILE
+from tiletick.sim.sampling.plan import LEAST_WAVES, Sampling, is_uneven
 from tiletick.sim.sampling.work import Work, work_of_blocks
 from tiletick.sim.sizes import ceil_div
 
@@ -62,7 +63,7 @@ class Planner:
         self._chip, self._launch, self._kernel, self._blocks = chip, launch, launch.kernel, launch.blocks
         self._resident, self._wave, self._trial = resident, resident * chip.sm_count, trial
 
-    def plan(self, budget: int, effort: int) -> Part | Shortcut | None:
+    def plan(self, budget: int, effort: int) -> Part | Sampling | None:
         """A part of the machine, or else a sample of waves. None if the whole launch must be timed."""
         alone = len(self._kernel.streams) == 1
         if alone and (part := self._part(budget, effort)):
@@ -70,7 +71,7 @@ class Planner:
         if self._blocks < WORTHWHILE * LEAST_WAVES * self._wave or (alone and self._rereads_across_waves()):
             return None
         work = self._work  # before any block has changed memory
-        return Shortcut(effort, census=lambda: work)
+        return Sampling(effort, census=lambda: work)
 
     @cached_property
     def _work(self) -> Work:
@@ -131,25 +132,22 @@ class Planner:
 
     def _blocks_of(self, sms: int, *, together: bool) -> Sequence[int] | None:
         """Blocks with those SMs' share of the work, if there are such. Neighbours that share lines stay `together`."""
-        spaced = _share_of_blocks(self._blocks, sms, self._chip.sm_count, self._resident)
+        count = ceil_div(self._blocks, self._chip.sm_count) * sms  # as many as the busiest SMs get
+        spaced = spaced_runs(self._blocks, count, sms * self._resident)
         if not is_uneven(self._totals[:-1]):
             return spaced
         together = together or self._shares_lines()
-        if together and self._misfit(spaced) <= _MOST_MISFIT and not self._kernel.uneven:
+        if together and misfit_of(self._totals, spaced, count) <= _MOST_MISFIT and not self._kernel.uneven:
             return spaced
         if not together and self._blocks < _UNEVEN_WAVES * self._wave:
             return None
         length = self._resident if together else 1
-        runs = len(spaced) // length
+        runs = count // length
         table = np.column_stack([self._totals, self._work.details()])
         starts = balanced_runs(table, self._blocks * np.arange(runs + 1) // runs, length)
         timed = (starts[:, None] + np.arange(length)).ravel().tolist()
-        fits = self._misfit(timed, len(spaced)) <= _MOST_MISFIT and self._blocks >= _UNEVEN_WAVES * self._wave
+        fits = misfit_of(self._totals, timed, count) <= _MOST_MISFIT and self._blocks >= _UNEVEN_WAVES * self._wave
         return timed if fits else None
-
-    def _misfit(self, timed: Sequence[int], due: int | None = None) -> float:
-        share = self._totals.mean(axis=0) * (due or len(timed))
-        return float((np.abs(self._totals[list(timed)].sum(axis=0) - share) / np.maximum(share, 1)).max())
 
     def _shares_lines(self) -> bool:
         """Whether much of what the busiest block moves is in pieces of lines, or is moved by its neighbour too."""
@@ -187,11 +185,3 @@ def _fetched(wave: Sequence[Mapping[Allocation, set[Access]]], together: int) ->
             tiles[buffer.memory] |= accesses
             in_runs[buffer.memory] |= {(number // together, access) for access in accesses}
     return {memory: len(tiles[memory]) / len(in_runs[memory]) for memory in tiles}
-
-
-def _share_of_blocks(blocks: int, sms: int, of: int, resident: int) -> Sequence[int]:
-    """As many as the busiest SMs get: runs of neighbours from all over the grid, with its first and its last block."""
-    count, length = ceil_div(blocks, of) * sms, sms * resident
-    length = min(length, ceil_div(count, 2))
-    last_run = max((count - 1) // length, 1)
-    return [place + (blocks - count) * (place // length) // last_run for place in range(count)]

@@ -1,4 +1,4 @@
-"""The shortcut for long loops: run them at two lengths, and carry the growth on to their full length.
+"""Sampling for a kernel whose trip counts are arguments: run it with two shorter counts, and extrapolate.
 
 Each run is a whole launch of the same kernel. Time is linear in a trip count only once all cores have started and the
 queues for memory have built up, so even the shorter run is half of the longer.
@@ -9,7 +9,9 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from tiletick.sim.engine.sampler import declare_extrapolated
 from tiletick.sim.sizes import ceil_div
+from tiletick.sim.timeline.record import Timeline
 
 Trips = tuple[int, ...]
 
@@ -23,17 +25,17 @@ _FEW_WAVES = 3
 """A partial wave's time depends on what it finds in the cache. A pace from fewer waves is taken without one."""
 
 
-class Loop(NamedTuple):
+class KernelLoop(NamedTuple):
     """A kernel's loop, whose trip count is an argument. Each lies inside the one before it."""
 
     name: str
     trips: int
     wave: int = 1
     """How many iterations run at once, on different cores."""
-    settling: int = 2
+    warm_up: int = 2
     """The waves that it takes to reach its steady state."""
 
-    def evenly(self) -> "Loop":
+    def evenly(self) -> "KernelLoop":
         """On the fewest cores that take no more waves."""
         return self._replace(wave=ceil_div(self.trips, ceil_div(self.trips, self.wave)))
 
@@ -43,17 +45,34 @@ class Loop(NamedTuple):
 
     def cut_to(self, trips: float) -> int:
         """About so many trips, in whole waves. A last, partial wave is always kept."""
-        return min(max(int(trips / self.wave), self.settling) * self.wave + self.trips % self.wave, self.trips)
+        return min(max(int(trips / self.wave), self.warm_up) * self.wave + self.trips % self.wave, self.trips)
 
 
-def is_short(loops: Sequence[Loop]) -> bool:
+def time_shortened(
+    loops: Sequence[KernelLoop], budget: float, trial: Callable[[Trips], Timeline], run: Callable[[Trips], Timeline]
+) -> Timeline:
+    """In about `budget` instructions. `run` is called once, for the timeline that is kept, and `trial` for others."""
+    least = tuple(loop.least for loop in loops)
+    each = len(trial(least)) / prod(least)
+    longer = affordable(loops, budget / each)
+    timeline = run(longer)
+    if longer != tuple(loop.trips for loop in loops):
+        ran = timeline.total_cycles
+        whole = extrapolate(loops, longer, lambda trips: ran if trips == longer else trial(trips).total_cycles)
+        timeline.add_skipped(max(whole - ran, 0))
+        timed = "of the long loops of library kernels, the first iterations were simulated and checked"
+        declare_extrapolated(timeline, f"{timed}, and the time of the others is extrapolated")
+    return timeline
+
+
+def is_short(loops: Sequence[KernelLoop]) -> bool:
     return affordable(loops, 0) == tuple(loop.trips for loop in loops)
 
 
-def affordable(loops: Sequence[Loop], iterations: float) -> Trips:
+def affordable(loops: Sequence[KernelLoop], iterations: float) -> Trips:
     """Trip counts for about so many `iterations` of the innermost loop. Inner loops are served first."""
     outer, *inner = loops
-    fewest = outer.least + outer.settling * outer.wave
+    fewest = outer.least + outer.warm_up * outer.wave
     chosen = [_worthwhile(loop, max(iterations / min(fewest, outer.trips), _STEADY * loop.least)) for loop in inner]
     longer = _worthwhile(outer, max(iterations / prod(chosen), fewest)), *chosen
     whole = tuple(loop.trips for loop in loops)
@@ -61,22 +80,22 @@ def affordable(loops: Sequence[Loop], iterations: float) -> Trips:
     return whole if spent > _MOST_SPENT * prod(whole) else longer
 
 
-def _worthwhile(loop: Loop, trips: float) -> int:
+def _worthwhile(loop: KernelLoop, trips: float) -> int:
     return loop.trips if loop.trips <= _WORTHWHILE * trips else loop.cut_to(trips)
 
 
-def extrapolate(loops: Sequence[Loop], longer: Trips, cycles: Callable[[Trips], int]) -> int:
+def extrapolate(loops: Sequence[KernelLoop], longer: Trips, cycles: Callable[[Trips], int]) -> int:
     """The cycles of the full loops, from those of each mix of the `longer` trip counts and half of them."""
     return round(sum(cycles(trips) * weight for trips, weight in _runs(loops, longer)))
 
 
-def _runs(loops: Sequence[Loop], longer: Trips) -> list[tuple[Trips, float]]:
+def _runs(loops: Sequence[KernelLoop], longer: Trips) -> list[tuple[Trips, float]]:
     """The trip counts of each run, and its weight in the estimate."""
     corners = product(*map(_weighted_lengths, loops, longer))
     return [(tuple(trips for trips, _ in corner), prod(weight for _, weight in corner)) for corner in corners]
 
 
-def _weighted_lengths(loop: Loop, trips: int) -> list[tuple[int, float]]:
+def _weighted_lengths(loop: KernelLoop, trips: int) -> list[tuple[int, float]]:
     if trips == loop.trips:
         return [(trips, 1)]
     tail = loop.trips % loop.wave

@@ -46,7 +46,7 @@ class Usage:
     """For a load: it may have to see an earlier store."""
 
 
-class Survey:
+class Footprints:
     def __init__(self, outline: Outline, launch: TileLaunch) -> None:
         self._outline, self._launch = outline, launch
         self.programs = count = prod(launch.grid)
