@@ -13,7 +13,7 @@ from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.launcher import Locks
 from tiletick.frontends.hivm.signature import LOCK, WORKSPACE, KernelParameter, KernelSignature
 from tiletick.frontends.hivm.translation import Translation
-from tiletick.frontends.hivm.translation.allocation import static_bytes
+from tiletick.frontends.mlir.translation.allocation import static_bytes
 from tiletick.frontends.mlir.translation.storage import GlobalRequest, Request
 from tiletick.frontends.mlir.translation.translator import memref_type
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tiletick.frontends.hivm.dialect import HIVM
 from tiletick.frontends.hivm.kernels import KernelSource
-from tiletick.frontends.mlir.syntax.definitions import HIVM
 from tiletick.frontends.mlir.syntax.tree import DYNAMIC, ShapedType
 from tiletick.sim.engine.launch import Kernel
 from tiletick.sim.ir.control_arguments import TRIPS, Influence
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.ir.views import Allocate, ByteView, Reinterpret, Resolve, Subview
 
 SIZE = 16  # a whole fractal, and whole 32-byte blocks of 16-bit elements
 PITCH = 1024  # rows this far apart do not overlap
+_USES = {"size": ("real_m", "real_k", "real_n"), "offset": ("indices", "left_padding_num", "dynamic_event_id")}
+"""What the operands of instructions are used as, by their roles."""
 
 
 class Uses(Influence):
@@ -44,26 +47,26 @@ class Uses(Influence):
 
 
 def _roles(op: Op) -> dict[str, Sequence[Value]]:
-    operands = op.operands
-    if op.name == "resolve":
-        return {"pointer": operands[:1], "size": operands[1:]}
-    if op.name == "subview":
-        rank = len(operands) // 3
-        return {"offset": operands[1 : 1 + rank], "size": operands[1 + rank : 1 + 2 * rank]}
-    if op.name == "reinterpret":
-        source, offset, *numbers = operands
-        unbounded = isinstance(source.type, BufferType) and source.space == GLOBAL and None in source.type.shape
-        rank = len(numbers) // 2
-        if not unbounded:
-            return {"offset": [offset], "size": numbers[:rank]}
-        return {"pitch": [offset, *numbers[rank:]], "size": numbers[:rank]}
-    if op.name in ("allocate", "byte_view"):
-        first = int(op.name == "byte_view")
-        return {"offset": operands[first : first + 1], "size": operands[first + 1 :]}
-    return {
-        "size": [value for role in ("real_m", "real_k", "real_n") for value in op.group(role)],
-        "offset": [value for role in ("indices", "left_padding_num", "dynamic_event_id") for value in op.group(role)],
-    }
+    match op:
+        case Resolve():
+            return {"pointer": [op.pointer], "size": op.sizes}
+        case Subview():
+            return {"offset": op.offsets, "size": op.sizes}
+        case Reinterpret() if _is_unbounded(op.source):
+            return {"pitch": [op.offset, *op.strides], "size": op.sizes}
+        case Reinterpret():
+            return {"offset": [op.offset], "size": op.sizes}
+        case Allocate():
+            return {"offset": [op.address], "size": op.extents}
+        case ByteView():
+            return {"offset": [op.shift], "size": op.sizes}
+        case MachineOp():
+            return {use: [value for role in roles for value in op.group(role)] for use, roles in _USES.items()}
+    return {}
+
+
+def _is_unbounded(view: Value) -> bool:
+    return isinstance(view.type, BufferType) and view.space == GLOBAL and None in view.type.shape
 
 
 def shape_by_use(source: KernelSource, position: int, on_chip: bool) -> tuple[int, ...]:
@@ -75,7 +78,7 @@ def shape_by_use(source: KernelSource, position: int, on_chip: bool) -> tuple[in
     found: list[Sequence[int | None]] = []
     only_sliced = True
     for operation in source.operations if None in type.shape else ():
-        operands = [value for values in operation.operands.values() for value in values]
+        operands = operation.all_operands()
         if not any(argument in operands for argument in arguments):
             continue
         if operation.name == "memref.subview":

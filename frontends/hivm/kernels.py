@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tiletick.frontends.hivm.dialect import HIVM
 from tiletick.frontends.hivm.placement import CUBE, VECTOR, Spaces
-from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir import modules
+from tiletick.frontends.mlir.modules import FUNCTION, callees, has_body, name_of, parameters_of
 from tiletick.frontends.mlir.syntax.tree import Operation, ShapedType, Value
-from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import GLOBAL
 
 _HALVES = ("_mix_aic", "_mix_aiv")
@@ -34,42 +35,19 @@ _LIBRARY_ADVICE = (
 )
 
 
-def name_of(function: Operation) -> str:
-    return str(function.attributes.get("sym_name", ""))
-
-
-def has_body(function: Operation) -> bool:
-    return bool(function.regions and function.regions[0].blocks)
-
-
-def parameters_of(function: Operation) -> list[Value]:
-    return function.regions[0].blocks[0].arguments
-
-
 @dataclass
-class Module:
-    path: str
-    attributes: dict[str, Any] = field(default_factory=dict)
-    symbols: dict[str, Operation] = field(default_factory=dict)
+class Module(modules.Module):
     context: Module | None = None
     """For functions dumped on their own, the module that they were last seen in."""
 
-    def site(self, operation: Operation) -> Site:
-        # Triton's own library functions say less than the line of the user's kernel that calls them.
-        places = [place for place in operation.origin if "triton/language/" not in place.file] or operation.origin
-        return Site(self.path, operation.line, operation.column, str(places[0]) if places else "")
-
-    def error(self, operation: Operation, message: str) -> InputError:
-        return InputError(message, self.site(operation))
+    def origin(self, operation: Operation) -> str:
+        """Triton's own library functions say less than the line of the user's kernel that calls them."""
+        places = operation.origin
+        return str(next((place for place in places if "triton/language/" not in place.file), places[0]))
 
     @cached_property
-    def functions(self) -> list[Operation]:
-        """Those that can run on the device."""
-        return [
-            symbol
-            for symbol in self.symbols.values()
-            if symbol.name == "func.func" and has_body(symbol) and symbol.attributes.get("hacc.function_kind") != "HOST"
-        ]
+    def device_functions(self) -> list[Operation]:
+        return [function for function in self.functions if function.attributes.get("hacc.function_kind") != "HOST"]
 
     @property
     def device_figures(self) -> dict[str, Any]:
@@ -102,28 +80,16 @@ class Module:
         function = self.symbols.get(function_name)
         if function is None:
             return self.context.host_constant(function_name) if self.context else None
-        returned = [value.owner for op in function.walk() if op.name == "func.return" for value in op.group("operands")]
-        if len(returned) != 1 or returned[0] is None or returned[0].name != "arith.constant":
-            return None
-        value = returned[0].attributes.get("value")
-        return value if isinstance(value, int) and value >= 0 else None
+        returned = [value for op in function.walk() if op.name == "func.return" for value in op.group("operands")]
+        number = returned[0].constant if len(returned) == 1 else None
+        return number if number is not None and number >= 0 else None
 
 
 def modules_of(path: str, operations: Sequence[Operation], context: Module | None = None) -> list[Module]:
     """The modules that hold device functions. Bare functions make one together."""
-    modules = []
-    work: list[tuple[Module, Sequence[Operation]]] = [(Module(path, context=context), operations)]
-    for module, members in work:
-        for member in members:
-            if member.name == "builtin.module":
-                work.append((Module(path, module.attributes | member.attributes), list(member.children())))
-            elif name_of(member) in module.symbols:
-                raise module.error(member, f"@{name_of(member)} is defined twice; divide cases with a `// -----` line")
-            elif name_of(member):
-                module.symbols[name_of(member)] = member
-        if module.functions:
-            modules.append(module)
-    return modules
+    bare, *others = Module.all_in(path, operations)
+    bare.context = context
+    return [module for module in (bare, *others) if module.device_functions]
 
 
 @dataclass
@@ -135,19 +101,9 @@ class KernelSource:
     entries: Sequence[Operation]
 
     @cached_property
-    def functions(self) -> list[Operation]:
-        """The entries, and all that they call."""
-        found = list(self.entries)
-        for function in found:
-            for name in _callees(function):
-                callee = self.module.symbols.get(name)
-                if callee is not None and callee not in found:
-                    found.append(callee)
-        return found
-
-    @cached_property
     def operations(self) -> list[Operation]:
-        return [operation for function in self.functions for operation in function.walk()]
+        """Of the entries, and of all that they call."""
+        return [operation for function in self.module.with_callees(self.entries) for operation in function.walk()]
 
     @cached_property
     def spaces(self) -> Spaces:
@@ -233,14 +189,10 @@ class KernelSource:
             on_tensors = any(isinstance(value.type, ShapedType) and value.type.kind == "tensor" for value in values)
             if on_tensors or operation.name.startswith(("tensor.", "bufferization.")):
                 raise module.error(operation, _TENSOR_ADVICE)
-            if operation.name == "func.func" and not has_body(operation):
+            if operation.name == FUNCTION and not has_body(operation):
                 attributes = operation.attributes
                 if "hacc.always_inline" in attributes and "llvm.emit_c_interface" in attributes:
                     raise module.error(operation, _LIBRARY_ADVICE)
-
-
-def _callees(function: Operation) -> Iterator[str]:
-    return (str(op.attributes.get("callee")) for op in function.walk() if op.name == "func.call")
 
 
 def _kernel_name(function: Operation) -> str:
@@ -269,11 +221,11 @@ def _pair_up(module: Module, functions: Sequence[Operation]) -> list[KernelSourc
 
 def kernels_of(module: Module) -> list[KernelSource]:
     """The functions marked `hacc.entry`, or else those that nothing calls."""
-    entries = [function for function in module.functions if "hacc.entry" in function.attributes]
+    entries = [function for function in module.device_functions if "hacc.entry" in function.attributes]
     if not entries:
-        called = {name for function in module.functions for name in _callees(function)}
-        entries = [function for function in module.functions if name_of(function) not in called]
-    return _pair_up(module, entries or module.functions)
+        called = {name for function in module.device_functions for name in callees(function)}
+        entries = [function for function in module.device_functions if name_of(function) not in called]
+    return _pair_up(module, entries or module.device_functions)
 
 
 def kernel_named(module: Module, names: Sequence[str]) -> KernelSource | None:
@@ -282,7 +234,7 @@ def kernel_named(module: Module, names: Sequence[str]) -> KernelSource | None:
     for kernel in kernels_of(module):
         if wanted <= {kernel.name, *map(name_of, kernel.entries)}:
             return kernel
-    functions = [function for function in module.functions if name_of(function) in wanted]
+    functions = [function for function in module.device_functions if name_of(function) in wanted]
     if len(functions) != len(wanted) or not 1 <= len(functions) <= 2:
         return None
     return KernelSource(module, "+".join(dict.fromkeys(map(_kernel_name, functions))), functions)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
+from tiletick.frontends.hivm.dialect import HIVM
+from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.placement import VECTOR
-from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.mlir.modules import parameters_of
 from tiletick.frontends.mlir.syntax.tree import Operation, Value
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
@@ -84,15 +85,14 @@ def _inputs(value: Value) -> Iterator[Value]:
     while work:
         value = work.pop()
         yield value
-        operands = {each for values in value.owner.operands.values() for each in values} if value.owner else set()
+        operands = set(value.owner.all_operands()) if value.owner else set()
         work += operands - seen
         seen |= operands
 
 
 def _step(loop: Operation) -> int | None:
-    maker = loop.operands["step"][0].owner
-    step = maker.attributes.get("value") if maker and maker.name == "arith.constant" else None
-    return step if isinstance(step, int) and step > 0 else None
+    step = loop.operands["step"][0].constant
+    return step if step is not None and step > 0 else None
 
 
 def _compiled_cores(source: KernelSource, loop: Operation) -> int | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.hivm.dialect import HIVM
 from tiletick.frontends.mlir.syntax.tree import Operation, ShapedType, Value
 from tiletick.sim.ir.layout import GLOBAL
 
@@ -29,10 +29,6 @@ _CORE_OF_KEYWORD = {
 }
 _CORE_ATTRIBUTES = ("tcore_type", "hivm.tcore_type", "tcoretype", "sync_block_mode", "set_pipe", "wait_pipe", "pipe")
 _YIELDS = ("scf.yield", "affine.yield", "scope.return", "memref.alloca_scope.return", "func.return")
-
-
-def is_memref(value: Value) -> bool:
-    return isinstance(value.type, ShapedType) and value.type.kind == "memref"
 
 
 def yielded(operation: Operation) -> Iterator[list[Value]]:
@@ -72,7 +68,7 @@ class Spaces:
             return CUBE
         if operation.name.endswith(".bitcast"):
             return None
-        spaces = {self.of(value) for values in operation.operands.values() for value in values if is_memref(value)}
+        spaces = {self.of(value) for value in operation.all_operands() if value.is_memref}
         return CUBE if spaces - {GLOBAL, "UB"} else VECTOR if "UB" in spaces else None
 
     def _infer(self) -> dict[Value, str]:
@@ -101,7 +97,7 @@ class Spaces:
         return spaces
 
     def _same_memory(self, operation: Operation) -> Iterator[tuple[Value, Value]]:
-        operands = [value for values in operation.operands.values() for value in values if is_memref(value)]
+        operands = [value for value in operation.all_operands() if value.is_memref]
         lists = [operands, operation.results, *yielded(operation)]
         if operation.name == "func.call":
             operation = self._symbols.get(str(operation.attributes.get("callee")), operation)
@@ -111,11 +107,11 @@ class Spaces:
             lists = []
         elif not operation.regions:
             sources = operands if operation.name == "arith.select" else operands[:1]
-            yield from ((source, result) for source in sources for result in operation.results if is_memref(result))
+            yield from ((source, result) for source in sources for result in operation.results if result.is_memref)
         if operation.regions:
             lists += [region.blocks[0].arguments for region in operation.regions if region.blocks]
             lists += [child.group("args") for child in operation.children() if child.name == "scf.condition"]
-            rows = [row for row in ([value for value in values if is_memref(value)] for values in lists) if row]
+            rows = [row for row in ([value for value in values if value.is_memref] for values in lists) if row]
             yield from (pair for row in rows[1:] for pair in zip(rows[0], row))
             yield from _branch_arguments(operation)
 
@@ -134,4 +130,4 @@ def _uses(operation: Operation) -> Iterator[tuple[Value, str]]:
         yield from ((result, GLOBAL) for result in operation.results)
     for group, values in operation.operands.items():
         space = "UB" if name.startswith("v") and name != "vbrc" else _OPERAND_SPACES.get(name, {}).get(group)
-        yield from ((value, space) for value in values if space and is_memref(value))
+        yield from ((value, space) for value in values if space and value.is_memref)

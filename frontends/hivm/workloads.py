@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tiletick.frontends.hivm import dumps
 from tiletick.frontends.hivm.binding import Binding
 from tiletick.frontends.hivm.defaults import Uses
-from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of, name_of
+from tiletick.frontends.hivm.dialect import GRAMMAR
+from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of
 from tiletick.frontends.hivm.signature import KernelSignature
 from tiletick.frontends.hivm.translation import translate
-from tiletick.frontends.mlir.syntax import Document, Section, parse, split
+from tiletick.frontends.mlir.modules import name_of
+from tiletick.frontends.mlir.syntax import Document, Section, parse
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.signature import GRID, BoundSignature, Given
@@ -20,7 +23,6 @@ from tiletick.sim.ir.control_arguments import PROGRAMS, ControlArgument
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.protocols import Request, Runner, Workload
 
-_SYNC_PASSES = ("hivm-graph-sync-solver", "hivm-inject-sync")
 _MERGED_PROGRAMS = (
     ". If the Triton kernel has no such parameters, Triton-Ascend 3.6 has merged its programs, and these are the x and "
     "y of your grid. The IR does not say by how much the launcher then shrinks the grid: give the shrunk one as "
@@ -100,7 +102,7 @@ class Unusable(Workload):
 
 def load(request: Request) -> list[Workload]:
     document = Document(request.name, decode(request.data))
-    sections = _choose(document, split(document), request.options)
+    sections = dumps.choose(document, request.options.get("dump"), bool(request.options.get("all_dumps")))
     wanted = _entry_names(request)
     workloads: list[Workload] = []
     functions: list[str] = []
@@ -110,7 +112,7 @@ def load(request: Request) -> list[Workload]:
         except InputError as error:
             workloads.append(Unusable(section.title or f"line {document.position(section.spans[0][0])[0]}", error))
             continue
-        functions += (name_of(function) for module in modules for function in module.functions)
+        functions += (name_of(function) for module in modules for function in module.device_functions)
         if wanted:
             kernels = [kernel for module in modules if (kernel := kernel_named(module, wanted))]
         else:
@@ -151,44 +153,8 @@ def _modules(document: Document, section: Section) -> list[Module]:
     context = None
     if section.module_span:
         try:
-            earlier = modules_of(document.path, parse(document, Section((section.module_span,), section.when)))
+            earlier = modules_of(document.path, parse(document, Section((section.module_span,), section.when), GRAMMAR))
         except InputError:
             earlier = []  # it would only have supplied the target and the HOST functions, which have defaults
         context = earlier[0] if earlier else None
-    return modules_of(document.path, parse(document, section), context)
-
-
-def _choose(document: Document, sections: list[Section], options: Mapping[str, object]) -> list[Section]:
-    """Every case of a test file. Of a log, the dump asked for, all the synchronised ones, or the last that is HIVM."""
-    choice = options.get("dump")
-    if choice is not None:
-        return [_dump_named(document, sections, str(choice))]
-    if not sections[0].is_dump:
-        return sections
-    usable = [section for section in sections if not section.is_lowered(document)] or sections
-    if options.get("all_dumps"):
-        # Hand-written flags and decomposed barriers show long before AutoSync has run.
-        after_sync = [n for n, each in enumerate(usable) if each.when == "After" and each.pass_flag in _SYNC_PASSES]
-        if after_sync:
-            return usable[after_sync[0] :]
-        if synchronised := [section for section in usable if section.is_synchronised(document)]:
-            return synchronised
-        # Every race of such a dump would be laid at the door of a pass that has nothing to do with sync.
-        cause = f"no dump is synchronised: the log ends {usable[-1].title}, before any sync pass"
-        raise InputError(f"{cause}. To check that dump all the same, leave out --all-dumps", Site(document.path))
-    return usable[-1:]
-
-
-def _dump_named(document: Document, sections: list[Section], choice: str) -> Section:
-    """By number from 1 (or from -1, the last), or the last by a pass: `hivm-plan-memory`, `before:lower-memref-ext`."""
-    if choice.removeprefix("-").isdecimal() and len(choice) < 10 and 1 <= abs(int(choice)) <= len(sections):
-        return sections[int(choice) - (int(choice) > 0)]
-    when, _, name = choice.lower().replace(" ", ":").rpartition(":")
-    for section in reversed(sections):
-        if name.lstrip("-") in (section.pass_flag, section.pass_name.lower()) and when in ("", section.when.lower()):
-            return section
-    listed = "".join(
-        f"\n  {number}: {section.title or 'case'} (line {document.position(section.spans[0][0])[0]})"
-        for number, section in enumerate(sections, 1)
-    )
-    raise InputError(f"there is no dump {choice!r}; choose a number or a pass from:{listed}", Site(document.path))
+    return modules_of(document.path, parse(document, section, GRAMMAR), context)

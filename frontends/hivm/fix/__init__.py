@@ -9,13 +9,14 @@ from tiletick.api import check
 from tiletick.driver.explore import SYNC_KINDS, explore, reusable
 from tiletick.driver.job import Job, Options
 from tiletick.driver.result import Result
+from tiletick.frontends.hivm.dumps import sections_of
 from tiletick.frontends.hivm.fix.edits import Remedy, Splice, spliced, spliced_bytes, splices
 from tiletick.frontends.hivm.fix.outline import Outline
 from tiletick.frontends.hivm.fix.search import Search
 from tiletick.frontends.hivm.fix.spelling import Speller
 from tiletick.frontends.hivm.fix.survey import Surveyor
 from tiletick.frontends.hivm.workloads import KernelWorkload
-from tiletick.frontends.mlir.syntax import Document, split
+from tiletick.frontends.mlir.syntax import Document
 from tiletick.sim.io.source import InputError, Site, decode
 
 __all__ = ["Change", "Repair", "fix"]
@@ -85,7 +86,7 @@ def fix(
 
 def _kernels(job: Job, document: Document) -> Iterator[tuple[KernelWorkload, tuple[int, int], int]]:
     """Each with the part of the text that it can be read from, and its number among that part's workloads."""
-    sections = split(document)
+    sections = sections_of(document)
     cases = [(0, len(document.text))] if sections[0].is_dump else [section.spans[0] for section in sections]
     seen: list[tuple[int, int]] = []
     for workload in job.workloads():

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from tiletick.frontends.hivm.kernels import KernelSource, parameters_of
+from tiletick.frontends.hivm.kernels import KernelSource
+from tiletick.frontends.mlir.modules import parameters_of
 from tiletick.frontends.mlir.syntax.tree import Block, Operation, Value
 
 _LOOPS = ("scf.for", "scf.while", "scf.forall", "scf.parallel", "affine.for")

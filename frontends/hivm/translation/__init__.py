@@ -1,6 +1,6 @@
-"""From the syntax tree to a machine program. Each module gives the meaning of one family of operations.
+"""From the syntax tree to a machine program: what HIVM adds to `mlir.translation`.
 
-Start at `kernel`, and then `builder`.
+Start at `kernel`, and then `translator`.
 """
 
 from tiletick.frontends.hivm.translation.kernel import Translation, translate

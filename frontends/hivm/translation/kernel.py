@@ -1,23 +1,24 @@
 """A whole kernel: one stream for each kind of core."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tiletick.frontends.hivm.kernels import KernelSource, name_of, parameters_of
+from tiletick.frontends.hivm.dialect import HIVM
+from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.hivm.launcher import Fold, find_fold
 from tiletick.frontends.hivm.placement import VECTOR
-from tiletick.frontends.hivm.translation import allocation, instructions
-from tiletick.frontends.mlir.translation import affine, control, scalar, views
+from tiletick.frontends.hivm.translation import allocation, control, instructions
+from tiletick.frontends.hivm.translation.known_attributes import report_unknown_attributes
+from tiletick.frontends.hivm.translation.translator import StreamTranslator
+from tiletick.frontends.mlir.modules import name_of, parameters_of
+from tiletick.frontends.mlir.syntax.tree import Operation
+from tiletick.frontends.mlir.translation import standard
 from tiletick.frontends.mlir.translation.storage import Storage
-from tiletick.frontends.mlir.translation.translator import Builder, Enclosing
-from tiletick.frontends.mlir.translation.variables import promote
+from tiletick.frontends.mlir.translation.translator import dtype_of
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.values import Value
-
-# Later ones take over HIVM operations that are no instruction, such as pointer_cast.
-RULES = instructions.RULES | scalar.RULES | affine.RULES | control.RULES | views.RULES | allocation.RULES
 
 
 class Translation(NamedTuple):
@@ -29,30 +30,40 @@ class Translation(NamedTuple):
     fold: Fold | None
 
 
+class _HivmTranslator(StreamTranslator):
+    # Later ones take over HIVM operations that are no instruction, such as pointer_cast.
+    rules = standard.RULES | instructions.RULES | control.RULES | allocation.RULES
+
+    def translate(self, operation: Operation) -> Sequence[Value]:
+        is_hivm = operation.name.startswith(HIVM) and not operation.opaque
+        # Only the target knows which instructions there are.
+        rule = self.rules.get(operation.name, instructions.instruction) if is_hivm else self.rule_of(operation)
+        if is_hivm:
+            report_unknown_attributes(self, operation)
+        if self.is_shared and self.source.spaces.core_of(operation) not in (None, self.core):
+            return [self.constant(0, dtype_of(value.type)) for value in operation.results]
+        return rule(self, operation)
+
+
 def translate(source: KernelSource, text: str) -> Translation:
     module, storage, fold = source.module, Storage(), find_fold(source)
     parts = [(entry, core) for entry in source.entries for core in source.cores(entry)]
     if len({core for _, core in parts}) != len(parts):
         names = " and ".join(f"@{name_of(entry)}" for entry in source.entries)
         raise module.error(source.entries[-1], f"to run together, {names} must be a cube and a vector function")
+    plain_fold, is_shared = fold if fold and fold.is_plain else None, len(parts) > len(source.entries)
     parameters: list[Value] = []
     streams = []
     for entry, core in sorted(parts, key=lambda part: part[1] == VECTOR):
-        builder = Builder(source, storage, RULES, core)
-        builder.is_shared = len(parts) > len(source.entries)
-        builder.is_final = "hacc.entry" in entry.attributes and all(op.name != "memref.alloc" for op in entry.walk())
-        builder.fold = fold if fold and fold.is_plain else None
-        builder.site = module.site(entry)
+        translator = _HivmTranslator(source, storage, entry, core, plain_fold, is_shared=is_shared)
         try:
-            parameters = parameters or builder.fresh([values[0] for values in source.parameters])
-            passed = {value: parameter for values, parameter in zip(source.parameters, parameters) for value in values}
-            body = builder.region(entry.regions[0], Enclosing(entry), [passed[value] for value in parameters_of(entry)])
+            parameters = parameters or translator.fresh([values[0] for values in source.parameters])
         except InputError as error:
             raise error.at(module.site(entry)) from None
-        body.entry.ops[:0] = builder.prologue
-        promote(body, module.site(entry))
+        passed = {value: parameter for values, parameter in zip(source.parameters, parameters) for value in values}
+        body = translator.function_body(entry, [passed[value] for value in parameters_of(entry)])
         streams.append(Stream(core, body, source.vector_cores if core == VECTOR and len(parts) == 2 else 1))
-    hidden = [*(request.address for request in storage.on_chip), *(each.view for each in storage.in_global.values())]
     for stream in streams:
-        stream.body.entry.arguments = [*parameters, *hidden]
+        stream.body.entry.arguments = [*parameters, *storage.arguments]
+        after_pass("hivm", stream.body)
     return Translation(Kernel(source.name, streams, {module.path: text}), parameters, storage, fold)

@@ -1,18 +1,18 @@
 """Which attributes we understand, so that one that changes ordering or values is never ignored.
 
 On a sync, lock or macro op, every attribute must be listed here. On any other HIVM op, those that belong to the op's
-own syntax must be: the rest are notes that compiler passes leave for each other. An attribute that is not listed makes
-the run `unchecked`, by name and line. A listed one with a value that we do not know is refused.
+own syntax must be listed here or declared by the target: the rest are notes that compiler passes leave for each other.
+An unknown attribute makes the run `unchecked`, by name and line. A listed one with an unknown value is refused.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Collection
 
-from tiletick.frontends.mlir.syntax.definitions import HIVM
+from tiletick.frontends.hivm.dialect import HIVM
+from tiletick.frontends.hivm.translation.translator import StreamTranslator
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir import unbound
 
 _TABLE = {
     "set_flag wait_flag": "set_pipe wait_pipe static_event_id",
@@ -67,8 +67,8 @@ _VALUES: dict[str, Collection[str]] = {
 }
 
 
-def unknown_attributes(operation: Operation) -> list[str]:
-    """The names of those that may matter, and are not modelled. Raises for an unknown value of one that is."""
+def report_unknown_attributes(translator: StreamTranslator, operation: Operation) -> None:
+    """Emits `unmodelled` for each that may matter and is not modelled. Raises for an unknown value of one that is."""
     for name in _VALUES.keys() & operation.attributes.keys():
         given = operation.attributes[name]
         for value in given if isinstance(given, tuple) and name == "unit_flag_mode" else [given]:
@@ -77,7 +77,13 @@ def unknown_attributes(operation: Operation) -> list[str]:
                 raise InputError(
                     f"{operation.name} with {name} = {value} is not modelled; the known values are {known}"
                 )
-    if operation.name not in _OF_ORDERING_OPS:
-        return [name for name in operation.inherent if name in operation.attributes and name not in _OF_OTHER_OPS]
-    listed = _OF_ORDERING_OPS[operation.name]
-    return [name for name in operation.attributes if name not in listed and not _PASS_NOTES.fullmatch(name)]
+    listed = _OF_ORDERING_OPS.get(operation.name)
+    if listed is None:
+        unknown = [name for name in operation.inherent if name in operation.attributes and name not in _OF_OTHER_OPS]
+    else:
+        unknown = [name for name in operation.attributes if name not in listed and not _PASS_NOTES.fullmatch(name)]
+    for name in unknown:
+        what = f"the attribute `{name}` of {operation.name} is not modelled, and may change what it does"
+        # The target says nothing if its own declaration of that instruction has the attribute.
+        instruction = operation.name.removeprefix(HIVM) if listed is None else ""
+        translator.create(unbound.instruction("unmodelled"), what=what, instruction=instruction, attribute=name)

@@ -1,6 +1,7 @@
 """MLIR text to a tree of operations. Nothing here knows what an operation means.
 
-Start at `tree`, which is the result, and then `parser`. A new op usually needs only a line in `definitions`.
+Start at `tree`, which is the result, and then `parser`. `grammar` says how a dialect describes its operations, and
+`standard` describes those of the standard dialects.
 """
 
 from tiletick.frontends.mlir.syntax.parser import parse

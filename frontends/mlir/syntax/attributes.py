@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 from tiletick.frontends.mlir.syntax.affine import as_strides, parse_affine_map, parse_integer_set
 from tiletick.frontends.mlir.syntax.tokens import Cursor, Document
@@ -16,10 +16,17 @@ _SCALAR_TYPE = re.compile(r"index|none|[su]?i\d{1,3}|bf16|tf32|f(?:16|32|64|80|1
 _SHAPE = re.compile(r"(\w+) ?<\s*((?:(?:\d{1,19}|\?|\*|\[\d{1,19}\])\s*x\s*)*)", re.ASCII)
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _SHAPED = ("memref<", "tensor<", "vector<", "memref <", "tensor <", "vector <")
-_NUMBERED_SPACES = {0: None, 1: "gm", 2: "cbuf", 3: "ca", 4: "cb", 5: "cc", 6: "ub"}
 _KEYWORDS = {"true": True, "false": False, "unit": True}
-_KNOWN_BY_NAME = ("#hivm.block", "#hivm.sub_block")  # their parameter is only an axis
 MAX_ORIGINS = 8
+
+
+class AttributeSyntax(NamedTuple):
+    """What a dialect says about its attributes."""
+
+    spaces: Mapping[int | str, str | None] = {0: None}
+    """Other spellings of address spaces, such as their numbers, each with its name. None is the default space."""
+    known_by_name: Collection[str] = ()
+    """Attributes, such as `#gpu.block`, that read as their own name and not as their parameter."""
 
 
 def unquote(token: str) -> str:
@@ -47,8 +54,11 @@ def _float_from_bits(bits: int, type: Type) -> float | None:
 
 
 class AttributeParser(Cursor):
-    def __init__(self, document: Document, start: int, end: int, outer: AttributeParser | None = None) -> None:
+    def __init__(
+        self, document: Document, start: int, end: int, syntax: AttributeSyntax, outer: AttributeParser | None = None
+    ) -> None:
         super().__init__(document, start, end)
+        self._syntax = syntax
         self.root: AttributeParser = outer.root if outer else self
         self.depth = outer.depth + 1 if outer else 0
         self.literal_type: Type = ""  # the type written after the last literal
@@ -124,7 +134,7 @@ class AttributeParser(Cursor):
         head = _SHAPE.match(self.token)
         assert head is not None
         sizes = [size.strip(" \t\r\n[]") for size in head[2].split("x")[:-1]]
-        inner = AttributeParser(self.document, self.offset() + head.end(), self.ends[self.index], self)
+        inner = AttributeParser(self.document, self.offset() + head.end(), self.ends[self.index], self._syntax, self)
         shape = tuple(int(size) if size.isdigit() else None for size in sizes)
         type = ShapedType(head[1], shape, str(inner.type()), unsupported="no rank" if "*" in sizes else None)
         while inner.accept(","):
@@ -138,10 +148,9 @@ class AttributeParser(Cursor):
                     type = type._replace(strides=linear[0], offset=linear[1])
                 elif value.results != tuple((("input", axis),) for axis in range(len(shape))):
                     type = type._replace(unsupported="a layout map that is not constant strides")
-            elif isinstance(value, int):
-                type = type._replace(space=_NUMBERED_SPACES.get(value, str(value)))
             else:
-                type = type._replace(space=None if value == "zero" else str(value))
+                space = value if isinstance(value, int) else str(value)
+                type = type._replace(space=self._syntax.spaces.get(space, str(space)))
         inner.expect(">")
         return type
 
@@ -229,7 +238,7 @@ class AttributeParser(Cursor):
                 return self._alias(AttributeParser.attribute)
             self.take()
             parameters = self._parameters() if self.token == "<" else None
-            return token[1:] if parameters is None or token in _KNOWN_BY_NAME else parameters
+            return token[1:] if parameters is None or token in self._syntax.known_by_name else parameters
         if token == "loc" and self.peek() == "(":
             return self.location()
         if first in ("(", "!") or token.startswith(_SHAPED) or _SCALAR_TYPE.fullmatch(token):

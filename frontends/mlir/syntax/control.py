@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tiletick.frontends.mlir.syntax.attributes import is_string, unquote
@@ -37,7 +36,7 @@ def _body(parser: ValueParser, operation: Operation, arguments: list[Value] | No
     parser.optional_attributes(operation)
 
 
-def _module(parser: ValueParser, operation: Operation) -> list[Type]:
+def module(parser: ValueParser, operation: Operation) -> list[Type]:
     if parser.token[:1] == "@":
         operation.attributes["sym_name"] = parser.symbol()
     _keyword_attributes(parser, operation)
@@ -45,7 +44,7 @@ def _module(parser: ValueParser, operation: Operation) -> list[Type]:
     return []
 
 
-def _function(parser: ValueParser, operation: Operation) -> list[Type]:
+def function(parser: ValueParser, operation: Operation) -> list[Type]:
     def parameter() -> tuple[Value, dict[str, Any]]:
         name = ""
         if parser.token[:1] == "%":
@@ -77,7 +76,7 @@ def _function(parser: ValueParser, operation: Operation) -> list[Type]:
     return []
 
 
-def _global(parser: ValueParser, operation: Operation) -> list[Type]:
+def memref_global(parser: ValueParser, operation: Operation) -> list[Type]:
     attributes = operation.attributes
     if is_string(parser.token):
         attributes["sym_visibility"] = unquote(parser.take())
@@ -92,7 +91,7 @@ def _global(parser: ValueParser, operation: Operation) -> list[Type]:
     return []
 
 
-def _for(parser: ValueParser, operation: Operation) -> list[Type]:
+def scf_for(parser: ValueParser, operation: Operation) -> list[Type]:
     counter = parser.value_name()
     bounds = []
     for keyword in ("=", "to", "step"):
@@ -113,7 +112,7 @@ def _map_operands(parser: ValueParser) -> list[Value]:
     return dimensions + parser.delimited("[", parser.operand, "]") if parser.token == "[" else dimensions
 
 
-def _affine_for(parser: ValueParser, operation: Operation) -> list[Type]:
+def affine_for(parser: ValueParser, operation: Operation) -> list[Type]:
     counter = parser.value_name()
     for keyword, extreme, side in (("=", "max", "lowerBound"), ("to", "min", "upperBound")):
         parser.expect(keyword)
@@ -135,12 +134,18 @@ def _affine_for(parser: ValueParser, operation: Operation) -> list[Type]:
     return types
 
 
-def _if(parser: ValueParser, operation: Operation) -> list[Type]:
-    if operation.name == "affine.if":
-        operation.attributes["condition"] = parser.attribute()
-        parser.distribute(operation, ("operands*",), _map_operands(parser))
-    else:
-        operation.operands["condition"] = [parser.operand()]
+def scf_if(parser: ValueParser, operation: Operation) -> list[Type]:
+    operation.operands["condition"] = [parser.operand()]
+    return _arms(parser, operation)
+
+
+def affine_if(parser: ValueParser, operation: Operation) -> list[Type]:
+    operation.attributes["condition"] = parser.attribute()
+    parser.distribute(operation, ("operands*",), _map_operands(parser))
+    return _arms(parser, operation)
+
+
+def _arms(parser: ValueParser, operation: Operation) -> list[Type]:
     types = _arrow_types(parser)
     then = parser.region()
     operation.regions += [then, parser.region() if parser.accept("else") else Region([], then.end, then.end)]
@@ -148,7 +153,7 @@ def _if(parser: ValueParser, operation: Operation) -> list[Type]:
     return types
 
 
-def _while(parser: ValueParser, operation: Operation) -> list[Type]:
+def scf_while(parser: ValueParser, operation: Operation) -> list[Type]:
     names, initial = _assignments(parser) if parser.token == "(" else ([], [])
     parser.expect(":")
     type = function_type(parser)
@@ -161,7 +166,7 @@ def _while(parser: ValueParser, operation: Operation) -> list[Type]:
     return list(type.results)
 
 
-def _index_switch(parser: ValueParser, operation: Operation) -> list[Type]:
+def index_switch(parser: ValueParser, operation: Operation) -> list[Type]:
     operation.operands["arg"] = [parser.operand()]
     parser.optional_attributes(operation)
     types = parser.types() if parser.accept("->") else []
@@ -179,7 +184,7 @@ def _counters(parser: ValueParser) -> list[Value]:
     return [Value(name, "index") for name in parser.delimited("(", parser.value_name, ")")]
 
 
-def _forall(parser: ValueParser, operation: Operation) -> list[Type]:
+def forall(parser: ValueParser, operation: Operation) -> list[Type]:
     counters = _counters(parser)
     operation.attributes.update(staticLowerBound=(0,) * len(counters), staticStep=(1,) * len(counters))
     bounds = {"in": "UpperBound"} if parser.token == "in" else {"=": "LowerBound", "to": "UpperBound", "step": "Step"}
@@ -194,7 +199,7 @@ def _forall(parser: ValueParser, operation: Operation) -> list[Type]:
     return types
 
 
-def _parallel(parser: ValueParser, operation: Operation) -> list[Type]:
+def parallel(parser: ValueParser, operation: Operation) -> list[Type]:
     counters = _counters(parser)
     for keyword, name in (("=", "lowerBound"), ("to", "upperBound"), ("step", "step"), ("init", "initVals")):
         if keyword != "init" or parser.token == "init":
@@ -205,7 +210,7 @@ def _parallel(parser: ValueParser, operation: Operation) -> list[Type]:
     return types
 
 
-def _reduce(parser: ValueParser, operation: Operation) -> list[Type]:
+def reduce(parser: ValueParser, operation: Operation) -> list[Type]:
     if parser.accept("("):
         parser.distribute(operation, ("operands*",), parser.typed_operands())
         parser.expect(")")
@@ -216,13 +221,13 @@ def _reduce(parser: ValueParser, operation: Operation) -> list[Type]:
     return []
 
 
-def _plain_region(parser: ValueParser, operation: Operation) -> list[Type]:
+def plain_region(parser: ValueParser, operation: Operation) -> list[Type]:
     types = list(function_type(parser).results) if parser.accept(":") else _arrow_types(parser)
     _body(parser, operation)
     return types
 
 
-def _switch(parser: ValueParser, operation: Operation) -> list[Type]:
+def switch(parser: ValueParser, operation: Operation) -> list[Type]:
     def case() -> tuple[int | None, list[Value]]:
         value = None if parser.accept("default") else parser.integer()
         parser.expect(":")
@@ -241,24 +246,3 @@ def _switch(parser: ValueParser, operation: Operation) -> list[Type]:
     operation.attributes["case_operand_segments"] = tuple(len(values) for _, values in cases)
     parser.optional_attributes(operation)
     return []
-
-
-READERS: dict[str, Callable[[ValueParser, Operation], list[Type]]] = {
-    "builtin.module": _module,
-    "func.func": _function,
-    "memref.global": _global,
-    "memref.alloca_scope": _plain_region,
-    "cf.switch": _switch,
-    "affine.for": _affine_for,
-    "affine.if": _if,
-    "scf.for": _for,
-    "scf.if": _if,
-    "scf.while": _while,
-    "scf.index_switch": _index_switch,
-    "scf.forall": _forall,
-    "scf.forall.in_parallel": _plain_region,
-    "scf.parallel": _parallel,
-    "scf.reduce": _reduce,
-    "scf.execute_region": _plain_region,
-    "scope.scope": _plain_region,
-}

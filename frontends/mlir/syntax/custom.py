@@ -1,15 +1,14 @@
-"""Custom form of the operations without regions: an interpreter for the forms in `definitions.py`."""
+"""Custom form of the operations without regions: an interpreter for the forms in `grammar.py`."""
 
 from __future__ import annotations
 
 from tiletick.frontends.mlir.syntax.affine import parse_affine_results, parse_subscripts
-from tiletick.frontends.mlir.syntax.definitions import CLAUSE_NAMES, Definition
-from tiletick.frontends.mlir.syntax.tree import FunctionType, Operation, ShapedType, Type, Value
+from tiletick.frontends.mlir.syntax.grammar import Definition
+from tiletick.frontends.mlir.syntax.tree import FunctionType, Operation, ShapedType, Type
 from tiletick.frontends.mlir.syntax.values import ValueParser
 
 # Bare words that begin the next operation, or this one's location.
 _NOT_CLAUSES = ("return", "call", "module", "loc", "unrealized_conversion_cast")
-_UNIT_CLAUSES = ("a_transpose", "b_transpose")
 
 
 def parse_form(parser: ValueParser, operation: Operation, definition: Definition) -> list[Type]:
@@ -23,7 +22,7 @@ def parse_form(parser: ValueParser, operation: Operation, definition: Definition
         first = word[0]
         if first == "$":
             values = parser.operands() if word[-1] == "*" else [parser.operand()]
-            _add(operation, word.strip("$*"), values)
+            operation.add(word.strip("$*"), values)
         elif word == "attrs":
             parser.optional_attributes(operation)
         elif word == "{":
@@ -36,9 +35,9 @@ def parse_form(parser: ValueParser, operation: Operation, definition: Definition
         elif first == "=":
             operation.attributes[word[1:]] = parser.attribute()
         elif first == "@":
-            _mixed_list(parser, operation, word[1:])
+            parser.mixed_group(operation, word[1:])
         elif first == "^":
-            _add(operation, word[1:], parser.successor(operation))
+            operation.add(word[1:], parser.successor(operation))
         elif word == "clauses":
             results += _clauses(parser, operation, definition)
         elif ":" in word:
@@ -48,16 +47,6 @@ def parse_form(parser: ValueParser, operation: Operation, definition: Definition
     return results
 
 
-def _add(operation: Operation, group: str, values: list[Value]) -> None:
-    if values:
-        operation.operands.setdefault(group, []).extend(values)
-
-
-def _mixed_list(parser: ValueParser, operation: Operation, group: str) -> None:
-    values, operation.attributes[f"static_{group}"] = parser.mixed_list()
-    _add(operation, group, values)
-
-
 def _special_attribute(parser: ValueParser, operation: Operation, kind: str, name: str) -> None:
     if kind == "number":
         operation.attributes[name] = parser.integer()
@@ -65,9 +54,9 @@ def _special_attribute(parser: ValueParser, operation: Operation, kind: str, nam
         operation.attributes[name] = parse_affine_results(parser)
     elif kind == "subscripts":
         operation.attributes["map"], values = parse_subscripts(parser, parser.operand)
-        _add(operation, name, values)
+        operation.add(name, values)
     elif parser.token[:1] == "%":
-        _add(operation, f"dynamic_{name}", [parser.operand()])
+        operation.add(f"dynamic_{name}", [parser.operand()])
     else:
         operation.attributes[f"static_{name}"] = parser.attribute()
 
@@ -133,35 +122,8 @@ def _clauses(parser: ValueParser, operation: Operation, definition: Definition) 
             values = parser.typed_operands()
             parser.expect(")")
             parser.distribute(operation, definition.ins if keyword == "ins" else definition.outs, values)
-        elif keyword.isidentifier() and keyword not in _NOT_CLAUSES:
+        elif definition.clause and keyword.isidentifier() and keyword not in _NOT_CLAUSES:
             parser.take()
-            _clause(parser, operation, keyword)
+            definition.clause(parser, operation, keyword)
         else:
             return results
-
-
-def _clause(parser: ValueParser, operation: Operation, keyword: str) -> None:
-    name = CLAUSE_NAMES.get(keyword, keyword)
-    operation.inherent += (name,)
-    if keyword in _UNIT_CLAUSES:
-        operation.attributes[name] = True
-    elif keyword in ("low", "high"):
-        _mixed_list(parser, operation, name)
-    elif parser.token in ("(", "["):
-        closing = ")" if parser.take() == "(" else "]"
-        if parser.token[:1] == "%" or parser.token == closing:
-            _add(operation, name, parser.typed_operands())
-        else:
-            operation.attributes[name] = parser.attribute()
-            if keyword == "unit_flag" and parser.accept(","):
-                _add(operation, "unit_flag_cond", parser.operands())
-        parser.expect(closing)
-    elif not (parser.accept("=") or parser.accept(":") or keyword == "pad_value"):
-        raise parser.error(f"{operation.name} has no clause {keyword[:40]!r}", parser.index - 1)
-    elif parser.token[:1] == "%":
-        values = [parser.operand()]
-        if parser.accept(":"):
-            parser.check_types(values, [parser.type()])
-        _add(operation, name, values)
-    else:
-        operation.attributes[name] = parser.attribute()

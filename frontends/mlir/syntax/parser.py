@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from tiletick.frontends.mlir.syntax.attributes import is_string, unquote
-from tiletick.frontends.mlir.syntax.control import READERS
 from tiletick.frontends.mlir.syntax.custom import function_type, parse_form
-from tiletick.frontends.mlir.syntax.definitions import ADDED_GROUPS, DEFINITIONS, PREDICATES, Definition
+from tiletick.frontends.mlir.syntax.grammar import Definition, Grammar
 from tiletick.frontends.mlir.syntax.sections import Section
 from tiletick.frontends.mlir.syntax.tokens import Document
-from tiletick.frontends.mlir.syntax.tree import Block, Dense, Operation, Region, ShapedType, Type, Value
+from tiletick.frontends.mlir.syntax.tree import Block, Operation, Region, ShapedType, Type, Value
 from tiletick.frontends.mlir.syntax.values import UNKNOWN_TYPE, ValueParser
+from tiletick.sim.io.source import InputError
 
 MAX_RESULTS = 4096
 
@@ -21,32 +21,27 @@ _SHORT_NAMES = {
     "call": "func.call",
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
-_UNORDERED = {"hivm.sync_block_lock_unordered", "sync_block_lock_unordered"}
+_IGNORED_ATTRIBUTES = ("fastmath", "overflowFlags", "operandSegmentSizes")
 _ISOLATED = ("builtin.module", "func.func")
 _TOP_LEVEL = ("func.func", "memref.global", '"builtin.module"', '"func.func"', '"memref.global"')
 _OPERATION_NAME = re.compile(r"[A-Za-z_]\w*\.[\w.$]+")
 _CARET_BELOW = re.compile(r"[^\n]*\n[ \t]*\^\s")
 
 
-def parse(document: Document, section: Section) -> list[Operation]:
+def parse(document: Document, section: Section, grammar: Grammar) -> list[Operation]:
     """The modules and bare functions of one section."""
     return [
         operation
         for start, end in section.spans
-        for operation in _Parser(document, start, end).top_level(only_first=section.is_dump)
+        for operation in _Parser(document, start, end, grammar).top_level(only_first=section.is_dump)
     ]
 
 
-def _event_slot(written: object) -> tuple[str | None, str | None, str, str | None]:
-    """A custom macro's slot in full: (set pipe, wait pipe, "wait", "set" or "internal", pinned event)."""
-    words = [str(word) for word in (written if isinstance(written, tuple) else (written,))]
-    pipes = [word for word in words if "PIPE_" in word]
-    kind = next((word for word in words if word in ("wait", "set")), "internal")
-    event = next((word for word in words if word.startswith("EVENT_ID")), None)
-    return (pipes[0], pipes[1], kind, event) if len(pipes) == 2 else (None, None, kind, event)
-
-
 class _Parser(ValueParser):
+    def __init__(self, document: Document, start: int, end: int, grammar: Grammar) -> None:
+        super().__init__(document, start, end, grammar.attributes)
+        self._grammar = grammar
+
     def top_level(self, only_first: bool) -> list[Operation]:
         operations: list[Operation] = []
         while self.token and not (only_first and operations):
@@ -59,7 +54,7 @@ class _Parser(ValueParser):
             elif token[0] in "#!" and self.peek() == "=":
                 self.seek(self.index + 2)
                 self.attribute()
-            elif token == "}" or self.at_results() or _SHORT_NAMES.get(token, token.strip('"')) in DEFINITIONS:
+            elif token == "}" or self.at_results() or self._is_known(_SHORT_NAMES.get(token, token.strip('"'))):
                 if token == "module":
                     self._skip_line()
                     continue
@@ -70,6 +65,9 @@ class _Parser(ValueParser):
             else:
                 self._skip_line()
         return operations
+
+    def _is_known(self, name: str) -> bool:
+        return name in self._grammar.definitions or self._grammar.open_definition(name) is not None
 
     def _skip_line(self) -> None:
         end = self.document.plain.find("\n", self.offset())
@@ -139,15 +137,17 @@ class _Parser(ValueParser):
         token = self.token
         generic = is_string(token)
         name = unquote(token) if generic else _SHORT_NAMES.get(token, token)
-        definition = DEFINITIONS.get(name)
+        definition = self._grammar.definitions.get(name)
         if definition is None and not generic and not _OPERATION_NAME.fullmatch(name):
             raise self.expected("an operation")
         self.take()
         operation = Operation(name, start, *self.document.position(start))
+        if definition is None and (generic or self._at_ins_or_outs()):
+            definition = self._grammar.open_definition(name)
         if generic:
             types = self._generic(operation, definition)
-        elif name in READERS:
-            types = READERS[name](self, operation)
+        elif definition and definition.reader:
+            types = definition.reader(self, operation)
         elif definition:
             types = parse_form(self, operation, definition)
         else:
@@ -166,6 +166,18 @@ class _Parser(ValueParser):
             self._check_operands(operation, definition)
             self._normalise(operation, definition)
         return operation
+
+    def _at_ins_or_outs(self) -> bool:
+        """Whether one of them comes next, perhaps after a dictionary of attributes or clauses such as `dim(0)`."""
+        tokens, index, depth = self.tokens, self.index, 0
+        while token := tokens[index]:
+            if depth == 0 and token in ("ins", "outs"):
+                return True
+            if depth == 0 and token not in ("{", "(") and not (token.isidentifier() and tokens[index + 1] == "("):
+                return False
+            depth += (token in ("{", "(")) - (token in ("}", ")"))
+            index += 1
+        return False
 
     def _result_names(self) -> list[str]:
         names = []
@@ -204,14 +216,26 @@ class _Parser(ValueParser):
         sizes = operation.attributes.pop("operand_segment_sizes", sizes)
         if sizes is not None and not (isinstance(sizes, tuple) and all(isinstance(n, int) and n >= 0 for n in sizes)):
             raise self.document.error(operation.start, "operandSegmentSizes must be an array of counts")
-        if definition:
-            groups = definition.operands
-            if sizes is not None and len(sizes) < len(groups):
-                groups = tuple(group for group in groups if group not in ADDED_GROUPS)
-            self.distribute(operation, groups, values, sizes)
-        else:
-            self.distribute(operation, ("operands*",), values)
+        groups = self._generic_groups(operation, definition, values, sizes) if definition else None
+        if groups is None:
+            operation.opaque = definition is not None
+            groups, sizes = ("operands*",), None
+        self.distribute(operation, groups, values, sizes)
         return list(type.results)
+
+    def _generic_groups(
+        self, operation: Operation, definition: Definition, values: list[Value], sizes: tuple[int, ...] | None
+    ) -> tuple[str, ...] | None:
+        """None for an operation of an open dialect whose operands are not of the usual kind."""
+        groups = definition.operands
+        if sizes is not None and len(sizes) < len(groups):
+            groups = tuple(group for group in groups if group not in self._grammar.added_groups)
+        if operation.name in self._grammar.definitions:
+            return groups
+        if sizes is not None:
+            return groups if len(sizes) == len(groups) else None
+        # It gives no counts, so it has at most one list of operands. We take it to write the last operand.
+        return (*definition.ins, definition.outs[0].rstrip("?*")) if values else None
 
     def _skip_unknown(self, operation: Operation) -> None:
         """Pass over an operation whose syntax we do not know. It is refused, by name, if it is ever needed."""
@@ -240,32 +264,10 @@ class _Parser(ValueParser):
                     raise self.document.error(operation.start, cause)
 
     def _normalise(self, operation: Operation, definition: Definition) -> None:
-        """Remove what differs between the spellings of one operation."""
-        name, attributes = operation.name, operation.attributes
-        if attributes:
-            for key in ("fastmath", "overflowFlags", "operandSegmentSizes"):
-                attributes.pop(key, None)
-            if attributes.pop("enable_nz2nd", False):
-                attributes["dma_mode"] = "nz2nd"
-            if name == "annotation.mark":
-                attributes.pop("effects", None)
-            for key in attributes.keys() & _UNORDERED:
-                del attributes[key]
-                attributes["ordering"] = "unordered"
-            if isinstance(attributes.get("unit_flag_mode"), str):
-                attributes["unit_flag_mode"] = (attributes["unit_flag_mode"],)
-            if isinstance(attributes.get("sync_event_slots"), tuple):
-                attributes["sync_event_slots"] = tuple(map(_event_slot, attributes["sync_event_slots"]))
-            if isinstance(attributes.get("case_values"), Dense):
-                attributes["case_values"] = attributes["case_values"].elements
-        if name in PREDICATES:
-            predicate, known = attributes.get("predicate"), PREDICATES[name]
-            if isinstance(predicate, bool):
-                predicate = str(predicate).lower()
-            elif isinstance(predicate, int) and 0 <= predicate < len(known):
-                predicate = known[predicate]
-            if predicate not in known:
-                raise self.document.error(operation.start, f"{name} has no predicate {predicate!r}")
-            attributes["predicate"] = predicate
-        for key, value in definition.defaults.items():
-            attributes.setdefault(key, value)
+        for key in _IGNORED_ATTRIBUTES if operation.attributes else ():
+            operation.attributes.pop(key, None)
+        if definition.normalise:
+            try:
+                definition.normalise(operation)
+            except InputError as error:
+                raise self.document.error(operation.start, error.message) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tiletick.frontends.mlir.syntax.tokens import Document
@@ -13,10 +14,6 @@ _SEPARATOR = re.compile(r"^[ \t]*// -----+[ \t\r]*$", re.MULTILINE)
 _PASS = re.compile(r"([^\s(]*)(?: Failed)?:? ?(?:\(([\w.-]+)\))?")
 _HEAD = re.compile(r'^[ \t]*"?(?:builtin\.)?(module(?=[" ])|func\.func)([^\n]*)', re.MULTILINE)
 _FUNCTION_NAME = re.compile(r'sym_name = "([^"]*)"|@([\w$.-]+)')
-_HOST = re.compile(r"function_kind<HOST>")
-# What `convert-hivm-to-std` leaves in place of each operation.
-_LIBRARY_CALL = re.compile(r"hacc\.always_inline[^\n]*llvm\.emit_c_interface")
-_SYNC = re.compile(r"hivm\.hir\.(?:set_flag|wait_flag|pipe_barrier)")
 
 Span = tuple[int, int]
 
@@ -26,8 +23,8 @@ class Section(NamedTuple):
 
     spans: tuple[Span, ...]
     when: str = ""  # "Before" or "After", for a dump
-    pass_name: str = ""  # as in the banner: GraphSyncSolver
-    pass_flag: str = ""  # as on the command line: hivm-graph-sync-solver
+    pass_name: str = ""  # as in the banner: Canonicalizer
+    pass_flag: str = ""  # as on the command line: canonicalize
     module_span: Span | None = None  # for bare functions, the last whole module dumped before them
 
     @property
@@ -41,20 +38,13 @@ class Section(NamedTuple):
     def contains(self, document: Document, pattern: re.Pattern[str]) -> bool:
         return any(pattern.search(document.plain, start, end) for start, end in self.spans)
 
-    def is_lowered(self, document: Document) -> bool:
-        """Whether its HIVM operations have already become library calls."""
-        return self.contains(document, _LIBRARY_CALL)
 
-    def is_synchronised(self, document: Document) -> bool:
-        return self.contains(document, _SYNC)
-
-
-def split(document: Document) -> list[Section]:
-    """The dumps of a log that hold device code, or else the cases that hold any function. Never empty."""
+def split(document: Document, is_wanted: Callable[[Section], bool] = lambda dump: True) -> list[Section]:
+    """The dumps of a log that are wanted, or else the cases that hold any function. Never empty."""
     text = document.plain
     banners = list(_BANNER.finditer(text)) if "IR Dump" in text else []
     if banners:
-        sections = _dumps(text, banners)
+        sections = list(filter(is_wanted, _dumps(text, banners)))
     else:
         edges = [0, *(edge for match in _SEPARATOR.finditer(text) for edge in match.span()), len(text)]
         spans = zip(edges[::2], edges[1::2])
@@ -90,10 +80,4 @@ def _dumps(text: str, banners: list[re.Match[str]]) -> list[Section]:
         if head[1] == "func.func":  # else --mlir-print-ir-module-scope: the last copy has every function's changes
             section = section._replace(spans=(*(earlier.spans if earlier else ()), span), module_span=module_span)
         groups[key] = section
-    return [section for section in groups.values() if not _is_host_only(text, section)]
-
-
-def _is_host_only(text: str, section: Section) -> bool:
-    return all(
-        len(_HOST.findall(text, start, end)) >= text.count("func.func", start, end) for start, end in section.spans
-    )
+    return list(groups.values())

@@ -78,6 +78,16 @@ class Value:
         self.type = type
         self.owner = owner
 
+    @property
+    def is_memref(self) -> bool:
+        return isinstance(self.type, ShapedType) and self.type.kind == "memref"
+
+    @property
+    def constant(self) -> int | None:
+        """Its number, if it is an integer constant."""
+        number = self.owner.attributes.get("value") if self.owner and self.owner.name == "arith.constant" else None
+        return number if isinstance(number, int) else None
+
     def __repr__(self) -> str:
         return self.name
 
@@ -143,6 +153,17 @@ class Operation:
 
     def group(self, name: str) -> list[Value]:
         return self.operands.get(name, [])
+
+    def add(self, name: str, values: list[Value]) -> None:
+        if values:
+            self.operands.setdefault(name, []).extend(values)
+
+    def all_operands(self) -> list[Value]:
+        return [value for values in self.operands.values() for value in values]
+
+    def blocks(self) -> Iterator[Block]:
+        for region in self.regions:
+            yield from region.blocks
 
     def children(self) -> Iterator[Operation]:
         for region in self.regions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tiletick.frontends.mlir.syntax.attributes import AttributeParser
+from tiletick.frontends.mlir.syntax.attributes import AttributeParser, AttributeSyntax
 from tiletick.frontends.mlir.syntax.tokens import Document
 from tiletick.frontends.mlir.syntax.tree import DYNAMIC, Operation, Region, Type, Value
 
@@ -12,8 +12,8 @@ UNKNOWN_TYPE = "?"  # of an opaque operation's results, and of a value used ahea
 
 
 class ValueParser(AttributeParser):
-    def __init__(self, document: Document, start: int, end: int) -> None:
-        super().__init__(document, start, end)
+    def __init__(self, document: Document, start: int, end: int, syntax: AttributeSyntax) -> None:
+        super().__init__(document, start, end, syntax)
         self.visible: dict[str, Value] = {}
         # Blocks may come in any order, so a use can precede its definition: name -> (stand-in, token of first use).
         self.awaited: dict[str, tuple[Value, int]] = {}
@@ -90,6 +90,11 @@ class ValueParser(AttributeParser):
         items = self.delimited(opening, lambda: self.operand() if self.token[:1] == "%" else self.integer(), closing)
         values = [item for item in items if isinstance(item, Value)]
         return values, tuple(DYNAMIC if isinstance(item, Value) else item for item in items)
+
+    def mixed_group(self, operation: Operation, group: str) -> None:
+        """A mixed list, as the operands `group` and the attribute `static_group`."""
+        values, operation.attributes[f"static_{group}"] = self.mixed_list()
+        operation.add(group, values)
 
     def successor(self, operation: Operation) -> list[Value]:
         """`^label(%a : t)`. Returns its operands."""

@@ -1,7 +1,5 @@
 """Memory for the buffers that the IR leaves without an address."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -38,8 +36,13 @@ class Storage:
     on_chip: list[Request] = field(default_factory=list)
     in_global: dict[Hashable, GlobalRequest] = field(default_factory=dict)
     taken: dict[str, set[tuple[int, int | None]]] = field(default_factory=dict)
-    """For each space, the address and size of every `pointer_cast`."""
+    """For each space, the address and size of every buffer that the IR places itself."""
     ordinals: dict[Hashable, int] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> list[Value]:
+        """What a launch passes after the function's own arguments: the on-chip addresses, then the global buffers."""
+        return [*(request.address for request in self.on_chip), *(each.view for each in self.in_global.values())]
 
     def global_bytes(self, key: Hashable, name: str, site: Site, contents: bytes | None = None) -> Value:
         view = Value(BufferType(U8, (None,), GLOBAL), name)
@@ -58,12 +61,12 @@ class Storage:
         requests = [*arguments, *self.on_chip]
         for space in {request.space for request in requests}:
             _, capacity, alignment = specs.get(space, SpaceSpec(space))[:3]
-            casts = self.taken.get(space, set())
+            placed = self.taken.get(space, set())
             wanted = sorted((r for r in requests if r.space == space), key=lambda request: request.size is None)
-            sizes = [*(request.size for request in wanted), *(size for _, size in casts)]
+            sizes = [*(request.size for request in wanted), *(size for _, size in placed)]
             left = (capacity or 0) - sum(round_up(size, alignment) for size in sizes if size)
             share = max(left // max(sizes.count(None), 1) // alignment, 1) * alignment
-            taken = sorted((start, start + (share if size is None else size)) for start, size in casts)
+            taken = sorted((start, start + (share if size is None else size)) for start, size in placed)
             gaps = _gaps(taken, alignment)
             for request in wanted:
                 size = round_up(max(share if request.size is None else request.size, 1), alignment)

@@ -1,41 +1,50 @@
-"""Keeps scalar variables in registers, as the compiler's back end does.
+"""Keeps scalar variables in registers, as a compiler's back end does.
 
-The compiler holds its loop counters in one-element `memref.alloca` buffers, and LLVM later turns those into registers.
+Compilers hold their loop counters in one-element `memref.alloca` buffers, and LLVM later turns those into registers.
 Modelled as memory, each access would cost a trip to global memory, and no kernel could be timed without its values.
-So the translation emits `read_variable` and `write_variable`, and `promote` replaces them with values that loops and
+So the translation emits `ReadVariable` and `WriteVariable`, and `promote` replaces them with values that loops and
 branches carry.
 """
 
-from __future__ import annotations
-
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from math import prod
 
 from tiletick.frontends.mlir.syntax import tree
 from tiletick.frontends.mlir.syntax.tree import Operation, ShapedType
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.arithmetic import Constant
+from tiletick.sim.ir.control import BranchOp, CondBranchOp, ForOp, WhileOp, set_yielded, yielded
+from tiletick.sim.ir.fields import Attribute, Operand
 from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import legacy_op
-
-READ, WRITE = "read_variable", "write_variable"
 
 _ACCESSES = {("memref.load", "memref"), ("memref.store", "memref")}
-_MENTIONS = {"ping_pong_signal"}
-"""Operands that name a variable, but whose ops are modelled without it."""
 
 _Current = dict[Hashable, Value]
 """The value that each variable has at some point of the program."""
 
 
-def find_variables(operations: Sequence[Operation]) -> set[tree.Value]:
-    """The one-element stack buffers that are only loaded and stored, and are stored first on every path."""
-    found = set()
-    for block in (block for operation in operations for region in operation.regions for block in region.blocks):
-        found |= _initialised(block)
+class ReadVariable(Op, name="read_variable"):
+    variable = Attribute[Hashable]()
+
+
+class WriteVariable(Op, name="write_variable"):
+    value = Operand(data=True)
+    variable = Attribute[Hashable]()
+
+
+def find_variables(operations: Sequence[Operation], ignored_roles: Collection[str] = ()) -> set[tree.Value]:
+    """The one-element stack buffers that are only loaded and stored, and are stored first on every path.
+
+    `ignored_roles` are operands that may name a variable, since their operations are translated without them.
+    """
+    if not any(operation.name == "memref.alloca" for operation in operations):
+        return set()
+    found = {variable for operation in operations for block in operation.blocks() for variable in _initialised(block)}
     for operation in operations if found else ():
         for role, values in operation.operands.items():
-            if role not in _MENTIONS and not ((operation.name, role) in _ACCESSES and _at_first_element(operation)):
+            is_access = (operation.name, role) in _ACCESSES and _at_first_element(operation)
+            if not (is_access or role in ignored_roles):
                 found.difference_update(values)
     return found
 
@@ -50,9 +59,7 @@ def _initialised(block: tree.Block) -> set[tree.Value]:
             unwritten.difference_update(operation.group("memref"))
             found.update(operation.group("memref"))
         elif unwritten:
-            unwritten.difference_update(
-                value for inner in operation.walk() for values in inner.operands.values() for value in values
-            )
+            unwritten.difference_update(value for inner in operation.walk() for value in inner.all_operands())
     return found
 
 
@@ -62,19 +69,16 @@ def _is_one_element(buffer: tree.Value) -> bool:
 
 
 def _at_first_element(access: Operation) -> bool:
-    makers = [index.owner for index in access.group("indices")]
-    return all(maker and maker.name == "arith.constant" and maker.attributes.get("value") == 0 for maker in makers)
+    return all(index.constant == 0 for index in access.group("indices"))
 
 
 def promote(body: Region, site: Site) -> None:
     """Rewrites the body in place, so that it has no variable left."""
-    if any(op.name == WRITE for op in body.walk()):
-        _Promotion(site).region(body, {}, [], [])
+    _Promotion(site).region(body, {}, [], [])
 
 
 def _written(regions: Sequence[Region]) -> _Current:
-    writes = (op for region in regions for op in region.walk() if op.name == WRITE)
-    return {op.attributes["variable"]: op.operands[0] for op in writes}
+    return {op.variable: op.value for region in regions for op in region.walk() if isinstance(op, WriteVariable)}
 
 
 def _fresh(variables: Sequence[Hashable], current: _Current) -> _Current:
@@ -93,7 +97,7 @@ class _Promotion:
         for variable, value in passed.items():
             if variable not in current:  # it is declared in one of the blocks, and every branch has to pass something
                 current[variable] = Value(value.type)
-                region.entry.ops.insert(0, legacy_op("constant", self._site, (), [current[variable]], {"value": 0}))
+                region.entry.ops.insert(0, Constant.build(self._site, (), [current[variable]], value=0))
         for block in region.blocks:
             arguments = _fresh(received if block is region.entry else list(passed), current)
             block.arguments = [*block.arguments, *arguments.values()]
@@ -104,35 +108,35 @@ class _Promotion:
         kept = []
         for op in block.ops:
             op.operands = [self._replaced.get(value, value) for value in op.operands]
-            if op.name == READ:
-                self._replaced[op.results[0]] = current[op.attributes["variable"]]
-            elif op.name == WRITE:
-                current[op.attributes["variable"]] = op.operands[0]
+            if isinstance(op, ReadVariable):
+                self._replaced[op.results[0]] = current[op.variable]
+            elif isinstance(op, WriteVariable):
+                current[op.variable] = op.value
             else:
                 kept.append(op)
-                self._regions(op, current)
+                if op.regions:
+                    self._regions(op, current)
         block.ops = kept
         return current
 
     def _regions(self, op: Op, current: _Current) -> None:
         changed = [variable for variable in _written(op.regions) if variable in current]
-        is_loop = op.name in ("for", "while")
+        received = []
+        if isinstance(op, ForOp | WhileOp):
+            received = changed
+            op.initial = [*op.initial, *(current[variable] for variable in changed)]
         for region in op.regions:
-            self.region(region, current, changed if is_loop else [], changed)
-        if is_loop:
-            op.operands = [*op.operands, *(current[variable] for variable in changed)]
+            self.region(region, current, received, changed)
         results = _fresh(changed, current)
         op.results = [*op.results, *results.values()]
         current.update(results)
 
     def _leave(self, block: Block, passed: Sequence[Value], left: Sequence[Value]) -> None:
-        last = block.ops[-1] if block.ops else None
-        if last and last.name == "branch":
-            last.operands = [*last.operands, *passed]
-        elif last and last.name == "cond_branch":
-            last.operands = [*last.operands, *passed, *passed]
-            last.roles = [*last.roles, *["true"] * len(passed), *["false"] * len(passed)]
-        elif last and last.name in ("yield", "condition"):
-            last.operands = [*last.operands, *left]
+        last = block.terminator
+        if isinstance(last, BranchOp):
+            last.passed = [*last.passed, *passed]
+        elif isinstance(last, CondBranchOp):
+            last.passed_if_true = [*last.passed_if_true, *passed]
+            last.passed_if_false = [*last.passed_if_false, *passed]
         elif left:
-            block.ops.append(legacy_op("yield", self._site, left))
+            set_yielded(block, [*yielded(block), *left], self._site)

@@ -1,51 +1,65 @@
 """The memref operations that make one view from another, or ask about one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tiletick.frontends.hivm.translation.instructions import scalar_load
 from tiletick.frontends.mlir.syntax.tree import DYNAMIC, Operation
-from tiletick.frontends.mlir.translation.translator import Builder, Rule, dtype_of, memref_type
+from tiletick.frontends.mlir.translation.translator import Rule, Translator, dtype_of, memref_type
+from tiletick.sim.dtypes import I64
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import DivSI
+from tiletick.sim.ir.builder import Index
 from tiletick.sim.ir.values import Value
+from tiletick.sim.ir.views import (
+    ByteView,
+    Collapse,
+    Dim,
+    Expand,
+    Offset,
+    Permute,
+    Pointer,
+    Reinterpret,
+    Stride,
+    Subview,
+    ViewOp,
+)
 
 
-def _source(builder: Builder, operation: Operation) -> Value:
+def _source(translator: Translator, operation: Operation) -> Value:
     """The first operand, which is the memref."""
-    name = next(name for name in ("source", "src", "in", "memref") if name in operation.operands)
-    memref_type(operation.operands[name][0])
-    return builder.operand(operation, name)
+    role = next(iter(operation.operands))
+    memref_type(operation.operands[role][0])
+    return translator.operand(operation, role)
 
 
 def _view(
-    builder: Builder, operation: Operation, name: str, numbers: Sequence[Value], **attributes: Any
+    translator: Translator, operation: Operation, kind: type[ViewOp], numbers: Sequence[Index] = (), **attributes: Any
 ) -> list[Value]:
-    (result,) = builder.fresh(operation.results)
-    return [builder.compute(name, _source(builder, operation), *numbers, result=result, **attributes)]
+    (result,) = translator.fresh(operation.results)
+    translator.create(kind, [_source(translator, operation), *numbers], [result], **attributes)
+    return [result]
 
 
-def _lists(builder: Builder, operation: Operation, counts: Sequence[int]) -> list[Value]:
+def _lists(translator: Translator, operation: Operation, counts: Sequence[int]) -> list[Value]:
     """The offsets, sizes and strides."""
     values = []
     for name, count in zip(("offsets", "sizes", "strides"), counts):
         numbers = operation.attributes[f"static_{name}"]
         if len(numbers) != count:
             raise InputError(f"{operation.name} needs {count} {name} here, not {len(numbers)}")
-        values += builder.mixed(numbers, builder.group(operation, name))
+        values += translator.mixed(numbers, translator.group(operation, name))
     return values
 
 
-def _reinterpret_cast(builder: Builder, operation: Operation) -> list[Value]:
+def _reinterpret_cast(translator: Translator, operation: Operation) -> list[Value]:
     rank = len(memref_type(operation.results[0]).shape)
-    return _view(builder, operation, "reinterpret", _lists(builder, operation, (1, rank, rank)))
+    return _view(translator, operation, Reinterpret, _lists(translator, operation, (1, rank, rank)))
 
 
-def _subview(builder: Builder, operation: Operation) -> list[Value]:
+def _subview(translator: Translator, operation: Operation) -> list[Value]:
     source, result = memref_type(operation.operands["source"][0]), memref_type(operation.results[0])
-    numbers = _lists(builder, operation, [len(source.shape)] * 3)
+    numbers = _lists(translator, operation, [len(source.shape)] * 3)
     sizes = [None if size == DYNAMIC else size for size in operation.attributes["static_sizes"]]
     dropped: list[int] = []
     spare = len(sizes) - len(result.shape)
@@ -55,12 +69,12 @@ def _subview(builder: Builder, operation: Operation) -> list[Value]:
             dropped.append(axis)
     if len(dropped) != spare:
         raise InputError(f"the sizes of this subview do not give {result}")
-    return _view(builder, operation, "subview", numbers, dropped=tuple(dropped))
+    return _view(translator, operation, Subview, numbers, dropped=tuple(dropped))
 
 
-def _byte_view(builder: Builder, operation: Operation) -> list[Value]:
-    sizes = builder.mixed(memref_type(operation.results[0]).shape, builder.group(operation, "sizes"))
-    return _view(builder, operation, "byte_view", [builder.operand(operation, "byte_shift"), *sizes])
+def _byte_view(translator: Translator, operation: Operation) -> list[Value]:
+    sizes = translator.mixed(memref_type(operation.results[0]).shape, translator.group(operation, "sizes"))
+    return _view(translator, operation, ByteView, [translator.operand(operation, "byte_shift"), *sizes])
 
 
 def _groups(operation: Operation, rank: int) -> tuple[tuple[int, ...], ...]:
@@ -70,56 +84,55 @@ def _groups(operation: Operation, rank: int) -> tuple[tuple[int, ...], ...]:
     return groups
 
 
-def _collapse_shape(builder: Builder, operation: Operation) -> list[Value]:
+def _collapse_shape(translator: Translator, operation: Operation) -> list[Value]:
     rank = len(memref_type(operation.operands["src"][0]).shape)
-    return _view(builder, operation, "collapse", (), groups=_groups(operation, rank))
+    return _view(translator, operation, Collapse, groups=_groups(operation, rank))
 
 
-def _expand_shape(builder: Builder, operation: Operation) -> list[Value]:
+def _expand_shape(translator: Translator, operation: Operation) -> list[Value]:
     shape = memref_type(operation.results[0]).shape
     groups = _groups(operation, len(shape))
-    dynamic = builder.group(operation, "output_shape")
+    dynamic = translator.group(operation, "output_shape")
     if "static_output_shape" not in operation.attributes:  # older MLIR works each unknown size out from the source
         for axis, group in enumerate(groups):
             if any(shape[member] is None for member in group):
-                whole = builder.compute("dim", _source(builder, operation), builder.constant(axis))
-                known = builder.constant(prod(shape[member] or 1 for member in group))
-                dynamic.append(builder.compute("divsi", whole, known))
-    sizes = builder.mixed(operation.attributes.get("static_output_shape", shape), dynamic)
-    return _view(builder, operation, "expand", sizes, groups=groups)
+                whole = translator.emit(Dim, [_source(translator, operation), axis], I64)
+                known = prod(shape[member] or 1 for member in group)
+                dynamic.append(translator.binary(DivSI, whole, known))
+    sizes = translator.mixed(operation.attributes.get("static_output_shape", shape), dynamic)
+    return _view(translator, operation, Expand, sizes, groups=groups)
 
 
-def _reshape(builder: Builder, operation: Operation) -> list[Value]:
-    table = builder.operand(operation, "shape")
+def _reshape(translator: Translator, operation: Operation) -> list[Value]:
+    table = translator.operand(operation, "shape")
     sizes = [
-        builder.as_index(scalar_load(builder, table, [builder.constant(axis)]))
+        translator.as_index(translator.load_element(table, [translator.constant(axis)]))
         if size is None
-        else builder.constant(size)
+        else translator.constant(size)
         for axis, size in enumerate(memref_type(operation.results[0]).shape)
     ]
-    return _view(builder, operation, "byte_view", [builder.constant(0), *sizes])
+    return _view(translator, operation, ByteView, [0, *sizes])
 
 
-def _transpose(builder: Builder, operation: Operation) -> list[Value]:
+def _transpose(translator: Translator, operation: Operation) -> list[Value]:
     order = tuple(axis for ((_, axis),) in operation.attributes["permutation"].results)
-    return _view(builder, operation, "permute", (), permutation=order)
+    return _view(translator, operation, Permute, permutation=order)
 
 
-def _cast(builder: Builder, operation: Operation) -> list[Value]:
-    source = _source(builder, operation)
+def _cast(translator: Translator, operation: Operation) -> list[Value]:
+    source = _source(translator, operation)
     if dtype_of(memref_type(operation.results[0]).element) is not source.dtype:
         raise InputError(f"{operation.name} cannot change the element type")
     return [source]
 
 
-def _strided_metadata(builder: Builder, operation: Operation) -> list[Value]:
-    source = _source(builder, operation)
-    axes = [builder.constant(axis) for axis in range(len(memref_type(operation.operands["source"][0]).shape))]
-    return [
-        builder.compute("reinterpret", source, builder.constant(0), result=builder.fresh(operation.results[:1])[0]),
-        builder.compute("offset", source),
-        *(builder.compute(name, source, axis) for name in ("dim", "stride") for axis in axes),
-    ]
+def _strided_metadata(translator: Translator, operation: Operation) -> list[Value]:
+    source = _source(translator, operation)
+    axes = [translator.constant(axis) for axis in range(len(memref_type(operation.operands["source"][0]).shape))]
+    (base,) = translator.fresh(operation.results[:1])
+    translator.create(Reinterpret, [source, 0], [base])
+    offset = translator.emit(Offset, [source], I64)
+    return [base, offset, *(translator.emit(kind, [source, axis], I64) for kind in (Dim, Stride) for axis in axes)]
 
 
 RULES: dict[str, Rule] = {
@@ -133,7 +146,7 @@ RULES: dict[str, Rule] = {
     "memref.cast": _cast,
     "memref.memory_space_cast": _cast,
     "memref.extract_strided_metadata": _strided_metadata,
-    "memref.extract_aligned_pointer_as_index": lambda builder, op: _view(builder, op, "pointer", ()),
-    "memref.dim": lambda builder, op: _view(builder, op, "dim", builder.group(op, "index")),
-    "memref.rank": lambda builder, op: [builder.constant(len(memref_type(op.operands["memref"][0]).shape))],
+    "memref.extract_aligned_pointer_as_index": lambda translator, op: _view(translator, op, Pointer),
+    "memref.dim": lambda translator, op: _view(translator, op, Dim, translator.group(op, "index")),
+    "memref.rank": lambda translator, op: [translator.constant(len(memref_type(op.operands["memref"][0]).shape))],
 }
