@@ -1,5 +1,6 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING
 from tiletick.hw.ascend.a2.costs import Costs, paths, peaks
 from tiletick.hw.ascend.a2.costs.l2 import L2Cache
 from tiletick.hw.ascend.a2.costs.l2_replay import Memo, ReplayedL2
-from tiletick.hw.ascend.a2.isa import AscendInstructions
-from tiletick.hw.ascend.a2.isa.chip import Context
-from tiletick.hw.ascend.a2.isa.cross_core import joins_blocks
-from tiletick.hw.ascend.transfers import transfers
+from tiletick.hw.ascend.a2.isa import AscendInstructions, bind
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.ops import Alloc
+from tiletick.hw.ascend.sync_ops import Scope, SyncOp
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.grid import CoreSlot, Grid, Group
@@ -19,6 +20,7 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.program import MachineOp, Op, Region, Touch
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.structure import read_hardware
@@ -39,7 +41,9 @@ _OVERFLOW_BYTES = 64 << 20
 
 
 class Ascend(Target):
-    transfers = staticmethod(transfers)
+    @staticmethod
+    def transfers(body: Region) -> dict[Op, Sequence[Touch]]:
+        return {op: op.touches() for op in body.walk() if isinstance(op, MachineOp) and op.has_exact_touches}
 
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
@@ -54,22 +58,31 @@ class Ascend(Target):
     def lower(self, launch: TileLaunch) -> Launch:
         return self._lowering.lower(launch)
 
+    def bind(self, launch: Launch, *more: type[MachineOp]) -> None:
+        """Gives the ops that a frontend has asked for by name their declarations, in place."""
+        for stream in launch.kernel.streams:
+            bind(stream.body, self.hardware, *more)
+
     def synchronise(self, launch: Launch, **options: object) -> Launch:
         """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
+        self.bind(launch, Alloc)
         return self._lowering.synchronise(launch, options)
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
+        self.bind(launch)
         return until_sure(partial(self._attempt, launch, settings, Memo()), settings)
 
     def _attempt(self, launch: Launch, settings: Settings, memo: Memo, effort: int) -> tuple[Timeline, float]:
         """A sampled run computes no values, so it changes nothing, and another may follow it."""
         run, streams = Run(launch, settings, self.hardware), launch.kernel.streams
-        coupled = any(joins_blocks(op) for stream in streams for op in stream.body.walk())
+        coupled = any(
+            isinstance(op, SyncOp) and op.scope is Scope.GRID for stream in streams for op in stream.body.walk()
+        )
         sampled = not (settings.exact or settings.values or coupled or launch.library)
         costs = Costs(self.figures, ReplayedL2 if sampled else L2Cache)
         if launch.library:
             costs.join_stream(launch)
-        instructions = [AscendInstructions(Context(run, costs, stream.core)) for stream in streams]
+        instructions = [AscendInstructions(Context(run, costs, self.hardware, stream.core)) for stream in streams]
         executables = [Executable(stream.body, ops, run) for stream, ops in zip(streams, instructions)]
         sampler = None
         if isinstance(costs.cache, ReplayedL2):
@@ -82,7 +95,7 @@ class Ascend(Target):
         groups = [
             Group(
                 [
-                    self._seat(run, f"{stream.core}[{number * stream.copies + copy}]")
+                    self._slot(run, f"{stream.core}[{number * stream.copies + copy}]")
                     for stream in streams
                     for copy in range(stream.copies)
                 ],
@@ -93,7 +106,7 @@ class Ascend(Target):
         timeline = grid.simulate(groups, costs.links, block_cycles=costs.block_cycles, launch_us=costs.launch_us)
         return timeline, grid.error
 
-    def _seat(self, run: Run, name: str) -> CoreSlot:
+    def _slot(self, run: Run, name: str) -> CoreSlot:
         memories = {
             space.name: Memory(space.capacity, limit=max(_OVERFLOW_BYTES, space.capacity), defined=False)
             for space in self.hardware.spaces

@@ -4,44 +4,35 @@ Start at `Costs`, below. Vector ops expand by the templates of `elementwise`, `r
 into work for `vector_unit`; transfers go through `global_memory`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import ceil
 from typing import Any
 
-from tiletick.hw.ascend.a2.costs import elementwise, l1_port, libdevice, reductions, routines, shuffles
+from tiletick.hw.ascend.a2.costs import l1_port, shuffles
 from tiletick.hw.ascend.a2.costs.banks import REPEAT
 from tiletick.hw.ascend.a2.costs.global_memory import MOST_REMEMBERED, GlobalMemory
 from tiletick.hw.ascend.a2.costs.l2 import L2Cache
 from tiletick.hw.ascend.a2.costs.rates import positive
 from tiletick.hw.ascend.a2.costs.scalar_ops import scalar_cycles
-from tiletick.hw.ascend.a2.costs.tiles import Tile
-from tiletick.hw.ascend.a2.costs.vector_unit import Expansion, Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Expansion, Routine
+from tiletick.hw.ascend.chip import CUBE
 from tiletick.sim.dtypes import DType
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.links import Link
-from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Access, Cost
 from tiletick.sim.sizes import ceil_div
 
-__all__ = ["Costs", "Expansion", "paths", "peaks"]
+__all__ = ["ISSUE_ONLY", "Costs", "Expansion", "paths", "peaks"]
 
-TEMPLATES = elementwise.TEMPLATES | reductions.TEMPLATES | shuffles.TEMPLATES | routines.TEMPLATES | libdevice.TEMPLATES
 FRACTAL = 16
 FRACTAL_ROW_BITS = 256
 
-# The figure that gives each sync op's delay, and whether the op holds its pipe for that long.
-SYNC = {
-    "set_flag": ("flags.latency", False),
-    "cross_set": ("flags.cross_core_latency", False),
-    "lock": ("l2.latency", True),
-    "unlock": ("l2.latency", True),
-    "barrier": ("flags.barrier", True),
-    "drain": ("flags.barrier", True),
-}
+ISSUE_ONLY = Cost()
+"""Of an instruction that takes nothing but its cycle of the dispatcher."""
 
 
 class Costs:
@@ -66,7 +57,7 @@ class Costs:
         """The launch is one of a model's library kernels: its code is cold, and L2 is full."""
         figures = self._figures
         self._serial_steps = False  # such kernels are written in Ascend C, not with the compiler's templates
-        kind = "cube" if launch.kernel.streams[0].core == "cube" else launch.library
+        kind = "cube" if launch.kernel.streams[0].core == CUBE else launch.library
         self.block_cycles = round(figures[f"library.{kind}_cycles"])
         self._interval = figures[f"library.{kind}_interval"]
         room = figures["l2.capacity"] * (1 if figures["l2.warm"] else figures["library.cached_share"])
@@ -81,39 +72,32 @@ class Costs:
         held |= {buffer.allocation.memory: 1 for buffer in launch.buffers if not buffer.allocation.given}
         self._memory.cache.fill_up(held)
 
-    def vector(
-        self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
-    ) -> Cost:
-        return self.expand(name, sources, outputs, attributes).cost
-
-    def expand(
-        self, name: str, sources: Sequence[View | None], outputs: Sequence[View], attributes: Mapping[str, Any]
-    ) -> Expansion:
-        """Any vector op, or a copy inside UB. A source that is None is a scalar."""
-        operands = (None if view is None else (view.address, view.layout) for view in (*sources, *outputs))
-        key = name, repr(attributes), *operands
+    def expand(self, template: Callable[[Routine, Call], None], call: Call, alike: object = None) -> Expansion:
+        """What a template costs on the vector unit. Templates with the same `alike` must do the same."""
+        key = alike or template, call
         if (expansion := self._vector.get(key)) is None:
-            if name not in TEMPLATES:
-                raise InputError(f"the time of `{name}` is not modelled")
             if len(self._vector) > MOST_REMEMBERED:
                 self._vector.clear()
-            tiles = tuple(None if view is None else Tile.of(view) for view in sources)
-            call = elementwise.Call(name, tiles, tuple(map(Tile.of, outputs)), attributes)
             routine = Routine(self._figures, serial_steps=self._serial_steps)
-            if call.target.size and (call.source.size or name == "vconcat"):
-                TEMPLATES[name](routine, call)
-            work = 0 if name in shuffles.TEMPLATES else max(call.source.size, call.target.size)
+            if call.target.size and call.source.size:
+                template(routine, call)
+            work = 0 if call.moves_only else max(call.source.size, call.target.size)
             expansion = self._vector[key] = routine.finish(work)
         return expansion
 
-    def move(self, name: str, source: View | None, target: View, *, atomic: bool = False, overlapped: int = 0) -> Cost:
-        """A transfer between memories, or a fill of L1. `overlapped` is the Mmad time that a unit flag hides it in."""
+    def move(
+        self, source: View | None, target: View, *, by_rows: bool = False, atomic: bool = False, overlapped: int = 0
+    ) -> Cost:
+        """A transfer between memories, or a fill of L1.
+
+        `by_rows` is for `nd2nz`, which cannot merge rows. `overlapped` is the Mmad time that a unit flag hides it in.
+        """
         if source is not None and source.allocation.space == GLOBAL:
-            return self._memory.transfer(name, source, target, write=False, atomic=False, overlapped=0)
+            return self._memory.transfer(by_rows, source, target, write=False, atomic=False, overlapped=0)
         if source is not None and target.allocation.space == GLOBAL:
-            return self._memory.transfer(name, target, source, write=True, atomic=atomic, overlapped=overlapped)
+            return self._memory.transfer(by_rows, target, source, write=True, atomic=atomic, overlapped=overlapped)
         if source is not None and source.space == target.space == "UB":
-            return self.vector("copy", [source], [target], {})
+            return self.expand(shuffles.copy, Call.of([source], [target], moves_only=True)).cost
         if target.space in ("L0A", "L0B", "BT"):
             return self.load_l0(target.space, target.layout.nbytes, target.dtype)
         figures = self._figures
@@ -149,12 +133,13 @@ class Costs:
     def scalar(self, op: Op) -> int:
         return scalar_cycles(self._figures, op)
 
-    def sync(self, name: str) -> Cost:
-        if name not in SYNC:
-            return Cost()
-        figure, holds = SYNC[name]
-        cycles = round(self._figures[figure])
-        return Cost(busy=cycles) if holds else Cost(latency=cycles)
+    def delay(self, figure: str) -> Cost:
+        """Of a sync instruction that takes effect so much later, while its pipe goes on."""
+        return Cost(latency=round(self._figures[figure]))
+
+    def stall(self, figure: str) -> Cost:
+        """Of one that holds its pipe for that long."""
+        return Cost(busy=round(self._figures[figure]))
 
     def start_cycle(self, group: int, core: str) -> int:
         """The task scheduler starts cores one after another."""

@@ -27,7 +27,7 @@ class Bursts(NamedTuple):
     bursts: int = 0
 
 
-def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:
+def bursts(far: Tile, near: Tile | None, *, by_rows: bool) -> Bursts:
     """`far` is the side in global memory. `near` is the side in UB, if that is where the other end is."""
     head = 0
     if near is not None and near.shape == far.shape:
@@ -41,7 +41,7 @@ def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:
         if head:
             far = far.part(len(far.shape) - 1, head, far.shape[-1] - head)
     else:
-        if name != "nd2nz":
+        if not by_rows:
             [far] = flatten([far])
         contiguous = far.strides[-1] == 1 or far.shape[-1] == 1
     shape, strides = (far.shape, far.strides) if contiguous else ((*far.shape, 1), (*far.strides, 1))
@@ -49,7 +49,7 @@ def bursts(name: str, far: Tile, near: Tile | None) -> Bursts:
     longest = max(shape[:-1], default=1)
     pitch = abs(strides[-2]) * far.bits // 8 if count > 1 else 0
     instructions = count // longest * ceil_div(longest, MOST_BURSTS)
-    if name == "nd2nz" and count > 1 and strides[-2] >= MOST_ND2NZ_PITCH:
+    if by_rows and count > 1 and strides[-2] >= MOST_ND2NZ_PITCH:
         instructions = count
     sampled = min(count, SAMPLED_BURSTS, LINE // gcd(LINE, pitch))
     each = sum(requests((far.address + row * pitch) % LINE, length) for row in range(sampled)) / sampled

@@ -1,100 +1,66 @@
 """Templates for the ops that work element by element."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, BLOCKS_PER_REPEAT
 from tiletick.hw.ascend.a2.costs.tiles import Tile, flatten
-from tiletick.hw.ascend.a2.costs.vector_unit import Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 from tiletick.sim.dtypes import F16, F32, I16
 from tiletick.sim.sizes import ceil_div, round_up
 
-
-class Call(NamedTuple):
-    """One op with its operands. A source that is None is a scalar."""
-
-    name: str
-    sources: tuple[Tile | None, ...]
-    outputs: tuple[Tile, ...]
-    attributes: Mapping[str, Any]
-
-    @property
-    def target(self) -> Tile:
-        return self.outputs[0]
-
-    @property
-    def tiles(self) -> list[Tile]:
-        return [source for source in self.sources if source is not None]
-
-    @property
-    def source(self) -> Tile:
-        return next(iter(self.tiles), self.target)
-
-    def axes(self, attribute: str, default: int = -1) -> list[int]:
-        value = self.attributes.get(attribute)
-        axes = [value] if isinstance(value, int) else list(value or [default])
-        return [axis % len(self.source.shape) for axis in axes]
-
-
-Template = Callable[[Routine, Call], None]
-
-# The hardware instruction whose timing each op has, and what the scalar unit does for an element when it falls back.
-SINGLE_INSTRUCTION = {
-    "vadd": ("vadd", "alu"),
-    "vsub": ("vadd", "alu"),
-    "vmul": ("vmul", "multiply"),
-    "vdiv": ("vdiv", "divide"),
-    "vmax": ("vmax", "alu"),
-    "vmin": ("vmax", "alu"),
-    "vand": ("vlogic", "alu"),
-    "vor": ("vlogic", "alu"),
-    "vnot": ("vlogic", "alu"),
-    "vshl": ("vlogic", "alu"),
-    "vshr": ("vlogic", "alu"),
-    "vabs": ("vmax", "alu"),
-    "vrelu": ("vmax", "alu"),
-    "vexp": ("vexp", "function"),
-    "vln": ("vln", "function"),
-    "vsqrt": ("vsqrt", "divide"),
-    "vrsqrt": ("vrec", "divide"),
-    "vrec": ("vrec", "divide"),
-}
 TRANSPOSED_BYTES = 512
 """What one repeat of the transposing instruction moves."""
-BITWISE = ("vand", "vor", "vnot", "vxor")
 
 # The compiler expands these before final IR, so what a hand-written one would run is our guess at that expansion.
 POLYNOMIAL = ("vmul", "vadd") * 5
-EXPANSIONS = {
-    "vtanh": ("vmax", "vmax", "vmul", "vexp", "vadd", "vadd", "vdiv"),
-    "vsin": ("vmul", "vconv", "vmul", "vadd", *POLYNOMIAL, "vmul"),
-    "vcos": ("vmul", "vconv", "vmul", "vadd", *POLYNOMIAL, "vmul"),
-    "verf": ("vmax", "vmax", "vmul", *POLYNOMIAL, *POLYNOMIAL, "vdiv"),
-    "vmod": ("vdiv", "vconv", "vmul", "vadd"),
-    "vpow": ("vmax", "vln", "vmul", "vexp"),
-}
+TANH = ("vmax", "vmax", "vmul", "vexp", "vadd", "vadd", "vdiv")
+SINE = ("vmul", "vconv", "vmul", "vadd", *POLYNOMIAL, "vmul")
+ERF = ("vmax", "vmax", "vmul", *POLYNOMIAL, *POLYNOMIAL, "vdiv")
+MODULO = ("vdiv", "vconv", "vmul", "vadd")
+POWER = ("vmax", "vln", "vmul", "vexp")
 
 
-def single_instruction(routine: Routine, call: Call) -> None:
-    instruction, operation = SINGLE_INSTRUCTION[call.name]
-    shifts_by_vector = call.name in ("vshl", "vshr") and None not in call.sources
-    if shifts_by_vector or (call.target.bits == 64 and call.name not in BITWISE):
-        return routine.scalar_loop(call.target.size, len(call.tiles), operation)
-    if None in call.sources and call.name in ("vsub", "vdiv", "vand", "vor"):
-        # These instructions have no form with a scalar, so it is first copied across a block.
-        routine.issue("vdup", call.target.bits, 1)
-        routine.barrier()
-    if not apply(routine, instruction, call, operation):
-        return None
-    scalars = call.sources.count(None) if call.name in ("vsub", "vdiv") else 0
-    columns = [tile for tile in call.tiles if tile.shape[-1] == 1 < call.target.shape[-1] and tile.bits in (16, 32)]
-    return routine.use_scratch(scalars * BLOCK + sum(map(spread_bytes, columns)))
+class OneInstruction(NamedTuple):
+    """The template of an op that the hardware has an instruction for."""
+
+    instruction: str
+    """The one whose figures under `vector` it has."""
+    scalar_operation: str = "alu"
+    """The figure under `scalar` for an element, when the scalar unit has to do it."""
+    takes_scalar: bool = True
+    """The instruction has a form with a scalar operand."""
+    needs_scalar: bool = False
+    """It has no other form."""
+    bitwise: bool = False
+    """It does not mind the width of the elements, so it can do 64 bits."""
+
+    def __call__(self, routine: Routine, call: Call) -> None:
+        scalars = call.sources.count(None)
+        if (self.needs_scalar and not scalars) or (call.target.bits == 64 and not self.bitwise):
+            return routine.scalar_loop(call.target.size, len(call.tiles), self.scalar_operation)
+        if scalars and not self.takes_scalar:  # it is first copied across a block
+            routine.issue("vdup", call.target.bits, 1)
+            routine.barrier()
+        if not apply(routine, self.instruction, call, self.scalar_operation):
+            return None
+        in_temp = 0 if self.takes_scalar or self.bitwise else scalars
+        columns = [t for t in call.tiles if t.shape[-1] == 1 < call.target.shape[-1] and t.bits in (16, 32)]
+        return routine.use_scratch(in_temp * BLOCK + sum(map(spread_bytes, columns)))
+
+
+class Chain(NamedTuple):
+    """The template of an op that is several instructions, each of which needs the result of the one before."""
+
+    steps: tuple[str, ...]
+
+    def __call__(self, routine: Routine, call: Call) -> None:
+        routine.chain(call.source.bits, repeats(call.target), *self.steps)
 
 
 def apply(routine: Routine, instruction: str, call: Call, operation: str = "alu") -> bool:
     """Runs one instruction over a call's operands, with inline broadcasts. False if they are misaligned."""
     operands = [call.target, *(tile.broadcast_to(call.target.shape) for tile in call.tiles)]
-    if call.attributes.get("transpose"):
+    if call.transposed:
         operands = [call.target, *(call.target._replace(address=tile.address, dtype=tile.dtype) for tile in call.tiles)]
     target, *sources = flatten(operands)
     if all(tile.bits == 1 for tile in operands):
@@ -173,8 +139,8 @@ def _by_rows(call: Call) -> tuple[int, Call]:
     return call.target.size // target.size, row
 
 
-def compare(routine: Routine, call: Call) -> None:
-    source, mode = call.source, str(call.attributes.get("compare_mode", "eq")).lower()
+def compare(routine: Routine, call: Call, mode: str) -> None:
+    source = call.source
     if not source.is_float and not (source.bits == 32 and mode in ("eq", "ne")):
         routine.scalar_loop(call.target.size, len(call.tiles))
         return
@@ -212,17 +178,20 @@ def select(routine: Routine, call: Call, scratch_blocks: int | None = None) -> N
         routine.use_scratch(6 * call.target.shape[-1])  # the condition as 32-bit and as 16-bit numbers
 
 
-def expansion(routine: Routine, call: Call) -> None:
+def modulo(routine: Routine, call: Call) -> None:
+    if not call.source.is_float and call.source.bits >= 32:
+        return routine.scalar_loop(call.source.size, len(call.tiles), "divide")
+    return Chain(MODULO)(routine, call)
+
+
+def power(routine: Routine, call: Call) -> None:
     source = call.source
-    if call.name == "vmod" and not source.is_float and source.bits >= 32:
-        return routine.scalar_loop(source.size, len(call.tiles), "divide")
-    steps: tuple[str, ...] = EXPANSIONS[call.name]
-    if call.name == "vpow" and not source.is_float:
-        # Square and multiply, a round for each bit of the largest exponent. The data decide; we take three.
-        steps = ("vlogic", "vcmp", "vsel", "vmul", "vmul", "vlogic", "vcmax") * 3
-        if source.bits == 32 and source.aligned:
-            routine.use_scratch(8 * source.shape[-1])  # at least a copy of the base and one of the exponent
-    return routine.chain(source.bits, repeats(call.target), *steps)
+    if source.is_float:
+        return Chain(POWER)(routine, call)
+    if source.bits == 32 and source.aligned:
+        routine.use_scratch(8 * source.shape[-1])  # at least a copy of the base and one of the exponent
+    # Square and multiply, a round for each bit of the largest exponent. The data decide; we take three.
+    return Chain(("vlogic", "vcmp", "vsel", "vmul", "vmul", "vlogic", "vcmax") * 3)(routine, call)
 
 
 def wide_multiply(routine: Routine, call: Call) -> None:
@@ -239,16 +208,3 @@ def extended_multiply(routine: Routine, call: Call) -> None:
 
 def repeats(tile: Tile) -> int:
     return ceil_div(tile.size, tile.per_repeat)
-
-
-TEMPLATES: dict[str, Template] = {
-    **dict.fromkeys(SINGLE_INSTRUCTION, single_instruction),
-    **dict.fromkeys(EXPANSIONS, expansion),
-    "vxor": exclusive_or,
-    "vcast": cast,
-    "vcmp": compare,
-    "vsel": select,
-    "vmulextended": extended_multiply,
-    "vmulext": wide_multiply,
-    "vmulextui": wide_multiply,
-}

@@ -24,6 +24,12 @@ from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Access, Cost
 from tiletick.sim.sizes import ceil_div
 
+_ENGINES = {
+    "UB": ("dma.load", "dma.store"),
+    "L1": ("dma.to_l1", "dma.from_l1"),
+    "L0C": ("dma.fixpipe", "dma.fixpipe"),
+}
+"""Where the figures are for moving data into each memory, and out of it."""
 MOST_REMEMBERED = 1 << 14
 
 Times = tuple[int, int]
@@ -80,15 +86,15 @@ class GlobalMemory:
         self._crowded, self._counted = 0, self.l2.carried
         return share
 
-    def transfer(self, name: str, far: View, near: View, *, write: bool, atomic: bool, overlapped: int) -> Cost:
+    def transfer(self, by_rows: bool, far: View, near: View, *, write: bool, atomic: bool, overlapped: int) -> Cost:
         address, pattern = far.footprint()
         places = address % LINE, near.address % BLOCK
-        key = name, far.layout, near.layout, near.allocation.space, places, write, atomic, overlapped
+        key = by_rows, far.layout, near.layout, near.allocation.space, places, write, atomic, overlapped
         timing = self._timings.get(key)
         if timing is None:
             if len(self._timings) > MOST_REMEMBERED:
                 self._timings.clear()
-            timing = self._timings[key] = self._time(name, far, near, write, atomic, overlapped)
+            timing = self._timings[key] = self._time(by_rows, far, near, write, atomic, overlapped)
         size, _, busy, _, latency, scalar, note, blocking, l1_cycles, handshakes = timing
         serve = self._update if atomic else self._write if write else self._read
         book = partial(serve, timing, far.allocation.memory, address, pattern) if size else None
@@ -96,14 +102,13 @@ class GlobalMemory:
             book = partial(l1_port.refill, l1_cycles, book)
         return tuple.__new__(Cost, (busy, latency, scalar, 0, book, note, blocking, handshakes))
 
-    def _time(self, name: str, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
+    def _time(self, by_rows: bool, far: View, near: View, write: bool, atomic: bool, overlapped: int) -> Timing:
         figures, size = self._figures, far.layout.nbytes
         if not size:
             return Timing(0, 0, 0, 0, 0, 1, "")
-        engine = (
-            "dma." + {"UB": ("load", "store"), "L0C": ("fixpipe",) * 2}.get(near.space, ("to_l1", "from_l1"))[write]
-        )
-        split = bursts(name, Tile.of(far), Tile.of(near) if near.space == "UB" else None)
+        inward, outward = _ENGINES.get(near.space, _ENGINES["L1"])
+        engine = outward if write else inward
+        split = bursts(Tile.of(far), Tile.of(near) if near.space == "UB" else None, by_rows=by_rows)
         if split.by_scalar:
             return self._time_by_scalar(far, write)
         in_flight = positive(figures, f"{engine}.requests_in_flight")
@@ -167,7 +172,7 @@ class GlobalMemory:
             key = "indexed", row.layout, near and near.layout, mode
             if key not in self._timings:
                 staged = near or row._replace(allocation=replace(row.allocation, space="UB"))
-                self._timings[key] = self._time("load", row, staged, mode != Mode.READ, mode == Mode.ATOMIC, 0)
+                self._timings[key] = self._time(False, row, staged, mode != Mode.READ, mode == Mode.ATOMIC, 0)
             one = self._timings[key]
             waits = address + one.scalar + one.latency + (self._hit_latency if mode == Mode.ATOMIC else 0)
             busy, on_miss = rows * (one.busy + waits), rows * (one.busy_on_miss + waits + missing)

@@ -5,10 +5,9 @@ the general one: a tile with only positive bases takes 20 instructions. Pricing 
 all slow ones as `vexp`, is our simplification.
 """
 
-from tiletick.hw.ascend.a2.costs.elementwise import Call, Template
 from tiletick.hw.ascend.a2.costs.routines import run_steps
 from tiletick.hw.ascend.a2.costs.tiles import flatten
-from tiletick.hw.ascend.a2.costs.vector_unit import Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 
 # fmt: off
 # All of a routine's instructions, and how many of them are slow: exp, ln, div and sqrt. A name that has a rounding
@@ -39,10 +38,7 @@ INSTRUCTIONS = {
 # fmt: on
 
 
-def _routine(routine: Routine, call: Call) -> None:
-    count, slow = INSTRUCTIONS[call.attributes["routine"]]
+def library_routine(routine: Routine, call: Call, name: str) -> None:
+    count, slow = INSTRUCTIONS[name]
     widest = max(flatten([call.target, call.source]), key=lambda tile: tile.bits)
     run_steps(routine, widest, ("vexp",) * slow + ("vadd",) * (count - slow))
-
-
-TEMPLATES: dict[str, Template] = {"libdevice": _routine}

@@ -1,8 +1,5 @@
 """How much of its temp buffer each of the vendor's reduction templates writes."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, REPEAT
 from tiletick.hw.ascend.a2.costs.tiles import Tile
 from tiletick.sim.sizes import ceil_div, round_up
@@ -18,9 +15,7 @@ def folds_planes_together(planes: int, length: int) -> bool:
     return main.bit_length() - 1 + length - main <= planes
 
 
-def reduction_scratch(
-    kind: str, source: Tile, target: Tile, axis: int, attributes: Mapping[str, Any]
-) -> tuple[int, int | None]:
+def reduction_scratch(kind: str, source: Tile, target: Tile, axis: int, *, saves_ub: bool) -> tuple[int, int | None]:
     """The bytes written, and what the compiler allocates if that can be less."""
     if source.bits not in (16, 32) or source.address % BLOCK or source.strides[-1] != 1 or source.shape[axis] == 1:
         return 0, None
@@ -36,7 +31,7 @@ def reduction_scratch(
     # Of three axes, the template loops over the first if the results are neighbours, and else over the shorter.
     rows = source.rows if target.strides[-2:-1] == (1,) else min(source.shape[-3:-1], default=1)
     if source.is_float and kind in ("sum", "max", "min"):
-        return _float_rows(kind, source, rows, saves_ub=bool(attributes.get("saves_ub"))), None
+        return _float_rows(kind, source, rows, saves_ub=saves_ub), None
     # The compiler sizes this from the source, although each row takes whole blocks however short it is.
     allocated = (3 if kind == "xori" else 2) * source.size * source.bits // 8
     return _other_rows(kind, source, rows), allocated

@@ -1,12 +1,11 @@
 """Templates for reductions, scans and sorting."""
 
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, BLOCKS_PER_REPEAT
-from tiletick.hw.ascend.a2.costs.elementwise import Call, Template
 from tiletick.hw.ascend.a2.costs.reduction_scratch import floor_power_of_two, folds_planes_together, reduction_scratch
 from tiletick.hw.ascend.a2.costs.routines import run_steps
 from tiletick.hw.ascend.a2.costs.shuffles import count_up
 from tiletick.hw.ascend.a2.costs.tiles import Tile, around, flatten
-from tiletick.hw.ascend.a2.costs.vector_unit import Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 from tiletick.sim.dtypes import I32
 from tiletick.sim.sizes import ceil_div, round_up
 
@@ -16,17 +15,14 @@ SORTED_RUN = 32
 MERGED_RUNS = 4
 
 
-def reduce(routine: Routine, call: Call) -> None:
-    if call.attributes.get("release") == 1:
-        routine.serial_steps = False
-    kind = str(call.attributes.get("arith", "sum"))
-    source, axes = call.source, call.axes("reduce_dims")
+def reduce(routine: Routine, call: Call, kind: str, axes: list[int], *, skips_nan: bool, saves_ub: bool) -> None:
+    source = call.source
     for axis in sorted(axes, reverse=True):
         routine.barrier()
         before, length, after = around(source, axis)
         if "with_index" in kind:
             _reduce_with_index(routine, kind, source, axis)
-            if call.attributes.get("skips_nan"):
+            if skips_nan:
                 _look_for_nan(routine, kind, source, axis)
         elif source.bits == 64 and kind in (*COMBINE, "xori"):
             routine.scalar_loop(source.size, stores=0)
@@ -42,7 +38,7 @@ def reduce(routine: Routine, call: Call) -> None:
         source = source.part(axis, 0, 1)
     # The compiler splits a reduction along several axes before it picks templates.
     if len(axes) == 1:
-        routine.use_scratch(*reduction_scratch(kind, call.source, call.target, axes[0], call.attributes))
+        routine.use_scratch(*reduction_scratch(kind, call.source, call.target, axes[0], saves_ub=saves_ub))
 
 
 def _rows_are_packed(source: Tile, axis: int) -> bool:
@@ -187,26 +183,26 @@ def _look_for_nan(routine: Routine, kind: str, source: Tile, axis: int) -> None:
     run_steps(routine, source.dense(source.size // source.shape[axis]), choice)
 
 
-def scan(routine: Routine, call: Call) -> None:
+def scan(routine: Routine, call: Call, axis: int, instruction: str) -> None:
     """Each row is the one before it combined with the input, so a scan along the last axis has nothing to vectorise."""
     source = call.source
-    before, length, after = around(source, call.axes("cum_dims")[0])
+    before, length, after = around(source, axis)
     if after == 1 or source.bits == 64:
         routine.scalar_loop(source.size, 2, "float" if source.is_float else "alu")
         return
     repeats = before * ceil_div(after, source.per_repeat)
     routine.issue("vcopy", source.bits, repeats)
     with routine.repeated(length - 1):
-        routine.issue("vmul" if call.name == "vcumprod" else "vadd", source.bits, repeats)
+        routine.issue(instruction, source.bits, repeats)
 
 
-def sort(routine: Routine, call: Call) -> None:
+def sort(routine: Routine, call: Call, axis: int, *, descending: bool) -> None:
     """Runs of 32 (value, index) pairs are sorted, merged four at a time, and split into values and indices again."""
     source = call.source
-    before, length, after = around(source, call.axes("sort_axis")[0])
+    before, length, after = around(source, axis)
     runs = ceil_div(length, SORTED_RUN)
     # The hardware sorts downwards, so an ascending sort negates the values before and after.
-    negate = () if call.attributes.get("descending") else ("vmul",)
+    negate = () if descending else ("vmul",)
     repeats = ceil_div(length, source.per_repeat)
     with routine.repeated(before * after):
         count_up(routine, source._replace(dtype=I32).dense(length))
@@ -222,6 +218,3 @@ def sort(routine: Routine, call: Call) -> None:
         # Two lists of 8-byte pairs, the indices unless they have an output, and the negated values.
         each = 16 + (4 if len(call.outputs) == 1 else 0) + (source.bits // 8 if negate else 0)
         routine.use_scratch(runs * SORTED_RUN * each)
-
-
-TEMPLATES: dict[str, Template] = {"vreduce": reduce, "vcumsum": scan, "vcumprod": scan, "vsort": sort}

@@ -4,65 +4,71 @@ The casts, comparisons and NaN-aware extremes follow the output of bishengir-com
 polynomial is our guess.
 """
 
-from tiletick.hw.ascend.a2.costs.elementwise import EXPANSIONS, POLYNOMIAL, Call, Template, repeats
+from tiletick.hw.ascend.a2.costs.elementwise import ERF, MODULO, POLYNOMIAL, POWER, SINE, TANH
 from tiletick.hw.ascend.a2.costs.tiles import Tile, flatten
-from tiletick.hw.ascend.a2.costs.vector_unit import Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 from tiletick.sim.dtypes import F16, F32, I16
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, CmpF, CmpI, Select
 from tiletick.sim.sizes import ceil_div
 
 Steps = tuple[str, ...]
 
 _CLASSIFY = ("vdup", "vlogic", "vadd", "vmax", "vmul", "vconv", "vcmp")
 _ARCTANGENT = ("vmax", "vadd", "vadd", "vdiv", "vmul", *POLYNOMIAL, "vmul", *POLYNOMIAL, "vmax", "vmul")
-_FLOAT: dict[str, Steps] = {
-    **dict.fromkeys(("addf", "subf"), ("vadd",)),
-    **dict.fromkeys(("maximumf", "minimumf", "absf"), ("vmax",)),
-    **dict.fromkeys(("floor", "ceil", "trunc", "round", "roundeven"), ("vconv",)),
-    **dict.fromkeys(("log2", "log10"), ("vln", "vdup", "vdiv")),
-    **dict.fromkeys(("isnan", "isinf", "isfinite"), _CLASSIFY),
-    **dict.fromkeys(("sinh", "cosh"), ("vexp", "vrec", "vadd", "vmul")),
-    **dict.fromkeys(("asinh", "acosh", "atanh"), ("vmul", "vadd", "vsqrt", "vadd", "vln")),
-    **dict.fromkeys(("asin", "acos"), ("vmul", "vadd", "vsqrt", "vdiv", *_ARCTANGENT)),
-    **dict.fromkeys(("powf", "fpowi", "cbrt"), (*EXPANSIONS["vpow"], "vcmp", "vsel", "vcmp", "vsel")),
-    **{name: EXPANSIONS[f"v{name}"] for name in ("tanh", "sin", "cos", "erf")},
-    "mulf": ("vmul",),
-    "divf": ("vdiv",),
-    "negf": ("vmul", "vadd"),
-    "fma": ("vmul", "vadd"),
-    "exp": ("vexp",),
-    "exp2": ("vmul", "vexp"),
-    "expm1": ("vexp", "vadd"),
-    "erfc": (*EXPANSIONS["verf"], "vadd"),
-    "log": ("vln",),
-    "log1p": ("vadd", "vln"),
-    "sqrt": ("vsqrt",),
-    "rsqrt": ("vsqrt", "vdup", "vdiv"),
-    "tan": (*EXPANSIONS["vsin"], *POLYNOMIAL, "vdiv"),
-    "atan": _ARCTANGENT,
-    "atan2": ("vdiv", *_ARCTANGENT, "vsel"),
-    "remf": EXPANSIONS["vmod"],
-    "copysign": ("vlogic",) * 3,
-    "cmpf": ("vcmp", "vnot"),
-    "select": ("vsel",),
+_FLOAT: dict[type[ArithOp], Steps] = {
+    **dict.fromkeys((arith.AddF, arith.SubF), ("vadd",)),
+    **dict.fromkeys((arith.MaximumF, arith.MinimumF, arith.AbsF), ("vmax",)),
+    **dict.fromkeys((arith.Floor, arith.Ceil, arith.Trunc, arith.Round, arith.RoundEven), ("vconv",)),
+    **dict.fromkeys((arith.Log2, arith.Log10), ("vln", "vdup", "vdiv")),
+    **dict.fromkeys((arith.IsNaN, arith.IsInf, arith.IsFinite), _CLASSIFY),
+    **dict.fromkeys((arith.Sin, arith.Cos), SINE),
+    **dict.fromkeys((arith.Sinh, arith.Cosh), ("vexp", "vrec", "vadd", "vmul")),
+    **dict.fromkeys((arith.Asinh, arith.Acosh, arith.Atanh), ("vmul", "vadd", "vsqrt", "vadd", "vln")),
+    **dict.fromkeys((arith.Asin, arith.Acos), ("vmul", "vadd", "vsqrt", "vdiv", *_ARCTANGENT)),
+    **dict.fromkeys((arith.PowF, arith.FPowI, arith.Cbrt), (*POWER, "vcmp", "vsel", "vcmp", "vsel")),
+    arith.MulF: ("vmul",),
+    arith.DivF: ("vdiv",),
+    arith.NegF: ("vmul", "vadd"),
+    arith.Fma: ("vmul", "vadd"),
+    arith.Exp: ("vexp",),
+    arith.Exp2: ("vmul", "vexp"),
+    arith.Expm1: ("vexp", "vadd"),
+    arith.Erf: ERF,
+    arith.Erfc: (*ERF, "vadd"),
+    arith.Log: ("vln",),
+    arith.Log1p: ("vadd", "vln"),
+    arith.Sqrt: ("vsqrt",),
+    arith.Rsqrt: ("vsqrt", "vdup", "vdiv"),
+    arith.Tan: (*SINE, *POLYNOMIAL, "vdiv"),
+    arith.Tanh: TANH,
+    arith.Atan: _ARCTANGENT,
+    arith.Atan2: ("vdiv", *_ARCTANGENT, "vsel"),
+    arith.RemF: MODULO,
+    arith.CopySign: ("vlogic",) * 3,
+    CmpF: ("vcmp", "vnot"),
+    Select: ("vsel",),
 }
-_INTEGER: dict[str, Steps] = {
-    **dict.fromkeys(("addi", "subi"), ("vadd",)),
-    **dict.fromkeys(("maxsi", "minsi"), ("vmax",)),
-    **dict.fromkeys(("maxui", "minui"), ("vadd", "vadd", "vmax", "vadd")),
-    **dict.fromkeys(("shli", "shrsi", "shrui"), ("vlogic",)),
-    **dict.fromkeys(("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui"), ("vconv", "vconv", "vdiv", "vconv")),
-    "muli": ("vmul",),
-    "absi": ("vlogic", "vadd", "vmax"),
-    "select": ("vsel",),
+_SHIFTS = (arith.ShLI, arith.ShRSI, arith.ShRUI)
+_QUOTIENTS = (arith.DivSI, arith.DivUI, arith.FloorDivSI, arith.CeilDivSI, arith.CeilDivUI)
+_INTEGER: dict[type[ArithOp], Steps] = {
+    **dict.fromkeys((arith.AddI, arith.SubI), ("vadd",)),
+    **dict.fromkeys((arith.MaxSI, arith.MinSI), ("vmax",)),
+    **dict.fromkeys((arith.MaxUI, arith.MinUI), ("vadd", "vadd", "vmax", "vadd")),
+    **dict.fromkeys(_SHIFTS, ("vlogic",)),
+    **dict.fromkeys(_QUOTIENTS, ("vconv", "vconv", "vdiv", "vconv")),
+    arith.MulI: ("vmul",),
+    arith.AbsI: ("vlogic", "vadd", "vmax"),
+    Select: ("vsel",),
 }
 _CASTS = (
-    *("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui"),
-    *("extsi", "extui", "trunci", "index_cast", "index_castui"),
+    *(arith.ExtF, arith.TruncF, arith.SIToFP, arith.UIToFP, arith.FPToSI, arith.FPToUI),
+    *(arith.ExtSI, arith.ExtUI, arith.TruncI, arith.IndexCast, arith.IndexCastUI),
 )
-_SCALAR_OPERATION = {
-    **dict.fromkeys(("muli", "mulhui", "mulhsi"), "multiply"),
-    **dict.fromkeys(("divsi", "divui", "remsi", "remui", "mod", "floordivsi", "ceildivsi", "ceildivui"), "divide"),
-    "ipowi": "function",
+_SCALAR_OPERATION: dict[type[ArithOp], str] = {
+    **dict.fromkeys((arith.MulI, arith.MulHiUI, arith.MulHiSI), "multiply"),
+    **dict.fromkeys((*_QUOTIENTS, arith.RemSI, arith.RemUI, arith.Mod), "divide"),
+    arith.IPowI: "function",
 }
 _MASK_BITS_A_REPEAT = 2048
 
@@ -77,30 +83,29 @@ def _cast_steps(source: Tile, target: Tile) -> Steps:
     return ("vconv",) * (1 if direct else 2 + (max(source.bits, target.bits) == 64))
 
 
-def _steps(call: Call) -> Steps | None:
+def _steps(call: Call, function: type[ArithOp], predicate: str) -> Steps | None:
     """None where the scalar unit does it, element by element."""
-    function, operand = call.attributes["function"], call.tiles[-1]
+    operand = call.tiles[-1]
     if function in _CASTS:
         doubles = any(tile.bits == 64 and tile.is_float for tile in (operand, call.target))
         return None if doubles else _cast_steps(operand, call.target)
-    operand = call.target if function == "select" else operand
-    if operand.bits == 64 or (function.startswith("sh") and call.sources[1] is not None):
+    operand = call.target if function is Select else operand
+    if operand.bits == 64 or (function in _SHIFTS and call.sources[1] is not None):
         return None
-    if function in ("maxnumf", "minnumf"):
+    if function in (arith.MaxNumF, arith.MinNumF):
         steps: Steps | None = (*("vcmp", "vnot") * len(call.tiles), "vmax", "vsel", "vsel")
-    elif function == "cmpi":
-        steps = ("vmax", "vcmp") if operand.bits == 32 and call.attributes["predicate"][0] == "s" else None
+    elif function is CmpI:
+        steps = ("vmax", "vcmp") if operand.bits == 32 and predicate.startswith("s") else None
     else:
         steps = (_FLOAT if operand.is_float else _INTEGER).get(function)
     native = operand.dtype in (F16, F32) or (not operand.is_float and operand.bits >= 16)
     return steps if native or steps is None else (*("vconv",) * len(call.tiles), *steps, "vconv")
 
 
-def lane_function(routine: Routine, call: Call) -> None:
+def lane_function(routine: Routine, call: Call, function: type[ArithOp], predicate: str) -> None:
     target, *sources = flatten([call.target, *(tile.broadcast_to(call.target.shape) for tile in call.tiles)])
-    steps = _steps(call)
+    steps = _steps(call, function, predicate)
     if steps is None or not all(tile.aligned for tile in (target, *sources) if tile.strides[-1] and tile.bits > 1):
-        function = call.attributes["function"]
         operation = _SCALAR_OPERATION.get(function, "function" if len(_FLOAT.get(function, ())) > 2 else "alu")
         return routine.scalar_loop(target.size, len(sources), operation)
     widest = max((target, *sources), key=lambda tile: tile.bits)
@@ -118,15 +123,3 @@ def run_steps(routine: Routine, tile: Tile, steps: Steps) -> None:
             routine.chain(16, ceil_div(tile.size, _MASK_BITS_A_REPEAT), "vlogic")
         else:
             routine.chain(tile.bits, count, step)
-
-
-def histogram(routine: Routine, call: Call) -> None:
-    routine.issue("vdup", call.target.bits, repeats(call.target))
-    routine.scalar_loop(call.source.size, 1 + len(call.tiles))
-
-
-def scatter(routine: Routine, call: Call) -> None:
-    routine.scalar_loop(call.target.size, 2)
-
-
-TEMPLATES: dict[str, Template] = {"vroutine": lane_function, "vhistogram": histogram, "vscatter": scatter}

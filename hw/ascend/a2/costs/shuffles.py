@@ -1,11 +1,12 @@
 """Templates for the ops that move data inside UB: copies, broadcasts, transposes and gathers."""
 
+from collections.abc import Sequence
 from math import prod
 
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, BLOCKS_PER_REPEAT
-from tiletick.hw.ascend.a2.costs.elementwise import Call, Template, repeats, spread_bytes, spread_over_blocks
+from tiletick.hw.ascend.a2.costs.elementwise import repeats, spread_bytes, spread_over_blocks
 from tiletick.hw.ascend.a2.costs.tiles import Tile, flatten
-from tiletick.hw.ascend.a2.costs.vector_unit import Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 from tiletick.sim.dtypes import I16
 from tiletick.sim.sizes import ceil_div, round_up
 
@@ -90,9 +91,9 @@ def _broadcast_scratch(source: Tile, target: Tile) -> int:
     return target.rows * target.row_bytes if source.shape == (1, width) else 0
 
 
-def transpose(routine: Routine, call: Call) -> None:
+def transpose(routine: Routine, call: Call, permutation: Sequence[int]) -> None:
     source, target = call.source, call.target
-    order = list(call.attributes.get("permutation") or reversed(range(len(source.shape))))
+    order = list(permutation or reversed(range(len(source.shape))))
     if order[-1] == len(order) - 1:
         strides = tuple(source.strides[axis] for axis in order)
         return _copy(routine, source._replace(shape=target.shape, strides=strides), target)
@@ -182,37 +183,21 @@ def deinterleave(routine: Routine, call: Call) -> None:
     return routine.issue("vreducev2", source.bits, count, times=len(call.outputs))
 
 
-def flip(routine: Routine, call: Call) -> None:
-    routine.scalar_loop(call.target.size)
+def scatter(routine: Routine, call: Call) -> None:
+    routine.scalar_loop(call.target.size, 2)
 
 
-def pad(routine: Routine, call: Call) -> None:
+def pad(routine: Routine, call: Call, before: Sequence[int]) -> None:
     _fill(routine, call.target)
     routine.barrier()
     inside = call.target._replace(shape=call.source.shape)
-    for axis, low in enumerate(call.attributes.get("static_low") or ()):
+    for axis, low in enumerate(before):
         inside = inside.part(axis, max(low, 0), inside.shape[axis])
     _copy(routine, call.source, inside)
 
 
-def concatenate(routine: Routine, call: Call) -> None:
-    [axis], start = call.axes("dim", 0), 0
+def concatenate(routine: Routine, call: Call, axis: int) -> None:
+    start = 0
     for source in call.tiles:
-        if source.size:
-            _copy(routine, source, call.target.part(axis, start, source.shape[axis]))
+        _copy(routine, source, call.target.part(axis, start, source.shape[axis]))
         start += source.shape[axis]
-
-
-TEMPLATES: dict[str, Template] = {
-    "copy": copy,
-    "vbrc": broadcast,
-    "vtranspose": transpose,
-    "varange": arange,
-    "vgather": gather,
-    "vgathermask": gather_mask,
-    "vinterleave": interleave,
-    "vdeinterleave": deinterleave,
-    "vflip": flip,
-    "vpad": pad,
-    "vconcat": concatenate,
-}

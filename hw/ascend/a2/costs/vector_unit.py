@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
 from tiletick.hw.ascend.a2.costs.rates import positive
 from tiletick.hw.ascend.a2.costs.tiles import Tile, flatten
+from tiletick.sim.ir.layout import View
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Cost
 from tiletick.sim.sizes import ceil_div, round_up
@@ -18,6 +19,39 @@ SCALAR_LOOP = "scalar loop"
 BANK_CONFLICT = "bank conflict"
 SHORT_ROWS = "short rows"
 SCALAR_HANDSHAKES = (("V", "S"), ("S", "V"))
+
+
+class Call(NamedTuple):
+    """The operands of one op. A source that is None is a scalar."""
+
+    sources: tuple[Tile | None, ...]
+    outputs: tuple[Tile, ...]
+    moves_only: bool = False
+    """The op does no arithmetic."""
+    transposed: bool = False
+    """The op transposes its sources on the way."""
+
+    @classmethod
+    def of(cls, sources: Sequence[object], outputs: Sequence[View], *, moves_only: bool = False) -> "Call":
+        tiles = tuple(Tile.of(source) if isinstance(source, View) else None for source in sources)
+        return cls(tiles, tuple(map(Tile.of, outputs)), moves_only)
+
+    @property
+    def target(self) -> Tile:
+        return self.outputs[0]
+
+    @property
+    def tiles(self) -> list[Tile]:
+        return [source for source in self.sources if source is not None]
+
+    @property
+    def source(self) -> Tile:
+        return next(iter(self.tiles), self.target)
+
+    def axes(self, given: int | Sequence[int]) -> list[int]:
+        """Counted from the first. If none is given, the last."""
+        axes = [given] if isinstance(given, int) else given or [-1]
+        return [axis % len(self.source.shape) for axis in axes]
 
 
 class Expansion(NamedTuple):

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
+from tiletick.hw.ascend.ops import AscendOp, Transfer
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.fields import Attribute, Mode
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Region, Touch
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.timeline.findings import Finding, Label
 
@@ -31,14 +34,14 @@ def atomic_kind(keyword: str | None) -> str | None:
     return kind
 
 
-def misaligned_source(op: Op, source: View, *, has_own_kind: bool) -> Finding | None:
+def misaligned_source(op: AscendOp, source: View, *, has_own_kind: bool) -> Finding | None:
     """Rows that start inside a UB block need the scalar unit, which has no atomics."""
     steps = zip(source.shape, source.strides, source.layout.byte_strides)
     if not source.layout.size:
         return None
     if source.address % BLOCK:
         fault = f"starts at byte {source.address % BLOCK} of a {BLOCK}-byte block"
-    elif source.layout.contiguous and "storage_aligned" not in op.attributes:
+    elif source.layout.contiguous and not op.storage_aligned:
         return None  # the compiler has yet to merge its axes
     elif pitch := next((size for count, stride, size in steps if count > 1 and stride != 1 and size % BLOCK), 0):
         fault = f"has rows or elements {pitch} bytes apart, which is not a multiple of {BLOCK}"
@@ -71,15 +74,54 @@ def combined(effect: Effect, kind: str) -> Effect:
     return Effect([target, *effect.inputs], [target], compute, spread)
 
 
-def _set_atomic(op: Op, context: Context) -> Handler:
-    kind = atomic_kind(op.attributes.get("kind"))
-    instruction = Instruction(op.name, op.site, "S", context.costs.sync("control"))
-
-    def run(thread: Thread) -> None:
-        thread.state[MODE] = kind
-        thread.batch.append(instruction)
-
-    return Handler(run)
+def _combines(keyword: str | None) -> bool:
+    return (keyword or "none").lower() != "none"
 
 
-OPS: dict[str, Implementation] = {"set_atomic": _set_atomic}
+class CombiningTransfer(Transfer, A2Op):
+    """A transfer that can be atomic, if it writes global memory."""
+
+    has_exact_touches = True
+
+    atomic_kind = Attribute[str | None](None)
+    after_set_atomic = Attribute(False)
+    """It is certain to run under a mode that `set_atomic` has chosen. `mark_atomic_stores` says so."""
+
+    def touches(self) -> Sequence[Touch]:
+        is_atomic = self.dst.space == GLOBAL and (self.after_set_atomic or _combines(self.atomic_kind))
+        return [
+            touch._replace(mode=Mode.ATOMIC) if is_atomic and touch.mode is Mode.WRITE else touch
+            for touch in super().touches()
+        ]
+
+
+class SetAtomic(A2Op, name="set_atomic"):
+    kind = Attribute[str | None](None)
+
+    def handler(self, context: Context) -> Handler:
+        kind, instruction = atomic_kind(self.kind), Instruction(self.name, self.site, "S", ISSUE_ONLY)
+
+        def run(thread: Thread) -> None:
+            thread.state[MODE] = kind
+            thread.batch.append(instruction)
+
+        return Handler(run)
+
+
+def mark_atomic_stores(region: Region) -> bool:
+    """Follows the mode of `set_atomic` within each block. Returns whether the region has such an op.
+
+    A store whose mode was set in another block counts as plain, which can only add to the suspected races.
+    """
+    found = False
+    for block in region.blocks:
+        is_on = False
+        for op in block.ops:
+            if isinstance(op, SetAtomic):
+                is_on, found = _combines(op.kind), True
+            elif is_on and isinstance(op, CombiningTransfer) and op.dst.space == GLOBAL:
+                op.after_set_atomic = True
+            for inner in op.regions:
+                if mark_atomic_stores(inner):
+                    is_on, found = False, True
+    return found

@@ -1,12 +1,13 @@
-"""`set_ctrl`, which writes one bit of a core's control register.
+"""Writes to a core's control register. `set_ctrl` writes one bit.
 
 Compiler 2.1.0 turns `set_atomic` into such writes. The encoding is from its HIVMDecomposeOp.cpp.
 """
 
+from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
 from tiletick.hw.ascend.a2.isa import atomics
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.sim.engine.thread import Handler, Thread
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.machine.instruction import Instruction
 
 _REGISTER = "control register"
@@ -16,23 +17,28 @@ _ATOMIC_KIND_BITS = (9, 10)
 _ATOMIC_KINDS = {(False, False): "add", (True, False): "max", (False, True): "min"}
 
 
-def _set_ctrl(op: Op, context: Context) -> Handler:
-    bit, enable = op.attributes["idx"], bool(op.attributes["enable"])
-    instruction = Instruction(op.name, op.site, "S", context.costs.sync("control"))
-    if bit not in (*_ATOMIC_TYPE_BITS, *_ATOMIC_KIND_BITS):
-        context.run.unmodelled(f"the effect of control bit {bit} on values", op.site)
-        return Handler.issuing(instruction)
+class SetCtrl(A2Op, name="set_ctrl"):
+    idx = Attribute[int]()
+    enable = Attribute[bool]()
 
-    def run(thread: Thread) -> None:
-        bits = thread.state.setdefault(_REGISTER, {})
-        bits[bit] = enable
-        low, high = (bits.get(each, False) for each in _ATOMIC_KIND_BITS)
-        # Both kind bits are set only between the two writes that change min to max.
-        kind = _ATOMIC_KINDS.get((low, high))
-        thread.state[atomics.MODE] = kind if any(map(bits.get, _ATOMIC_TYPE_BITS)) else None
-        thread.batch.append(instruction)
+    def handler(self, context: Context) -> Handler:
+        bit, enable = self.idx, bool(self.enable)
+        if bit not in (*_ATOMIC_TYPE_BITS, *_ATOMIC_KIND_BITS):
+            context.run.unmodelled(f"the effect of control bit {bit} on values", self.site)
+            return super().handler(context)
+        instruction = Instruction(self.name, self.site, "S", ISSUE_ONLY)
 
-    return Handler(run)
+        def run(thread: Thread) -> None:
+            bits = thread.state.setdefault(_REGISTER, {})
+            bits[bit] = enable
+            low, high = (bits.get(each, False) for each in _ATOMIC_KIND_BITS)
+            # Both kind bits are set only between the two writes that change min to max.
+            kind = _ATOMIC_KINDS.get((low, high))
+            thread.state[atomics.MODE] = kind if any(map(bits.get, _ATOMIC_TYPE_BITS)) else None
+            thread.batch.append(instruction)
+
+        return Handler(run)
 
 
-OPS: dict[str, Implementation] = {"set_ctrl": _set_ctrl}
+class SetMaskNorm(A2Op, name="set_mask_norm"):
+    """Puts the vector unit's mask register into its normal mode."""

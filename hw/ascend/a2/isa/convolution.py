@@ -7,20 +7,20 @@ result   a fractal matrix: a row for each position, and for each batch and group
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
-from tiletick.hw.ascend.a2.isa.cube import Cube, Events, Slice, slice_depth
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.a2.isa.cube import Cube, CubeOp, Events, Slice, slice_depth
 from tiletick.hw.ascend.a2.isa.fractal import extent, split, strips
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.spreads import spoilt_product
 
 
@@ -45,37 +45,54 @@ def _channels(view: View, first: int, count: int) -> View:
     return view.window((count, *view.shape[1:]), view.strides, first * view.strides[0])
 
 
-def _convolution(op: Op, context: Context) -> Handler:
-    cube, groups, padding = Cube(op, context), op.attributes.get("groups", 1), op.attributes.get("padding", 0)
-    if isinstance(padding, int):
-        padding = (padding if op.name == "Conv2dL1" else 0, padding)
+class Convolution(CubeOp):
+    pads_height: ClassVar[bool]
+    """Whether a lone number for `padding` applies to the height too."""
 
-    def make(*values: Any) -> Plan:
-        operands = Operands(op, values)
-        images, weights, results = (operands.view(role) for role in ("input", "weight", "init"))
-        if [len(view.shape) for view in (images, weights, results)] != [5, 5, 4] or operands.get("bias"):
-            raise InputError(f"the operands of `{op.name}` are not packed into fractals yet; use a later dump")
-        accumulates = not operands.get("init_condition")
-        batches, (blocks, height, width, filters, c0) = images.shape[0], weights.shape
-        m, n, window = extent(results)[0], extent(results)[1] // batches // groups, height * width * c0
-        depth, halves = slice_depth(max(m, n), images.dtype, window)
-        slices: list[Slice] = []
-        effects = []
-        for number, (batch, group) in enumerate(product(range(batches), range(groups))):
-            shift = batch * images.strides[0] + group * blocks * images.strides[1]
-            image = images.window((blocks, *images.shape[2:]), images.strides[1:], shift)
-            shift = group * (filters // groups) * weights.strides[3]
-            weight = weights.window((blocks, height, width, filters // groups, c0), weights.strides, shift)
-            result = strips(results, m, n, 0, number * n)
-            effects.append(_group_effect(image, weight, result, padding, accumulates))
-            for first in range(0, blocks, depth // window):
-                count = min(depth // window, blocks - first)
-                parts = _channels(image, first, count), _channels(weight, first, count)
-                half = len(slices) % halves
-                slices.append(Slice(*parts, result, m, count * window, n, half, accumulates or first > 0))
-        return Plan(cube.expand(slices, Events(*operands.all("sync_related_args"))), effects)
+    input = Operand(Mode.READ)
+    weight = Operand(Mode.READ)
+    bias = OptionalOperand(Mode.READ)
+    init = Operand(Mode.WRITE)
+    init_condition = Operand()
+    sync_related_args = VariadicOperand()
+    groups_of_filters = Attribute(1, key="groups")
+    padding = Attribute[int | Sequence[int]](0)
 
-    return planned(op, make)
+    def handler(self, context: Context) -> Handler:
+        cube, groups, given = Cube(self, context), self.groups_of_filters, self.padding
+        padding = (given if self.pads_height else 0, given) if isinstance(given, int) else given
+
+        def make(*values: Any) -> Plan:
+            operands = Operands(self, values)
+            images, weights, results = (operands.view(role) for role in ("input", "weight", "init"))
+            if [len(view.shape) for view in (images, weights, results)] != [5, 5, 4] or operands.get("bias"):
+                raise InputError(f"the operands of `{self.name}` are not packed into fractals yet; use a later dump")
+            accumulates = not operands.get("init_condition")
+            batches, (blocks, height, width, filters, c0) = images.shape[0], weights.shape
+            m, n, window = extent(results)[0], extent(results)[1] // batches // groups, height * width * c0
+            depth, halves = slice_depth(max(m, n), images.dtype, window)
+            slices: list[Slice] = []
+            effects = []
+            for number, (batch, group) in enumerate(product(range(batches), range(groups))):
+                shift = batch * images.strides[0] + group * blocks * images.strides[1]
+                image = images.window((blocks, *images.shape[2:]), images.strides[1:], shift)
+                shift = group * (filters // groups) * weights.strides[3]
+                weight = weights.window((blocks, height, width, filters // groups, c0), weights.strides, shift)
+                result = strips(results, m, n, 0, number * n)
+                effects.append(_group_effect(image, weight, result, padding, accumulates))
+                for first in range(0, blocks, depth // window):
+                    count = min(depth // window, blocks - first)
+                    parts = _channels(image, first, count), _channels(weight, first, count)
+                    half = len(slices) % halves
+                    slices.append(Slice(*parts, result, m, count * window, n, half, accumulates or first > 0))
+            return Plan(cube.expand(slices, Events(*operands.all("sync_related_args"))), effects)
+
+        return planned(self, make)
 
 
-OPS: dict[str, Implementation] = {"Conv1dL1": _convolution, "Conv2dL1": _convolution}
+class Conv1d(Convolution, name="Conv1dL1"):
+    pads_height = False
+
+
+class Conv2d(Convolution, name="Conv2dL1"):
+    pads_height = True

@@ -6,15 +6,15 @@ The order of the steps and of their hidden flags follows the vendor's library (`
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tiletick.hw.ascend.a2.isa.chip import FLAG, Context
-from tiletick.hw.ascend.a2.isa.flag_rules import LIBRARY_ID
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.fractal import SIDE
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, touch
+from tiletick.hw.ascend.chip import FLAG
+from tiletick.hw.ascend.ops import MatrixProduct
 from tiletick.sim.dtypes import DType
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode
 from tiletick.sim.ir.layout import Allocation, Pattern, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Access, Flag, Instruction, access
 from tiletick.sim.sizes import round_up
 
@@ -57,9 +57,19 @@ def slice_depth(widest: int, dtype: DType, unit: int) -> tuple[int, int]:
     raise InputError(f"{widest} rows or columns do not fit L0A and L0B even {unit} deep; the library would trap")
 
 
+class CubeOp(MatrixProduct, A2Op):
+    a_transpose = Attribute(False)
+    b_transpose = Attribute(False)
+    enable_HF32 = Attribute(False)
+    ping_pong_signal = Attribute(False)
+    """It has the operand of that name, which compiler 2.1.0 adds."""
+
+
 class Cube:
-    def __init__(self, op: Op, context: Context) -> None:
+    def __init__(self, op: CubeOp, context: Context) -> None:
         self._op, self._context = op, context
+        # The template that takes a `ping_pong_signal` uses the library's own id to start a product.
+        self._ready = context.library_id if op.ping_pong_signal else None
         self._halves: dict[tuple[str, int, int], Allocation] = {}
 
     def set(self, source: str, target: str, event: int) -> list[Instruction]:
@@ -89,12 +99,12 @@ class Cube:
         steps = self.wait("M", "MTE1", guard)
         accesses = []
         sides = (
-            ("L0A", piece.a, piece.m, "a_transpose", events.a_loaded, events.a_free),
-            ("L0B", piece.b, piece.n, "b_transpose", events.b_loaded, events.b_free),
+            ("L0A", piece.a, piece.m, op.a_transpose, events.a_loaded, events.a_free),
+            ("L0B", piece.b, piece.n, op.b_transpose, events.b_loaded, events.b_free),
         )
         for space, source, across, transposed, loaded, free in sides:
             size = round_up(across, SIDE) * round_up(piece.k * dtype.bits // 8, BLOCK)
-            cost = costs.load_l0(space, size, dtype, transposed=bool(op.attributes.get(transposed)))
+            cost = costs.load_l0(space, size, dtype, transposed=bool(transposed))
             staged = self._staged(space, piece.half, size)
             steps += self.wait("MTE2", "MTE1", loaded)
             steps.append(Instruction(f"load_{space}", op.site, "MTE1", cost, [touch(op, source, Mode.READ), staged]))
@@ -103,13 +113,12 @@ class Cube:
         if piece.bias:
             cost = costs.load_l0("BT", piece.bias.layout.nbytes, piece.bias.dtype)
             steps.append(Instruction("load_bias", op.site, "MTE1", cost, [touch(op, piece.bias, Mode.READ)]))
-        # The template that takes a `ping_pong_signal`, which is 2.1.0's, uses the library's own id here.
-        ready = LIBRARY_ID if op.attributes.get("ping_pong_signal") else guard
+        ready = guard if self._ready is None else self._ready
         steps += self.set("MTE1", "M", ready) + self.wait("MTE1", "M", ready)
         if piece.accumulates:
             accesses.append(access(piece.c, Mode.READ))
         accesses.append(touch(op, piece.c, Mode.WRITE))
-        cost = costs.mmad(piece.m, piece.k, piece.n, dtype, hf32=bool(op.attributes.get("enable_HF32")))
+        cost = costs.mmad(piece.m, piece.k, piece.n, dtype, hf32=bool(op.enable_HF32))
         steps.append(Instruction(op.name, op.site, "M", cost, accesses))
         if piece.m // SIDE * piece.n // SIDE < _FRACTALS_WITHOUT_BARRIER:
             steps.append(self._context.barrier(op.site, "M", hidden=True))

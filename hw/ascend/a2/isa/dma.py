@@ -1,38 +1,56 @@
 """Moves that keep the order of the elements: load, store and copy."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_HANDSHAKES
+from tiletick.hw.ascend.a2.costs import shuffles
+from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_HANDSHAKES, Call
 from tiletick.hw.ascend.a2.isa import atomics
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operand_rules import partial_overlaps
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands, element, touch
+from tiletick.hw.ascend.a2.isa.rearrange import VBrc
 from tiletick.sim.engine.effects import Effect, Plan, apply, copy, planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand
 from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.program import Touch
 from tiletick.sim.machine.instruction import Access, Instruction, access
 from tiletick.sim.memory.spreads import Moved, same
 
-_PIPES = {
-    (GLOBAL, "UB"): "MTE2",
-    (GLOBAL, "L1"): "MTE2",
-    ("UB", GLOBAL): "MTE3",
-    ("L1", GLOBAL): "MTE3",
-    ("UB", "UB"): "V",
-    ("UB", "L1"): "MTE3",
-    ("L0C", GLOBAL): "FIX",
-}
+
+class Move(atomics.CombiningTransfer):
+    """The two spaces decide what it does, whatever its name."""
+
+    pad_value = OptionalOperand(data=True)
+    left_padding_num = OptionalOperand()
+    right_padding_num = OptionalOperand()
+    init_condition = OptionalOperand()
+    pad_mode = Attribute[str | None](None)
+    init_out_buffer = Attribute(False)
+
+    def touches(self) -> Sequence[Touch]:
+        return [each if each.mode is Mode.READ else each._replace(shaped_like=self.src) for each in super().touches()]
+
+    def handler(self, context: Context) -> Handler:
+        pipe = self.route(context.hardware)
+        if self.src.space == GLOBAL:
+            return _load(self, context, pipe)
+        return _store(self, context, pipe) if self.dst.space == GLOBAL else _copy_on_chip(self, context, pipe)
 
 
-def _pipe(op: Op) -> str:
-    source, target = (op.group(role)[0].space or "a scalar" for role in ("src", "dst"))
-    if (source, target) not in _PIPES:
-        raise InputError(f"no pipe can `{op.name}` from {source} to {target}")
-    return _PIPES[source, target]
+class Load(Move, name="load"):
+    pass
+
+
+class Store(Move, name="store"):
+    pass
+
+
+class Copy(Move, name="copy"):
+    in_place = True
 
 
 def _sized(target: View, shape: tuple[int, ...]) -> View:
@@ -54,9 +72,9 @@ def _copy(source: View, target: View) -> Effect:
     return Effect((source,), (target,), reshape, Moved(reshape))
 
 
-def prefill(op: Op, operands: Operands) -> tuple[list[Access], list[Effect]]:
-    """With `init_out_buffer`, the whole of the target's buffer is first set to the pad value."""
-    if not op.attributes.get("init_out_buffer") or not operands.get("init_condition", True):
+def prefill(operands: Operands) -> tuple[list[Access], list[Effect]]:
+    """For an op with `init_out_buffer`: the whole of the target's buffer is first set to the pad value."""
+    if not operands.get("init_condition", True):
         return [], []
     target = operands.view("dst")
     buffer, dtype = target.allocation, target.dtype
@@ -96,7 +114,7 @@ class _Landing(NamedTuple):
     """The flags that the template needs for padding."""
 
 
-def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View, list[Instruction]]:
+def _wide_margin(op: Move, context: Context, rows: View, left: int) -> tuple[View, list[Instruction]]:
     """The DMA engine pads by a block at most. The whole blocks of a wider margin are filled on V, with no flag after.
 
     Returns what is left for the engine to write, and the instructions on V.
@@ -106,7 +124,7 @@ def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View,
         return rows, []
     count = left - left % per_block
     margin = rows.window((*rows.shape[:-1], count), rows.strides)
-    cost = context.costs.vector("vbrc", [None], [margin], {})
+    cost = context.costs.expand(shuffles.broadcast, Call.of([None], [margin], moves_only=True)).cost
     if not _margin_matters(op, context):
         return rows, [Instruction(op.name, op.site, "V", cost, hidden=True)]
     fill = Instruction(op.name, op.site, "V", cost, [touch(op, margin, Mode.WRITE)])
@@ -114,25 +132,24 @@ def _wide_margin(op: Op, context: Context, rows: View, left: int) -> tuple[View,
     return rest, [context.barrier(op.site, "V", hidden=True), fill]
 
 
-def _margin_matters(op: Op, context: Context) -> bool:
+def _margin_matters(op: Move, context: Context) -> bool:
     """Not if it has no value, or if a `vbrc` has filled in that value already, as one does before a masked load."""
-    if op.attributes.get("pad_mode") != "PadValue" or op.attributes.get("init_out_buffer"):
+    if op.pad_mode != "PadValue" or op.init_out_buffer:
         return False
     ops = (other for stream in context.run.launch.kernel.streams for other in stream.body.walk())
-    return not any(other.name == "vbrc" and other.group("src") == op.group("pad_value") for other in ops)
+    return not any(isinstance(other, VBrc) and other.src is op.pad_value for other in ops)
 
 
-def _padding_handshakes(op: Op, target: View) -> tuple[tuple[str, str], ...]:
+def _padding_handshakes(op: Move, target: View) -> tuple[tuple[str, str], ...]:
     """The engine cannot pad with 64 bits, so V does it afterwards, or the scalar unit from inside a block."""
-    if target.space != "UB" or target.dtype.bits != 64 or op.attributes.get("pad_mode") != "PadValue":
+    if target.space != "UB" or target.dtype.bits != 64 or op.pad_mode != "PadValue":
         return ()
     ends_in_block = target.shape and (target.address + 8 * target.shape[-1]) % BLOCK
     return (("MTE2", "V"), *(SCALAR_HANDSHAKES if ends_in_block else ()))
 
 
-def _load(op: Op, context: Context) -> Handler:
-    pipe, move, site = _pipe(op), context.costs.move, op.site
-    pad_mode = op.attributes.get("pad_mode")
+def _load(op: Move, context: Context, pipe: str) -> Handler:
+    name, site, pad_mode, move = op.name, op.site, op.pad_mode, context.costs.move
 
     @lru_cache(maxsize=256)
     def landing(form: Layout, *rest: Any) -> _Landing:
@@ -147,7 +164,7 @@ def _load(op: Op, context: Context) -> Handler:
             rows = given.window((*form.shape[:-1], left + form.shape[-1]), given.strides, start)
             target = rows.window(form.shape, rows.strides, left * step)
             margins.append(rows.window((*form.shape[:-1], left), rows.strides))
-        accesses, effects = prefill(op, operands)
+        accesses, effects = prefill(operands) if op.init_out_buffer else ([], [])
         before: list[Instruction] = []
         if form.size:
             by_engine = rows
@@ -164,19 +181,19 @@ def _load(op: Op, context: Context) -> Handler:
             effects += [Effect((value,), (margin,), same) for margin in margins]
             margins.clear()
         # In code that is not final, the compiler has yet to pad a load that starts inside a block.
-        start = rows.address if op.attributes.get("final") or target.space != "UB" else rows.address // BLOCK * BLOCK
+        start = rows.address if op.final or target.space != "UB" else rows.address // BLOCK * BLOCK
         timed = View(target.allocation, start, 0, target.layout)
         return _Landing(target, timed, accesses, effects, margins, before, _padding_handshakes(op, target))
 
     # The source differs nearly every time, so a plan for the whole op would never be used twice.
     def run(thread: Thread, source: View, *rest: Any) -> None:
         target, timed, writes, fills, margins, before, handshakes = landing(source.layout, *rest)
-        cost = move("load", source, timed)
+        cost = move(source, timed)
         if before:
             thread.batch += before
         if handshakes and not cost.handshakes:
             cost = cost._replace(handshakes=handshakes)
-        thread.batch.append(Instruction(op.name, site, pipe, cost, (access(source, Mode.READ), *writes)))
+        thread.batch.append(Instruction(name, site, pipe, cost, (access(source, Mode.READ), *writes)))
         if thread.values:
             for effect in fills:
                 apply(effect, thread, site)
@@ -189,12 +206,11 @@ def _load(op: Op, context: Context) -> Handler:
     return Handler(run)
 
 
-def _store(op: Op, context: Context) -> Handler:
-    pipe, move, site = _pipe(op), context.costs.move, op.site
-    name = "fixpipe" if pipe == "FIX" else "store"
-    own_kind = atomics.atomic_kind(op.attributes.get("atomic_kind"))
+def _store(op: Move, context: Context, pipe: str) -> Handler:
+    name, site, move = op.name, op.site, context.costs.move
+    own_kind = atomics.atomic_kind(op.atomic_kind)
     reading = lru_cache(maxsize=256)(lambda source: touch(op, source, Mode.READ))
-    by_library = op.attributes.get("final") and op.group("src")[0].space == "UB"
+    by_library = op.final and op.src.space == "UB"
 
     def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
         kind = own_kind or thread.state.get(atomics.MODE)
@@ -204,7 +220,7 @@ def _store(op: Op, context: Context) -> Handler:
                 return  # the library issues nothing
         target = _sized(target, source.layout.shape)
         accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
-        thread.batch.append(Instruction(op.name, site, pipe, move(name, source, target, atomic=bool(kind)), accesses))
+        thread.batch.append(Instruction(name, site, pipe, move(source, target, atomic=bool(kind)), accesses))
         if thread.values and (kind or not copy(source, target, thread)):
             effect = _copy(source, target)
             apply(atomics.combined(effect, kind) if kind else effect, thread, site)
@@ -212,9 +228,7 @@ def _store(op: Op, context: Context) -> Handler:
     return Handler(run)
 
 
-def _copy_on_chip(op: Op, context: Context) -> Handler:
-    pipe = _pipe(op)
-
+def _copy_on_chip(op: Move, context: Context, pipe: str) -> Handler:
     def make(source: View, target: View, *padding: Any) -> Plan:
         effects = []
         if padding and source.shape[:-1] == target.shape[:-1] and source.shape < target.shape:  # on the left
@@ -223,33 +237,10 @@ def _copy_on_chip(op: Op, context: Context) -> Handler:
         else:
             data = target = _sized(target, source.shape)
         accesses = touch(op, source, Mode.READ), touch(op, target, Mode.WRITE)
-        if pipe == "V":
+        if source.space == target.space == "UB":
             for finding in partial_overlaps(op, [source], [data], lanewise=source.shape == data.shape):
                 context.run.observe(finding)
-        instruction = Instruction(op.name, op.site, pipe, context.costs.move("copy", source, data), accesses)
+        instruction = Instruction(op.name, op.site, pipe, context.costs.move(source, data), accesses)
         return Plan([instruction], [*effects, _copy(source, data)])
 
     return planned(op, make)
-
-
-def _move(op: Op, context: Context) -> Handler:
-    """The two spaces decide what a move is, whatever its name."""
-    if _pipe(op) == "MTE2":
-        return _load(op, context)
-    return _store(op, context) if op.group("dst")[0].space == GLOBAL else _copy_on_chip(op, context)
-
-
-def fill(op: Op, context: Context) -> Handler:
-    """`vbrc` into L1, which MTE2 does."""
-    if op.group("src")[0].space:
-        raise InputError("`vbrc` into L1 takes a scalar")
-
-    def make(value: float, target: View, *unused: View) -> Plan:
-        cost = context.costs.move("fill", None, target)
-        instruction = Instruction(op.name, op.site, "MTE2", cost, [touch(op, target, Mode.WRITE)])
-        return Plan([instruction], [Effect([element(value, target.dtype)], [target], same)])
-
-    return planned(op, make)
-
-
-OPS: dict[str, Implementation] = {"load": _move, "store": _move, "copy": _move}

@@ -4,20 +4,20 @@ A fractal matrix has the shape `[columns / c0, rows / 16, 16, c0]`: strips of c0
 IR whose layouts have not been inferred yet has plain matrices, which are taken as a single strip.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tiletick.hw.ascend.a2.isa import dma
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operands import Operands, touch
+from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.spreads import Moved
 from tiletick.sim.sizes import ceil_div
@@ -98,32 +98,48 @@ def _relaid_at(source: View, target: View, row: int, column: int) -> list[Effect
     return [relaid(source, first, rows, head), relaid(after, rest, rows, columns - head)]
 
 
-def _conversion(op: Op, context: Context) -> Handler:
-    """`nd2nz` and `nz2nd`. The side in global memory gives the size, and `corner` where it lands in L1."""
-    inward = op.name == "nd2nz"
-    pipe, spaces = ("MTE2", [GLOBAL, "L1"]) if inward else ("MTE3", ["L1", GLOBAL])
-    if [value.space for value in op.operands[:2]] != spaces:
-        raise InputError(f"`{op.name}` moves from {spaces[0]} to {spaces[1]}")
+class Conversion(Transfer, A2Op):
+    """Between a plain matrix in global memory, which gives the size, and a fractal one in L1."""
 
-    def make(*values: Any) -> Plan:
-        operands = Operands(op, values)
-        (filled, effects), corner = dma.prefill(op, operands), operands.all("corner")
-        instructions = []
-        for source, target in zip(matrices(values[0]), matrices(values[1]), strict=True):
-            if any(corner):
-                head, effect = _relaid_at(source, target, *corner)
-                filled = [*filled, access(head.inputs[0], Mode.READ), access(head.outputs[0], Mode.WRITE)]
-                effects.append(head)
-            else:
-                effect = relaid(source, target, *extent(source if inward else target))
-            accesses = [touch(op, effect.inputs[0], Mode.READ), touch(op, effect.outputs[0], Mode.WRITE), *filled]
-            cost = context.costs.move(op.name, source, target)
-            instructions.append(Instruction(op.name, op.site, pipe, cost, accesses))
-            effects.append(effect)
-            filled = []
-        return Plan(instructions, effects)
+    has_exact_touches = True
+    spaces: ClassVar[tuple[str, str]]
 
-    return planned(op, make)
+    init_out_buffer = Attribute(False)
+
+    def handler(self, context: Context) -> Handler:
+        if (self.src.space, self.dst.space) != self.spaces:
+            raise InputError(f"`{self.name}` moves from {self.spaces[0]} to {self.spaces[1]}")
+        pipe, inward = self.route(context.hardware), self.src.space == GLOBAL
+
+        def make(sources: View, targets: View, *rest: Any) -> Plan:
+            operands = Operands(self, (sources, targets, *rest))
+            filled, effects = dma.prefill(operands) if self.init_out_buffer else ([], [])
+            instructions = []
+            for source, target in zip(matrices(sources), matrices(targets), strict=True):
+                if any(corner := operands.all("corner")):
+                    head, effect = _relaid_at(source, target, *corner)
+                    filled = [*filled, access(head.inputs[0], Mode.READ), access(head.outputs[0], Mode.WRITE)]
+                    effects.append(head)
+                else:
+                    effect = relaid(source, target, *extent(source if inward else target))
+                accesses = [touch(self, effect.inputs[0], Mode.READ), touch(self, effect.outputs[0], Mode.WRITE)]
+                cost = context.costs.move(source, target, by_rows=inward)
+                instructions.append(Instruction(self.name, self.site, pipe, cost, accesses + filled))
+                effects.append(effect)
+                filled = []
+            return Plan(instructions, effects)
+
+        return planned(self, make)
 
 
-OPS: dict[str, Implementation] = {"nd2nz": _conversion, "nz2nd": _conversion}
+class Nd2Nz(Conversion, name="nd2nz"):
+    spaces = GLOBAL, "L1"
+
+    pad_value = OptionalOperand(data=True)
+    init_condition = OptionalOperand()
+    corner = VariadicOperand()
+    """The row and the column at which it lands. Only our own lowering gives them."""
+
+
+class Nz2Nd(Conversion, name="nz2nd"):
+    spaces = "L1", GLOBAL

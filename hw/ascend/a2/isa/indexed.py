@@ -1,10 +1,4 @@
-"""`gather`, `scatter` and `atomic`: each stands for the loop that the vendor's compiler writes for an irregular access.
-
-    gather(src, dst, ...)  scatter(src, dst, ...)           the other operands are those of `Lanes`
-    atomic(memory, value?, compare?, dst?, ...) {kind, semantics}
-
-An `atomic` of one lane may give the old value as its result. Its kind `load` only reads.
-"""
+"""`gather`, `scatter` and `atomic`: each stands for the vendor compiler's loop for an irregular access."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.chip import LOCK, Context, Implementation
-from tiletick.hw.ascend.a2.isa.lanes import Lanes, read_lanes
+from tiletick.hw.ascend.a2.costs import shuffles
+from tiletick.hw.ascend.a2.costs.vector_unit import Call
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.a2.isa.lanes import Lanes, LanesOp, read_lanes
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands
+from tiletick.hw.ascend.chip import ALL, LOCK
+from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, access
 
 
@@ -30,7 +27,9 @@ def _cost(context: Context, lanes: Lanes, near: View | None, touched: Access) ->
     far, count = lanes.far, len(lanes.addresses)
     if far.space != GLOBAL:
         tile = near or far.window((count,), (1,))
-        return context.costs.vector("vgather" if touched.mode == Mode.READ else "vscatter", [tile], [tile], {})
+        reads = touched.mode == Mode.READ
+        call = Call.of([tile], [tile], moves_only=reads)
+        return context.costs.expand(shuffles.gather if reads else shuffles.scatter, call).cost
     outer = max((axis + 1 for shape in lanes.looked_up for axis, size in enumerate(shape) if size > 1), default=0)
     row = far.window(far.shape[outer:], far.strides[outer:])
     if near is None or row.layout.nbytes < BLOCK:
@@ -41,34 +40,40 @@ def _cost(context: Context, lanes: Lanes, near: View | None, touched: Access) ->
     return context.costs.indexed(row, near.window(near.shape[outer:], near.strides[outer:]), rows, touched)
 
 
-def _gather(op: Op, context: Context) -> Handler:
-    pipe = "MTE2" if op.group("src")[0].space == GLOBAL else "V"
+class Gather(LanesOp, Transfer, name="gather"):
+    def handler(self, context: Context) -> Handler:
+        pipe = self.route(context.hardware)
 
-    def run(thread: Thread, *values: Any) -> None:
-        operands = Operands(op, values)
-        lanes, target = Lanes(thread, operands, operands.view("src"), op.site), operands.view("dst")
-        touched = lanes.access(Mode.READ)
-        accesses = [touched, *lanes.reads, access(target, Mode.WRITE)]
-        thread.batch.append(Instruction(op.name, op.site, pipe, _cost(context, lanes, target, touched), accesses))
-        lanes.deliver(target, lanes.elements()[lanes.places], lanes.origins(), keep_others=True)
+        def run(thread: Thread, *values: Any) -> None:
+            operands = Operands(self, values)
+            lanes, target = Lanes(thread, operands, operands.view("src"), self.site), operands.view("dst")
+            touched = lanes.access(Mode.READ)
+            accesses = [touched, *lanes.reads, access(target, Mode.WRITE)]
+            thread.batch.append(
+                Instruction(self.name, self.site, pipe, _cost(context, lanes, target, touched), accesses)
+            )
+            lanes.deliver(target, lanes.elements()[lanes.places], lanes.origins(), keep_others=True)
 
-    return Handler(run)
+        return Handler(run)
 
 
-def _scatter(op: Op, context: Context) -> Handler:
-    pipe = "MTE3" if op.group("dst")[0].space == GLOBAL else "V"
+class Scatter(LanesOp, Transfer, name="scatter"):
+    def handler(self, context: Context) -> Handler:
+        pipe = self.route(context.hardware)
 
-    def run(thread: Thread, *values: Any) -> None:
-        operands = Operands(op, values)
-        lanes, source = Lanes(thread, operands, operands.view("dst"), op.site), operands.view("src")
-        touched = lanes.access(Mode.WRITE)
-        accesses = [access(source, Mode.READ), *lanes.reads, touched]
-        thread.batch.append(Instruction(op.name, op.site, pipe, _cost(context, lanes, source, touched), accesses))
-        given, origins = read_lanes(thread, source, lanes.active, op.site)
-        lanes.elements()[lanes.places] = given[lanes.inside]
-        lanes.define(origins)
+        def run(thread: Thread, *values: Any) -> None:
+            operands = Operands(self, values)
+            lanes, source = Lanes(thread, operands, operands.view("dst"), self.site), operands.view("src")
+            touched = lanes.access(Mode.WRITE)
+            accesses = [access(source, Mode.READ), *lanes.reads, touched]
+            thread.batch.append(
+                Instruction(self.name, self.site, pipe, _cost(context, lanes, source, touched), accesses)
+            )
+            given, origins = read_lanes(thread, source, lanes.active, self.site)
+            lanes.elements()[lanes.places] = given[lanes.inside]
+            lanes.define(origins)
 
-    return Handler(run)
+        return Handler(run)
 
 
 @dataclass(eq=False)
@@ -106,58 +111,72 @@ class _Location:
         return self.free_at, self.free_at
 
 
-def _atomic(op: Op, context: Context) -> Handler:
+class Atomic(LanesOp, name="atomic"):
+    """One of a single lane may give the old value as its result."""
+
+    memory = Operand(Mode.ATOMIC)
+    value = OptionalOperand(Mode.READ, data=True)
+    compare = OptionalOperand(Mode.READ)
+    dst = OptionalOperand(Mode.WRITE)
+    """For the old values."""
+    kind = Attribute[str]()
+    """The kind `load` only reads."""
+    semantics = Attribute[str]()
     """Any ordering but `relaxed` both acquires and releases, as the lock that the vendor's code takes does."""
-    from tiletick.sim.tile.memory_ops import update
 
-    kind, site, flag = op.attributes["kind"], op.site, Flag(LOCK, 0)
-    is_global = op.group("memory")[0].space == GLOBAL
-    orders = is_global and op.attributes["semantics"] != "relaxed"
-    drain = context.barrier(site, "ALL", hidden=True)
+    def handler(self, context: Context) -> Handler:
+        from tiletick.sim.tile.memory_ops import update
 
-    def change(thread: Thread, operands: Operands, lanes: Lanes) -> tuple[Any, Any, bool]:
-        """The old values, their origins, and whether any lane is different now."""
-        elements, origins = lanes.elements(), lanes.origins()
-        if kind == "load":
-            return elements[lanes.places], origins, False
-        given = [read_lanes(thread, x, lanes.active, site) for x in (*operands.all("value"), *operands.all("compare"))]
-        before = elements[lanes.places]
-        old = update(kind, elements, lanes.places, *(x.astype(elements.dtype)[lanes.inside] for x, _ in given))
-        spoilt = [x for x in (None if kind == "xchg" else origins, *(x for _, x in given)) if x is not None]
-        lanes.define(np.maximum.reduce(spoilt) if spoilt else None)
-        return old, origins, before.tobytes() != elements[lanes.places].tobytes()
+        kind, site, flag = self.kind, self.site, Flag(LOCK, 0)
+        is_global = self.memory.space == GLOBAL
+        orders = is_global and self.semantics != "relaxed"
+        drain = context.barrier(site, ALL, hidden=True)
 
-    def run(thread: Thread, *values: Any) -> Any:
-        operands = Operands(op, values)
-        far, target = operands.view("memory"), operands.get("dst")
-        lanes = Lanes(thread, operands, far, site)
-        tiles = [x for x in (*operands.all("value"), *operands.all("compare")) if isinstance(x, View)]
-        touched = lanes.access(Mode.ATOMIC)
-        accesses = [touched, *lanes.reads, *(access(tile, Mode.READ) for tile in tiles)]
-        near = next((tile for tile in (target, *tiles) if tile and tile.shape == far.shape), None)
-        cost = _cost(context, lanes, near, touched)
-        old, origins, changed = change(thread, operands, lanes)
-        if target:
-            accesses.append(access(target, Mode.WRITE))
-            lanes.deliver(target, old, origins, keep_others=False)
-        word = touched.address if len(lanes.addresses) == 1 else None
-        location = thread.run.shared.setdefault(("atomic", far.allocation.memory, word), _Location())
-        # An atomic that changes nothing, as a failed try of a lock, tells nobody anything and holds nobody up.
-        if is_global and changed:
-            cost = cost._replace(transfer=partial(location.take_turn, cost))
-        if orders and location.release and len(lanes.addresses):
-            port = location.release.follow(thread.index)
-            thread.batch.append(Instruction("acquire", site, "S", Cost(), (), Kind.WAIT, flag, True, port))
-        thread.batch.append(Instruction(f"atomic_{kind}", site, "S", cost, accesses))
-        if orders and changed:
-            location.release = _Release()
-            thread.batch += drain, Instruction("release", site, "S", Cost(), (), Kind.SET, flag, True, location.release)
-        if not op.results:
-            return None
-        number = (float if far.dtype.kind == "float" else int)(old[0] if len(old) else 0)
-        return number if origins is None else Undefined(number, int(origins[0]))
+        def change(thread: Thread, operands: Operands, lanes: Lanes) -> tuple[Any, Any, bool]:
+            """The old values, their origins, and whether any lane is different now."""
+            elements, origins = lanes.elements(), lanes.origins()
+            if kind == "load":
+                return elements[lanes.places], origins, False
+            given = [
+                read_lanes(thread, x, lanes.active, site) for x in (*operands.all("value"), *operands.all("compare"))
+            ]
+            before = elements[lanes.places]
+            old = update(kind, elements, lanes.places, *(x.astype(elements.dtype)[lanes.inside] for x, _ in given))
+            spoilt = [x for x in (None if kind == "xchg" else origins, *(x for _, x in given)) if x is not None]
+            lanes.define(np.maximum.reduce(spoilt) if spoilt else None)
+            return old, origins, before.tobytes() != elements[lanes.places].tobytes()
 
-    return Handler(run, suspends=is_global, takes_undefined=True)
+        def run(thread: Thread, *values: Any) -> Any:
+            operands = Operands(self, values)
+            far, target = operands.view("memory"), operands.get("dst")
+            lanes = Lanes(thread, operands, far, site)
+            tiles = [x for x in (*operands.all("value"), *operands.all("compare")) if isinstance(x, View)]
+            touched = lanes.access(Mode.ATOMIC)
+            accesses = [touched, *lanes.reads, *(access(tile, Mode.READ) for tile in tiles)]
+            near = next((tile for tile in (target, *tiles) if tile and tile.shape == far.shape), None)
+            cost = _cost(context, lanes, near, touched)
+            old, origins, changed = change(thread, operands, lanes)
+            if target:
+                accesses.append(access(target, Mode.WRITE))
+                lanes.deliver(target, old, origins, keep_others=False)
+            word = touched.address if len(lanes.addresses) == 1 else None
+            location = thread.run.shared.setdefault(("atomic", far.allocation.memory, word), _Location())
+            # An atomic that changes nothing, as a failed try of a lock, tells nobody anything and holds nobody up.
+            if is_global and changed:
+                cost = cost._replace(transfer=partial(location.take_turn, cost))
+            if orders and location.release and len(lanes.addresses):
+                port = location.release.follow(thread.index)
+                thread.batch.append(Instruction("acquire", site, "S", Cost(), (), Kind.WAIT, flag, True, port))
+            thread.batch.append(Instruction(f"atomic_{kind}", site, "S", cost, accesses))
+            if orders and changed:
+                location.release = _Release()
+                thread.batch += (
+                    drain,
+                    Instruction("release", site, "S", Cost(), (), Kind.SET, flag, True, location.release),
+                )
+            if not self.results:
+                return None
+            number = (float if far.dtype.kind == "float" else int)(old[0] if len(old) else 0)
+            return number if origins is None else Undefined(number, int(origins[0]))
 
-
-OPS: dict[str, Implementation] = {"gather": _gather, "scatter": _scatter, "atomic": _atomic}
+        return Handler(run, suspends=is_global, takes_undefined=True)

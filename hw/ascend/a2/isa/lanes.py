@@ -8,17 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.hw.ascend.a2.isa.base import A2Op
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Mode, VariadicOperand
 from tiletick.sim.ir.layout import View, layout, scattered_bytes
 from tiletick.sim.machine.instruction import Access, access
 
 _FARTHEST = 1 << 40
 """Bytes. A wilder address is reported as this one."""
+
+
+class LanesOp(A2Op):
+    lower = VariadicOperand()
+    upper = VariadicOperand()
+    offsets = VariadicOperand(Mode.READ)
+    scale = VariadicOperand()
+    mask = VariadicOperand(Mode.READ)
 
 
 def read_lanes(thread: Thread, operand: Any, active: Array, site: Site) -> tuple[Array, Array | None]:

@@ -13,23 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.costs.libdevice import INSTRUCTIONS
-from tiletick.hw.ascend.a2.isa import custom
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.costs.libdevice import INSTRUCTIONS, library_routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.hw.ascend.a2.isa.rounding import convert, unsigned
-from tiletick.hw.ascend.a2.isa.vector import vector_op
+from tiletick.hw.ascend.a2.isa.vector import ManyToManyOp
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect
-from tiletick.sim.engine.thread import Handler
-from tiletick.sim.ir.program import Op
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.ir.fields import Attribute
 
 Function = Callable[..., Any]
 
 _SYMBOL = re.compile(r"(?P<stem>\w+?)(?:_(?P<rounding>r[nzdu]))?(?P<type>_(?:fp32|fp16|i32|u32|i64))+")
 _ROUNDINGS = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil", None: "rint"}
-_ROLES = {"inputs": "src", "outputs": "dst", "temp_buffers": "temp_buffer"}
 _INT_MAX = (1 << 31) - 1
 
 
@@ -178,7 +174,7 @@ def _convert(source: str, target: str, mode: str, x: Array) -> Array:
 def function_named(symbol: str) -> tuple[str, Function] | None:
     """The routine's name among the costs, and what it computes. None if it is not one that we know."""
     parts = _SYMBOL.fullmatch(symbol)
-    if parts is None:
+    if parts is None or parts["stem"] not in INSTRUCTIONS:
         return None
     routine = parts["stem"]
     stem = routine.removeprefix("fast_")
@@ -189,21 +185,16 @@ def function_named(symbol: str) -> tuple[str, Function] | None:
     return (routine, partial(_real, _REAL[stem])) if stem in _REAL else None
 
 
-def _custom(op: Op, context: Context) -> Handler:
-    name = str(op.attributes.get("name"))
-    known = function_named(name)
-    in_ub = all(value.space == "UB" for value in op.operands) and len(op.group("outputs")) == 1
-    is_library = known and known[0] in INSTRUCTIONS and op.attributes.get("bitcode") == "" and in_ub
-    if not (known and is_library) or context.run.settings.custom_op(name):
-        return custom.OPS["custom"](op, context)
-    routine, function = known
+class LibdeviceCall(ManyToManyOp):
+    """What a `custom` op runs as, if it is one of these routines. No program holds one."""
 
-    def define(operands: Operands) -> Effect:
-        return Effect(operands.all("src"), operands.all("dst"), function)
+    name = "libdevice"
 
-    roles = [_ROLES[role] for role in op.roles]
-    call = legacy_op("libdevice", op.site, op.operands, op.results, {**op.attributes, "routine": routine}, roles)
-    return vector_op(define)(call, context)
+    routine = Attribute[str]()
+    function = Attribute[Function]()
 
+    def effect(self, operands: Operands) -> Effect:
+        return Effect(operands.all("src"), operands.all("dst"), self.function)
 
-OPS: dict[str, Implementation] = {"custom": _custom}
+    def template(self, routine: Routine, call: Call) -> None:
+        library_routine(routine, call, self.routine)

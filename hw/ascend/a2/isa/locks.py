@@ -3,29 +3,73 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
-from tiletick.hw.ascend.a2.isa.chip import LOCK, UNORDERED_LOCK, Context, Implementation
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
+from tiletick.hw.ascend.a2.isa.dma import Load
+from tiletick.hw.ascend.chip import ALL, LOCK, UNORDERED_LOCK
+from tiletick.hw.ascend.sync_ops import Scope, SyncOp
 from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.ir.control import CondBranchOp, ConditionOp, IfOp
+from tiletick.sim.ir.fields import Attribute, Operand
 from tiletick.sim.ir.layout import GLOBAL, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import CacheUse, Cost, Flag, Instruction, Kind
 
 
-def _has_mark(op: Op, name: str) -> bool:
-    return any(key.endswith(name) for key in op.attributes)
+class LockOp(SyncOp, A2Op):
+    acquires: ClassVar[bool] = False
+    releases: ClassVar[bool] = False
+
+    lock_var = Operand()
+    ordering = Attribute("ordered")
+    # The releases spell these marks with the dialect's name or without it.
+    with_subblock = Attribute(False, key="sync_block_lock_with_subblock")
+    hivm_with_subblock = Attribute(False, key="hivm.sync_block_lock_with_subblock")
+    unordered = Attribute(False, key="sync_block_lock_unordered")
+    hivm_unordered = Attribute(False, key="hivm.sync_block_lock_unordered")
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.GRID
+
+    @property
+    def by_sub_block(self) -> bool:
+        """Whether each vector core of a block has its own turn."""
+        return self.with_subblock or self.hivm_with_subblock
+
+    @property
+    def is_ordered(self) -> bool:
+        return not (self.ordering == "unordered" or self.unordered or self.hivm_unordered)
+
+    def handler(self, context: Context) -> Handler:
+        return _ordered(self, context) if self.is_ordered else _unordered(self, context)
 
 
-def _drain_and_flush(op: Op, context: Context) -> Instruction:
+class SyncBlockLock(LockOp, name="sync_block_lock"):
+    acquires = True
+
+
+class SyncBlockUnlock(LockOp, name="sync_block_unlock"):
+    releases = True
+
+
+class FreeLockVar(LockOp, name="free_lock_var"):
+    """A block that has not had its turn at an ordered lock takes it, and passes it on."""
+
+    acquires = releases = True
+
+
+def _drain_and_flush(op: LockOp, context: Context) -> Instruction:
     """The templates of both kinds of lock flush the whole scalar cache, when they take it and when they release it."""
-    return replace(context.barrier(op.site, "ALL", hidden=True), cache=CacheUse.FLUSH)
+    return replace(context.barrier(op.site, ALL, hidden=True), cache=CacheUse.FLUSH)
 
 
-def _ordered(op: Op, context: Context) -> Handler:
-    """Blocks pass the lock in index order, once each. The sub-block forms give each vector core its own turn."""
+def _ordered(op: LockOp, context: Context) -> Handler:
+    """Blocks pass the lock in index order, once each."""
     run, kinds = context.run, context.thread_kinds
-    by_sub_block = _has_mark(op, "sync_block_lock_with_subblock")
+    by_sub_block = op.by_sub_block
 
     def takers(thread: Thread, turn: int) -> list[int]:
         block, copy = divmod(turn, thread.copies) if by_sub_block else (turn, 0)
@@ -46,18 +90,18 @@ def _ordered(op: Op, context: Context) -> Handler:
         word = (variable.allocation.memory, variable.address)
         turn = thread.block * thread.copies + thread.copy if by_sub_block else thread.block
         flag, state = Flag(LOCK, variable.address // 8), thread.state.get((LOCK, word))
-        if op.name != "sync_block_lock":
+        if op.releases:
             thread.batch.append(_drain_and_flush(op, context))
-        if op.name == "free_lock_var" and state == "passed":
+        if op.acquires and op.releases and state == "passed":
             return
-        if op.name != "sync_block_unlock" and state != "held":
-            port, cost = gate(thread, word, thread.index, turn), context.costs.sync("lock")
+        if op.acquires and state != "held":
+            port, cost = gate(thread, word, thread.index, turn), context.costs.stall("l2.latency")
             wait = Instruction(op.name, op.site, "S", cost, (), Kind.WAIT, flag, port=port, cache=CacheUse.FLUSH)
             thread.batch.append(wait)
             thread.state[LOCK, word] = "held"
-        if op.name != "sync_block_lock":
+        if op.releases:
             gates = [gate(thread, word, taker, turn + 1) for taker in takers(thread, turn + 1)]
-            handover, cost = Rendezvous([thread.index], gates).arrive(thread.index), context.costs.sync("unlock")
+            handover, cost = Rendezvous([thread.index], gates).arrive(thread.index), context.costs.stall("l2.latency")
             thread.batch.append(Instruction(op.name, op.site, "S", cost, (), Kind.SET, flag, port=handover))
             thread.state[LOCK, word] = "passed"
 
@@ -98,24 +142,24 @@ def _steers_by_locked_values(context: Context) -> bool:
     """Whether a branch or a loop depends on what was loaded inside a lock, as in a spin lock made of `atomic_cas`."""
     locked, derived = False, set[Value]()
     for op in context.ops():
-        if op.name in OPS:
-            locked = op.name == "sync_block_lock"
-        elif (locked and op.name == "load") or not derived.isdisjoint(op.operands):
-            if op.name in ("if", "condition", "cond_branch"):
+        if isinstance(op, LockOp):
+            locked = not op.releases
+        elif (locked and isinstance(op, Load)) or not derived.isdisjoint(op.operands):
+            if isinstance(op, IfOp | ConditionOp | CondBranchOp):
                 return True
             derived.update(op.results, (value for value in op.group("dst") if value.space != GLOBAL))
     return False
 
 
-def _unordered(op: Op, context: Context) -> Handler:
+def _unordered(op: LockOp, context: Context) -> Handler:
     """A bakery lock: blocks pass in any order, as often as they like, and need not all come.
 
     Releasing it without holding it does nothing. Asking for it while holding it gives up the turn for a later one.
     """
     run, site = context.run, op.site
-    by_sub_block = _has_mark(op, "sync_block_lock_with_subblock")
+    by_sub_block = op.by_sub_block
     drain = _drain_and_flush(op, context)
-    acquires = op.name == "sync_block_lock"
+    acquires = not op.releases
     alone = run.launch.blocks == 1 and not by_sub_block  # taking the lock then returns before its barriers
 
     # Such a kernel waits for a value, and so for the block that wrote it: the turns that were taken do order it.
@@ -139,7 +183,7 @@ def _unordered(op: Op, context: Context) -> Handler:
 
         # A core's clock may run ahead of the others'. The engine starts transfers in time order, so a ticket is one.
         ticket = Instruction(op.name, site, "S", Cost(scalar=0, transfer=take_ticket), hidden=True)
-        wait = Instruction(op.name, site, "S", context.costs.sync("lock"), (), Kind.WAIT, lock.flag, port=gate)
+        wait = Instruction(op.name, site, "S", context.costs.stall("l2.latency"), (), Kind.WAIT, lock.flag, port=gate)
         thread.batch += [ticket, wait] if alone else [ticket, wait, drain]
         thread.state[lock] = "held"
 
@@ -149,7 +193,7 @@ def _unordered(op: Op, context: Context) -> Handler:
         if held or not (acquires and alone):
             thread.batch.append(drain)
         if held:
-            cost = context.costs.sync("unlock")
+            cost = context.costs.stall("l2.latency")
             thread.batch.append(Instruction(op.name, site, "S", cost, (), Kind.SET, lock.flag, port=lock))
         if acquires:
             if thread.copy and not by_sub_block:
@@ -157,11 +201,3 @@ def _unordered(op: Op, context: Context) -> Handler:
             acquire(thread, lock)
 
     return Handler(execute, suspends=True)
-
-
-def _lock_op(op: Op, context: Context) -> Handler:
-    unordered = op.attributes.get("ordering") == "unordered" or _has_mark(op, "sync_block_lock_unordered")
-    return _unordered(op, context) if unordered else _ordered(op, context)
-
-
-OPS: dict[str, Implementation] = dict.fromkeys(("sync_block_lock", "sync_block_unlock", "free_lock_var"), _lock_op)

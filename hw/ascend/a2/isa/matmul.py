@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
-from tiletick.hw.ascend.a2.isa.cube import Cube, Events, Slice, slice_depth
-from tiletick.hw.ascend.a2.isa.fractal import SIDE, strips
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.a2.isa.cube import Cube, CubeOp, Events, Slice, slice_depth
+from tiletick.hw.ascend.a2.isa.fixpipe import Fixpipe
+from tiletick.hw.ascend.a2.isa.fractal import SIDE, Nd2Nz, strips
 from tiletick.hw.ascend.a2.isa.mmad import blas_type
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.a2.isa.rounding import convert
+from tiletick.hw.ascend.chip import ALL
+from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.dtypes import F32, I32, Array, DType
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.limits import INSTRUCTIONS
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
-from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.spreads import spoilt_product
 from tiletick.sim.sizes import ceil_div
@@ -56,8 +59,46 @@ def _tile_effect(a: View, b: View, c: View, bias: Any, scale: Any) -> Effect:
     return Effect([a, b, bias, scale], [c], compute, spread)
 
 
+class Matmul(CubeOp, name="matmul"):
+    a = Operand(Mode.READ)
+    b = Operand(Mode.READ)
+    fused_inputs = VariadicOperand(Mode.READ, role="postVecFuncIns")
+    workspaces = VariadicOperand(role="workspaceIns")
+    tiling = OptionalOperand(role="tilingParams")
+    communication = OptionalOperand(role="commParams")
+    bias = OptionalOperand(Mode.READ)
+    descale = OptionalOperand(Mode.READ)
+    block_sizes = VariadicOperand(role="blockSizes")
+    process_sizes = VariadicOperand(role="processSizes")
+    swizzle_offset = OptionalOperand(role="swizzleOffset")
+    swizzle_direction = OptionalOperand(role="swizzleDirection")
+    epilogue_tiles = OptionalOperand(role="epiloguePTiles")
+    c = Operand(Mode.WRITE)
+    a_is_transposed = Attribute(False, key="aTranspose")
+    b_is_transposed = Attribute(False, key="bTranspose")
+    descale_mode = Attribute("", key="descaleMode")
+    post_vector_func = Attribute[Any](None)
+
+    def pipe_for(self, role: str, hardware: Hardware) -> str:
+        return "FIX" if self.declared_operands[role].mode is Mode.WRITE else "MTE2"
+
+    def handler(self, context: Context) -> Handler:
+        if self.post_vector_func is not None or self.fused_inputs or self.communication:
+            raise InputError(f"`{self.name}` with a fused vector function or communication has no published definition")
+        if any(matrix.space != GLOBAL for matrix in (self.a, self.b, self.c)):
+            raise InputError(f"`{self.name}` works on global memory")
+        if self.tiling or self.block_sizes:
+            context.run.unmodelled(f"the tiling given to `{self.name}`; the library's default is simulated", self.site)
+        issue = planned(self, _Expansion(self, context).plan).run
+        return Handler(lambda thread, *operands: issue(thread, *operands, thread.block, thread.run.launch.blocks))
+
+
+class MixMatmul(Matmul, name="mix_matmul"):
+    """Only this one is given fused inputs, workspaces or communication."""
+
+
 class _Expansion:
-    def __init__(self, op: Op, context: Context) -> None:
+    def __init__(self, op: Matmul, context: Context) -> None:
         self._op, self._context, self._cube = op, context, Cube(op, context)
         self._buffers: dict[str, Allocation] = {}
         self._steps: list[Instruction] = []
@@ -66,7 +107,8 @@ class _Expansion:
     def plan(self, *values: Any) -> Plan:
         *given, block, blocks = values
         operands, cube = Operands(self._op, given), self._cube
-        a, b = (_upright(operands.view(role), operands.attributes.get(f"{role}Transpose")) for role in "ab")
+        a = _upright(operands.view("a"), self._op.a_is_transposed)
+        b = _upright(operands.view("b"), self._op.b_is_transposed)
         c = _upright(operands.view("c"), False)
         (m, k), n = a.shape, b.shape[1]
         if (b.shape[0], c.shape) != (k, (m, n)):
@@ -82,11 +124,11 @@ class _Expansion:
             self._tile(*tile, [view for view in extras if isinstance(view, View)])
             effects.append(_tile_effect(*tile, *extras))
         self._steps += [step for flag in _PRIMED for step in cube.wait(*flag)]
-        return Plan([*self._steps, self._context.barrier(self._op.site, "ALL", hidden=True)], effects)
+        return Plan([*self._steps, self._context.barrier(self._op.site, ALL, hidden=True)], effects)
 
     def _per_column(self, operands: Operands, column: int, columns: int) -> list[Any]:
         """The bias and the scale for some columns of C."""
-        scale = None if operands.attributes.get("descaleMode") == "DescaleNull" else operands.get("descale")
+        scale = None if self._op.descale_mode == "DescaleNull" else operands.get("descale")
         if scale and scale.dtype.bits == 64:  # a float32 in the low half of each word
             scale = View(scale.allocation, scale.address, 0, layout(F32, scale.shape[-1:], (2 * scale.strides[-1],)))
         return [
@@ -101,15 +143,16 @@ class _Expansion:
         buffer = self._buffers.setdefault(name, Allocation(name, space, space, address, size, self._op.site))
         return View(buffer, address, 0, layout(dtype, (ceil_div(columns, c0), ceil_div(rows, SIDE), SIDE, c0)))
 
-    def _move(self, name: str, pipe: str, source: View, target: View, also: Sequence[View] = ()) -> None:
+    def _move(self, kind: type[Transfer], source: View, target: View, also: Sequence[View] = ()) -> None:
         accesses = [access(view, Mode.READ) for view in (source, *also)] + [access(target, Mode.WRITE)]
-        cost = self._context.costs.move(name, source, target)
-        self._steps.append(Instruction(name, self._op.site, pipe, cost, accesses))
+        pipe = "MTE2" if kind is Nd2Nz else "FIX"
+        cost = self._context.costs.move(source, target, by_rows=kind is Nd2Nz)
+        self._steps.append(Instruction(kind.name, self._op.site, pipe, cost, accesses))
 
     def _stage(self, source: View, name: str, address: int, size: int, event: int, also: Sequence[View]) -> View:
         target = self._buffer(name, "L1", address, size, source.dtype, *source.shape)
         self._steps += self._cube.wait("MTE1", "MTE2", event)
-        self._move("nd2nz", "MTE2", _upright(source, source.strides[1] > source.strides[0]), target, also)
+        self._move(Nd2Nz, _upright(source, source.strides[1] > source.strides[0]), target, also)
         self._steps += self._cube.set("MTE2", "MTE1", event)
         return target
 
@@ -134,19 +177,5 @@ class _Expansion:
                 slices.append(Slice(*parts, result, m, count, n, half, start + first > 0))
             self._steps += cube.expand(slices, Events(slot, slot + 2, slot, slot + 2, 0, 1))
         self._steps += cube.set("M", "FIX", 0) + cube.wait("M", "FIX", 0)
-        self._move("fixpipe", "FIX", result, c)
+        self._move(Fixpipe, result, c)
         self._steps += cube.set("FIX", "M", 0)
-
-
-def _matmul(op: Op, context: Context) -> Handler:
-    if "post_vector_func" in op.attributes or op.group("postVecFuncIns") or op.group("commParams"):
-        raise InputError(f"`{op.name}` with a fused vector function or communication has no published definition")
-    if any(op.group(role)[0].space != GLOBAL for role in "abc"):
-        raise InputError(f"`{op.name}` works on global memory")
-    if op.group("tilingParams") or op.group("blockSizes"):
-        context.run.unmodelled(f"the tiling given to `{op.name}`; the library's default is simulated", op.site)
-    issue = planned(op, _Expansion(op, context).plan).run
-    return Handler(lambda thread, *operands: issue(thread, *operands, thread.block, thread.run.launch.blocks))
-
-
-OPS: dict[str, Implementation] = {"matmul": _matmul, "mix_matmul": _matmul}

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
-from tiletick.hw.ascend.a2.isa.cube import UNUSED, Cube, Events, Slice, slice_depth
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.a2.isa.cube import UNUSED, Cube, CubeOp, Events, Slice, slice_depth
 from tiletick.hw.ascend.a2.isa.fractal import SIDE, extent, joined, matrices, split, strips
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.a2.isa.rounding import to_hf32
 from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_of
+from tiletick.hw.ascend.ops import UnitFlagOp
 from tiletick.sim.dtypes import F32, Array, DType
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.memory.spreads import Multiplied
 from tiletick.sim.sizes import ceil_div, round_up
@@ -36,11 +37,10 @@ def blas_type(dtype: DType, k: int) -> type:
 class Product:
     """One matrix product. As in the library, it covers every row of C, and whole fractals of its columns."""
 
-    def __init__(self, operands: Operands, a: View, b: View, c: View) -> None:
-        attributes = operands.attributes
+    def __init__(self, op: CubeOp, operands: Operands, a: View, b: View, c: View) -> None:
         self.a, self.b, self.c = a, b, c
-        self.a_transposed, self.b_transposed = bool(attributes.get("a_transpose")), bool(attributes.get("b_transpose"))
-        self.hf32 = bool(attributes.get("enable_HF32")) and a.dtype is F32
+        self.a_transposed, self.b_transposed = op.a_transpose, op.b_transpose
+        self.hf32 = op.enable_HF32 and a.dtype is F32
         self.accumulates = not operands.get("init_condition")
         self.a_rows, a_depth = extent(a)[:: -1 if self.a_transposed else 1]
         b_depth, self.b_columns = extent(b)[:: -1 if self.b_transposed else 1]
@@ -111,51 +111,69 @@ def _add_handshake(thread: Thread, start: int, handshake: Handshake, mode: UnitM
     batch[on_m[0] : on_m[0]] = flags + waits
 
 
-def _mmad(op: Op, context: Context) -> Handler:
-    if op.attributes.get("enable_I4"):
-        raise InputError(f"`{op.name}` on packed 4-bit integers (`enable_I4`) is not modelled")
-    if [op.group(role)[0].space for role in "abc"] != ["L1", "L1", "L0C"]:
-        raise InputError(f"`{op.name}` multiplies matrices in L1 into L0C")
-    cube, handshake = Cube(op, context), Handshake(op, context, "M")
-    counter = op.positions("sync_related_args")[_ITERATION : _ITERATION + 1]
-    signal = op.attributes.get("ping_pong_signal")
+class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
+    ordered_by_flags = True
 
-    @lru_cache(maxsize=256)
-    def products_of(*values: Any) -> list[Product]:
-        operands = Operands(op, values)
-        if any(operands.get(f"real_{axis}") <= 0 for axis in "mkn"):
-            return []
-        batch = zip(*(matrices(operands.view(role)) for role in "abc"), strict=True)
-        return [Product(operands, *views) for views in batch]
+    a = Operand(Mode.READ)
+    b = Operand(Mode.READ)
+    init_condition = Operand()
+    """If it does not hold, the product is added to `c`."""
+    real_m = Operand()
+    real_k = Operand()
+    real_n = Operand()
+    c = Operand(Mode.WRITE)
+    sync_related_args = VariadicOperand()
+    """The fields of `Events`, with the loop's iteration number among them."""
+    unit_flag_cond = VariadicOperand()
+    per_channel_bias = OptionalOperand(Mode.READ)
+    enable_I4 = Attribute(False)
 
-    def make(*values: Any) -> Plan:
-        *given, last_half = values
-        events = Operands(op, given).all("sync_related_args")
-        iteration = events.pop(_ITERATION) if counter else 0
-        products, slices = products_of(*given), list[Slice]()
-        for number, product in enumerate(products):
-            first = last_half + 1 + len(slices) if signal else (iteration + number) * product.slice_count
-            slices += product.slices(first)
-        return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
+    def handler(self, context: Context) -> Handler:
+        if self.enable_I4:
+            raise InputError(f"`{self.name}` on packed 4-bit integers (`enable_I4`) is not modelled")
+        if (self.a.space, self.b.space, self.c.space) != ("L1", "L1", "L0C"):
+            raise InputError(f"`{self.name}` multiplies matrices in L1 into L0C")
+        cube, handshake = Cube(self, context), Handshake(self, context, "M")
+        counter = self.positions("sync_related_args")[_ITERATION : _ITERATION + 1]
+        signal, modes, conditions = self.ping_pong_signal, self.unit_flag_mode, self.positions("unit_flag_cond")
 
-    issue = planned(op, make).run
+        @lru_cache(maxsize=256)
+        def products_of(*values: Any) -> list[Product]:
+            operands = Operands(self, values)
+            if any(operands.get(f"real_{axis}") <= 0 for axis in "mkn"):
+                return []
+            batch = zip(*(matrices(operands.view(role)) for role in "abc"), strict=True)
+            return [Product(self, operands, *views) for views in batch]
 
-    def run(thread: Thread, *given: Any) -> None:
-        values = list(given)
-        for position in counter:  # so that a loop needs only two plans
-            values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
-        start = len(thread.batch)
-        last_half = thread.state.get((_SIGNAL, signal), 0)
-        issue(thread, *values, last_half)
-        if signal:
-            flips = sum(product.slice_count for product in products_of(*values) if product.halves == 2)
-            thread.state[_SIGNAL, signal] = (last_half + flips) % 2
-        if "unit_flag_mode" in op.attributes:
-            mode = mode_of(Operands(op, values))
-            if mode is not UnitMode.DISABLED and (products := products_of(*values)):
-                _add_handshake(thread, start, handshake, mode, products)
+        def make(*values: Any) -> Plan:
+            *given, last_half = values
+            events = Operands(self, given).all("sync_related_args")
+            iteration = events.pop(_ITERATION) if counter else 0
+            products, slices = products_of(*given), list[Slice]()
+            for number, product in enumerate(products):
+                first = last_half + 1 + len(slices) if signal else (iteration + number) * product.slice_count
+                slices += product.slices(first)
+            return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
 
-    return Handler(run)
+        issue = planned(self, make).run
+
+        def run(thread: Thread, *given: Any) -> None:
+            values = list(given)
+            for position in counter:  # so that a loop needs only two plans
+                values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
+            start = len(thread.batch)
+            last_half = thread.state.get(_SIGNAL, 0) if signal else 0
+            issue(thread, *values, last_half)
+            if signal:
+                flips = sum(product.slice_count for product in products_of(*values) if product.halves == 2)
+                thread.state[_SIGNAL] = (last_half + flips) % 2
+            if modes:
+                mode = mode_of(modes, [values[i] for i in conditions])
+                if mode is not UnitMode.DISABLED and (products := products_of(*values)):
+                    _add_handshake(thread, start, handshake, mode, products)
+
+        return Handler(run)
 
 
-OPS: dict[str, Implementation] = {"mmadL1": _mmad, "batchMmadL1": _mmad}
+class BatchMmad(Mmad, name="batchMmadL1"):
+    """Each operand has one more axis, in front."""

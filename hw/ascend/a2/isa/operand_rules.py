@@ -1,30 +1,35 @@
 """Where the operands of a vector op may lie: a result on top of a source, and masks."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 
 import numpy as np
 
 from tiletick.hw.ascend.a2.costs.banks import REPEAT
 from tiletick.hw.ascend.a2.costs.tiles import Tile, flatten
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
+from tiletick.hw.ascend.ops import AscendOp
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.timeline.findings import Finding, Label
 
-_MASK_OPS = ("vsel", "vcmp", "vcast")
-"""The library of release 2.1.0 has a scalar loop for their misaligned masks. Earlier ones do not look."""
-_LOGIC_OPS = ("vnot", "vand", "vor", "vxor")
-"""Their scalar loops take each bit of a mask for a byte."""
-_BECOME_COPIES = ("vconcat", "vpad")
 _MOST_ELEMENTS = 1 << 22
 """An operand of more overflows UB, which is reported first. Listing its bytes could exhaust the host's memory."""
 
 
-def partial_overlaps(op: Op, sources: Sequence[View], results: Sequence[View], *, lanewise: bool) -> Iterator[Finding]:
+class MaskUse(Enum):
+    """What an op's template does with an `i1` operand that is misaligned."""
+
+    CONDITION = auto()
+    """The library of release 2.1.0 has a scalar loop for it. Earlier ones do not look."""
+    LOGIC = auto()
+    """Its scalar loop takes each bit for a byte."""
+
+
+def partial_overlaps(
+    op: AscendOp, sources: Sequence[View], results: Sequence[View], *, lanewise: bool
+) -> Iterator[Finding]:
     """A source and a result must share all of their bytes or none. In a `lanewise` op, element i makes element i."""
-    if op.name in _BECOME_COPIES:
-        return
     for result in results:
         for source in sources:
             if not _ranges_meet(source, result) or _is_in_place(source, result, lanewise):
@@ -59,7 +64,7 @@ def _bytes_of(tile: Tile) -> Array:
     return addresses
 
 
-def _partial_overlap(op: Op, source: View, result: View, lanewise: bool) -> Finding | None:
+def _partial_overlap(op: AscendOp, source: View, result: View, lanewise: bool) -> Finding | None:
     written, read = Tile.of(result), Tile.of(source)
     if lanewise:
         written, read = flatten([written, read.broadcast_to(written.shape)])
@@ -73,7 +78,7 @@ def _partial_overlap(op: Op, source: View, result: View, lanewise: bool) -> Find
         writer = first_write // written_bytes.shape[1]
         destroys = bool((_repeat_of(reader, written, read) > _repeat_of(writer, written, read)).any())
     # The compiler itself narrows in place, and shifts data towards the start of a buffer.
-    is_compiled = lanewise and "storage_aligned" in op.attributes
+    is_compiled = lanewise and op.storage_aligned
     if not destroys and (is_compiled or source.address == result.address):
         return None
     distance = result.address - source.address
@@ -102,10 +107,10 @@ def _repeat_of(elements: Array, *tiles: Tile) -> Array:
     return repeats
 
 
-def misaligned_masks(op: Op, views: Sequence[View]) -> Iterator[Finding]:
+def misaligned_masks(op: AscendOp, views: Sequence[View], use: MaskUse) -> Iterator[Finding]:
     """Each row of an `i1` operand must start on a block, even where `hivm.storage_aligned` excuses other operands."""
     # Without that attribute, the check of every access's alignment reports it.
-    if op.name not in (*_MASK_OPS, *_LOGIC_OPS) or not {"final", "storage_aligned"} <= op.attributes.keys():
+    if not (op.final and op.storage_aligned):
         return
     for view in views:
         if view.dtype.bits != 1 or view.layout.size <= 1:
@@ -113,10 +118,10 @@ def misaligned_masks(op: Op, views: Sequence[View]) -> Iterator[Finding]:
         [mask] = flatten([Tile.of(view)])
         bit = (view.base * 8 + view.offset) % (BLOCK * 8)
         if bit or not mask.aligned:
-            yield _misaligned_mask(op, view, bit)
+            yield _misaligned_mask(op, view, bit, use)
 
 
-def _misaligned_mask(op: Op, view: View, bit: int) -> Finding:
+def _misaligned_mask(op: AscendOp, view: View, bit: int, use: MaskUse) -> Finding:
     if not bit:
         fault = f"whose rows are not a multiple of {BLOCK * 8} bits apart"
     else:
@@ -130,9 +135,9 @@ def _misaligned_mask(op: Op, view: View, bit: int) -> Finding:
         fix=f"slice masks only at multiples of {BLOCK * 8} elements, or slice the compared values and compare again",
         details={"fault": "misaligned mask", "buffer": name, "address": view.address, "alignment": BLOCK},
     )
-    if op.name in _LOGIC_OPS:
+    if use is MaskUse.LOGIC:
         finding.notes.append("the library's scalar fallback takes each bit for a byte, and writes past the mask")
-    elif op.attributes.get("release") == 2:
+    elif op.release == 2:
         finding.severity = "note"
         finding.notes.append("this release falls back to a scalar loop. With a 1.x library the core faults")
     else:

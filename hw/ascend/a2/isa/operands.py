@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.hw.ascend.ops import AscendOp
 from tiletick.sim.dtypes import F32, DType
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Mode
@@ -21,16 +22,15 @@ class Operands:
     """The run-time operands of an op, by their roles in the dialect."""
 
     def __init__(self, op: Op, values: Sequence[Any]) -> None:
-        self.attributes = op.attributes
         self._op = op
         self._values = values
 
     def all(self, role: str) -> list[Any]:
-        return [value for value, other in zip(self._values, self._op.roles) if other == role]
+        return [self._values[position] for position in self._op.positions(role)]
 
     def get(self, role: str, default: Any = None) -> Any:
-        roles = self._op.roles
-        return self._values[roles.index(role)] if role in roles else default
+        positions = self._op.positions(role)
+        return self._values[positions[0]] if positions else default
 
     def view(self, role: str) -> View:
         value = self.get(role)
@@ -39,7 +39,7 @@ class Operands:
         return value
 
 
-def touch(op: Op, view: View, mode: Mode) -> Access:
+def touch(op: AscendOp, view: View, mode: Mode) -> Access:
     """An access by a vector, cube or DMA instruction. All of them need an aligned on-chip address.
 
     The vendor's library falls back to scalar loops for a view that starts inside a UB block, and code that its
@@ -47,7 +47,7 @@ def touch(op: Op, view: View, mode: Mode) -> Access:
     """
     allocation = view.allocation
     alignment = _ALIGNMENT.get(allocation.space, 1)
-    if allocation.space == "UB" and "storage_aligned" in op.attributes and not allocation.address % BLOCK:
+    if allocation.space == "UB" and op.storage_aligned and not allocation.address % BLOCK:
         alignment = 1
     return Access(allocation, *view.footprint(), mode, alignment)
 

@@ -1,91 +1,121 @@
 """What the scalar unit itself reads and writes: single elements, its data cache, and its clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import mul
 from typing import Any
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
+from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, Pattern, View
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.program import Region, Touch
+from tiletick.sim.ir.values import Value
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Access, CacheUse, Instruction, access
 
 
-def _locator(op: Op, context: Context, mode: Mode) -> Callable[..., tuple[View, Instruction]]:
-    name = "memref.load" if mode == Mode.READ else "memref.store"
-    # Only HIVM says so. A scalar store of our own lowering stands for the one-element DMA that the vendor's makes.
-    cache = op.attributes.get("cache", "") if op.group("memref")[0].space == GLOBAL else ""
+class ScalarAccess(A2Op):
+    """Of one element of its `memref`."""
 
-    @lru_cache(maxsize=4096)
-    def locate(buffer: View, *indices: int) -> tuple[View, Instruction]:
-        view = buffer.window((), (), sum(map(mul, indices, buffer.strides)))
-        cost = context.costs.scalar_access(view, write=mode == Mode.WRITE)
-        return view, Instruction(name, op.site, "S", cost, [access(view, mode)], cache=cache)
+    ordered_by_flags = True
+    has_exact_touches = True
 
-    return locate
+    cache = Attribute("")
+    """A `CacheUse`. Only HIVM gives one: a store of our own lowering stands for the vendor's one-element DMA."""
 
+    def _locator(
+        self, context: Context, name: str, memref: Value, mode: Mode
+    ) -> Callable[..., tuple[View, Instruction]]:
+        cache = self.cache if memref.space == GLOBAL else ""
 
-def _load(op: Op, context: Context) -> Handler:
-    locate = _locator(op, context, Mode.READ)
+        @lru_cache(maxsize=4096)
+        def locate(buffer: View, *indices: int) -> tuple[View, Instruction]:
+            view = buffer.window((), (), sum(map(mul, indices, buffer.strides)))
+            cost = context.costs.scalar_access(view, write=mode == Mode.WRITE)
+            return view, Instruction(name, self.site, "S", cost, [access(view, mode)], cache=cache)
 
-    def run(thread: Thread, *place: Any) -> Any:
-        view, instruction = locate(*place)
-        thread.batch.append(instruction)
-        return thread.load(view, op.site)
-
-    return Handler(run, suspends=op.operands[0].space == GLOBAL)
+        return locate
 
 
-def _store(op: Op, context: Context) -> Handler:
-    locate = _locator(op, context, Mode.WRITE)
+class ScalarLoad(ScalarAccess, name="scalar_load"):
+    memref = Operand(Mode.READ)
+    indices = VariadicOperand()
 
-    def run(thread: Thread, value: Any, *place: Any) -> None:
-        view, instruction = locate(*place)
-        thread.batch.append(instruction)
-        if thread.values:
-            undefined = type(value) is Undefined
-            thread.memories[view.allocation.memory].write(view, value.value if undefined else value)
-            if undefined:
-                thread.taint(view, value.origin, op.site)
+    def touches(self) -> Sequence[Touch]:
+        return [touch._replace(indices=self.indices) for touch in super().touches()]
 
-    return Handler(run, takes_undefined=True)
+    def handler(self, context: Context) -> Handler:
+        locate, site = self._locator(context, "memref.load", self.memref, Mode.READ), self.site
 
+        def run(thread: Thread, *place: Any) -> Any:
+            view, instruction = locate(*place)
+            thread.batch.append(instruction)
+            return thread.load(view, site)
 
-def control(op: Op, context: Context) -> Handler:
-    """An op that takes a moment of the scalar unit, and changes nothing that is modelled."""
-    instruction = Instruction(op.name, op.site, "S", context.costs.sync("control"))
-    return Handler.issuing(instruction)
+        return Handler(run, suspends=self.memref.space == GLOBAL)
 
 
-def _flush(op: Op, context: Context) -> Handler:
-    """`dcci`. Only the kinds `all` and `out` concern global memory (Ascend C's manual, DataCacheCleanAndInvalid)."""
-    whole = op.attributes["mode"].lower() == "all_cache_lines"
-    names_a_line = bool(op.operands) and op.operands[0].space == GLOBAL
-    if op.attributes["dataCacheKind"].lower() not in ("all", "out") or not (whole or names_a_line):
-        return control(op, context)
-    cost = context.costs.sync("control")
-    if whole:
-        return Handler.issuing(Instruction(op.name, op.site, "S", cost, cache=CacheUse.FLUSH))
+class ScalarStore(ScalarAccess, name="scalar_store"):
+    value = Operand(data=True)
+    memref = Operand(Mode.WRITE)
+    indices = VariadicOperand()
+    cache_line = Attribute(1)
+    """The cache writes back lines of so many bytes, so two cores clash even on different bytes of one."""
 
-    @lru_cache(maxsize=4096)
-    def flush_of(view: View) -> Instruction:
-        line = Access(view.allocation, view.address, Pattern(0), Mode.READ)
-        return Instruction(op.name, op.site, "S", cost, [line], cache=CacheUse.FLUSH)
+    def touches(self) -> Sequence[Touch]:
+        return [touch._replace(indices=self.indices, line=self.cache_line) for touch in super().touches()]
 
-    return Handler(lambda thread, view: thread.batch.append(flush_of(view)))
+    def handler(self, context: Context) -> Handler:
+        locate, site = self._locator(context, "memref.store", self.memref, Mode.WRITE), self.site
+
+        def run(thread: Thread, value: Any, *place: Any) -> None:
+            view, instruction = locate(*place)
+            thread.batch.append(instruction)
+            if thread.values:
+                undefined = type(value) is Undefined
+                thread.memories[view.allocation.memory].write(view, value.value if undefined else value)
+                if undefined:
+                    thread.taint(view, value.origin, site)
+
+        return Handler(run, takes_undefined=True)
 
 
-def _clock(op: Op, context: Context) -> Handler:
-    context.run.unmodelled("the system counter, which reads as the cycle at which the stream last paused", op.site)
-    return Handler(lambda thread: int(thread.run.env.now))
+def mark_cache_lines(body: Region, hardware: Hardware) -> None:
+    for op in body.walk():
+        if isinstance(op, ScalarStore) and op.cache:
+            op.cache_line = hardware.pipe(op.runs_on).cache_line or 1
 
 
-OPS: dict[str, Implementation] = {
-    "scalar_load": _load,
-    "scalar_store": _store,
-    "dcci": _flush,
-    "get_sys_cnt": _clock,
-}
+class Dcci(A2Op, name="dcci"):
+    """Flushes the cache. Only the kinds `all` and `out` concern global memory (Ascend C's DataCacheCleanAndInvalid)."""
+
+    has_exact_touches = True
+
+    ptr = OptionalOperand()
+    mode = Attribute[str]()
+    cache_kind = Attribute[str](key="dataCacheKind")
+
+    def handler(self, context: Context) -> Handler:
+        whole = self.mode.lower() == "all_cache_lines"
+        names_a_line = self.ptr is not None and self.ptr.space == GLOBAL
+        if self.cache_kind.lower() not in ("all", "out") or not (whole or names_a_line):
+            return super().handler(context)
+        if whole:
+            return Handler.issuing(Instruction(self.name, self.site, "S", ISSUE_ONLY, cache=CacheUse.FLUSH))
+
+        @lru_cache(maxsize=4096)
+        def flush_of(view: View) -> Instruction:
+            line = Access(view.allocation, view.address, Pattern(0), Mode.READ)
+            return Instruction(self.name, self.site, "S", ISSUE_ONLY, [line], cache=CacheUse.FLUSH)
+
+        return Handler(lambda thread, view: thread.batch.append(flush_of(view)))
+
+
+class GetSysCnt(A2Op, name="get_sys_cnt"):
+    def handler(self, context: Context) -> Handler:
+        what = "the system counter, which reads as the cycle at which the stream last paused"
+        context.run.unmodelled(what, self.site)
+        return Handler(lambda thread: int(thread.run.env.now))

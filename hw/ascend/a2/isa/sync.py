@@ -1,35 +1,37 @@
 """Sync inside a core: flags and barriers between its pipes."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
-from tiletick.hw.ascend.a2.isa.chip import CUBE, FLAG, PIPES, VECTOR, Context, Implementation
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.legal_pipes import judge_barrier, judge_flag
-from tiletick.hw.ascend.a2.isa.scalar_access import control
+from tiletick.hw.ascend.chip import ALL, CUBE, FLAG, VECTOR
+from tiletick.hw.ascend.sync_ops import BarrierOp, FlagOp, plain_pipe
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Flag, Instruction, Kind
 from tiletick.sim.timeline.findings import Finding, Label
 
 _HOLDING = (Kind.WAIT, Kind.DRAIN)
 
 
-def pipe_named(name: str, *, allow_all: bool = False) -> str:
-    pipe = "MTE2" if name.startswith("VIRTUAL_PIPE_MTE2") else name.removeprefix("PIPE_")
-    if pipe not in (*PIPES[CUBE], *PIPES[VECTOR]) and not (allow_all and pipe == "ALL"):
-        known = ", ".join(f"PIPE_{pipe}" for pipe in dict.fromkeys((*PIPES[VECTOR], *PIPES[CUBE])))
-        raise InputError(f"{name} is not a pipe that this op can name on A2/A3; those are {known}")
+def pipe_named(written: str, hardware: Hardware, *, allow_all: bool = False) -> str:
+    pipe, known = plain_pipe(written), dict.fromkeys((*hardware.cores[VECTOR], *hardware.cores[CUBE]))
+    if pipe not in known and not (allow_all and pipe == ALL):
+        names = ", ".join(f"PIPE_{each}" for each in known)
+        raise InputError(f"{written} is not a pipe that this op can name on A2/A3; those are {names}")
     return pipe
 
 
-def own_pipe(op: Op, context: Context, key: str, *, allow_all: bool = False) -> str:
+def own_pipe(op: Op, context: Context, written: str, *, allow_all: bool = False) -> str:
     """The pipe that an attribute names. One that only the other kind of core has is a finding."""
-    pipe, core = pipe_named(op.attributes[key], allow_all=allow_all), context.core
-    if pipe in (*PIPES[core], "ALL"):
-        return pipe
-    if not context.does_both_kinds_of_work():
+    core, own = context.core, context.hardware.cores[context.core]
+    pipe = pipe_named(written, context.hardware, allow_all=allow_all)
+    if pipe not in (*own, ALL) and not context.does_both_kinds_of_work():
         message = f"`{op.name}` on line {op.site.line} names PIPE_{pipe}, which a {core} core does not have"
-        fix = f"name one of its own pipes ({', '.join(PIPES[core])}); between cores, use `sync_block_set`"
+        fix = f"name one of its own pipes ({', '.join(own)}); between cores, use `sync_block_set`"
         context.run.observe(Finding("flag", "error", message, [Label(op.site, f"runs on a {core} core")], fix=fix))
     return pipe
 
@@ -39,33 +41,33 @@ def issuing(instruction: Instruction) -> Handler:
     return Handler.issuing(instruction, suspends=instruction.pipe == "S" and instruction.kind in _HOLDING)
 
 
-def _hidden(op: Op) -> bool:
-    """Our own lowering marks the sync that it inserts, since the kernel's author cannot remove it."""
-    return bool(op.attributes.get("hidden"))
+def _flag_handler(
+    op: FlagOp, source: str, target: str, build: Callable[..., Instruction], *, suspends: bool
+) -> Handler:
+    def with_id(number: int) -> Instruction:
+        return build(op.site, Flag(FLAG, number, source, target), hidden=op.hidden)
+
+    if (number := op.static_id) is not None:
+        return issuing(with_id(number))
+    remembered = lru_cache(64)(with_id)
+    return Handler(lambda thread, number: thread.batch.append(remembered(number)), suspends)
 
 
-def _flag_op(op: Op, context: Context) -> Handler:
-    source, target = (own_pipe(op, context, key) for key in ("set_pipe", "wait_pipe"))
-    if op.name == "set_flag":
-        judge_flag(op, context, source, target)
-    build = context.set_flag if op.name == "set_flag" else context.wait_flag
-    with_id = lru_cache(64)(lambda number: build(op.site, Flag(FLAG, number, source, target), hidden=_hidden(op)))
-    if not op.operands:
-        if not (number := str(op.attributes["static_event_id"]).removeprefix("EVENT_ID")).isdecimal():
-            raise InputError(f"{op.attributes['static_event_id']} is not an event; write one as <EVENT_ID0>")
-        return issuing(with_id(int(number)))
-    return Handler(lambda thread, number: thread.batch.append(with_id(number)), (op.name, target) == ("wait_flag", "S"))
+class SetFlag(FlagOp, A2Op, name="set_flag"):
+    def handler(self, context: Context) -> Handler:
+        source, target = own_pipe(self, context, self.set_pipe), own_pipe(self, context, self.wait_pipe)
+        judge_flag(self, context, source, target)
+        return _flag_handler(self, source, target, context.set_flag, suspends=False)
 
 
-def _barrier(op: Op, context: Context) -> Handler:
-    pipe = own_pipe(op, context, "pipe", allow_all=True)
-    judge_barrier(op, context, pipe)
-    return issuing(context.barrier(op.site, pipe, hidden=_hidden(op)))
+class WaitFlag(FlagOp, A2Op, name="wait_flag"):
+    def handler(self, context: Context) -> Handler:
+        source, target = own_pipe(self, context, self.set_pipe), own_pipe(self, context, self.wait_pipe)
+        return _flag_handler(self, source, target, context.wait_flag, suspends=target == "S")
 
 
-OPS: dict[str, Implementation] = {
-    "set_flag": _flag_op,
-    "wait_flag": _flag_op,
-    "pipe_barrier": _barrier,
-    "set_mask_norm": control,
-}
+class PipeBarrier(BarrierOp, A2Op, name="pipe_barrier"):
+    def handler(self, context: Context) -> Handler:
+        pipe = own_pipe(self, context, self.pipe, allow_all=True)
+        judge_barrier(self, context, pipe)
+        return issuing(context.barrier(self.site, pipe, hidden=self.hidden))

@@ -3,30 +3,32 @@
 from collections.abc import Sequence
 
 from tiletick.hw.ascend.a2.costs import Expansion
-from tiletick.hw.ascend.a2.costs.elementwise import SINGLE_INSTRUCTION
-from tiletick.hw.ascend.a2.isa.chip import Context
+from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
+from tiletick.hw.ascend.ops import AscendOp
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import Allocation, Pattern, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Access, access
 from tiletick.sim.sizes import round_up
 from tiletick.sim.timeline.findings import Finding, Label
 
-_TAKE_ADDRESS_ZERO = (*SINGLE_INSTRUCTION, "vxor")
-"""Without a temp buffer, the compiler passes these templates an empty one at address 0. Others may get no argument."""
-
 
 def scratch_accesses(
-    op: Op, context: Context, expansion: Expansion, temps: Sequence[View], operands: Sequence[View]
+    op: AscendOp,
+    context: Context,
+    expansion: Expansion,
+    temps: Sequence[View],
+    operands: Sequence[View],
+    *,
+    at_zero: bool,
 ) -> list[Access]:
     """What the op scribbles on. Reports a temp buffer that is missing, too small, or on top of an operand."""
     given = [access(view, Mode.SCRATCH) for view in temps if view.layout.size]
     # The compiler has yet to allocate temp buffers in IR that is not final, and our own lowering does without them.
-    if not (expansion.scratch and op.attributes.get("final")):
+    if not (expansion.scratch and op.final):
         return given
     if not temps:
-        return _missing(op, context, expansion.scratch, operands)
+        return _missing(op, context, expansion.scratch, operands, at_zero=at_zero)
     temp = temps[0]
     written = Access(temp.allocation, temp.address, Pattern(max(expansion.scratch, temp.layout.nbytes)), Mode.SCRATCH)
     # No other buffer can start in the rest of its last block.
@@ -48,13 +50,13 @@ def _first_hit(address: int, size: int, operands: Sequence[View]) -> View | None
     return None
 
 
-def _missing(op: Op, context: Context, size: int, operands: Sequence[View]) -> list[Access]:
+def _missing(op: AscendOp, context: Context, size: int, operands: Sequence[View], *, at_zero: bool) -> list[Access]:
     message = f"`{op.name}` on line {op.site.line} has no `temp_buffer`, but its template writes {size} bytes of one"
     finding = Finding("bounds", "error", message, [Label(op.site, f"needs {size} bytes of scratch space")])
     finding.fix = f"give it a `temp_buffer` of {size} bytes of UB that no live buffer shares"
     finding.details = {"fault": "missing temp buffer", "needed": size}
     accesses = []
-    if op.name not in _TAKE_ADDRESS_ZERO:
+    if not at_zero:
         finding.notes.append("the template then writes to address 0 or to an arbitrary one, depending on the release")
     elif victim := _first_hit(0, size, operands):
         finding.notes.append(f"the template then writes UB bytes 0..{size - 1}, which hold {victim.allocation.name}")
@@ -68,7 +70,7 @@ def _missing(op: Op, context: Context, size: int, operands: Sequence[View]) -> l
     return accesses
 
 
-def _too_small(op: Op, temp: View, size: int) -> Finding:
+def _too_small(op: AscendOp, temp: View, size: int) -> Finding:
     name, given = temp.allocation.name, temp.layout.nbytes
     return Finding(
         "bounds",
@@ -81,7 +83,7 @@ def _too_small(op: Op, temp: View, size: int) -> Finding:
     )
 
 
-def _on_operand(op: Op, temp: View, size: int, victim: View) -> Finding:
+def _on_operand(op: AscendOp, temp: View, size: int, victim: View) -> Finding:
     name, other = temp.allocation.name, victim.allocation.name
     return Finding(
         "overlap",

@@ -12,13 +12,12 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from tiletick.hw.ascend.a2.isa.chip import FLAG, UNIT_FLAG, Context
-from tiletick.hw.ascend.a2.isa.flag_rules import LIBRARY_ID
-from tiletick.hw.ascend.a2.isa.operands import Operands
+from tiletick.hw.ascend.a2.isa.base import Context
+from tiletick.hw.ascend.chip import FLAG, UNIT_FLAG
+from tiletick.hw.ascend.ops import UnitFlagOp
 from tiletick.sim.engine.thread import Thread
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import Pattern, View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Flag, Instruction
 from tiletick.sim.timeline.findings import Finding, Label
 
@@ -45,9 +44,8 @@ class UnitMode(Enum):
 _MODES = {mode.value: mode for mode in UnitMode}
 
 
-def mode_of(operands: Operands) -> UnitMode:
+def mode_of(names: Sequence[str], conditions: Sequence[int]) -> UnitMode:
     """The first mode whose condition holds. One spelling of `fixpipe` drops the conditions."""
-    names, conditions = operands.attributes.get("unit_flag_mode") or (), operands.all("unit_flag_cond")
     if conditions:
         names = [name for name, holds in zip(names, conditions) if holds][:1]
     modes = {_MODES.get(name, UnitMode.DISABLED) for name in names} or {UnitMode.DISABLED}
@@ -117,11 +115,11 @@ class _Progress:
 class Handshake:
     """One op's side of it."""
 
-    def __init__(self, op: Op, context: Context, pipe: str) -> None:
+    def __init__(self, op: UnitFlagOp, context: Context, pipe: str) -> None:
         self._op, self._context, self._pipe, self._other = op, context, pipe, _OTHER[pipe]
         self._set = context.set_flag(op.site, Flag(UNIT_FLAG, 0, pipe, self._other), hidden=True)
         self._wait = context.wait_flag(op.site, Flag(UNIT_FLAG, 0, self._other, pipe), hidden=True)
-        self._group = op.attributes.get("unit_flag_group_id")
+        self._group = op.unit_flag_group_id
 
     def fall_back(self, thread: Thread, mode: UnitMode, *, narrow: bool = False) -> tuple[UnitMode, list[Instruction]]:
         """The mode that the library passes to the hardware, and the flags that it puts before the op.
@@ -133,7 +131,7 @@ class Handshake:
             return mode, []
         on_flags, steps = self._progress(thread).on_flags, []
         if self._group in on_flags:
-            flag = Flag(FLAG, LIBRARY_ID, self._other, self._pipe)
+            flag = Flag(FLAG, self._context.library_id, self._other, self._pipe)
             ends = self._context.set_flag, self._context.wait_flag
             steps = [end(self._op.site, flag, hidden=True) for end in ends]
             if self._pipe == "FIX":

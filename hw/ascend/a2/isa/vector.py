@@ -1,85 +1,127 @@
-"""Turns the definition of a vector op, which is an Effect, into an instruction on pipe V."""
+"""The base of the vector ops. It turns an op's values and its template into an instruction on pipe V."""
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
+from typing import Any, ClassVar
 
-from tiletick.hw.ascend.a2.isa.chip import Context, Implementation
-from tiletick.hw.ascend.a2.isa.operand_rules import misaligned_masks, partial_overlaps
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
+from tiletick.hw.ascend.a2.isa.base import A2Op, Context
+from tiletick.hw.ascend.a2.isa.operand_rules import MaskUse, misaligned_masks, partial_overlaps
 from tiletick.hw.ascend.a2.isa.operands import Operands, element, touch
 from tiletick.hw.ascend.a2.isa.temp_buffers import scratch_accesses
 from tiletick.sim.engine.effects import Effect, Plan, planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.fields import Mode, Operand, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op
 from tiletick.sim.machine.instruction import Access, Instruction, access
 
-Definition = Callable[[Operands], Effect]
 
+class VectorOp(A2Op):
+    """It reads its effect's input views, writes its outputs, and scribbles on its `temp_buffer`."""
 
-def vector_op(define: Definition, *, lanewise: bool = False) -> Implementation:
-    """The op reads the effect's input views, writes its outputs, and scribbles on its `temp_buffer`.
+    runs_on = "V"
+    ordered_by_flags = True
+    cost: ClassVar[Callable[[Routine, Call], None]]
+    lanewise: ClassVar[bool] = False
+    """Element i of each source makes element i of the result, and its effect's inputs are its sources, in order."""
+    reduces: ClassVar[bool] = False
+    moves_only: ClassVar[bool] = False
+    """It does no arithmetic, as the roofline counts it."""
+    may_overlap: ClassVar[bool] = False
+    """The compiler turns it into copies, so its result may lie anywhere."""
+    mask_use: ClassVar[MaskUse | None] = None
+    temp_at_zero: ClassVar[bool] = False
+    """Without a temp buffer, the compiler passes its template an empty one at address 0. Others may get no argument."""
 
-    A `lanewise` op's inputs are its sources, in order, and it is the same for any value of a scalar among them.
-    """
+    def effect(self, operands: Operands) -> Effect:
+        """Its values."""
+        raise NotImplementedError
 
-    def implement(op: Op, context: Context) -> Handler:
-        for value in op.operands:
+    def template(self, routine: Routine, call: Call) -> None:
+        """Issues to `routine` what the vendor's template would. Override it if the cost depends on an attribute."""
+        type(self).cost(routine, call)
+
+    def call(self, operands: Operands, effect: Effect) -> Call:
+        """What its template is given."""
+        return Call.of([*operands.all("src"), *operands.all("indices")], effect.outputs, moves_only=self.moves_only)
+
+    def handler(self, context: Context) -> Handler:
+        for value in self.operands:
             if value.space not in (None, "UB"):
-                raise InputError(f"`{op.name}` works in UB, but {value.name} is in {value.space}")
-        scalars = [i for i in (*op.positions("src"), *op.positions("pad_value")) if op.operands[i].space is None]
+                raise InputError(f"`{self.name}` works in UB, but {value.name} is in {value.space}")
+        data = (self.positions(role) for role, declared in self.declared_operands.items() if declared.data)
+        scalars = {i: self.operands[i].dtype for positions in data for i in positions if not self.operands[i].space}
 
         # A scalar operand changes the values, but not what the instruction touches or costs.
         instructions: dict[tuple[Any, ...], Instruction] = {}
 
         def make(*values: Any) -> Plan:
-            typed = [element(v, op.operands[i].dtype) if i in scalars else v for i, v in enumerate(values)]
-            operands = Operands(op, typed)
-            effect = define(operands)
+            operands = Operands(self, [element(v, scalars[i]) if i in scalars else v for i, v in enumerate(values)])
+            effect = self.effect(operands)
             key = tuple(value for i, value in enumerate(values) if i not in scalars)
             if (instruction := instructions.get(key)) is None:
-                instruction = instructions[key] = describe(operands, effect)
-            empty = not (effect.inputs[0] if op.name == "vreduce" else effect.outputs[0]).layout.size
+                instruction = instructions[key] = self._instruction(context, operands, effect)
+            empty = not (effect.inputs[0] if self.reduces else effect.outputs[0]).layout.size
             return Plan([instruction], [] if empty else [effect])
 
-        def describe(operands: Operands, effect: Effect) -> Instruction:
-            inputs = [view for view in effect.inputs if isinstance(view, View)]
-            sources = [v if isinstance(v, View) else None for v in operands.all("src") + operands.all("indices")]
-            expansion = context.costs.expand(op.name, sources, effect.outputs, op.attributes)
-            views = [*inputs, *effect.outputs]
-            accesses = [_lanes(op, view, Mode.READ) for view in inputs]
-            accesses += [_lanes(op, view, Mode.WRITE) for view in effect.outputs]
-            accesses += scratch_accesses(op, context, expansion, operands.all("temp_buffer"), views)
-            overlaps = partial_overlaps(op, inputs, effect.outputs, lanewise=lanewise or op.name == "vcast")
-            for finding in (*overlaps, *misaligned_masks(op, views)):
-                context.run.observe(finding)
-            return Instruction(op.name, op.site, "V", expansion.cost, accesses)
+        return planned(self, self._sharing_plans(make, scalars) if self.lanewise and scalars else make)
 
-        if not (lanewise and scalars):
-            return planned(op, make)
-        templates: dict[tuple[Any, ...], Plan] = {}
-        others = itemgetter(*(i for i in range(len(op.operands)) if i not in scalars))
-        places = [(op.positions("src").index(i), i, op.operands[i].dtype) for i in scalars]
+    def _sharing_plans(self, make: Callable[..., Plan], scalars: dict[int, Any]) -> Callable[..., Plan]:
+        """Like `make`, but for operands that differ only in their scalars it just swaps those into the first plan."""
+        plans: dict[tuple[Any, ...], Plan] = {}
+        others = itemgetter(*(i for i in range(len(self.operands)) if i not in scalars))
+        places = [(self.positions("src").index(i), i, dtype) for i, dtype in scalars.items()]
 
         def remake(*values: Any) -> Plan:
-            template = templates.get(key := others(values)) or templates.setdefault(key, make(*values))
-            if not template.effects:
-                return template
-            given, outputs, compute, spread = template.effects[0]
+            plan = plans.get(key := others(values)) or plans.setdefault(key, make(*values))
+            if not plan.effects:
+                return plan
+            given, outputs, compute, spread = plan.effects[0]
             inputs = list(given)
             for place, position, dtype in places:
                 inputs[place] = element(values[position], dtype)
-            return Plan(template.instructions, [Effect(inputs, outputs, compute, spread)])
+            return Plan(plan.instructions, [Effect(inputs, outputs, compute, spread)])
 
-        return planned(op, remake)
+        return remake
 
-    return implement
+    def _instruction(self, context: Context, operands: Operands, effect: Effect) -> Instruction:
+        alike = type(self), repr(self.attributes)
+        expansion = context.costs.expand(self.template, self.call(operands, effect), alike)
+        inputs, temps = [view for view in effect.inputs if isinstance(view, View)], operands.all("temp_buffer")
+        views = [*inputs, *effect.outputs]
+        accesses = [self._lanes(view, Mode.READ) for view in inputs]
+        accesses += [self._lanes(view, Mode.WRITE) for view in effect.outputs]
+        accesses += scratch_accesses(self, context, expansion, temps, views, at_zero=self.temp_at_zero)
+        findings = [] if self.may_overlap else [*partial_overlaps(self, inputs, effect.outputs, lanewise=self.lanewise)]
+        if self.mask_use:
+            findings += misaligned_masks(self, views, self.mask_use)
+        for finding in findings:
+            context.run.observe(finding)
+        return Instruction(self.name, self.site, self.runs_on, expansion.cost, accesses)
+
+    def _lanes(self, view: View, mode: Mode) -> Access:
+        # A lone element goes through the scalar unit, and the reduce instructions store their results one by one.
+        if view.layout.size == 1 or (self.reduces and mode == Mode.WRITE and view.shape[-1] == 1):
+            return access(view, mode)
+        return touch(self, view, mode)
 
 
-def _lanes(op: Op, view: View, mode: Mode) -> Access:
-    # A lone element goes through the scalar unit, and the reduce instructions store their results one by one.
-    if view.layout.size == 1 or (op.name == "vreduce" and mode == Mode.WRITE and view.shape[-1] == 1):
-        return access(view, mode)
-    return touch(op, view, mode)
+class OneToOneOp(VectorOp):
+    """One source and one result."""
+
+    src = Operand(Mode.READ, data=True)
+    dst = Operand(Mode.WRITE)
+    temp_buffer = OptionalOperand(Mode.SCRATCH)
+
+
+class ManyToManyOp(VectorOp):
+    src = VariadicOperand(Mode.READ, data=True)
+    dst = VariadicOperand(Mode.WRITE)
+    temp_buffer = OptionalOperand(Mode.SCRATCH)
+
+
+class OneToManyOp(VectorOp):
+    src = Operand(Mode.READ, data=True)
+    dst = VariadicOperand(Mode.WRITE)
+    temp_buffer = OptionalOperand(Mode.SCRATCH)
