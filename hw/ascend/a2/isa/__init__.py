@@ -27,6 +27,7 @@ from tiletick.hw.ascend.a2.isa import (  # noqa: F401  (importing a module decla
 )
 from tiletick.hw.ascend.a2.isa.base import OPS, A2Op, Context
 from tiletick.sim.engine.thread import Handler
+from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.program import MachineOp, Op, Region
 from tiletick.sim.machine.hardware import Hardware
@@ -53,7 +54,8 @@ def bind(body: Region, hardware: Hardware, *more: type[MachineOp]) -> None:
 def _refusal(op: Op) -> str:
     if reason := REFUSED.get(op.name):
         return f"`hivm.hir.{op.name}` {reason}"
-    return f"the op `{op.name}` is not modelled on Ascend A2/A3; docs/ascend-ops.md lists those that are"
+    hint = nearest(f"hivm.hir.{op.name}", [f"hivm.hir.{name}" for name in OPS])
+    return f"the operation hivm.hir.{op.name} is not known, or not modelled{hint}; docs/ascend-ops.md lists Ascend's"
 
 
 class AscendInstructions:

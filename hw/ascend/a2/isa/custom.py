@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.hw.ascend.a2.isa.base import A2Op, Context
+from tiletick.hw.ascend.a2.isa.base import OPS, A2Op, Context
 from tiletick.hw.ascend.a2.isa.libdevice import LibdeviceCall, function_named
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.hw.ascend.chip import FLAG, UNIT_FLAG
@@ -144,7 +144,11 @@ class Unmodelled(A2Op, name="unmodelled"):
     """Stands for something in the input that the frontend could not express."""
 
     what = Attribute[str]()
+    instruction = Attribute("")
+    attribute = Attribute("")
+    """If it is an attribute of an instruction, their names. The instruction's declaration may well have it."""
 
     def handler(self, context: Context) -> Handler:
-        context.run.unmodelled(self.what, self.site)
+        if self.attribute not in OPS.get(self.instruction, A2Op).declared_attributes:
+            context.run.unmodelled(self.what, self.site)
         return Handler(lambda thread: None)
