@@ -326,3 +326,18 @@ def test_a_library_call_finds_its_share_of_activations_in_a_full_l2_and_writes_b
     size = 8192 * 2
     figures = {"l2.capacity": 6 * size, "library.cached_share": share, "l2.warm": warm}
     assert library_call("Add", "8192;8192", "8192", figures).carried["HBM"] == through_hbm * size
+
+
+def test_each_row_of_a_gather_that_misses_waits_for_hbm():
+    address = 11 + 3 + 2
+    step = tiles(looked_up(32), SCALAR | {"l2.warm": 0}).one("gather")
+    assert step.busy == 8 * (address + 6 + 128 // RATE + HBM_LATENCY)
+
+
+@pytest.mark.parametrize(("pitch", "instructions"), [(65534, 1), (65535, 2)])
+def test_a_load_into_l1_takes_an_instruction_for_each_row_if_they_are_too_far_apart(pitch, instructions):
+    def program(b):
+        b.stream("cube")
+        b.load(b.view(b.pointer("x", kit.F16), 0, [2, 16], [pitch, 1]), b.buffer("tile", [2, 16], kit.F16, "L1"))
+
+    assert run(program, {"dma.to_l1.issue_interval": 100}).one().busy == 100 * instructions

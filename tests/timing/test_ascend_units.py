@@ -110,6 +110,7 @@ def test_short_rows_take_a_repeat_each_and_a_change_of_mask(cycles):
         (3, 8, 256 * 8, 3),
         (255, 8, 16, 1),
         (256, 8, 16, 2),
+        (510, 8, 16, 2),
     ],
 )
 def test_a_padded_tile_takes_as_few_instructions_as_its_strides_allow(rows, width, pitch, instructions):

@@ -356,3 +356,15 @@ def test_polling_takes_its_share_of_the_issue_slots():
         return pipe_probe(figures).one("store", pipe="SMEM").busy
 
     assert (load(0), load(0.2)) == (2 * REQUESTS * 8, 2 * REQUESTS * 10)
+
+
+def test_a_global_atomic_waits_for_its_lines_to_be_read():
+    assert triton("tl.atomic_add(out + at, 1.0)").one("atomic").duration == HBM_LATENCY + 1
+
+
+def test_sme_does_not_take_rows_with_gaps_in_them():
+    body = """
+        at = tl.arange(0, 16)[:, None] * 64 + tl.arange(0, 16)[None, :] * 2
+        tle.gpu.copy(x + at, alloc([16, 16], tl.float32), [16, 16])
+    """
+    assert triton(body).all("copy")[0].pipe == "LSU"
