@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_LOOP
 from tiletick.sim.advice.study import Study, Trial
 from tiletick.sim.advice.wording import lines, named
 from tiletick.sim.tile.rewriting.draft import with_constant_arguments
@@ -44,7 +45,7 @@ def _scalar_cycles(timeline: Timeline) -> int:
 
 def _effect(study: Study, trial: Trial) -> str:
     before, after = study.timeline, trial.timeline
-    slow, still_slow = ({form.site for form in each.forms if form.note == "scalar loop"} for each in (before, after))
+    slow, still_slow = ({form.site for form in each.forms if form.note == SCALAR_LOOP} for each in (before, after))
     if cured := slow - still_slow:
         return f"So the work on {lines(cured)} is done one element at a time."
     old, new = map(_scalar_cycles, (before, after))

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_LOOP
+from tiletick.hw.ascend.a2.isa.elementwise import VCmp, VMod
+from tiletick.hw.ascend.a2.isa.reductions import VCumprod, VCumsum, VReduce
 from tiletick.hw.ascend.advice.bounds import bound_without
 from tiletick.sim.advice.study import Study
 from tiletick.sim.advice.wording import lines
@@ -39,7 +42,8 @@ _BY_TILE_OP: dict[type[Op], tuple[str, str]] = {
     arith.RemUI: _REMAINDER,
     Scan: _SCAN,
 }
-_BY_INSTRUCTION = {"vcmp": _COMPARISON, "vmod": _REMAINDER, "vcumsum": _SCAN, "vcumprod": _SCAN}
+_BY_INSTRUCTION = {VCmp.name: _COMPARISON, VMod.name: _REMAINDER, VCumsum.name: _SCAN, VCumprod.name: _SCAN}
+"""A timeline has only the names of its instructions."""
 
 
 def _on_scalar_unit(timeline: Timeline, launch: Launch | TileLaunch) -> dict[Site, str]:
@@ -49,8 +53,8 @@ def _on_scalar_unit(timeline: Timeline, launch: Launch | TileLaunch) -> dict[Sit
     ops = launch.program.body.walk() if isinstance(launch, TileLaunch) else ()
     # The vector unit does reduce narrow integers, and leaves only the last few lanes to a scalar loop.
     folded = {op.site for op in ops if isinstance(op, Reduce) and len(op.results) == 1 and not _is_wide(op)}
-    slow = (form for form in forms if form.note == "scalar loop")
-    return {form.site: form.name for form in slow if form.name != "vreduce" or form.site not in folded}
+    slow = (form for form in forms if form.note == SCALAR_LOOP)
+    return {form.site: form.name for form in slow if form.name != VReduce.name or form.site not in folded}
 
 
 def _is_wide(op: Op) -> bool:

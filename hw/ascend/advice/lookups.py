@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiletick.hw.ascend.a2.isa import indexed
 from tiletick.hw.ascend.advice.bounds import bound_without
 from tiletick.hw.ascend.advice.on_chip import BLOCK_BYTES, UB
 from tiletick.hw.ascend.advice.transfers import described_accesses, in_bulk
@@ -28,7 +29,9 @@ from tiletick.sim.timeline.advice import Advice
 
 def discrete_access(study: Study) -> Iterator[Advice]:
     evidence = study.evidence
-    lookups = [t for t in evidence.traffic if t.form.name in ("gather", "scatter") and t.form.note]
+    lookups = [
+        t for t in evidence.traffic if t.form.name in (indexed.Gather.name, indexed.Scatter.name) and t.form.note
+    ]
     if not study.is_tiled:
         lookups += [t for t in evidence.traffic if not t.near and t.loops and _is_erratic(t)]
         loads = []

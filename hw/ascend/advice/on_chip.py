@@ -1,5 +1,6 @@
 """What the evidence says of UB, the memory of the vector cores."""
 
+from tiletick.hw.ascend.a2.isa import dma
 from tiletick.sim.advice.evidence import Evidence, Traffic
 
 UB = "UB"
@@ -19,4 +20,4 @@ def is_vector_load(traffic: Traffic) -> bool:
 
 def is_plain_transfer(traffic: Traffic) -> bool:
     """Whether it is a load into UB or a store from there, as opposed to a gather or a scatter."""
-    return traffic.near == UB and traffic.form.name in ("load", "store")
+    return traffic.near == UB and traffic.form.name in (dma.Load.name, dma.Store.name)

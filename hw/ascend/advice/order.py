@@ -9,6 +9,7 @@ from tiletick.sim.advice.evidence import Traffic
 from tiletick.sim.advice.study import Study
 from tiletick.sim.advice.wording import lines, named
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.tile.rewriting.draft import Draft
@@ -83,6 +84,6 @@ def _waits_for_store(study: Study, load: Traffic) -> bool:
     for earlier in range(row - 1, max(row - 16, -1), -1):
         if timeline.rows.pipe[earlier] == timeline.rows.pipe[row]:
             flag = timeline.form(earlier).flag
-            if flag is None or flag.source == "MTE3":
+            if flag is None or flag.source == timeline.hardware.routes[UB, GLOBAL]:
                 return flag is not None and bool(timeline.rows.end[earlier] > timeline.rows.start[earlier])
     return False

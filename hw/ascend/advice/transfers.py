@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import ceil, prod
 from typing import Any
 
+from tiletick.hw.ascend.a2.costs.vector_unit import SCALAR_LOOP
 from tiletick.hw.ascend.advice.bounds import bound_at_peak
 from tiletick.hw.ascend.advice.constants import integer_arguments
 from tiletick.hw.ascend.advice.on_chip import BLOCK_BYTES, is_plain_transfer
@@ -79,7 +80,7 @@ def strided_axis(study: Study) -> Iterator[Advice]:
     def is_strided(traffic: Traffic) -> bool:
         if traffic.site in described and _last_stride(described[traffic.site]) not in (0, 1):
             return True
-        by_element = traffic.form.note == "scalar loop" and not study.is_tiled
+        by_element = traffic.form.note == SCALAR_LOOP and not study.is_tiled
         return by_element or (traffic.burst < BLOCK_BYTES and bool(traffic.size.max() > traffic.burst))
 
     strided = list(filter(is_strided, suspects))
