@@ -37,7 +37,7 @@ def _append_ops(block: Block, ops: list[Op], renaming: Renaming, core: str | Non
             _append_ops(op.body, ops, renaming, op.core or core)
             renaming.update(zip(op.results, _renamed(yielded(op.body), renaming)))
         elif not isinstance(op, ExitOp):
-            regions = [Region([_copy(inner, renaming, op.site, core)]) for inner in blocks_of(op)]
+            regions = [Region([_copy(inner, renaming, op.site, core)]) for inner in blocks_of(op)] if op.regions else ()
             copy = type(op)(op.site, operands, fresh(op.results, renaming), op.attributes, op.roles, regions)
             if core and not op.core:
                 copy.core = core

@@ -17,8 +17,9 @@ def blocks_of(op: Op) -> list[Block]:
 def all_blocks(block: Block) -> Iterator[Block]:
     """Inner ones first, so that each may be rewritten as it comes."""
     for op in list(block.ops):
-        for inner in blocks_of(op):
-            yield from all_blocks(inner)
+        if op.regions:
+            for inner in blocks_of(op):
+                yield from all_blocks(inner)
     yield block
 
 
@@ -62,7 +63,8 @@ def with_own_ops(region: Region) -> Region:
 class Nesting:
     """Where each op is: its block, its span in program order, and the ops round each block, outermost first."""
 
-    def __init__(self, body: Block) -> None:
+    def __init__(self, body: Block, ignored: tuple[type[Op], ...] = ()) -> None:
+        self._ignored = ignored
         self.start: dict[Op, int] = {}
         self.end: dict[Op, int] = {}
         self.block: dict[Op, Block] = {}
@@ -71,12 +73,16 @@ class Nesting:
 
     def _visit(self, block: Block, around: tuple[Op, ...]) -> None:
         self.around[block] = around
+        start, end = self.start, self.end
         for op in block.ops:
+            if type(op) in self._ignored:
+                continue
             self.block[op] = block
-            self.start[op] = len(self.start) + len(self.end)
-            for inner in blocks_of(op):
-                self._visit(inner, (*around, op))
-            self.end[op] = len(self.start) + len(self.end)
+            start[op] = len(start) + len(end)
+            if op.regions:
+                for inner in blocks_of(op):
+                    self._visit(inner, (*around, op))
+            end[op] = len(start) + len(end)
 
     def chain(self, op: Op) -> tuple[Op, ...]:
         """The ops around an op, outermost first, and then the op itself."""

@@ -8,6 +8,7 @@ from lowering.raw_streams import ascend, faults
 from tiletick.sim.dtypes import F16, F32, I32
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.control import ConditionOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.interpreter import interpret
@@ -42,17 +43,17 @@ class Mixed(Builder):
         for arm in arms:
             blocks.append(self.block()[0])
             with self.inside(blocks[-1]):
-                self.emit("yield", [result := arm()])
-        return self.emit("if", [condition], [result.value.type], blocks)[0]
+                self.emit(YieldOp, [result := arm()])
+        return self.emit(IfOp, [condition], [result.value.type], blocks)[0]
 
     def repeat(self, trips, tile, body):
         types = [I32, tile.value.type]
         (head, passed), (work, (index, carried)) = self.block(types), self.block(types)
         with self.inside(head):
-            self.emit("condition", [passed[0] < trips, *passed])
+            self.emit(ConditionOp, [passed[0] < trips, *passed])
         with self.inside(work):
-            self.emit("yield", [index + 1, body(index, carried)])
-        return self.emit("while", [self.constant(0, I32), tile], types, [head, work])[1]
+            self.emit(YieldOp, [index + 1, body(index, carried)])
+        return self.emit(WhileOp, [self.constant(0, I32), tile], types, [head, work])[1]
 
 
 def launch_of(program, n, **options):

@@ -5,14 +5,22 @@ from itertools import count
 
 import numpy as np
 
+from tiletick.hw.ascend.a2.isa.dma import Load, Store
+from tiletick.hw.ascend.a2.isa.elementwise import VAbs, VAdd, VExp, VMax, VMin, VSub
+from tiletick.hw.ascend.a2.isa.rearrange import VBrc
+from tiletick.hw.ascend.a2.isa.scalar_access import ScalarLoad, ScalarStore
+from tiletick.hw.ascend.ops import Alloc
 from tiletick.plugins import Plugins
 from tiletick.sim.dtypes import F32, I1, I32
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import CmpI, Constant, Select
+from tiletick.sim.ir.control import ConditionOp, ForOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.ir.program import Block, Region
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import legacy_op
+from tiletick.sim.ir.views import Subview
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.traces.checks import check_timeline
 
@@ -37,39 +45,39 @@ class Raw:
         self.block = self.body = Block([self.x, self.y, self.z, self.n])
         self.lines = count(1)
 
-    def op(self, name, operands=(), types=(), roles=(), regions=(), **attributes):
+    def op(self, kind, operands=(), types=(), roles=(), regions=(), **attributes):
         line = next(self.lines)
-        values = [self.op("constant", (), [I32], value=x)[0] if isinstance(x, int) else x for x in operands]
-        results = [Value(kind, f"v{line}") for kind in types]
-        self.block.ops.append(legacy_op(name, Site("raw", line, 1), values, results, attributes, roles, regions))
+        values = [self.op(Constant, (), [I32], value=x)[0] if isinstance(x, int) else x for x in operands]
+        results = [Value(each, f"v{line}") for each in types]
+        self.block.ops.append(kind(Site("raw", line, 1), values, results, attributes, roles, regions))
         return results
 
-    def scalar(self, name, *operands, dtype=I32, **attributes):
-        return self.op(name, operands, [dtype], **attributes)[0]
+    def scalar(self, kind, *operands, dtype=I32, **attributes):
+        return self.op(kind, operands, [dtype], **attributes)[0]
 
     def alloc(self, **attributes):
-        return self.op("alloc", (), [TILE], **attributes)[0]
+        return self.op(Alloc, (), [TILE], **attributes)[0]
 
     def row(self, matrix, index):
-        operands = [matrix, self.scalar("remui", index, ROWS), 0, 1, LANES, 1, 1]
-        return self.op("subview", operands, [BufferType(F32, (LANES,), "GM")], dropped=(0,))[0]
+        operands = [matrix, self.scalar(arith.RemUI, index, ROWS), 0, 1, LANES, 1, 1]
+        return self.op(Subview, operands, [BufferType(F32, (LANES,), "GM")], dropped=(0,))[0]
 
     def load(self, matrix, index, into=None):
         tile = into or self.alloc()
-        self.op("load", [self.row(matrix, index), tile], roles=["src", "dst"])
+        self.op(Load, [self.row(matrix, index), tile], roles=["src", "dst"])
         return tile
 
     def masked_load(self, matrix, index, is_partial):
-        tile, zero = self.alloc(), self.op("constant", (), [F32], value=0.0)[0]
-        self.branch(is_partial, lambda: self.vector("vbrc", zero, into=tile) and None)
+        tile, zero = self.alloc(), self.op(Constant, (), [F32], value=0.0)[0]
+        self.branch(is_partial, lambda: self.vector(VBrc, zero, into=tile) and None)
         return self.load(matrix, index, tile)
 
     def store(self, tile, matrix, index):
-        self.op("store", [tile, self.row(matrix, index)], roles=["src", "dst"])
+        self.op(Store, [tile, self.row(matrix, index)], roles=["src", "dst"])
 
-    def vector(self, name, *sources, into=None):
+    def vector(self, kind, *sources, into=None):
         tile = into or self.alloc()
-        self.op(name, [*sources, tile], roles=["src"] * len(sources) + ["dst"])
+        self.op(kind, [*sources, tile], roles=["src"] * len(sources) + ["dst"])
         return tile
 
     @contextmanager
@@ -81,41 +89,45 @@ class Raw:
     def loop(self, trips, body, *carried, **attributes):
         types = [value.type for value in carried]
         with self.inside(I32, *types) as block:
-            self.op("yield", body(*block.arguments) or ())
-        return self.op("for", [0, trips, 1, *carried], types, regions=[Region([block])], **attributes)
+            self.op(YieldOp, body(*block.arguments) or ())
+        return self.op(ForOp, [0, trips, 1, *carried], types, regions=[Region([block])], **attributes)
 
     def repeat(self, trips, body, test=lambda index: None):
         with self.inside(I32) as head:
             test(*head.arguments)
             self.op(
-                "condition", [self.scalar("cmpi", *head.arguments, trips, dtype=I1, predicate="slt"), *head.arguments]
+                ConditionOp, [self.scalar(CmpI, *head.arguments, trips, dtype=I1, predicate="slt"), *head.arguments]
             )
         with self.inside(I32) as block:
             body(*block.arguments)
-            self.op("yield", [self.scalar("addi", *block.arguments, 1)])
-        self.op("while", [0], [I32], regions=[Region([head]), Region([block])])
+            self.op(YieldOp, [self.scalar(arith.AddI, *block.arguments, 1)])
+        self.op(WhileOp, [0], [I32], regions=[Region([head]), Region([block])])
 
     def branch(self, number, *arms):
-        condition, regions = self.scalar("cmpi", number, 0, dtype=I1, predicate="ne"), []
+        condition, regions = self.scalar(CmpI, number, 0, dtype=I1, predicate="ne"), []
         for arm in arms:
             with self.inside() as block:
-                self.op("yield", results := arm() or ())
+                self.op(YieldOp, results := arm() or ())
             regions.append(Region([block]))
-        return self.op("if", [condition], [value.type for value in results], regions=regions)
+        return self.op(IfOp, [condition], [value.type for value in results], regions=regions)
 
-    def run(self, target, n, aliased=False, **options):
-        """The timeline, and the three matrices afterwards."""
+    def synchronised(self, target, n, aliased=False, **options):
+        """The launch, and the three matrices."""
         data = np.random.default_rng(0).uniform(-1, 1, (3, ROWS, LANES)).astype(np.float32)
         buffers = [Buffer(i, "xyz"[i], data[i].nbytes, Site("raw"), fill=lambda i=i: data[i]) for i in range(3)]
         views = [buffers[0 if aliased else i].view(F32, (ROWS, LANES)) for i in range(3)]
         kernel = Kernel("raw", [Stream("vector", Region([self.body]))], {})
-        launch = target.synchronise(Launch(kernel, 1, [*views, n], buffers), **options)
+        return target.synchronise(Launch(kernel, 1, [*views, n], buffers), **options), data
+
+    def run(self, target, n, aliased=False, **options):
+        """The timeline, and the three matrices afterwards."""
+        launch, data = self.synchronised(target, n, aliased, **options)
         return target.simulate(launch, Settings()), data
 
 
 def axpy(**hints):
     k = Raw()
-    k.loop(k.n, lambda i: k.store(k.vector("vadd", k.vector("vexp", k.load(k.x, i)), k.load(k.y, i)), k.z, i), **hints)
+    k.loop(k.n, lambda i: k.store(k.vector(VAdd, k.vector(VExp, k.load(k.x, i)), k.load(k.y, i)), k.z, i), **hints)
     return k
 
 
@@ -127,7 +139,7 @@ def random_stream(rng):
         tiles = list(tiles)
 
         def number(limit):
-            return k.scalar("remui", k.scalar("addi", rng.choice(indices), rng.randrange(5)), limit)
+            return k.scalar(arith.RemUI, k.scalar(arith.AddI, rng.choice(indices), rng.randrange(5)), limit)
 
         def inner(*more, carried=()):
             return statements([*tiles, *carried], [*indices, *more], depth + 1)
@@ -136,27 +148,27 @@ def random_stream(rng):
             matrix, a, b = rng.choice([k.x, k.x, k.y, k.z]), rng.choice(tiles[-4:]), rng.choice(tiles)
             match rng.randrange(13 if depth < 3 else 8):
                 case 0:
-                    tiles.append(k.vector("vmax", k.masked_load(matrix, number(ROWS), number(2)), a))
+                    tiles.append(k.vector(VMax, k.masked_load(matrix, number(ROWS), number(2)), a))
                 case 1:
-                    tiles.append(k.vector("vmax", k.load(matrix, number(ROWS)), a))
+                    tiles.append(k.vector(VMax, k.load(matrix, number(ROWS)), a))
                 case 2:
-                    tiles.append(k.vector("vsub", a, b))
+                    tiles.append(k.vector(VSub, a, b))
                 case 3:
-                    k.vector("vmin", a, b, into=total)
+                    k.vector(VMin, a, b, into=total)
                 case 4 | 5:
                     k.store(a, rng.choice([k.y, k.z, k.z]), number(ROWS))
                 case 6:
-                    element = k.op("scalar_load", [a, 3], [F32], ["memref", "indices"])[0]
-                    k.op("scalar_store", [element, total, 5], roles=["value", "memref", "indices"])
+                    element = k.op(ScalarLoad, [a, 3], [F32], ["memref", "indices"])[0]
+                    k.op(ScalarStore, [element, total, 5], roles=["value", "memref", "indices"])
                 case 7:
-                    tiles.append(k.op("select", [k.scalar("trunci", number(2), dtype=I1), a, b], [TILE])[0])
+                    tiles.append(k.op(Select, [k.scalar(arith.TruncI, number(2), dtype=I1), a, b], [TILE])[0])
                 case 8:
                     k.loop(number(4), lambda i: inner(i) and None)
                 case 9:
-                    first = [k.vector("vabs", a), k.vector("vabs", b)]
+                    first = [k.vector(VAbs, a), k.vector(VAbs, b)]
                     tiles += k.loop(
                         number(4),
-                        lambda i, p, q: [k.vector("vsub", inner(i, carried=[p])[-1], q), k.vector("vabs", p)],
+                        lambda i, p, q: [k.vector(VSub, inner(i, carried=[p])[-1], q), k.vector(VAbs, p)],
                         *first,
                     )
                 case 10:
@@ -167,8 +179,8 @@ def random_stream(rng):
                     tiles += k.branch(number(2), lambda: inner()[-1:], lambda: inner()[-1:])
         return tiles
 
-    total = k.vector("vabs", k.load(k.x, 0))
-    start = k.vector("vabs", total)
+    total = k.vector(VAbs, k.load(k.x, 0))
+    start = k.vector(VAbs, total)
     k.loop(k.n, lambda i: k.store(statements([start], [k.n, i], 1)[-1], k.z, i))
     k.store(statements([start], [k.n], 1)[-1], k.z, 0)
     k.store(total, k.z, 1)

@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from lowering.tile_programs import Kernel
 
+from tiletick.hw.ascend.a2.isa.indexed import Gather
+from tiletick.hw.ascend.a2.isa.rearrange import VArange
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.ir.values import Value
-from tiletick.sim.tile.addresses import BlockAccess, block_accesses
+from tiletick.sim.tile.addresses import BlockLoad, block_accesses
+from tiletick.sim.tile.value_ops import Reshape
 
 
 def loads(offsets_and_mask):
@@ -17,8 +20,8 @@ def loads(offsets_and_mask):
     k.store(out, k.reshape(k.arange(int(np.prod(tile.shape))), tile.shape), tile)
     k.verify()
     ops = list(block_accesses(k.program).body.walk())
-    others = {op.name for op in ops if any(value.shape for value in op.results)} - {"block_load"}
-    return [BlockAccess.of(op) for op in ops if op.name == "block_load"], others
+    others = {type(op) for op in ops if any(value.shape for value in op.results)} - {BlockLoad}
+    return [op.access for op in ops if isinstance(op, BlockLoad)], others
 
 
 def grid(k, rows, columns):
@@ -42,7 +45,7 @@ def grid(k, rows, columns):
 def test_affine_offsets_become_strides(offsets, shape, strides):
     [access], others = loads(lambda k, n, x: [offsets(k)])
     assert (access.shape, access.strides, access.steps, access.lookups) == (shape, strides, (), ())
-    assert others <= {"reshape"}
+    assert others <= {Reshape}
 
 
 def test_a_conjunction_of_bounds_becomes_a_box():
@@ -71,7 +74,7 @@ def test_an_indirect_row_keeps_its_columns():
     (_, access), others = loads(lanes)
     assert access.strides == (0, 1)
     assert [(offsets.shape, scale) for offsets, scale in access.lookups] == [((4, 1), 32)]
-    assert others == {"reshape"}
+    assert others == {Reshape}
 
 
 def test_a_hash_that_wraps_round_is_not_taken_for_a_bound():
@@ -89,4 +92,4 @@ def test_offsets_that_loops_and_branches_advance_stay_affine():
         loop.carried = [at + 16, total + k.load(x, at)]
     k.store(out, k.arange(16), loop.carried[1] + k.load(x, loop.carried[0]))
     k.verify()
-    assert not {"gather", "varange"} & set(k.instructions())
+    assert not {Gather, VArange} & set(k.instructions())

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from lowering.raw_streams import LANES, Raw, ascend, axpy, faults, random_stream
 
+from tiletick.hw.ascend.a2.isa.elementwise import VAbs, VAdd, VDiv, VExp
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir import arith
 from tiletick.traces.checks import check_timeline
 
 ROOMY, TIGHT = ascend(UB=4 << 20), ascend(UB=20 * LANES * 4)
@@ -43,7 +45,7 @@ def test_arguments_are_ordered_only_if_they_share_a_buffer():
 def test_sync_that_is_implied_is_left_out():
     k = Raw()
     first, second = k.load(k.x, 0), k.load(k.y, 0)
-    k.store(k.vector("vadd", k.vector("vexp", second), first), k.z, 0)
+    k.store(k.vector(VAdd, k.vector(VExp, second), first), k.z, 0)
     k.store(first, k.y, 0)
     timeline, _ = k.run(ROOMY, 0)
     waits = [timeline.form(row).flag for row in range(len(timeline)) if timeline.form(row).name == "wait_flag"]
@@ -55,10 +57,10 @@ def test_more_buffers_than_ids_still_overlap():
     k = Raw()
 
     def body(i):
-        tiles = [k.load(k.x, k.scalar("addi", i, shift)) for shift in range(12)]
+        tiles = [k.load(k.x, k.scalar(arith.AddI, i, shift)) for shift in range(12)]
         total = tiles[0]
         for tile in tiles[1:]:
-            total = k.vector("vdiv", total, tile)
+            total = k.vector(VDiv, total, tile)
         k.store(total, k.z, i)
 
     k.loop(k.n, body)
@@ -76,13 +78,13 @@ def test_a_bad_option_is_named(options):
 def test_padding_that_is_skipped_holds_up_no_load():
     def cycles(load):
         k = Raw()
-        k.loop(k.n, lambda i: k.store(k.vector("vexp", load(k, i)), k.z, i))
+        k.loop(k.n, lambda i: k.store(k.vector(VExp, load(k, i)), k.z, i))
         timeline, _ = k.run(ROOMY, 16)
         assert not faults(timeline)
         return timeline.cycles
 
     plain = cycles(lambda k, i: k.load(k.x, i))
-    assert cycles(lambda k, i: k.masked_load(k.x, i, k.scalar("divsi", i, 15))) < 1.1 * plain
+    assert cycles(lambda k, i: k.masked_load(k.x, i, k.scalar(arith.DivSI, i, 15))) < 1.1 * plain
 
 
 def test_a_promise_that_iterations_do_not_alias_is_used_and_checked():
@@ -90,7 +92,7 @@ def test_a_promise_that_iterations_do_not_alias_is_used_and_checked():
     assert not faults(trusting)
     assert trusting.cycles < careful.cycles
     k = Raw()
-    k.loop(k.n, lambda i: k.store(k.vector("vabs", k.load(k.x, 0)), k.x, 0))
+    k.loop(k.n, lambda i: k.store(k.vector(VAbs, k.load(k.x, 0)), k.x, 0))
     assert {finding.kind for finding in faults(k.run(ROOMY, 2, inter_no_alias=True)[0])} == {"race"}
 
 
@@ -101,7 +103,7 @@ def test_long_lived_flags_in_many_nested_loops_share_the_ids():
         tiles = [k.load(k.x, index) for _ in range(2)]
         if depth:
             k.loop(k.n, lambda inner: nest(depth - 1, inner))
-        k.store(k.vector("vadd", *tiles), k.z, index)
+        k.store(k.vector(VAdd, *tiles), k.z, index)
 
     nest(6, 0)
     for n in (0, 2):

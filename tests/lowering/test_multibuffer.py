@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from lowering.raw_streams import LANES, Raw, ascend, axpy, faults
 
+from tiletick.hw.ascend.a2.isa.elementwise import VExp
+from tiletick.sim.ir import arith
+
 TILE_BYTES = LANES * 4
 TARGET = ascend()
 
@@ -33,7 +36,7 @@ def test_every_kind_of_loop_overlaps(shape):
     k = Raw()
 
     def step(i):
-        k.store(k.vector("vexp", k.load(k.x, i)), k.z, i)
+        k.store(k.vector(VExp, k.load(k.x, i)), k.z, i)
 
     match shape:
         case "for":
@@ -43,7 +46,7 @@ def test_every_kind_of_loop_overlaps(shape):
         case "nested":  # an inner loop of one trip overlaps only if the slots run on across the outer one
             k.loop(k.n, lambda i: k.loop(1, lambda _: step(i)))
         case "guarded":
-            k.loop(k.n, lambda i: k.branch(k.scalar("remui", i, 2), lambda: step(i)))
+            k.loop(k.n, lambda i: k.branch(k.scalar(arith.RemUI, i, 2), lambda: step(i)))
     (double, values), (single, expected) = (k.run(TARGET, 16, multibuffer=on) for on in (True, False))
     assert not faults(double)
     assert double.cycles < 0.8 * single.cycles

@@ -1,6 +1,8 @@
 import numpy as np
 from lowering.raw_streams import LANES, Raw, ascend, faults
 
+from tiletick.hw.ascend.a2.isa.elementwise import VAbs, VAdd, VExp
+
 TILE_BYTES = LANES * 4
 
 
@@ -25,7 +27,7 @@ def test_bytes_are_shared_between_pipes_only_when_space_is_short():
 
 def test_a_chain_of_ops_runs_in_place():
     k = Raw()
-    k.store(k.vector("vexp", k.vector("vabs", k.load(k.x, 0))), k.z, 0)
+    k.store(k.vector(VExp, k.vector(VAbs, k.load(k.x, 0))), k.z, 0)
     timeline, (x, _, z) = k.run(ascend(UB=TILE_BYTES), 0)
     assert not faults(timeline)
     np.testing.assert_allclose(z[0], np.exp(abs(x[0])), rtol=1e-6)
@@ -33,8 +35,8 @@ def test_a_chain_of_ops_runs_in_place():
 
 def test_buffers_carried_round_a_loop_keep_their_values():
     k = Raw()
-    first, second = (k.vector("vabs", k.load(k.x, row)) for row in (0, 1))
-    k.store(k.loop(k.n, lambda i, a, b: [b, k.vector("vadd", a, b)], first, second)[0], k.z, 0)
+    first, second = (k.vector(VAbs, k.load(k.x, row)) for row in (0, 1))
+    k.store(k.loop(k.n, lambda i, a, b: [b, k.vector(VAdd, a, b)], first, second)[0], k.z, 0)
     timeline, (x, _, z) = k.run(ascend(UB=5 * TILE_BYTES), 6)
     a, b = abs(x[:2])
     for _ in range(6):
@@ -45,7 +47,7 @@ def test_buffers_carried_round_a_loop_keep_their_values():
 
 def test_operands_are_kept_out_of_each_others_banks():
     k = Raw()
-    k.store(k.vector("vadd", k.load(k.x, 0), k.load(k.y, 0)), k.z, 0)
+    k.store(k.vector(VAdd, k.load(k.x, 0), k.load(k.y, 0)), k.z, 0)
 
     def notes(target):
         timeline, _ = k.run(target, 0)

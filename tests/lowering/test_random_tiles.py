@@ -9,6 +9,7 @@ import pytest
 from lowering.tile_programs import Kernel
 
 from tiletick.sim.dtypes import BF16, F16, F32, I8, I16, I32, I64, U8, U32
+from tiletick.sim.tile.value_ops import Flip, Gather, Sort
 
 SEEDS = range(int(os.environ.get("TILETICK_SEEDS", 60)))
 TYPES = (F32, F32, F32, F16, BF16, I8, I16, I32, I32, I64, U8, U32)
@@ -157,9 +158,9 @@ class Generator:
                 indices = self.load(I32, shape) % shape[axis]
                 return random.choice(
                     [
-                        k.op("flip", [x], x.value.type, axis=axis),
-                        k.op("sort", [x], x.value.type, descending=self.chance()),
-                        k.op("gather", [x, indices], x.value.type, axis=axis),
+                        k.op(Flip, [x], x.value.type, axis=axis),
+                        k.op(Sort, [x], x.value.type, descending=self.chance()),
+                        k.op(Gather, [x, indices], x.value.type, axis=axis),
                         k.broadcast(k.element(x, [self.scalar(0, n - 1) for n in shape]), shape),
                     ]
                 )

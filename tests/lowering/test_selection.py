@@ -7,9 +7,14 @@ import pytest
 from lowering.tile_programs import Kernel
 
 import tiletick
+from tiletick.hw.ascend.a2.isa.fixpipe import Fixpipe
+from tiletick.hw.ascend.a2.isa.fractal import Nd2Nz
+from tiletick.hw.ascend.a2.isa.mmad import Mmad
 from tiletick.sim.dtypes import BF16, DTYPES, F16, F32, I1, I8, I32
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir import arith
+from tiletick.sim.tile.memory_ops import Access
+from tiletick.sim.tile.program_ops import Partitions
 
 FLOAT_OPS = {name: kind for name, kind in arith.OPS.items() if kind.reading is arith.FLOAT}
 
@@ -58,7 +63,7 @@ def test_only_lanes_under_the_mask_can_be_out_of_bounds(form, storing, limit):
         k.store(short, at, k.load(long, i), mask)
     else:
         k.store(long, i, k.load(short, at, mask))
-    [line] = [op.site.line for op in k.program.body.walk() if op.roles and op.operands[0] is short.value]
+    [line] = [op.site.line for op in k.program.body.walk() if isinstance(op, Access) and op.pointer is short.value]
     findings = k.run()[1]
     assert [(f.kind, f.labels[0].site.line) for f in findings] == [("bounds", line)] * (limit > 20)
 
@@ -134,7 +139,7 @@ def test_the_matmul_tutorial_stays_on_the_cube(dtype, column_major, m, depth, n)
     inside = (rows[:, None] < m) & (columns[None, :] < n)
     k.store(out, rows[:, None] * n + columns[None, :], loop.carried[2], inside)
     k.verify(blocks=4)
-    assert {"nd2nz", "mmadL1", "fixpipe"} <= set(k.instructions("cube"))
+    assert {Nd2Nz, Mmad, Fixpipe} <= set(k.instructions("cube"))
 
 
 def test_a_window_with_lower_bounds_feeds_the_cube():
@@ -143,7 +148,7 @@ def test_a_window_with_lower_bounds_feeds_the_cube():
     tile = k.load(a, box(k, 32, 32, 32) - 3, (i[:, None] >= n) & (i[None, :] >= 3) & (i[None, :] < n * 5))
     k.atomic("add", out, box(k, 32, 32, 32), k.dot(tile, k.transpose(tile)))
     k.verify(blocks=2)
-    assert k.instructions("cube").count("fixpipe") == 1
+    assert k.instructions("cube").count(Fixpipe) == 1
 
 
 def test_operands_staged_in_l1_go_straight_to_the_cube():
@@ -170,7 +175,7 @@ def test_buffers_keep_their_names():
 
 def test_partitions_are_refused_with_their_line():
     k = Kernel()
-    k.emit("partitions", (), (), [k.block()[0]], warps=())
+    k.emit(Partitions, (), (), [k.block()[0]], warps=())
     with pytest.raises(InputError, match=r"kernel:1:1: warp specialisation is a GPU feature"):
         k.run()
 

@@ -7,6 +7,7 @@ from tiletick.sim.dtypes import F16, F32
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import InputError
 from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.tile.program_ops import CoreSet, CoreWait
 
 
 def cores(launch):
@@ -98,9 +99,9 @@ def test_the_authors_own_flags_are_kept_and_judged(waits):
     b = Mixed()
     signal = {"sender": "cube", "receiver": "vector", "id": 0, "sender_pipe": "FIX", "receiver_pipe": "MTE2"}
     b.store(b.more, b.at(b.n), b.dot(b.load(b.x, b.at(b.n)), b.load(b.y, b.at(b.n))))
-    b.emit("core_set", **signal)
+    b.emit(CoreSet, **signal)
     if waits:
-        b.emit("core_wait", **signal)
+        b.emit(CoreWait, **signal)
     b.store(b.out, b.at(b.n), b.load(b.more, b.at(b.n)) * 2.0)
     if waits:
         assert len(verified(b.finish(), 1)[0].buffers) == 4

@@ -9,6 +9,7 @@ from tiletick.hw.ascend.lowering.selection import select
 from tiletick.sim.dtypes import dtype_named
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.control import ConditionOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.interpreter import interpret
@@ -40,17 +41,17 @@ class Kernel(Builder):
         for arm in arms:
             blocks.append(self.block()[0])
             with self.inside(blocks[-1]):
-                self.emit("yield", results := arm())
-        return self.emit("if", [condition], [x.value.type for x in results], blocks)
+                self.emit(YieldOp, results := arm())
+        return self.emit(IfOp, [condition], [x.value.type for x in results], blocks)
 
     def repeat(self, carried, test, body):
         types = [x.value.type for x in carried]
         (head, asked), (work, given) = self.block(types), self.block(types)
         with self.inside(head):
-            self.emit("condition", [test(*asked), *asked])
+            self.emit(ConditionOp, [test(*asked), *asked])
         with self.inside(work):
-            self.emit("yield", body(*given))
-        return self.emit("while", carried, types, [head, work])
+            self.emit(YieldOp, body(*given))
+        return self.emit(WhileOp, carried, types, [head, work])
 
     @property
     def program(self):
@@ -87,5 +88,5 @@ class Kernel(Builder):
         return timeline
 
     def instructions(self, core="vector"):
-        """The names of the ops that selection gives."""
-        return [op.name for op in select(self.program, core).walk()]
+        """The kinds of the ops that selection gives."""
+        return [type(op) for op in select(self.program, core).walk()]

@@ -10,27 +10,30 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tiletick.hw.ascend.a2.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.chip import COUNTER, CUBE, VECTOR
 from tiletick.hw.ascend.lowering.grid import exempting_op, folded, require_block_limit
 from tiletick.hw.ascend.lowering.options import Options, read_options
-from tiletick.hw.ascend.lowering.planning import Plan
-from tiletick.hw.ascend.lowering.selection import select, without_staging
-from tiletick.hw.ascend.lowering.storage import Place
+from tiletick.hw.ascend.lowering.planning import MemoryPlan
+from tiletick.hw.ascend.lowering.points_to import Place
+from tiletick.hw.ascend.lowering.selection import select
+from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
+from tiletick.hw.ascend.ops import Alloc
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.tile import memory_ops
 from tiletick.sim.tile.addresses import block_accesses
 from tiletick.sim.tile.program import TileLaunch, TileProgram
+from tiletick.sim.tile.program_ops import CoreFlag
+from tiletick.sim.tile.value_ops import Dot
 from tiletick.sim.timeline.folding import Folding
 
 if TYPE_CHECKING:
-    from tiletick.hw.ascend.lowering.split.channels import Channel
+    from tiletick.hw.ascend.lowering.split.ops import Channel
 
 Places = tuple[Place | None, ...]
-
-_RESERVED_CROSS_CORE_IDS = 2
 
 
 class _Variant(NamedTuple):
@@ -77,11 +80,14 @@ class Lowering:
 
     def synchronise(self, launch: Launch, options: Mapping[str, Any]) -> Launch:
         chosen, places = read_options(options), places_of(launch.arguments)
+        for op in (op for stream in launch.kernel.streams for op in stream.body.walk()):  # TEMPORARY, for kit.streams
+            if isinstance(op, memory_ops.Alloc):
+                op.become(Alloc)
         done = [self._complete(stream, places, chosen) for stream in launch.kernel.streams]
         return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
 
     def _first_that_fits(self, program: TileProgram, options: Options, places: Places, fold: bool) -> _Lowered:
-        """Pipelining across cores takes UB, for the tiles that wait between stages."""
+        """The tiles that wait between pipelined stages take UB, so the depth is halved until the kernel fits."""
         program = block_accesses(without_staging(program))
         if fold:
             program = folded(program)
@@ -90,10 +96,9 @@ class Lowering:
             return _Lowered(_kernel(program.name, program.sources, [(stream, plan)]), (), plan.fits)
         from tiletick.hw.ascend.lowering.split import split
 
-        flag_ids = int(self._figures["flags.cross_core_ids"]) - _RESERVED_CROSS_CORE_IDS
-        depth = min(options.pipeline_depth, int(self._figures["flags.cross_core_limit"]))
+        depth = min(options.pipeline_depth, self._hardware.flag_rule(COUNTER).limit or 0)
         while True:
-            parts = split(program, places, options._replace(pipeline_depth=depth), flag_ids)
+            parts = split(program, places, self._hardware, options._replace(pipeline_depth=depth))
             if CUBE in parts.programs and not options.multibuffer_mixed_ub:
                 options = options._replace(one_slot_in=options.one_slot_in | {"UB"})
             done = [
@@ -107,8 +112,8 @@ class Lowering:
 
     def _stream(
         self, program: TileProgram, core: str, copies: int, places: Places, options: Options
-    ) -> tuple[Stream, Plan]:
-        def attempt(tight: bool) -> tuple[Stream, Plan]:
+    ) -> tuple[Stream, MemoryPlan]:
+        def attempt(tight: bool) -> tuple[Stream, MemoryPlan]:
             return self._complete(Stream(core, select(program, core, tight=tight), copies), places, options)
 
         stream, plan = attempt(False)
@@ -118,13 +123,13 @@ class Lowering:
         helped = not plan.fits or (tight_plan.fits and not tight_plan.notes)
         return (tight_stream, tight_plan) if helped else (stream, plan)
 
-    def _complete(self, stream: Stream, places: Places, options: Options) -> tuple[Stream, Plan]:
+    def _complete(self, stream: Stream, places: Places, options: Options) -> tuple[Stream, MemoryPlan]:
         return complete_stream(stream, places, self._figures, self._hardware, options)
 
 
 def _uses_cube(program: TileProgram) -> bool:
-    return any(op.name in ("dot", "core_set", "core_wait") for op in program.body.walk())
+    return any(isinstance(op, (Dot, CoreFlag)) for op in program.body.walk())
 
 
-def _kernel(name: str, sources: Mapping[str, str], done: Sequence[tuple[Stream, Plan]]) -> Kernel:
+def _kernel(name: str, sources: Mapping[str, str], done: Sequence[tuple[Stream, MemoryPlan]]) -> Kernel:
     return Kernel(name, [stream for stream, _ in done], sources, [note for _, plan in done for note in plan.notes])

@@ -1,8 +1,7 @@
 """Which orderings between pipes a stream needs.
 
-Each block is a row of steps, in which a loop or a branch is one step that does all that its inside does. Two accesses
-that conflict are ordered in the innermost block that holds both, by a set after one step and a wait before the other.
-A block that is entered runs to its end, so the two always pair up, whatever the trip counts and the branches taken.
+Each block is a row of nodes. A loop or a branch is one node, which makes all the accesses that are inside it, so two
+accesses that conflict meet in the innermost block that holds both. That is where `sim.ir.flag_placement` orders them.
 An edge may reach back to an earlier run of its block: one run back, or as many as the buffer has slots.
 """
 
@@ -12,173 +11,219 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tiletick.hw.ascend.lowering.storage import PRODUCTS, Memories, Storage, Touch, is_fence
-from tiletick.sim.ir.control import is_program_loop
+from tiletick.hw.ascend.a2.isa.mmad import Mmad
+from tiletick.hw.ascend.chip import ALL
+from tiletick.hw.ascend.lowering.pipes import PipeRoles
+from tiletick.hw.ascend.lowering.points_to import MemoryObject, PipeAccess, PointsTo
+from tiletick.hw.ascend.ops import AscendOp
+from tiletick.hw.ascend.sync_ops import BarrierOp
+from tiletick.sim.ir.control import IfOp, LoopOp, RegionOp, is_program_loop
+from tiletick.sim.ir.flag_placement import FlagPoints, ordering, stalling
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.program import Block, Op
-from tiletick.sim.ir.ssa import blocks_of
-from tiletick.sim.legacy import LOOPS
+from tiletick.sim.ir.ssa import Nesting
+from tiletick.sim.machine.hardware import Hardware
 
-_PIPES = ("S", "MTE2", "MTE1", "M", "V", "FIX", "MTE3")
-_IN_ORDER = ("S", "M")
 _NEVER = -(1 << 30)
 
+Pair = tuple[str, str]
+"""The pipe that sets a flag, and the pipe that waits for it."""
 Clock = dict[str, int]
-"""For each pipe, the latest step up to which its work is known to be done."""
+"""For each pipe, the latest node up to which its work is known to be done."""
+_Conflict = tuple[Pair, int, MemoryObject | None]
+"""The two pipes, the node of the other access, and the memory if both use the same one and it has several slots."""
 
 
-class Step(NamedTuple):
+class SyncNode(NamedTuple):
     op: Op
-    touches: Sequence[Touch]
-    part: str = ""
-    """A product is three steps, "a", "b" and "c", since it can wait and set between them."""
-    branches: Sequence[Sequence[Touch]] = ()
+    accesses: Sequence[PipeAccess] = ()
+    role: str = ""
+    """A product is three nodes, one for each of its matrices, since it can wait and set between them."""
+    arms: Sequence[Sequence[PipeAccess]] = ()
+    """For a branch: the accesses of each arm."""
     drains: bool = False
-    leaves_trace: bool = True
-    """If not, whatever must wait for this step waits for the next one anyway."""
+    """All pipes are idle after it."""
+    is_awaited: bool = True
+    """If not, whatever must wait for this node waits for the next one anyway."""
 
 
 @dataclass(eq=False)
 class Edge:
-    """`target` waits before one step for what `source` did up to another. On one pipe, it is a barrier."""
+    """`target` waits at one point for what `source` did up to another. On one pipe, it is a barrier."""
 
     block: Block
     source: str
     target: str
-    after: Step
-    before: Step
-    distance: int
+    points: FlagPoints[Op]
+    distance: int = 0
     """How many runs of the block the set comes before the wait."""
-    adjacent: bool = False
-    """The set comes right before the wait."""
+    set_role: str = ""
+    wait_role: str = ""
+    """Those of the nodes at its ends."""
+
+    @property
+    def stalls(self) -> bool:
+        """Whether the set stands right before the wait."""
+        return self.points.set_at == self.points.wait_at
 
 
-class _Latest:
-    """The last step at which each pipe read and wrote each storage."""
+def points_between(nesting: Nesting, earlier: Op, later: Op) -> FlagPoints[Op]:
+    points = ordering(nesting, earlier, later)
+    assert points, "a stream's body holds all its ops"
+    return points
+
+
+class _LastAccesses:
+    """The last node at which each pipe read and wrote each memory."""
 
     def __init__(self) -> None:
-        self.steps: dict[Storage, dict[tuple[str, bool], int]] = defaultdict(dict)
+        self.nodes: dict[MemoryObject, dict[tuple[str, bool], int]] = defaultdict(dict)
 
-    def add(self, touches: Iterable[Touch], step: int) -> "_Latest":
-        for storage, pipe, writes in touches:
-            self.steps[storage][pipe, writes] = step
+    def add(self, accesses: Iterable[PipeAccess], node: int) -> "_LastAccesses":
+        for memory, pipe, writes in accesses:
+            self.nodes[memory][pipe, writes] = node
         return self
 
 
 class EdgeFinder:
-    def __init__(self, memories: Memories, ignored_space: str | None, inter_no_alias: bool) -> None:
+    def __init__(
+        self, points_to: PointsTo, nesting: Nesting, hardware: Hardware, ignored_space: str | None, inter_no_alias: bool
+    ) -> None:
         """In `ignored_space` the pipes order themselves. `inter_no_alias` is the option of that name."""
-        self._inter_no_alias = inter_no_alias
         self.edges: list[Edge] = []
-        self._memories, self._ignored = memories, ignored_space
-        self._hosts = [storage for storage in memories.storages if storage.host in (None, storage)]
+        self._points_to, self._nesting, self._hardware = points_to, nesting, hardware
+        self._ignored, self._inter_no_alias = ignored_space, inter_no_alias
+        self._roles = PipeRoles.of(hardware)
+        self._in_order = {pipe.name for pipe in hardware.pipes if pipe.ordered}
+        self._hosts = [memory for memory in points_to.objects if memory.host in (None, memory)]
         self._opening_barriers: dict[Block, list[str]] = {}
-        self._neighbours: dict[Storage, list[Storage]] = {}
+        """The pipes that have a barrier before their first use in each block."""
+        self._overlapping: dict[MemoryObject, list[MemoryObject]] = {}
 
-    def visit(self, block: Block, loop: Op | None = None, above: Sequence[Block] = ()) -> list[Touch]:
-        """`above` are the blocks round this one, as far as the nearest `loop`. Returns all that the block touches."""
-        steps = [step for op in block.ops for step in self._steps(op, block, loop, above)]
-        steps = [self._padding(*pair) for pair in pairwise(steps)] + steps[-1:]
-        needs: list[dict[tuple[str, str], int]] = [{} for _ in steps]
-        latest = _Latest()
-
-        def need(index: int, pipes: tuple[str, str], time: int) -> None:
-            needs[index][pipes] = max(time, needs[index].get(pipes, _NEVER))
-
-        for index, step in enumerate(steps):
-            for pipes, earlier, _ in self._conflicts(step.touches, latest):
-                need(index, pipes, earlier)
-            latest.add(step.touches if step.leaves_trace else (), index)
-        for index, step in enumerate(steps if loop else ()):
-            for pipes, later, rotating in self._repeated_conflicts(block, step, index, latest, loop):
-                if rotating is None or rotating.home not in above:  # else its home orders it, slots apart
+    def visit(self, block: Block, loop: Op | None = None, above: Sequence[Block] = ()) -> list[PipeAccess]:
+        """`above` are the blocks around this one, as far as the nearest `loop`. Returns all the block's accesses."""
+        nodes = [node for op in block.ops for node in self._nodes(op, block, loop, above)]
+        nodes = [self._as_part_of_load(*pair) for pair in pairwise(nodes)] + nodes[-1:]
+        needs: list[dict[Pair, int]] = [{} for _ in nodes]
+        last = _LastAccesses()
+        for index, (node, wanted) in enumerate(zip(nodes, needs)):
+            for pipes, earlier, _ in self._conflicts(node.accesses, last):
+                if earlier > wanted.get(pipes, _NEVER):
+                    wanted[pipes] = earlier
+            if node.is_awaited:
+                last.add(node.accesses, index)
+        for index, (node, wanted) in enumerate(zip(nodes, needs) if loop else ()):
+            for pipes, later, rotating in self._carried_conflicts(block, node, index, last, loop):
+                if rotating is None or rotating.home not in above:  # or else the block that allocates it orders them
                     distance = rotating.slots if rotating and rotating.home is block else 1
-                    need(index, pipes, later - distance * len(steps))
-        for step, wanted in zip(steps, needs):
-            for pipe in self._opening_barriers.get(blocks_of(step.op)[-1], ()) if step.op.name in LOOPS else ():
-                wanted.pop((pipe, pipe), None)  # so a loop that does not run costs nothing
-        edges = _fewest_edges(block, steps, needs)
-        first_use = {touch.pipe: step for step in reversed(steps) for touch in step.touches}
-        barriers = [edge for edge in edges if edge.source == edge.target]
-        self._opening_barriers[block] = [edge.target for edge in barriers if edge.before is first_use[edge.target]]
-        self.edges += edges
-        return list(dict.fromkeys(touch for step in steps for touch in step.touches))
+                    wanted[pipes] = max(later - distance * len(nodes), wanted.get(pipes, _NEVER))
+        for node, wanted in zip(nodes, needs):
+            if isinstance(node.op, LoopOp):
+                for pipe in self._opening_barriers[node.op.body]:
+                    wanted.pop((pipe, pipe), None)  # the body's own will do, and costs nothing if the loop does not run
+        first_use = {access.pipe: node for node in reversed(nodes) for access in node.accesses}
+        self._opening_barriers[block] = []
+        for node, waits in zip(nodes, _fewest_waits(nodes, needs, self._hardware)):
+            for source, target, time in waits:
+                self.edges.append(self._edge(block, source, target, nodes, time, node))
+                if source == target and node is first_use[target]:
+                    self._opening_barriers[block].append(target)
+        return list(dict.fromkeys(access for node in nodes for access in node.accesses))
 
-    def _steps(self, op: Op, block: Block, loop: Op | None, above: Sequence[Block]) -> list[Step]:
-        if op.regions:
-            loop, above = (op, ()) if op.name in LOOPS else (loop, (*above, block))
-            parts = [self.visit(inner, loop, above) for inner in blocks_of(op)]
-            touches = [touch for part in parts for touch in part]
-            return [Step(op, touches, branches=() if loop is op else parts)] if touches else []
-        if is_fence(op) or (op.name == "pipe_barrier" and op.attributes["pipe"].endswith("ALL")):
-            return [Step(op, (), drains=True)]
-        if op.name in PRODUCTS and not op.group("per_channel_bias"):
-            return [Step(op, self._memories.touches(op, [part]), part) for part in "abc"]
-        touches = self._memories.touches(op)
-        return [Step(op, touches)] if touches else []
+    def _edge(
+        self, block: Block, source: str, target: str, nodes: Sequence[SyncNode], time: int, waiter: SyncNode
+    ) -> Edge:
+        if source == self._roles.scalar:
+            return Edge(block, source, target, stalling(waiter.op))
+        run, index = divmod(time, len(nodes))
+        points = points_between(self._nesting, nodes[index].op, waiter.op)
+        return Edge(block, source, target, points, -run, nodes[index].role, waiter.role)
 
-    def _padding(self, step: Step, following: Step) -> Step:
+    def _nodes(self, op: Op, block: Block, loop: Op | None, above: Sequence[Block]) -> list[SyncNode]:
+        if isinstance(op, RegionOp):
+            loop, above = (op, ()) if isinstance(op, LoopOp) else (loop, (*above, block))
+            parts = [self.visit(inner, loop, above) for inner in op.blocks]
+            accesses = [access for part in parts for access in part]
+            return [SyncNode(op, accesses, arms=parts if isinstance(op, IfOp) else ())] if accesses else []
+        if not isinstance(op, AscendOp):
+            return []
+        if op.is_fence or (isinstance(op, BarrierOp) and op.drained == ALL):
+            return [SyncNode(op, drains=True)]
+        if isinstance(op, Mmad) and not op.per_channel_bias:
+            roles = (Mmad.a.role, Mmad.b.role, Mmad.c.role)
+            return [SyncNode(op, self._points_to.accesses(op, self._hardware, role), role) for role in roles]
+        accesses = self._points_to.accesses(op, self._hardware)
+        return [SyncNode(op, accesses)] if accesses else []
+
+    def _as_part_of_load(self, node: SyncNode, following: SyncNode) -> SyncNode:
         """A branch that fills a buffer before a masked load is ordered inside itself, as a part of that load.
 
         Ordered from outside, it would hold up every load, and most tiles are whole and skip it.
         """
-        pipes = {touch.pipe for touch in step.touches}
-        as_load = [Touch(storage, "MTE2", True) for storage, _, _ in step.touches]
-        if len(step.branches) != 1 or len(pipes) != 1 or not all(touch.writes for touch in step.touches):
-            return step
-        if not set(as_load) <= set(following.touches):
-            return step
-        (pipe,), (inside,) = pipes, blocks_of(step.op)
-        first, last = Step(inside.ops[0], ()), Step(inside.ops[-1], ())
-        self.edges.append(Edge(inside, pipe, "MTE2", last, last, 0, adjacent=True))
-        if pipe != "MTE2":
-            self.edges.append(Edge(inside, "MTE2", pipe, first, first, 0, adjacent=True))
-        return Step(step.op, as_load, leaves_trace=False)
+        if not isinstance(node.op, IfOp) or len(node.arms) != 1:
+            return node
+        load, pipes = self._roles.load, {access.pipe for access in node.accesses}
+        as_load = [PipeAccess(access.memory, load, True) for access in node.accesses]
+        only_fills = len(pipes) == 1 and all(access.writes for access in node.accesses)
+        if not only_fills or not set(as_load) <= set(following.accesses):
+            return node
+        [pipe], arm = pipes, node.op.then_block
+        self.edges.append(Edge(arm, pipe, load, stalling(arm.ops[-1])))
+        if pipe != load:
+            self.edges.append(Edge(arm, load, pipe, stalling(arm.ops[0])))
+        return SyncNode(node.op, as_load, is_awaited=False)
 
     def _conflicts(
-        self, touches: Iterable[Touch], latest: _Latest, between_programs: bool = False
-    ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
-        """The two pipes, the other access's step, and the storage if both use the same one and it rotates."""
-        for storage, pipe, writes in touches:
-            if storage not in self._neighbours:
-                self._neighbours[storage] = [other for other in self._hosts if storage.overlaps(other)]
-            for other in self._neighbours[storage]:
-                for (source, wrote), step in latest.steps.get(other, {}).items():
-                    in_order = source == pipe and pipe in _IN_ORDER
-                    handshake = storage.space == self._ignored and source != pipe
+        self, accesses: Iterable[PipeAccess], last: _LastAccesses, between_programs: bool = False
+    ) -> Iterator[_Conflict]:
+        for memory, pipe, writes in accesses:
+            if memory not in self._overlapping:
+                self._overlapping[memory] = [other for other in self._hosts if memory.overlaps(other)]
+            for other in self._overlapping[memory]:
+                for (source, wrote), node in last.nodes.get(other, {}).items():
+                    in_order = source == pipe and pipe in self._in_order
+                    handshake = memory.space == self._ignored and source != pipe
                     # Programs share no global bytes. Even so, the vendor's compiler orders a program's loads and
                     # stores against those of the one before, if they are on two pipes and through one argument.
-                    apart = between_programs and storage.space == GLOBAL and (source == pipe or storage.arguments != 1)
+                    apart = between_programs and memory.space == GLOBAL and (source == pipe or memory.arguments != 1)
                     if (writes or wrote) and not (in_order or handshake or apart):
-                        yield (source, pipe), step, storage if other is storage and storage.slots > 1 else None
+                        yield (source, pipe), node, memory if other is memory and memory.slots > 1 else None
 
-    def _repeated_conflicts(
-        self, block: Block, step: Step, index: int, latest: _Latest, loop: Op | None
-    ) -> Iterator[tuple[tuple[str, str], int, Storage | None]]:
-        """Those with an earlier run of the block. A loop or a branch has ordered most of those with itself."""
+    def _carried_conflicts(
+        self, block: Block, node: SyncNode, index: int, last: _LastAccesses, loop: Op | None
+    ) -> Iterator[_Conflict]:
+        """Those with an earlier run of the block.
 
-        def repeated(touches: Sequence[Touch]) -> list[Touch]:
-            return [touch for touch in touches if not (self._inter_no_alias and touch.storage.space == GLOBAL)]
+        A loop has ordered its own iterations, and a branch each arm against itself, except in this block's slots.
+        """
 
-        for conflict in self._conflicts(repeated(step.touches), latest, is_program_loop(loop)):
-            if conflict[1] > index or (conflict[1] == index and not step.op.regions):
-                yield conflict
-        for one in step.branches:
-            for other in step.branches:
-                for conflict in self._conflicts(repeated(one), _Latest().add(other, index), is_program_loop(loop)):
-                    if one is not other or (conflict[2] and conflict[2].home is block):
-                        yield conflict
+        def conflicts(accesses: Sequence[PipeAccess], others: _LastAccesses) -> Iterator[_Conflict]:
+            aliasing = [access for access in accesses if not (self._inter_no_alias and access.memory.space == GLOBAL)]
+            return self._conflicts(aliasing, others, is_program_loop(loop))
+
+        for pipes, later, rotating in conflicts(node.accesses, last):
+            if later > index or (later == index and not node.op.regions):
+                yield pipes, later, rotating
+        for one in node.arms:
+            for other in node.arms:
+                for pipes, _, rotating in conflicts(one, _LastAccesses().add(other, index)):
+                    if one is not other or (rotating and rotating.home is block):
+                        yield pipes, index, rotating
 
 
-def _fewest_edges(block: Block, steps: Sequence[Step], needs: Sequence[dict[tuple[str, str], int]]) -> list[Edge]:
-    """Runs the block as often as its longest need reaches back, adding an edge only where none implies it.
+def _fewest_waits(
+    nodes: Sequence[SyncNode], needs: Sequence[dict[Pair, int]], hardware: Hardware
+) -> list[list[tuple[str, str, int]]]:
+    """For each node, the source, target and time of the needs that no other wait implies.
 
-    A need is the time of the access to wait for: its step, less the number of steps for each run further back.
+    A need's time is that of the access to wait for: its node, less the number of nodes for each run further back.
+    The block is played through with vector clocks, as often as its longest need reaches back.
     """
-    count = len(steps)
+    pipes, count = [pipe.name for pipe in hardware.pipes], len(nodes)
+    scalar = pipes[0]
     runs = 1 - min((time // count for wanted in needs for time in wanted.values()), default=0)
-    chosen: list[list[tuple[str, str, int]]] = [[] for _ in steps]
-    knows: dict[str, Clock] = {pipe: dict.fromkeys(_PIPES, -1) for pipe in _PIPES}
+    chosen: list[list[tuple[str, str, int]]] = [[] for _ in nodes]
+    knows: dict[str, Clock] = {pipe: dict.fromkeys(pipes, -1) for pipe in pipes}
     history: list[dict[str, Clock]] = []
 
     def wait(source: str, target: str, time: int) -> None:
@@ -187,28 +232,23 @@ def _fewest_edges(block: Block, steps: Sequence[Step], needs: Sequence[dict[tupl
             return
         learnt = history[time][source] | {source: time}
         # A wait on the scalar pipe holds up all that is issued later. The scalar pipe's own accesses are posted.
-        for pipe in _PIPES if target == "S" else (target,):
+        for pipe in pipes if target == scalar else (target,):
             known = knows[pipe]
-            knows[pipe] = {p: known[p] if p == target == "S" else max(known[p], learnt[p]) for p in _PIPES}
+            knows[pipe] = {p: known[p] if p == target == scalar else max(known[p], learnt[p]) for p in pipes}
 
     for run in range(max(runs, 1)):
-        for index, step in enumerate(steps):
-            if step.drains:
-                knows = {pipe: dict.fromkeys(_PIPES, len(history) - 1) for pipe in _PIPES}
+        for index, node in enumerate(nodes):
+            if node.drains:
+                knows = {pipe: dict.fromkeys(pipes, len(history) - 1) for pipe in pipes}
             for source, target, time in chosen[index]:
                 wait(source, target, time + run * count)
+            # Flags before barriers, and the latest first, as those imply the most.
             ordered = sorted(needs[index].items(), key=lambda need: (need[0][0] == need[0][1], -need[1]))
             for (source, target), time in ordered:
                 if time // count == -run and knows[target][source] < time + run * count:
                     # The scalar pipe issues the wait itself, so its latest set costs no overlap, and needs no priming.
-                    time = index - 1 if source == "S" else time
+                    time = index - 1 if source == scalar else time
                     chosen[index].append((source, target, time))
                     wait(source, target, time + run * count)
             history.append(dict(knows))
-    return [
-        Edge(block, source, target, step, step, 0, adjacent=True)
-        if source == "S"
-        else Edge(block, source, target, steps[time % count], step, -(time // count))
-        for step, waits in zip(steps, chosen)
-        for source, target, time in waits
-    ]
+    return chosen

@@ -8,22 +8,32 @@ from dataclasses import replace
 from math import prod
 
 from tiletick.hw.ascend.lowering.options import Options
-from tiletick.hw.ascend.lowering.writer import Writer
 from tiletick.sim.dtypes import I32, I64
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.control import program_loop
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.control import ForOp, YieldOp, program_loop
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.positions import BlockCount, BlockIndex, PositionOp
 from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.ssa import all_blocks, with_own_ops
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import PROGRAM_LOOP, declared, legacy_op
+from tiletick.sim.tile.addresses import BlockLoad
+from tiletick.sim.tile.memory_ops import Atomic, Load
 from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.tile.program_ops import NumPrograms, ProgramId
 
 MAX_BLOCKS = 65535
+GRID_AXES = "xyz"
+
+
+def is_volatile(op: Op) -> bool:
+    return isinstance(op, (Load, BlockLoad)) and op.volatile
 
 
 def exempting_op(program: TileProgram) -> Op | None:
     """An atomic or a volatile load. With these a program may wait for another, so the kernel is never folded."""
-    return next((op for op in program.body.walk() if op.name == "atomic" or op.attributes.get("volatile")), None)
+    return next((op for op in program.body.walk() if isinstance(op, Atomic) or is_volatile(op)), None)
 
 
 def require_block_limit(grid: tuple[int, int, int], options: Options, exempting: Op | None) -> None:
@@ -32,7 +42,7 @@ def require_block_limit(grid: tuple[int, int, int], options: Options, exempting:
         return
     cause = "`fold_grid` is off"
     if exempting:
-        cause = "this atomic keeps" if exempting.name == "atomic" else "this volatile load keeps"
+        cause = "this atomic keeps" if isinstance(exempting, Atomic) else "this volatile load keeps"
         cause += " it from being folded"
     raise InputError(
         f"a grid of {' x '.join(map(str, grid))} programs is past Ascend's limit of {MAX_BLOCKS} blocks, and {cause}; "
@@ -44,43 +54,43 @@ def require_block_limit(grid: tuple[int, int, int], options: Options, exempting:
 def folded(program: TileProgram) -> TileProgram:
     """The program inside a loop over one block's share of the grid."""
     entry = with_own_ops(program.body).entry
-    ops = [op for op in entry.ops if op.name != "yield"]
+    ops = [op for op in entry.ops if not op.is_terminator]
     # Column 0 tells the loop from any that the author wrote on the same line.
-    site = next((op for op in ops if op.name == "program_id"), ops[0]).site._replace(column=0)
-    writer = Writer(site)
-    first, step = (
-        writer.value("trunci", [writer.value(name, (), I64)], I32) for name in ("block_index", "block_count")
-    )
-    total = writer.value("num_programs", (), I32, axis=0)
+    site = next((op for op in ops if isinstance(op, ProgramId)), ops[0]).site._replace(column=0)
+    code = OpBuilder(site)
+    first, step = _position(code, BlockIndex), _position(code, BlockCount)
+    total = code.emit(NumPrograms, (), I32, axis=0)
     for axis in (1, 2):
-        total = writer.binary("muli", total, writer.value("num_programs", (), I32, axis=axis))
-    body = Block([Value(I32, "program")], [*ops, legacy_op("yield", site)])
-    writer.ops.append(legacy_op("for", site, [first, total, step], (), {PROGRAM_LOOP: True}, (), [Region([body])]))
-    return replace(program, body=Region([Block(entry.arguments, writer.ops)]))
+        total = code.binary(arith.MulI, total, code.emit(NumPrograms, (), I32, axis=axis))
+    body = ForOp.new_body(Value(I32, "program"))
+    body.ops = [*ops, YieldOp(site)]
+    loop = ForOp.of(site, [first, total, step], body)
+    loop.over_programs = True
+    result = Block(entry.arguments, [*code.ops, loop])
+    after_pass("fold-grid", result)
+    return replace(program, body=Region([result]))
 
 
 def derive_program_ids(body: Block, options: Options) -> None:
     """From the program's number: the index of the loop over programs, or else the block's.
 
-    The body's last three arguments are the grid.
+    The body's last arguments are the grid.
     """
-    grid, loop = body.arguments[-3:], program_loop(body)
+    grid, loop = list(body.arguments)[-len(GRID_AXES) :], program_loop(body)
     for block in all_blocks(body):
-        ops: list[Op] = []
-        for op in block.ops:
-            writer = Writer(op.site, ops)
-            if op.name == "num_programs":
-                op.become(declared("index_cast"))
-                op.operands = [grid[op.attributes["axis"]]]
-            elif op.name == "program_id":
-                if loop:
-                    number = loop.regions[0].entry.arguments[0]
-                else:
-                    number = writer.value("trunci", [writer.value("block_index", (), I64)], I32)
-                axis = op.attributes["axis"]
-                for faster in grid[:axis] if options.fold_grid else grid[:axis:-1]:
-                    number = writer.binary("divsi", number, faster)
-                op.become(declared("remsi"))
-                op.operands = [number, grid[axis]]
-            ops.append(op)
-        block.ops = ops
+        original, block.ops = block.ops, []
+        for op in original:
+            if isinstance(op, NumPrograms):
+                op = arith.IndexCast.build(op.site, [grid[op.axis]], op.results)
+            elif isinstance(op, ProgramId):
+                code = OpBuilder(op.site, block.ops)
+                number = loop.index if loop else _position(code, BlockIndex)
+                for faster in grid[: op.axis] if options.fold_grid else grid[: op.axis : -1]:
+                    number = code.binary(arith.DivSI, number, faster)
+                op = arith.RemSI.build(op.site, [number, grid[op.axis]], op.results)
+            block.ops.append(op)
+    after_pass("derive-program-ids", body)
+
+
+def _position(code: OpBuilder, kind: type[PositionOp]) -> Value:
+    return code.emit(arith.TruncI, [code.emit(kind, (), I64)], I32)

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from tiletick.hw.ascend.lowering.storage import Memories, Storage
-from tiletick.sim.ir.program import Op
-from tiletick.sim.ir.ssa import Nesting
+from tiletick.hw.ascend.lowering.points_to import MemoryObject, PointsTo
+from tiletick.hw.ascend.ops import Alloc, AscendOp
+from tiletick.sim.ir.control import LoopOp
+from tiletick.sim.machine.hardware import Hardware
 
 
 @dataclass(eq=False)
-class Life:
-    storage: Storage
-    alloc: Op
-    loop: Op | None
+class LiveRange:
+    memory: MemoryObject
+    alloc: Alloc
+    loop: LoopOp | None
     """The innermost loop round the `alloc`."""
     first: int
     last: int
@@ -25,18 +26,21 @@ class Life:
         return self.writers | self.readers
 
 
-def find_lives(nesting: Nesting, memories: Memories) -> dict[Storage, Life]:
+def live_ranges(points_to: PointsTo, hardware: Hardware) -> dict[MemoryObject, LiveRange]:
     """A buffer lives from its first use to its last, and throughout a loop that uses it but did not make it."""
-    lives: dict[Storage, Life] = {}
+    lives: dict[MemoryObject, LiveRange] = {}
+    nesting = points_to.nesting
     for op, block in nesting.block.items():
-        for storage, pipe, writes in memories.touches(op):
-            if storage.alloc is None or storage.home is None:
+        if not isinstance(op, AscendOp):
+            continue
+        for memory, pipe, writes in points_to.accesses(op, hardware):
+            if memory.alloc is None or memory.home is None:
                 continue
-            own = nesting.loops(storage.home)
+            own = nesting.loops(memory.home)
             span = next((loop for loop in nesting.loops(block) if loop not in own), op)
-            if storage not in lives:
-                lives[storage] = Life(storage, storage.alloc, own[-1] if own else None, nesting.start[span], 0)
-            life = lives[storage]
+            if memory not in lives:
+                lives[memory] = LiveRange(memory, memory.alloc, own[-1] if own else None, nesting.start[span], 0)
+            life = lives[memory]
             life.last = max(life.last, nesting.end[span])
             (life.writers if writes else life.readers).add(pipe)
     return lives

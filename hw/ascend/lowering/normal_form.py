@@ -2,65 +2,52 @@
 
 from collections.abc import Sequence
 
-from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import Renaming, fresh
+from tiletick.sim.io.source import Site
+from tiletick.sim.ir.control import ConditionOp, RegionOp, WhileOp, YieldOp
+from tiletick.sim.ir.inlining import inline_scopes
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.program import Block, Op, Region, StandardOp
+from tiletick.sim.ir.ssa import clone, fresh
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import EXITS, declared, is_target_op, legacy_op
 
 
 def normalised(body: Region, site: Site) -> Block:
-    """A copy in the form that the passes expect.
+    """A copy without scopes, in which every block ends in its terminator, and runs to its end once it is entered.
 
-    Scopes are inlined, and their ops take the scope's `core`. Every block ends in its terminator. The first region
-    of a `while` only passes on a condition, so a block that is entered always runs to its end.
+    The test of a `while` runs once more than its body, so no work that needs sync may stay in it.
     """
-    return _normal_block(body, {}, site, None)
-
-
-def _normal_block(region: Region, renaming: Renaming, site: Site, core: str | None) -> Block:
-    block = Block(fresh(region.entry.arguments, renaming))
-    results = _inline(region, block.arguments, block.ops, renaming, core)
-    block.ops.append(legacy_op("yield", site, results))
+    block = inline_scopes(body.entry, site)
+    _normalise(block, site)
+    after_pass("normalise-control-flow", block)
     return block
 
 
-def _inline(region: Region, given: Sequence[Value], ops: list[Op], renaming: Renaming, core: str | None) -> list[Value]:
-    """Appends the region's ops, and returns the operands of its terminator."""
-    renaming.update(zip(region.entry.arguments, given))
-    for op in region.entry.ops:
-        operands = [renaming.get(value, value) for value in op.operands]
-        if op.successors:
-            raise InputError("the lowering needs `for`, `while` and `if`, not branches between blocks", op.site)
-        if op.name in EXITS:
-            return operands
-        if op.name == "scope":
-            inner = op.attributes.get("core", core)
-            renaming.update(zip(op.results, _inline(op.regions[0], operands, ops, renaming, inner)))
-        elif op.name == "while" and any(map(is_target_op, op.regions[0].walk())):
-            _rotate(op, operands, ops, renaming, core)
-        else:
-            regions = [Region([_normal_block(r, renaming, op.site, core)]) for r in op.regions if r.blocks]
-            if op.name == "while":
-                regions[0].entry.ops[-1].become(declared("condition"))
-            attributes = {"core": core, **op.attributes} if core else op.attributes
-            ops.append(
-                legacy_op(op.name, op.site, operands, fresh(op.results, renaming), attributes, op.roles, regions)
-            )
-    return []
+def _normalise(block: Block, site: Site) -> None:
+    # Counters and the last barrier take their site from the terminator, and belong to the loop or kernel as a whole.
+    block.ops[-1].site = site
+    original, block.ops = block.ops, []
+    for op in original:
+        if isinstance(op, RegionOp):
+            for inner in op.blocks:
+                _normalise(inner, op.site)
+            if isinstance(op, WhileOp) and not all(isinstance(inner, StandardOp) for inner in op.test.walk()):
+                op = _rotated(op, block.ops)
+        block.ops.append(op)
 
 
-def _rotate(op: Op, initial: Sequence[Value], ops: list[Op], renaming: Renaming, core: str | None) -> None:
-    """The test runs once before the loop, and again at the end of its body."""
-    test, work = op.regions
-    first = _inline(test, initial, ops, renaming, core)
-    head, body = Block(fresh(first, {})), Block(fresh(first[1:], {}))
-    head.ops.append(legacy_op("condition", op.site, list(head.arguments)))
-    carried = _inline(work, body.arguments, body.ops, renaming, core)
-    again = _inline(test, carried, body.ops, renaming, core)
-    body.ops.append(legacy_op("yield", op.site, again))
-    ops.append(
-        legacy_op(
-            "while", op.site, first, fresh(op.results, renaming), op.attributes, (), [Region([head]), Region([body])]
-        )
-    )
+def _rotated(loop: WhileOp, before: list[Op]) -> WhileOp:
+    """Moves the test to before the loop, and to the end of its body. The loop carries the condition."""
+    condition, *passed = first = _run(loop.test, loop.initial, before)
+    test, body = Block(fresh(first, {})), Block(fresh(passed, {}))
+    test.ops.append(ConditionOp.build(loop.site, list(test.arguments)))
+    carried = _run(loop.body, body.arguments, body.ops)
+    body.ops.append(YieldOp.build(loop.site, _run(loop.test, carried, body.ops)))
+    return WhileOp.of(loop.site, test, body, [condition, *passed], loop.results, **loop.attributes)
+
+
+def _run(block: Block, arguments: Sequence[Value], ops: list[Op]) -> list[Value]:
+    """Appends a copy of the block's ops, and returns the operands of its terminator."""
+    renaming = dict(zip(block.arguments, arguments))
+    *copies, terminator = (clone(op, renaming) for op in block.ops)
+    ops += copies
+    return list(terminator.operands)

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
-from tiletick.hw.ascend.lowering.storage import Memories, Storage
-from tiletick.sim.ir.program import Op
+from tiletick.hw.ascend.lowering.points_to import MemoryObject, PointsTo
+from tiletick.hw.ascend.ops import AscendOp
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.sizes import round_up
 
@@ -18,14 +18,14 @@ _WORTH_BYTES = 2048
 
 
 class BankPlan:
-    def __init__(self, lanewise: Sequence[Op], memories: Memories, figures: Figures) -> None:
+    def __init__(self, lanewise: Sequence[AscendOp], points_to: PointsTo, figures: Figures) -> None:
         self.period = int(figures["ub.bank_groups"]) * BLOCK
         self._stretch, self._capacity = int(figures["ub.bank_stretch"]), int(figures["capacity.UB"])
-        self._read_with: dict[Storage, list[Storage]] = defaultdict(list)
-        self._written_with: dict[Storage, list[Storage]] = defaultdict(list)
+        self._read_with: dict[MemoryObject, list[MemoryObject]] = defaultdict(list)
+        self._written_with: dict[MemoryObject, list[MemoryObject]] = defaultdict(list)
         for op in lanewise:
             sources, results = (
-                [s for value in op.group(role) for s in memories.of(value)[:1] if s.size >= _WORTH_BYTES]
+                [s for value in op.group(role) for s in points_to.of(value)[:1] if s.size >= _WORTH_BYTES]
                 for role in ("src", "dst")
             )
             if len(set(sources[-2:])) == 2:
@@ -35,8 +35,8 @@ class BankPlan:
                         self._written_with[source].append(result)
                         self._written_with[result].append(source)
 
-    def matters(self, storages: Sequence[Storage]) -> bool:
-        return any(storage in self._read_with or storage in self._written_with for storage in storages)
+    def matters(self, objects: Sequence[MemoryObject]) -> bool:
+        return any(memory in self._read_with or memory in self._written_with for memory in objects)
 
     def starts(self, floor: int) -> list[int]:
         stretches = range(0, self._capacity, self._stretch)
@@ -44,11 +44,11 @@ class BankPlan:
             round_up(max(start, floor), self.period) + shift for start in stretches for shift in (0, self.period // 2)
         ]
 
-    def conflicts(self, storages: Sequence[Storage], address: int, placed: Mapping[Storage, int]) -> int:
+    def conflicts(self, objects: Sequence[MemoryObject], address: int, placed: Mapping[MemoryObject, int]) -> int:
         count = 0
-        for storage in storages:
-            for other in self._read_with.get(storage, ()):
+        for memory in objects:
+            for other in self._read_with.get(memory, ()):
                 count += 3 * (other in placed and (placed[other] - address) % self.period != self.period // 2)
-            for other in self._written_with.get(storage, ()):
+            for other in self._written_with.get(memory, ()):
                 count += other in placed and placed[other] // self._stretch == address // self._stretch
         return count

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from tiletick.hw.ascend.lowering.autosync import synchronise
 from tiletick.hw.ascend.lowering.carried import house_carried_buffers
-from tiletick.hw.ascend.lowering.counters import Counters
+from tiletick.hw.ascend.lowering.counters import insert_counters
 from tiletick.hw.ascend.lowering.grid import derive_program_ids
 from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
-from tiletick.hw.ascend.lowering.planning import Plan, plan_memory
-from tiletick.hw.ascend.lowering.storage import Memories, Place
+from tiletick.hw.ascend.lowering.planning import MemoryPlan, plan_memory
+from tiletick.hw.ascend.lowering.points_to import Place, PointsTo
 from tiletick.sim.engine.launch import Stream
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import GLOBAL, View
@@ -33,13 +33,13 @@ def places_of(arguments: Sequence[View | int | float]) -> tuple[Place | None, ..
 
 def complete_stream(
     stream: Stream, places: Sequence[Place | None], figures: Figures, hardware: Hardware, options: Options
-) -> tuple[Stream, Plan]:
+) -> tuple[Stream, MemoryPlan]:
     ops = stream.body.entry.ops
     body = normalised(stream.body, ops[-1].site if ops else Site("<kernel>"))
     derive_program_ids(body, options)
     house_carried_buffers(body, places)
-    memories, counters = Memories(body, places), Counters()
-    plan = plan_memory(body, memories, counters, figures, options)
-    synchronise(body, memories, counters, hardware, options)
-    counters.insert(body)
+    points_to = PointsTo(body, places)
+    plan = plan_memory(body, points_to, figures, hardware, options)
+    synchronise(body, points_to, hardware, options)
+    insert_counters(body)
     return stream._replace(body=Region([body])), plan

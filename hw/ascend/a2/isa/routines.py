@@ -7,13 +7,10 @@ import numpy as np
 from tiletick.hw.ascend.a2.costs.elementwise import repeats
 from tiletick.hw.ascend.a2.costs.routines import lane_function
 from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
-from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.hw.ascend.a2.isa.vector import ManyToManyOp
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect
-from tiletick.sim.engine.thread import Handler
-from tiletick.sim.ir import arith
 from tiletick.sim.ir.arithmetic import ArithOp, Select
 from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.ir.values import Value
@@ -26,11 +23,6 @@ class VRoutine(ManyToManyOp, name="vroutine"):
     function = Attribute[type[ArithOp]]()
     predicate = Attribute("")
     """For a comparison."""
-
-    def handler(self, context: Context) -> Handler:
-        if isinstance(self.function, str):  # TEMPORARY
-            self.function = arith.OPS[self.function]
-        return super().handler(context)
 
     def effect(self, operands: Operands) -> Effect:
         sources, results = ([Value(value.dtype) for value in group] for group in (self.src, self.dst))

@@ -1,8 +1,8 @@
 """Which tiles are still needed after each op of a tile program."""
 
+from tiletick.sim.ir.control import LoopOp
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import LOOPS, makers_of, users_of
 
 Tiles = frozenset[Value]
 
@@ -12,7 +12,6 @@ class Lifetimes:
         self.after: dict[Op, Tiles] = {}
         self.captured: dict[Op, Tiles] = {}
         """The tiles from outside that an op's regions use."""
-        self.users, self.makers = users_of(body), makers_of(body)
         self._capture(body)
         self._region(body, frozenset())
 
@@ -30,5 +29,5 @@ class Lifetimes:
             live = live.difference(op.results)
             for inner in op.regions:
                 # The next iteration needs again whatever this one took from outside.
-                self._region(inner, live | self.captured[op] if op.name in LOOPS else live)
+                self._region(inner, live | self.captured[op] if isinstance(op, LoopOp) else live)
             live = live.union(self.captured[op], (value for value in op.operands if value.shape))

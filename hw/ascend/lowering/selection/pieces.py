@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tiletick.sim.dtypes import I1, I64
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import ConditionOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.ir.values import Value
-from tiletick.sim.tile.addresses import BlockAccess, Index, OpBuilder, Step
+from tiletick.sim.tile.addresses import BlockAccess, Step
 
 
 class Piece(NamedTuple):
@@ -31,12 +33,11 @@ def load_pieces(
 
     if isinstance(partial, int):
         return load(bool(partial))
-    arms = []
-    for is_partial in (True, False):
-        with code.region() as arm:
-            load(is_partial)
-        arms.append(arm)
-    code.create("if", [partial], (), *arms)
+    with code.region() as cut_short:
+        load(is_partial=True)
+    with code.region() as complete:
+        load(is_partial=False)
+    code.ops.append(IfOp.of(code.site, partial, cut_short.entry, complete.entry))
     return None
 
 
@@ -64,10 +65,11 @@ def for_each_piece(code: OpBuilder, access: BlockAccess, transfer: Callable[[Pie
             return None
         asked, start = Value(I64), Value(I64)
         with code.region([asked]) as test:
-            code.create("condition", [code.value(code.compare("slt", asked, end), I1), asked])
+            code.create(ConditionOp, [code.value(code.compare("slt", asked, end), I1), asked])
         with code.region([start]) as body:
-            code.create("yield", [code.value(run_from(start))])
-        code.create("while", [code.value(stop)], [Value(I64)], test, body)
+            code.create(YieldOp, [code.value(run_from(start))])
+        loop = WhileOp.of(code.site, test.entry, body.entry, [code.value(stop)], [Value(I64)])
+        code.ops.append(loop)
         return None
 
     along(Piece(access.base, [], []))

@@ -5,24 +5,34 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from tiletick.hw.ascend.a2.isa.chip import STORE_PIPE
+from tiletick.hw.ascend.a2.isa import indexed
+from tiletick.hw.ascend.a2.isa.cross_core import SyncBlock, SyncBlockSet, SyncBlockWait
+from tiletick.hw.ascend.a2.isa.debug import Debug
+from tiletick.hw.ascend.a2.isa.scalar_access import ScalarLoad, ScalarStore
+from tiletick.hw.ascend.a2.isa.sync import PipeBarrier
+from tiletick.hw.ascend.lowering.grid import GRID_AXES
 from tiletick.hw.ascend.lowering.selection.lifetimes import Lifetimes
+from tiletick.hw.ascend.ops import Alloc
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arithmetic import ArithOp, Constant
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import ConditionOp, ExitOp, ForOp, IfOp, ScopeOp, WhileOp, YieldOp, yielded
+from tiletick.sim.ir.def_use import DefUse
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.positions import PositionOp
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.legacy import POSITION_OPS, SCALAR_OPS, legacy_op
-from tiletick.sim.tile.addresses import Index, OpBuilder
+from tiletick.sim.ir.views import ByteView, Offset, Pointer, Reinterpret, Resolve, Retype
+from tiletick.sim.tile import program_ops
+from tiletick.sim.tile.memory_ops import Access, Advance, Atomic, AtomicKind, Load, Store
 from tiletick.sim.tile.program import SHARED
 
 Home = TypeVar("Home")
 """Where a tile lies while control flow passes it on."""
 
-_UNCHANGED = {*SCALAR_OPS, *POSITION_OPS, "pointer", "offset", "resolve", "program_id", "num_programs"}
-_GPU_ONLY = {"partitions": "warp specialisation"} | dict.fromkeys(
-    ("pipe", "pipe_acquire", "pipe_commit", "pipe_close", "pipe_wait", "pipe_release"), "a pipe between warps"
-)
+_UNCHANGED = (ArithOp, PositionOp, Pointer, Offset, Resolve, program_ops.ProgramId, program_ops.NumPrograms)
+_ATOMIC_STORE_TYPES = ("i8", "i16", "i32", "f16", "bf16", "f32")
 
 
 class Selector(OpBuilder, ABC, Generic[Home]):
@@ -32,21 +42,23 @@ class Selector(OpBuilder, ABC, Generic[Home]):
 
     def __init__(self, body: Region) -> None:
         super().__init__()
-        for op in body.walk():
-            if op.name in _GPU_ONLY:
-                cause = f"{_GPU_ONLY[op.name]} is a GPU feature, which an Ascend does not have"
+        ops = list(body.walk())
+        for op in ops:
+            if isinstance(op, (program_ops.Partitions, program_ops.Pipe, program_ops.PipeEndpoint)):
+                feature = "warp specialisation" if isinstance(op, program_ops.Partitions) else "a pipe between warps"
+                cause = f"{feature} is a GPU feature, which an Ascend does not have"
                 raise InputError(f"{cause}; try --target ivcore11", op.site)
             if any(len(region.blocks) > 1 for region in op.regions):
                 raise InputError(f"`{op.name}` with unstructured branches cannot be lowered to an Ascend", op.site)
         self.body = body
+        self.def_use = DefUse(body)
         self.lifetimes = Lifetimes(body)
         self.op: Op
         """The op that is being selected."""
         self.wanted: dict[Value, Home] = {}
         """Where a tile will have to be, so that it may as well be made there."""
-        self._grid = [Value(I32, f"grid_{axis}") for axis in "xyz"]
-        atomics = [op for op in body.walk() if op.name in ("atomic", "block_atomic")]
-        self.atomics_order = any(map(self.is_used, atomics)) or any(map(_polls, body.walk()))
+        self._grid = [Value(I32, f"grid_{axis}") for axis in GRID_AXES]
+        self.atomics_order = any(self.is_used(op) if isinstance(op, AtomicKind) else _polls(op) for op in ops)
         """Whether a block can tell that another's atomic has happened, and so may rely on what came before it."""
 
     @abstractmethod
@@ -67,22 +79,22 @@ class Selector(OpBuilder, ABC, Generic[Home]):
 
     def select(self) -> Region:
         with self.region([*self.body.entry.arguments, *self._grid]) as body:
-            self._ops(self.body)
+            self._select_ops(self.body.entry)
         _move_into_ub(body)
         return body
 
-    def indirect(self, name: str, operands: dict[str, Any], results: Sequence[Value] = (), **attributes: Any) -> None:
+    def indirect(self, kind: type[Op], operands: dict[str, Any], results: Sequence[Value] = (), /, **more: Any) -> None:
         """An instruction that cannot even be timed without the values in memory."""
-        self.create(name, operands, results, indirect=True, **attributes)
+        self.create(kind, operands, results, indirect=True, **more)
 
     def is_used(self, op: Op) -> bool:
-        return any(self.lifetimes.users.get(result) for result in op.results)
+        return any(self.def_use.users[result] for result in op.results)
 
     def refuse(self, what: str) -> InputError:
         return InputError(f"{what} cannot be lowered to an Ascend's {self.core} core", self.site)
 
     def allocate(self, name: str, dtype: DType, shape: Sequence[int], space: str, **attributes: Any) -> Value:
-        buffer = self.emit("alloc", (), BufferType(dtype, tuple(shape), space), **attributes)
+        buffer = self.emit(Alloc, (), BufferType(dtype, tuple(shape), space), **attributes)
         buffer.name = name
         return buffer
 
@@ -91,8 +103,8 @@ class Selector(OpBuilder, ABC, Generic[Home]):
 
     def hints(self, value: Value) -> dict[str, Any]:
         """The attributes that the user asks the value's buffer to have."""
-        asked = [op.attributes for op in self.lifetimes.users.get(value, ()) if op.name == "hint"]
-        slots = [int(hint["value"]) for hint in asked if "multi" in hint["name"] and hint.get("value")]
+        hints = [op for op in self.def_use.users[value] if isinstance(op, program_ops.Hint)]
+        slots = [int(hint.value) for hint in hints if "multi" in hint.topic and hint.value]
         return {"slots": max(slots)} if slots else {}
 
     def window(
@@ -101,7 +113,7 @@ class Selector(OpBuilder, ABC, Generic[Home]):
         """`offset` counts from the base of the buffer's view, which for an `alloc` is its start."""
         shape = tuple(size if isinstance(size, int) else None for size in sizes)
         kind = BufferType(dtype or buffer.dtype, shape, buffer.space or GLOBAL)
-        view = self.emit("reinterpret", [buffer, offset, *sizes, *strides], kind)
+        view = self.emit(Reinterpret, [buffer, offset, *sizes, *strides], kind)
         view.name = buffer.name
         return view
 
@@ -109,25 +121,26 @@ class Selector(OpBuilder, ABC, Generic[Home]):
         """A window that starts `offset` elements after a pointer."""
         if pointer.dtype.bits < 8:
             raise self.refuse(f"an access through a pointer to {pointer.dtype}")
-        return self.window(pointer, self.add(self.emit("offset", [pointer], I64), offset), sizes, strides)
+        return self.window(pointer, self.add(self.emit(Offset, [pointer], I64), offset), sizes, strides)
 
-    def _ops(self, region: Region) -> Sequence[Value]:
-        """Selects a region's ops, and gives what its last op passes on."""
-        for op in region.entry.ops:
+    def _select_ops(self, block: Block) -> None:
+        """All but the terminator."""
+        for op in block.ops:
             self.op, self.site = op, op.site
-            if op.name in ("yield", "condition"):
-                return op.operands
             if op.regions:
-                getattr(self, f"_{op.name}")(op)
-            elif op.name == "hint":
+                _CONTROL_RULES[type(op)](self, op)
+            elif isinstance(op, (ExitOp, program_ops.Hint)):
                 continue
             elif any(value.shape or value.space not in (None, GLOBAL) for value in (*op.operands, *op.results)):
                 self.tile_op(op)
             else:
                 self.scalar_op(op)
-        return ()
 
     # Control flow
+
+    def needed_inside(self) -> frozenset[Value]:
+        """The tiles from outside that the current op goes on reading after it has filled its homes."""
+        return frozenset() if isinstance(self.op, IfOp) else self.lifetimes.captured[self.op]
 
     def _homes(self, values: Sequence[Value], candidates: Sequence[Sequence[Value]]) -> list[Home | None]:
         homes: list[Home | None] = []
@@ -145,151 +158,144 @@ class Selector(OpBuilder, ABC, Generic[Home]):
         groups = [[value] if home is None else self.receive(value, home) for value, home in zip(values, homes)]
         return [value for group in groups for value in group]
 
-    def _body(
-        self, region: Region, arguments: Sequence[Value], homes: Sequence[Home | None], last: str = "yield"
-    ) -> Region:
-        ops = region.entry.ops
-        passed = ops[-1].operands[last == "condition" :] if ops and ops[-1].name == last else ()
-        wanted = self.wanted
+    def _fill(self, source: Block, selected: Block, homes: Sequence[Home | None]) -> Block:
+        """Selects a block's ops into another, which it returns. The tiles that it passes on go to `homes`."""
+        passed, last, wanted = yielded(source), source.terminator, self.wanted
         self.wanted = {value: home for value, home in zip(passed, homes) if home is not None}
-        with self.region(arguments) as selected:
-            given = self._ops(region)
-            self.create(last, [*given[: last == "condition"], *self._leave(passed, homes)])
-        self.wanted = wanted
+        with self.region() as region:
+            self._select_ops(source)
+            if isinstance(last, ConditionOp):
+                self.create(ConditionOp, [last.condition, *self._leave(passed, homes)])
+            else:
+                self.create(YieldOp, self._leave(passed, homes))
+        self.wanted, selected.ops = wanted, region.entry.ops
         return selected
 
-    def _for(self, op: Op) -> None:
-        index, *carried = op.regions[0].entry.arguments
-        homes = self._homes(carried, [[value] for value in op.operands[3:]])
-        initial = self._leave(op.operands[3:], homes)
-        body = self._body(op.regions[0], [index, *self._arrive(carried, homes)], homes)
-        self.create("for", [*op.operands[:3], *initial], self._arrive(op.results, homes), body, **op.attributes)
+    def _for(self, op: ForOp) -> None:
+        homes = self._homes(op.arguments, [[value] for value in op.initial])
+        initial = self._leave(op.initial, homes)
+        body = self._fill(op.body, ForOp.new_body(op.index, self._arrive(op.arguments, homes)), homes)
+        self.ops.append(ForOp.of(op.site, op.bounds, body, initial, self._arrive(op.results, homes), **op.attributes))
 
-    def _while(self, op: Op) -> None:
-        before, after = op.regions
-        homes = self._homes(before.entry.arguments, [[value] for value in op.operands])
-        own = dict(zip(before.entry.arguments, homes))
-        passed = before.entry.ops[-1].operands[1:]
-        later = [own.pop(x) if x in own else self.home(x, (), ()) if x.shape else None for x in passed]
-        initial = self._leave(op.operands, homes)
-        test = self._body(before, self._arrive(before.entry.arguments, homes), later, "condition")
-        body = self._body(after, self._arrive(after.entry.arguments, later), homes)
-        self.create("while", initial, self._arrive(op.results, later), test, body, **op.attributes)
+    def _while(self, op: WhileOp) -> None:
+        homes = self._homes(op.test.arguments, [[value] for value in op.initial])
+        own = dict(zip(op.test.arguments, homes))
+        later = [own.pop(x) if x in own else self.home(x, (), ()) if x.shape else None for x in yielded(op.test)]
+        initial = self._leave(op.initial, homes)
+        test = self._fill(op.test, Block(self._arrive(op.test.arguments, homes)), later)
+        body = self._fill(op.body, Block(self._arrive(op.body.arguments, later)), homes)
+        self.ops.append(WhileOp.of(op.site, test, body, initial, self._arrive(op.results, later), **op.attributes))
 
-    def _if(self, op: Op) -> None:
-        yields = [region.entry.ops[-1].operands for region in op.regions] if op.results else []
-        homes = self._homes(op.results, list(zip(*yields)))
-        regions = [self._body(region, (), homes) for region in op.regions if region.blocks]
-        self.create("if", op.operands, self._arrive(op.results, homes), *regions)
+    def _if(self, op: IfOp) -> None:
+        homes = self._homes(op.results, list(zip(*map(yielded, op.blocks))))
+        arms = [Region([self._fill(arm, Block(), homes)]) for arm in op.blocks]
+        self.create(IfOp, [op.condition], self._arrive(op.results, homes), *arms)
 
-    def _scope(self, op: Op) -> None:
-        arguments = op.regions[0].entry.arguments
-        homes, later = (
-            self._homes(arguments, [[x] for x in op.operands]),
-            self._homes(op.results, [()] * len(op.results)),
-        )
-        initial = self._leave(op.operands, homes)
-        body = self._body(op.regions[0], self._arrive(arguments, homes), later)
-        self.create("scope", initial, self._arrive(op.results, later), body, **op.attributes)
+    def _scope(self, op: ScopeOp) -> None:
+        homes = self._homes(op.body.arguments, [[value] for value in op.arguments])
+        later = self._homes(op.results, [()] * len(op.results))
+        initial = self._leave(op.arguments, homes)
+        body = self._fill(op.body, Block(self._arrive(op.body.arguments, homes)), later)
+        self.create(ScopeOp, initial, self._arrive(op.results, later), Region([body]), **op.attributes)
 
     # Scalars
 
     def scalar_op(self, op: Op) -> None:
-        if op.name == "constant":
-            self.numbers[op.results[0]] = op.attributes["value"]
-        if op.name in _UNCHANGED or op.name == "constant":
-            self.ops.append(replace(op))
-        elif rule := getattr(self, f"_select_{op.name}", None):
-            rule(op)
-        else:
-            raise self.refuse(f"`{op.name}`")
+        match op:
+            case Constant():
+                self.numbers[op.result] = op.value
+                self.keep(op)
+            case _ if isinstance(op, _UNCHANGED):
+                self.keep(op)
+            case Advance():
+                self.pointed(op.pointer, op.offset, (), ())
+                self.ops[-1].results = list(op.results)
+            case Retype():
+                self.create(ByteView, [op.source, 0], op.results)
+            case Load():
+                self._load(op)
+            case Store():
+                self._masked(op, lambda _: self.store_scalar(op.value, self._element(op)))
+            case Atomic():
+                self._atomic(op)
+            case program_ops.Print():
+                self._print(op)
+            case program_ops.Assert():
+                self.create(Debug, {"arg": op.condition}, debugtype="assert", prefix=op.message)
+            case program_ops.Barrier():
+                self.create(PipeBarrier, pipe="PIPE_ALL")
+            case program_ops.CoreBarrier():
+                self.create(SyncBlock, sync_block_mode=op.mode.upper(), flag_id=op.id)
+            case program_ops.CoreFlag():
+                self._core_flag(op)
+            case _:
+                raise self.refuse(f"`{op.name}`")
 
-    def name_last(self, result: Value) -> None:
-        """The op just emitted is the one that gives a value of the tile program."""
-        self.ops[-1].results = [result]
+    def keep(self, op: Op) -> None:
+        """For an op that means the same on the machine."""
+        self.ops.append(type(op)(op.site, op.operands, op.results, op.attributes, op.roles))
 
-    def _select_advance(self, op: Op) -> None:
-        self.pointed(op.operands[0], op.operands[1], (), ())
-        self.name_last(op.results[0])
-
-    def _select_retype(self, op: Op) -> None:
-        self.ops.append(legacy_op("byte_view", op.site, [op.operands[0], self.value(0)], op.results))
-
-    def element(self, op: Op) -> Value:
+    def _element(self, op: Access) -> Value:
         """The one element that a scalar access names."""
-        return self.pointed(op.operands[0], next(iter(op.group("offsets")), 0), (1,), (1,))
+        return self.pointed(op.pointer, op.offsets or 0, (1,), (1,))
 
-    def masked(self, op: Op, access: Callable[[Sequence[Value]], None]) -> None:
-        """Makes a scalar access, which gives its results the values that it is passed, only where its mask holds."""
-        if not op.group("mask"):
-            return access(op.results)
+    def _masked(self, op: Access, access: Callable[[Sequence[Value]], None], other: Value | None = None) -> None:
+        """Makes a scalar access only where its mask holds. `access` is passed the values that it is to define."""
+        if op.mask is None:
+            access(op.results)
+            return
         with self.region() as taken:
             results = [Value(result.type) for result in op.results]
             access(results)
-            self.create("yield", results)
+            self.create(YieldOp, results)
         with self.region() as skipped:
-            self.create("yield", op.group("other") or [self.constant(0, result.dtype) for result in op.results])
-        self.create("if", op.group("mask"), op.results, taken, skipped)
-        return None
+            self.create(YieldOp, [other or self.constant(0, result.dtype) for result in op.results])
+        self.ops.append(IfOp.of(self.site, op.mask, taken.entry, skipped.entry, op.results))
 
-    def _select_load(self, op: Op) -> None:
+    def _load(self, op: Load) -> None:
         def load(results: Sequence[Value]) -> None:
-            if _polls(op):
-                self.indirect("atomic", {"memory": self.element(op)}, results, kind="load", semantics="acquire")
+            if op.volatile:
+                self.indirect(indexed.Atomic, {"memory": self._element(op)}, results, kind="load", semantics="acquire")
             else:
-                self.create("scalar_load", {"memref": self.element(op), "indices": 0}, results)
+                self.create(ScalarLoad, {"memref": self._element(op), "indices": 0}, results)
 
-        self.masked(op, load)
-
-    def _select_store(self, op: Op) -> None:
-        self.masked(op, lambda results: self.store_scalar(op.group("value")[0], self.element(op)))
+        self._masked(op, load, op.other)
 
     def store_scalar(self, value: Value, element: Value, kind: str | None = None) -> None:
+        """With a kind, the store is atomic."""
         if kind:
-            self.indirect("atomic", {"memory": element, "value": value}, kind=kind, semantics="relaxed")
+            self.indirect(indexed.Atomic, {"memory": element, "value": value}, kind=kind, semantics="relaxed")
         else:
-            self.create("scalar_store", {"value": value, "memref": element, "indices": 0})
+            self.create(ScalarStore, {"value": value, "memref": element, "indices": 0})
 
-    def _select_atomic(self, op: Op) -> None:
+    def _atomic(self, op: Atomic) -> None:
         def update(results: Sequence[Value]) -> None:
-            operands = {"memory": self.element(op), "value": op.group("value"), "compare": op.group("compare")}
-            self.indirect("atomic", operands, results, **{key: op.attributes[key] for key in ("kind", "semantics")})
+            operands = {"memory": self._element(op), "value": op.value, "compare": op.compare}
+            self.indirect(indexed.Atomic, operands, results, kind=op.kind, semantics=op.semantics)
 
-        kind, value = op.attributes["kind"], op.group("value")[0]
-        if self.atomics_order or not has_atomic_store(kind, op.operands[0]):
-            return self.masked(op, update)
-        return self.masked(replace(op, results=()), lambda results: self.store_scalar(value, self.element(op), kind))
+        if self.atomics_order or not has_atomic_store(op.kind, op.pointer):
+            self._masked(op, update)
+        else:
+            self._masked(replace(op, results=()), lambda _: self.store_scalar(op.value, self._element(op), op.kind))
 
-    def _select_print(self, op: Op) -> None:
-        attributes = {"prefix": op.attributes.get("prefix", ""), "hex": op.attributes.get("hex", False)}
-        for value in op.operands or [self.constant(0, I1)]:
-            self.create("debug", {"arg": value}, debugtype="print", bare=not op.operands, **attributes)
+    def _print(self, op: program_ops.Print) -> None:
+        for value in op.values or [self.constant(0, I1)]:
+            self.create(Debug, {"arg": value}, debugtype="print", bare=not op.values, prefix=op.prefix, hex=op.hex)
 
-    def _select_assert(self, op: Op) -> None:
-        self.create("debug", {"arg": op.operands[0]}, debugtype="assert", prefix=op.attributes.get("message", ""))
+    def _core_flag(self, op: program_ops.CoreFlag) -> None:
+        """Only one kind of core runs it."""
+        kind, core = (SyncBlockSet, op.sender) if isinstance(op, program_ops.CoreSet) else (SyncBlockWait, op.receiver)
+        if core == self.core:
+            pipe = f"PIPE_{op.sender_pipe.removeprefix('PIPE_')}"
+            self.create(kind, tcore_type=core.upper(), tpipe=pipe, pipe="PIPE_S", static_flag_id=op.id)
 
-    def _select_barrier(self, op: Op) -> None:
-        self.create("pipe_barrier", {}, pipe="PIPE_ALL")
 
-    def _select_core_barrier(self, op: Op) -> None:
-        mode = op.attributes["mode"].upper()
-        self.create("sync_block", {}, sync_block_mode=mode, flag_id=op.attributes["id"])
-
-    def _select_core_set(self, op: Op) -> None:
-        attributes, sending = op.attributes, op.name == "core_set"
-        if attributes["sender" if sending else "receiver"] != self.core:
-            return
-        pipe = str(attributes.get("sender_pipe") or STORE_PIPE[attributes["sender"]]).removeprefix("PIPE_")
-        self.create(
-            "sync_block_set" if sending else "sync_block_wait",
-            {"dynamic_flag_id": list(op.operands)},
-            tcore_type=self.core.upper(),
-            tpipe=f"PIPE_{pipe}",
-            pipe="PIPE_S",
-            **({} if op.operands else {"static_flag_id": attributes["id"]}),
-        )
-
-    _select_core_wait = _select_core_set
+_CONTROL_RULES: dict[type[Op], Callable[[Any, Any], None]] = {
+    ForOp: Selector._for,
+    WhileOp: Selector._while,
+    IfOp: Selector._if,
+    ScopeOp: Selector._scope,
+}
 
 
 def has_atomic_store(kind: str, pointer: Value) -> bool:
@@ -298,16 +304,13 @@ def has_atomic_store(kind: str, pointer: Value) -> bool:
     return kind in ("add", "max", "min") and pointer.space == GLOBAL and dtype.name in _ATOMIC_STORE_TYPES
 
 
-_ATOMIC_STORE_TYPES = ("i8", "i16", "i32", "f16", "bf16", "f32")
-
-
 def _polls(op: Op) -> bool:
     """A volatile scalar load is how one block watches a flag that another sets."""
-    return op.name == "load" and bool(op.attributes.get("volatile"))
+    return isinstance(op, Load) and op.volatile
 
 
 def _move_into_ub(body: Region) -> None:
-    """The kernel's own buffers become values in UB. The tile program keeps its own."""
+    """Gives the kernel's `shared` buffers the space UB. They become new values, since the tile program has the old."""
     renamed: dict[Value, Value] = {}
 
     def moved(values: Sequence[Value]) -> list[Value]:

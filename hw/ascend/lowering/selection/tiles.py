@@ -7,19 +7,26 @@ from typing import NamedTuple
 
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.sim.dtypes import DType
+from tiletick.sim.ir.arithmetic import ArithOp
+from tiletick.sim.ir.builder import Index
+from tiletick.sim.ir.control import ControlOp
 from tiletick.sim.ir.layout import row_major
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import SCALAR_OPS
 from tiletick.sim.sizes import round_up
-from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
+from tiletick.sim.tile.addresses import BlockOp
 from tiletick.sim.tile.addresses.forms import squeezed
+from tiletick.sim.tile.memory_ops import Read, Write
+from tiletick.sim.tile.program_ops import Hint
+from tiletick.sim.tile.value_ops import Broadcast, Concat, ExtractElement, ExtractSlice, Reshape
 
 Shape = tuple[int, ...]
 
 
 @dataclass(eq=False)
-class Storage:
+class TileBuffer:
+    """A buffer in UB, which tiles use in turn."""
+
     buffer: Value
     tiles: list[Value] = field(default_factory=list)
     """Every value that has been in it."""
@@ -30,9 +37,9 @@ class Storage:
 
 
 class Tile(NamedTuple):
-    """A strided view. A stride of 0 is a broadcast that nothing has had to carry out yet."""
+    """A strided view. A stride of 0 is a broadcast, which is written out only when an instruction needs that."""
 
-    source: Storage | Value
+    source: TileBuffer | Value
     """Or the scalar that every lane holds."""
     dtype: DType
     shape: Shape
@@ -96,12 +103,10 @@ class Layouts:
     """Rows are padded to whole blocks, unless every op on tiles of that shape can treat them as one long row."""
 
     def __init__(self, body: Region) -> None:
-        self._by_rows = {
-            squeezed(shape)
-            for op in body.walk()
-            if not _is_flat(op)
-            for shape in (op.attributes.get("shape", ()), *(value.shape for value in (*op.operands, *op.results)))
-        }
+        by_rows = [op for op in body.walk() if not _is_flat(op)]
+        shapes = {value.shape for op in by_rows for value in (*op.operands, *op.results)}
+        shapes.update(op.shape for op in by_rows if isinstance(op, BlockOp))
+        self._by_rows = set(map(squeezed, shapes))
 
     def padded(self, dtype: DType, shape: Shape) -> Shape:
         lanes = squeezed(shape)
@@ -112,15 +117,17 @@ class Layouts:
 
 
 def _is_flat(op: Op) -> bool:
-    if op.name in BLOCK_OPS:
-        access = BlockAccess.of(op)
-        axes = [axis for axis, size in enumerate(access.shape) if size != 1]
-        contiguous = all(access.strides[axis] == prod(access.shape[axis + 1 :]) for axis in axes)
-        return contiguous and not access.steps and not any(map(access.is_bounded, axes[1:]))
-    if op.name in SCALAR_OPS or op.name == "broadcast":
-        return all(value.shape in ((), op.results[0].shape) for value in op.operands)
-    if op.name == "extract_slice":  # one of several interleaved channels
-        return op.results[0].shape == (*op.operands[0].shape[:-1], 1)
-    if op.name == "concat":
-        return op.attributes["axis"] == len(op.results[0].shape) - 1 and all(x.shape[-1] == 1 for x in op.operands)
-    return bool(op.regions) or op.name in ("reshape", "yield", "condition", "extract_element", "read", "write", "hint")
+    """Whether it can treat each of its tiles as one long row."""
+    match op:
+        case ArithOp() | Broadcast():
+            return all(value.shape in ((), op.result.shape) for value in op.operands)
+        case BlockOp():
+            access = op.access
+            axes = [axis for axis, size in enumerate(access.shape) if size != 1]
+            contiguous = all(access.strides[axis] == prod(access.shape[axis + 1 :]) for axis in axes)
+            return contiguous and not access.steps and not any(map(access.is_bounded, axes[1:]))
+        case ExtractSlice():  # one of several interleaved channels
+            return op.result.shape == (*op.source.shape[:-1], 1)
+        case Concat():
+            return op.axis == len(op.result.shape) - 1 and all(tile.shape[-1] == 1 for tile in op.tiles)
+    return isinstance(op, (ControlOp, Reshape, ExtractElement, Read, Write, Hint))

@@ -3,27 +3,35 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tiletick.hw.ascend.a2.isa.chip import VECTOR
+from tiletick.hw.ascend.a2.isa import dma
+from tiletick.hw.ascend.a2.isa.rearrange import VBrc, VDeinterleave
+from tiletick.hw.ascend.chip import VECTOR
 from tiletick.hw.ascend.lowering.selection.selector import Selector
-from tiletick.hw.ascend.lowering.selection.tiles import Layouts, Shape, Storage, Tile
+from tiletick.hw.ascend.lowering.selection.tiles import Layouts, Shape, Tile, TileBuffer
 from tiletick.sim.dtypes import DType
+from tiletick.sim.ir.builder import Index
+from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.layout import GLOBAL, row_major
 from tiletick.sim.ir.program import Op, Region
+from tiletick.sim.ir.ssa import Nesting
 from tiletick.sim.ir.values import BufferType, Value
-from tiletick.sim.tile.addresses import Index
+from tiletick.sim.ir.views import ByteView
+from tiletick.sim.tile.addresses import BlockAtomic, BlockStore
+from tiletick.sim.tile.value_ops import Reshape
 
-Rule = Callable[["VectorSelector", Op], None]
+Rules = Mapping[type[Op], Callable[["VectorSelector", Any], None]]
+"""How to select each kind of op. A rule is passed an op of its kind."""
 
 
 class VectorSelector(Selector[Tile]):
     core = VECTOR
 
-    def __init__(self, body: Region, rules: Mapping[str, Rule], tight: bool) -> None:
+    def __init__(self, body: Region, rules: Rules, tight: bool) -> None:
         super().__init__(body)
         self._rules, self.tight = rules, tight
         self._tiles: dict[Value, Tile] = {}
         self._layouts = Layouts(body)
-        self._looping = {inner for op in body.walk() if op.name == "for" for inner in op.regions[0].walk()}
+        self.nesting = Nesting(body.entry)
         self.user_strides: dict[Value, Shape] = {}
         """Of the user's own buffers and their subviews, where they are known."""
         self.straight_to: dict[Value, Callable[[], Tile]] = {}
@@ -32,9 +40,9 @@ class VectorSelector(Selector[Tile]):
         """The reductions to a scalar that is only stored, and so is never loaded into a register."""
 
     def tile_op(self, op: Op) -> None:
-        if op.name not in self._rules:
+        if type(op) not in self._rules:
             raise self.refuse(f"`{op.name}`")
-        self._rules[op.name](self, op)
+        self._rules[type(op)](self, op)
 
     def tile(self, value: Value, shape: Shape = ()) -> Tile:
         """Where a value is. A scalar, or an axis of one lane, is broadcast to `shape`."""
@@ -44,7 +52,7 @@ class VectorSelector(Selector[Tile]):
 
     def bind(self, value: Value, tile: Tile) -> None:
         self._tiles[value] = tile
-        if isinstance(tile.source, Storage):
+        if isinstance(tile.source, TileBuffer):
             tile.source.tiles.append(value)
 
     # Choosing places
@@ -52,17 +60,17 @@ class VectorSelector(Selector[Tile]):
     def fresh(self, name: str, dtype: DType, shape: Shape, room: Shape = (), **attributes: Any) -> Tile:
         """A new buffer, of the shape `room` if that is given."""
         room = room or self._layouts.padded(dtype, shape)
-        return Tile(Storage(self.allocate(name, dtype, room, "UB", **attributes)), dtype, shape, row_major(room))
+        return Tile(TileBuffer(self.allocate(name, dtype, room, "UB", **attributes)), dtype, shape, row_major(room))
 
     def is_laid_out(self, tile: Tile) -> bool:
         """Whether it lies as a fresh tile would."""
         usual = tile._replace(offset=0, strides=row_major(self._layouts.padded(tile.dtype, tile.shape)))
-        return isinstance(tile.source, Storage) and tile.same_place(usual)
+        return isinstance(tile.source, TileBuffer) and tile.same_place(usual)
 
     def is_spent(self, tile: Tile) -> bool:
         """Whether nothing in its buffer is needed after the current op."""
         storage = tile.source
-        if not isinstance(storage, Storage) or storage.borrowed:
+        if not isinstance(storage, TileBuffer) or storage.borrowed:
             return False
         return self.lifetimes.after[self.op].isdisjoint(storage.tiles)
 
@@ -86,13 +94,15 @@ class VectorSelector(Selector[Tile]):
 
     def _joins_transfers(self, source: Tile, result: Value) -> bool:
         """A loop whose load and store share a buffer cannot start the one until the other is through."""
-        loaded = isinstance(source.source, Storage) and source.source.loaded
-        return loaded and not self.tight and self.op in self._looping and self._is_stored(result)
+        loaded = isinstance(source.source, TileBuffer) and source.source.loaded
+        if not loaded or self.tight:
+            return False
+        return any(isinstance(op, ForOp) for op in self.nesting.chain(self.op)) and self._is_stored(result)
 
     def _is_stored(self, value: Value) -> bool:
         return any(
-            user.name in ("block_store", "block_atomic") or (user.name == "reshape" and self._is_stored(*user.results))
-            for user in self.lifetimes.users.get(value, ())
+            isinstance(user, (BlockStore, BlockAtomic)) or (isinstance(user, Reshape) and self._is_stored(user.result))
+            for user in self.def_use.users[value]
         )
 
     # Emitting
@@ -106,7 +116,7 @@ class VectorSelector(Selector[Tile]):
             return self.window(buffer, tile.offset, tile.shape, tile.strides, tile.dtype)
         if buffer.type == kind:
             return buffer
-        view = self.emit("byte_view", [buffer, 0, *tile.shape], kind)
+        view = self.emit(ByteView, [buffer, 0, *tile.shape], kind)
         view.name = buffer.name
         return view
 
@@ -114,21 +124,21 @@ class VectorSelector(Selector[Tile]):
         """A view of a box within a tile."""
         if tuple(sizes) == tile.shape:
             return self.view(tile)
-        assert isinstance(tile.source, Storage)
+        assert isinstance(tile.source, TileBuffer)
         offset = self.weighted(tile.offset, origin, tile.strides)
         return self.window(tile.source.buffer, offset, sizes, tile.strides, tile.dtype)
 
-    def compute(self, name: str, sources: Sequence[Tile], *targets: Tile, **attributes: Any) -> None:
+    def compute(self, kind: type[Op], sources: Sequence[Tile], *targets: Tile, **attributes: Any) -> None:
         operands = {"src": [self.view(tile) for tile in sources], "dst": [self.view(tile) for tile in targets]}
-        self.create(name, operands, storage_aligned=True, **attributes)
+        self.create(kind, operands, storage_aligned=True, **attributes)
 
     def copy(self, source: Tile, target: Tile) -> None:
         if source.same_place(target):
             return
         if source.is_broadcast:
-            self.compute("vbrc", [source.narrowed()], target)
+            self.compute(VBrc, [source.narrowed()], target)
         else:
-            self.compute("vdeinterleave" if source.is_spread else "copy", [source], target)
+            self.compute(VDeinterleave if source.is_spread else dma.Copy, [source], target)
 
     def copied(self, tile: Tile, name: str, room: Shape = ()) -> Tile:
         target = self.fresh(name, tile.dtype, tile.shape, room)
@@ -149,15 +159,15 @@ class VectorSelector(Selector[Tile]):
         else:
             staged = self.allocate(self.name_of(value), value.dtype, (1,), "UB")
             super().store_scalar(value, staged)
-        self.create("store", {"src": staged, "dst": element}, atomic_kind=kind)
+        self.create(dma.Store, {"src": staged, "dst": element}, atomic_kind=kind)
         return None
 
     # Tiles that control flow passes on
 
     def home(self, tile: Value, candidates: Sequence[Value], taken: Sequence[Tile]) -> Tile:
-        needed = frozenset() if self.op.name == "if" else self.lifetimes.captured[self.op]
+        needed = self.needed_inside()
         for own in (self._tiles[value] for value in candidates if value in self._tiles):
-            free = isinstance(own.source, Storage) and self.is_spent(own) and needed.isdisjoint(own.source.tiles)
+            free = isinstance(own.source, TileBuffer) and self.is_spent(own) and needed.isdisjoint(own.source.tiles)
             if free and self.is_laid_out(own) and all(home.source is not own.source for home in taken):
                 return own
         name = next((value.name for value in (tile, *candidates) if value.name), self.name_of(tile))
@@ -170,7 +180,7 @@ class VectorSelector(Selector[Tile]):
             if (ready := next(unread, None)) is not None:
                 self.copy(*moves.pop(ready))
                 continue
-            # They wait for each other in a ring, which a spare buffer breaks.
+            # Each move would overwrite the source of another. A copy to a spare buffer breaks the cycle.
             blocker = next(i for i, (tile, _) in enumerate(moves) if tile.source is moves[0][1].source)
             moves[blocker] = self.copied(moves[blocker][0], "a swapped tile"), moves[blocker][1]
         return [[] for _ in tiles]

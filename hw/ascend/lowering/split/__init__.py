@@ -9,19 +9,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tiletick.hw.ascend.a2.isa.chip import CUBE, VECTOR
+from tiletick.hw.ascend.chip import COUNTER, CUBE, VECTOR
+from tiletick.hw.ascend.lowering.counters import insert_counters
 from tiletick.hw.ascend.lowering.normal_form import normalised
 from tiletick.hw.ascend.lowering.options import Options
-from tiletick.hw.ascend.lowering.split.channels import Channel, Channels
+from tiletick.hw.ascend.lowering.points_to import Place
+from tiletick.hw.ascend.lowering.split.channels import Channels
+from tiletick.hw.ascend.lowering.split.ops import Channel
 from tiletick.hw.ascend.lowering.split.pipelining import expand_stashes, pipeline_loops
-from tiletick.hw.ascend.lowering.split.placement import Placement
+from tiletick.hw.ascend.lowering.split.placement import CorePlacement, cores_of
 from tiletick.hw.ascend.lowering.split.slicing import Slice
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, leave_to_first_core
-from tiletick.hw.ascend.lowering.storage import Place
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.positions import SubIndex
 from tiletick.sim.ir.program import Region
-from tiletick.sim.ir.ssa import Nesting
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.tile.program import TileProgram
+from tiletick.sim.tile.program_ops import Partitions
+
+_RESERVED_FLAG_IDS = 2
+"""The last cross-core ids, which channels leave to barriers."""
 
 
 class Split(NamedTuple):
@@ -32,33 +39,37 @@ class Split(NamedTuple):
     pipelined: bool
 
 
-def split(program: TileProgram, places: Sequence[Place | None], options: Options, flag_ids: int) -> Split:
-    """The program's accesses are in block form. It is left as it is."""
+def split(program: TileProgram, places: Sequence[Place | None], hardware: Hardware, options: Options) -> Split:
+    """The program's accesses are in block form, and it has no buffers in L1 or L0. It is left as it is."""
     ops = list(program.body.walk())
-    if partitions := next((op for op in ops if op.name == "partitions"), None):
+    if partitions := next((op for op in ops if isinstance(op, Partitions)), None):
         raise InputError("Ascend has no warps to specialise; use scopes for the cube and vector cores", partitions.site)
     body = normalised(program.body, ops[-1].site)
-    channels = Channels(body, flag_ids)
-    placement = Placement(replace(program, body=Region([body])), places, channels)
+    flag_ids = (hardware.flag_rule(COUNTER).ids or 0) - _RESERVED_FLAG_IDS
+    channels = Channels(body, hardware, flag_ids)
+    placement = CorePlacement(body, places, channels)
     pipelined = False
     if options.pipeline_depth > 1 and placement.independent and channels.have_own_flags(placement.scalars_to_cube()):
-        pipelined = pipeline_loops(body, placement, channels.counters, options.pipeline_depth)
-    received = {scalar: channels.add_scalar(scalar) for scalar in placement.scalars_to_cube()}
+        pipelined = pipeline_loops(body, placement, options.pipeline_depth)
+    received = channels.add_scalars(placement.scalars_to_cube())
     channels.expand(options.pipeline_depth if pipelined else min(options.pipeline_depth, 2))
+    insert_counters(body)
 
-    ops = list(Nesting(body).block)
-    by_hand = any(op.name == "sub_index" for op in ops)
-    halved = options.sub_tiling and placement.independent and not by_hand
-    programs: dict[str, TileProgram] = {}
-    for core in (CUBE, VECTOR):
-        roots = [op for op in ops if core in placement.cores_of(op)]
-        if any(len(placement.cores_of(op)) == 1 for op in roots) or (core == VECTOR and not programs):
-            own = Slice(body, roots, received if core == CUBE else {}, Halves() if halved and core == VECTOR else None)
-            part = own.build()
-            expand_stashes(part)
-            if core == VECTOR and (halved or by_hand) and CUBE in programs:
-                leave_to_first_core(part, flag=flag_ids)
-            programs[core] = replace(program, body=Region([part]))
-        elif core == CUBE:
-            halved = False
-    return Split(programs, 2 if (halved or by_hand) and CUBE in programs else 1, channels.all, pipelined)
+    cores = {op: cores_of(op) for op in body.walk()}
+    has_cube = [CUBE] in cores.values()
+    has_vector = [VECTOR] in cores.values() or not has_cube
+    by_hand = any(isinstance(op, SubIndex) for op in cores)
+    halved = has_cube and options.sub_tiling and placement.independent and not by_hand
+    is_shared = has_cube and (halved or by_hand)
+    parts = {}
+    if has_cube:
+        parts[CUBE] = Slice(body, [op for op in cores if CUBE in cores[op]], received).build()
+        expand_stashes(parts[CUBE])
+    if has_vector:
+        roots = [op for op in cores if VECTOR in cores[op]]
+        parts[VECTOR] = Slice(body, roots, {}, Halves() if halved else None).build()
+        expand_stashes(parts[VECTOR])
+        if is_shared:
+            leave_to_first_core(parts[VECTOR], flag=flag_ids)
+    programs = {core: replace(program, body=Region([part])) for core, part in parts.items()}
+    return Split(programs, 2 if is_shared else 1, channels.all, pipelined)

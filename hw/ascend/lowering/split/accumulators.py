@@ -3,108 +3,110 @@
 from collections import defaultdict
 from itertools import combinations
 
-from tiletick.hw.ascend.lowering.split.uses import Uses
-from tiletick.sim.ir.def_use import flows
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.control import ForOp, IfOp, WhileOp, YieldOp, yielded
+from tiletick.sim.ir.def_use import DefUse, flows, reachable, reversed_edges
+from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import Nesting, all_blocks, blocks_of
+from tiletick.sim.ir.ssa import Nesting, all_blocks
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import declared, legacy_op
-from tiletick.sim.tile.dots import ACCUMULATOR, fuse_additions
+from tiletick.sim.tile.dots import fuse_additions, is_zero
+from tiletick.sim.tile.value_ops import Dot
 
 
 def keep_in_l0c(body: Block) -> set[Value]:
     """Rewrites the dots so that each accumulates only onto zero or onto one of the values returned."""
-    fuse_additions(Region([body]), lambda maker: maker.name in ("dot", "for", "if"))  # other sums cannot be in L0C
-    uses = Uses(body)
-    resident = _resident(uses)
+    fuse_additions(Region([body]), lambda maker: isinstance(maker, (Dot, ForOp, IfOp)))  # no other sum is in L0C
+    resident = _Sums(body).resident()
     for block in all_blocks(body):
-        ops = []
-        for op in block.ops:
-            if op.name == "dot" and op.results[0] not in resident:
-                total, product = op.results[0], Value(op.results[0].type, op.results[0].name)
-                ops.append(legacy_op("dot", op.site, op.operands[:ACCUMULATOR], [product], op.attributes))
-                op.become(declared("addf" if total.dtype.kind == "float" else "addi"))
-                op.operands, op.attributes = [op.operands[ACCUMULATOR], product], {}
+        original, block.ops = block.ops, []
+        for op in original:
+            if isinstance(op, Dot) and op.accumulator and op.result not in resident:
+                product = Value(op.result.type, op.result.name)
                 resident.add(product)
-            ops.append(op)
-        block.ops = ops
+                block.ops.append(Dot.build(op.site, [op.a, op.b], [product], **op.attributes))
+                add = arith.AddF if product.dtype.kind == "float" else arith.AddI
+                op = add.build(op.site, [op.accumulator, product], op.results)
+            block.ops.append(op)
+    after_pass("keep-sums-in-l0c", body)
     return resident
 
 
-def _resident(uses: Uses) -> set[Value]:
-    """Starts from all that a dot's result could flow into, and drops values until the rest agree."""
-    sources: dict[Value, list[Value]] = defaultdict(list)
-    takers: dict[Value, list[Value]] = defaultdict(list)
-    products = []
-    for op in uses.nesting.block:
-        pairs = list(flows(op)) if op.name in ("for", "if") else []
-        if op.name == "dot":
-            products.append(op.results[0])
-            pairs = [(accumulator, op.results[0]) for accumulator in op.operands[ACCUMULATOR:]]
-        for source, target in pairs:
-            sources[target].append(source)
-            takers[source].append(target)
-    resident, work = set(products), list(products)
-    while work:
-        reached = [taker for taker in takers[work.pop()] if taker not in resident]
-        resident.update(reached)
-        work += reached
+class _Sums:
+    def __init__(self, body: Block) -> None:
+        self._nesting, self._def_use = Nesting(body), DefUse(body)
 
-    def handed_on(value: Value) -> bool:
-        return value in resident and resident.issuperset(takers[value]) and _dies_there(value, uses)
+    def resident(self) -> set[Value]:
+        """Starts from all that a dot's result could flow into, and drops values until the rest agree."""
+        sources: dict[Value, list[Value]] = defaultdict(list)
+        products = []
+        for op in self._nesting.block:
+            if isinstance(op, Dot):
+                products.append(op.result)
+                sources[op.result] = [op.accumulator] if op.accumulator else []
+            elif isinstance(op, (ForOp, IfOp)):
+                for source, target in flows(op):
+                    sources[target].append(source)
+        takers = reversed_edges(sources)
+        resident = reachable(products, takers)
 
-    def stays(value: Value) -> bool:
-        fed = all(uses.is_zero(source) or handed_on(source) for source in sources[value])
-        return fed and (value in uses.maker or handed_on(value)) and _has_one_home(value, uses)
+        def handed_on(value: Value) -> bool:
+            return value in resident and resident.issuperset(takers[value]) and self._is_consumed(value)
 
-    while dropped := {value for value in resident if not stays(value)}:
-        resident -= dropped
-    return resident
+        def stays(value: Value) -> bool:
+            fed = all(self._is_zero(source) or handed_on(source) for source in sources[value])
+            return fed and (value in self._def_use.makers or handed_on(value)) and self._has_one_home(value)
 
+        while dropped := {value for value in resident if not stays(value)}:
+            resident -= dropped
+        return resident
 
-def _has_one_home(value: Value, uses: Uses) -> bool:
-    """L0C cannot be copied, so all paths through a loop or a branch must add to the same sum, or start afresh."""
-    if not (op := uses.made_by(value, "for", "if")):
+    def _is_zero(self, value: Value) -> bool:
+        return is_zero(value, self._def_use.makers)
+
+    def _has_one_home(self, value: Value) -> bool:
+        """L0C cannot be copied, so all paths through a loop or a branch must add to the same sum, or start afresh."""
+        op = self._def_use.makers.get(value)
+        if isinstance(op, ForOp):
+            carried = op.carried[op.results.index(value)]
+            return set(self._starts(carried.next, op.body)) <= {carried.argument}
+        if isinstance(op, IfOp):
+            starts = set(self._starts_in_arms(op, value))
+            return len(starts) <= 1 and not any(self._nesting.home[start] in op.blocks for start in starts)
         return True
-    position = op.results.index(value)
-    starts = {start for block in blocks_of(op) for start in _starts(block.ops[-1].operands[position], block, uses)}
-    if op.name == "for":
-        return starts <= {blocks_of(op)[0].arguments[1 + position]}
-    return len(starts) <= 1 and not any(uses.home[start] in blocks_of(op) for start in starts)
 
+    def _starts(self, value: Value, block: Block) -> list[Value]:
+        """The sums that the block adds to, to make the value. One that begins in an inner loop or branch is its own."""
+        op, home = self._def_use.makers.get(value), self._nesting.home
+        if self._is_zero(value):
+            return []
+        if home[value] is not block or not isinstance(op, (Dot, ForOp, IfOp)):
+            return [value]
+        if isinstance(op, Dot):
+            return self._starts(op.accumulator, block) if op.accumulator else []
+        taken = [op.initial[op.results.index(value)]] if isinstance(op, ForOp) else self._starts_in_arms(op, value)
+        outer = [inner for inner in taken if home[inner] not in op.blocks]
+        return [start for inner in outer for start in self._starts(inner, block)] or [value]
 
-def _starts(value: Value, block: Block, uses: Uses) -> list[Value]:
-    """What the block takes in and adds to, to make the value. A sum that an inner loop or branch starts is its own."""
-    op = uses.maker.get(value)
-    if uses.is_zero(value):
-        return []
-    if op is None or uses.home[value] is not block or op.name not in ("dot", "for", "if"):
-        return [value]
-    if op.name == "dot":
-        return [start for operand in op.operands[ACCUMULATOR:] for start in _starts(operand, block, uses)]
-    position = op.results.index(value)
-    if op.name == "for":
-        taken = [op.operands[3 + position]]
-    else:
-        taken = [start for arm in blocks_of(op) for start in _starts(arm.ops[-1].operands[position], arm, uses)]
-    outer = [inner for inner in taken if uses.home[inner] not in blocks_of(op)]
-    return [start for inner in outer for start in _starts(inner, block, uses)] or [value]
+    def _starts_in_arms(self, branch: IfOp, result: Value) -> list[Value]:
+        position = branch.results.index(result)
+        return [start for arm in branch.blocks for start in self._starts(yielded(arm)[position], arm)]
 
+    def _is_consumed(self, value: Value) -> bool:
+        """Whether the value is only ever passed on or accumulated onto, and on any one path only once."""
+        nesting, users = self._nesting, self._def_use.users[value]
+        depth = len(nesting.loops(nesting.home[value]))
+        for op in users:
+            passes = isinstance(op, ForOp) or (isinstance(op, YieldOp) and not isinstance(nesting.parent(op), WhileOp))
+            accumulates = isinstance(op, Dot) and value not in (op.a, op.b)
+            if not (passes or accumulates) or len(nesting.loops(nesting.block[op])) > depth:
+                return False
+        return all(self._are_exclusive(one, other) for one, other in combinations(users, 2))
 
-def _dies_there(value: Value, uses: Uses) -> bool:
-    """Whether the value is only ever passed on or accumulated onto, and on any one path only once."""
-    nesting, depth = uses.nesting, len(uses.nesting.loops(uses.home[value]))
-    for op, position in uses.of[value]:
-        block = nesting.block[op]
-        passes = op.name == "for" or (op.name == "yield" and nesting.around[block][-1].name != "while")
-        if not (passes or (op.name == "dot" and position == ACCUMULATOR)) or len(nesting.loops(block)) > depth:
-            return False
-    return all(_exclusive(one, other, nesting) for (one, _), (other, _) in combinations(uses.of[value], 2))
-
-
-def _exclusive(one: Op, other: Op, nesting: Nesting) -> bool:
-    def branch(op: Op, fork: Op) -> int:
-        return sum(nesting.start[block.ops[0]] <= nesting.start[op] for block in blocks_of(fork))
-
-    shared = set(nesting.around[nesting.block[one]]) & set(nesting.around[nesting.block[other]])
-    return any(fork.name == "if" and branch(one, fork) != branch(other, fork) for fork in shared)
+    def _are_exclusive(self, one: Op, other: Op) -> bool:
+        """Whether they are in different arms of one branch."""
+        nesting = self._nesting
+        for a, b in zip(nesting.chain(one), nesting.chain(other)):
+            if a is not b:
+                return nesting.block[a] is not nesting.block[b] and isinstance(nesting.parent(a), IfOp)
+        return False

@@ -4,107 +4,102 @@ They go through a workspace in global memory, which for each block is a ring of 
 slots that are full. In a loop a second one counts those that are free, and is primed at the start.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import prod
 
-from tiletick.hw.ascend.a2.isa.chip import CUBE, STORE_PIPE, VECTOR
-from tiletick.hw.ascend.lowering.counters import Counters
-from tiletick.hw.ascend.lowering.split.uses import Uses
-from tiletick.hw.ascend.lowering.writer import Writer
+from tiletick.hw.ascend.chip import VECTOR
+from tiletick.hw.ascend.lowering.counters import turn
+from tiletick.hw.ascend.lowering.pipes import PipeRoles
+from tiletick.hw.ascend.lowering.split.ops import Channel, ChannelOp, Receive, Send
 from tiletick.sim.dtypes import I1, I32, I64
-from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.io.source import InputError
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import CmpI
+from tiletick.sim.ir.builder import OpBuilder
+from tiletick.sim.ir.def_use import DefUse
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.positions import BlockIndex
+from tiletick.sim.ir.program import Block
 from tiletick.sim.ir.ssa import Nesting, all_blocks
 from tiletick.sim.ir.values import BufferType, TileType, Value
-from tiletick.sim.legacy import legacy_op
-from tiletick.sim.tile.addresses import BlockAccess
+from tiletick.sim.machine.hardware import Hardware
+from tiletick.sim.tile.addresses import BlockAccess, BlockLoad, BlockStore
+from tiletick.sim.tile.memory_ops import Advance, Load
+from tiletick.sim.tile.program_ops import CoreBarrier, CoreFlag, CoreSet, CoreWait
+from tiletick.sim.tile.value_ops import Broadcast
 
-_OTHER = {CUBE: VECTOR, VECTOR: CUBE}
 _IDS_OF_BARRIERS = range(10, 16)
 
 
-@dataclass(eq=False)
-class Channel:
-    name: str
-    site: Site
-    sender: str
-    tile: TileType
-    is_scalar: bool
-    repeats: bool
-    slots: int = 1
-    full: int = 0
-    free: int | None = None
-    """Flag ids."""
-
-    @property
-    def bytes_per_block(self) -> int:
-        return self.slots * prod(self.tile.shape) * self.tile.dtype.bits // 8
-
-
 class Channels:
-    def __init__(self, body: Block, flag_ids: int) -> None:
+    def __init__(self, body: Block, hardware: Hardware, flag_ids: int) -> None:
         self.all: list[Channel] = []
-        self.counters = Counters()
-        self._body = body
+        self._body, self._pipes = body, PipeRoles.of(hardware)
         self._received: dict[Value, Value] = {}
-        taken: set[int] = set()
-        for op in Nesting(body).block:
-            if op.name in ("core_set", "core_wait", "core_barrier"):
-                taken |= set(range(flag_ids)) if op.operands else {op.attributes["id"]}
-                taken |= set(_IDS_OF_BARRIERS) if op.name == "core_barrier" else set()
+        own = [op for op in body.walk() if isinstance(op, (CoreFlag, CoreBarrier))]
+        taken = {op.id for op in own}
+        if any(isinstance(op, CoreBarrier) for op in own):
+            taken.update(_IDS_OF_BARRIERS)
         self._ids = [number for number in range(flag_ids) if number not in taken]
 
-    def add(self, value: Value, sender: str, uses: Uses) -> Value:
-        """Sends the value as soon as it is made, and returns it as the other kind of core has it."""
+    def add(self, value: Value, sender: str, nesting: Nesting, def_use: DefUse) -> Value:
+        """Sends the value as soon as it is made, and returns it as the other kind of core has it.
+
+        The analyses learn of the new value, so that it can be sent back.
+        """
         if value not in self._received:
-            block, maker = uses.home[value], uses.maker.get(value)
+            block, maker = nesting.home[value], def_use.makers.get(value)
             site = (maker or block.ops[0]).site
             tile = TileType(I32 if value.dtype is I1 else value.dtype, value.shape or (1,))
-            channel = Channel(value.name, site, sender, tile, not value.shape, bool(uses.nesting.loops(block)))
+            channel = Channel(value.name, site, sender, tile, not value.shape, bool(nesting.loops(block)))
             received = self._received[value] = Value(value.type, value.name)
-            attributes = {"channel": channel, "sender": sender, "receiver": _OTHER[sender]}
-            ends = [
-                legacy_op("send", site, [value], (), attributes),
-                legacy_op("receive", site, (), [received], attributes),
-            ]
+            code = OpBuilder(site)
+            code.create(Send, [value], channel=channel)
+            def_use.makers[received] = code.create(Receive, (), [received], channel=channel)
+            nesting.home[received] = block
             position = block.ops.index(maker) + 1 if maker else 0
-            block.ops[position:position] = ends
-            uses.home[received], uses.maker[received] = block, ends[1]
+            block.ops[position:position] = code.ops
             self.all.append(channel)
         return self._received[value]
 
-    def add_scalar(self, value: Value) -> Value:
-        return self.add(value, VECTOR, Uses(self._body))
+    def add_scalars(self, scalars: Sequence[Value]) -> dict[Value, Value]:
+        """Sends them from the vector cores. Returns each as the cube core has it."""
+        if not scalars:
+            return {}
+        nesting, def_use = Nesting(self._body), DefUse(self._body)
+        return {scalar: self.add(scalar, VECTOR, nesting, def_use) for scalar in scalars}
 
-    def have_own_flags(self, scalars_to_come: list[Value]) -> bool:
+    def have_own_flags(self, scalars_to_come: Sequence[Value] = ()) -> bool:
+        """Whether there are enough ids for no two channels to share one."""
         return sum(1 + channel.repeats for channel in self.all) + 2 * len(scalars_to_come) <= len(self._ids)
 
     def expand(self, slots: int) -> None:
-        """Turns each `send` and `receive` into flags round an access, with a new argument for each workspace."""
-        body, opening, closing = self._body, Writer(self._body.ops[0].site), Writer(self._body.ops[-1].site)
+        """Turns each `send` and `receive` into flags around an access, with a new argument for each workspace."""
+        body = self._body
+        opening, closing = OpBuilder(body.ops[0].site), OpBuilder(body.ops[-1].site)
         for channel in self.all:
             channel.slots = slots if channel.repeats else 1
         for channel in self._assign_flags(slots):
             for _ in range(channel.slots):
-                _signal(Writer(channel.site, opening.ops), "core_set", channel, free=True)
-                _signal(Writer(channel.site, closing.ops), "core_wait", channel, free=True)
+                self._free_flag(OpBuilder(channel.site, opening.ops), CoreSet, channel)
+                self._free_flag(OpBuilder(channel.site, closing.ops), CoreWait, channel)
         pointers = {c: Value(BufferType(c.tile.dtype, (), GLOBAL), f"workspace of {c.name}") for c in self.all}
         body.arguments = [*body.arguments, *pointers.values()]
-        block_number = opening.value("block_index", (), I64)
+        block_number = opening.emit(BlockIndex, (), I64)
         for channel, pointer in pointers.items():
-            offset = opening.binary("muli", block_number, channel.slots * prod(channel.tile.shape))
-            pointers[channel] = opening.value("advance", [pointer, offset], pointer.type)
+            offset = opening.binary(arith.MulI, block_number, channel.slots * prod(channel.tile.shape))
+            pointers[channel] = opening.emit(Advance, [pointer, offset], pointer.type)
         for block in all_blocks(body):
             original, block.ops = block.ops, []
             for op in original:
-                if op.name in ("send", "receive"):
-                    self._end(op, block, pointers[op.attributes["channel"]])
+                if isinstance(op, ChannelOp):
+                    self._expand(op, OpBuilder(op.site, block.ops), pointers[op.channel])
                 else:
                     block.ops.append(op)
         body.ops[-1:-1] = closing.ops
         body.ops[:0] = opening.ops
-        self.counters.insert(body)
+        after_pass("expand-channels", body)
 
     def _assign_flags(self, slots: int) -> list[Channel]:
         """Returns one channel for each flag of free slots.
@@ -112,7 +107,7 @@ class Channels:
         If ids are short, channels of one kind share a pair. No loop is pipelined then, so they are read in the order
         in which they are written, and a free slot in the count is a free slot in each.
         """
-        ids, own = iter(self._ids), self.have_own_flags([])
+        ids, own = iter(self._ids), self.have_own_flags()
         leaders: dict[object, Channel] = {}
         for channel in self.all:
             leader = leaders.setdefault(channel if own else (channel.sender, channel.is_scalar), channel)
@@ -129,42 +124,47 @@ class Channels:
             channel.slots = channel.slots if own else slots
         return [channel for channel in leaders.values() if channel.free is not None]
 
-    def _end(self, op: Op, block: Block, pointer: Value) -> None:
-        channel: Channel = op.attributes["channel"]
-        writer, shape, sending = Writer(op.site, block.ops), channel.tile.shape, op.name == "send"
+    def _expand(self, op: ChannelOp, code: OpBuilder, pointer: Value) -> None:
+        channel, shape = op.channel, op.channel.tile.shape
         if channel.repeats and channel.slots > 1:
-            offset = writer.binary("muli", self.counters.turn(block, channel.slots), prod(shape))
-            pointer = writer.value("advance", [pointer, offset], pointer.type)
+            offset = code.binary(arith.MulI, turn(code, channel.slots), prod(shape))
+            pointer = code.emit(Advance, [pointer, offset], pointer.type)
         strides = tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        data = {"value": _as_tile(writer, op.operands[0], channel)} if sending else {}
+        data = {"value": _as_tile(code, op.value, channel)} if isinstance(op, Send) else {}
         access = BlockAccess(pointer, shape, 0, strides, (0,) * len(shape), shape, data=data)
-        if not sending or channel.free is not None:
-            _signal(writer, "core_wait", channel, free=sending)
-        if sending:
-            block.ops.append(access.op("block_store", op.site, placed=channel.sender))
-        elif channel.is_scalar:
-            _load_scalar(writer, pointer, op.results[0])
+        if isinstance(op, Send):
+            self._free_flag(code, CoreWait, channel)
+            code.ops.append(access.op(BlockStore, op.site, core=channel.sender))
+            self._full_flag(code, CoreSet, channel)
+            return
+        self._full_flag(code, CoreWait, channel)
+        if channel.is_scalar:
+            _load_scalar(code, pointer, *op.results)
         else:
-            block.ops.append(access.op("block_load", op.site, op.results))
-        if sending or channel.free is not None:
-            _signal(writer, "core_set", channel, free=not sending)
+            code.ops.append(access.op(BlockLoad, op.site, op.results))
+        self._free_flag(code, CoreSet, channel)
+
+    def _full_flag(self, code: OpBuilder, kind: type[CoreFlag], channel: Channel) -> None:
+        ends = {"sender": channel.sender, "receiver": channel.receiver}
+        pipe = self._pipes.store[channel.sender]
+        code.create(kind, **ends, id=channel.full, sender_pipe=pipe, receiver_pipe=self._pipes.scalar)
+
+    def _free_flag(self, code: OpBuilder, kind: type[CoreFlag], channel: Channel) -> None:
+        """It goes against the channel's direction, from the pipe that empties the slots."""
+        if channel.free is not None:
+            ends = {"sender": channel.receiver, "receiver": channel.sender}
+            pipe = self._pipes.scalar if channel.is_scalar else self._pipes.load
+            code.create(kind, **ends, id=channel.free, sender_pipe=pipe, receiver_pipe=self._pipes.scalar)
 
 
-def _signal(writer: Writer, name: str, channel: Channel, *, free: bool) -> None:
-    sender = _OTHER[channel.sender] if free else channel.sender
-    pipe = STORE_PIPE[sender] if not free else "S" if channel.is_scalar else "MTE2"
-    number = channel.free if free else channel.full
-    writer.do(name, sender=sender, receiver=_OTHER[sender], id=number, sender_pipe=pipe, receiver_pipe="S")
-
-
-def _as_tile(writer: Writer, value: Value, channel: Channel) -> Value:
+def _as_tile(code: OpBuilder, value: Value, channel: Channel) -> Value:
     if value.dtype is I1:
-        value = writer.value("extui", [value], I32)
-    return writer.value("broadcast", [value], channel.tile) if channel.is_scalar else value
+        value = code.emit(arith.ExtUI, [value], I32)
+    return code.emit(Broadcast, [value], channel.tile) if channel.is_scalar else value
 
 
-def _load_scalar(writer: Writer, pointer: Value, result: Value) -> None:
+def _load_scalar(code: OpBuilder, pointer: Value, result: Value) -> None:
     loaded = Value(I32) if result.dtype is I1 else result
-    writer.ops.append(legacy_op("load", writer.site, [pointer], [loaded], {}, ["pointer"]))
+    code.create(Load, {"pointer": pointer}, [loaded])
     if loaded is not result:
-        writer.ops.append(legacy_op("cmpi", writer.site, [loaded, writer.constant(0)], [result], {"predicate": "ne"}))
+        code.create(CmpI, [loaded, code.constant(0, I32)], [result], predicate="ne")

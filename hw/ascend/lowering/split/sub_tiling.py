@@ -8,20 +8,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 
-from tiletick.hw.ascend.lowering.writer import Writer
-from tiletick.sim.dtypes import I32, I64
+from tiletick.hw.ascend.lowering.split.ops import StashOp
+from tiletick.sim.dtypes import I1, I32, I64
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.def_use import flows, reachable
-from tiletick.sim.ir.program import Block, Op, Region
-from tiletick.sim.ir.ssa import Nesting, all_blocks
+from tiletick.sim.ir import arith
+from tiletick.sim.ir.arithmetic import ArithOp, CmpI
+from tiletick.sim.ir.builder import Index, OpBuilder
+from tiletick.sim.ir.control import IfOp, RegionOp
+from tiletick.sim.ir.def_use import DefUse, reachable, reversed_edges
+from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.passes import after_pass
+from tiletick.sim.ir.positions import SubIndex
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.values import TileType, Value
-from tiletick.sim.legacy import SCALAR_OPS, control_operands, declared, legacy_op, sources_of
-from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
+from tiletick.sim.tile import value_ops
+from tiletick.sim.tile.addresses import BlockAccess, BlockAtomic, BlockLoad, BlockOp, BlockStore
+from tiletick.sim.tile.memory_ops import Atomic, Load, Store
+from tiletick.sim.tile.program_ops import CoreBarrier, Print
 
 Part = int | None
 """The axis along which a tile is halved, or None for all of it."""
 
-_EFFECTS = ("store", "block_store", "atomic", "block_atomic", "print")
+_STORES = (Store, BlockStore, Atomic, BlockAtomic)
 
 
 def halved(value: Value, part: Part) -> Value:
@@ -37,69 +45,68 @@ class Halves:
         self._core = Value(I32, "sub_index")
 
     def prologue(self, site: Site) -> list[Op]:
-        return [legacy_op("sub_index", site, (), [self._core])]
+        return [SubIndex.build(site, (), [self._core])]
 
     def of_effect(self, op: Op) -> Part:
-        if op.name not in BLOCK_OPS or op.attributes["steps"]:
+        if not isinstance(op, BlockOp) or op.step_count:
             return None
-        return next((axis for axis, size in enumerate(op.attributes["shape"]) if size % 2 == 0), None)
+        return next((axis for axis, size in enumerate(op.shape) if size % 2 == 0), None)
 
     def of_operands(self, op: Op, axis: int) -> Sequence[Part] | None:
         """The part of each operand that half of the result needs, or None if that takes all of the result."""
         alike = [axis if axis < len(value.shape) and value.shape[axis] > 1 else None for value in op.operands]
-        if op.name in SCALAR_OPS or op.name in ("broadcast", "arange", "stash", "unstash"):
-            return alike
-        if op.name in BLOCK_OPS:
-            return None if op.attributes["steps"] else alike
-        if op.name in ("scan", "flip", "concat", "sort", "gather"):
-            shape = op.results[0].shape
-            across = op.attributes.get("axis", len(shape) - 1) != axis
-            return alike if across and all(value.shape[axis] == shape[axis] for value in op.operands) else None
-        if op.name == "transpose":
-            return [op.attributes["permutation"][axis]]
-        if op.name == "reduce":
-            return [axis + (axis >= op.attributes["axis"])]
-        if op.name == "reshape":
-            source, outer = op.operands[0].shape, prod(op.results[0].shape[:axis])
-            return [i for i, size in enumerate(source) if prod(source[:i]) == outer and size % 2 == 0] or None
+        match op:
+            case ArithOp() | value_ops.Broadcast() | value_ops.Arange() | StashOp():
+                return alike
+            case BlockOp():
+                return None if op.step_count else alike
+            case value_ops.Scan() | value_ops.Flip() | value_ops.Concat() | value_ops.Sort() | value_ops.Gather():
+                shape = op.result.shape
+                across = op.axis % len(shape) != axis
+                return alike if across and all(x.shape[axis] == shape[axis] for x in op.operands) else None
+            case value_ops.Transpose():
+                return [op.permutation[axis]]
+            case value_ops.Reduce():
+                return [axis if axis < op.axis else axis + 1]
+            case value_ops.Reshape():
+                source, outer = op.source.shape, prod(op.result.shape[:axis])
+                return [i for i, size in enumerate(source) if prod(source[:i]) == outer and size % 2 == 0] or None
         return None
 
-    def write(self, op: Op, axis: int, writer: Writer) -> None:
+    def write(self, op: Op, axis: int, code: OpBuilder) -> None:
         """The op has its halved operands and results already."""
-        if op.name in BLOCK_OPS:
-            op = self._access(BlockAccess.of(op), axis, writer).op(op.name, op.site, op.results, **op.attributes)
-        elif op.name in ("stash", "unstash"):
-            op.attributes = {"stash": (op.attributes["stash"], axis), "slots": op.attributes["slots"]}
-        elif op.name == "arange":
-            lanes = writer.value("arange", (), op.results[0].type, **op.attributes)
-            op.become(declared("addi"))
-            op.operands, op.attributes = [lanes, self._start(lanes.shape[0], writer)], {}
-        writer.ops.append(op)
+        if isinstance(op, BlockOp):
+            op = self._access(op.access, axis, code).op(type(op), op.site, op.results, **op.attributes)
+        elif isinstance(op, StashOp):
+            op.halved_axis = axis
+        elif isinstance(op, value_ops.Arange):
+            lanes = code.emit(value_ops.Arange, (), op.result.type, **op.attributes)
+            op = arith.AddI.build(op.site, [lanes, self._start(lanes.shape[0], code)], op.results)
+        code.ops.append(op)
 
-    def take(self, whole: Value, axis: int, writer: Writer) -> Value:
+    def take(self, whole: Value, axis: int, code: OpBuilder) -> Value:
         kind = TileType(whole.dtype, _half(whole.shape, axis))
-        offsets = [self._start(size, writer) if i == axis else writer.constant(0) for i, size in enumerate(kind.shape)]
-        return writer.value("extract_slice", [whole, *offsets], kind, steps=(1,) * len(offsets))
+        offsets = [self._start(size, code) if i == axis else code.constant(0, I32) for i, size in enumerate(kind.shape)]
+        return code.emit(value_ops.ExtractSlice, [whole, *offsets], kind, steps=(1,) * len(offsets))
 
-    def _start(self, size: int, writer: Writer) -> Value:
-        return writer.binary("muli", self._core, size)
+    def _start(self, size: int, code: OpBuilder) -> Value:
+        return code.binary(arith.MulI, self._core, size)
 
-    def _access(self, access: BlockAccess, axis: int, writer: Writer) -> BlockAccess:
+    def _access(self, access: BlockAccess, axis: int, code: OpBuilder) -> BlockAccess:
         def wide(index: Index) -> Value:
-            if not isinstance(index, Value):
-                return writer.constant(index, I64)
-            return index if index.dtype is I64 else writer.value("extsi", [index], I64)
+            value = code.value(index)
+            return value if value.dtype is I64 else code.emit(arith.ExtSI, [value], I64)
 
         def bounds(limits: tuple[Index, ...], unbounded: int, instead: int) -> tuple[Index, ...]:
             limit: Index = instead
             if limits[axis] != unbounded:
-                moved = writer.binary("subi", wide(limits[axis]), start)
-                limit = writer.binary("minsi", writer.binary("maxsi", moved, 0), size)
+                moved = code.binary(arith.SubI, wide(limits[axis]), start)
+                limit = code.binary(arith.MinSI, code.binary(arith.MaxSI, moved, 0), size)
             return (*limits[:axis], limit, *limits[axis + 1 :])
 
         size = access.shape[axis] // 2
-        start = wide(self._start(size, writer))
-        base = writer.binary("addi", wide(access.base), writer.binary("muli", start, wide(access.strides[axis])))
+        start = wide(self._start(size, code))
+        base = code.binary(arith.AddI, wide(access.base), code.binary(arith.MulI, start, wide(access.strides[axis])))
         lower, upper = bounds(access.lower, 0, 0), bounds(access.upper, 2 * size, size)
         return replace(access, shape=_half(access.shape, axis), base=base, lower=lower, upper=upper)
 
@@ -109,37 +116,44 @@ def leave_to_first_core(body: Block, flag: int) -> None:
 
     If the cores also load from its buffer, they meet before it and after it, on `flag`.
     """
-    nesting, sources = Nesting(body), sources_of(Region([body]))
+    def_use, ops = DefUse(body), list(body.walk())
+    users = def_use.users
+    own_numbers = [result for op in ops if isinstance(op, SubIndex) for result in op.results]
+    differs = reachable(own_numbers, reversed_edges(def_use.sources_and_controls))
 
-    def buffers(ops: Iterable[Op]) -> set[Value]:
-        return reachable((pointer for op in ops for pointer in op.group("pointer")), sources, lambda value: value.space)
+    def buffers(pointers: Iterable[Value]) -> set[Value]:
+        return reachable(pointers, def_use.sources, lambda value: value.space)
 
-    loaded = buffers(op for op in nesting.block if op.name in ("load", "block_load"))
-    differs = {op.results[0] for op in nesting.block if op.name == "sub_index"}
-    used = {value for op in nesting.block for value in op.operands}
-    count = -1
-    while count < len(differs):
-        count = len(differs)
-        for op in nesting.block:
-            if not differs.isdisjoint(control_operands(op) if op.regions else op.operands):
-                differs.update(op.results, *(region.entry.arguments for region in op.regions))
-            differs.update(target for source, target in (flows(op) if op.regions else ()) if source in differs)
-    for block in all_blocks(body):
-        if any(not differs.isdisjoint(control_operands(op)) for op in nesting.around[block]):
-            continue
+    def is_repeated(op: Op) -> bool:
+        if isinstance(op, Print):
+            return differs.isdisjoint(op.values)
+        if not isinstance(op, _STORES) or op.pointer.space != GLOBAL:
+            return False
+        address = [value for role, values in op.groups().items() if role != Store.value.role for value in values]
+        return differs.isdisjoint(address) and not any(users[result] for result in op.results)
+
+    def visit(block: Block) -> None:
         original, block.ops = block.ops, []
         for op in original:
-            writer = Writer(op.site, block.ops)
-            shared = op.name in _EFFECTS and all(pointer.space == "GM" for pointer in op.group("pointer"))
-            addressed = [
-                value for value, role in zip(op.operands, op.roles or [""] * len(op.operands)) if role != "value"
-            ]
-            if not (shared and differs.isdisjoint(addressed) and used.isdisjoint(op.results)):
+            if isinstance(op, RegionOp) and differs.isdisjoint(op.control_operands):
+                for inner in op.blocks:
+                    visit(inner)
+            if is_repeated(op):
+                meets = isinstance(op, _STORES) and loaded & buffers([op.pointer])
+                _on_first_core(op, OpBuilder(op.site, block.ops), flag if meets else None)
+            else:
                 block.ops.append(op)
-                continue
-            meets = not loaded.isdisjoint(buffers([op]))
-            if meets:
-                writer.do("core_barrier", mode="all_sub_vector", id=flag)
-            writer.when_zero(writer.value("sub_index", (), I32)).ops.append(op)
-            if meets:
-                writer.do("core_barrier", mode="all_sub_vector", id=flag)
+
+    loaded = buffers(op.pointer for op in ops if isinstance(op, (Load, BlockLoad)))
+    visit(body)
+    after_pass("guard-repeated-stores", body)
+
+
+def _on_first_core(op: Op, code: OpBuilder, flag: int | None) -> None:
+    """With a flag, the cores meet on it before the op and after it."""
+    if flag is not None:
+        code.create(CoreBarrier, mode="all_sub_vector", id=flag)
+    is_first = code.emit(CmpI, [code.emit(SubIndex, (), I32), code.constant(0, I32)], I1, predicate="eq")
+    code.ops.append(IfOp.of(op.site, is_first, Block(ops=[op])))
+    if flag is not None:
+        code.create(CoreBarrier, mode="all_sub_vector", id=flag)
