@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import tiletick
-from tiletick.frontends.hivm.fix import fix
+from tiletick.cli.host import Host
+from tiletick.frontends.hivm.fix.repair import fix
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
 
 
@@ -46,7 +47,7 @@ def original(path):
 def measure(path, text, vendor):
     """The ratio of cycles, or why the repair does not count."""
     launch = path.parent / "launch.json"
-    repair = fix(text=text, launch=launch)
+    repair = fix(Host(), text=text, launch=launch)
     if not repair.ok or repair.result.findings:
         return f"still faulty: {repair.result.findings[0].message}"
     result, reference = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False), original(path)

@@ -1,10 +1,10 @@
-"""Registers the HIVM frontend. The parser is imported only when a file is loaded."""
+"""Registers the HIVM frontend and its commands. The parser is imported only when a file is loaded."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import Frontend, Option, Request, Workload, hookimpl
+from tiletick.sim.protocols import Command, Frontend, Option, Request, Workload, hookimpl
 
 
 class HivmFrontend:
@@ -37,6 +37,16 @@ class HivmFrontend:
 @hookimpl
 def tiletick_frontends() -> list[Frontend]:
     return [HivmFrontend()]
+
+
+@hookimpl
+def tiletick_commands() -> list[Command]:
+    commands = [
+        ("fix", "insert the synchronisation that a kernel lacks", "fix.command"),
+        ("fuzz", "test the vendor compiler's AutoSync on random kernels", "fuzz.command"),
+        ("compilers", "list the releases of the vendor's compiler, or install one", "compilers_command"),
+    ]
+    return [Command.in_module(name, summary, f"{__package__}.{module}") for name, summary, module in commands]
 
 
 def _compiler_flags(flags: Sequence[str], options: Mapping[str, Any]) -> Sequence[str]:

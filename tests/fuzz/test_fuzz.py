@@ -10,10 +10,11 @@ import pytest
 
 import tiletick
 from tiletick.cli import main
+from tiletick.cli.host import Host
 from tiletick.frontends.hivm import vendor
-from tiletick.frontends.hivm.fuzz import Compiler
+from tiletick.frontends.hivm.fuzz.compiler import Compiler
 from tiletick.frontends.hivm.fuzz.generate import generate
-from tiletick.frontends.hivm.fuzz.kernels import FORMS, Branch, Buffer, Loop, Step, render, walk
+from tiletick.frontends.hivm.fuzz.kernels import FORMS, Branch, Buffer, DataOp, ForLoop, render, walk
 from tiletick.frontends.hivm.fuzz.shrink import shrink, well_formed
 
 SERIALISE = r"sed -E 's/^.*(hir\.[a-zA-Z0-9]+ .*ins|memref\.load).*$/&\nhivm.hir.pipe_barrier[<PIPE_ALL>]/'"
@@ -37,27 +38,27 @@ def test_kernels_repeat_and_vary():
     assert bodies[7] == generate(5, 7) != generate(6, 7)
     assert all(map(well_formed, bodies))
     parts = [part for body in bodies for part in walk(body)]
-    assert {part.form for part in parts if isinstance(part, Step)} == set(FORMS)
+    assert {part.form for part in parts if isinstance(part, DataOp)} == set(FORMS)
     assert {len(part.addresses) for part in parts if isinstance(part, Buffer)} == {1, 2, 3, 4}
-    assert {type(part.upper) for part in parts if isinstance(part, Loop)} == {int, str}
+    assert {type(part.upper) for part in parts if isinstance(part, ForLoop)} == {int, str}
     assert {bool(part.otherwise) for part in parts if isinstance(part, Branch)} == {False, True}
 
 
 def test_kernels_lack_nothing_but_sync():
-    assert all(Compiler(Path(), "graph-solver").is_sound(generate(2, number)) for number in range(8))
+    assert all(Compiler(Host(), Path(), "graph-solver").is_sound(generate(2, number)) for number in range(8))
 
 
 def test_shrinking_keeps_only_what_fails():
     def fails(body):
-        loops = [part for part in walk(body) if isinstance(part, Loop)]
-        return any(isinstance(part, Step) and part.form == "store" for loop in loops for part in walk(loop.body))
+        loops = [part for part in walk(body) if isinstance(part, ForLoop)]
+        return any(isinstance(part, DataOp) and part.form == "store" for loop in loops for part in walk(loop.body))
 
     failing = list(filter(fails, (generate(0, number) for number in range(30))))[:8]
     assert len(failing) == 8
     for body in failing:
         small = shrink(body, fails)
-        assert sorted(part.form for part in walk(small) if isinstance(part, Step)) == ["fill", "store"]
-        assert sum(isinstance(part, Loop | Branch) for part in walk(small)) == 1
+        assert sorted(part.form for part in walk(small) if isinstance(part, DataOp)) == ["fill", "store"]
+        assert sum(isinstance(part, ForLoop | Branch) for part in walk(small)) == 1
 
 
 def test_a_right_compiler_passes(fuzz, tmp_path):

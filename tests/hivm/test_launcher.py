@@ -8,7 +8,8 @@ import pytest
 from hivm.support import DATA, buffer, faults, matches_expectation, workloads
 
 import tiletick
-from tiletick.frontends.hivm.fix import fix
+from tiletick.cli.host import Host
+from tiletick.frontends.hivm.fix.repair import fix
 from tiletick.frontends.hivm.launcher import Locks
 from tiletick.sim.io.launch_file import parse_launch
 from tiletick.sim.io.source import InputError
@@ -130,4 +131,4 @@ def test_with_no_launch_file_the_sync_between_programs_is_checked_and_repaired()
     races = [finding for finding in tiletick.check(text=broken).findings if finding.kind == "race"]
     assert {finding.details["space"] for finding in races} == {"UB"}
     assert "programs_per_block = 4" in races[0].message
-    scale(200, fix(text=broken).text)
+    scale(200, fix(Host(), text=broken).text)

@@ -10,7 +10,8 @@ import pytest
 from hivm.support import matches_expectation
 
 import tiletick
-from tiletick.frontends.hivm.fix import fix
+from tiletick.cli.host import Host
+from tiletick.frontends.hivm.fix.repair import fix
 from tiletick.frontends.hivm.fuzz.generate import generate
 from tiletick.frontends.hivm.fuzz.kernels import SCALARS, arguments, render
 from tiletick.frontends.hivm.vendor import find_tool, run_tool
@@ -59,7 +60,7 @@ def test_mutants_of_compiler_2_1_0_are_repaired(shared, number):
     lines, launch = path.read_text().split("\n"), path.with_suffix(".json")
     sync = [place for place, line in enumerate(lines) if re.search(r"(set|wait)_flag|sync_block_(set|wait)", line)]
     del lines[random.Random(number).choice(sync)]
-    repair = fix(text="\n".join(lines))
+    repair = fix(Host(), text="\n".join(lines))
     assert repair.ok
     assert repair.changes
     result = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False)
@@ -70,14 +71,14 @@ def test_mutants_of_compiler_2_1_0_are_repaired(shared, number):
 @pytest.mark.shared
 def test_two_cores_that_store_the_same_bytes_are_left_as_they_are(shared):
     folder = shared / "hivm" / "corpus" / "matmul_bias_relu"
-    repair = fix(folder / "no_sub_block.mlir", launch=folder / "launch.json")
+    repair = fix(Host(), folder / "no_sub_block.mlir", launch=folder / "launch.json")
     assert (repair.ok, repair.changes) == (True, [])
     assert [(finding.kind, finding.severity) for finding in repair.result.findings] == [("race", "warning")]
 
 
 @pytest.mark.shared
 def test_the_accumulator_miscompile_needs_one_barrier(shared):
-    repair = fix(shared / "hivm" / "miscompiles" / "accumulator.mlir")
+    repair = fix(Host(), shared / "hivm" / "miscompiles" / "accumulator.mlir")
     assert repair.ok
     assert [(change.site.line, change.ops) for change in repair.changes] == [(49, ["hivm.hir.pipe_barrier[<PIPE_V>]"])]
 
@@ -95,7 +96,7 @@ def test_generic_form_gets_the_same_ops_in_generic_form(name):
     text = (folder / "multi_addr.mlir").read_text()
     text = re.sub(r"(?m)^ *hivm\.hir\.(\w+_flag|pipe_barrier|sync_block_).*\n| sync_related_args\(.*?\)", "", text)
     custom, generic = (
-        fix(text=vendor_prints(text, *flags), launch=folder / "launch.json")
+        fix(Host(), text=vendor_prints(text, *flags), launch=folder / "launch.json")
         for flags in ([], ["--mlir-print-op-generic"])
     )
     assert generic.ok
@@ -108,6 +109,6 @@ def test_generic_form_gets_the_same_ops_in_generic_form(name):
 @pytest.mark.parametrize("number", range(10))
 def test_the_vendor_parses_repaired_random_kernels(number):
     body = generate(4, number)
-    repair = fix(text=render(body), vary={name[1:]: [0, 3] for name in arguments(body) if name in SCALARS})
+    repair = fix(Host(), text=render(body), vary={name[1:]: [0, 3] for name in arguments(body) if name in SCALARS})
     assert repair.ok
     assert vendor_prints(repair.text).count("_flag[") == repair.text.count("_flag[")

@@ -11,7 +11,8 @@ from checks import kernels as k
 
 import tiletick
 from tiletick.cli import main
-from tiletick.frontends.hivm.fix import fix
+from tiletick.cli.host import Host
+from tiletick.frontends.hivm.fix.repair import fix
 from tiletick.frontends.hivm.fuzz.generate import generate
 from tiletick.frontends.hivm.fuzz.kernels import SCALARS, arguments, render
 
@@ -51,7 +52,7 @@ def pair(*which):
 
 def repaired(text, **options):
     assert not tiletick.check(text=text, notes=False, **options).ok
-    repair = fix(text=text, **options)
+    repair = fix(Host(), text=text, **options)
     assert repair.ok, repair.result.findings
     inserted = {line for change in repair.changes for line in change.lines}
     assert [line for n, line in enumerate(repair.text.split("\n"), 1) if n not in inserted] == text.split("\n")
@@ -73,7 +74,7 @@ def test_pairs_go_between_pipes_and_barriers_within_one():
 
 def test_a_clean_kernel_is_left_alone():
     text = kernel(LOAD, *pair("MTE2", "V"), ABS)
-    repair = fix(text=text)
+    repair = fix(Host(), text=text)
     assert (repair.ok, repair.changes, repair.text) == (True, [], text)
 
 
@@ -137,13 +138,13 @@ def test_a_core_that_runs_ahead_gets_a_flag_in_return():
     overflow, race = sorted(k.faults(text), key=lambda finding: finding.kind)
     assert (race.kind, overflow.kind) == ("race", "flag")
     assert "flag in return on MTE2" in race.fix
-    assert not k.faults(fix(text=text).text, vary={"n": [0, 1, 2, 40]})
+    assert not k.faults(fix(Host(), text=text).text, vary={"n": [0, 1, 2, 40]})
 
 
 def test_with_no_cross_core_id_left_one_is_shared():
     cube = [*(k.core_set("CUBE", "S", id) for id in range(14)), *SCALAR_WRITE]
     vector = [*(k.core_wait("VECTOR", "S", id) for id in range(14)), k.tile_of("in", "x"), k.buffer("a", 0)]
-    repair = fix(text=k.mixed(cube, [*vector, k.load("a", "in")]))
+    repair = fix(Host(), text=k.mixed(cube, [*vector, k.load("a", "in")]))
     assert repair.ok
     assert repair.text.count("flag = 0") == 4
 
@@ -184,11 +185,11 @@ def test_the_file_keeps_its_encoding_line_endings_and_comments(tmp_path, mark, e
 
     (tmp_path / "k.mlir").write_bytes(saved(f"{LOAD}  // café", "// next", ABS))
     first, second = pair("MTE2", "V")
-    assert fix(tmp_path / "k.mlir").data == saved(f"{LOAD}  // café", first, "// next", second, ABS)
+    assert fix(Host(), tmp_path / "k.mlir").data == saved(f"{LOAD}  // café", first, "// next", second, ABS)
 
 
 def test_ops_that_share_a_line():
-    repair = fix(text=kernel(f"{LOOP} {LOAD} {ABS} }}"))
+    repair = fix(Host(), text=kernel(f"{LOOP} {LOAD} {ABS} }}"))
     assert repair.changes
     assert is_clean(repair.text)
 

@@ -1,23 +1,24 @@
-"""Remedies for a race between a block's cube and vector cores: "ready" flags, and "free" flags in return.
+"""Fix-its for a race between a block's cube and vector cores: "ready" flags, and "free" flags in return.
 
 Nothing in the text says which access was meant to come first. We take the n-th write to be for the n-th read, since
 the cores have no other way of handing data over, and propose nothing unless the two happen equally often.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise, product, takewhile
 
 import numpy as np
 
-from tiletick.frontends.hivm.fix.edits import Cost, Insertion, Point, Remedy
-from tiletick.frontends.hivm.fix.ids import Ids
+from tiletick.frontends.hivm.fix.edits import Cost, FixIt, Place
+from tiletick.frontends.hivm.fix.ids import Ids, flag_rules
+from tiletick.frontends.hivm.fix.insertions import SyncPrinter
 from tiletick.frontends.hivm.fix.outline import Outline, is_loop
-from tiletick.frontends.hivm.fix.spelling import Speller
-from tiletick.frontends.hivm.fix.survey import Race, Run, Side, Survey
+from tiletick.frontends.hivm.fix.trial_runs import Race, Side, TrialRun, TrialRuns
 from tiletick.frontends.mlir.syntax.tree import Operation
-from tiletick.hw.ascend.a2.isa.chip import COUNTER
 from tiletick.sim.columns import distinct
 from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.flag_placement import Point
 from tiletick.sim.machine.instruction import Flag, Kind
 
 _MAX_CREDITS = 8
@@ -33,7 +34,7 @@ def _levels(outline: Outline, op: Operation) -> list[Operation]:
     return [chain[0], *(inner for outer, inner in pairwise(chain) if is_loop(outer))]
 
 
-def _once_visible(outline: Outline, writing: Operation) -> Point:
+def _once_visible(outline: Outline, writing: Operation) -> Place:
     """Other cores see a scalar store only when its cache line is written back, so wait for a `dcci` that follows."""
     later = (op for op in outline.block[writing].operations if op.start > writing.start)
     scalar_work = takewhile(lambda op: op.name.startswith(("arith.", "memref.", "affine.", _WRITE_BACK)), later)
@@ -42,14 +43,15 @@ def _once_visible(outline: Outline, writing: Operation) -> Point:
 
 
 class BetweenCores:
-    def __init__(self, outline: Outline, speller: Speller, ids: Ids, survey: Survey) -> None:
-        self._outline, self._speller, self._ids, self._survey = outline, speller, ids, survey
+    def __init__(self, outline: Outline, printer: SyncPrinter, ids: Ids, trials: TrialRuns) -> None:
+        self._outline, self._ids, self._trials = outline, ids, trials
+        self._op = partial(printer.cross_core, outline)
 
-    def proposals(self, race: Race) -> Iterator[list[Remedy]]:
+    def proposals(self, race: Race) -> Iterator[list[FixIt]]:
         free = self._ids.between_cores()
         for writer, reader in ((race.earlier, race.later), (race.later, race.earlier)):
-            writes = [_accesses(run, writer, reading=False) for run in self._survey.runs]
-            reads = [_accesses(run, reader, reading=True) for run in self._survey.runs]
+            writes = [_accesses(run, writer, reading=False) for run in self._trials.runs]
+            reads = [_accesses(run, reader, reading=True) for run in self._trials.runs]
             if not (any(writes) and any(reads)):
                 continue
             around = [list(enumerate(_levels(self._outline, side.op)))[::-1] for side in (writer, reader)]
@@ -70,32 +72,27 @@ class BetweenCores:
     def _shared(self, writer: Side) -> list[Flag]:
         """The ids that the writer's pipe signals with. One can serve twice if both cores keep the same order."""
         flags: dict[Flag | None, None] = {}
-        for run in self._survey.runs:
+        for run in self._trials.runs:
             timeline = run.timeline
             own = timeline.threads.stream[timeline.rows.thread] == timeline.streams.index(writer.core)
             sets = np.flatnonzero(own & (timeline.rows.kind == Kind.SET))
             for row in sets[distinct(run.evidence.flag[sets], timeline.rows.pipe[sets])[0]].tolist():
                 if timeline.pipe_name(row) == writer.pipe:
                     flags[timeline.form(row).flag] = None
-        return [flag for flag in flags if flag and flag.family == COUNTER]
+        family = flag_rules(self._trials.hardware).between_cores.family
+        return [flag for flag in flags if flag and flag.family == family]
 
-    def _op(self, point: Point, kind: Kind, core: str, pipe: str, flag: Flag, times: int = 1) -> Insertion:
-        ops = self._speller.at(point)
-        for _ in range(times):
-            ops.cross_core(kind, core, pipe, flag.id, self._outline.ffts(point.op))
-        return ops.insertion
-
-    def _ready(self, flag: Flag, writer: Side, writing: Operation, reader: Side, reading: Operation) -> Remedy:
+    def _ready(self, flag: Flag, writer: Side, writing: Operation, reader: Side, reading: Operation) -> FixIt:
         insertions = [
             self._op(_once_visible(self._outline, writing), Kind.SET, writer.core, writer.pipe, flag),
             self._op(Point(reading), Kind.WAIT, reader.core, writer.pipe, flag),
         ]
         why = f"orders {Race(writer, reader, False)}, taking each write to be for the matching read"
-        return Remedy(f"a set and a wait of {flag}", why, Cost.CROSS_CORE, insertions, [flag])
+        return FixIt(f"a set and a wait of {flag}", why, Cost.CROSS_CORE, insertions, [flag])
 
     def _free(
         self, flag: Flag, writer: Side, writing: Operation, reader: Side, reading: Operation, credits: int
-    ) -> Remedy:
+    ) -> FixIt:
         priming, draining = Point(self._outline.chain(reading)[0]), Point(self._outline.chain(writing)[0], after=True)
         insertions = [
             self._op(priming, Kind.SET, reader.core, reader.pipe, flag, credits),
@@ -104,10 +101,10 @@ class BetweenCores:
             self._op(draining, Kind.WAIT, writer.core, reader.pipe, flag, credits),
         ]
         what = f"a wait and a set of {flag}, primed so that the {writer.core} core can be {credits} ahead"
-        return Remedy(what, f"orders {Race(reader, writer, True)}", Cost.CROSS_CORE, insertions, [flag])
+        return FixIt(what, f"orders {Race(reader, writer, True)}", Cost.CROSS_CORE, insertions, [flag])
 
 
-def _accesses(run: Run, side: Side, *, reading: bool) -> list[tuple[Moment, int]]:
+def _accesses(run: TrialRun, side: Side, *, reading: bool) -> list[tuple[Moment, int]]:
     """When and where the op touches global memory, in the first thread that runs it."""
     timeline, accesses = run.timeline, run.timeline.accesses
     chosen = np.flatnonzero(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tiletick.frontends.mlir.syntax import Document
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.io.source import InputError, Site, encoding_of
+from tiletick.sim.ir.flag_placement import Point
 from tiletick.sim.machine.instruction import Flag
 
 _REST_OF_LINE = re.compile(r"[ \t]*(?://[^\n]*)?\n")
@@ -17,27 +18,23 @@ _INDENT = re.compile(r"[ \t]*")
 _LINE_END = re.compile(r"(\r\n|\r|\n)")
 
 
-class Point(NamedTuple):
-    """Just before or just after an op."""
+Place = Point[Operation]
 
-    op: Operation
-    after: bool = False
 
-    @property
-    def place(self) -> tuple[int, bool]:
-        """Sorts points as the text has them."""
-        return self.op.end if self.after else self.op.start, not self.after
+def position(point: Place) -> tuple[int, bool]:
+    """Sorts points as the text has them."""
+    return point.op.end if point.after else point.op.start, not point.after
 
 
 class Insertion(NamedTuple):
-    point: Point
+    point: Place
     ops: Sequence[str]
 
 
 class Cost(IntEnum):
-    """What a remedy is likely to cost. Where either of two would do, the dearer is dropped."""
+    """What a fix-it is likely to cost. Where either of two would do, the costlier is dropped."""
 
-    MISSING_HALF = 0
+    UNMATCHED_FLAG = 0
     CROSS_CORE = 1
     PAIR = 2
     CARRIED_PAIR = 3
@@ -46,7 +43,7 @@ class Cost(IntEnum):
 
 
 @dataclass(eq=False)
-class Remedy:
+class FixIt:
     """Ops that balance each other, and so go in or stay out together."""
 
     what: str
@@ -58,32 +55,32 @@ class Remedy:
 
     @property
     def span(self) -> tuple[tuple[int, bool], tuple[int, bool]]:
-        places = [insertion.point.place for insertion in self.insertions]
+        places = [position(insertion.point) for insertion in self.insertions]
         return min(places), max(places)
 
 
 class Splice(NamedTuple):
     offset: int
     text: str
-    remedy: Remedy
+    fix_it: FixIt
 
 
-def splices(text: str, remedies: Iterable[Remedy]) -> list[Splice]:
+def splices(text: str, fix_its: Iterable[FixIt]) -> list[Splice]:
     """In the order of the text. Insertions at one point stay in the order given."""
-    pending = [(insertion, remedy) for remedy in remedies for insertion in remedy.insertions]
+    pending = [(insertion, fix_it) for fix_it in fix_its for insertion in fix_it.insertions]
     found = []
-    for (point, ops), remedy in sorted(pending, key=lambda pair: pair[0].point.place):
+    for (point, ops), fix_it in sorted(pending, key=lambda pair: position(pair[0].point)):
         line = text.rfind("\n", 0, point.op.start) + 1
         indent = _INDENT.findall(text, line, point.op.start)[0]
         whole_lines = "".join(f"{indent}{op}\n" for op in ops)
         if point.after and (rest := _REST_OF_LINE.match(text, point.op.end)):
-            found.append(Splice(rest.end(), whole_lines, remedy))
+            found.append(Splice(rest.end(), whole_lines, fix_it))
         elif point.after:
-            found.append(Splice(point.op.end, "".join(f"\n{indent}{op}" for op in ops), remedy))
+            found.append(Splice(point.op.end, "".join(f"\n{indent}{op}" for op in ops), fix_it))
         elif line + len(indent) == point.op.start:
-            found.append(Splice(line, whole_lines, remedy))
+            found.append(Splice(line, whole_lines, fix_it))
         else:
-            found.append(Splice(point.op.start, "".join(f"{op}\n{indent}" for op in ops), remedy))
+            found.append(Splice(point.op.start, "".join(f"{op}\n{indent}" for op in ops), fix_it))
     return found
 
 

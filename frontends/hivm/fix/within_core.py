@@ -1,44 +1,46 @@
-"""Remedies for a race inside one core, from the one that keeps most overlap to the one that always works."""
+"""Fix-its for a race inside one core, from the one that keeps most overlap to the one that always works."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tiletick.frontends.hivm.fix.edits import Cost, Point, Remedy
+from tiletick.frontends.hivm.fix.edits import Cost, FixIt, Insertion, Place
 from tiletick.frontends.hivm.fix.ids import Ids
+from tiletick.frontends.hivm.fix.insertions import SyncPrinter, rotating_id
 from tiletick.frontends.hivm.fix.outline import Outline, is_loop
-from tiletick.frontends.hivm.fix.spelling import Speller
-from tiletick.frontends.hivm.fix.survey import Example, Race, Step
+from tiletick.frontends.hivm.fix.trial_runs import Example, LoopIteration, Race
 from tiletick.frontends.mlir.syntax.tree import Operation
+from tiletick.sim.ir.flag_placement import Point, ordering, priming, siblings, stalling
 from tiletick.sim.machine.instruction import Kind
 
 _MAX_SLOTS = 4
 
-Option = Callable[[], Remedy | None]
+Option = Callable[[], FixIt | None]
 """Gives None if the ids have run out."""
 
 
 class WithinCore:
-    def __init__(self, outline: Outline, speller: Speller, ids: Ids) -> None:
-        self._outline, self._speller, self._ids = outline, speller, ids
+    def __init__(self, outline: Outline, printer: SyncPrinter, ids: Ids) -> None:
+        self._outline, self._printer, self._ids = outline, printer, ids
 
     def options(self, race: Race, examples: Sequence[Example]) -> Iterator[tuple[object, Option]]:
         """Each with a key, by which a later round knows that it has been tried."""
-        later, siblings = race.later.op, self._outline.siblings(race.earlier.op, race.later.op)
+        outline, earlier, later = self._outline, race.earlier.op, race.later.op
+        lifted = siblings(outline, earlier, later)
         if race.earlier.pipe == race.later.pipe:
             # Once before the loops that hold only the later op is enough.
-            chain = self._outline.chain(later)
-            inside = chain[chain.index(siblings[1]) :] if siblings and siblings[0] is not siblings[1] else []
+            chain = outline.chain(later)
+            inside = chain[chain.index(lifted[1]) :] if lifted and lifted[0] is not lifted[1] else []
             for op in (next(filter(is_loop, inside), later), later):
                 yield op, partial(self._barrier, race, op, race.later.pipe)
         else:
-            if siblings and race.carried and (loops := self._outline.loops(siblings[0])):
+            if lifted and race.carried and (loops := outline.loops(lifted[0])):
                 for counted, slots in self._rotations(loops, examples):
-                    yield (*counted, slots), partial(self._carried_pair, race, *siblings, loops[0], counted, slots)
-            if siblings and siblings[0].start < siblings[1].start:
-                if self._belongs_in_branch(race.earlier.op, *siblings):
-                    yield "guarded", partial(self._pair, race, *[Point(race.earlier.op, after=True)] * 2)
-                yield "pair", partial(self._pair, race, Point(siblings[0], after=True), Point(siblings[1]))
-            yield "stall", partial(self._pair, race, Point(later), Point(later))
+                    yield (*counted, slots), partial(self._carried_pair, race, *lifted, loops[0], counted, slots)
+            if (pair := ordering(outline, earlier, later)) and pair.set_at.op.start < pair.wait_at.op.start:
+                if self._belongs_in_branch(earlier, pair.set_at.op, pair.wait_at.op):
+                    yield "guarded", partial(self._pair, race, *[Point(earlier, after=True)] * 2)
+                yield "pair", partial(self._pair, race, *pair)
+            yield "stall", partial(self._pair, race, *stalling(later))
         yield "drain", partial(self._barrier, race, later, "ALL")
 
     def _belongs_in_branch(self, op: Operation, around: Operation, later: Operation) -> bool:
@@ -51,22 +53,21 @@ class WithinCore:
         holds_up_work = any(inner.group("dst") for other in between for inner in other.walk())
         return bool(branches) and all(outer.name == "scf.if" for outer in branches) and not holds_up_work
 
-    def _barrier(self, race: Race, op: Operation, pipe: str) -> Remedy:
+    def _barrier(self, race: Race, op: Operation, pipe: str) -> FixIt:
         what, cost = ("all pipes", Cost.STALL) if pipe == "ALL" else (pipe, Cost.BARRIER)
-        insertion = self._speller.at(Point(op)).barrier(pipe).insertion
-        return Remedy(f"a barrier on {what}", f"orders {race}", cost, [insertion])
+        insertion = self._printer.barrier(Point(op), pipe)
+        return FixIt(f"a barrier on {what}", f"orders {race}", cost, [insertion])
 
-    def _pair(self, race: Race, setting: Point, waiting: Point) -> Remedy | None:
+    def _pair(self, race: Race, setting: Place, waiting: Place) -> FixIt | None:
         stalls = not setting.after
-        flags = self._ids.within_core((race.earlier.pipe, race.later.pipe), [setting, waiting], spare=not stalls)
+        flags = self._ids.within_core(
+            (race.earlier.pipe, race.later.pipe), [setting, waiting], spare=0 if stalls else 1
+        )
         if not flags:
             return None
-        insertions = [
-            self._speller.at(point).flag(kind, flags[0]).insertion
-            for point, kind in ((setting, Kind.SET), (waiting, Kind.WAIT))
-        ]
+        insertions = [self._printer.flag(setting, Kind.SET, *flags), self._printer.flag(waiting, Kind.WAIT, *flags)]
         cost = Cost.STALL if stalls else Cost.PAIR
-        return Remedy(f"a set and a wait of {flags[0]}", f"orders {race}", cost, insertions, flags)
+        return FixIt(f"a set and a wait of {flags[0]}", f"orders {race}", cost, insertions, flags)
 
     def _carried_pair(
         self,
@@ -76,25 +77,25 @@ class WithinCore:
         outermost: Operation,
         counted: Sequence[Operation],
         slots: int,
-    ) -> Remedy | None:
+    ) -> FixIt | None:
         """Each iteration waits for its id and then sets it again, so any number of iterations leaves all ids set."""
-        around = Point(outermost), Point(outermost, after=True)
+        around = priming(outermost)
         flags = self._ids.within_core((race.earlier.pipe, race.later.pipe), around, slots, spare=1)
         if not flags:
             return None
-        priming, draining = map(self._speller.at, around)
-        for flag in flags:
-            priming.flag(Kind.SET, flag)
-            draining.flag(Kind.WAIT, flag)
-        waiting = self._speller.at(Point(later))
-        event = waiting.rotating_id(counted, flags[0].id, slots)
-        waiting.flag(Kind.WAIT, flags[0], event)
-        setting = self._speller.at(Point(earlier, after=True) if earlier.start >= later.start else Point(later))
-        setting.flag(Kind.SET, flags[0], event)
+        waiting = self._printer.at(Point(later))
+        event = rotating_id(waiting, counted, flags[0].id, slots)
+        waiting.flag(Kind.WAIT, flags[0].source, flags[0].target, event)
+        setting = Point(earlier, after=True) if earlier.start >= later.start else Point(later)
+        insertions = [
+            self._printer.flag(around.set_at, Kind.SET, *flags),
+            Insertion(Point(later), waiting.lines),
+            self._printer.flag(setting, Kind.SET, flags[0], event=event),
+            self._printer.flag(around.wait_at, Kind.WAIT, *flags),
+        ]
         ids = f" to {flags[-1].id} in turn" if slots > 1 else ""
         what = f"a wait and a set of {flags[0]}{ids}, primed before the loop on line {outermost.line} and drained after"
-        insertions = [ops.insertion for ops in (priming, waiting, setting, draining)]
-        return Remedy(what, f"orders {race}", Cost.CARRIED_PAIR, insertions, flags)
+        return FixIt(what, f"orders {race}", Cost.CARRIED_PAIR, insertions, flags)
 
     def _rotations(
         self, loops: Sequence[Operation], examples: Sequence[Example]
@@ -122,7 +123,7 @@ class WithinCore:
         yield (), 1
 
 
-def _count(steps: Sequence[Step], nest: Sequence[Operation]) -> int:
+def _count(steps: Sequence[LoopIteration], nest: Sequence[Operation]) -> int:
     total = 0
     for step in steps:
         if step.loop in nest:

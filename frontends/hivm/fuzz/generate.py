@@ -18,9 +18,9 @@ from tiletick.frontends.hivm.fuzz.kernels import (
     Body,
     Branch,
     Buffer,
-    Loop,
+    DataOp,
+    ForLoop,
     Statement,
-    Step,
 )
 
 _MAX_STEPS = 14
@@ -98,13 +98,13 @@ class _Generator:
             self._tops = tops
         return tuple(block.statements)
 
-    def _empty_loop(self) -> Loop:
+    def _empty_loop(self) -> ForLoop:
         random = self._random
         lower, step = (0, 1) if random.random() < 0.85 else (random.randint(0, 1), random.randint(1, 2))
         upper = random.choice(SCALARS) if random.random() < 0.4 else lower + step * random.randint(2, 4)
-        return Loop(self._name("i"), upper, (), lower, step)
+        return ForLoop(self._name("i"), upper, (), lower, step)
 
-    def _loop(self, block: "_Block", depth: int) -> Loop:
+    def _loop(self, block: "_Block", depth: int) -> ForLoop:
         loop = self._empty_loop()
         return replace(loop, body=self.body(block.visible, [*block.counters, loop.counter], depth + 1))
 
@@ -148,7 +148,7 @@ class _Generator:
         if name in ("load", "nd2nz"):
             self._unread.add(target.name)
         self._counts["step"] += 1
-        block.statements.append(Step(name, tuple(buffer.name for buffer in (*read, target))))
+        block.statements.append(DataOp(name, tuple(buffer.name for buffer in (*read, target))))
 
     def _source(self, block: "_Block", space: str) -> Buffer:
         random = self._random

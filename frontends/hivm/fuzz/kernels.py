@@ -1,8 +1,10 @@
 """Small unsynchronised kernels as trees, and their HIVM text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from tiletick.frontends.hivm.printer import Printer, Typed, function, memref
 
 
 class Space(NamedTuple):
@@ -11,42 +13,42 @@ class Space(NamedTuple):
 
 
 SPACES = {
-    "gm": Space("memref<256xf32, #hivm.address_space<gm>>", 1024),
-    "ub": Space("memref<256xf32, #hivm.address_space<ub>>", 1024),
-    "gm_f16": Space("memref<32x32xf16, #hivm.address_space<gm>>", 2048),
-    "gm_f32": Space("memref<32x32xf32, #hivm.address_space<gm>>", 4096),
-    "l1": Space("memref<2x2x16x16xf16, #hivm.address_space<cbuf>>", 2048),
-    "l0c": Space("memref<2x2x16x16xf32, #hivm.address_space<cc>>", 4096),
+    "gm": Space(memref([256], "f32", "gm"), 1024),
+    "ub": Space(memref([256], "f32", "ub"), 1024),
+    "gm_f16": Space(memref([32, 32], "f16", "gm"), 2048),
+    "gm_f32": Space(memref([32, 32], "f32", "gm"), 4096),
+    "l1": Space(memref([2, 2, 16, 16], "f16", "cbuf"), 2048),
+    "l0c": Space(memref([2, 2, 16, 16], "f32", "cc"), 4096),
 }
+
+_ELEMENT = "the first element of the first operand"
+_LITERALS = {"%one": ("1.0", "f32"), "%true": ("true", "i1"), "%false": ("false", "i1")}
+_LITERALS |= {f"%c{number}": (str(number), "index") for number in (0, 1, 2, 32)}
 
 
 class Form(NamedTuple):
     """An op's operands by space. The last is written, and the others are read."""
 
     spaces: tuple[str, ...]
-    text: str
+    op: str
+    ins: tuple[int | str, ...]
+    """Each is the number of an operand, the name of a constant, or _ELEMENT."""
     updates: bool = False
     """Whether it reads the last operand too."""
 
 
-_MMAD = "hivm.hir.mmadL1 ins({0}, {1}, INIT, %c32, %c32, %c32 : !l1, !l1, i1, index, index, index) outs({2} : !l0c)"
 FORMS = {
-    "load": Form(("gm", "ub"), "hivm.hir.load ins({0} : !gm) outs({1} : !ub)"),
-    "store": Form(("ub", "gm"), "hivm.hir.store ins({0} : !ub) outs({1} : !gm)"),
-    "fill": Form(("ub",), "hivm.hir.vbrc ins(%one : f32) outs({0} : !ub)"),
-    "abs": Form(("ub", "ub"), "hivm.hir.vabs ins({0} : !ub) outs({1} : !ub)"),
-    "add": Form(("ub", "ub", "ub"), "hivm.hir.vadd ins({0}, {1} : !ub, !ub) outs({2} : !ub)"),
-    "accumulate": Form(("ub", "ub"), "hivm.hir.vadd ins({1}, {0} : !ub, !ub) outs({1} : !ub)", updates=True),
-    "spread": Form(
-        ("ub", "ub"), "{scalar} = memref.load {0}[%c0] : !ub\nhivm.hir.vbrc ins({scalar} : f32) outs({1} : !ub)"
-    ),
-    "nd2nz": Form(("gm_f16", "l1"), "hivm.hir.nd2nz {{dst_continuous}} ins({0} : !gm_f16) outs({1} : !l1)"),
-    "multiply": Form(("l1", "l1", "l0c"), _MMAD.replace("INIT", "%true")),
-    "multiply_add": Form(("l1", "l1", "l0c"), _MMAD.replace("INIT", "%false"), updates=True),
-    "fixpipe": Form(
-        ("l0c", "gm_f32"),
-        "hivm.hir.fixpipe {{dma_mode = #hivm.dma_mode<nz2nd>}} ins({0} : !l0c) outs({1} : !gm_f32)",
-    ),
+    "load": Form(("gm", "ub"), "load", (0,)),
+    "store": Form(("ub", "gm"), "store", (0,)),
+    "fill": Form(("ub",), "vbrc", ("%one",)),
+    "abs": Form(("ub", "ub"), "vabs", (0,)),
+    "add": Form(("ub", "ub", "ub"), "vadd", (0, 1)),
+    "accumulate": Form(("ub", "ub"), "vadd", (1, 0), updates=True),
+    "spread": Form(("ub", "ub"), "vbrc", (_ELEMENT,)),
+    "nd2nz": Form(("gm_f16", "l1"), "nd2nz {dst_continuous}", (0,)),
+    "multiply": Form(("l1", "l1", "l0c"), "mmadL1", (0, 1, "%true", "%c32", "%c32", "%c32")),
+    "multiply_add": Form(("l1", "l1", "l0c"), "mmadL1", (0, 1, "%false", "%c32", "%c32", "%c32"), updates=True),
+    "fixpipe": Form(("l0c", "gm_f32"), "fixpipe {dma_mode = #hivm.dma_mode<nz2nd>}", (0,)),
 }
 
 
@@ -60,13 +62,13 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Step:
+class DataOp:
     form: str
     operands: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Loop:
+class ForLoop:
     counter: str
     upper: int | str
     body: "Body"
@@ -83,7 +85,7 @@ class Branch:
     otherwise: "Body" = ()
 
 
-Statement = Buffer | Step | Loop | Branch
+Statement = Buffer | DataOp | ForLoop | Branch
 Body = tuple[Statement, ...]
 
 GLOBALS = (
@@ -97,7 +99,7 @@ SCALARS = ("%n", "%m")
 def walk(body: Body) -> Iterator[Statement]:
     for statement in body:
         yield statement
-        if isinstance(statement, Loop):
+        if isinstance(statement, ForLoop):
             yield from walk(statement.body)
         elif isinstance(statement, Branch):
             yield from walk(statement.then + statement.otherwise)
@@ -106,10 +108,10 @@ def walk(body: Body) -> Iterator[Statement]:
 def mentioned(body: Body) -> set[str]:
     names: set[str] = set()
     for statement in walk(body):
-        if isinstance(statement, Step):
+        if isinstance(statement, DataOp):
             names.update(statement.operands)
-        elif isinstance(statement, Loop | Branch):
-            names.add(str(statement.upper) if isinstance(statement, Loop) else statement.value)
+        elif isinstance(statement, ForLoop | Branch):
+            names.add(str(statement.upper) if isinstance(statement, ForLoop) else statement.value)
     return names
 
 
@@ -122,68 +124,76 @@ def arguments(body: Body) -> dict[str, str]:
 
 def render(body: Body, *, serialised: bool = False) -> str:
     """If `serialised`, a barrier on all pipes follows every op: the same kernel with sync that cannot be wrong."""
-    writer = _Writer(serialised)
-    lines = list(writer.body(body))
-    signature = ", ".join(f"{name}: {type}" for name, type in arguments(body).items())
-    used = {
-        word.strip(",()[]") for line in [*lines, signature] for word in line.replace("(", " ").replace("[", " ").split()
-    }
-    constants = [f"{name} = arith.constant {value}" for name, value in writer.constants.items() if name in used]
-    types = [f"!{name} = {space.type}" for name, space in SPACES.items() if f"!{name}" in used]
-    return "\n".join([*types, f"func.func @kernel({signature}) {{", *_indented([*constants, *lines, "return"]), "}\n"])
-
-
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
+    writer, constants = _Writer(serialised), Printer()
+    writer.body(body)
+    for name, (literal, type) in writer.literals.items():
+        if name in writer.used:
+            constants.constant(literal, type, name)
+    types = [f"!{name} = {space.type}\n" for name, space in SPACES.items() if f"!{name}" in writer.used]
+    parameters = [Typed(name, type) for name, type in arguments(body).items()]
+    return "".join(types) + function("kernel", parameters, [*constants.lines, *writer.printer.lines])
 
 
 class _Writer:
     def __init__(self, serialised: bool) -> None:
         self._serialised = serialised
-        self._values = 0
-        self.constants = {"%one": "1.0 : f32", "%true": "true", "%false": "false"}
-        for number in (0, 1, 2, 32):
-            self._index(number)
+        self.printer = Printer()
+        self.literals = dict(_LITERALS)
+        self.used: set[str] = set()
+        """The constants and the type aliases that have to be defined."""
 
-    def _index(self, value: int | str) -> str:
-        if isinstance(value, str):
-            return value
-        self.constants[f"%c{value}"] = f"{value} : index"
-        return f"%c{value}"
+    def _constant(self, name: str) -> Typed:
+        self.used.add(name)
+        _, type = self.literals[name]
+        return Typed(name, type)
 
-    def _fresh(self) -> str:
-        self._values += 1
-        return f"%v{self._values}"
+    def _number(self, prefix: str, number: int, type: str) -> Typed:
+        self.literals[f"{prefix}{number}"] = str(number), type
+        return self._constant(f"{prefix}{number}")
 
-    def body(self, body: Body) -> Iterator[str]:
+    def _index(self, value: int | str) -> Typed:
+        return Typed(value, "index") if isinstance(value, str) else self._number("%c", value, "index")
+
+    def _type(self, space: str) -> str:
+        self.used.add(f"!{space}")
+        return f"!{space}"
+
+    def body(self, body: Body) -> None:
         for statement in body:
             if isinstance(statement, Buffer):
-                yield from self._buffer(statement)
-            elif isinstance(statement, Step):
-                for line in FORMS[statement.form].text.format(*statement.operands, scalar=self._fresh()).split("\n"):
-                    yield from (line, "hivm.hir.pipe_barrier[<PIPE_ALL>]") if self._serialised else (line,)
-            elif isinstance(statement, Loop):
+                addresses = [self._number("%at", address, "i64") for address in statement.addresses]
+                self.printer.pointer_cast(addresses, self._type(statement.space), statement.name)
+            elif isinstance(statement, DataOp):
+                self._op(statement)
+            elif isinstance(statement, ForLoop):
                 lower, upper, step = map(self._index, (statement.lower, statement.upper, statement.step))
-                yield f"scf.for {statement.counter} = {lower} to {upper} step {step} {{"
-                yield from (*_indented(list(self.body(statement.body))), "}")
+                with self.printer.loop(lower, upper, step, statement.counter):
+                    self.body(statement.body)
             else:
-                yield from self._branch(statement)
+                self._branch(statement)
 
-    def _buffer(self, buffer: Buffer) -> Iterator[str]:
-        addresses = {f"%at{address}": f"{address} : i64" for address in buffer.addresses}
-        self.constants.update(addresses)
-        yield f"{buffer.name} = hivm.hir.pointer_cast({', '.join(addresses)}) : !{buffer.space}"
-        if len(addresses) > 1:
-            yield f"annotation.mark {buffer.name} {{hivm.multi_buffer = {len(addresses)} : i32}} : !{buffer.space}"
+    def _op(self, op: DataOp) -> None:
+        form, name = FORMS[op.form], next(self.printer.names)
+        operands = [Typed(operand, self._type(space)) for operand, space in zip(op.operands, form.spaces)]
+        if _ELEMENT in form.ins:
+            sources = [self.printer.load_element(operands[0], self._index(0), "f32", name)]
+            self._serialise()
+        else:
+            sources = [operands[each] if isinstance(each, int) else self._constant(each) for each in form.ins]
+        self.printer.op(form.op, sources, operands[-1])
+        self._serialise()
 
-    def _branch(self, branch: Branch) -> Iterator[str]:
-        value, condition = branch.value, self._fresh()
+    def _serialise(self) -> None:
+        if self._serialised:
+            self.printer.barrier("ALL")
+
+    def _branch(self, branch: Branch) -> None:
+        printer = self.printer
+        value, name = self._index(branch.value), next(printer.names)
         if branch.test == "odd":
-            value = self._fresh()
-            yield f"{value} = arith.remsi {branch.value}, %c2 : index"
-        yield f"{condition} = arith.cmpi {'eq' if branch.test == 'zero' else 'ne'}, {value}, %c0 : index"
-        yield f"scf.if {condition} {{"
-        yield from _indented(list(self.body(branch.then)))
+            value = printer.binary("remsi", value, self._index(2))
+        with printer.when(printer.compare("eq" if branch.test == "zero" else "ne", value, self._index(0), name)):
+            self.body(branch.then)
         if branch.otherwise:
-            yield from ("} else {", *_indented(list(self.body(branch.otherwise))))
-        yield "}"
+            with printer.otherwise():
+                self.body(branch.otherwise)

@@ -10,9 +10,9 @@ from tiletick.frontends.hivm.fuzz.kernels import (
     Body,
     Branch,
     Buffer,
-    Loop,
+    DataOp,
+    ForLoop,
     Statement,
-    Step,
     mentioned,
 )
 
@@ -51,7 +51,7 @@ def _variants(body: Body) -> Iterator[Body]:
 def _everywhere(body: Body, change: Callable[[Statement], Iterator[Body]]) -> Iterator[Body]:
     for place, statement in reversed(list(enumerate(body))):
         results = list(change(statement))
-        if isinstance(statement, Loop):
+        if isinstance(statement, ForLoop):
             results += [(replace(statement, body=inner),) for inner in _everywhere(statement.body, change)]
         elif isinstance(statement, Branch):
             results += [(replace(statement, then=inner),) for inner in _everywhere(statement.then, change)]
@@ -65,7 +65,7 @@ def _removed(statement: Statement) -> Iterator[Body]:
 
 
 def _unwrapped(statement: Statement) -> Iterator[Body]:
-    if isinstance(statement, Loop):
+    if isinstance(statement, ForLoop):
         yield statement.body
     elif isinstance(statement, Branch):
         yield from (statement.then, statement.otherwise)
@@ -74,10 +74,10 @@ def _unwrapped(statement: Statement) -> Iterator[Body]:
 def _simplified(statement: Statement) -> Iterator[Body]:
     if isinstance(statement, Buffer) and len(statement.addresses) > 1:
         yield from ((replace(statement, addresses=statement.addresses[:slots]),) for slots in (1, 2))
-    elif isinstance(statement, Step) and statement.form in _SIMPLER:
+    elif isinstance(statement, DataOp) and statement.form in _SIMPLER:
         simpler = _SIMPLER[statement.form]
-        yield (Step(simpler, statement.operands[-len(FORMS[simpler].spaces) :]),)
-    elif isinstance(statement, Loop):
+        yield (DataOp(simpler, statement.operands[-len(FORMS[simpler].spaces) :]),)
+    elif isinstance(statement, ForLoop):
         limit = statement.upper if isinstance(statement.upper, int) else 5
         yield from ((replace(statement, lower=0, step=1, upper=upper),) for upper in range(2, min(limit, 4) + 1))
         yield (replace(statement, lower=0, step=1),)
@@ -88,12 +88,12 @@ def _without_unused(body: Body) -> Body:
 
     def pruned(block: Body) -> Iterator[Statement]:
         for statement in block:
-            if isinstance(statement, Loop):
+            if isinstance(statement, ForLoop):
                 yield replace(statement, body=tuple(pruned(statement.body)))
             elif isinstance(statement, Branch):
                 then, otherwise = tuple(pruned(statement.then)), tuple(pruned(statement.otherwise))
                 yield replace(statement, then=then, otherwise=otherwise)
-            elif isinstance(statement, Step) or statement.name in used:
+            elif isinstance(statement, DataOp) or statement.name in used:
                 yield statement
 
     return tuple(pruned(body))
@@ -105,10 +105,10 @@ def well_formed(body: Body, known: frozenset[str] | None = None, in_loop: bool =
     for statement in body:
         if isinstance(statement, Buffer):
             sound = in_loop or len(statement.addresses) == 1
-        elif isinstance(statement, Step):
+        elif isinstance(statement, DataOp):
             sound = written.issuperset(statement.operands[: None if FORMS[statement.form].updates else -1])
             written.add(statement.operands[-1])
-        elif isinstance(statement, Loop):
+        elif isinstance(statement, ForLoop):
             sound = well_formed(statement.body, frozenset({*written, statement.counter}), True)
         else:
             arms = statement.then, statement.otherwise

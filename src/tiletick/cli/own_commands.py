@@ -8,12 +8,9 @@ OWN_COMMANDS = {
     "sweep": "try many block sizes, grids, options, targets or hardware figures, and pick the best",
     "diff": "say what changed between two saved timelines",
     "export": "turn a saved timeline into traces, msprof tables and figures",
-    "fix": "insert the synchronisation that a kernel lacks",
-    "fuzz": "test the vendor compiler's AutoSync on random kernels",
     "view": "write a saved timeline's report.html, and open it",
     "validate": "score the simulator against a folder of measurements",
     "calibrate": "refit a target's figures to your own profile",
-    "compilers": "list the releases of the vendor's compiler, or install one",
     "targets": "list the targets, or show one's figures and their sources",
     "plugins": "list the plugins, or start a new one",
 }

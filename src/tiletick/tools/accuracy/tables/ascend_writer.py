@@ -1,82 +1,53 @@
-"""Writes HIVM text, for the kernels that stand for Ascend's measurements."""
+"""Builds the HIVM kernels that stand for Ascend's measurements."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager
 
+from tiletick.frontends.hivm.printer import Printer, Typed, function, memref
+from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.sizes import ceil_div
 
 BYTES = {"f16": 2, "f32": 4}
 
 
-class Buffer(NamedTuple):
-    name: str
-    type: str
-
-
-class Kernel:
-    """Writes one HIVM function. Its arguments are flat global buffers, one for each of `dtypes`."""
+class Kernel(Printer):
+    """One HIVM function. Its arguments are flat global buffers, one for each of `dtypes`."""
 
     def __init__(self, core: str, *dtypes: str) -> None:
+        super().__init__()
         self.core, self.dtypes = core, dtypes
-        self.lines: list[str] = []
-        self.block = self.value(f"arith.index_cast {self.value('hivm.hir.get_block_idx -> i64')} : i64 to index")
+        self._arguments = [Typed(f"%arg{number}", memref(["?"], dtype, "gm")) for number, dtype in enumerate(dtypes)]
+        self.block = self.cast("index_cast", self.block_index(), "index")
 
-    def value(self, expression: str) -> str:
-        self.lines.append(f"%v{len(self.lines)} = {expression}")
-        return f"%v{len(self.lines) - 1}"
+    def local(self, space: str, address: int, shape: Sequence[int], dtype: str) -> Typed:
+        return self.pointer_cast([self.constant(address, "i64")], memref(shape, dtype, space))
 
-    def constant(self, number: float | str, dtype: str = "index") -> str:
-        return self.value(f"arith.constant {number} : {dtype}")
-
-    def index(self, expression: str, *symbols: str) -> str:
-        names = ", ".join(f"s{number}" for number in range(len(symbols)))
-        return self.value(f"affine.apply affine_map<()[{names}] -> ({expression})>()[{', '.join(symbols)}]")
-
-    def local(self, space: str, address: int, shape: Sequence[int], dtype: str) -> Buffer:
-        memref = f"memref<{'x'.join(map(str, shape))}x{dtype}, #hivm.address_space<{space}>>"
-        return Buffer(self.value(f"hivm.hir.pointer_cast({self.constant(address, 'i64')}) : {memref}"), memref)
-
-    def fractal(self, space: str, address: int, rows: int, columns: int, dtype: str) -> Buffer:
+    def fractal(self, space: str, address: int, rows: int, columns: int, dtype: str) -> Typed:
         return self.local(space, address, (columns // 16, ceil_div(rows, 16), 16, 16), dtype)
 
-    def tile(self, argument: int, offset: str, shape: Sequence[int], pitch: int = 0) -> Buffer:
-        dtype, strides = self.dtypes[argument], [pitch, 1][-len(shape) :]
-        memref = f"memref<{'x'.join(map(str, shape))}x{dtype}, strided<{strides}, offset: ?>, #hivm.address_space<gm>>"
-        view = f"%arg{argument} to offset: [{offset}], sizes: {list(shape)}, strides: {strides}"
-        return Buffer(self.value(f"memref.reinterpret_cast {view} : {_flat(dtype)} to {memref}"), memref)
+    def tile(self, argument: int, offset: Typed, shape: Sequence[int], pitch: int = 0) -> Typed:
+        strides = [pitch, 1][-len(shape) :]
+        type = memref(shape, self.dtypes[argument], "gm", strides)
+        return self.view(self._arguments[argument], offset, shape, strides, type)
 
-    def op(self, name: str, sources: Sequence[Buffer], target: Buffer, suffix: str = "") -> None:
-        names, types = (", ".join(column) for column in zip(*sources))
-        self.lines.append(f"hivm.hir.{name} ins({names} : {types}) outs({target.name} : {target.type}) {suffix}")
-
-    def mmad(self, a: Buffer, b: Buffer, c: Buffer, m: int, k: int, n: int, events: Sequence[int] = ()) -> None:
+    def mmad(self, a: Typed, b: Typed, c: Typed, m: int, k: int, n: int, events: Sequence[int] = ()) -> None:
         """B is transposed, and C accumulates."""
-        sizes = [Buffer(self.constant(size), "index") for size in (m, k, n)]
-        ids = ", ".join(self.constant(event, "i64") for event in events)
-        suffix = f"sync_related_args({ids} : {', '.join(['i64'] * len(events))})" if events else ""
-        self.op("mmadL1 {b_transpose}", [a, b, Buffer(self.value("arith.constant false"), "i1"), *sizes], c, suffix)
+        sizes = [self.constant(size) for size in (m, k, n)]
+        ids = [self.constant(event, "i64") for event in events]
+        self.op("mmadL1 {b_transpose}", [a, b, self.constant("false", "i1"), *sizes], c, sync_related_args=ids)
 
     def set(self, source: str, target: str, event: int = 0) -> None:
-        self.lines.append(f"hivm.hir.set_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]")
+        self.flag(Kind.SET, source, target, event)
 
     def wait(self, source: str, target: str, event: int = 0) -> None:
-        self.lines.append(f"hivm.hir.wait_flag[<PIPE_{source}>, <PIPE_{target}>, <EVENT_ID{event}>]")
+        self.flag(Kind.WAIT, source, target, event)
 
     def hand_over(self, source: str, target: str, event: int = 0) -> None:
         self.set(source, target, event)
         self.wait(source, target, event)
 
-    def barrier(self, pipe: str) -> None:
-        self.lines.append(f"hivm.hir.pipe_barrier[<PIPE_{pipe}>]")
-
-    @contextmanager
-    def loop(self, count: int | str) -> Iterator[str]:
-        bounds = self.constant(0), count if isinstance(count, str) else self.constant(count), self.constant(1)
-        counter = f"%i{len(self.lines)}"
-        self.lines.append("scf.for {} = {} to {} step {} {{".format(counter, *bounds))
-        yield counter
-        self.lines.append("}")
+    def repeat(self, count: int) -> AbstractContextManager[Typed]:
+        return self.loop(self.constant(0), self.constant(count), self.constant(1))
 
     @contextmanager
     def free_slots(self, *flags: tuple[str, str, int]) -> Iterator[None]:
@@ -88,15 +59,8 @@ class Kernel:
             self.wait(*flag)
 
     def text(self, *, mixed: bool = False) -> str:
-        arguments = ", ".join(f"%arg{number}: {_flat(dtype)}" for number, dtype in enumerate(self.dtypes))
         name, part = (f"kernel_mix_{self.core.lower()}", ", hivm.part_of_mix") if mixed else ("kernel", "")
         attributes = f"hacc.entry, hivm.func_core_type = #hivm.func_core_type<{self.core}>{part}"
-        return "\n".join(
-            [f"func.func @{name}({arguments}) attributes {{{attributes}}} {{", *self.lines, "return", "}\n"]
-        )
+        return function(name, self._arguments, self.lines, attributes)
 
     __str__ = text
-
-
-def _flat(dtype: str) -> str:
-    return f"memref<?x{dtype}, #hivm.address_space<gm>>"

@@ -12,14 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tiletick.cli.options import add_json_option
-from tiletick.frontends.hivm.fuzz import PASSES, Campaign, Compiler, Failure
+from tiletick.frontends.hivm.fuzz.campaign import Campaign, Failure
+from tiletick.frontends.hivm.fuzz.compiler import PASSES, Compiler
 from tiletick.frontends.hivm.releases import OPT, OWN, find_compiler
 from tiletick.frontends.hivm.vendor import find_tool
-from tiletick.plugins import Plugins
 from tiletick.sim.io.output import whole_folder
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.io.text import counted, printable
+from tiletick.sim.protocols import CommandHost
 
 EXAMPLES = """examples:
   tiletick fuzz
@@ -31,7 +31,7 @@ or the compiler refused over a tenth of the kernels; else 0
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, host: CommandHost) -> None:
     parser.epilog = EXAMPLES
     add = parser.add_argument
     add("--seed", metavar="N", type=int, default=0, help="the same seed gives the same kernels; default 0")
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", metavar="SECONDS", type=_positive(float), default=20, help="for each of its runs; default 20")
     add("--target", metavar="NAME|FILE", help="the target to check for")
     add("-o", "--output", metavar="DIR", default="fuzz-findings", help="save failures here; default fuzz-findings")
-    add_json_option(parser)
+    host.add_json_option(parser)
 
 
 def _positive(type: Callable[[str], float]) -> Callable[[str], float]:
@@ -71,16 +71,17 @@ def _chosen_tool(arguments: argparse.Namespace) -> tuple[Path, str]:
     return compiler.tool(OPT), compiler.title
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace, host: CommandHost) -> int:
     (tool, title), folder = _chosen_tool(arguments), Path(arguments.output)
     if folder.exists() and not folder.is_dir():
         raise InputError("is not a folder", Site(arguments.output))
     if arguments.target:
-        Plugins().target(arguments.target)  # a wrong name is not the compiler's fault
+        host.target(arguments.target)  # a wrong name is not the compiler's fault
     passes = list(PASSES) if arguments.sync_pass == "both" else [arguments.sync_pass]
     timeout = min(arguments.timeout, 86_400)
     campaign = Campaign(
-        [Compiler(tool, name, arguments.compiler_flag, timeout, arguments.target) for name in passes], arguments.seed
+        [Compiler(host, tool, name, arguments.compiler_flag, timeout, arguments.target) for name in passes],
+        arguments.seed,
     )
     began, interrupted = time.monotonic(), False
     records: list[tuple[Failure, dict[str, Any]]] = []
@@ -123,7 +124,7 @@ def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str
     with whole_folder(folder) as draft:
         (draft / source.name).write_text("".join(f"// {printable(line)}\n" for line in header) + failure.input)
         (draft / f"{stem}.unshrunk.input.mlir").write_text(failure.original)
-        (draft / result.name).write_text(failure.trial.output if is_fault else failure.trial.log)
+        (draft / result.name).write_text(failure.run.output if is_fault else failure.run.log)
     return {
         "verdict": failure.symptom.verdict,
         "kind": failure.symptom.kind,

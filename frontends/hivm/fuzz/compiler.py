@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tiletick.api import check
-from tiletick.driver.result import Result
 from tiletick.frontends.hivm.fuzz.kernels import SCALARS, Body, arguments, render
 from tiletick.frontends.hivm.vendor import run_tool
 from tiletick.sim.io.source import InputError
+from tiletick.sim.protocols import CommandHost, RunResult
 from tiletick.sim.timeline.findings import Finding
 
 PASSES = {"graph-solver": "--hivm-graph-sync-solver", "inject-sync": "--hivm-inject-sync"}
@@ -33,7 +32,7 @@ class Symptom(NamedTuple):
 
 
 @dataclass
-class Trial:
+class CompilerRun:
     verdict: Verdict
     symptoms: dict[Symptom, str] = field(default_factory=dict)
     """Each with its message."""
@@ -43,6 +42,7 @@ class Trial:
 
 @dataclass
 class Compiler:
+    host: CommandHost
     tool: Path
     sync_pass: str
     extra: Sequence[str] = ()
@@ -53,12 +53,12 @@ class Compiler:
     def flags(self) -> list[str]:
         return [PASSES[self.sync_pass], _EXPAND, *self.extra]
 
-    def trial(self, body: Body) -> Trial:
+    def run(self, body: Body) -> CompilerRun:
         done = run_tool(self.tool, self.flags, render(body), timeout=self.timeout)
         if done.status != 0:
             verdict: Verdict = "hang" if done.status is None else "crash" if done.crashed else "refused"
             cause = re.sub(r"0x[0-9a-f]+|\d+", "N", done.cause)
-            return Trial(verdict, {Symptom(verdict, verdict, cause): done.cause}, log=done.log)
+            return CompilerRun(verdict, {Symptom(verdict, verdict, cause): done.cause}, log=done.log)
         # The output has lost the arguments' names, unless the compiler was told to keep them.
         scalars = [
             name if f"{name}: index" in done.output else str(position)
@@ -68,15 +68,17 @@ class Compiler:
         try:
             result = self._check(done.output, scalars)
         except InputError as error:
-            return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
+            return CompilerRun("unchecked", {Symptom("unchecked", "unchecked", ""): error.message}, done.output)
         errors = [finding for finding in result.findings if finding.severity == "error"]
         # A race that spoils no result is only a warning to the kernel's author, but the sync pass has still missed it.
         errors = errors or [finding for finding in result.findings if finding.kind == "race"]
         if errors:
-            return Trial("fault", {_symptom(finding): finding.message for finding in reversed(errors)}, done.output)
+            return CompilerRun(
+                "fault", {_symptom(finding): finding.message for finding in reversed(errors)}, done.output
+            )
         if gaps := [*result.unchecked, *map(str, result.unusable)]:
-            return Trial("unchecked", {Symptom("unchecked", "unchecked", ""): gaps[0]}, done.output)
-        return Trial("clean", output=done.output)
+            return CompilerRun("unchecked", {Symptom("unchecked", "unchecked", ""): gaps[0]}, done.output)
+        return CompilerRun("clean", output=done.output)
 
     def is_sound(self, body: Body) -> bool:
         """The control: with a barrier after every op there is nothing to report, so a fault is the compiler's."""
@@ -84,9 +86,11 @@ class Compiler:
         # A random kernel may well use two buffers in a way that looks like a ping-pong pair gone wrong.
         return all(finding.kind == "ping-pong" for finding in control.findings)
 
-    def _check(self, text: str, scalars: Sequence[str]) -> Result:
+    def _check(self, text: str, scalars: Sequence[str]) -> RunResult:
         vary = {name.removeprefix("%"): _VALUES for name in scalars}
-        return check(text=text, vary=vary, frontend="hivm", target=self.target, notes=False, max_instructions=200_000)
+        return self.host.check(
+            text=text, vary=vary, frontend="hivm", target=self.target, notes=False, max_instructions=200_000
+        )
 
 
 def _symptom(finding: Finding) -> Symptom:

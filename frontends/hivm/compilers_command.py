@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tiletick.cli.options import add_json_option
 from tiletick.frontends.hivm import installing
 from tiletick.frontends.hivm.releases import (
     ADD_COMMAND,
@@ -20,6 +19,7 @@ from tiletick.frontends.hivm.releases import (
 )
 from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import printable
+from tiletick.sim.protocols import CommandHost
 
 EXAMPLES = """examples:
   tiletick compilers
@@ -29,16 +29,16 @@ EXAMPLES = """examples:
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, host: CommandHost) -> None:
     parser.epilog = EXAMPLES
     actions = "list", "add", "remove"
     parser.add_argument("action", metavar="add|remove", nargs="?", choices=actions, help="by default, list them")
     parser.add_argument("release", metavar="RELEASE", nargs="?", help=", ".join(release.name for release in RELEASES))
     parser.add_argument("--python", metavar="PROGRAM", help="the Python of the new environment; by default this one")
-    add_json_option(parser)
+    host.add_json_option(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace, host: CommandHost) -> int:
     said = ""
     if arguments.action == "add":
         said = _add(_release(arguments.release), arguments.python)

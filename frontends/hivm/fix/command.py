@@ -6,15 +6,13 @@ import os
 import sys
 from contextlib import redirect_stdout
 
-from tiletick.cli.options import add_input_options, add_vary_option, options_of
-from tiletick.cli.progress import progress_bar
-from tiletick.cli.report import print_error, print_result
-from tiletick.frontends.hivm.fix import Repair, fix
 from tiletick.frontends.hivm.fix.outputs import remember, repaired_kernel
+from tiletick.frontends.hivm.fix.repair import Repair, fix
 from tiletick.sim.io.output import require_replaceable, whole_file
 from tiletick.sim.io.output_kinds import OutputKind
 from tiletick.sim.io.source import InputError, read_bytes
 from tiletick.sim.io.text import counted, lines, printable
+from tiletick.sim.protocols import CommandHost
 
 _ANY = OutputKind("a file", lambda head: True)
 EXAMPLES = """examples:
@@ -26,16 +24,16 @@ exit status: 0 if the result has no error, 1 if errors remain, 2 for unusable in
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, host: CommandHost) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("input", metavar="INPUT", help="HIVM IR, or - for standard input; it is never changed")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the repaired text here; - is standard output")
     parser.add_argument("--partial", action="store_true", help="write it even if errors remain")
-    add_vary_option(parser)
-    add_input_options(parser, plugin_options=False)
+    host.add_vary_option(parser)
+    host.add_input_options(parser, plugin_options=False)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace, host: CommandHost) -> int:
     output = arguments.output
     if output == "-" and arguments.json:
         raise InputError("--json and `-o -` cannot both have standard output")
@@ -45,9 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
         # A pipe can be read only once, so then the output is judged after the work.
         is_file = arguments.input != "-" and os.path.isfile(arguments.input)
         require_replaceable(output, repaired_kernel(read_bytes(arguments.input)) if is_file else _ANY)
-    options = options_of(arguments)
-    with progress_bar() as options["progress"]:
-        repair = fix(arguments.input, vary=dict(arguments.vary), **options)
+    options = host.options_of(arguments)
+    with host.progress_bar() as options["progress"]:
+        repair = fix(host, arguments.input, vary=dict(arguments.vary), **options)
     written = output if repair.ok or arguments.partial else None
     if written == "-":
         sys.stdout.buffer.write(repair.data)
@@ -57,22 +55,22 @@ def run(arguments: argparse.Namespace) -> int:
         remember(repair.data)
     if arguments.json:
         for error in repair.result.unusable:
-            print_error(error)
+            host.print_error(error)
         print(json.dumps({**repair.to_json(), "output": written}, indent=1))
     else:
         with redirect_stdout(sys.stderr if output == "-" else sys.stdout):
-            _report(repair, written)
+            _report(host, repair, written)
     return 2 if repair.result.unusable else 0 if repair.ok else 1
 
 
-def _report(repair: Repair, written: str | None) -> None:
+def _report(host: CommandHost, repair: Repair, written: str | None) -> None:
     for change in repair.changes:
         place = f" (now {lines(change.lines)})" if written else ""
         verb = "inserted" if written else "would insert"
         print(printable(f"{change.site}: {verb} {change.what}{place}, which {change.why}"))
     if repair.changes:
         print()
-    print_result(repair.result, as_json=False, timing=False)
+    host.print_result(repair.result, as_json=False, timing=False)
     count = counted(sum(len(change.ops) for change in repair.changes), "op")
     if repair.ok:
         verdict = f"repaired with {count}" if repair.changes else "nothing to repair"

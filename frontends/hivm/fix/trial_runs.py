@@ -1,8 +1,7 @@
-"""Runs a kernel with some remedies in place, and says what is still wrong in terms of the original ops."""
+"""Runs a kernel with some fix-its in place, and says what is still wrong in terms of the original ops."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -10,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.driver.explore import Scalars, unjudged_buffers
-from tiletick.driver.job import Job
-from tiletick.frontends.hivm.fix.edits import Remedy, spliced, splices
+from tiletick.frontends.hivm.fix.edits import FixIt, spliced, splices
 from tiletick.frontends.hivm.workloads import KernelWorkload
 from tiletick.frontends.mlir.syntax import Document
 from tiletick.frontends.mlir.syntax.tree import Operation
@@ -21,21 +18,19 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Flag
+from tiletick.sim.protocols import CommandHost, InputJob, Scalars, SyncEvidence
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State, Timeline
-from tiletick.traces.checks.deadlocks import find_deadlocks
-from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.flags import find_flag_misuse
-from tiletick.traces.checks.races import racing_pairs
 
 _EXAMPLES = 64
-"""Of each race in each run. If they mislead, the race is still there in the next survey."""
+"""Of each race in each run. If they mislead, the race is still there in the next round."""
 
-Owner = Operation | Remedy | None
+Owner = Operation | FixIt | None
 
 
-class Step(NamedTuple):
+class LoopIteration(NamedTuple):
     """One iteration of one loop."""
 
     loop: Owner
@@ -44,6 +39,8 @@ class Step(NamedTuple):
 
 
 class Side(NamedTuple):
+    """An original op, and where it runs."""
+
     op: Operation
     pipe: str
     core: str
@@ -61,30 +58,28 @@ class Race(NamedTuple):
         )
 
 
-Example = tuple[list[Step], list[Step]]
+Example = tuple[list[LoopIteration], list[LoopIteration]]
 
 
-class Run:
-    def __init__(self, scalars: Scalars, timeline: Timeline, owners: "_Owners") -> None:
-        self.scalars, self.timeline, self.evidence = scalars, timeline, Evidence(timeline)
+class TrialRun:
+    def __init__(self, scalars: Scalars, timeline: Timeline, evidence: SyncEvidence, owners: "_Owners") -> None:
+        self.scalars, self.timeline, self.evidence = scalars, timeline, evidence
         self.owners = [owners.of(site) for site in self.evidence.sites]
-        """For each of the evidence's sites, the original op or the remedy that is there."""
+        """For each of the evidence's sites, the original op or the fix-it that is there."""
         self._loops = [owners.of(site) for site in timeline.loops]
 
     @cached_property
     def faults(self) -> list[Finding]:
-        """Of balance. A counter that can overflow is none: the flag that frees the shared slots bounds it too."""
-        misuses = find_flag_misuse(self.evidence, explained=())
-        return [*find_deadlocks(self.evidence), *(misuse for misuse in misuses if "limit" not in misuse.details)]
+        """Deadlocks, and sets or waits without a partner.
 
-    @cached_property
+        A counter that can overflow is left out, since the flag that frees the shared slots bounds it too.
+        """
+        return [fault for fault in self.evidence.faults if fault.kind == "deadlock" or "limit" not in fault.details]
+
+    @property
     def racing(self) -> tuple[Array, Array]:
         """Pairs of accesses."""
-        first, second = racing_pairs(self.evidence)
-        unjudged = unjudged_buffers(self.scalars, self.timeline)
-        judged = np.array([allocation.name not in unjudged for allocation in self.timeline.allocations], bool)
-        kept = judged[self.timeline.accesses.allocation[first]]
-        return first[kept], second[kept]
+        return self.evidence.racing
 
     @cached_property
     def in_global(self) -> Array:
@@ -95,7 +90,7 @@ class Run:
     @cached_property
     def handovers(self) -> tuple[Array, Array]:
         """The dependences between a cube and a vector core, as accesses."""
-        first, second, _ = self.evidence.dependences
+        first, second = self.evidence.dependent
         stream = self.timeline.threads.stream[self.timeline.rows.thread[self.timeline.accesses.row]]
         crossing = stream[first] != stream[second]
         return first[crossing], second[crossing]
@@ -104,9 +99,8 @@ class Run:
     def reads_too_soon(self) -> bool:
         """Whether one core reads what nothing has written yet, and the other core then writes it."""
         first, _ = self.handovers
-        unwritten = (self.timeline.accesses.mode[first] == Mode.READ) & ~np.isin(
-            first, self.evidence.dependences.second
-        )
+        _, follows_another = self.evidence.dependent
+        unwritten = (self.timeline.accesses.mode[first] == Mode.READ) & ~np.isin(first, follows_another)
         return bool(unwritten.any()) and any(finding.kind == "uninitialised" for finding in self.timeline.observed)
 
     def rows_of(self, owners: Sequence[Owner]) -> Array:
@@ -138,19 +132,21 @@ class Run:
         np.maximum.at(trips, execution, iterations.number + 1)
         return np.asarray(trips[execution])
 
-    def steps(self, row: int) -> list[Step]:
+    def steps(self, row: int) -> list[LoopIteration]:
         """Outermost first."""
         iterations, steps = self.timeline.iterations, []
         at = int(self.timeline.rows.iteration[row])
         while at >= 0:
-            steps.append(Step(self._loops[iterations.loop[at]], int(iterations.number[at]), int(self._trips[at])))
+            steps.append(
+                LoopIteration(self._loops[iterations.loop[at]], int(iterations.number[at]), int(self._trips[at]))
+            )
             at = int(iterations.parent[at])
         return steps[::-1]
 
     def races(self) -> Iterator[tuple[Race, Example]]:
         """Those that sync inside a block could order."""
         rows, threads = self.timeline.rows, self.timeline.threads
-        first, second = (self.evidence.accesses.row[side] for side in self.racing)
+        first, second = (self.timeline.accesses.row[side] for side in self.racing)
         a, b = rows.thread[first], rows.thread[second]
         curable = (a == b) | ((threads.block[a] == threads.block[b]) & (threads.stream[a] != threads.stream[b]))
         first, second = first[curable], second[curable]
@@ -170,8 +166,14 @@ class Run:
 
 
 @dataclass
-class Survey:
-    runs: list[Run]
+class TrialRuns:
+    """One kernel with one set of fix-its, run with each of the values that take different paths."""
+
+    runs: list[TrialRun]
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.runs[0].timeline.hardware
 
     @cached_property
     def races(self) -> dict[Race, list[Example]]:
@@ -183,7 +185,7 @@ class Survey:
 
     @cached_property
     def flags(self) -> set[Flag]:
-        """Those that the original ops use, in the open or inside."""
+        """Those that the original ops use, openly or hidden inside an op."""
         return {
             flag
             for run in self.runs
@@ -217,14 +219,14 @@ class Survey:
         return sum(run.timeline.cycles for run in self.runs)
 
 
-def _original_rows(run: Run) -> Array:
+def _original_rows(run: TrialRun) -> Array:
     return run.rows_of([owner for owner in run.owners if isinstance(owner, Operation)])
 
 
 class _Owners:
     """What is at each place of a text with insertions."""
 
-    def __init__(self, text: str, ops: dict[int, Operation], inserted: Sequence[tuple[int, int, Remedy]]) -> None:
+    def __init__(self, text: str, ops: dict[int, Operation], inserted: Sequence[tuple[int, int, FixIt]]) -> None:
         self._lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         self._ops, self._inserted = ops, inserted
         self._starts = [start for start, _, _ in inserted]
@@ -238,42 +240,48 @@ class _Owners:
         return self._ops.get(offset - self._shifts[passed])
 
 
-class Surveyor:
+class TrialRunner:
     def __init__(
-        self, job: Job, document: Document, case: tuple[int, int], workload: KernelWorkload, index: int
+        self,
+        host: CommandHost,
+        job: InputJob,
+        document: Document,
+        case: tuple[int, int],
+        workload: KernelWorkload,
+        index: int,
     ) -> None:
         """Only the span `case` of the text is read again each time. The workload is that span's kernel `index`."""
-        self._job, self._document, self._case, self._index = job, document, case, index
+        self._host, self._job, self._document, self._case, self._index = host, job, document, case, index
         self._ops = {op.start - case[0]: op for op in workload.source.operations}
         # Which way a cross-core flag should point shows in where undefined bytes go.
         self._values = len(workload.translation.kernel.streams) > 1
         self.scalars: list[Scalars] = []
 
-    def load(self, remedies: Sequence[Remedy]) -> tuple[Job, KernelWorkload, _Owners]:
-        changes = splices(self._document.text, remedies)
+    def load(self, fix_its: Sequence[FixIt]) -> tuple[InputJob, KernelWorkload, _Owners]:
+        changes = splices(self._document.text, fix_its)
         text = spliced(self._document.text, changes, *self._case)
-        job = copy(self._job)
-        job.request = replace(job.request, data=text.encode(errors="replace"))
-        if job.request.options.get("dump") and self._case != (0, len(self._document.text)):
-            job.request = replace(job.request, options={**job.request.options, "dump": None})  # it is cut out already
+        request = replace(self._job.request, data=text.encode(errors="replace"))
+        if request.options.get("dump") and self._case != (0, len(self._document.text)):
+            request = replace(request, options={**request.options, "dump": None})  # it is cut out already
+        job = self._job.with_request(request)
         workload = [each for each in job.workloads() if isinstance(each, KernelWorkload)][self._index]
         inserted, shift = [], -self._case[0]
         for change in changes:
-            inserted.append((change.offset + shift, change.offset + shift + len(change.text), change.remedy))
+            inserted.append((change.offset + shift, change.offset + shift + len(change.text), change.fix_it))
             shift += len(change.text)
         return job, workload, _Owners(text, self._ops, inserted)
 
-    def survey(self, remedies: Sequence[Remedy]) -> Survey:
-        job, workload, owners = self.load(remedies)
-        runs: dict[object, Run] = {}
+    def run(self, fix_its: Sequence[FixIt]) -> TrialRuns:
+        job, workload, owners = self.load(fix_its)
+        runs: dict[object, TrialRun] = {}
         for scalars in self.scalars:
-            for timeline in job.run(workload, scalars, values=self._values).timelines:
-                if len(timeline):
-                    runs.setdefault(_signature(timeline), Run(scalars, timeline, owners))
-        survey = Survey(list(runs.values()))
-        if not survey.count("deadlock"):  # many values take the same path, and will whatever is inserted
-            self.scalars = [run.scalars for run in survey.runs]
-        return survey
+            for timeline in job.timelines(workload, scalars, values=self._values):
+                if len(timeline) and (signature := _signature(timeline)) not in runs:
+                    runs[signature] = TrialRun(scalars, timeline, self._host.evidence(timeline, scalars), owners)
+        trials = TrialRuns(list(runs.values()))
+        if not trials.count("deadlock"):  # values that take the same path will do so whatever is inserted later
+            self.scalars = [run.scalars for run in trials.runs]
+        return trials
 
 
 def _signature(timeline: Timeline) -> object:

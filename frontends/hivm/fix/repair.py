@@ -1,0 +1,131 @@
+"""Inserts the sync that HIVM kernels lack, and checks the result."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tiletick.frontends.hivm.dumps import sections_of
+from tiletick.frontends.hivm.fix.edits import FixIt, Splice, spliced, spliced_bytes, splices
+from tiletick.frontends.hivm.fix.insertions import SyncPrinter
+from tiletick.frontends.hivm.fix.outline import Outline
+from tiletick.frontends.hivm.fix.search import FixSearch
+from tiletick.frontends.hivm.fix.trial_runs import TrialRunner
+from tiletick.frontends.hivm.workloads import KernelWorkload
+from tiletick.frontends.mlir.syntax import Document
+from tiletick.sim.io.source import InputError, Site, decode
+from tiletick.sim.protocols import SYNC_KINDS, CommandHost, Exploration, InputJob, RunResult, Workload
+
+
+class Change(NamedTuple):
+    """Ops that were inserted together."""
+
+    what: str
+    why: str
+    """Lines named here and in `what` are the input's."""
+    site: Site
+    """Where in the input the first of them went."""
+    lines: list[int]
+    """Where in the output they all are."""
+    ops: list[str]
+
+
+@dataclass
+class Repair:
+    data: bytes
+    """The input with the changes made. It is still faulty unless `ok`."""
+    changes: list[Change]
+    result: RunResult
+    """The check of `data`."""
+
+    @property
+    def ok(self) -> bool:
+        return self.result.ok
+
+    @property
+    def text(self) -> str:
+        return decode(self.data)
+
+    def to_json(self) -> dict[str, Any]:
+        changes = [
+            {"what": c.what, "why": c.why, "line": c.site.line, "output_lines": c.lines, "ops": c.ops}
+            for c in self.changes
+        ]
+        return {**self.result.to_json(), "fixed": self.ok, "changes": changes}
+
+
+def fix(
+    host: CommandHost, path: str | Path | None = None, *, vary: Mapping[str, Sequence[int]] = {}, **options: Any
+) -> Repair:
+    """Repair every kernel of the input, for the same values that `check` tries. Nothing is written."""
+    options["notes"] = False
+    job = host.job(path, **options)
+    name = job.request.name
+    if job.frontend != "hivm":
+        raise InputError(
+            "only HIVM IR can be repaired; `tiletick check` says what to change in other input", Site(name)
+        )
+    document = Document(name, decode(job.request.data))
+    printer = SyncPrinter(document.text)
+    explore = partial(host.explore, vary=vary)
+    fix_its: list[FixIt] = []
+    for workload, case, index in _kernels(job, document):
+        fix_its += _repair(explore, job, workload, TrialRunner(host, job, document, case, workload, index), printer)
+
+    inserted = splices(document.text, fix_its)
+    options.update(text=spliced(document.text, inserted), frontend="hivm")
+    result = host.check(f"{name} (with the insertions)" if inserted else name, vary=vary, **options)
+    data = spliced_bytes(job.request.data, document, inserted) if inserted else job.request.data
+    return Repair(data, _changes(document, inserted), result)
+
+
+def _kernels(job: InputJob, document: Document) -> Iterator[tuple[KernelWorkload, tuple[int, int], int]]:
+    """Each with the part of the text that it can be read from, and its number among that part's workloads."""
+    sections = sections_of(document)
+    cases = [(0, len(document.text))] if sections[0].is_dump else [section.spans[0] for section in sections]
+    seen: list[tuple[int, int]] = []
+    for workload in job.workloads():
+        if isinstance(workload, KernelWorkload):
+            offset = workload.source.entries[0].start
+            case = next(case for case in cases if case[0] <= offset < case[1])
+            yield workload, case, seen.count(case)
+            seen.append(case)
+
+
+def _repair(
+    explore: Callable[[InputJob, Workload], Exploration],
+    job: InputJob,
+    workload: KernelWorkload,
+    runner: TrialRunner,
+    printer: SyncPrinter,
+) -> list[FixIt]:
+    try:
+        findings, runner.scalars = explore(job, workload)
+    except InputError:
+        return []  # the check of the result says why
+    kinds = {finding.kind for finding in findings}
+    if kinds.isdisjoint(SYNC_KINDS):
+        return []
+    search = FixSearch(runner, Outline(workload.source), printer)
+    search.run()
+    if "deadlock" in kinds and search.fix_its:  # it may have hidden loops that call for more values
+        edited_job, edited_workload, _ = runner.load(search.fix_its)
+        findings, runner.scalars = explore(edited_job, edited_workload)
+        if any(finding.kind == "race" for finding in findings):
+            search.run()
+    return search.fix_its
+
+
+def _changes(document: Document, inserted: Sequence[Splice]) -> list[Change]:
+    changes: dict[FixIt, Change] = {}
+    added = 0
+    for offset, text, fix_it in inserted:
+        line = document.position(offset)[0]
+        change = changes.setdefault(fix_it, Change(fix_it.what, fix_it.why, Site(document.path, line), [], []))
+        for number, op in enumerate(text.split("\n"), line + added):
+            if op.strip():
+                change.lines.append(number)
+                change.ops.append(op.strip())
+        added += text.count("\n")
+    return list(changes.values())
