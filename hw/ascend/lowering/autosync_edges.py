@@ -102,7 +102,11 @@ class EdgeFinder:
 
     def visit(self, block: Block, loop: Op | None = None, above: Sequence[Block] = ()) -> list[PipeAccess]:
         """`above` are the blocks around this one, as far as the nearest `loop`. Returns all the block's accesses."""
-        nodes = [node for op in block.ops for node in self._nodes(op, block, loop, above)]
+        ops = [op for op in block.ops if op.regions or isinstance(op, AscendOp)]
+        nodes = [node for op in ops for node in self._nodes(op, block, loop, above)]
+        self._opening_barriers[block] = []
+        if not nodes:
+            return []
         nodes = [self._as_part_of_load(*pair) for pair in pairwise(nodes)] + nodes[-1:]
         needs: list[dict[Pair, int]] = [{} for _ in nodes]
         last = _LastAccesses()
@@ -122,7 +126,6 @@ class EdgeFinder:
                 for pipe in self._opening_barriers[node.op.body]:
                     wanted.pop((pipe, pipe), None)  # the body's own will do, and costs nothing if the loop does not run
         first_use = {access.pipe: node for node in reversed(nodes) for access in node.accesses}
-        self._opening_barriers[block] = []
         for node, waits in zip(nodes, _fewest_waits(nodes, needs, self._hardware)):
             for source, target, time in waits:
                 self.edges.append(self._edge(block, source, target, nodes, time, node))
@@ -145,8 +148,7 @@ class EdgeFinder:
             parts = [self.visit(inner, loop, above) for inner in op.blocks]
             accesses = [access for part in parts for access in part]
             return [SyncNode(op, accesses, arms=parts if isinstance(op, IfOp) else ())] if accesses else []
-        if not isinstance(op, AscendOp):
-            return []
+        assert isinstance(op, AscendOp)
         if op.is_fence or (isinstance(op, BarrierOp) and op.drained == ALL):
             return [SyncNode(op, drains=True)]
         if isinstance(op, Mmad) and not op.per_channel_bias:
@@ -231,10 +233,11 @@ def _fewest_waits(
             knows[target] = knows[target] | {target: len(history) - 1}
             return
         learnt = history[time][source] | {source: time}
-        # A wait on the scalar pipe holds up all that is issued later. The scalar pipe's own accesses are posted.
-        for pipe in pipes if target == scalar else (target,):
+        if target == scalar:
+            del learnt[scalar]  # its own accesses are posted, so they may still be in flight
+        for pipe in pipes if target == scalar else (target,):  # the scalar pipe issues all later instructions
             known = knows[pipe]
-            knows[pipe] = {p: known[p] if p == target == scalar else max(known[p], learnt[p]) for p in pipes}
+            knows[pipe] = known | {other: done for other, done in learnt.items() if done > known[other]}
 
     for run in range(max(runs, 1)):
         for index, node in enumerate(nodes):

@@ -11,7 +11,7 @@ from tiletick.sim.ir.arithmetic import Select
 from tiletick.sim.ir.def_use import DefUse, reachable, reversed_edges
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.program import Block, Op, Touch
 from tiletick.sim.ir.ssa import Nesting
 from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.ir.views import Allocate, Resolve
@@ -70,6 +70,7 @@ class PointsTo:
         self._unnamed = MemoryObject(GLOBAL)
         """The global memory that no argument points into."""
         self.objects = [self._unnamed]
+        self._touches: dict[Op, Sequence[Touch]] = {}
         roots = self._arguments(body, places)
         every_global = [memory for memory in self.objects if memory.space == GLOBAL]
         for op, block in self.nesting.block.items():
@@ -97,9 +98,11 @@ class PointsTo:
             return [
                 PipeAccess(memory, hardware.pipes[0].name, True) for view in op.operands for memory in self.of(view)
             ]
+        if op not in self._touches:
+            self._touches[op] = op.touches()
         return [
             PipeAccess(memory.host or memory, op.pipe_for(touch.role, hardware), touch.mode is not Mode.READ)
-            for touch in op.touches()
+            for touch in self._touches[op]
             if not role or touch.role == role
             for memory in self._of.get(touch.buffer, ())
         ]

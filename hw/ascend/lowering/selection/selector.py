@@ -80,7 +80,8 @@ class Selector(OpBuilder, ABC, Generic[Home]):
     def select(self) -> Region:
         with self.region([*self.body.entry.arguments, *self._grid]) as body:
             self._select_ops(self.body.entry)
-        _move_into_ub(body)
+        if any(value.space == SHARED for value in self.def_use.makers):
+            _move_into_ub(body)
         return body
 
     def indirect(self, kind: type[Op], operands: dict[str, Any], results: Sequence[Value] = (), /, **more: Any) -> None:

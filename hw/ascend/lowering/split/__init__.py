@@ -18,7 +18,7 @@ from tiletick.hw.ascend.lowering.split.channels import Channels
 from tiletick.hw.ascend.lowering.split.ops import Channel
 from tiletick.hw.ascend.lowering.split.pipelining import expand_stashes, pipeline_loops
 from tiletick.hw.ascend.lowering.split.placement import CorePlacement, cores_of
-from tiletick.hw.ascend.lowering.split.slicing import Slice
+from tiletick.hw.ascend.lowering.split.slicing import Slice, Whole
 from tiletick.hw.ascend.lowering.split.sub_tiling import Halves, leave_to_first_core
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.positions import SubIndex
@@ -55,19 +55,20 @@ def split(program: TileProgram, places: Sequence[Place | None], hardware: Hardwa
     channels.expand(options.pipeline_depth if pipelined else min(options.pipeline_depth, 2))
     insert_counters(body)
 
-    cores = {op: cores_of(op) for op in body.walk()}
+    whole = Whole(body)
+    cores = {op: kinds for op in whole.nesting.block if (kinds := cores_of(op))}
     has_cube = [CUBE] in cores.values()
     has_vector = [VECTOR] in cores.values() or not has_cube
-    by_hand = any(isinstance(op, SubIndex) for op in cores)
+    by_hand = any(isinstance(op, SubIndex) for op in whole.nesting.block)
     halved = has_cube and options.sub_tiling and placement.independent and not by_hand
     is_shared = has_cube and (halved or by_hand)
     parts = {}
     if has_cube:
-        parts[CUBE] = Slice(body, [op for op in cores if CUBE in cores[op]], received).build()
+        parts[CUBE] = Slice(whole, [op for op in cores if CUBE in cores[op]], received).build()
         expand_stashes(parts[CUBE])
     if has_vector:
         roots = [op for op in cores if VECTOR in cores[op]]
-        parts[VECTOR] = Slice(body, roots, {}, Halves() if halved else None).build()
+        parts[VECTOR] = Slice(whole, roots, {}, Halves() if halved else None).build()
         expand_stashes(parts[VECTOR])
         if is_shared:
             leave_to_first_core(parts[VECTOR], flag=flag_ids)

@@ -15,7 +15,7 @@ from tiletick.hw.ascend.lowering.selection.cube import RELUS, fits_cube
 from tiletick.hw.ascend.lowering.split.accumulators import keep_in_l0c
 from tiletick.hw.ascend.lowering.split.channels import Channels
 from tiletick.hw.ascend.lowering.split.ops import Receive, Send, StashOp
-from tiletick.hw.ascend.lowering.split.slicing import Slice
+from tiletick.hw.ascend.lowering.split.slicing import Slice, Whole
 from tiletick.sim.ir import arith
 from tiletick.sim.ir.arithmetic import ArithOp
 from tiletick.sim.ir.control import ControlOp, ForOp, IfOp, YieldOp
@@ -94,7 +94,7 @@ class CorePlacement:
         foreign = {value: Value(value.type) for op in ops if self.makes_vector_scalar(op) for value in op.results}
         if not foreign:
             return []
-        needed = Slice(self._body, [op for op in ops if CUBE in cores_of(op)], foreign).wanted
+        needed = Slice(Whole(self._body), [op for op in ops if CUBE in cores_of(op)], foreign).wanted
         return [value for value, stand_in in foreign.items() if stand_in in needed]
 
     # Which accesses the cube core makes
@@ -178,7 +178,7 @@ class CorePlacement:
 
     def _connect(self, ops: Sequence[Op]) -> None:
         sums = [value for value in self._nesting.home if value in self.on_cube]
-        cube_ops = {op for op in ops if isinstance(op, Dot) or op in self._cube_accesses}
+        cube_ops: set[Op] = {op for op in ops if isinstance(op, Dot) or op in self._cube_accesses}
         for op in ops:
             if isinstance(op, (BlockStore, BlockAtomic)) and op in self._cube_accesses:
                 chain = self._epilogue(op.value) or []

@@ -18,16 +18,23 @@ Kept = Sequence[tuple[int, Part]]
 """Which of the values that a loop or a branch passes on are wanted, by position, and which part of each."""
 
 
+class Whole:
+    """A program, with the analyses that all its slices share."""
+
+    def __init__(self, body: Block) -> None:
+        self.body, self.nesting, self.def_use = body, Nesting(body), DefUse(body)
+
+
 class Slice:
     """With `halves`, a tile is wanted whole, or as this vector core's half along an axis, or in several such parts."""
 
     def __init__(
-        self, body: Block, roots: Sequence[Op], instead: Mapping[Value, Value], halves: Halves | None = None
+        self, whole: Whole, roots: Sequence[Op], instead: Mapping[Value, Value], halves: Halves | None = None
     ) -> None:
         """`instead` gives stand-ins for values that this core cannot compute."""
         self.wanted: dict[Value, dict[Part, None]] = {}
-        self._body, self._instead, self._halves = body, instead, halves
-        self._nesting, self._def_use = Nesting(body), DefUse(body)
+        self._instead, self._halves = instead, halves
+        self._body, self._nesting, self._def_use = whole.body, whole.nesting, whole.def_use
         self._parts: dict[Op, dict[Part, None]] = defaultdict(dict)
         self._new: dict[tuple[Value, Part], Value] = {}
         self._stashes = {op.origin: op for op in self._nesting.block if isinstance(op, Stash)}
