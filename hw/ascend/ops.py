@@ -93,6 +93,9 @@ def bind(body: Region, instruction_set: Mapping[str, type[MachineOp]], refusal: 
             _require_fit(op, instruction_set[op.name])
     if ops:
         unbound.bind(body, instruction_set, refusal)
+    for op in ops:
+        for problem in op.problems():
+            raise InputError(f"`{op.name}` is malformed: {problem}", op.site)
 
 
 def _require_fit(op: Op, kind: type[MachineOp]) -> None:

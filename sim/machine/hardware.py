@@ -64,6 +64,12 @@ class FlagRule(NamedTuple):
     """A wait takes a lock and a set releases it. Threads get it in any order, so a handover orders nothing."""
     library_ids: Sequence[tuple[int, str]] = ()
     """The id that ops use for their inner `handshakes`, and the library that does so. The first is today's."""
+    between: Literal["", "pipes", "cores"] = ""
+    """What it orders, if a program sets and waits for it by id."""
+    kept_ids: int = 0
+    """How many of the last ids the vendor's compiler keeps back."""
+    barrier_ids: int = 0
+    """How many of the last ids a barrier among cores expands to."""
 
 
 @dataclass(frozen=True)

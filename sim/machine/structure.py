@@ -142,6 +142,9 @@ class _Reader:
             "flags": {
                 "ids": count,
                 "limit": count,
+                "between": partial(_one_of, ("pipes", "cores"), "choice"),
+                "kept_ids": number,
+                "barrier_ids": number,
                 "reserved": partial(_list_of, partial(_pair_of, pipe, pipe)),
                 "library_ids": partial(_list_of, partial(_pair_of, number, str)),
                 **dict.fromkeys(("balanced", "phased", "circular", "mutex"), _switch),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ascend.isa_bench import Bench
 
-from tiletick.hw.ascend.a2.isa.table import REFUSED
+from tiletick.hw.ascend.a2.isa import REFUSED
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import hookimpl

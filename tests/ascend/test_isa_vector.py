@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from ascend.isa_bench import Bench, shaped
 
-from tiletick.hw.ascend.a2.isa import OPS, elementwise, rearrange, reductions
+from tiletick.hw.ascend.a2.isa import OPS
+from tiletick.hw.ascend.a2.isa.vector import VectorOp
 from tiletick.sim.io.source import InputError
 
 random = np.random.default_rng(1)
@@ -162,8 +163,12 @@ def test_values(text, inputs, outputs):
 
 
 def test_every_vector_op_has_a_case():
-    tested = {text.split()[0] for text, _, _ in CASES} | {"vgathermask"}
-    assert {*elementwise.OPS, *reductions.OPS, *rearrange.OPS} == tested
+    tested = {text.split()[0] for text, _, _ in CASES} | {
+        "vgathermask",
+        "vroutine",
+        "vhistogram",
+    }  # the last two: tests/lowering
+    assert {name for name, kind in OPS.items() if issubclass(kind, VectorOp)} == tested
 
 
 def test_every_op_is_documented():

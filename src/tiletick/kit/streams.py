@@ -7,9 +7,13 @@ from typing import Any, Literal, NamedTuple, get_args
 from tiletick.kit.buffers import BufferBuilder
 from tiletick.sim.dtypes import I1, I32, I64, DType
 from tiletick.sim.engine.launch import Kernel, Stream
+from tiletick.sim.ir.arithmetic import Constant, Select
 from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.positions import SubIndex
 from tiletick.sim.ir.program import Block, Region
+from tiletick.sim.ir.unbound import instruction
 from tiletick.sim.ir.values import BufferType, Value
+from tiletick.sim.ir.views import Allocate
 from tiletick.sim.sizes import ceil_div, round_up
 from tiletick.sim.tile.builder import Expr, Operand
 
@@ -38,8 +42,8 @@ class StreamProgram:
 class _Placement(NamedTuple):
     space: str
     size: int
-    address: dict[str, Any]
-    """The attributes of the constant that holds it. Its value is None until `finish`, unless the author chose it."""
+    address: Constant
+    """Its value is None until `finish`, unless the author chose it."""
 
 
 class StreamBuilder(BufferBuilder):
@@ -56,10 +60,10 @@ class StreamBuilder(BufferBuilder):
     def finish(self) -> StreamProgram:
         for space, alignment in _ALIGNMENT.items():
             here = [each for each in self._placements if each.space == space]
-            end = max((p.address["value"] + p.size for p in here if p.address["value"] is not None), default=0)
-            for _, size, address in (p for p in here if p.address["value"] is None):
-                address["value"] = round_up(end, alignment)
-                end = address["value"] + size
+            end = max((p.address.value + p.size for p in here if p.address.value is not None), default=0)
+            for _, size, address in (p for p in here if p.address.value is None):
+                address.value = round_up(end, alignment)
+                end = address.value + size
         used = [stream for _, stream in sorted(self._streams.items()) if stream.body.entry.ops]  # the cube comes first
         return StreamProgram(Kernel(self.name, used or [self._streams["vector"]], self.sources), self._autosync)
 
@@ -76,7 +80,7 @@ class StreamBuilder(BufferBuilder):
 
     def sub_index(self) -> Expr:
         """Which of the block's vector cores this is."""
-        return self.op("sub_index", (), I64).to(I32)
+        return self.op(SubIndex, (), I64).to(I32)
 
     # Memory
 
@@ -95,12 +99,13 @@ class StreamBuilder(BufferBuilder):
             sizes = (ceil_div(shape[1], strip), ceil_div(shape[0], _FRACTAL_ROWS), _FRACTAL_ROWS, strip)
         kind = BufferType(dtype, sizes, space)
         if self._autosync and address is None:
-            buffer = self.op("alloc", (), kind)
+            buffer = self.op(instruction("alloc"), (), kind)
         else:
-            start, attributes = self.op("constant", (), I64), {"value": address}
-            self._blocks[-1].ops[-1].attributes = attributes
-            self._placements.append(_Placement(space, kind.nbytes, attributes))
-            buffer = self.op("allocate", [start, *self._indices(sizes)], kind)
+            constant = Constant.build(self._here(), (), [Value(I64)], value=address)
+            self.append(constant)
+            self._placements.append(_Placement(space, kind.nbytes, constant))
+            start = Expr(self, constant.result)
+            buffer = self.op(Allocate, [start, *self._indices(sizes)], kind)
         self._matrices[buffer.value] = shape
         return buffer.named(name)
 
@@ -110,7 +115,7 @@ class StreamBuilder(BufferBuilder):
             raise self.error("the buffers to choose from must have one shape, element type and space")
         chosen = buffers[-1]
         for number in reversed(range(len(buffers) - 1)):
-            chosen = self.op("select", [self.compare("eq", index, number), buffers[number], chosen], chosen.value.type)
+            chosen = self.op(Select, [self.compare("eq", index, number), buffers[number], chosen], chosen.value.type)
         if buffers[0].value in self._matrices:
             self._matrices[chosen.value] = self._matrices[buffers[0].value]
         if any(buffer.value in self._views for buffer in buffers):
@@ -150,7 +155,9 @@ class StreamBuilder(BufferBuilder):
         if k != depth or result != (m, n):
             raise self.error(f"{m} x {k} times {depth} x {n} does not give {result[0]} x {result[1]}")
         sizes = {f"real_{axis}": self.constant(size, I64) for axis, size in zip("mkn", (m, k, n))}
-        self.emit("mmadL1", {"a": a, "b": b, "init_condition": self._expr(accumulate, I1) ^ 1, **sizes, "c": out})
+        self.emit(
+            instruction("mmadL1"), {"a": a, "b": b, "init_condition": self._expr(accumulate, I1) ^ 1, **sizes, "c": out}
+        )
 
     def custom(self, name: str, *sources: Expr, out: Expr, pipe: Pipe = "V") -> None:
         """An op whose values and cycles the hook `tiletick_custom_op` gives."""
@@ -170,7 +177,7 @@ class StreamBuilder(BufferBuilder):
         self.wait_flag(source, target, id)
 
     def pipe_barrier(self, pipe: Pipe | Literal["ALL"] = "ALL") -> None:
-        self.emit("pipe_barrier", pipe="PIPE_ALL" if pipe == "ALL" else self._pipe(pipe))
+        self.emit(instruction("pipe_barrier"), pipe="PIPE_ALL" if pipe == "ALL" else self._pipe(pipe))
 
     def sync_block_set(self, pipe: Pipe, id: Expr | int = 0) -> None:
         """Tells the block's other kind of core, once the pipe's earlier work is done."""
@@ -182,15 +189,15 @@ class StreamBuilder(BufferBuilder):
     def _flag(self, name: str, source: Pipe, target: Pipe, id: Expr | int) -> None:
         pipes = {"set_pipe": self._pipe(source), "wait_pipe": self._pipe(target)}
         if isinstance(id, Expr):
-            self.emit(name, {"dynamic_event_id": id.to(I64)}, **pipes)
+            self.emit(instruction(name), {"dynamic_event_id": id.to(I64)}, **pipes)
         else:
-            self.emit(name, static_event_id=f"EVENT_ID{id}", **pipes)
+            self.emit(instruction(name), static_event_id=f"EVENT_ID{id}", **pipes)
 
     def _cross_core(self, name: str, id: Expr | int, **attributes: Any) -> None:
         if isinstance(id, Expr):
-            self.emit(name, {"dynamic_flag_id": id.to(I64)}, **attributes)
+            self.emit(instruction(name), {"dynamic_flag_id": id.to(I64)}, **attributes)
         else:
-            self.emit(name, static_flag_id=id, **attributes)
+            self.emit(instruction(name), static_flag_id=id, **attributes)
 
     def _move(self, name: str, source: Expr, origins: list[str], target: Expr, goals: list[str]) -> None:
         if self._space(source) not in origins or self._space(target) not in goals:
@@ -200,11 +207,11 @@ class StreamBuilder(BufferBuilder):
             raise self.error("a pointer has no shape; take a `view` of it")
         if source.dtype is not target.dtype and name != "fixpipe":
             raise self.error(f"a move cannot turn {source.dtype} into {target.dtype}; use `vcast`")
-        self.emit(name, {"src": source, "dst": target})
+        self.emit(instruction(name), {"src": source, "dst": target})
 
     def _instruct(self, name: str, groups: Mapping[str, Sequence[Expr]], attributes: Mapping[str, Any]) -> None:
-        self.emit(name, [x for group in groups.values() for x in group], **attributes)
-        self._blocks[-1].ops[-1].roles = [role for role, group in groups.items() for _ in group]
+        operands = {role: [x.value for x in group] for role, group in groups.items()}
+        self.append(instruction(name).build(self._here(), operands, **{**self.marks, **attributes}))
 
     def _pipe(self, pipe: str) -> str:
         self._require(pipe, Pipe, "pipe")

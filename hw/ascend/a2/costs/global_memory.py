@@ -58,6 +58,10 @@ def _covered(touched: Access, unit: int) -> int:
     return max(len({(touched.address + start) // unit for start in starts}), len(starts) * run // unit)
 
 
+class _DataCache(dict[tuple[str, int], None]):
+    """The memory and the number of each line that a thread's scalar unit holds, oldest first."""
+
+
 class GlobalMemory:
     def __init__(self, figures: Figures, cache: type[L2Cache] = L2Cache) -> None:
         self._figures = figures
@@ -223,7 +227,7 @@ class GlobalMemory:
 
     def _through_data_cache(self, line: tuple[str, int], write: bool, thread: Any, start: int) -> Times:
         """Each block starts with an empty data cache. A store does not wait for its line."""
-        held: dict[tuple[str, int], None] = thread.state.setdefault("data cache", {})
+        held = thread.state[_DataCache]
         end = start + self._scalar_hit
         if line not in held:
             if len(held) >= self._scalar_lines:

@@ -4,23 +4,25 @@ This is what holds a well-tuned matmul near 85% of the cube's peak. Reads go fir
 they take during a refill are added to the port's backlog, which the next refill waits for.
 """
 
-from typing import Any
-
+from tiletick.sim.engine.thread import Thread
 from tiletick.sim.machine.instruction import Transfer
 
-_FREE_AT = "L1 port free at"
+
+class _Port:
+    free_at = 0
 
 
-def read(busy: int, latency: int, taken: int, thread: Any, start: int) -> tuple[int, int]:
+def read(busy: int, latency: int, taken: int, thread: Thread, start: int) -> tuple[int, int]:
     """A load into L0 that takes `taken` cycles of the port."""
-    state = thread.state
-    if state.get(_FREE_AT, 0) > start:
-        state[_FREE_AT] += taken
+    port = thread.state[_Port]
+    if port.free_at > start:
+        port.free_at += taken
     return start + busy, start + busy + latency
 
 
-def refill(cycles: int, transfer: Transfer, thread: Any, start: int) -> tuple[int, int]:
+def refill(cycles: int, transfer: Transfer, thread: Thread, start: int) -> tuple[int, int]:
     """A transfer from global memory that needs the port for `cycles`."""
     end, done = transfer(thread, start)
-    written = thread.state[_FREE_AT] = max(start, thread.state.get(_FREE_AT, 0)) + cycles
+    port = thread.state[_Port]
+    written = port.free_at = max(start, port.free_at) + cycles
     return (written, written + done - end) if written > end else (end, done)

@@ -19,10 +19,13 @@ from tiletick.sim.ir.program import Region, Touch
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.timeline.findings import Finding, Label
 
-MODE = "atomic mode"
-"""The key, in a thread's state, of what `set_atomic` last chose."""
-
 _COMBINE: dict[str, Callable[[Array, Array], Any]] = {"add": np.add, "max": np.maximum, "min": np.minimum}
+
+
+class AtomicMode:
+    """What `set_atomic` last chose in a thread."""
+
+    kind: str | None = None
 
 
 def atomic_kind(keyword: str | None) -> str | None:
@@ -102,7 +105,7 @@ class SetAtomic(A2Op, name="set_atomic"):
         kind, instruction = atomic_kind(self.kind), Instruction(self.name, self.site, "S", ISSUE_ONLY)
 
         def run(thread: Thread) -> None:
-            thread.state[MODE] = kind
+            thread.state[AtomicMode].kind = kind
             thread.batch.append(instruction)
 
         return Handler(run)

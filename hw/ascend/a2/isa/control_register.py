@@ -10,11 +10,14 @@ from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.machine.instruction import Instruction
 
-_REGISTER = "control register"
 _ATOMIC_TYPE_BITS = (6, 7, 8)
 """The element type of atomic stores. With all three clear, stores are plain."""
 _ATOMIC_KIND_BITS = (9, 10)
 _ATOMIC_KINDS = {(False, False): "add", (True, False): "max", (False, True): "min"}
+
+
+class _Register(dict[int, bool]):
+    """The bits that a thread has written."""
 
 
 class SetCtrl(A2Op, name="set_ctrl"):
@@ -29,12 +32,12 @@ class SetCtrl(A2Op, name="set_ctrl"):
         instruction = Instruction(self.name, self.site, "S", ISSUE_ONLY)
 
         def run(thread: Thread) -> None:
-            bits = thread.state.setdefault(_REGISTER, {})
+            bits = thread.state[_Register]
             bits[bit] = enable
             low, high = (bits.get(each, False) for each in _ATOMIC_KIND_BITS)
             # Both kind bits are set only between the two writes that change min to max.
             kind = _ATOMIC_KINDS.get((low, high))
-            thread.state[atomics.MODE] = kind if any(map(bits.get, _ATOMIC_TYPE_BITS)) else None
+            thread.state[atomics.AtomicMode].kind = kind if any(map(bits.get, _ATOMIC_TYPE_BITS)) else None
             thread.batch.append(instruction)
 
         return Handler(run)

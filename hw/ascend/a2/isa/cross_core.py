@@ -20,12 +20,20 @@ _ALL_ID = {CUBE: 13, VECTOR: 12}
 _ALL_RELEASE_ID, _ALL_GATHER_ID = 11, 10
 
 
+class _Counters:
+    def __init__(self) -> None:
+        self.by_thread_and_id: dict[tuple[int, int], Semaphore] = {}
+        self.meetings: dict[tuple[Scope, str, int | None, int], Rendezvous] = {}
+        """Where the sets of one id gather, by scope, kind of core, block and id."""
+
+
 class CrossCore:
     """Each core has a counter for each id. A set adds to the counters of the cores in its scope."""
 
     def __init__(self, context: Context, site: Site) -> None:
         self._context, self._site, self._run = context, site, context.run
         self._kinds = context.thread_kinds
+        self._counters: _Counters = context.run.shared[_Counters]
         self._set_cost = context.costs.delay("flags.cross_core_latency")
         self.mixed = len(set(self._kinds)) > 1
 
@@ -35,13 +43,14 @@ class CrossCore:
             pipe = "S"
         core = self._context.core
         block = None if scope is Scope.GRID else thread.index // len(self._kinds)
-        key = (scope, core, block, number)
-        if key not in self._run.shared:
+        meetings, key = self._counters.meetings, (scope, core, block, number)
+        if key not in meetings:
             members = self._threads(block, lambda kind: kind == core)
             listeners = self._threads(block, lambda kind: kind != core) if scope is Scope.BLOCK else members
             # With no other half to tell, the set goes to a counter that nothing reads, and is reported as left set.
-            self._run.shared[key] = Rendezvous(members, [self._counter(other, number) for other in listeners or [-1]])
-        port = self._run.shared[key].arrive(thread.index)
+            meetings[key] = Rendezvous(members, [self._counter(other, number) for other in listeners or [-1]])
+            self._run.primitives.append(meetings[key])
+        port = meetings[key].arrive(thread.index)
         cost, flag = self._set_cost, Flag(COUNTER, number)
         thread.batch.append(Instruction("sync_block_set", self._site, pipe, cost, (), Kind.SET, flag, hidden, port))
 
@@ -56,12 +65,13 @@ class CrossCore:
         return [b * len(self._kinds) + i for b in blocks for i, kind in enumerate(self._kinds) if chosen(kind)]
 
     def _counter(self, thread: int, number: int) -> Semaphore:
-        if (COUNTER, thread, number) not in self._run.shared:
+        counters = self._counters.by_thread_and_id
+        if (thread, number) not in counters:
             block, place = divmod(thread, len(self._kinds))
             peers = self._threads(block, lambda kind: kind != self._kinds[place])
-            self._run.shared[COUNTER, thread, number] = Semaphore(thread, peers)
-        counter: Semaphore = self._run.shared[COUNTER, thread, number]
-        return counter
+            counters[thread, number] = Semaphore(thread, peers)
+            self._run.primitives.append(counters[thread, number])
+        return counters[thread, number]
 
 
 class SyncBlockSet(CrossCoreFlagOp, A2Op, name="sync_block_set"):

@@ -213,7 +213,7 @@ def _store(op: Move, context: Context, pipe: str) -> Handler:
     by_library = op.final and op.src.space == "UB"
 
     def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
-        kind = own_kind or thread.state.get(atomics.MODE)
+        kind = own_kind or thread.state[atomics.AtomicMode].kind
         if kind and by_library and (finding := atomics.misaligned_source(op, source, has_own_kind=bool(own_kind))):
             thread.run.observe(finding)
             if own_kind:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,10 +17,11 @@ from tiletick.hw.ascend.a2.isa.vector import ManyToManyOp
 from tiletick.sim.dtypes import I4, UNSIGNED, Array
 from tiletick.sim.engine.effects import Effect
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir import arith
 from tiletick.sim.ir.fields import Attribute
 from tiletick.sim.ir.layout import View
 from tiletick.sim.memory import spreads
-from tiletick.sim.memory.spreads import ABSORBING, Spread, selected
+from tiletick.sim.memory.spreads import Spread, selected, spread_of
 
 Function = Callable[..., Any]
 
@@ -65,12 +66,20 @@ class ElementwiseOp(ManyToManyOp):
     """A subclass gives its values as `function`, and its time as `cost`."""
 
     lanewise = True
+    arity: ClassVar[int] = 2
+    """How many sources it takes."""
     function: ClassVar[Function]
     """From the sources, as arrays, to the result."""
     spread: ClassVar[Spread] = spreads.lanewise
     """Which elements of the result are undefined, if some of the sources' are."""
 
     transpose = Attribute[Sequence[int]](())
+
+    def problems(self) -> Iterator[str]:
+        if len(self.src) != self.arity:
+            yield f"the number of its sources must be {self.arity}, not {len(self.src)}"
+        if not self.dst:
+            yield "it needs a buffer as its operand `dst`"
 
     def effect(self, operands: Operands) -> Effect:
         return Effect(self.sources(operands), [operands.view("dst")], type(self).function, type(self).spread)
@@ -113,7 +122,7 @@ class VSub(NativeOp, name="vsub"):
 class VMul(NativeOp, name="vmul"):
     function = np.multiply
     cost = OneInstruction("vmul", "multiply")
-    spread = ABSORBING["muli"]
+    spread = spread_of(arith.MulI)
 
 
 class VDiv(NativeOp, name="vdiv"):
@@ -132,36 +141,43 @@ class VMin(NativeOp, name="vmin"):
 
 
 class VAbs(NativeOp, name="vabs"):
+    arity = 1
     function = np.abs
     cost = OneInstruction("vmax")
 
 
 class VRelu(NativeOp, name="vrelu"):
+    arity = 1
     function = _relu
     cost = OneInstruction("vmax")
 
 
 class VExp(NativeOp, name="vexp"):
+    arity = 1
     function = np.exp
     cost = OneInstruction("vexp", "function")
 
 
 class VLn(NativeOp, name="vln"):
+    arity = 1
     function = np.log
     cost = OneInstruction("vln", "function")
 
 
 class VSqrt(NativeOp, name="vsqrt"):
+    arity = 1
     function = np.sqrt
     cost = OneInstruction("vsqrt", "divide")
 
 
 class VRsqrt(NativeOp, name="vrsqrt"):
+    arity = 1
     function = _rsqrt
     cost = OneInstruction("vrec", "divide")
 
 
 class VRec(NativeOp, name="vrec"):
+    arity = 1
     function = np.reciprocal
     cost = OneInstruction("vrec", "divide")
 
@@ -177,6 +193,7 @@ class VShr(NativeOp, name="vshr"):
 
 
 class VNot(NativeOp, name="vnot"):
+    arity = 1
     function = _on_bits(np.invert)
     cost = OneInstruction("vlogic", bitwise=True)
     mask_use = MaskUse.LOGIC
@@ -185,14 +202,14 @@ class VNot(NativeOp, name="vnot"):
 class VAnd(NativeOp, name="vand"):
     function = _on_bits(np.bitwise_and)
     cost = OneInstruction("vlogic", takes_scalar=False, bitwise=True)
-    spread = ABSORBING["andi"]
+    spread = spread_of(arith.AndI)
     mask_use = MaskUse.LOGIC
 
 
 class VOr(NativeOp, name="vor"):
     function = _on_bits(np.bitwise_or)
     cost = OneInstruction("vlogic", takes_scalar=False, bitwise=True)
-    spread = ABSORBING["ori"]
+    spread = spread_of(arith.OrI)
     mask_use = MaskUse.LOGIC
 
 
@@ -204,21 +221,25 @@ class VXor(ElementwiseOp, name="vxor"):
 
 
 class VTanh(ElementwiseOp, name="vtanh"):
+    arity = 1
     function = np.tanh
     cost = Chain(templates.TANH)
 
 
 class VSin(ElementwiseOp, name="vsin"):
+    arity = 1
     function = np.sin
     cost = Chain(templates.SINE)
 
 
 class VCos(ElementwiseOp, name="vcos"):
+    arity = 1
     function = np.cos
     cost = Chain(templates.SINE)
 
 
 class VErf(ElementwiseOp, name="verf"):
+    arity = 1
     function = np.vectorize(math.erf, otypes=[float])
     cost = Chain(templates.ERF)
 
@@ -234,6 +255,7 @@ class VPow(ElementwiseOp, name="vpow"):
 
 
 class VSel(ElementwiseOp, name="vsel"):
+    arity = 3
     function = np.where
     cost = templates.select
     spread = selected
@@ -256,6 +278,7 @@ class VCmp(ElementwiseOp, name="vcmp"):
 
 
 class VCast(ElementwiseOp, name="vcast"):
+    arity = 1
     cost = templates.cast
     mask_use = MaskUse.CONDITION
     in_place = True

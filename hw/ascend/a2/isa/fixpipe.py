@@ -83,7 +83,7 @@ class Fixpipe(atomics.CombiningTransfer, UnitFlagOp, name="fixpipe"):
         issue = planned(self, make).run
 
         def run(thread: Thread, *values: Any) -> None:
-            kind = own_kind or thread.state.get(atomics.MODE) if to_global else None
+            kind = own_kind or thread.state[atomics.AtomicMode].kind if to_global else None
             mode = mode_of(modes, [values[i] for i in conditions]) if modes else UnitMode.DISABLED
             if mode is UnitMode.DISABLED:
                 issue(thread, *values, kind, 0)

@@ -111,6 +111,10 @@ class _Location:
         return self.free_at, self.free_at
 
 
+class _Locations(dict[tuple[str, int | None], _Location]):
+    """By memory and address."""
+
+
 class Atomic(LanesOp, name="atomic"):
     """One of a single lane may give the old value as its result."""
 
@@ -160,7 +164,7 @@ class Atomic(LanesOp, name="atomic"):
                 accesses.append(access(target, Mode.WRITE))
                 lanes.deliver(target, old, origins, keep_others=False)
             word = touched.address if len(lanes.addresses) == 1 else None
-            location = thread.run.shared.setdefault(("atomic", far.allocation.memory, word), _Location())
+            location = thread.run.shared[_Locations].setdefault((far.allocation.memory, word), _Location())
             # An atomic that changes nothing, as a failed try of a lock, tells nobody anything and holds nobody up.
             if is_global and changed:
                 cost = cost._replace(transfer=partial(location.take_turn, cost))

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.dma import Load
@@ -16,6 +16,9 @@ from tiletick.sim.ir.fields import Attribute, Operand
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import CacheUse, Cost, Flag, Instruction, Kind
+
+_Word = tuple[str, int]
+"""The memory and the address of a lock's variable."""
 
 
 class LockOp(SyncOp, A2Op):
@@ -61,6 +64,14 @@ class FreeLockVar(LockOp, name="free_lock_var"):
     acquires = releases = True
 
 
+class _Gates(dict[tuple[_Word, int], Semaphore]):
+    """What each thread waits on for its turn at each ordered lock."""
+
+
+class _Turns(dict[_Word, Literal["held", "passed"]]):
+    """How far a thread is with each ordered lock."""
+
+
 def _drain_and_flush(op: LockOp, context: Context) -> Instruction:
     """The templates of both kinds of lock flush the whole scalar cache, when they take it and when they release it."""
     return replace(context.barrier(op.site, ALL, hidden=True), cache=CacheUse.FLUSH)
@@ -69,6 +80,8 @@ def _drain_and_flush(op: LockOp, context: Context) -> Instruction:
 def _ordered(op: LockOp, context: Context) -> Handler:
     """Blocks pass the lock in index order, once each."""
     run, kinds = context.run, context.thread_kinds
+    all_gates: _Gates = run.shared[_Gates]
+    name, site, acquires, releases = op.name, op.site, op.acquires, op.releases
     by_sub_block = op.by_sub_block
 
     def takers(thread: Thread, turn: int) -> list[int]:
@@ -78,32 +91,32 @@ def _ordered(op: LockOp, context: Context) -> Handler:
             list(range(first, first + (1 if by_sub_block else thread.copies))) if 0 <= block < run.launch.blocks else []
         )
 
-    def gate(thread: Thread, word: tuple[str, int], taker: int, turn: int) -> Semaphore:
-        if (LOCK, word, taker) not in run.shared:
-            run.shared[LOCK, word, taker] = fresh = Semaphore(taker, takers(thread, turn - 1))
+    def gate(thread: Thread, word: _Word, taker: int, turn: int) -> Semaphore:
+        if (word, taker) not in all_gates:
+            all_gates[word, taker] = fresh = Semaphore(taker, takers(thread, turn - 1))
+            run.primitives.append(fresh)
             if turn == 0:
                 fresh.post(0, ())
-        semaphore: Semaphore = run.shared[LOCK, word, taker]
-        return semaphore
+        return all_gates[word, taker]
 
     def execute(thread: Thread, variable: View) -> None:
         word = (variable.allocation.memory, variable.address)
         turn = thread.block * thread.copies + thread.copy if by_sub_block else thread.block
-        flag, state = Flag(LOCK, variable.address // 8), thread.state.get((LOCK, word))
-        if op.releases:
+        flag, state = Flag(LOCK, variable.address // 8), thread.state[_Turns].get(word)
+        if releases:
             thread.batch.append(_drain_and_flush(op, context))
-        if op.acquires and op.releases and state == "passed":
+        if acquires and releases and state == "passed":
             return
-        if op.acquires and state != "held":
+        if acquires and state != "held":
             port, cost = gate(thread, word, thread.index, turn), context.costs.stall("l2.latency")
-            wait = Instruction(op.name, op.site, "S", cost, (), Kind.WAIT, flag, port=port, cache=CacheUse.FLUSH)
+            wait = Instruction(name, site, "S", cost, (), Kind.WAIT, flag, port=port, cache=CacheUse.FLUSH)
             thread.batch.append(wait)
-            thread.state[LOCK, word] = "held"
-        if op.releases:
+            thread.state[_Turns][word] = "held"
+        if releases:
             gates = [gate(thread, word, taker, turn + 1) for taker in takers(thread, turn + 1)]
             handover, cost = Rendezvous([thread.index], gates).arrive(thread.index), context.costs.stall("l2.latency")
-            thread.batch.append(Instruction(op.name, op.site, "S", cost, (), Kind.SET, flag, port=handover))
-            thread.state[LOCK, word] = "passed"
+            thread.batch.append(Instruction(name, site, "S", cost, (), Kind.SET, flag, port=handover))
+            thread.state[_Turns][word] = "passed"
 
     return Handler(execute, suspends=True)
 
@@ -138,6 +151,14 @@ class _TicketLock:
         self._queue[0].post(*self._last_release)
 
 
+class _TicketLocks(dict[_Word, _TicketLock]):
+    pass
+
+
+class _Held(set[_TicketLock]):
+    """The locks that a thread holds."""
+
+
 def _steers_by_locked_values(context: Context) -> bool:
     """Whether a branch or a loop depends on what was loaded inside a lock, as in a spin lock made of `atomic_cas`."""
     locked, derived = False, set[Value]()
@@ -157,6 +178,7 @@ def _unordered(op: LockOp, context: Context) -> Handler:
     Releasing it without holding it does nothing. Asking for it while holding it gives up the turn for a later one.
     """
     run, site = context.run, op.site
+    locks: _TicketLocks = run.shared[_TicketLocks]
     by_sub_block = op.by_sub_block
     drain = _drain_and_flush(op, context)
     acquires = not op.releases
@@ -166,13 +188,12 @@ def _unordered(op: LockOp, context: Context) -> Handler:
     family = LOCK if _steers_by_locked_values(context) else UNORDERED_LOCK
 
     def find(variable: View) -> _TicketLock:
-        key = UNORDERED_LOCK, variable.allocation.memory, variable.address
-        if key not in run.shared:
+        key = variable.allocation.memory, variable.address
+        if key not in locks:
             word = variable.address // 8
             name = f"{UNORDERED_LOCK} {word} of {variable.allocation.name}"
-            run.shared[key] = _TicketLock(Flag(family, word, name=name))
-        lock: _TicketLock = run.shared[key]
-        return lock
+            locks[key] = _TicketLock(Flag(family, word, name=name))
+        return locks[key]
 
     def acquire(thread: Thread, lock: _TicketLock) -> None:
         gate = lock.gate(thread)
@@ -185,11 +206,12 @@ def _unordered(op: LockOp, context: Context) -> Handler:
         ticket = Instruction(op.name, site, "S", Cost(scalar=0, transfer=take_ticket), hidden=True)
         wait = Instruction(op.name, site, "S", context.costs.stall("l2.latency"), (), Kind.WAIT, lock.flag, port=gate)
         thread.batch += [ticket, wait] if alone else [ticket, wait, drain]
-        thread.state[lock] = "held"
+        thread.state[_Held].add(lock)
 
     def execute(thread: Thread, variable: View) -> None:
         lock = find(variable)
-        held = thread.state.pop(lock, None)
+        held = lock in thread.state[_Held]
+        thread.state[_Held].discard(lock)
         if held or not (acquires and alone):
             thread.batch.append(drain)
         if held:

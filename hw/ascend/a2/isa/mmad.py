@@ -25,8 +25,12 @@ from tiletick.sim.sizes import ceil_div, round_up
 
 _ITERATION = 4
 """Among the `sync_related_args`: the loop's iteration number, whose parity picks the first half of L0A and L0B."""
-_SIGNAL = "ping-pong signal"
-"""Compiler 2.1.0 ignores that number. Its template flips a word before each slice, and uses the half that it names."""
+
+
+class _PingPongSignal:
+    """Compiler 2.1.0 ignores that number. Its template flips a word before each slice, and uses the half it names."""
+
+    half = 0
 
 
 def blas_type(dtype: DType, k: int) -> type:
@@ -162,11 +166,11 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
             for position in counter:  # so that a loop needs only two plans
                 values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
             start = len(thread.batch)
-            last_half = thread.state.get(_SIGNAL, 0) if signal else 0
+            last_half = thread.state[_PingPongSignal].half if signal else 0
             issue(thread, *values, last_half)
             if signal:
                 flips = sum(product.slice_count for product in products_of(*values) if product.halves == 2)
-                thread.state[_SIGNAL] = (last_half + flips) % 2
+                thread.state[_PingPongSignal].half = (last_half + flips) % 2
             if modes:
                 mode = mode_of(modes, [values[i] for i in conditions])
                 if mode is not UnitMode.DISABLED and (products := products_of(*values)):

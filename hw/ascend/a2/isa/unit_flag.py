@@ -100,6 +100,10 @@ class _CoreBits:
         self.flips = [*older, new]
 
 
+class _BitsByCore(dict[int, _CoreBits]):
+    pass
+
+
 class _Progress:
     """One thread's use of them."""
 
@@ -174,12 +178,12 @@ class Handshake:
         return [self._set]
 
     def _progress(self, thread: Thread) -> _Progress:
-        if UNIT_FLAG not in thread.state:
+        if _Progress not in thread.state:
             run = thread.run
-            bits = run.shared.setdefault((UNIT_FLAG, run.recorder.threads[thread.index].core), _CoreBits())
-            thread.state[UNIT_FLAG] = _Progress(bits)
+            bits = run.shared[_BitsByCore].setdefault(run.recorder.threads[thread.index].core, _CoreBits())
+            thread.state[_Progress] = _Progress(bits)
             run.recorder.threads[thread.index].at_end.append(lambda: _report_left_set(thread, bits))
-        progress: _Progress = thread.state[UNIT_FLAG]
+        progress: _Progress = thread.state[_Progress]
         return progress
 
     def _hang(self, thread: Thread, bits: _CoreBits, wrong: int) -> Finding:
