@@ -4,7 +4,7 @@ Start at `Costs`, below. Vector ops expand by the templates of `elementwise`, `r
 into work for `vector_unit`; transfers go through `global_memory`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import ceil
 from typing import Any
@@ -15,7 +15,7 @@ from tiletick.hw.ascend.a2.costs.global_memory import MOST_REMEMBERED, GlobalMem
 from tiletick.hw.ascend.a2.costs.l2 import L2Cache
 from tiletick.hw.ascend.a2.costs.rates import positive
 from tiletick.hw.ascend.a2.costs.scalar_ops import scalar_cycles
-from tiletick.hw.ascend.a2.costs.vector_unit import Call, Expansion, Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Expansion, Routine, Template
 from tiletick.hw.ascend.chip import CUBE
 from tiletick.sim.dtypes import DType
 from tiletick.sim.engine.launch import Launch
@@ -72,7 +72,7 @@ class Costs:
         held |= {buffer.allocation.memory: 1 for buffer in launch.buffers if not buffer.allocation.given}
         self._memory.cache.fill_up(held)
 
-    def expand(self, template: Callable[[Routine, Call], None], call: Call, alike: object = None) -> Expansion:
+    def expand(self, template: Template, call: Call, alike: object = None) -> Expansion:
         """What a template costs on the vector unit. Templates with the same `alike` must do the same."""
         key = alike or template, call
         if (expansion := self._vector.get(key)) is None:

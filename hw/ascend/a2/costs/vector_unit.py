@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil, prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from tiletick.hw.ascend.a2.costs.banks import BLOCK, BLOCKS_PER_REPEAT, Banks, Walk
 from tiletick.hw.ascend.a2.costs.rates import positive
@@ -222,3 +222,8 @@ class Routine:
         write = walks[0] if tiles[0].bits > 1 else Walk(0, blocks=0)
         ports = self._banks.cycles_per_repeat(reads, write, repeats)
         self.issue(name, max(tile.bits for tile in tiles), repeats, times=times, ports=ports, inputs=len(reads))
+
+
+class Template(Protocol):
+    def __call__(self, routine: Routine, call: Call, /) -> None:
+        """Issues to `routine` what the vendor's library would for these operands."""

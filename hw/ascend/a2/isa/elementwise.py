@@ -215,7 +215,7 @@ class VOr(NativeOp, name="vor"):
 
 class VXor(ElementwiseOp, name="vxor"):
     function = _on_bits(np.bitwise_xor)
-    cost = templates.exclusive_or
+    cost = staticmethod(templates.exclusive_or)
     mask_use = MaskUse.LOGIC
     temp_at_zero = True
 
@@ -246,18 +246,18 @@ class VErf(ElementwiseOp, name="verf"):
 
 class VMod(ElementwiseOp, name="vmod"):
     function = np.fmod
-    cost = templates.modulo
+    cost = staticmethod(templates.modulo)
 
 
 class VPow(ElementwiseOp, name="vpow"):
     function = _power
-    cost = templates.power
+    cost = staticmethod(templates.power)
 
 
 class VSel(ElementwiseOp, name="vsel"):
     arity = 3
     function = np.where
-    cost = templates.select
+    cost = staticmethod(templates.select)
     spread = selected
     mask_use = MaskUse.CONDITION
     in_place = True
@@ -279,7 +279,7 @@ class VCmp(ElementwiseOp, name="vcmp"):
 
 class VCast(ElementwiseOp, name="vcast"):
     arity = 1
-    cost = templates.cast
+    cost = staticmethod(templates.cast)
     mask_use = MaskUse.CONDITION
     in_place = True
 
@@ -306,7 +306,7 @@ class VCast(ElementwiseOp, name="vcast"):
 class VMulExt(ElementwiseOp, name="vmulext"):
     """Both halves of the full product. With one output, it is the high half."""
 
-    cost = templates.wide_multiply
+    cost = staticmethod(templates.wide_multiply)
     lanewise = False
     signed: ClassVar[bool] = True
     high_first: ClassVar[bool] = False
@@ -329,5 +329,5 @@ class VMulExtUI(VMulExt, name="vmulextui"):
 
 
 class VMulExtended(VMulExt, name="vmulextended"):
-    cost = templates.extended_multiply
+    cost = staticmethod(templates.extended_multiply)
     high_first = True

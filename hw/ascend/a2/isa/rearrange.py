@@ -32,7 +32,7 @@ class Rearrangement(VectorOp):
 class VBrc(Rearrangement, OneToOneOp, name="vbrc"):
     """Broadcasts in UB, or fills L1 with a scalar."""
 
-    cost = shuffles.broadcast
+    cost = staticmethod(shuffles.broadcast)
 
     def pipe_for(self, role: str, hardware: Hardware) -> str:
         return "MTE2" if self.dst.space == "L1" else self.runs_on
@@ -56,7 +56,7 @@ class VBrc(Rearrangement, OneToOneOp, name="vbrc"):
 
 
 class VArange(Rearrangement, name="varange"):
-    cost = shuffles.arange
+    cost = staticmethod(shuffles.arange)
 
     dst = Operand(Mode.WRITE)
     offset = OptionalOperand()
@@ -96,7 +96,7 @@ class VFlip(Rearrangement, OneToOneOp, name="vflip"):
 
 
 class VInterleave(Rearrangement, ManyToManyOp, name="vinterleave"):
-    cost = shuffles.interleave
+    cost = staticmethod(shuffles.interleave)
 
     def effect(self, operands: Operands) -> Effect:
         shape = operands.view("dst").shape
@@ -104,7 +104,7 @@ class VInterleave(Rearrangement, ManyToManyOp, name="vinterleave"):
 
 
 class VDeinterleave(Rearrangement, OneToManyOp, name="vdeinterleave"):
-    cost = shuffles.deinterleave
+    cost = staticmethod(shuffles.deinterleave)
 
     channel_num = Attribute(2)
     index_mode = Attribute("ALL_CHANNELS")
@@ -168,7 +168,7 @@ def _take(x: Array, indices: Array) -> Array:
 
 
 class VGather(Rearrangement, name="vgather"):
-    cost = shuffles.gather
+    cost = staticmethod(shuffles.gather)
 
     src = Operand(Mode.READ, data=True)
     indices = Operand(Mode.READ)
@@ -204,7 +204,7 @@ class VGather(Rearrangement, name="vgather"):
 class VGatherMask(Rearrangement, name="vgathermask"):
     """The selected elements go to the front of the first output, and their count to the second."""
 
-    cost = shuffles.gather_mask
+    cost = staticmethod(shuffles.gather_mask)
 
     src = Operand(Mode.READ, data=True)
     mask = Operand(Mode.READ)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, ClassVar
 
-from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine
+from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine, Template
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operand_rules import MaskUse, misaligned_masks, partial_overlaps
 from tiletick.hw.ascend.a2.isa.operands import Operands, element, touch
@@ -22,7 +22,7 @@ class VectorOp(A2Op):
 
     runs_on = "V"
     ordered_by_flags = True
-    cost: ClassVar[Callable[[Routine, Call], None]]
+    cost: ClassVar[Template]
     lanewise: ClassVar[bool] = False
     """Element i of each source makes element i of the result, and its effect's inputs are its sources, in order."""
     reduces: ClassVar[bool] = False
