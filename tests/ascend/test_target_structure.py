@@ -30,6 +30,7 @@ def test_a_full_copy_from_before_there_was_a_structure_loads(root, tmp_path):
     built_in = HW / f"{root}.toml"
     sections = re.split(r"^(?=\[)", built_in.read_text(), flags=re.M)
     old = "".join(section for section in sections if not section.startswith("[structure"))
+    old = re.sub(r"^serial_steps = .*", "", old, flags=re.M)  # the one figure that is newer too
     assert len(old) < sum(map(len, sections))
     copy, original = (Plugins().target(file).hardware for file in (written(tmp_path, old), built_in))
     assert replace(copy, target=original.target) == original

@@ -49,7 +49,8 @@ class Costs:
         self.block_cycles = round(figures["launch.block_cycles"])
         self.launch_us = figures["launch.overhead"]
         self._interval: float | None = None
-        self._serial_steps = bool(figures["vector.serial_steps"])
+        # A copy of a target file of the first release lacks this figure.
+        self._serial_steps = "vector.serial_steps" not in figures or bool(figures["vector.serial_steps"])
         self.load_l0 = lru_cache(MOST_REMEMBERED)(self._load_l0)
         self.mmad = lru_cache(MOST_REMEMBERED)(self._mmad)
 
