@@ -18,12 +18,10 @@ from tiletick.hw.ascend.lowering.points_to import Place
 from tiletick.hw.ascend.lowering.selection import select
 from tiletick.hw.ascend.lowering.selection.staging import without_staging
 from tiletick.hw.ascend.lowering.streams import complete_stream, places_of
-from tiletick.hw.ascend.ops import Alloc
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.memory.buffer import Buffer
-from tiletick.sim.tile import memory_ops
 from tiletick.sim.tile.addresses import block_accesses
 from tiletick.sim.tile.program import TileLaunch, TileProgram
 from tiletick.sim.tile.program_ops import CoreFlag
@@ -80,9 +78,6 @@ class Lowering:
 
     def synchronise(self, launch: Launch, options: Mapping[str, Any]) -> Launch:
         chosen, places = read_options(options), places_of(launch.arguments)
-        for op in (op for stream in launch.kernel.streams for op in stream.body.walk()):  # TEMPORARY, for kit.streams
-            if isinstance(op, memory_ops.Alloc):
-                op.become(Alloc)
         done = [self._complete(stream, places, chosen) for stream in launch.kernel.streams]
         return replace(launch, kernel=_kernel(launch.kernel.name, launch.kernel.sources, done))
 
