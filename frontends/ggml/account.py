@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tiletick.frontends.ggml.backend import Backend
 from tiletick.frontends.ggml.breakdown import Share, Test, op_of
-from tiletick.frontends.ggml.stream import KERNELS, Pass, Step
+from tiletick.frontends.ggml.stream import KERNELS, Pass, TimedNode
 from tiletick.sim.account import Account, Chart, Entry, Link, Span, Table
 
 _PRINTED_ROWS = 8
@@ -198,7 +198,7 @@ def _charts(test: Test) -> Iterator[Chart]:
         yield Chart(f"{test.name}: layer {middle}", _lanes(call, call.steps[inside[0] : inside[-1] + 1]))
 
 
-def _lanes(call: Pass, steps: Sequence[Step]) -> dict[str, list[Span]]:
+def _lanes(call: Pass, steps: Sequence[TimedNode]) -> dict[str, list[Span]]:
     first, last = (steps[0].start, steps[-1].end) if steps else (0.0, 0.0)
     by_kernel = sum(len(step.kernels or ()) for step in steps) <= _MOST_SPANS
     device, host = [], []

@@ -9,7 +9,7 @@ from typing import Any
 
 from tiletick.frontends.ggml.calls import Kernel
 from tiletick.frontends.ggml.graph import Graph, Node
-from tiletick.frontends.ggml.stream import CPU, KERNELS, TRANSFERS, Pass, Step
+from tiletick.frontends.ggml.stream import CPU, KERNELS, TRANSFERS, Pass, TimedNode
 from tiletick.sim.timeline.record import Timeline
 
 _LAYER = re.compile(r"^blk\.(\d{1,4})\.|-(\d{1,4})(?: |$)|^cache_[a-z]+_l(\d{1,4})")
@@ -30,7 +30,7 @@ def layers_of(graph: Graph) -> dict[Node, str]:
     return layers
 
 
-def op_of(step: Step) -> str:
+def op_of(step: TimedNode) -> str:
     return step.node.op if step.kind == KERNELS else f"{step.node.op} (CPU)" if step.kind == CPU else step.kind
 
 
@@ -120,13 +120,13 @@ class Test:
                 shares[kernel.call].add(kernel, count)
         return dict(sorted(shares.items(), key=lambda pair: -pair[1].kernel_us))
 
-    def layer_of(self, step: Step) -> str:
+    def layer_of(self, step: TimedNode) -> str:
         return "input" if step.kind == TRANSFERS and step.node.leaf == "input" else self.layers[step.node]
 
-    def _steps(self) -> Iterator[tuple[Step, int]]:
+    def _steps(self) -> Iterator[tuple[TimedNode, int]]:
         return ((step, each.count) for each in self.passes for step in each.steps)
 
-    def _shares(self, key: Callable[[Step], str]) -> dict[str, Share]:
+    def _shares(self, key: Callable[[TimedNode], str]) -> dict[str, Share]:
         shares: defaultdict[str, Share] = defaultdict(Share)
         for step, count in self._steps():
             share = shares[key(step)]

@@ -12,7 +12,7 @@ from tiletick.frontends.ggml.graph import Graph, Node
 from tiletick.frontends.ggml.host import compute_on_host
 from tiletick.frontends.ggml.ops import OPS
 from tiletick.frontends.ggml.placement import Split, fusable_sums, split_graph
-from tiletick.frontends.ggml.storage import Storage, nz_weights
+from tiletick.frontends.ggml.storage import NodeTensors, nz_weights
 from tiletick.frontends.ggml.support import cann_takes, library_reads
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device, Tensor
@@ -66,7 +66,7 @@ class Executor:
     ) -> None:
         self._runner, self._backend, self._relay = runner, backend, _Relay(runner, counted)
         self._device = Device(cast(Runner, self._relay), values=values)
-        self.storage = Storage(self._device, weights)
+        self.storage = NodeTensors(self._device, weights)
         self._known: dict[Hashable, Sequence[Kernel]] = {}
         self._tables: dict[Hashable, tuple[Tensor, Tensor]] = {}
         self._last_tables: Hashable = None

@@ -35,7 +35,7 @@ def nz_weights(graph: Graph) -> set[Node]:
     }
 
 
-class Storage:
+class NodeTensors:
     """Host and device share it: a copy between them costs time, and moves nothing."""
 
     def __init__(self, device: Device, weights: Weights | None) -> None:

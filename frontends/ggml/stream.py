@@ -1,7 +1,4 @@
-"""The host and the device's stream, side by side: the host launches kernels, and the device runs them in order.
-
-A copy between the two waits for the stream to drain. Times are microseconds from the start of a graph.
-"""
+"""The calls of a test's graphs, run on a host with one stream. Recorded times are microseconds from a call's start."""
 
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
@@ -14,12 +11,13 @@ from tiletick.frontends.ggml.executor import Execution
 from tiletick.frontends.ggml.graph import Node
 from tiletick.frontends.ggml.host import host_time_us, transfer_time_us
 from tiletick.frontends.ggml.placement import Split
+from tiletick.sim.engine.host import Host, HostProgram, StreamKernel, microseconds, ticks
 
 KERNELS, GAPS, LAUNCHING = "kernels", "gaps between kernels", "waiting for launches"
 CAPTURING, CPU, TRANSFERS = "graph capture", "CPU nodes", "transfers"
 
 
-class Step(NamedTuple):
+class TimedNode(NamedTuple):
     """A node, a copy of one, or the capture of the split that begins with one."""
 
     kind: str
@@ -43,8 +41,8 @@ class Pass:
     execution: Execution
     count: int
     """How many calls it stands for."""
-    steps: list[Step] = field(default_factory=list)
-    causes: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    steps: list[TimedNode] = field(default_factory=list)
+    causes: dict[str, float] = field(default_factory=dict)
     modes: Counter[str] = field(default_factory=Counter)
     """How many splits were eager, captured and replayed."""
     launching: list[tuple[float, float]] = field(default_factory=list)
@@ -66,7 +64,7 @@ def run_test(executions: Sequence[Execution], backend: Backend) -> list[Pass]:
         counts: Counter[tuple[str, ...]] = Counter()
         for count in filter(None, (1, execution.graph.steps - 1)):
             counts[cache.modes(execution.splits)] += count
-        passes += [_Stream(Pass(execution, count), backend).run(modes) for modes, count in counts.items()]
+        passes += [_GraphCall(Pass(execution, count), backend).run(modes) for modes, count in counts.items()]
     return passes
 
 
@@ -96,54 +94,87 @@ class _GraphCache:
         return "replayed" if captured else "captured"
 
 
-class _Stream:
+class _GraphCall:
+    """What llama.cpp's scheduler does on the host in one call of a graph."""
+
     def __init__(self, record: Pass, backend: Backend) -> None:
         self._record, self._backend = record, backend
-        self._host = self._device = 0.0
+        self._host = Host()
+        self._stream = self._host.add_stream(ticks(backend.gap_us))
+        self._issued: list[_HostStep | _DeviceStep] = []
 
     def run(self, modes: Sequence[str]) -> Pass:
+        self._host.run(self._program(modes))
+        self._note_steps()
+        return self._record
+
+    def _program(self, modes: Sequence[str]) -> HostProgram:
         backend, execution = self._backend, self._record.execution
         for split, mode in zip(execution.splits, modes):
             for source in split.copies:
-                self._on_host(TRANSFERS, source, transfer_time_us(source, backend))
+                yield from self._on_host(TRANSFERS, source, transfer_time_us(source, backend))
             if split.on_host:
                 for node in split.working:
-                    self._on_host(CPU, node, host_time_us(node, backend))
+                    yield from self._on_host(CPU, node, host_time_us(node, backend))
             else:
-                self._on_device(split, mode)
+                yield from self._on_device(split, mode)
         if modes and modes[-1] != "cpu":
             logits = execution.graph.outputs[-1]
-            self._on_host(TRANSFERS, logits, transfer_time_us(logits, backend))
-        return self._record
+            yield from self._on_host(TRANSFERS, logits, transfer_time_us(logits, backend))
 
-    def _on_host(self, kind: str, node: Node, time: float) -> None:
-        start = self._record.time_us
-        self._host = self._device = start + time
-        self._record.steps.append(Step(kind, node, start, self._host))
-        self._record.causes[kind] += time
+    def _on_host(self, kind: str, node: Node, time_us: float) -> HostProgram:
+        yield from self._host.synchronous(ticks(time_us))
+        self._issued.append(_HostStep(kind, node, self._host.now))
 
-    def _on_device(self, split: Split, mode: str) -> None:
-        record, backend = self._record, self._backend
-        nodes = {node: record.execution.kernels[node] for node in split.working}
+    def _on_device(self, split: Split, mode: str) -> HostProgram:
+        record, backend, host = self._record, self._backend, self._host
+        nodes = {node: record.execution.kernels[node] or () for node in split.working}
+        count = sum(map(len, nodes.values()))
         record.modes[mode] += 1
         if mode == "captured":
-            count = sum(len(kernels or ()) for kernels in nodes.values())
-            self._on_host(CAPTURING, split.nodes[0], count * backend.launch_us)
-        began, launch_us = self._host, backend.launch_us if mode == "eager" else 0
-        if mode != "eager":
-            self._host += backend.replay_us
+            yield from self._on_host(CAPTURING, split.nodes[0], count * backend.launch_us)
+        began, launch_time = host.now, ticks(backend.launch_us)
+        if mode != "eager" and count:
+            yield host.work(ticks(backend.replay_us))
         for node, kernels in nodes.items():
-            start = self._device
-            started = None if kernels is None else [(kernel, self._run_kernel(kernel, launch_us)) for kernel in kernels]
-            record.steps.append(Step(KERNELS, node, start, self._device, started))
-        record.launching.append((began, self._host))
+            launched = []
+            for kernel in kernels:
+                if mode == "eager":
+                    yield host.work(launch_time)
+                launched.append(self._stream.launch(ticks(kernel.timeline.time_us)))
+            self._issued.append(_DeviceStep(node, launched))
+        record.launching.append((microseconds(began), microseconds(host.now)))
 
-    def _run_kernel(self, kernel: Kernel, launch_us: float) -> float:
-        self._host += launch_us
-        causes, ready = self._record.causes, self._device + self._backend.gap_us
-        start = max(ready, self._host)
-        causes[GAPS] += self._backend.gap_us
-        causes[LAUNCHING] += start - ready
-        causes[KERNELS] += kernel.timeline.time_us
-        self._device = start + kernel.timeline.time_us
-        return start
+    def _note_steps(self) -> None:
+        """Once the stream has drained, each kernel knows when it ran."""
+        record, gap = self._record, ticks(self._backend.gap_us)
+        causes: defaultdict[str, int] = defaultdict(int)
+        end = 0
+        for step in self._issued:
+            start = end
+            if isinstance(step, _HostStep):
+                end = step.end
+                causes[step.kind] += end - start
+                record.steps.append(TimedNode(step.kind, step.node, microseconds(start), microseconds(end)))
+                continue
+            for run in step.launched:
+                causes[GAPS] += gap
+                causes[LAUNCHING] += run.starved
+                causes[KERNELS] += run.duration
+                end = run.end
+            kernels = record.execution.kernels[step.node]
+            starts = [microseconds(run.start) for run in step.launched]
+            started = None if kernels is None else list(zip(kernels, starts))
+            record.steps.append(TimedNode(KERNELS, step.node, microseconds(start), microseconds(end), started))
+        record.causes = {cause: microseconds(time) for cause, time in causes.items()}
+
+
+class _HostStep(NamedTuple):
+    kind: str
+    node: Node
+    end: int
+
+
+class _DeviceStep(NamedTuple):
+    node: Node
+    launched: Sequence[StreamKernel]
