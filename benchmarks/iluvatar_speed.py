@@ -14,8 +14,8 @@ from pathlib import Path
 from yardstick import timeouts_a_second
 
 import tiletick
+from tiletick.frontends.triton.measurements.iluvatar import TARGET, VARIANTS
 from tiletick.tools.accuracy.rows import read_table
-from tiletick.tools.accuracy.tables.iluvatar import TARGET, VARIANTS
 
 EXAMPLES = Path(__file__).parents[1] / "examples/tle"
 

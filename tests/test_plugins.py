@@ -64,7 +64,7 @@ class Streams:
 
 @pytest.mark.parametrize("hook", HOOKS)
 def test_every_hook_has_a_test(hook):
-    others = (ROOT / "tests/kit/test_extension_hooks.py").read_text()
+    others = "".join(file.read_text() for file in ROOT.glob("tests/kit/test_*_hooks.py"))
     is_there = f"def {hook}(" in others or f"{hook.removeprefix('tiletick_')}=lambda" in others
     assert is_there or any(name.startswith(f"test_{hook}_") for name in globals())
 

@@ -48,6 +48,10 @@ MEMBERS = {
     kit.CommandHost: "add_input_options add_run_arguments add_vary_option add_json_option options_of simulate check "
     "run target job explore evidence print_result print_error progress_bar",
     kit.RunObserver: "launched finish attachment",
+    kit.Measurement: "file line cells turn number microseconds integers described",
+    kit.MeasurementTable: "in_module",
+    kit.Bench: "compiler whole target_names target simulate",
+    kit.ProfiledOp: "time_us",
     kit.Frontend: "name accepts load",
     kit.Study: "timeline bound",
     kit.Expr: "dtype shape eq ne to named",
@@ -60,7 +64,7 @@ MEMBERS = {
 """Any other attribute of these types is internal."""
 HANDED_OUT = (
     "Result Timeline Row Request Frontend Study Expr DType TileProgram StreamProgram Workload "
-    "Runner Target Launched CommandHost RunObserver Figures Mode PipeOp"
+    "Runner Target Launched CommandHost RunObserver Figures Mode PipeOp Bench Measurement NotModelled ProfiledOp"
 )
 """Types that only tiletick makes, so their constructors are internal."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tiletick.frontends.ggml.bundled import BUNDLED
 from tiletick.sim.io.source import encoding_of
-from tiletick.sim.protocols import Frontend, Option, Request, Workload, hookimpl
+from tiletick.sim.protocols import Frontend, MeasurementTable, Option, Request, Workload, hookimpl
 
 _GGUF = b"GGUF"
 _HEAD_BYTES = 1 << 16
@@ -73,3 +73,8 @@ def tiletick_options() -> list[Option]:
         option("backend", backend, "NAME=VALUE[,...]", _settings, gather=lambda lists: dict(chain(*lists))),
         option("compare_rewrites", "switch each rewrite of llama.cpp's PR 21204 alone"),
     ]
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    return [MeasurementTable.in_module("llama-cpp-cann*.csv", "tiletick.frontends.ggml.measurements", "speed")]

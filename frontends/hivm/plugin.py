@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import Command, Frontend, Option, Request, Workload, hookimpl
+from tiletick.sim.protocols import Command, Frontend, MeasurementTable, Option, Request, Workload, hookimpl
 
 
 class HivmFrontend:
@@ -73,4 +73,17 @@ def tiletick_options() -> list[Option]:
     return [
         Option("compiler", f"{choices}, or the folder of your own build", "NAME|DIR", stamp=_compiler_stamps),
         Option("compiler_flags", example, "FLAG", gather=list, accept=_compiler_flags, flag="--compiler-flag"),
+    ]
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    package = "tiletick.frontends.hivm.measurements"
+    return [
+        MeasurementTable.in_module("instr_vector*.csv", f"{package}.instructions", "vector"),
+        MeasurementTable.in_module("instr_misc*.csv", f"{package}.instructions", "bank_conflict"),
+        MeasurementTable.in_module("instr_mmad*.csv", f"{package}.instructions", "mmad"),
+        MeasurementTable.in_module("instr_dma*.csv", f"{package}.instructions", "transfer"),
+        MeasurementTable.in_module("kernels_micro*.csv", f"{package}.kernels", "micro"),
+        MeasurementTable.in_module("kernels_ascendc*.csv", f"{package}.kernels", "ladder"),
     ]

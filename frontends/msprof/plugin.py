@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+from tiletick.sim.protocols import Frontend, MeasurementTable, ProfiledOp, Request, Workload, hookimpl
 
 
 class ProfileFrontend:
@@ -25,3 +25,16 @@ class ProfileFrontend:
 @hookimpl
 def tiletick_frontends() -> list[Frontend]:
     return [ProfileFrontend()]
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    return [MeasurementTable.in_module("kernels_library*.csv", "tiletick.frontends.msprof.measurements", "operator")]
+
+
+@hookimpl
+def tiletick_profile(name: str, data: bytes) -> list[tuple[ProfiledOp, float]]:
+    """Ours is asked last, so it takes any file and says what it lacks."""
+    from tiletick.frontends.msprof.prediction import timed_ops
+
+    return timed_ops(name, data)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from tiletick.frontends.library import Device
 from tiletick.frontends.msprof.calls import Call
 from tiletick.frontends.msprof.operators import model_for
-from tiletick.frontends.msprof.table import Row, Task
+from tiletick.frontends.msprof.table import Row, Task, read_rows
 from tiletick.sim.account import Account, Entry, Table
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.protocols import Runner, Workload
+from tiletick.sim.protocols import NotModelled, ProfiledOp, Runner, Workload
 from tiletick.sim.timeline.record import Timeline
 
 LONG_US = 20
@@ -49,6 +49,24 @@ def predict(device: Device, task: Task) -> Prediction:
     except InputError as error:
         return Prediction(reason=error.message)
     return Prediction(timelines, "" if timelines else "its tensors are empty", call.assumptions)
+
+
+class _LibraryOp(NamedTuple):
+    task: Task
+
+    def time_us(self, runner: Runner) -> float:
+        prediction = predict(Device(runner, values=False), self.task)
+        if not prediction.time_us:
+            raise NotModelled(prediction.reason)
+        return prediction.time_us
+
+
+def timed_ops(name: str, data: bytes) -> list[tuple[ProfiledOp, float]]:
+    """For `calibrate`: each row that has a duration."""
+    rows = read_rows(name, data)
+    if not any(row.measured_us for row in rows):
+        raise InputError("has no durations, in a column `Task Duration(us)` or `Duration(us)`", Site(name))
+    return [(_LibraryOp(row.task), row.measured_us) for row in rows if row.measured_us]
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiletick.sim.protocols import Frontend, Request, Workload, hookimpl
+from tiletick.sim.protocols import Frontend, MeasurementTable, Request, Workload, hookimpl
 
 
 class TritonFrontend:
@@ -22,3 +22,13 @@ class TritonFrontend:
 @hookimpl
 def tiletick_frontends() -> list[Frontend]:
     return [TritonFrontend()]
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    package = "tiletick.frontends.triton.measurements"
+    return [
+        MeasurementTable.in_module("kernels_triton*.csv", f"{package}.ascend", "kernel"),
+        MeasurementTable.in_module("iluvatar_fft*.csv", f"{package}.iluvatar", "example"),
+        MeasurementTable.in_module("iluvatar_topk*.csv", f"{package}.iluvatar", "example"),
+    ]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tiletick.sim.protocols import Machine, Target, hookimpl
+from tiletick.sim.protocols import Machine, MeasurementTable, Target, hookimpl
 
 if TYPE_CHECKING:
     from tiletick.sim.advice.study import Study
@@ -29,3 +29,8 @@ def tiletick_advice(study: "Study") -> "list[Advice]":
     from tiletick.hw.iluvatar.advice import advise
 
     return advise(study)
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    return [MeasurementTable.in_module("iluvatar_other*.csv", "tiletick.hw.iluvatar.measurements", "rate")]

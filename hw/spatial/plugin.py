@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tiletick.sim.protocols import Command, Machine, Option, RunObserver, Target, hookimpl
+from tiletick.sim.protocols import Command, Machine, MeasurementTable, Option, RunObserver, Target, hookimpl
 
 if TYPE_CHECKING:
     from tiletick.sim.advice.study import Study
@@ -58,3 +58,15 @@ def tiletick_advice(study: "Study") -> "list[Advice]":
 def tiletick_commands() -> list[Command]:
     summary = "place a Triton kernel on an array of cores, and choose what to broadcast"
     return [Command.in_module("map", summary, "tiletick.hw.spatial.mapper.command")]
+
+
+@hookimpl
+def tiletick_measurements() -> list[MeasurementTable]:
+    package = "tiletick.hw.spatial.measurements"
+    return [
+        MeasurementTable.in_module("noc-traces/index.csv", f"{package}.noc", "trace"),
+        MeasurementTable.in_module("data_movement_*.csv", f"{package}.noc", "sweep", sample=400),
+        MeasurementTable.in_module("multicast_schemes*.csv", f"{package}.noc", "multicast_scheme"),
+        MeasurementTable.in_module("dram_bandwidth_*.csv", f"{package}.noc", "dram_bandwidth"),
+        MeasurementTable.in_module("gemm_tuned*.csv", f"{package}.gemm", "gemm"),
+    ]

@@ -16,6 +16,14 @@ from tiletick.sim.protocols.commands import (
     SyncEvidence,
 )
 from tiletick.sim.protocols.frontends import Frontend, Request, Runner, Scalars, Workload
+from tiletick.sim.protocols.measurements import (
+    Bench,
+    Measurement,
+    MeasurementTable,
+    NotModelled,
+    Prediction,
+    ProfiledOp,
+)
 from tiletick.sim.protocols.options import Option
 from tiletick.sim.protocols.results import Attachment, Exporter, Picture, RunObserver
 from tiletick.sim.protocols.targets import Machine, Target
@@ -23,6 +31,7 @@ from tiletick.sim.protocols.targets import Machine, Target
 __all__ = [
     "SYNC_KINDS",
     "Attachment",
+    "Bench",
     "Command",
     "CommandHost",
     "Exploration",
@@ -30,8 +39,13 @@ __all__ = [
     "Frontend",
     "InputJob",
     "Machine",
+    "Measurement",
+    "MeasurementTable",
+    "NotModelled",
     "Option",
     "Picture",
+    "Prediction",
+    "ProfiledOp",
     "Request",
     "RunObserver",
     "RunResult",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
+    from tiletick.sim.account import Entry
     from tiletick.sim.dtypes import Array
     from tiletick.sim.io.source import InputError, Site
     from tiletick.sim.machine.instruction import Flag
@@ -44,7 +45,7 @@ class Command(NamedTuple):
 
 
 class RunResult(Protocol):
-    """The part of `tiletick.Result` that a command needs."""
+    """The part of `tiletick.Result` that a command or a table of measurements needs."""
 
     timelines: Sequence[Timeline]
     findings: list[Finding]
@@ -56,6 +57,15 @@ class RunResult(Protocol):
 
     @property
     def exact(self) -> bool: ...
+
+    @property
+    def cycles(self) -> int: ...
+
+    @property
+    def time_us(self) -> float: ...
+
+    @property
+    def launches(self) -> Sequence[Entry]: ...
 
     @property
     def attachments(self) -> Sequence[Attachment]: ...

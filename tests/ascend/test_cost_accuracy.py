@@ -3,9 +3,14 @@
 import pytest
 
 import tiletick
-from tiletick.tools.accuracy.tables import ascend_programs as programs
-from tiletick.tools.accuracy.tables.ascend import run
-from tiletick.tools.accuracy.tables.ascend_writer import Kernel
+from tiletick.frontends.hivm.measurements import programs
+from tiletick.frontends.hivm.measurements.chips import Chip
+from tiletick.frontends.hivm.measurements.writer import Kernel
+from tiletick.tools.accuracy.bench import PLAIN_BENCH
+
+
+def run(kernel, target, blocks=1):
+    return Chip(PLAIN_BENCH, target).run(kernel, blocks)
 
 
 def test_streaming_cores_share_hbm():

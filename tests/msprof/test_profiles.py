@@ -83,7 +83,7 @@ def test_a_spreadsheet_changes_nothing(data):
         ("a,b\n1,2\n", 1, "lacks the columns"),
         ("Name,Type,Duration(us)\nx,Add,3\n", 1, "profiler level 1"),
         (saved([]), 1, "no rows"),
-        (saved(ROWS) + "x,Add,1,8,128;8,128,FLOAT;FLOAT,8,128\n", 6, "more cells"),
+        (saved(ROWS) + "x,Add,1,8,128;8,128,FLOAT;FLOAT,8,128\n", 6, "lack its quotes"),
         (saved(ROWS) + "x,Add", 6, "has 2 cells"),
         (saved(ROWS[:1]) + 'x,Add,1,"8,FLOAT,8\ny,Add,1,8,FLOAT,8\n', 3, "never closed"),
     ],

@@ -11,7 +11,7 @@ from tiletick.sim.io.source import InputError
 from tiletick.sim.io.text import printable
 from tiletick.sim.protocols.options import count
 from tiletick.tools.accuracy import report
-from tiletick.tools.accuracy.bench import Conditions
+from tiletick.tools.accuracy.bench import TimingBench
 from tiletick.tools.accuracy.validation import validate
 
 EXAMPLES = """examples:
@@ -40,13 +40,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_room(arguments.output, ("accuracy.json", "accuracy.png"))
-    under, plugins = Conditions(dict(arguments.set), arguments.compiler, arguments.all), Plugins()
-    for key in under.figures:
+    bench, plugins = TimingBench(dict(arguments.set), arguments.compiler, arguments.all), Plugins()
+    for key in bench.figures:
         if not any(key in plugins.target(name).figures for name in plugins.target_files):
             raise InputError(f"no target has a figure `{key}`; `tiletick targets NAME` lists them")
     with counting_bar("predicting") as progress:
-        choices = {name: getattr(arguments, name) for name in ("only", "sample", "jobs")}
-        found = validate(arguments.folder, under=under, progress=progress, **choices)
+        found = validate(
+            arguments.folder,
+            only=arguments.only,
+            sample=arguments.sample,
+            bench=bench,
+            jobs=arguments.jobs,
+            progress=progress,
+        )
     text = json.dumps(found.to_json(), indent=1)
     if arguments.rows and not arguments.json:
         print(f"{'measured':>12} {'predicted':>12}", *map(report.row_line, found.scores), "", sep="\n")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tiletick.kit.exports import *  # noqa: F403
 else:
-    from tiletick.sim.protocols import Command, Frontend, Machine, Option, Request, Workload, hookimpl  # noqa: F401
+    from tiletick.sim.protocols import Command, Frontend, Machine, MeasurementTable, Option, Request, Workload, hookimpl  # noqa: F401
 
     def __getattr__(name: str) -> object:
         exports = import_module("tiletick.kit.exports")

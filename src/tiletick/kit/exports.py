@@ -15,13 +15,19 @@ from tiletick.sim.ir.fields import Attribute, Mode, Operand
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.protocols import (
     Attachment,
+    Bench,
     Command,
     CommandHost,
     Exporter,
     Frontend,
     Machine,
+    Measurement,
+    MeasurementTable,
+    NotModelled,
     Option,
     Picture,
+    Prediction,
+    ProfiledOp,
     Request,
     Runner,
     RunObserver,
@@ -38,9 +44,10 @@ from tiletick.sim.timeline.record import Timeline
 
 __all__ = [
     "BF16", "F16", "F32", "I8", "I16", "I32", "I64",
-    "Advice", "Attachment", "Attribute", "Command", "CommandHost", "CustomOp", "DType", "Exporter", "Expr", "Figures",
-    "Finding", "Frontend", "InputError", "Label", "Launched", "Machine", "MachineBuilder", "Mode", "Operand", "Option",
-    "Picture", "PipeOp", "PipeTarget", "Request", "Row", "RunObserver", "Runner", "Site", "StreamBuilder",
-    "StreamProgram", "Study", "Table", "Target", "TileBuilder", "TileProgram", "Timeline", "Workload",
+    "Advice", "Attachment", "Attribute", "Bench", "Command", "CommandHost", "CustomOp", "DType", "Exporter", "Expr",
+    "Figures", "Finding", "Frontend", "InputError", "Label", "Launched", "Machine", "MachineBuilder", "Measurement",
+    "MeasurementTable", "Mode", "NotModelled", "Operand", "Option", "Picture", "PipeOp", "PipeTarget", "Prediction",
+    "ProfiledOp", "Request", "Row", "RunObserver", "Runner", "Site", "StreamBuilder", "StreamProgram", "Study", "Table",
+    "Target", "TileBuilder", "TileProgram", "Timeline", "Workload",
     "check", "describe", "hookimpl", "launch", "rows", "script", "simulate", "workload",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""What the plugins offer: frontends, options, commands, targets, custom ops, checks, exporters and advice.
+"""What plugins offer: frontends, options, commands, targets, custom ops, checks, exporters, advice, measurements.
 
 `tiletick --help` imports this to list the commands, so whatever needs numpy is imported where it is used.
 """
@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from tiletick.plugins.offers import checked_command, checked_option, require_methods, require_name
+from tiletick.plugins.offers import checked_command, checked_option, checked_table, require_methods, require_name
 from tiletick.plugins.registry import ContractError, Plugin, PluginError, Registry
 from tiletick.sim.io.did_you_mean import nearest
 from tiletick.sim.io.source import InputError, Site
@@ -21,7 +21,9 @@ from tiletick.sim.protocols import (
     Exporter,
     Frontend,
     Machine,
+    MeasurementTable,
     Option,
+    ProfiledOp,
     Request,
     RunObserver,
     Target,
@@ -187,6 +189,24 @@ class Plugins(Registry):
 
     def _target_file(self, name: str) -> Path | None:
         return offer.item if (offer := self.targets.get(name.lower())) else None
+
+    # Measurements
+
+    @cached_property
+    def measurement_tables(self) -> dict[str, Offer[MeasurementTable]]:
+        """By pattern."""
+        offered = self.collect("tiletick_measurements", MeasurementTable)
+        return self._by_name("tiletick_measurements", offered, checked_table)
+
+    def profile(self, name: str, data: bytes) -> Offer[list[tuple[ProfiledOp, float]]]:
+        """Ours are asked last."""
+        from tiletick.plugins.contracts import checked_profile
+
+        for plugin, call in reversed(list(self.implementations("tiletick_profile", name=name, data=data))):
+            with plugin.blamed("tiletick_profile"):
+                if (rows := call()) is not None:
+                    return Offer(plugin, checked_profile(rows))
+        raise InputError("no plugin reads this profile", Site(name))
 
     # The rest
 

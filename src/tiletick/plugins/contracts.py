@@ -7,11 +7,12 @@ from typing import Any, get_args
 
 import numpy as np
 
+from tiletick.plugins.offers import require_methods
 from tiletick.plugins.registry import ContractError, Plugin, listed
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.io.source import Site
-from tiletick.sim.protocols import Attachment, Workload
+from tiletick.sim.protocols import Attachment, Prediction, ProfiledOp, Workload
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.findings import Finding, Label, Severity
 from tiletick.sim.timeline.record import Timeline
@@ -66,6 +67,26 @@ def checked_attachment(plugin: Plugin, attachment: object) -> Attachment | None:
     details = json.loads(json.dumps(dict(attachment.details), allow_nan=False, default=_plain))
     blamed = [each._replace(draw=plugin.blamed(f"drawing {each.name}")(each.draw)) for each in attachment.pictures]
     return attachment._replace(details=details, pictures=blamed)
+
+
+def checked_prediction(prediction: object) -> Prediction:
+    if not isinstance(prediction, Prediction):
+        raise ContractError(f"it gave {type(prediction).__name__}, not a Prediction")
+    chip, family, case, measured, predicted, unit, fitted = prediction
+    if not all(isinstance(text, str) for text in (chip, family, case, unit)):
+        raise ContractError("the chip, the family, the case and the unit of a prediction are strings")
+    if not (0 < measured < math.inf and 0 <= predicted < math.inf):
+        raise ContractError(f"{predicted} cannot be scored against a measurement of {measured}")
+    return prediction._replace(measured=float(measured), predicted=float(predicted), fitted=bool(fitted))
+
+
+def checked_profile(rows: object) -> list[tuple[ProfiledOp, float]]:
+    pairs = listed(rows)
+    for op, measured_us in pairs:
+        require_methods(op, "a profiled op", "time_us", "__hash__")
+        if not 0 < measured_us < math.inf:
+            raise ContractError(f"a duration of {measured_us} cannot be fitted to")
+    return pairs
 
 
 def _plain(value: Any) -> Any:

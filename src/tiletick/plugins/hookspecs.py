@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from tiletick.sim.protocols import Command, Exporter, Frontend, Machine, Option, RunObserver, Target
+from tiletick.sim.protocols import (
+    Command,
+    Exporter,
+    Frontend,
+    Machine,
+    MeasurementTable,
+    Option,
+    ProfiledOp,
+    RunObserver,
+    Target,
+)
 
 if TYPE_CHECKING:
     from tiletick.sim.advice.study import Study
@@ -70,3 +80,13 @@ def tiletick_exporters() -> list[Exporter]:
 @hookspec
 def tiletick_advice(study: Study) -> list[Advice]:
     """What would make the launch under study faster."""
+
+
+@hookspec
+def tiletick_measurements() -> list[MeasurementTable]:
+    """Kinds of table for `tiletick validate`."""
+
+
+@hookspec(firstresult=True)
+def tiletick_profile(name: str, data: bytes) -> list[tuple[ProfiledOp, float]] | None:
+    """For `tiletick calibrate`: each launch's op and microseconds, or None if the profile is not this plugin's."""

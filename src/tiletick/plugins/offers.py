@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from tiletick.plugins.registry import ContractError
 from tiletick.sim.io.limits import LIMITS
-from tiletick.sim.protocols import Command, Option
+from tiletick.sim.protocols import Command, MeasurementTable, Option
 
 KEYWORDS = (
     *("text", "target", "figures", "launch", "frontend", "entry", "dump", "script_arguments"),
@@ -50,3 +50,13 @@ def checked_command(command: Command, reserved: Collection[str]) -> str:
     if not isinstance(command.summary, str):
         raise ContractError("the summary of a command is a string")
     return command.name
+
+
+def checked_table(table: MeasurementTable) -> str:
+    """Returns its pattern."""
+    require_methods(table, "a table", "predict")
+    if not isinstance(table.pattern, str) or not table.pattern.lower().endswith(".csv"):
+        raise ContractError(f"the pattern of a table is like mine*.csv, not {table.pattern!r}")
+    if not (table.sample is None or (isinstance(table.sample, int) and table.sample > 0)):
+        raise ContractError(f"the sample of a table is a count of rows or None, not {table.sample!r}")
+    return table.pattern.lower()

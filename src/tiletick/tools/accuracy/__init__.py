@@ -1,4 +1,4 @@
 """`tiletick validate` and `tiletick calibrate`: the simulator against measurements. See docs/accuracy.md.
 
-Start at `rows`, which is what a table must provide, and then `validation`.
+The tables and the profile readers are the plugins'; sim/protocols/measurements.py says what they provide.
 """

@@ -15,15 +15,13 @@ import numpy as np
 
 from tiletick.driver.parallel import Pool
 from tiletick.driver.simulation import Simulation
-from tiletick.frontends.library import Device
-from tiletick.frontends.msprof.prediction import predict
-from tiletick.frontends.msprof.table import Task, read_rows
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import InputError, Site, read_bytes
 from tiletick.sim.io.text import counted, printable
 from tiletick.sim.machine.figures import FORMAT
-from tiletick.tools.accuracy.bench import target_named
+from tiletick.sim.protocols import NotModelled, ProfiledOp
+from tiletick.tools.accuracy.bench import PLAIN_BENCH, plugins
 from tiletick.tools.accuracy.validation import Errors
 
 DEFAULT_FIGURES = (
@@ -52,7 +50,7 @@ Figures = Mapping[str, float]
 
 
 class Op(NamedTuple):
-    task: Task
+    task: ProfiledOp
     measured_us: float
     """The median over its launches."""
 
@@ -111,12 +109,14 @@ def calibrate(
     progress: Callable[[int, int], None] = lambda finished, total: None,
 ) -> Calibration:
     before = _starting_figures(target, keys)
+    plugin, launches = plugins().profile(profile, read_bytes(profile))
 
     def log_times(jobs: Sequence[tuple[Op, Figures]]) -> list[float | str]:
         found = []
-        for each in pool.map(partial(_log_time, target), jobs):
-            found.append(each)
-            progress(len(found), len(jobs))
+        with plugin.blamed("timing the ops of a profile"):
+            for each in pool.map(partial(_log_time, target), jobs):
+                found.append(each)
+                progress(len(found), len(jobs))
         return found
 
     def residuals(jobs: Sequence[tuple[Op, Figures]]) -> Array:
@@ -125,7 +125,7 @@ def calibrate(
             raise InputError(f"with the figures changed, an op cannot run: {reason}; choose others with --fit")
         return np.asarray(np.array(found) - np.log([op.measured_us for op, _ in jobs]))
 
-    first, left_out = _chosen_ops(profile, most_ops, lambda ops: log_times([(op, {}) for op in ops]))
+    first, left_out = _chosen_ops(profile, launches, most_ops, lambda ops: log_times([(op, {}) for op in ops]))
     ops = sorted(first, key=lambda op: op.measured_us)
     # Every third by duration, so that both parts have short and long ops. All launches of an op stay together.
     parts = {"fitted": [op for n, op in enumerate(ops) if n % 3 != 1], "held_out": ops[1::3]}
@@ -142,7 +142,7 @@ def calibrate(
 
 
 def _starting_figures(target: str, keys: Sequence[str]) -> dict[str, float]:
-    figures = target_named(target).figures
+    figures = PLAIN_BENCH.target(target).figures
     figures.overridden(dict.fromkeys(keys, 1))  # refuses a name that it lacks, with a suggestion
     chosen = {key: figures[key] for key in keys or DEFAULT_FIGURES if key in figures and (keys or figures[key])}
     if zero := [key for key, value in chosen.items() if not value]:
@@ -153,14 +153,16 @@ def _starting_figures(target: str, keys: Sequence[str]) -> dict[str, float]:
 
 
 def _chosen_ops(
-    profile: str, most: int, log_times: Callable[[Sequence[Op]], list[float | str]]
+    profile: str,
+    launches: Sequence[tuple[ProfiledOp, float]],
+    most: int,
+    log_times: Callable[[Sequence[Op]], list[float | str]],
 ) -> tuple[dict[Op, float], dict[str, int]]:
     """At most so many that can be predicted, spread evenly from the shortest to the longest, with their residuals."""
-    launches, left_out = defaultdict(list), defaultdict[str, int](int)
-    for row in read_rows(profile, read_bytes(profile)):
-        if row.measured_us:
-            launches[row.task].append(row.measured_us)
-    waiting = sorted((Op(task, median(times)) for task, times in launches.items()), key=lambda op: op.measured_us)
+    durations, left_out = defaultdict(list), defaultdict[str, int](int)
+    for task, measured_us in launches:
+        durations[task].append(measured_us)
+    waiting = sorted((Op(task, median(times)) for task, times in durations.items()), key=lambda op: op.measured_us)
     ops: dict[Op, float] = {}
     while waiting and len(ops) < most:
         places = np.linspace(0, len(waiting) - 1, min(most - len(ops), len(waiting)) + 2)
@@ -176,7 +178,6 @@ def _chosen_ops(
         left_out["beyond the number that --ops allows"] = len(waiting)
     if len(ops) < MIN_OPS:
         cause = f"has {counted(len(ops), 'distinct op')} with a duration and a model, and a fit needs {MIN_OPS}"
-        cause = cause if launches else "has no durations, in a column `Task Duration(us)` or `Duration(us)`"
         raise InputError(cause, Site(profile))
     return ops, dict(left_out)
 
@@ -184,9 +185,11 @@ def _chosen_ops(
 def _log_time(target: str, job: tuple[Op, Figures]) -> float | str:
     """Or why the op cannot be predicted."""
     op, figures = job
-    runner = Simulation(target_named(target, figures), Settings(values=False, exact=False))
-    prediction = predict(Device(runner, values=False), op.task)
-    return log(prediction.time_us) if prediction.time_us else prediction.reason
+    runner = Simulation(PLAIN_BENCH.target(target, figures), Settings(values=False, exact=False), plugins())
+    try:
+        return log(op.task.time_us(runner))
+    except NotModelled as reason:
+        return str(reason)
 
 
 def _fit(

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tiletick.sim.io.text import counted, printable
+from tiletick.sim.protocols import Prediction
 from tiletick.sim.sizes import ceil_div
-from tiletick.tools.accuracy.rows import Prediction
 from tiletick.tools.accuracy.validation import Errors, Score, Validation
 from tiletick.traces.plots import render
 

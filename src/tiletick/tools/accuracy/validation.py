@@ -14,13 +14,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiletick.driver.parallel import Pool
+from tiletick.plugins import Offer
+from tiletick.plugins.contracts import checked_prediction
 from tiletick.sim.io.source import InputError, Site
-from tiletick.tools.accuracy.bench import UNCHANGED, Conditions, conditions
-from tiletick.tools.accuracy.rows import BadTable, NotModelled, Prediction, Row, read_table
-from tiletick.tools.accuracy.tables import KINDS, PEER, Kind, kind_of, why_unscored
+from tiletick.sim.protocols import Measurement, MeasurementTable, NotModelled, Prediction
+from tiletick.sim.protocols.measurements import BadTable
+from tiletick.tools.accuracy.bench import PLAIN_BENCH, TimingBench, plugins
+from tiletick.tools.accuracy.rows import read_table
 
 FORMAT = 1
 _MAX_DEPTH = 4
+_PEER = "peer_tilesim*.csv"
+_NOT_MEASUREMENTS = {
+    _PEER: "tilesim's predictions",
+    "chips.csv": "specifications",
+    "model_parameters.csv": "other models' constants",
+    "instr_camodel.csv": "from the vendor's simulator",
+    "ascend_optimisation_reports.csv": "its rows state no chip or shape",
+}
 
 
 class Score(NamedTuple):
@@ -115,37 +126,37 @@ def validate(
     *,
     only: Sequence[str] = (),
     sample: int | None = None,
-    chosen: Callable[[Row], bool] = lambda row: True,
-    under: Conditions = UNCHANGED,
+    chosen: Callable[[Measurement], bool] = lambda row: True,
+    bench: TimingBench = PLAIN_BENCH,
     jobs: int | None = None,
     progress: Callable[[int, int], None] = lambda finished, total: None,
 ) -> Validation:
     """`only` are parts of the tables' paths. `sample` limits each table's rows; by default only a long one's."""
     root, found = Path(path), Validation()
-    tasks: list[tuple[Kind, Row]] = []
+    tasks: list[Measurement] = []
     files = _files(root)
-    if not (tables := [file for file in files if kind_of(file)]):
-        known = ", ".join(kind.pattern for kind in KINDS)
+    if not (tables := [file for file in files if _kind_of(file)]):
+        known = ", ".join(plugins().measurement_tables)
         hint = "A profile from msprof goes to `tiletick run` or `tiletick calibrate`"
         raise InputError(f"holds no table of measurements. They are known by name: {known}. {hint}", Site(str(root)))
     for file in files:
         if only and not any(part in file.as_posix() for part in only):
             continue
-        if not (kind := kind_of(file)):
+        if not (kind := _kind_of(file)):
             if any(file.parent == table.parent for table in tables):
-                found.unscored[file.name] = why_unscored(file)
+                found.unscored[file.name] = _why_unscored(file)
             continue
         rows = list(filter(chosen, read_table(file)))
-        if len(rows) > (limit := sample or (not under.whole and kind.sample) or len(rows)):
+        if len(rows) > (limit := sample or (not bench.whole and kind.item.sample) or len(rows)):
             found.left_out[_name(file), "not in the sample; --all takes every row"] = len(rows) - limit
             rows = sorted(random.Random(0).sample(rows, limit), key=lambda row: row.line)
-        tasks += [(kind, row) for row in rows]
+        tasks += rows
     if not tasks:
         named = f" in a table named like {' or '.join(only)}; it holds {', '.join(map(_name, tables))}"
         raise InputError("has no rows to score" + named * bool(only), Site(str(root)))
     peers = {folder: _peer(folder) for folder in {table.parent for table in tables}}
     with closing(Pool(jobs)) as pool:
-        for finished, ((_, row), outcome) in enumerate(zip(tasks, pool.map(partial(_predict, under), tasks)), 1):
+        for finished, (row, outcome) in enumerate(zip(tasks, pool.map(partial(_predict, bench), tasks)), 1):
             if isinstance(outcome, str):
                 found.left_out[_name(row.file), outcome] += 1
             else:
@@ -164,12 +175,23 @@ def _files(root: Path) -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
+def _kind_of(file: Path) -> Offer[MeasurementTable] | None:
+    """Ours come first."""
+    path = Path(str(file.absolute()).lower())
+    return next((kind for pattern, kind in plugins().measurement_tables.items() if path.match(pattern)), None)
+
+
+def _why_unscored(file: Path) -> str:
+    reasons = (reason for pattern, reason in _NOT_MEASUREMENTS.items() if fnmatch(file.name.lower(), pattern))
+    return next(reasons, "not a kind of table that is known")
+
+
 def _name(file: Path) -> str:
     return f"{file.absolute().parent.name}/{file.name}" if file.stem == "index" else file.name
 
 
 def _peer(folder: Path) -> dict[tuple[str | None, ...], float]:
-    rows = (row for file in sorted(folder.iterdir()) if fnmatch(file.name.lower(), PEER) for row in read_table(file))
+    rows = (row for file in sorted(folder.iterdir()) if fnmatch(file.name.lower(), _PEER) for row in read_table(file))
     times = {}
     for row in rows:
         with suppress(NotModelled, BadTable):  # where tilesim failed
@@ -177,24 +199,22 @@ def _peer(folder: Path) -> dict[tuple[str | None, ...], float]:
     return times
 
 
-def _identity(row: Row) -> tuple[str | None, ...]:
+def _identity(row: Measurement) -> tuple[str | None, ...]:
     return tuple(map(row.cells.get, ("id", "op", "shapes")))
 
 
-def _predict(under: Conditions, task: tuple[Kind, Row]) -> Prediction | str:
-    """A prediction, or why there is none."""
-    kind, row = task
-    token = conditions.set(under)
-    try:
-        with redirect_stdout(io.StringIO()):
-            return kind.predictor(row)
-    except NotModelled as reason:
-        return str(reason)
-    except BadTable:
-        raise
-    except InputError as error:
-        return f"the simulator refuses it: {error.message}"
-    except (ValueError, LookupError, ArithmeticError):
-        return "its shapes or tiling are not in a form that is known"
-    finally:
-        conditions.reset(token)
+def _predict(bench: TimingBench, row: Measurement) -> Prediction | str:
+    """A prediction, or why there is none. A worker finds the table among its own plugins."""
+    kind = _kind_of(row.file)
+    assert kind
+    with kind.plugin.blamed(f"predicting {row.file.name}:{row.line}"), redirect_stdout(io.StringIO()):
+        try:
+            return checked_prediction(kind.item.predict(row, bench))
+        except NotModelled as reason:
+            return str(reason)
+        except BadTable:
+            raise
+        except InputError as error:
+            return f"the simulator refuses it: {error.message}"
+        except (ValueError, LookupError, ArithmeticError):
+            return "its shapes or tiling are not in a form that is known"

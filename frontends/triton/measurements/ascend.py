@@ -6,10 +6,9 @@ The kernels are written here to do what the measured ones do, with the same load
 import re
 from typing import Any
 
-from tiletick.tools.accuracy.bench import conditions, simulate, target_named
-from tiletick.tools.accuracy.rows import NotModelled, Prediction, Row
-from tiletick.tools.accuracy.tables import ascend_programs as programs
-from tiletick.tools.accuracy.tables.ascend import run, target_of
+from tiletick.frontends.hivm.measurements import programs
+from tiletick.frontends.hivm.measurements.chips import Chip, chip_of
+from tiletick.sim.protocols import Bench, Measurement, NotModelled, Prediction
 
 KERNELS = """
 import triton
@@ -59,12 +58,12 @@ def copy_plus_fma_chain(x, copied, y, out, n, m, BLOCK_A: tl.constexpr, BLOCK_B:
 """
 
 
-def kernel(row: Row) -> Prediction:
-    target, case = target_of(row), row.described("op", "shapes", "tiling")
+def kernel(row: Measurement, bench: Bench) -> Prediction:
+    chip, case = chip_of(row, bench), row.described("op", "shapes", "tiling")
     if row.cells.get("metric") == "host_wall_time":
         raise NotModelled("timed on the host, with the launch and the wait")
     if row["op"] == "reduction_prod_003":
-        return Prediction(row["chip"], "tiny launches", case, row.microseconds(), *_tiny_launch(row, target))
+        return Prediction(row["chip"], "tiny launches", case, row.microseconds(), *_tiny_launch(row, chip))
     if f"def {row['op']}(" not in KERNELS:
         raise NotModelled("its kernel has not been rewritten here")
     launch: dict[str, Any] = {
@@ -73,18 +72,18 @@ def kernel(row: Row) -> Prediction:
         "args": _arguments(row),
         "constexpr": {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", row["tiling"])},
     }
-    choices: dict[str, Any] = {"compiler": conditions.get().compiler or "own", "chip": target}
+    choices: dict[str, Any] = {"compiler": bench.compiler or "own", "chip": chip.name}
     figures = {}
     if choices["compiler"] == "own":
         # The profiles count a block for each program, so they are of a release that did not fold the grid. Its
         # library also reduced a lone row with one instruction.
         launch["options"], figures = {"fold_grid": False}, {"vector.serial_steps": 0}
-    predicted = simulate("k.py", KERNELS, target_named(target, figures), launch=launch, **choices).time_us
+    predicted = bench.simulate("k.py", KERNELS, bench.target(chip.name, figures), launch=launch, **choices).time_us
     # The cost of starting a block, and the latency of a loaded HBM, were taken from the add.
     return Prediction(row["chip"], "Triton kernels", case, row.microseconds(), predicted, "us", row["op"] == "add")
 
 
-def _arguments(row: Row) -> list[Any]:
+def _arguments(row: Measurement) -> list[Any]:
     def buffer(*shape: int, role: str = "in") -> dict[str, Any]:
         return {"dtype": row["dtype"].replace("fp", "float").replace("bf", "bfloat"), "shape": shape, "role": role}
 
@@ -97,10 +96,10 @@ def _arguments(row: Row) -> list[Any]:
     return [buffer(a, b), *[buffer(b)] * vectors, buffer(a, b, role="out"), b]
 
 
-def _tiny_launch(row: Row, target: str) -> tuple[float, str, bool]:
+def _tiny_launch(row: Measurement, chip: Chip) -> tuple[float, str, bool]:
     """Column products of 16 x 2048, warm, where the launch is most of the time."""
     rows, columns = row.integers("tiling")
     if rows != 16 or columns % 8:
         raise NotModelled("its kernel has not been rewritten here")
     blocks = 2048 // columns
-    return run(programs.column_product(columns), target, blocks, {"l2.warm": 1}).time_us, "us", blocks >= 16
+    return chip.run(programs.column_product(columns), blocks, {"l2.warm": 1}).time_us, "us", blocks >= 16

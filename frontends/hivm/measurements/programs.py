@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from tiletick.frontends.hivm.measurements.writer import BYTES, Kernel
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.sizes import ceil_div, round_up
-from tiletick.tools.accuracy.tables.ascend_writer import BYTES, Kernel
 
 
 def vector_loop(

@@ -17,9 +17,8 @@ from tiletick.hw.spatial.target import Spatial
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site, read_bytes
+from tiletick.sim.protocols import Bench, Measurement, NotModelled, Prediction
 from tiletick.sim.sizes import ceil_div
-from tiletick.tools.accuracy.bench import conditions, simulate, target_named
-from tiletick.tools.accuracy.rows import NotModelled, Prediction, Row
 
 MAX_PACKETS = 20_000
 _PAIRINGS = 5
@@ -28,28 +27,28 @@ Traffic = dict[Router, list[dict[str, Any]]]
 """For each active core, the attributes of its transfers."""
 
 
-def chip_named(text: str) -> tuple[str, Spatial]:
+def chip_named(text: str, bench: Bench) -> tuple[str, Spatial]:
     for name in ("wormhole", "blackhole"):
-        if name in text.lower() and isinstance(target := target_named(name), Spatial):
+        if name in text.lower() and isinstance(target := bench.target(name), Spatial):
             return name, target
     raise NotModelled("there is no target for the chip")
 
 
-def trace(row: Row) -> Prediction:
-    name, target = chip_named(row["arch"])
+def trace(row: Measurement, bench: Bench) -> Prediction:
+    name, target = chip_named(row["arch"], bench)
     file = row.file.parent / row["file"]
     if file.parent != row.file.parent or file.suffix != ".json" or not file.is_file():
         raise NotModelled("its trace is not a .json file beside the index")
-    cycles = simulate(str(file), read_bytes(file), target).cycles
+    cycles = bench.simulate(str(file), read_bytes(file), target).cycles
     return Prediction(name, "NoC traces", row["file"], row.number("measured_cycles"), cycles, "cycles", False)
 
 
-def sweep(row: Row) -> Prediction:
-    name, target = chip_named(row.file.name)
+def sweep(row: Measurement, bench: Bench) -> Prediction:
+    name, target = chip_named(row.file.name, bench)
     traffic = _traffic_of(row, target.chip)
     packets = ceil_div(int(row.number("transaction_bytes")), target.chip.networks[0].packet)
     packets *= sum(transfer["count"] for transfers in traffic.values() for transfer in transfers)
-    if packets > MAX_PACKETS and not conditions.get().whole:
+    if packets > MAX_PACKETS and not bench.whole:
         raise NotModelled(f"it sends over {MAX_PACKETS:,} packets; --all takes it too")
     family = "DRAM" if _in_dram(row) else "multicast" if row["mechanism"].startswith("multi") else "unicast"
     case = row.described("test", "mechanism", "transactions", "transaction_bytes")
@@ -57,9 +56,9 @@ def sweep(row: Row) -> Prediction:
     return Prediction(name, f"{family} sweeps", case, row.number("cycles"), cycles, "cycles", _is_fitted(row))
 
 
-def multicast_scheme(row: Row) -> Prediction:
+def multicast_scheme(row: Measurement, bench: Bench) -> Prediction:
     """Linked multicasts to a square, from ten places in it and around it (tt-metal, test_multicast_schemes.cpp)."""
-    name, target = chip_named(row["arch"])
+    name, target = chip_named(row["arch"], bench)
     side, scheme = int(row["grid_x"]), int(row["scheme"])
     last, first = side - 1, int(5 <= scheme <= 7)
     senders = [(last, last), (last, 0), (0, 0), (0, last), (0, 1), (1, 0), (0, 0)]
@@ -72,9 +71,9 @@ def multicast_scheme(row: Row) -> Prediction:
     return Prediction(name, "multicast schemes", case, row.number("cycles"), cycles, "cycles", False)
 
 
-def dram_bandwidth(row: Row) -> Prediction:
+def dram_bandwidth(row: Measurement, bench: Bench) -> Prediction:
     """Each core moves 1 MiB to or from one bank. The pairing was one random draw, and ours is the median of a few."""
-    name, target = chip_named(row.file.name)
+    name, target = chip_named(row.file.name, bench)
     if row["pairing"] != "random":
         raise NotModelled("the positions of its cores are not given")
     if (row["direction"], row["vc_allocation"]) == ("write", "dynamic"):
@@ -92,7 +91,7 @@ def dram_bandwidth(row: Row) -> Prediction:
     return Prediction(name, family, case, row.number("gb_per_s"), rate, "GB/s", False)
 
 
-def _cycles(test: str, traffic: Traffic, target: Spatial, size: int, row: Row) -> float:
+def _cycles(test: str, traffic: Traffic, target: Spatial, size: int, row: Measurement) -> float:
     """The sweeps give the last core's time for DRAM, and the median core's for L1."""
     reads = " from " in test
     stream = StreamBuilder("reader" if reads else "writer", target.chip.columns)
@@ -108,7 +107,7 @@ def _cycles(test: str, traffic: Traffic, target: Spatial, size: int, row: Row) -
     return float(max(ends) if "DRAM" in test else statistics.median(ends))
 
 
-def _traffic_of(row: Row, chip: Chip) -> Traffic:
+def _traffic_of(row: Measurement, chip: Chip) -> Traffic:
     """The rows give no positions. They are those of the test that made them (tt-metal, noc_estimator_tests)."""
     senders, _, receivers = row["test"].split()[-3:]
     count = int(row["transactions"])
@@ -140,11 +139,11 @@ def _traffic_of(row: Row, chip: Chip) -> Traffic:
     return {core: [{"router": peer, "count": count // len(peers)} for peer in peers] for core in active}
 
 
-def _in_dram(row: Row) -> bool:
+def _in_dram(row: Measurement) -> bool:
     return "DRAM" in row["test"]
 
 
-def _is_fitted(row: Row) -> bool:
+def _is_fitted(row: Measurement) -> bool:
     test = row["test"]
     if _in_dram(row):
         set_the_buffer = "blackhole" in row.file.name and "All to All" in test and row["noc"] == "0"

@@ -1,58 +1,34 @@
-"""Iluvatar's ivcore11: the FFT and TopK tables, by our examples, and the published rates."""
-
-from pathlib import Path
+"""Iluvatar's ivcore11: the published rates, for `tiletick validate`."""
 
 from tiletick.sim.dtypes import BF16, F16, F32, DType
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
 from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.protocols import Bench, Measurement, NotModelled, Prediction, Target
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.program import TileLaunch
-from tiletick.tools.accuracy.bench import conditions, simulate, target_named
-from tiletick.tools.accuracy.rows import NotModelled, Prediction, Row
 
 TARGET = "ivcore11"
-VARIANTS = {
-    "fft": {"Triton": "triton", "TLE": "tle", "TLE-CoreX": "corex"},
-    "topk": {"Triton-RadixSelect": "radix", "Triton-RadixSelect-CoreX": "corex", "Triton-TopK": "triton"},
-}
-FITTED_SIZES = {"fft": (64, 1024), "topk": (128, 32768)}
-"""The smallest and the largest N of each table."""
-_SHARED_OUT = ("sm.count", "l2.bytes", "l2.bandwidth", "hbm.bandwidth")
 
 
-def example(row: Row) -> Prediction:
-    """Unless whole runs are asked for, one SM stands for all, with its share of the rows, the L2 and the bandwidth."""
-    name, target = "topk" if "K" in row.cells else "fft", target_named(TARGET)
-    if not (variant := VARIANTS[name].get(row["variant"])):
-        raise NotModelled("the kernel is torch's, and not ours to run")
-    sizes = {key.lower(): int(row.number(key)) for key in "MNK" if key in row.cells}
-    case, measured = f"{variant} {'x'.join(map(str, sizes.values()))}", row.number("time_ms") * 1000
-    if not conditions.get().whole and sizes["m"] % (sms := int(target.figures["sm.count"])) == 0:
-        target = target_named(TARGET, {key: target.figures[key] / sms for key in _SHARED_OUT})
-        sizes["m"] //= sms
-    flags = ["--variant", variant, *(f"--{key}={size}" for key, size in sizes.items())]
-    script = Path(__file__).with_name(f"{name}.triton").read_text(encoding="utf-8")  # a link to examples/tle
-    result = simulate(f"{name}.py", script, target, values=True, arguments=flags)
-    if not result.ok:
-        raise NotModelled("our kernel fails at that size")
-    family = {"fft": "FFT", "topk": "TopK"}[name]
-    return Prediction(TARGET, family, case, measured, result.time_us, "us", sizes["n"] in FITTED_SIZES[name])
-
-
-def rate(row: Row) -> Prediction:
+def rate(row: Measurement, bench: Bench) -> Prediction:
     kernel, how, unit = row["kernel"], row["implementation"], row["unit"]
+    target = bench.target(TARGET)
     if unit == "GB/s":
-        family, predicted, fitted = "streaming rates", _streaming_gb_s(kernel), kernel != "mul_ by scalar"
+        family, predicted, fitted = "streaming rates", _streaming_gb_s(target, kernel), kernel != "mul_ by scalar"
     elif "matrix instruction" in kernel:
-        family, predicted, fitted = "matrix issue rates", _matrix_tflops(row.integers("shape")[0]), True
+        family, predicted, fitted = "matrix issue rates", _matrix_tflops(target, row.integers("shape")[0]), True
     elif unit == "TiB/s":
         buffers = row.integers("implementation")[-1] if "buffers" in how else 1
-        family, predicted, fitted = "streaming rates", _add_tib_s(sme="SME" in how, buffers=buffers), "SME" in how
+        family, predicted, fitted = (
+            "streaming rates",
+            _add_tib_s(target, sme="SME" in how, buffers=buffers),
+            "SME" in how,
+        )
     elif kernel == "gemm" and "kernel only" in row["note"]:
         if len(tiling := row.integers("implementation")) != 5:
             raise NotModelled("its tiling is not three sizes, the warps and the stages")
-        family, predicted, fitted = "GEMM", _gemm_ms(row.integers("shape")[0], *tiling), False
+        family, predicted, fitted = "GEMM", _gemm_ms(target, row.integers("shape")[0], *tiling), False
     elif unit == "ms" and "host" not in kernel + row["note"] and kernel != "gemm":
         raise NotModelled("the same run is scored as a rate")
     else:
@@ -61,18 +37,17 @@ def rate(row: Row) -> Prediction:
     return Prediction(TARGET, family, case, row.number("value"), predicted, unit, fitted)
 
 
-def _seconds(b: Builder, grid: tuple[int, int], dtype: DType, elements: int, **options: int) -> float:
+def _seconds(target: Target, b: Builder, grid: tuple[int, int], dtype: DType, elements: int, **options: int) -> float:
     """Every argument is a buffer of `elements`."""
     program = b.finish()
     size = elements * dtype.bits // 8
     buffers = [Buffer(n, x.name, size, Site(b.name)) for n, x in enumerate(program.body.entry.arguments)]
     launch = TileLaunch(program, (*grid, 1), [buffer.view(dtype, ()) for buffer in buffers], buffers, options)
     settings = Settings(values=False, exact=False, sample_instructions=20_000)
-    target = target_named(TARGET)
     return target.simulate(target.lower(launch), settings).time_us / 1e6
 
 
-def _streaming_gb_s(kernel: str) -> float:
+def _streaming_gb_s(target: Target, kernel: str) -> float:
     b, elements, tile = Builder(kernel), 128 << 20, 4096
     x, y = b.pointer("x", BF16), b.pointer("y", BF16)
     at = b.program_id() * tile + b.arange(tile)
@@ -81,10 +56,10 @@ def _streaming_gb_s(kernel: str) -> float:
     else:
         b.store(y if kernel == "copy_" else x, at, b.load(x, at) * (1.0 if kernel == "copy_" else 1.5))
     moved = elements * 2 * (1 if kernel == "read-only reduce" else 2)
-    return moved / _seconds(b, (elements // tile, 1), BF16, elements) / 1e9
+    return moved / _seconds(target, b, (elements // tile, 1), BF16, elements) / 1e9
 
 
-def _matrix_tflops(warps: int) -> float:
+def _matrix_tflops(target: Target, warps: int) -> float:
     """One block on each SM, whose warps each own a 16 x 16 accumulator."""
     b, trips, depth = Builder("issue"), 2000, 256
     x = b.pointer("x", F16)
@@ -95,10 +70,10 @@ def _matrix_tflops(warps: int) -> float:
     with b.loop(0, trips, carried=[b.full((16 * warps, 16), 0, F32)]) as loop:
         loop.carried = [b.dot(left, right, loop.carried[0])]
     b.store(x, b.arange(256 * warps) + (1 << 20), b.reshape(loop.carried[0], [256 * warps]).to(F16))
-    return 16 * trips * 2 * 16 * warps * 16 * depth / _seconds(b, (16, 1), F16, 1 << 21, num_warps=warps) / 1e12
+    return 16 * trips * 2 * 16 * warps * 16 * depth / _seconds(target, b, (16, 1), F16, 1 << 21, num_warps=warps) / 1e12
 
 
-def _gemm_ms(size: int, rows: int, columns: int, depth: int, warps: int, stages: int) -> float:
+def _gemm_ms(target: Target, size: int, rows: int, columns: int, depth: int, warps: int, stages: int) -> float:
     """The usual Triton kernel, which masks the end of the inner axis."""
     b = Builder("gemm")
     x, y, out = (b.pointer(name, F16) for name in ("x", "y", "out"))
@@ -109,14 +84,16 @@ def _gemm_ms(size: int, rows: int, columns: int, depth: int, warps: int, stages:
         right = b.load(y, k[:, None] * size + n, mask=k[:, None] < size)
         loop.carried = [b.dot(left, right, loop.carried[0])]
     b.store(out, m * size + n, loop.carried[0].to(F16))
-    return 1000 * _seconds(b, (size // rows, size // columns), F16, size * size, num_warps=warps, num_stages=stages)
+    return 1000 * _seconds(
+        target, b, (size // rows, size // columns), F16, size * size, num_warps=warps, num_stages=stages
+    )
 
 
-def _add_tib_s(*, sme: bool, buffers: int) -> float:
+def _add_tib_s(target: Target, *, sme: bool, buffers: int) -> float:
     """Each block adds a band of 32 rows in tiles of 32 x 64. The bands are a 32nd as long as the measured ones."""
     b, rows, columns = Builder("add"), 32768, 1024
     x, y, out = (b.pointer(name, F32) for name in ("x", "y", "out"))
     with b.loop(0, columns, 64, num_stages=buffers) as loop:
         at = (b.program_id() * 32 + b.arange(32))[:, None] * columns + (loop.index + b.arange(64))[None, :]
         b.store(out, at, b.load(x, at, is_async=sme) + b.load(y, at, is_async=sme))
-    return 3 * 4 * rows * columns / _seconds(b, (rows // 32, 1), F32, rows * columns) / 1024**4
+    return 3 * 4 * rows * columns / _seconds(target, b, (rows // 32, 1), F32, rows * columns) / 1024**4

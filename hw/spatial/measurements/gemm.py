@@ -6,15 +6,15 @@ every other row.
 
 from tiletick.hw.spatial.lowering import mapped
 from tiletick.hw.spatial.lowering.mapping import COLUMN, ROW, Fetch, Mapping, Placement
+from tiletick.hw.spatial.measurements.noc import chip_named
 from tiletick.hw.spatial.units import FIDELITIES
 from tiletick.sim.dtypes import BF16, F8E4M3, I4, DType
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import Site
 from tiletick.sim.memory.buffer import Buffer
+from tiletick.sim.protocols import Bench, Measurement, Prediction
 from tiletick.sim.tile.builder import Builder
 from tiletick.sim.tile.program import TileLaunch, TileProgram
-from tiletick.tools.accuracy.rows import Prediction, Row
-from tiletick.tools.accuracy.tables.tenstorrent_noc import chip_named
 
 # The block floats' shared exponents, a sixteenth of a byte an element, are left out.
 TYPES = {"bfloat16": BF16, "bfloat8_b": F8E4M3, "bfloat4_b": I4}
@@ -47,8 +47,8 @@ CUTS = {
 }
 
 
-def gemm(row: Row) -> Prediction:
-    (chip, target), dtype = chip_named(row["arch"]), TYPES[row["dtype"]]
+def gemm(row: Measurement, bench: Bench) -> Prediction:
+    (chip, target), dtype = chip_named(row["arch"], bench), TYPES[row["dtype"]]
     m, k, n, width, height = (int(row.number(key)) for key in ("m", "k", "n", "grid_x", "grid_y"))
     steps, sides = CUTS[row["dtype"]].get((m // height, k // width, n // width), (1, 1))
     program = _program(dtype, k, n, m // height // sides, k // width // steps, n // width // sides)

@@ -3,10 +3,9 @@
 import csv
 import io
 
+from tiletick.frontends.hivm.measurements.chips import chip_of
 from tiletick.frontends.msprof.prediction import LONG_US
-from tiletick.tools.accuracy.bench import simulate, target_named
-from tiletick.tools.accuracy.rows import NotModelled, Prediction, Row
-from tiletick.tools.accuracy.tables.ascend import target_of
+from tiletick.sim.protocols import Bench, Measurement, NotModelled, Prediction
 
 # The ids of the rows that were in view when the library's figures and tiling rules were chosen: two of every three of
 # each chip and op. They are listed, since a row's place would say nothing in a longer or shorter table.
@@ -29,15 +28,15 @@ FITTED = frozenset(
 )
 
 
-def operator(row: Row) -> Prediction:
-    target = target_of(row)
+def operator(row: Measurement, bench: Bench) -> Prediction:
+    target = chip_of(row, bench).name
     if row["chip"] == "A3":
         target = "Ascend910_9391"
     profile = io.StringIO()
     headings = "OP Type", "Input Shapes", "Input Data Types", "Output Shapes"
     csv.writer(profile).writerows([headings, [row["op"], row["shapes"], row["dtype"], row.cells.get("out_shapes", "")]])
     measured = row.microseconds()
-    [entry] = simulate("op_summary.csv", profile.getvalue(), target_named(target)).launches
+    [entry] = bench.simulate("op_summary.csv", profile.getvalue(), bench.target(target)).launches
     if entry.time_us is None:
         reason = str(entry.details["reason"])
         raise NotModelled("the op type is not modelled" if reason.startswith("the op type") else reason)

@@ -1,0 +1,1 @@
+"""The tables of measurements whose kernels are written as HIVM text, for `tiletick validate`."""

@@ -1,0 +1,1 @@
+"""The tables of measurements whose kernels are written in Triton, for `tiletick validate`."""

@@ -1,0 +1,1 @@
+"""Tenstorrent's tables of measurements, for `tiletick validate`."""
