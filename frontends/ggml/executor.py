@@ -1,9 +1,7 @@
 """Runs a graph's nodes in order, for their kernels and, if there are weights, for their values."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 from tiletick.frontends.ggml import cann
 from tiletick.frontends.ggml.backend import REWRITES, Backend
@@ -16,13 +14,8 @@ from tiletick.frontends.ggml.storage import NodeTensors, nz_weights
 from tiletick.frontends.ggml.support import cann_takes, library_reads
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device, Tensor
-from tiletick.sim.engine.launch import Kernel as MachineKernel
-from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Runner
-from tiletick.sim.tile.interpreter import interpret
-from tiletick.sim.tile.program import TileLaunch
-from tiletick.sim.timeline.record import Timeline
 
 
 @dataclass(eq=False)
@@ -33,39 +26,14 @@ class Execution:
     """Of each working node on the device. None if it is not modelled."""
 
 
-class _Relay:
-    """The runner and target as the library sees them. A launch is counted, only timed, or only computed."""
-
-    def __init__(self, runner: Runner, counted: bool) -> None:
-        self._runner, self.counted, self.interpreting = runner, counted, False
-        self.target, self.hardware, self.figures = self, runner.target.hardware, runner.target.figures
-
-    def lower(self, launch: TileLaunch) -> Launch:
-        if not self.interpreting:
-            return self._runner.target.lower(launch)
-        interpret(launch)
-        return Launch(MachineKernel("", [], {}), 0, (), ())
-
-    def launch(self, launch: Launch, *, trial: bool = False, **options: Any) -> Timeline | Launch:
-        """Nothing looks at what an interpreted launch returns."""
-        return launch if self.interpreting else self._runner.launch(launch, trial=trial or not self.counted, **options)
-
-    def repeat(self, timeline: Timeline) -> None:
-        if self.counted and not self.interpreting:
-            self._runner.repeat(timeline)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._runner, name)
-
-
 class Executor:
     """Each distinct node is simulated once, and its repeats are interpreted. KV caches last from graph to graph."""
 
     def __init__(
         self, runner: Runner, backend: Backend, *, values: bool, weights: Weights | None = None, counted: bool = True
     ) -> None:
-        self._runner, self._backend, self._relay = runner, backend, _Relay(runner, counted)
-        self._device = Device(cast(Runner, self._relay), values=values)
+        self._runner, self._backend = runner, backend
+        self._device = Device(runner, values=values, counted=counted)
         self.storage = NodeTensors(self._device, weights)
         self._known: dict[Hashable, Sequence[Kernel]] = {}
         self._tables: dict[Hashable, tuple[Tensor, Tensor]] = {}
@@ -105,17 +73,9 @@ class Executor:
     def _tensors(self, node: Node) -> list[Tensor | None]:
         return [self.storage.tensor(each) if each else None for each in (node, *node.sources)]
 
-    @contextmanager
-    def _interpreting(self, on: bool = True) -> Iterator[None]:
-        self._relay.interpreting = on
-        try:
-            yield
-        finally:
-            self._relay.interpreting = False
-
     def _compute(self, node: Node) -> None:
         if self._device.values:
-            with self._interpreting():
+            with self._device.interpreting():
                 compute_on_host(self._device, node, self.storage.tensor(node), *self._tensors(node)[1:])
 
     def _launch(self, node: Node, add: Node | None) -> Sequence[Kernel] | None:
@@ -127,15 +87,16 @@ class Executor:
         rewritten = [name for name in self._backend.rewrites if node.op in REWRITES[name]]
         key = self._signature(node), add and self._signature(add), new_tables, *rewritten
         known = None if self._device.values and self._runner.settings.exact else self._known.get(key)
-        if known is None or self._device.values:
+        if known is None:
             call = Calls(self._device, self._backend, node)
-            with self._interpreting(known is not None):
-                self._call(call, add, new_tables)
-            if known is None:
-                self._known[key] = call.kernels
-                return call.kernels
+            self._call(call, add, new_tables)
+            self._known[key] = call.kernels
+            return call.kernels
+        if self._device.values:
+            with self._device.interpreting():
+                self._call(Calls(self._device, self._backend, node), add, new_tables)
         for kernel in known:
-            self._relay.repeat(kernel.timeline)
+            self._device.repeat(kernel.timeline)
         return known
 
     def _call(self, call: Calls, add: Node | None, new_tables: bool) -> None:

@@ -51,7 +51,7 @@ def _operations(node: Node) -> int:
 
 
 def compute_on_host(device: Device, node: Node, out: Tensor, *sources: Tensor | None) -> None:
-    """The device must be one that interprets."""
+    """Call it within `device.interpreting()`."""
     if node.op == "GATED_DELTA_NET":
         _gated_delta_net(out, *(source for source in sources if source))
     elif node.op in OPS and node.type in DTYPES and is_plain_variant(node):

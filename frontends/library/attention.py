@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tiletick.frontends.library.device import Device, Plan
+from tiletick.frontends.library.device import Device, KernelPlan
 from tiletick.frontends.library.kernels import formulas, products, sequential
 from tiletick.frontends.library.products import as_factor, batched
 from tiletick.frontends.library.rows import alibi_slopes
@@ -57,14 +57,14 @@ def flash_attention(
     operands = batched(out, q, k, v, mask, slopes)
     stacks, widest = prod(out.shape[:2]), round_up(max(size, v.shape[-1]), BLOCK)
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         most = min(_MOST_QUERIES, resources.tile_bytes // 12 // widest)
         rows = even_piece(out.shape[2], min(most, ceil_div(stacks * out.shape[2], resources.matrix_programs)), BLOCK)
         room = min(resources.tile_bytes // 12, resources.sum_bytes // 4) // round_up(rows, BLOCK)
         keys = even_piece(length, min(_MOST_KEYS, room, resources.factor_bytes // (widest * dtype.bits)), 4 * BLOCK)
         tiles = KernelLoop("tiles", stacks * ceil_div(out.shape[2], rows), resources.matrix_programs, warm_up=1)
         loops = [tiles, KernelLoop("steps", ceil_div(length, keys), warm_up=4)]
-        return Plan(products.flash_attention, [*operands, scale, softcap, rows, keys], loops)
+        return KernelPlan(products.flash_attention, [*operands, scale, softcap, rows, keys], loops)
 
     device.launch("flash_attention", plan)
 
@@ -90,10 +90,10 @@ def solve_triangular(device: Device, out: Tensor, a: Tensor, b: Tensor) -> None:
     if not out.size:
         return
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         columns = even_piece(k, resources.tile_bytes // 24 // n, BLOCK // 2)
         tiles = KernelLoop("tiles", prod(out.shape[:-2]) * ceil_div(k, columns), resources.programs, warm_up=1)
-        return Plan(
+        return KernelPlan(
             sequential.solve_triangular, [*batched(out, a, b), columns], [tiles, KernelLoop("steps", n, warm_up=8)]
         )
 

@@ -18,6 +18,7 @@ from tiletick.sim.ir.layout import View, layout
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
 from tiletick.sim.sampling.trip_counts import KernelLoop, Trips, is_short, time_shortened
+from tiletick.sim.tile.interpreter import interpret
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
@@ -31,7 +32,7 @@ _OPS_IN_A_SAMPLE = 4
 _MOST_ATTEMPTS = 12
 
 
-class Plan(NamedTuple):
+class KernelPlan(NamedTuple):
     kernel: KernelFunction
     arguments: Sequence[Any]
     """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
@@ -42,14 +43,17 @@ class Plan(NamedTuple):
 
 
 class Device:
-    def __init__(self, runner: Runner, *, values: bool = True, site: Site = _NOWHERE) -> None:
+    def __init__(self, runner: Runner, *, values: bool = True, site: Site = _NOWHERE, counted: bool = True) -> None:
         """Without `values` nothing is computed or stored, and a launch like an earlier one reuses its timeline.
 
         Row and expert numbers are then not read either: they are taken to be evenly spread.
+        Unless `counted`, every launch is a trial, and adds nothing to the result.
         """
         self.runner, self.values, self.site = runner, values, site
         self.resources = Resources.of(runner.target.hardware)
         self.launched: list[Timeline] = []
+        self._counted = counted
+        self._interpreting = False
         self._buffers = 0
         self._known: dict[Hashable, Timeline | None] = {}
         """None for a plan that does not fit."""
@@ -88,53 +92,75 @@ class Device:
         yield timelines
         timelines += self.launched[start:]
 
-    def launch(self, name: str, plan: Callable[[Resources], Plan]) -> None:
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """In the block, ops only compute their values, in the reference interpreter. Nothing is launched or timed."""
+        self._interpreting = True
+        try:
+            yield
+        finally:
+            self._interpreting = False
+
+    def repeat(self, timeline: Timeline) -> None:
+        """Count an earlier launch once more."""
+        if self._counted:
+            self.runner.repeat(timeline)
+
+    def launch(self, name: str, plan: Callable[[Resources], KernelPlan]) -> None:
         """`plan` tiles the op for the room that it is given. If the result does not fit, it is given less."""
         resources = self.resources
         for _ in range(_MOST_ATTEMPTS):
-            if timeline := self._attempt(name, plan(resources)):
-                return self.launched.append(timeline)
+            if self._attempt(name, plan(resources)):
+                return
             resources = resources.reduced()
         raise InputError(f"no tiling of {name} fits on {self.runner.target.figures.name}")
 
-    def _attempt(self, name: str, plan: Plan) -> Timeline | None:
+    def _attempt(self, name: str, plan: KernelPlan) -> bool:
+        """Whether the plan fits, and so has run."""
         kernel, arguments, loops = plan.kernel, plan.arguments, [plan.loops[0].evenly(), *plan.loops[1:]]
         tensors: list[Tensor] = []
         types = [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)]
         buffers = list(dict.fromkeys(tensor.buffer for tensor in tensors))
         key = name, kernel, plan.lean, *types, *loops, *(_placement(tensor, buffers) for tensor in tensors)
         if key in self._known:
-            if known := self._known[key]:
-                self.runner.repeat(known)
-            return known
+            if (known := self._known[key]) is not None:
+                self.repeat(known)
+                self.launched.append(known)
+            return known is not None
         program = compile_kernel(kernel, dict(zip(kernel.arg_names, types, strict=True)), {})
         pointers = [View(x.buffer.allocation, x.offset, 0, layout(x.element, ())) for x in tensors]
         grid = loops[0].wave, 1, 1
 
+        def tiled(trips: Trips) -> TileLaunch:
+            return TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS | _BY_HAND)
+
         def lowered(trips: Trips) -> Launch:
-            launch = self.runner.target.lower(
-                TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS | _BY_HAND)
-            )
+            launch = self.runner.target.lower(tiled(trips))
             return replace(launch, kernel=replace(launch.kernel, name=name), library="lean" if plan.lean else "general")
 
-        whole = lowered(tuple(loop.trips for loop in loops))
-        if whole.fits and self.values:
-            return self.runner.launch(whole, consumed=True)
-        if not whole.fits:
+        all_trips = tuple(loop.trips for loop in loops)
+        if self._interpreting:
+            interpret(tiled(all_trips))
+            return True
+        if not (whole := lowered(all_trips)).fits:
             self._known[key] = None
+            return False
+        if self.values:
+            timeline = self.runner.launch(whole, trial=not self._counted, consumed=True)
         elif self.runner.settings.exact or is_short(loops):
-            self._known[key] = self._timed(whole)
+            timeline = self._known[key] = self._timed(whole)
         else:
-            self._known[key] = time_shortened(
+            timeline = self._known[key] = time_shortened(
                 loops,
                 self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE,
                 trial=lambda trips: self.runner.launch(lowered(trips), trial=True),
                 run=lambda trips: self._timed(lowered(trips)),
             )
-        return self._known[key]
+        self.launched.append(timeline)
+        return True
 
     def _timed(self, launch: Launch) -> Timeline:
-        timeline = self.runner.launch(launch, timing_only=True)
+        timeline = self.runner.launch(launch, trial=not self._counted, timing_only=True)
         # The usual advice, to ask for values, would not help here.
         timeline.unchecked = [
             text.partition(";")[0] if text.startswith("values") else text for text in timeline.unchecked
@@ -150,7 +176,7 @@ def _typed(value: Any, tensors: list[Tensor]) -> Any:
         return "*" + ("fp" + dtype.name[1:] if dtype.name.startswith("f") else dtype.name)
     if isinstance(value, tuple):
         items = [_typed(item, tensors) for item in value]
-        return value._make(items) if hasattr(value, "_make") else tuple(items)
+        return tuple(items) if type(value) is tuple else type(value)(*items)  # a named tuple keeps its fields
     return constexpr(value) if isinstance(value, str) else value
 
 

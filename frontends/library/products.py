@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from tiletick.frontends.library.device import Device, Plan
+from tiletick.frontends.library.device import Device, KernelPlan
 from tiletick.frontends.library.kernels import products
 from tiletick.frontends.library.movement import by_number, copy, densely, fill, quantised_parts
 from tiletick.frontends.library.operands import Operand, merged, operand, spread
@@ -16,7 +16,7 @@ from tiletick.sim.sampling.trip_counts import KernelLoop
 from tiletick.sim.sizes import ceil_div
 
 
-class Storage(NamedTuple):
+class WeightLayout(NamedTuple):
     """How weights lie in memory."""
 
     panel: int
@@ -82,7 +82,7 @@ def _multiply(
         _multiply(device, name, dense, x, weights, experts, epilogue, hf32)
         return copy(device, out, dense)
     width = dtype.bits // 8
-    storage = Storage(FRACTAL_BYTES // width if weights.nz else 0, GROUP, weights.dtype.bits == 4)
+    storage = WeightLayout(FRACTAL_BYTES // width if weights.nz else 0, GROUP, weights.dtype.bits == 4)
     if quantised:
         stored = [each.window(*_joined(each)) for each in quantised_parts(weights)]
     else:
@@ -94,7 +94,7 @@ def _multiply(
     across = bool(left and left.strides[-1] != 1), bool(right and right.strides[-1] != 1)
     stacks, precision = prod(target.shape[:-2]), "hf32" if hf32 else "ieee"
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         # Whatever is not a plain product passes through the vector units' memory.
         sums = min(resources.sum_bytes // 4, resources.tile_bytes // 6 if any(epilogue) else resources.sum_bytes)
         work, unit = Product(target.shape, depth, width, across, sums), ROW_BYTES // width
@@ -106,7 +106,7 @@ def _multiply(
             tiles = stacks * tile_count(target.shape[-2:], (block.rows * run, block.columns))
             loops = [KernelLoop("tiles", tiles, resources.matrix_programs, 1), KernelLoop("steps", run)]
             arguments = [target, left, right, storage, tuple(extras), block, run, precision]
-            return Plan(products.shallow_matmul, arguments, loops)
+            return KernelPlan(products.shallow_matmul, arguments, loops)
         else:
             block = matrix_block(work, resources, factors=resources.factor_bytes, shallowest=unit)
         tiles = stacks * tile_count(target.shape[-2:], block[:2])
@@ -114,7 +114,9 @@ def _multiply(
             KernelLoop("tiles", tiles, resources.matrix_programs, 1),
             KernelLoop("steps", ceil_div(depth, block.depth)),
         ]
-        return Plan(products.matmul, [target, left, right, scales, storage, tuple(extras), block, precision], loops)
+        return KernelPlan(
+            products.matmul, [target, left, right, scales, storage, tuple(extras), block, precision], loops
+        )
 
     return device.launch(name, plan)
 

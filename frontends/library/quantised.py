@@ -6,7 +6,7 @@ rows the activations have. So every call writes all the weights to global memory
 
 from dataclasses import replace
 
-from tiletick.frontends.library.device import Device, Plan
+from tiletick.frontends.library.device import Device, KernelPlan
 from tiletick.frontends.library.kernels import quantised
 from tiletick.frontends.library.operands import operand
 from tiletick.frontends.library.tensor import GROUP, Tensor
@@ -28,7 +28,7 @@ def staged_matmul(device: Device, out: Tensor, x: Tensor, weights: Tensor) -> No
     packing = 8 // weights.dtype.bits
     integers = replace(weights, dtype=I8, shape=(n, k // packing), strides=(weights.strides[0] // packing, 1))
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         rounds = ceil_div(n, resources.matrix_programs * _MOST_COLUMNS)
         columns = round_up(ceil_div(n, resources.matrix_programs * rounds), BLOCK)
         rows = even_piece(m, min(_MOST_COLUMNS, resources.sum_bytes // 4 // columns), BLOCK)
@@ -47,6 +47,8 @@ def staged_matmul(device: Device, out: Tensor, x: Tensor, weights: Tensor) -> No
         slabs = device.empty(F16, (count, columns, steps.trips * block.depth), "workspace", cached=False)
         words = Tensor.dense(slabs.buffer, I32 if packing > 1 else F16, (count, columns, slabs.shape[2] // packing))
         operands = map(operand, (out, x, integers, scales, words, slabs))
-        return Plan(quantised.staged_matmul, [*operands, block, (tile_rows, block.depth // packing)], [tiles, steps])
+        return KernelPlan(
+            quantised.staged_matmul, [*operands, block, (tile_rows, block.depth // packing)], [tiles, steps]
+        )
 
     device.launch("staged_matmul", plan)

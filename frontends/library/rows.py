@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tiletick.frontends.library.device import Device, Plan
+from tiletick.frontends.library.device import Device, KernelPlan
 from tiletick.frontends.library.kernels import formulas, sequential
 from tiletick.frontends.library.operands import merged, operand, ramp, spread
 from tiletick.frontends.library.sweeping import Formula, map_rows
@@ -130,11 +130,11 @@ def cumsum(device: Device, out: Tensor, x: Tensor) -> None:
         return
     target, source = filter(None, merged(spread(out.shape, [out, x]), keep=1))
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         room = resources.tile_bytes // (32 if target.strides[-1] == source.strides[-1] == 1 else 160)
         block = sweep_block(source.shape, source.shape, resources.programs, room, 1, rows=True)
         tiles = KernelLoop("tiles", tile_count(source.shape[:-1], block[:-1]), resources.programs)
-        return Plan(sequential.cumsum, [target, source, block], [tiles])
+        return KernelPlan(sequential.cumsum, [target, source, block], [tiles])
 
     device.launch("cumsum", plan)
 
@@ -147,11 +147,11 @@ def argsort(device: Device, out: Tensor, x: Tensor, *, descending: bool = False)
     if out.shape[:-1] != x.shape[:-1] or out.shape[-1] > length or x.element.kind != "float":
         raise InputError(f"{x.dtype} of {list(x.shape)} cannot be sorted into {list(out.shape)}")
 
-    def plan(resources: Resources) -> Plan:
+    def plan(resources: Resources) -> KernelPlan:
         own = even_piece(length, _SORTED_AT_ONCE, BLOCK)
         others = even_piece(length, resources.tile_bytes // 20 // _SORTED_AT_ONCE, BLOCK)
         tiles = KernelLoop("tiles", prod(x.shape[:-1]) * ceil_div(length, own), resources.programs)
         arguments = [operand(out), operand(x), descending, own, others]
-        return Plan(sequential.argsort, arguments, [tiles, KernelLoop("steps", ceil_div(length, others))])
+        return KernelPlan(sequential.argsort, arguments, [tiles, KernelLoop("steps", ceil_div(length, others))])
 
     device.launch("argsort", plan)

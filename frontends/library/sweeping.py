@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from tiletick.frontends.library.device import Device, Plan
+from tiletick.frontends.library.device import Device, KernelPlan
 from tiletick.frontends.library.kernels import sweeps
 from tiletick.frontends.library.operands import Operand, merged, spread
 from tiletick.frontends.library.tensor import Shape, Tensor
@@ -76,7 +76,7 @@ def map_rows(device: Device, name: str, formula: Formula, reductions: Sequence[s
 
 def _plan_rows(
     formula: Formula, operands: list[Operand | None], reductions: tuple[str, ...], resources: Resources
-) -> Plan:
+) -> KernelPlan:
     shape, room = _first(operands).shape, _room(resources, operands, formula)
     # A row that stays on chip is read once, which is worth giving up second slots for.
     if shape[-1] <= (room if any(x and _lies_apart(x) for x in operands) else 2 * room):
@@ -85,13 +85,15 @@ def _plan_rows(
     block = sweep_block(shape, limits, resources.programs, room, 1, rows=True)
     sweep = _sweep(formula, operands, block, tile_count(shape[:-1], block[:-1]))
     kernel = sweeps.map_rows if block[-1] == shape[-1] else sweeps.map_long_rows
-    return Plan(kernel, [sweep, reductions], [KernelLoop("tiles", sweep.tiles, resources.programs)], formula.lean)
+    return KernelPlan(kernel, [sweep, reductions], [KernelLoop("tiles", sweep.tiles, resources.programs)], formula.lean)
 
 
-def _plan_tiles(formulas: Sequence[Formula], resources: Resources) -> Plan:
+def _plan_tiles(formulas: Sequence[Formula], resources: Resources) -> KernelPlan:
     planned = tuple(_tiled(formula, resources) for formula in formulas)
     tiles = sum(sweep.tiles for sweep in planned)
-    return Plan(sweeps.map_tiles, [planned, tiles], [KernelLoop("tiles", tiles, resources.programs)], formulas[0].lean)
+    return KernelPlan(
+        sweeps.map_tiles, [planned, tiles], [KernelLoop("tiles", tiles, resources.programs)], formulas[0].lean
+    )
 
 
 def _sweep(formula: Formula, operands: Sequence[Operand | None], block: Shape, tiles: int) -> Sweep:
