@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir import unbound
-from tiletick.sim.ir.fields import REQUIRED, Attribute, Mode, Operand
+from tiletick.sim.ir.fields import REQUIRED, Attribute, Mode, Operand, VariadicOperand
 from tiletick.sim.ir.program import MachineOp, Op, Region
 from tiletick.sim.machine.hardware import Hardware
 
@@ -73,6 +73,7 @@ class MatrixProduct(AscendOp):
 class UnitFlagOp(AscendOp):
     """It can hand L0C between M and FIX by the unit flag."""
 
+    unit_flag_cond: VariadicOperand
     unit_flag_mode = Attribute[tuple[str, ...]](())
     """The first whose operand in `unit_flag_cond` holds is used."""
     unit_flag_group_id = Attribute[int | None](None)

@@ -1,6 +1,5 @@
 """An Ascend chip: cube and vector cores that take blocks alone or, for a mixed kernel, in groups."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from tiletick.hw.ascend.a2.costs.l2_replay import Memo, ReplayedL2
 from tiletick.hw.ascend.a2.isa import AscendInstructions, bind
 from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.ops import Alloc
+from tiletick.hw.ascend.sampling import sync_choices
 from tiletick.hw.ascend.sync_ops import Scope, SyncOp
 from tiletick.sim.engine.core import Core
 from tiletick.sim.engine.executor import Executable
@@ -20,7 +20,7 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.program import MachineOp, Op, Region, Touch
+from tiletick.sim.ir.program import MachineOp
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.structure import read_hardware
@@ -41,10 +41,6 @@ _OVERFLOW_BYTES = 64 << 20
 
 
 class Ascend(Target):
-    @staticmethod
-    def transfers(body: Region) -> dict[Op, Sequence[Touch]]:
-        return {op: op.touches() for op in body.walk() if isinstance(op, MachineOp) and op.has_exact_touches}
-
     def __init__(self, figures: Figures) -> None:
         self.figures = figures
         self.hardware = _describe(figures)
@@ -87,7 +83,7 @@ class Ascend(Target):
         sampler = None
         if isinstance(costs.cache, ReplayedL2):
             costs.cache.memo = memo
-            sampler = partial(choose_sampler, Sampling(effort, costs.cache, costs.crowding, costs.hbm))
+            sampler = partial(choose_sampler, Sampling(effort, costs.cache, costs.crowding, costs.hbm, sync_choices))
         grid = Grid(run, executables, sampler)
         available = min(self.hardware.core_counts[stream.core] // stream.copies for stream in streams)
         if not available:

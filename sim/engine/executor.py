@@ -27,7 +27,6 @@ from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Resolve, ViewOp
 from tiletick.sim.legacy import data_operands
 from tiletick.sim.machine.instruction import Instruction
-from tiletick.sim.sampling.long_loop import LongLoop
 
 # What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -68,7 +67,6 @@ class Executable:
         self._loaded = flow.downstream(data)  # only these can be undefined, or numbered
         self._initial: Registers = []
         self._registers: dict[Value, int] = {}
-        self._long_loop = LongLoop(body, self._registers)
         self._constants: dict[int, Any] = {}
         self._known: ChainMap[Any, int] = ChainMap()
         self._ops: dict[Step, Op] = {}
@@ -287,9 +285,7 @@ class Executable:
         carried = op.arguments
         lower, upper, stride = (self._defined(op, value, "a branch") for value in op.bounds)
         index, state = self._register(op.index), self._scratch()
-        sample = self._long_loop.iterations if op is self._long_loop.op else None
-        if op.over_programs and self._run.launch.folding:
-            sample = steps.programs
+        sample = steps.programs if op.over_programs and self._run.launch.folding else self._iterations(op)
         self._move(op, op.initial, carried)
         self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
         head, body, after = self._new_block(), self._new_block(), self._new_block()
@@ -300,6 +296,27 @@ class Executable:
         self._region(op.region, self._yield_to(carried, head))
         self._current = after
         self._move(op, carried, op.results)
+
+    def _iterations(self, op: ForOp) -> Callable[[range, Registers, Thread], Iterator[tuple[int, int]]]:
+        """Gives the number and the index of each iteration that a thread runs."""
+        run, places = self._run, self._registers
+
+        def sampled(indices: range, registers: Registers, thread: Thread) -> Iterator[tuple[int, int]]:
+            assert run.waves
+            following = 0
+            for number in run.waves(thread, len(indices)):
+                if gap := number - following:
+                    thread.loops.clear()  # this loop's length no longer foretells the run's
+                    for value, amount in run.sampled_loops[op].items():
+                        skipped = registers[places[value]] + gap * registers[places[amount]]
+                        registers[places[value]] = converter(value.dtype)(skipped)
+                following = number + 1
+                yield number, indices[number]
+
+        def iterations(indices: range, registers: Registers, thread: Thread) -> Iterator[tuple[int, int]]:
+            return sampled(indices, registers, thread) if op in run.sampled_loops else enumerate(indices)
+
+        return iterations
 
     def _while(self, op: WhileOp) -> None:
         state, last_carried = self._scratch(), self._scratch()

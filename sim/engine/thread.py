@@ -15,7 +15,9 @@ from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
 from tiletick.sim.engine.watchdog import Watchdog
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Cost, Instruction, Kind
 from tiletick.sim.memory.contents import Memory
@@ -56,10 +58,10 @@ class Run:
         self.steps = 0
         """Instructions and basic blocks executed. The second bounds a loop that issues nothing."""
         self._next_checkpoint = 0
-        self._watch = Watchdog(self)
+        self._watch = Watchdog(launch, self.recorder, settings.max_instructions)
         self._refusal: InputError | None = None
-        self.skips_iterations = False
-        """Whether a persistent kernel's outer loop may be sampled."""
+        self.sampled_loops: dict[ForOp, Mapping[Value, Value]] = {}
+        """A persistent kernel's outer loop, if it may be sampled, with the fixed amount by which each integer grows."""
         self.waves: Callable[[Thread, int], Iterator[int]] | None = None
         """Given if that loop, or a folded grid's, may be sampled: which of so many iterations a thread runs."""
         self.shared: Any = TargetState()
@@ -75,7 +77,7 @@ class Run:
             if self._refusal:
                 raise self._refusal
             try:
-                self._watch.require_end(thread)
+                self._watch.require_end(thread, self.steps, may_skip=bool(self.sampled_loops))
             except InputError as error:
                 self._refusal = error
                 raise

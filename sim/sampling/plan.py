@@ -15,6 +15,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.links import Link
 from tiletick.sim.sampling.balance import balanced_stretches
 from tiletick.sim.sampling.error_control import AFFORDABLE, WORTHWHILE
+from tiletick.sim.sampling.long_loop import SyncChoices
 from tiletick.sim.sampling.work import Work
 
 END, RARE = -1, -2
@@ -65,6 +66,8 @@ class Sampling(NamedTuple):
     """See `WarmUp`."""
     main_memory: Link | None = None
     """What carries the bytes that the `caches` do not hold."""
+    sync_choices: SyncChoices | None = None
+    """Given if the outer loop of a persistent kernel may be sampled."""
     census: Callable[[], Work] | None = None
     """The work of the blocks, if the target has its own way to count it."""
 

@@ -17,8 +17,9 @@ def choose_sampler(sampling: Sampling, run: Run, width: int) -> Sampler:
         return WaveSampler(run, sampling, loops, 1) if len(loops) == len(streams) else Sampler()
     if width < launch.blocks:
         return BlockSampler(run, sampling, width)
-    has_one_thread = [stream.copies for stream in streams] == [1]
-    if has_one_thread and not (run.values or launch.library) and (outer := long_loop(streams[0].body)):
-        run.skips_iterations = True
+    if run.values or launch.library or [stream.copies for stream in streams] != [1]:
+        return Sampler()
+    if sampling.sync_choices and (outer := long_loop(streams[0].body, sampling.sync_choices)):
+        run.sampled_loops[outer.op] = outer.inductions
         return WaveSampler(run, sampling, [outer.op], outer.period)
     return Sampler()

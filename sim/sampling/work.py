@@ -1,36 +1,30 @@
 """A census of a launch: what each of its programs will do, worked out for all of them at once and without time.
 
 A sample may miss the pattern of uneven work, such as the triangles of causal attention or the empty rows of a padded
-batch. The census shows that pattern. It evaluates only what steers a program or places its global accesses, with a
-numpy array in place of each scalar. What it cannot know is None.
+batch. The census shows that pattern. It evaluates only what controls a program or places its global accesses.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array
+from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.engine.launch import Launch, Stream
-from tiletick.sim.io.source import InputError
+from tiletick.sim.evaluation.evaluator import Evaluator, Given, LaneValues, trips_of
+from tiletick.sim.evaluation.views import ONE, ZERO, Views, uniform
+from tiletick.sim.ir.control import ControlOp, ForOp, IfOp, LoopOp
 from tiletick.sim.ir.dataflow import inductions
-from tiletick.sim.ir.def_use import reachable
-from tiletick.sim.ir.layout import GLOBAL, Layout, View
-from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.ir.def_use import DefUse, reachable
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.layout import GLOBAL, Layout, layout
+from tiletick.sim.ir.program import Block, MachineOp, Op
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import (
-    POSITION_OPS,
-    SCALAR_OPS,
-    VIEW_OPS,
-    control_operands,
-    is_target_op,
-    sources_of,
-    tile_function,
-)
-from tiletick.sim.sampling.view_arrays import Views, view_function
+from tiletick.sim.memory.buffer import Buffer
 
 _MOST_TURNS = 1 << 14
 """Of all inner loops together. After that, one iteration of a loop stands for the rest."""
@@ -56,9 +50,9 @@ class Work:
 
     present: Array
     """False for an iteration that its block does not have."""
-    ops: dict[Any, Array] = field(default_factory=dict)
+    ops: dict[Hashable, Array] = field(default_factory=dict)
     """The target's ops that it runs in each basic block."""
-    moved: dict[Any, Array] = field(default_factory=dict)
+    moved: dict[Hashable, Array] = field(default_factory=dict)
     """The bytes of global memory that each op moves."""
     transfers: list[Transfer] = field(default_factory=list)
     """In program order."""
@@ -73,7 +67,7 @@ class Work:
     def timetable(self, width: int) -> Array:
         return np.arange(len(self.present)) // width if self.steps is None else self.steps
 
-    def total(self, parts: dict[Any, Array]) -> Array:
+    def total(self, parts: dict[Hashable, Array]) -> Array:
         return sum(parts.values(), np.zeros(len(self.present)))
 
     def totals(self) -> Array:
@@ -92,212 +86,135 @@ class Work:
         return np.column_stack([np.zeros((len(self.present), 0)), *columns.values()])
 
 
-class Census:
-    """Of one copy of one stream. A target whose ops do not take views of all that they touch overrides `_target`."""
+class Census(Evaluator[LaneValues]):
+    """Of one copy of one stream. A target whose ops do not take views of all that they touch makes a subclass."""
 
     def __init__(self, launch: Launch, stream: Stream, copy: int, blocks: Array, work: Work) -> None:
         """`blocks` has the block of each program."""
+        self._body, self._work, self._size = stream.body, work, len(blocks)
+        self._sources = DefUse(stream.body).sources_and_controls
+        roots = [value for op in stream.body.walk() for value in self._roots(op)]
+        super().__init__(reachable(roots, self._sources, lambda value: value.space in (None, GLOBAL)))
         self.trips = np.zeros(len(blocks), np.int64)
         """Of the loop that `count` was given."""
-        self._body, self._work, self._size = stream.body, work, len(blocks)
-        self._position: dict[str, Any] = {"block_index": blocks, "block_count": launch.blocks}
-        self._position |= {"sub_index": copy, "sub_count": stream.copies}
-        self._needed = reachable(self._wanted(), sources_of(stream.body, steered=True) | _passed_on(stream.body))
-        self._values: dict[Value, Any] = {}
-        self._functions: dict[Op, Callable[..., Any]] = {}
-        self._loop: Op | None = None
+        self._buffers = {buffer.number: buffer for buffer in launch.buffers}
+        self._lanes = LaneValues()
+        self._lanes.start(stream.body, launch.arguments, [launch.blocks], blocks, uniform(copy), stream.copies)
+        self._issued = cache(lambda block: sum(isinstance(op, MachineOp) and self._issues(op) for op in block.ops))
+        self._global_operands = cache(_global_operands)
+        self._loop: ForOp | None = None
         self._iterations: Array | None = None
         self._counting = True
         self._repeats: Any = 1.0
         """How many iterations the present one stands for."""
         self._turns_left, self._accesses_left = _MOST_TURNS, _MOST_ACCESSES
-        for parameter, given in zip(stream.body.entry.arguments, launch.arguments):
-            if isinstance(given, View):
-                self._values[parameter] = Views.of(given) if given.space == GLOBAL else None
-            else:
-                self._values[parameter] = np.array(given).astype(parameter.dtype.numpy)
 
-    def count(self, loop: Op | None = None, iterations: Array | None = None) -> "Census":
+    def count(self, loop: ForOp | None = None, iterations: Array | None = None) -> "Census":
         """Adds to the work. With a `loop`, each program is one of its `iterations`; with none, it finds the `trips`."""
         self._loop, self._iterations, self._counting = loop, iterations, loop is None
-        with np.errstate(all="ignore"):
-            self._region(self._body, [], np.ones(self._size, bool))
+        self.run(self._body, self._lanes, np.ones(self._size, bool))
         return self
 
-    def _wanted(self) -> Iterable[Value]:
-        for op in self._body.walk():
-            yield from op.operands[:1] if op.name == "cond_branch" else control_operands(op)
-            if is_target_op(op):
-                yield from (value for value in op.operands if value.space == GLOBAL)
+    def _roots(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, ControlOp):
+            return op.control_operands
+        return self._placing(op) if isinstance(op, MachineOp) else ()
 
-    def _region(self, region: Region, arguments: Sequence[Any], active: Array) -> list[Any]:
-        """Returns what it yields. Its basic blocks are taken in order, each by the programs that have reached it."""
-        entered = {region.entry: (active, list(arguments))}
-        results: list[Any] | None = None
-        for number, block in enumerate(region.blocks):
-            if block not in entered:
-                continue
-            active, arguments = entered[block]
-            self._values.update(zip(block.arguments, arguments))
-            self._ops(block, active)
-            last = block.ops[-1] if block.ops else None
-            if last and last.successors:
-                for successor, taking, passed in self._edges(last, active):
-                    self._work.complete &= successor in region.blocks[number + 1 :]
-                    others, theirs = entered.get(successor, (False, passed))
-                    entered[successor] = others | taking, _chosen(taking, passed, theirs)
-            elif last and last.name in ("yield", "condition"):
-                given = self._given(last.operands)
-                results = given if results is None else _chosen(active, given, results)
-        return results or []
+    def _placing(self, op: MachineOp) -> Sequence[Value]:
+        """The operands that decide which bytes of global memory it moves."""
+        return [value for value in op.operands if value.space == GLOBAL]
 
-    def _edges(self, op: Op, active: Array) -> list[tuple[Block, Array, list[Any]]]:
-        if op.name == "branch":
-            return [(op.successors[0], active, self._given(op.operands))]
-        passed = [self._given(op.group(role)) for role in ("true", "false")]
-        return list(zip(op.successors, self._sides(op, active), passed))
+    def _issues(self, op: MachineOp) -> bool:
+        """Whether it counts as an instruction."""
+        return True
 
-    def _sides(self, op: Op, active: Array) -> list[Array]:
-        if (condition := self._values.get(op.operands[0])) is None:
-            self._work.complete &= not (op.successors or any(map(_is_costly, inside(op))))
-            return [active, active]
-        return [active & (condition != 0), active & (condition == 0)]
-
-    def _given(self, values: Sequence[Value]) -> list[Any]:
-        return [self._values.get(value) for value in values]
-
-    def _ops(self, block: Block, active: Array) -> None:
-        issued = 0
-        for op in block.ops:
-            if op.name in ("for", "if", "while", "scope"):
-                results = getattr(self, f"_{op.name}")(op, self._given(op.operands), active)
-                self._values.update(zip(op.results, results or [None] * len(op.results)))
-            elif is_target_op(op):
-                issued += self._issued(op)
-                self._target(op, active)
-            elif op.results and op.results[0] in self._needed:
-                self._values[op.results[0]] = self._pure(op, self._given(op.operands))
-        if issued:
-            self._add(self._work.ops, block, active * issued)
-
-    def _issued(self, op: Op) -> int:
-        return 1
-
-    def _add(self, parts: dict[Any, Array], key: Any, amount: Array) -> None:
+    def _add(self, parts: dict[Hashable, Array], key: Hashable, amount: Array) -> None:
         if self._counting:
             parts[key] = parts.get(key, 0) + amount * self._repeats
 
-    def _pure(self, op: Op, operands: Sequence[Any]) -> Any:
-        if op.name in POSITION_OPS:
-            return np.asarray(self._position[op.name]).astype(op.results[0].dtype.numpy)
-        if any(operand is None for operand in operands) or op.name in ("resolve", "allocate"):
-            return None
-        if op.name == "select" and op.results[0].space:
-            return _chosen(operands[0], operands[1:2], operands[2:])[0]
-        if op not in self._functions:
-            scalar = op.name in SCALAR_OPS or op.name == "constant"
-            self._functions[op] = tile_function(op) if scalar or op.name not in VIEW_OPS else view_function(op)
-        try:
-            return self._functions[op](*operands)
-        except (InputError, ArithmeticError, LookupError, ValueError):
-            return None  # if a program does reach it, the run reports the fault
+    def _buffer(self, views: Views) -> Buffer | None:
+        """None unless all programs have the same one."""
+        return self._buffers.get(views.memory.item()) if len(views.memory) == 1 else None
 
-    def _target(self, op: Op, active: Array) -> None:
-        for value, role in zip(op.operands, op.roles):
-            if value.space != GLOBAL or not self._counting:
-                continue
-            if (views := self._values.get(value)) is None:
+    def block(self, block: Block, lanes: LaneValues, active: Array) -> None:
+        super().block(block, lanes, active)
+        if issued := self._issued(block):
+            self._add(self._work.ops, block, active * issued)
+
+    def visits(self, op: Op) -> bool:
+        return isinstance(op, (ControlOp, MachineOp))
+
+    def visit(self, op: Op, lanes: LaneValues, active: Array) -> None:
+        for value, is_written in self._global_operands(op) if self._counting else ():
+            views, bits = lanes[value], value.dtype.bits
+            if views is None or (buffer := self._buffer(views)) is None:
                 self._work.complete = False
                 continue
-            sizes = views.by_layout(lambda form: form.nbytes) * active
+            shape = [np.maximum(count, 0) for count in views.shape]  # a negative size is the run's to report
+            sizes = (prod(shape, start=ONE) * bits + 7) // 8 * active
             self._add(self._work.moved, op, sizes)
             programs = np.flatnonzero(sizes)
             self._accesses_left -= len(programs)
             if self._accesses_left < 0:
                 self._work.complete = False
                 continue
-            addresses, which = (np.broadcast_to(x, self._size)[programs] for x in (views.lowest(), views.which))
-            write = role == "dst" or "store" in op.name
-            self._work.transfers.append(
-                Transfer(views.allocation.memory, write, programs, addresses, views.layouts, which)
-            )
+            backwards = (np.minimum((count - 1) * stride, 0) for count, stride in zip(shape, views.strides))
+            lowest = views._replace(offset=sum(backwards, views.offset)).address(bits)
+            addresses = np.broadcast_to(lowest, self._size)[programs]
+            layouts, which = _layouts(value.dtype, [*shape, *views.strides], programs)
+            transfer = Transfer(buffer.allocation.memory, is_written, programs, addresses, layouts, which)
+            self._work.transfers.append(transfer)
 
-    def _scope(self, op: Op, operands: list[Any], active: Array) -> list[Any]:
-        return self._region(op.regions[0], operands, active)
+    def runs_if_unknown(self, op: Op) -> int:
+        if not isinstance(op, IfOp) or any(map(_is_costly, inside(op))):
+            self._work.complete = False
+        return 1
 
-    def _if(self, op: Op, operands: list[Any], active: Array) -> list[Any]:
-        ways = zip(op.regions, self._sides(op, active))
-        given = [self._region(region, [], side) for region, side in ways if region.blocks and side.any()]
-        if operands[0] is None or not given:
-            return []
-        return _chosen(operands[0], *given) if len(given) == 2 else given[0]
+    def may_go_back(self, branch: Op, turns: int) -> bool:
+        self._work.complete = False
+        return False
 
-    def _for(self, op: Op, operands: list[Any], active: Array) -> list[Any]:
-        lower, upper, step, *carried = operands
-        if lower is None or upper is None or step is None:
-            return self._unknown_loop(op, active)
-        trips = np.maximum(-((lower.astype(np.int64) - upper) // np.maximum(step, 1)), 0) * active
+    def loop(self, op: LoopOp, lanes: LaneValues, active: Array) -> Given:
+        if not isinstance(op, ForOp) or (trips := trips_of(op, lanes)) is None:
+            return self.in_turn(op, lanes, active, self._take_turn)
+        trips = trips * active
         if op is self._loop:
             self.trips = trips
             if self._iterations is not None:
                 self._counting = True
-                self._iteration(op, operands, self._iterations, self._iterations < trips)
+                self._skip_to(op, self._iterations, lanes, self._iterations < trips)
                 self._counting = False
-            return []
-        most = int(trips.max())
-        if most > self._turns_left:
+        elif trips.max() > self._turns_left:
             self._work.complete = False
             repeats, self._repeats = self._repeats, self._repeats * trips
-            self._iteration(op, operands, trips // 2, trips > 0)
+            self._skip_to(op, trips // 2, lanes, trips > 0)
             self._repeats = repeats
-            return []
-        self._turns_left -= most
-        for trip in range(most):
-            running = trips > trip
-            index = np.asarray(lower + trip * step).astype(lower.dtype)
-            given = self._region(op.regions[0], [index, *carried], running)
-            carried = given if (running == active).all() else _chosen(running, given, carried)
-        return list(carried)
+        else:
+            self._turns_left -= int(trips.max())
+            return self.in_turn(op, lanes, active, lambda *_: True)
+        return ()
 
-    def _iteration(self, op: Op, operands: list[Any], numbers: Array, active: Array) -> None:
+    def _take_turn(self, number: int, carried: Given, running: Array) -> bool:
+        if not self._turns_left:
+            return False
+        self._turns_left -= 1
+        return True
+
+    def _skip_to(self, loop: ForOp, numbers: Array, lanes: LaneValues, active: Array) -> None:
         """Goes straight to one iteration. A carried value that does not grow by a fixed amount stays as it began.
 
         Such a value only picks a slot or a flag, or else the loop would not be sampled.
         """
-        lower, _, step, *initial = operands
-        steps = inductions(op, self._body)
+        amounts = inductions(loop, self._body)
+        invariant = reachable(amounts.values(), self._sources)
+        for op, function, _ in self.steps(loop.body):  # the body may be where an amount is computed
+            if function and not invariant.isdisjoint(op.results):
+                self.compute(op, function, lanes)
         carried = []
-        for value, first in zip(op.regions[0].entry.arguments[1:], initial):
-            by = self._invariant(steps[value], op) if value in steps else None
+        for value, first in zip(loop.arguments, self.passed(loop.initial, lanes)):
+            by = lanes[amounts[value]] if value in amounts else None
             carried.append(first if first is None or by is None else (first + numbers * by).astype(first.dtype))
-        self._region(op.regions[0], [(lower + numbers * step).astype(lower.dtype), *carried], active)
-
-    def _invariant(self, value: Value, loop: Op) -> Any:
-        """A value that no iteration changes, even if the loop's body is where it is computed."""
-        maker = next((op for op in inside(loop) if value in op.results), None)
-        if maker is None or maker.regions or is_target_op(maker):
-            return self._values.get(value)
-        return self._pure(maker, [self._invariant(operand, loop) for operand in maker.operands])
-
-    def _while(self, op: Op, operands: list[Any], active: Array) -> list[Any]:
-        running, results = active, None
-        while self._turns_left > 0:
-            self._turns_left -= 1
-            condition, *passed = self._region(op.regions[0], operands, running)
-            if condition is None:
-                break
-            results = passed if results is None else _chosen(running, passed, results)
-            running = running & (condition != 0)
-            if not running.any():
-                return results
-            operands = self._region(op.regions[1], passed, running)
-        return self._unknown_loop(op, running)
-
-    def _unknown_loop(self, op: Op, active: Array) -> list[Any]:
-        self._work.complete = False
-        for region in op.regions:
-            self._region(region, [None] * len(region.entry.arguments), active)
-        return []
+        self.iteration(loop, numbers, carried, lanes, active)
 
 
 def work_of_blocks(launch: Launch, census: type[Census] = Census) -> Work:
@@ -308,7 +225,7 @@ def work_of_blocks(launch: Launch, census: type[Census] = Census) -> Work:
     return work
 
 
-def work_of_iterations(launch: Launch, loops: Sequence[Op]) -> Work | None:
+def work_of_iterations(launch: Launch, loops: Sequence[ForOp]) -> Work | None:
     """`loops` has one for each stream. Iteration `i` of block `b` is the program `i * blocks + b`.
 
     None if the trip counts cannot be told, or differ between the threads of a block.
@@ -329,31 +246,25 @@ def work_of_iterations(launch: Launch, loops: Sequence[Op]) -> Work | None:
     return work
 
 
-def _passed_on(body: Region) -> dict[Value, list[Value]]:
-    """What branches give to the arguments of the basic blocks that they go to."""
-    sources = defaultdict(list)
-    for op in body.walk():
-        groups = [op.group("true"), op.group("false")] if op.name == "cond_branch" else [list(op.operands)]
-        for successor, values in zip(op.successors, groups):
-            for argument, value in zip(successor.arguments, values):
-                sources[argument].append(value)
-    return sources
+def _global_operands(op: Op) -> list[tuple[Value, bool]]:
+    """Each, and whether it is written."""
+    written = {touch.buffer for touch in op.touches() if touch.mode is not Mode.READ}
+    return [(value, value in written) for value in op.operands if value.space == GLOBAL]
 
 
 def _is_costly(op: Op) -> bool:
     """Unlike a flag or a barrier, which has no buffer."""
-    return is_target_op(op) and any(value.space or value.shape for value in op.operands)
+    return isinstance(op, MachineOp) and any(value.space or value.shape for value in op.operands)
 
 
-def _chosen(condition: Array, these: Sequence[Any], those: Sequence[Any]) -> list[Any]:
-    def one(this: Any, that: Any) -> Any:
-        if this is that:
-            return this
-        if this is None or that is None:
-            return None
-        if isinstance(this, Views):
-            return this.where(condition, that)
-        lanes = (1,) * (max(this.ndim, that.ndim) - 1)  # a tile's axes follow that of the programs
-        return np.where(np.reshape(condition, np.shape(condition) + lanes), this, that)
-
-    return list(map(one, these, those))
+def _layouts(dtype: DType, columns: Sequence[Array], programs: Array) -> tuple[list[Layout], Array]:
+    """From sizes and then strides: the distinct layouts that the programs have, and each one's place among them."""
+    columns = [column if len(column) == 1 else column[programs] for column in columns]
+    which, firsts = np.zeros(len(programs), np.int64), ZERO[: len(programs)]
+    for column in columns:
+        if len(column) > 1 and (span := int(np.ptp(column))):
+            codes = which * (span + 1) + (column - column.min())
+            _, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
+    rows = [tuple(column.item(first if len(column) > 1 else 0) for column in columns) for first in firsts.tolist()]
+    rank = len(columns) // 2
+    return [layout(dtype, row[:rank], row[rank:]) for row in rows], which

@@ -29,7 +29,12 @@ def steps(monkeypatch):
     monkeypatch.setattr(watchdog, "_LEAST_EVIDENCE", 1)
     monkeypatch.setattr(watchdog, "_FULL_EVIDENCE", 2_000)
     monkeypatch.setattr("tiletick.sim.engine.thread._CHECKPOINT_STEPS", 500)
-    monkeypatch.setattr(watchdog.Watchdog, "require_end", lambda *both: (seen.append(both[1].run.steps), look(*both)))
+
+    def require_end(self, thread, steps, **options):
+        seen.append(steps)
+        look(self, thread, steps, **options)
+
+    monkeypatch.setattr(watchdog.Watchdog, "require_end", require_end)
     return seen
 
 

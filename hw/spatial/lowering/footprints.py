@@ -1,10 +1,9 @@
-"""Evaluates a launch's scalars for all its programs at once, to learn who reads what.
+"""The footprint analysis: which bytes each program of a launch reads and writes, and so who shares what.
 
 Two programs share a load if it gives them the same blocks in the same iterations, however the kernel spells its
 indices. A value that depends on memory is unknown, and a load that depends on one is irregular.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -13,13 +12,16 @@ import numpy as np
 
 from tiletick.hw.spatial.lowering.outline import Outline
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.arithmetic import Function
+from tiletick.sim.evaluation.evaluator import Evaluator, Given, LaneValues, trips_of
+from tiletick.sim.evaluation.views import Views, memory_number
+from tiletick.sim.ir.builder import Index
+from tiletick.sim.ir.control import ControlOp, ForOp, LoopOp
+from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Block, Op
+from tiletick.sim.ir.program import Block, Op, Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import POINTER_SHIFT
-from tiletick.sim.legacy import EXITS, SCALAR_OPS, tile_function
-from tiletick.sim.tile.addresses import BlockAccess, Index
+from tiletick.sim.tile.addresses.blocks import BlockAccess, BlockAtomic, BlockLoad, BlockStore
 from tiletick.sim.tile.program import TileLaunch
 
 _MAX_ITERATIONS = 1 << 13
@@ -46,8 +48,13 @@ class Usage:
     """For a load: it may have to see an earlier store."""
 
 
-class Footprints:
+class Footprints(Evaluator[LaneValues]):
     def __init__(self, outline: Outline, launch: TileLaunch) -> None:
+        body = Region([outline.body])
+        self._placing = {op: _placing(op) for op in outline.transfers}
+        roots = [value for op in body.walk() if isinstance(op, ControlOp) for value in op.control_operands]
+        roots += [value for values in self._placing.values() for value in values]
+        super().__init__({value for value in reachable(roots, DefUse(body).sources_and_controls) if not value.shape})
         self._outline, self._launch = outline, launch
         self.programs = count = prod(launch.grid)
         self.usages = {
@@ -58,117 +65,80 @@ class Footprints:
         """How often each program runs a block. An unknown loop counts as two trips."""
         self.trips: dict[Op, int | None] = {}
         """Of each `for`, if they are always the same."""
-        self._stores = {op: usage for op, usage in self.usages.items() if op.name != "block_load"}
+        self._stores = {op: usage for op, usage in self.usages.items() if not isinstance(op, BlockLoad)}
         self._spans: dict[Op, tuple[Any, Any]] = {}
-        self._functions: dict[Op, Function] = {}
+        """The addresses that each store has touched so far."""
+        self._point: Any = np.int64(1)
+        """Tells the iterations apart. It is None under control flow that is unknown."""
         self._left = min(_MAX_ITERATIONS, _MAX_LANE_ITERATIONS // max(count, 1))
-        self._ids = np.unravel_index(np.arange(count), launch.grid[::-1])[::-1] if count else ()
-        self._bases = self._place_buffers()
-        self._values: dict[Value, Any] = {}
-        for parameter, given in zip(outline.body.arguments, launch.arguments):
-            known = self._bases[given.allocation] + given.address if isinstance(given, View) else given
-            self._values[parameter] = np.array(known).astype(np.int64 if parameter.space else parameter.dtype.numpy)
+        self._iterations_alias = not launch.options.get("inter_no_alias")
         if count:
-            with np.errstate(all="ignore"):
-                self._block(outline.body, np.ones(count, bool), np.int64(1))
+            lanes = LaneValues()
+            lanes.start(body, launch.arguments, launch.grid, np.arange(count))
+            self.run(body, lanes, np.ones(count, bool))
             self._find_written()
 
-    def _place_buffers(self) -> dict[Any, int]:
-        allocations = dict.fromkeys(given.allocation for given in self._launch.arguments if isinstance(given, View))
-        return {allocation: number + 1 << POINTER_SHIFT for number, allocation in enumerate(allocations)}
-
-    def _block(self, block: Block, active: Array, point: Any) -> list[Any]:
-        """`point` tells the iterations and branches apart. It is None under control flow that is unknown."""
-        values = self._values
+    def block(self, block: Block, lanes: LaneValues, active: Array) -> None:
         self.runs[block] += active
-        for op in block.ops:
-            operands = [values.get(value) for value in op.operands]
-            if op.name in EXITS:
-                return operands
-            if op.regions:
-                values.update(zip(op.results, getattr(self, f"_{op.name}")(op, operands, active, point)))
-            elif op in self.usages:
-                self._transfer(op, active, point)
-            elif op.results and not op.results[0].shape:
-                values[op.results[0]] = None if any(x is None for x in operands) else self._scalar(op, operands)
-        return []
+        super().block(block, lanes, active)
 
-    def _scalar(self, op: Op, operands: Sequence[Any]) -> Any:
-        if op.name in SCALAR_OPS or op.name == "constant":
-            if op not in self._functions:
-                self._functions[op] = tile_function(op)
-            return np.asarray(self._functions[op](*operands))
-        if op.name == "advance":
-            return operands[0] + operands[1].astype(np.int64) * op.results[0].dtype.bits // 8
-        if op.name == "program_id":
-            return self._ids[op.attributes["axis"]].astype(np.int32)
-        if op.name == "num_programs":
-            return np.array(self._launch.grid[op.attributes["axis"]], np.int32)
-        if op.name in ("sub_index", "sub_count"):
-            return np.array(op.name == "sub_count", np.int64)
-        return operands[0] if op.name == "retype" else None
+    def control(self, op: Op, lanes: LaneValues, active: Array) -> Given:
+        point = self._point
+        results = super().control(op, lanes, active)
+        self._point = point
+        return results
 
-    def _for(self, op: Op, operands: list[Any], active: Array, point: Any) -> list[Any]:
-        lower, upper, step, *carried = operands
-        body, most = op.regions[0].entry, _FAR
-        if not (lower is None or upper is None or step is None):
-            trips = np.where(active, np.maximum(-((lower.astype(np.int64) - upper) // np.maximum(step, 1)), 0), 0)
-            most = int(trips.max())
-        if most > self._left:
-            self.trips[op] = None
-            return self._unknown(op, active)
-        self._left -= most
-        even = bool((trips == most).all())
-        self.trips[op] = most if even and self.trips.get(op, most) == most else None
-        before, after = dict(self._spans), dict(self._spans)
-        for trip in range(most):
-            if self._launch.options.get("inter_no_alias"):
-                after, self._spans = _joined(after, self._spans), dict(before)
-            self._values.update(zip(body.arguments, [np.asarray(lower + trip * step), *carried]))
-            inside = active if even else trips > trip
-            given = self._block(body, inside, None if point is None else point * _MIX + trip + 1)
-            carried = given if even else _chosen(inside, given, carried)
-        self._spans = _joined(after, self._spans)
-        return list(carried)
-
-    def _if(self, op: Op, operands: list[Any], active: Array, point: Any) -> list[Any]:
-        (condition,) = operands
-        if condition is None:
-            return self._unknown(op, active)
-        sides = [active & (condition != 0), active & (condition == 0)]
-        given = [self._block(r.entry, side, point) for r, side in zip(op.regions, sides) if side.any()]
-        return _chosen(condition, *given) if len(given) == 2 else given[0] if given else []
-
-    def _while(self, op: Op, operands: list[Any], active: Array, point: Any) -> list[Any]:
-        head, body = (region.entry for region in op.regions)
-        inside, results = active, None
-        for trip in range(1, self._left):
-            here = None if point is None else point * _MIX + trip
-            self._values.update(zip(head.arguments, operands))
-            condition, *passed = self._block(head, inside, here)
-            if condition is None or self._left <= 0:
-                break
-            results = passed if results is None else _chosen(inside, passed, results)
-            if not (inside := inside & (condition != 0)).any():
-                return results
-            self._left -= 1
-            self._values.update(zip(body.arguments, passed))
-            operands = self._block(body, inside, here)
-        return self._unknown(op, active)
-
-    def _unknown(self, op: Op, active: Array) -> list[Any]:
+    def runs_if_unknown(self, op: Op) -> int:
+        self._point = None
         # A loop goes round twice, so that its loads meet the stores of the iteration before.
-        for _ in range(1 if op.name == "if" or self._launch.options.get("inter_no_alias") else 2):
-            for region in op.regions:
-                self._values.update(dict.fromkeys(region.entry.arguments))
-                self._block(region.entry, active, None)
-        return [None] * len(op.results)
+        return 2 if isinstance(op, LoopOp) and self._iterations_alias else 1
 
-    def _transfer(self, op: Op, active: Array, point: Any) -> None:
-        usage, access = self.usages[op], self._outline.accesses[op]
+    def loop(self, op: LoopOp, lanes: LaneValues, active: Array) -> Given:
+        if isinstance(op, ForOp):
+            return self._counted_loop(op, lanes, active)
+        point = self._point
+
+        def may_iterate(number: int, carried: Given, running: Array) -> bool:
+            self._enter(point, number)
+            if number:
+                self._left -= 1
+            return self._left > 0
+
+        return self.in_turn(op, lanes, active, may_iterate)
+
+    def _counted_loop(self, op: ForOp, lanes: LaneValues, active: Array) -> Given:
+        trips = trips_of(op, lanes)
+        if trips is None or (most := int((trips * active).max())) > self._left:
+            self.trips[op] = None
+            return self.unknown(op, lanes, active)
+        self._left -= most
+        is_even = bool((trips * active == most).all())
+        self.trips[op] = most if is_even and self.trips.get(op, most) == most else None
+        point, before, after = self._point, self._spans, self._spans
+
+        def may_iterate(number: int, carried: Given, running: Array) -> bool:
+            nonlocal after
+            self._enter(point, number)
+            if not self._iterations_alias:
+                after, self._spans = _joined(after, self._spans), before
+            return True
+
+        results = self.in_turn(op, lanes, active, may_iterate)
+        self._spans = _joined(after, self._spans)
+        return results
+
+    def _enter(self, point: Any, number: int) -> None:
+        """An iteration of a loop that was reached at `point`."""
+        self._point = None if point is None else point * _MIX + number + 1
+
+    def visits(self, op: Op) -> bool:
+        return isinstance(op, ControlOp) or op in self.usages
+
+    def visit(self, op: Op, lanes: LaneValues, active: Array) -> None:
+        usage, access, point = self.usages[op], self._outline.accesses[op], self._point
         low: Any
         high: Any
-        known: list[Any] = [self._values.get(value) for value, role in zip(op.operands, op.roles) if role != "value"]
+        known = [_number(value, lanes) for value in self._placing[op]]
         if point is None or any(number is None for number in known):
             usage.regular = False
             size, (low, high) = prod(access.shape) * access.pointer.dtype.bits / 8, self._anywhere(op)
@@ -178,7 +148,7 @@ class Footprints:
                 bits = number.astype(np.float64).view(np.int64) if number.dtype.kind not in "iub" else number
                 signature = (signature ^ (signature >> 29)) * _MIX + bits.astype(np.int64)
             usage.signature = np.where(active, signature, usage.signature)
-            size, low, high = self._extent(access)
+            size, low, high = _extent(access, lanes)
         touches = active & (size > 0)
         low, high = np.where(touches, low, _FAR), np.where(touches, high, -_FAR)
         usage.bytes += size * active
@@ -191,25 +161,8 @@ class Footprints:
     def _anywhere(self, op: Op) -> tuple[int, int]:
         positions = self._outline.arguments_behind(op)
         views = [self._launch.arguments[position] for position in positions or ()]
-        bases = [self._bases[view.allocation] for view in views if isinstance(view, View)]
+        bases = [_buffer_address(memory_number(view)) for view in views if isinstance(view, View)]
         return (min(bases), max(bases) + (1 << POINTER_SHIFT - 1)) if bases else (-_FAR + 1, _FAR - 1)
-
-    def _extent(self, access: BlockAccess) -> tuple[Any, Any, Any]:
-        """The bytes that it moves, and addresses that they lie between."""
-
-        def number(index: Index) -> Any:
-            return self._values[index].astype(np.int64) if isinstance(index, Value) else np.int64(index)
-
-        firsts, lasts = [number(x) for x in access.lower], [number(x) - 1 for x in access.upper]
-        ends = [(first * number(s), last * number(s)) for first, last, s in zip(firsts, lasts, access.strides)]
-        for axis, start, divisor, jump in access.steps:
-            at = [np.trunc((number(start) + lane) / number(divisor)) for lane in (firsts[axis], lasts[axis])]
-            ends.append((at[0].astype(np.int64) * number(jump), at[1].astype(np.int64) * number(jump)))
-        low = number(access.base) + sum(np.minimum(*pair) for pair in ends)
-        high = number(access.base) + sum(np.maximum(*pair) for pair in ends) + 1
-        address, bits = self._values[access.pointer], access.pointer.dtype.bits
-        size = prod(last - first + 1 for first, last in zip(firsts, lasts)) * bits / 8
-        return size, address + low * bits // 8, address - (-high * bits // 8)
 
     def _find_written(self) -> None:
         synchronised = synchronises(self._outline)
@@ -224,13 +177,45 @@ class Footprints:
 def synchronises(outline: Outline) -> bool:
     """Whether programs may hand data to each other, through a lock, a counter or a flag."""
     return any(
-        op.attributes.get("volatile") or (op.name == "block_atomic" and any(map(outline.users.get, op.results)))
+        (isinstance(op, BlockLoad) and op.volatile)
+        or (isinstance(op, BlockAtomic) and any(map(outline.users.get, op.results)))
         for op in outline.transfers
     )
 
 
-def _chosen(condition: Array, these: Sequence[Any], those: Sequence[Any]) -> list[Any]:
-    return [None if a is None or b is None else np.where(condition, a, b) for a, b in zip(these, those)]
+def _placing(transfer: Op) -> list[Value]:
+    """All its operands but the values that it stores."""
+    stored = transfer.positions(BlockStore.value.role)
+    return [value for position, value in enumerate(transfer.operands) if position not in stored]
+
+
+def _buffer_address(memory: Any) -> Any:
+    """Buffers lie far apart in one space of addresses."""
+    return (memory + 1) << POINTER_SHIFT
+
+
+def _number(value: Value, lanes: LaneValues) -> Any:
+    """A scalar, or the address of a pointer."""
+    found = lanes[value]
+    return _buffer_address(found.memory) + found.address(value.dtype.bits) if isinstance(found, Views) else found
+
+
+def _extent(access: BlockAccess, lanes: LaneValues) -> tuple[Any, Any, Any]:
+    """The bytes that it moves, and addresses that they lie between."""
+
+    def number(index: Index) -> Any:
+        return lanes[index].astype(np.int64) if isinstance(index, Value) else np.int64(index)
+
+    firsts, lasts = [number(x) for x in access.lower], [number(x) - 1 for x in access.upper]
+    ends = [(first * number(s), last * number(s)) for first, last, s in zip(firsts, lasts, access.strides)]
+    for axis, start, divisor, jump in access.steps:
+        at = [np.trunc((number(start) + lane) / number(divisor)) for lane in (firsts[axis], lasts[axis])]
+        ends.append((at[0].astype(np.int64) * number(jump), at[1].astype(np.int64) * number(jump)))
+    low = number(access.base) + sum(np.minimum(*pair) for pair in ends)
+    high = number(access.base) + sum(np.maximum(*pair) for pair in ends) + 1
+    address, bits = _number(access.pointer, lanes), access.pointer.dtype.bits
+    size = prod(last - first + 1 for first, last in zip(firsts, lasts)) * bits / 8
+    return size, address + low * bits // 8, address - (-high * bits // 8)
 
 
 def _joined(these: dict[Op, tuple[Any, Any]], those: dict[Op, tuple[Any, Any]]) -> dict[Op, tuple[Any, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.sampling.coverage.views import ONE, ZERO, uniform
+from tiletick.sim.evaluation.views import ONE, ZERO, uniform
 
 
 class Boxes(NamedTuple):

@@ -1,28 +1,26 @@
-"""Evaluates a stream's control and address scalars for all its threads at once, and shows an observer each op.
+"""Evaluates a stream for all its threads and all their iterations at once, and shows an observer each op.
 
-Branches become masks. A loop's iterations become lanes of their own, so its body is evaluated once for all of them.
-That needs what the loop carries into each iteration: a running sum if it only counts, and otherwise the ops that
-make the carried values are first run one iteration at a time.
+A loop's iterations become lanes of their own, so its body is evaluated once for all of them. That needs what the loop
+carries into each iteration: a running sum if it only counts, and otherwise the ops that make the carried values are
+first run one iteration at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
 
 import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Stream
-from tiletick.sim.ir.arithmetic import converter
-from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Block, Op, Region
+from tiletick.sim.evaluation.evaluator import Evaluator, Given, trips_of
+from tiletick.sim.evaluation.views import Views, combined
+from tiletick.sim.ir.control import ForOp, LoopOp
+from tiletick.sim.ir.program import Block, Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import EXITS, LOOPS, control_operands
-from tiletick.sim.sampling.coverage.dependence import Dependence, carried_by, passed_on
-from tiletick.sim.sampling.coverage.lanes import EVERY, Functions, Lanes
+from tiletick.sim.sampling.coverage.dependence import Dependence
+from tiletick.sim.sampling.coverage.lanes import EVERY, Lanes
 from tiletick.sim.sampling.coverage.subject import Subject, Undecidable
-from tiletick.sim.sampling.coverage.views import Views, combined, selected, uniform, views_of
 
 _LANES = 1 << 17
 """About how many are evaluated together. More would fall out of the processor's caches."""
@@ -43,106 +41,45 @@ class Observer(Protocol):
         """Some lanes, a part of those around the loop, have been through it. `inner` are their iterations."""
 
 
-class Evaluation:
-    def __init__(self, subject: Subject, stream: Stream, dependence: Dependence, *, by_iteration: bool) -> None:
-        """With `by_iteration`, each iteration of an outermost loop is a cell of its own."""
-        self._subject, self._stream, self._dependence, self._by_iteration = subject, stream, dependence, by_iteration
+def evaluate(
+    subject: Subject, stream: Stream, dependence: Dependence, observer: Observer, *, by_iteration: bool
+) -> Iterator[Lanes]:
+    """Yields the threads, some at a time, as they finish.
+
+    With `by_iteration`, each iteration of an outermost loop is a cell of its own.
+    """
+    evaluator, copies = _Observed(dependence, observer, subject.blocks if by_iteration else None), stream.copies
+    for first in range(0, subject.blocks, _LANES):
+        block, copy = np.divmod(np.arange(first * copies, min(first + _LANES, subject.blocks) * copies), copies)
+        lanes = Lanes(dependence, block, block, np.zeros_like(block))
+        lanes.start(stream.body, subject.arguments, subject.grid, block, copy, copies)
+        evaluator.run(stream.body, lanes, EVERY)
+        yield lanes
+
+
+class _Exact(Evaluator[Lanes]):
+    """It gives up where a path is unknown. Tiles are left to the lanes, which make them on demand."""
+
+    tolerated = ()
+
+    def __init__(self, dependence: Dependence, wanted: set[Value]) -> None:
+        super().__init__({value for value in wanted if not value.shape})
+        self._dependence = dependence
         self._only_counts = cache(dependence.only_counts)
-        self._carrying = cache(self._slice_of_loop)
+        self._carrier = cache(lambda loop: _Exact(dependence, dependence.slice_of_loop(loop)))
+        """For each loop, an evaluator of only what it carries."""
 
-    def run(self, observer: Observer) -> Iterator[Lanes]:
-        """Yields the threads, some at a time, as they finish."""
-        subject, body, copies = self._subject, self._stream.body, self._stream.copies
-        functions = Functions(self._dependence.makers)
-        arguments = [_given(value, given) for value, given in zip(body.entry.arguments, subject.arguments)]
-        for first in range(0, subject.blocks, _LANES):
-            block, copy = np.divmod(np.arange(first * copies, min(first + _LANES, subject.blocks) * copies), copies)
-            lanes = Lanes(functions, block, block, np.zeros_like(block))
-            for op in body.walk():
-                if (position := self._position(op, block, copy)) is not None:
-                    lanes.values[op.results[0]] = position.astype(op.results[0].dtype.numpy)
-            with np.errstate(all="ignore"):
-                self._region(body, arguments, lanes, EVERY, self._dependence.needed, observer)
-            yield lanes
+    def runs_if_unknown(self, op: Op) -> int:
+        raise _depends_on_data(op)
 
-    def _position(self, op: Op, block: Array, copy: Array) -> Array | None:
-        subject = self._subject
-        if op.name == "program_id":
-            return np.asarray(np.unravel_index(block, subject.grid[::-1])[2 - op.attributes["axis"]])
-        if op.name == "num_programs":
-            return uniform(subject.grid[op.attributes["axis"]])
-        if op.name in ("block_count", "sub_count"):
-            return uniform(subject.blocks if op.name == "block_count" else self._stream.copies)
-        return {"block_index": block, "sub_index": copy}.get(op.name)
+    def may_go_back(self, branch: Op, turns: int) -> bool:
+        raise Undecidable("its branches make a loop")
 
-    def _region(
-        self,
-        region: Region,
-        arguments: Sequence[Any],
-        lanes: Lanes,
-        active: Array,
-        wanted: set[Value],
-        observer: Observer | None,
-    ) -> Sequence[Any]:
-        """What it yields. Only the `wanted` values are computed."""
-        entries: dict[Block, tuple[Array, Sequence[Any]]] = {region.entry: (active, arguments)}
-        results: Sequence[Any] | None = None
-        for block in _in_order(region):
-            if block not in entries:
-                continue
-            active, arguments = entries[block]
-            lanes.values.update(zip(block.arguments, arguments))
-            if observer:
-                observer.block(block, lanes, active)
-            last = block.ops[-1] if block.ops and (block.ops[-1].successors or block.ops[-1].name in EXITS) else None
-            for op in block.ops[:-1] if last else block.ops:
-                self._op(op, lanes, active, wanted, observer)
-            if last is None or not last.successors:
-                given = _scalars(last.operands if last else (), lanes, wanted)
-                results = given if results is None else _merged(active, given, results)
-                continue
-            ways = _ways(last, lanes, active) if last.name == "cond_branch" else [active]
-            for way, successor, values in zip(ways, last.successors, passed_on(last)):
-                given = _scalars(values, lanes, wanted)
-                if successor in entries:
-                    earlier, others = entries[successor]
-                    entries[successor] = earlier | way, _merged(way, given, others)
-                elif way.any():
-                    entries[successor] = way, given
-        return results or ()
-
-    def _op(self, op: Op, lanes: Lanes, active: Array, wanted: set[Value], observer: Observer | None) -> None:
-        is_wanted = not wanted.isdisjoint(op.results)
-        if op.regions:
-            if observer or is_wanted:
-                control = self._loop if op.name in LOOPS else self._branches
-                lanes.values.update(zip(op.results, control(op, lanes, active, wanted, observer)))
-            return
-        if is_wanted and not op.results[0].shape and (function := lanes.functions[op]):
-            operands = [lanes[value] for value in op.operands]
-            lanes.values[op.results[0]] = None if any(x is None for x in operands) else function(*operands)
-        if observer:
-            observer.op(op, lanes, active)
-
-    def _branches(
-        self, op: Op, lanes: Lanes, active: Array, wanted: set[Value], observer: Observer | None
-    ) -> Sequence[Any]:
-        regions = [region for region in op.regions if region.blocks]
-        if op.name == "if":
-            arguments, ways = [], _ways(op, lanes, active)
-        else:  # a scope, or partitions that all run
-            arguments, ways = _scalars(op.operands, lanes, wanted), [active] * len(regions)
-        taken = [(region, way) for region, way in zip(regions, ways) if way.any()]
-        given = [self._region(region, arguments, lanes, way, wanted, observer) for region, way in taken]
-        if op.name == "if" and len(given) == 2:
-            return _merged(ways[0], given[0], given[1])
-        return given[0] if given else ()
-
-    def _loop(self, op: Op, lanes: Lanes, active: Array, wanted: set[Value], observer: Observer | None) -> list[Any]:
+    def loop(self, op: LoopOp, lanes: Lanes, active: Array) -> Given:
         chosen = lanes.where(active)
-        trips = _trips(op, lanes.part(chosen)) if op.name == "for" else np.full(len(chosen), _TRIPS_OF_A_WHILE)
+        trips = _trips(op, lanes.part(chosen)) if isinstance(op, ForOp) else np.full(len(chosen), _TRIPS_OF_A_WHILE)
         pieces = np.split(chosen, np.flatnonzero(np.diff(np.cumsum(trips) // _LANES)) + 1)
-        results = [self._iterate(op, lanes.part(piece), wanted, observer) for piece in pieces]
+        results = [self._iterate(op, lanes.part(piece)) for piece in pieces]
 
         def gathered(*parts: Array) -> Array:
             if all(len(part) == 1 and part == parts[0] for part in parts):
@@ -154,57 +91,29 @@ class Evaluation:
 
         return [combined(gathered, *parts) for parts in zip(*results)]
 
-    def _iterate(self, op: Op, outer: Lanes, wanted: set[Value], observer: Observer | None) -> Sequence[Any]:
+    def _iterate(self, op: LoopOp, outer: Lanes) -> Given:
         """The results of a loop."""
-        initial = _scalars(op.operands[3 * (op.name == "for") :], outer, self._dependence.needed)
-        if op.name == "while" or not (self._only_counts(op) or all(value is None for value in initial)):
-            trips, carried, results = self._in_turn(op, outer, initial)
-            inner, number = outer.iterations(trips)
-        else:
+        carrier = self._carrier(op)
+        initial = carrier.passed(op.initial, outer)
+        if isinstance(op, ForOp) and (self._only_counts(op) or all(value is None for value in initial)):
             trips = _trips(op, outer)
             inner, number = outer.iterations(trips)
-            carried, results = self._by_sums(op, inner, number, trips, initial)
-        if observer:
-            if self._by_iteration and not outer.depth:
-                inner.cell = (number + 1) * self._subject.blocks + inner.block
-            if inner.size:
-                self._body(op, inner, number, carried, EVERY, wanted, observer)
-            observer.loop(op, outer, inner, trips)
+            carried, results = carrier._by_sums(op, inner, number, trips, initial)
+        else:
+            trips, carried, results = carrier._one_by_one(op, outer)
+            inner, number = outer.iterations(trips)
+        self._spread(op, outer, inner, number, trips, carried)
         return results
 
-    def _body(
-        self,
-        op: Op,
-        lanes: Lanes,
-        number: Array,
-        carried: Sequence[Any],
-        active: Array,
-        wanted: set[Value],
-        observer: Observer | None = None,
-    ) -> tuple[Array, Sequence[Any], Sequence[Any]]:
-        """One iteration: the lanes that go on, what they carry on, and what those that stop give as results."""
-        if op.name == "for":
-            lower, _, step = (lanes[value] for value in op.operands[:3])
-            index = (lower + number * step).astype(op.regions[0].entry.arguments[0].dtype.numpy)
-            given = self._region(op.regions[0], [index, *carried], lanes, active, wanted, observer)
-            return active, given, given
-        head, body = op.regions
-        condition, *passed = self._region(head, carried, lanes, active, wanted, observer)
-        going = active & (_known(condition, op) != 0)
-        return going, self._region(body, passed, lanes, going, wanted, observer) if going.any() else carried, passed
+    def _spread(self, op: LoopOp, outer: Lanes, inner: Lanes, number: Array, trips: Array, carried: Given) -> None:
+        """`inner` has a lane for each iteration, with its `number` and what it carries."""
 
-    def _slice_of_loop(self, op: Op) -> set[Value]:
-        values = [value for value in (*carried_by(op), *op.results) if value in self._dependence.needed]
-        return self._dependence.slice([*values, *control_operands(op)])
-
-    def _by_sums(
-        self, op: Op, inner: Lanes, number: Array, trips: Array, initial: Sequence[Any]
-    ) -> tuple[Sequence[Any], Sequence[Any]]:
+    def _by_sums(self, op: ForOp, inner: Lanes, number: Array, trips: Array, initial: Given) -> tuple[Given, Given]:
         """For a loop that only counts: what each iteration starts with, and the results."""
         starts = [inner.inherited(value) for value in initial]
         if not inner.size or all(value is None for value in initial):
             return starts, initial
-        _, ends, _ = self._body(op, inner, number, starts, EVERY, self._carrying(op))
+        _, ends, _ = self.iteration(op, number, starts, inner, EVERY)
         lasts = np.cumsum(trips)
         carried: list[Any] = []
         results: list[Any] = []
@@ -220,69 +129,62 @@ class Evaluation:
             results.append(_advanced(first, sums[lasts] - before))
         return carried, results
 
-    def _in_turn(self, op: Op, outer: Lanes, carried: Sequence[Any]) -> tuple[Array, Sequence[Any], Sequence[Any]]:
+    def _one_by_one(self, op: LoopOp, outer: Lanes) -> tuple[Array, Given, Given]:
         """For any loop: each lane's trips, what each iteration starts with, and the results.
 
         The last test of a `while` counts as a trip.
         """
-        lanes, wanted = outer.part(np.arange(outer.size)), self._carrying(op)
-        limit = _trips(op, outer) if op.name == "for" else np.full(outer.size, _MOST_TRIPS)
-        active, trips = limit > 0, np.zeros(outer.size, np.int64)
-        history, results = [carried], carried
-        while active.any():
-            if len(history) > _MOST_TRIPS_IN_TURN:
-                raise Undecidable(f"the loop on line {op.site.line} is too long to follow")
-            trips += active
-            going, carried, passed = self._body(op, lanes, uniform(len(history) - 1), carried, active, wanted)
-            results = passed if len(history) == 1 and op.name == "while" else _merged(active, passed, results)
+        trips, history = np.zeros(outer.size, np.int64), []
+
+        def record(number: int, carried: Given, running: Array) -> bool:
+            if number >= _MOST_TRIPS_IN_TURN:
+                raise _too_long(op)
+            trips[running] += 1
             history.append(carried)
-            active = going & (trips < limit)
+            return True
+
+        results = self.in_turn(op, outer.part(np.arange(outer.size)), np.ones(outer.size, bool), record)
         ran = np.arange(len(history)) < trips[:, None]
         return trips, [combined(partial(_by_lane, ran), *values) for values in zip(*history)], results
 
 
-def _in_order(region: Region) -> Sequence[Block]:
-    """Each block after all that can branch to it."""
-    if len(region.blocks) == 1 and not (region.entry.ops and region.entry.ops[-1].successors):
-        return region.blocks
-    successors = {block: block.ops[-1].successors if block.ops else () for block in region.blocks}
-    try:
-        return [*TopologicalSorter(successors).static_order()][::-1]
-    except CycleError:
-        raise Undecidable("its branches make a loop") from None
+class _Observed(_Exact):
+    def __init__(self, dependence: Dependence, observer: Observer, cells_in_a_wave: int | None) -> None:
+        """`cells_in_a_wave` is given if the iterations of outermost loops are cells."""
+        super().__init__(dependence, dependence.needed)
+        self._observer, self._cells_in_a_wave = observer, cells_in_a_wave
+
+    def visits(self, op: Op) -> bool:
+        return True
+
+    def visit(self, op: Op, lanes: Lanes, active: Array) -> None:
+        self._observer.op(op, lanes, active)
+
+    def block(self, block: Block, lanes: Lanes, active: Array) -> None:
+        self._observer.block(block, lanes, active)
+        super().block(block, lanes, active)
+
+    def _spread(self, op: LoopOp, outer: Lanes, inner: Lanes, number: Array, trips: Array, carried: Given) -> None:
+        if self._cells_in_a_wave and not outer.depth:
+            inner.cell = (number + 1) * self._cells_in_a_wave + inner.block
+        if inner.size:
+            self.iteration(op, number, carried, inner, EVERY)
+        self._observer.loop(op, outer, inner, trips)
 
 
-def _given(value: Value, given: View | int | float) -> Any:
-    if isinstance(given, View):
-        return views_of(given)
-    return np.array([converter(value.dtype)(given)], value.dtype.numpy)
+def _depends_on_data(op: Op) -> Undecidable:
+    return Undecidable(f"the path on line {op.site.line} depends on data")
 
 
-def _scalars(values: Sequence[Value], lanes: Lanes, wanted: set[Value]) -> list[Any]:
-    """Tiles are not passed from one block to another: there they are unknown."""
-    return [lanes[value] if value in wanted and not value.shape else None for value in values]
+def _too_long(loop: Op) -> Undecidable:
+    return Undecidable(f"the loop on line {loop.site.line} is too long to follow")
 
 
-def _known(value: Any, op: Op) -> Array:
-    if value is None:
-        raise Undecidable(f"the path on line {op.site.line} depends on data")
-    return np.asarray(value)
-
-
-def _ways(op: Op, lanes: Lanes, active: Array) -> list[Array]:
-    condition = _known(lanes[op.operands[0]], op) != 0
-    return [active & condition, active & ~condition]
-
-
-def _merged(mask: Array, these: Sequence[Any], others: Sequence[Any]) -> list[Any]:
-    return [selected(mask, a, b) for a, b in zip(these, others)]
-
-
-def _trips(op: Op, lanes: Lanes) -> Array:
-    lower, upper, step = (_known(lanes[value], op).astype(np.int64) for value in op.operands[:3])
-    trips = np.maximum(-((lower - upper) // np.maximum(step, 1)), 0)
-    if ((step <= 0) & (trips > 0)).any() or trips.max() > _MOST_TRIPS:
-        raise Undecidable(f"the loop on line {op.site.line} is too long to follow")
+def _trips(op: ForOp, lanes: Lanes) -> Array:
+    if (trips := trips_of(op, lanes)) is None:
+        raise _depends_on_data(op)
+    if ((lanes[op.step] <= 0) & (trips > 0)).any() or trips.max() > _MOST_TRIPS:
+        raise _too_long(op)
     return np.broadcast_to(trips, lanes.size)
 
 

@@ -93,7 +93,7 @@ class Paths:
             self._runs[block] = earlier
 
     def leave_loop(self, op: Op, outer: Lanes, inner: Lanes, trips: Array) -> None:
-        assert outer.parent
+        assert outer.parent is not None
         summary = np.minimum(trips, _FEW_TRIPS)
         if inner.size:
             path, lasts = mixed(inner.path), np.cumsum(trips)

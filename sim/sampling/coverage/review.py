@@ -8,22 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.evaluation.views import Views, memory_number
 from tiletick.sim.ir.def_use import reachable
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Block, Op, Touch
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import DIVISIONS
 from tiletick.sim.sampling.coverage.boxes import Boxes, strided
-from tiletick.sim.sampling.coverage.dependence import Dependence, address_operands, indices_into_tile, is_instruction
-from tiletick.sim.sampling.coverage.evaluation import Evaluation
+from tiletick.sim.sampling.coverage.dependence import (
+    Dependence,
+    address_operands,
+    indices_into_tile,
+    is_instruction,
+    scalar_divisor,
+)
+from tiletick.sim.sampling.coverage.evaluation import evaluate
 from tiletick.sim.sampling.coverage.lanes import Lanes
 from tiletick.sim.sampling.coverage.overlaps import MOST_RUNS, Footprints, Suspect, conflict, find_overlaps
 from tiletick.sim.sampling.coverage.paths import Paths, mixed
 from tiletick.sim.sampling.coverage.sample import Sample
-from tiletick.sim.sampling.coverage.subject import Subject, Undecidable, is_assertion
-from tiletick.sim.sampling.coverage.tile_accesses import TileAccess, is_tile_access, range_of_tile
-from tiletick.sim.sampling.coverage.views import Views, memory_number
+from tiletick.sim.sampling.coverage.subject import Subject, Undecidable, asserted, has_exact_touches
+from tiletick.sim.sampling.coverage.tile_accesses import ACCESSES, TileAccess, range_of_tile
 
 _ALIGNMENT = 32
 """Bytes. How an instruction is carried out, and whether it can be, depends on what is a multiple of this."""
@@ -71,8 +76,7 @@ class _Reviewer:
     def review(self) -> Review:
         for stream, dependence in zip(self._subject.streams, self._dependences):
             self._dependence = dependence
-            evaluation = Evaluation(self._subject, stream, dependence, by_iteration=self._sample.by_iteration)
-            for threads in evaluation.run(self):
+            for threads in evaluate(self._subject, stream, dependence, self, by_iteration=self._sample.by_iteration):
                 self._paths.finish(threads, stream.body)
         suspects = []
         for (kind, op), parts in self._faults.items():
@@ -88,16 +92,11 @@ class _Reviewer:
         for stream, dependence in zip(self._subject.streams, self._dependences):
             arguments = dict(zip(stream.body.entry.arguments, self._subject.arguments))
             for op in stream.body.walk():
-                for buffer, mode, *_ in self._touches(op):
+                for buffer, mode, *_ in _known_touches(op):
                     for origin in reachable([buffer], dependence.sources, lambda value: value.space):
                         if isinstance(given := arguments.get(origin), View):
                             modes[memory_number(given)].add(mode)
         return {memory for memory, used in modes.items() if any(conflict(a, b) for a in used for b in used)}
-
-    def _touches(self, op: Op) -> Sequence[Touch]:
-        if is_tile_access(op):
-            return [Touch(self._tile_access(op).pointer, self._tile_access(op).mode)]
-        return self._subject.touches.get(op, ())
 
     def block(self, block: Block, lanes: Lanes, active: Array) -> None:
         self._paths.enter(block, lanes, active, counted=self._has_instructions(block))
@@ -106,21 +105,20 @@ class _Reviewer:
         self._paths.leave_loop(op, outer, inner, trips)
 
     def op(self, op: Op, lanes: Lanes, active: Array) -> None:
-        if op.name in DIVISIONS and not op.results[0].shape:
-            if op.operands[1] in self._dependence.varying and (divisor := lanes[op.operands[1]]) is not None:
-                self._paths.note(op, [divisor == 0], lanes, active)
-        elif is_tile_access(op):
+        if divisor := scalar_divisor(op):
+            if divisor in self._dependence.varying and lanes[divisor] is not None:
+                self._paths.note(op, [lanes[divisor] == 0], lanes, active)
+        elif isinstance(op, ACCESSES):
             self._access_tile(self._tile_access(op), lanes, active)
         elif is_instruction(op):
             self._instruction(op, lanes, active)
         for index in indices_into_tile(op):
             for place, end in enumerate(range_of_tile(index, lanes, active) or ()):
                 self._paths.note_extremes((op, index, place), end, lanes, active)
-        if is_assertion(op):
-            self._assertion(op, lanes, active)
+        if condition := asserted(op):
+            self._assertion(op, condition, lanes, active)
 
-    def _assertion(self, op: Op, lanes: Lanes, active: Array) -> None:
-        condition = op.operands[0]
+    def _assertion(self, op: Op, condition: Value, lanes: Lanes, active: Array) -> None:
         ends = None if condition.space else range_of_tile(condition, lanes, active)
         if ends is None:
             self._has_open_assertion = True
@@ -132,10 +130,10 @@ class _Reviewer:
             self._faults[kind, op].append(np.unique(cells))
 
     def _instruction(self, op: Op, lanes: Lanes, active: Array) -> None:
-        operands, touches = address_operands(op), self._touches(op)
+        operands, touches = address_operands(op), _known_touches(op)
         if any(lanes[value] is None for value in operands):
             raise Undecidable(f"the operands of `{op.name}` on line {op.site.line} depend on data")
-        if op not in self._subject.touches and any(value.space == GLOBAL for value in operands):
+        if not has_exact_touches(op) and any(value.space == GLOBAL for value in operands):
             raise Undecidable(f"what `{op.name}` on line {op.site.line} touches is known only by running it")
         for touch in touches:
             self._touch(op, touch, lanes, active)
@@ -234,6 +232,10 @@ class _Reviewer:
         """A block's programs use the same few slots of a workspace again and again."""
         hashes = mixed(mixed(footprints.shapes(self._paths) + footprints.boxes.low) + footprints.owner)
         return footprints.take(np.unique(hashes, return_index=True)[1])
+
+
+def _known_touches(op: Op) -> Sequence[Touch]:
+    return op.touches() if has_exact_touches(op) or isinstance(op, ACCESSES) else ()
 
 
 def _is_outside(boxes: Boxes, views: Views) -> Array:

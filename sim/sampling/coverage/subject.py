@@ -1,20 +1,19 @@
-"""What is reviewed: a machine program whose target describes its transfers, or else a tile program."""
+"""What is reviewed: a machine program whose ops declare the bytes that they touch, or else a tile program."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from math import prod
 
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
 from tiletick.sim.ir.layout import View
-from tiletick.sim.ir.program import Op, Region, Touch
+from tiletick.sim.ir.program import MachineOp, Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.tile.program_ops import Assert
 
 
 class Undecidable(Exception):
     """What the programs do cannot be told without running them. The message says why."""
-
-
-Transfers = Callable[[Region], Mapping[Op, Sequence[Touch]]]
 
 
 @dataclass
@@ -23,8 +22,6 @@ class Subject:
     grid: tuple[int, int, int]
     """Of blocks."""
     arguments: Sequence[View | int | float]
-    touches: Mapping[Op, Sequence[Touch]] = field(default_factory=dict)
-    """For the ops of a machine program. Those of a tile program are known."""
     is_folded: bool = False
     scratch: Sequence[str] = ()
     """As in `Folding`."""
@@ -34,11 +31,14 @@ class Subject:
         return prod(self.grid)
 
 
-def machine_subject(launch: Launch, transfers: Transfers) -> Subject:
-    streams, folding = launch.kernel.streams, launch.folding
-    touches = {op: each for stream in streams for op, each in transfers(stream.body).items()}
+def has_exact_touches(op: Op) -> bool:
+    return isinstance(op, MachineOp) and op.has_exact_touches
+
+
+def machine_subject(launch: Launch) -> Subject:
+    folding = launch.folding
     scratch = folding.scratch if folding else ()
-    return Subject(streams, (launch.blocks, 1, 1), launch.arguments, touches, folding is not None, scratch)
+    return Subject(launch.kernel.streams, (launch.blocks, 1, 1), launch.arguments, folding is not None, scratch)
 
 
 def tile_subject(launch: TileLaunch) -> Subject:
@@ -48,9 +48,16 @@ def tile_subject(launch: TileLaunch) -> Subject:
     return Subject([Stream("", block_accesses(launch.program).body)], launch.grid, launch.arguments)
 
 
-def is_assertion(op: Op) -> bool:
-    return "assert" in (op.name, op.attributes.get("debugtype"))
+def asserted(op: Op) -> Value | None:
+    """The condition, if the op is an assertion."""
+    if isinstance(op, MachineOp) and op.is_assertion:
+        return next(iter(op.shown_operands()), None)
+    return op.condition if isinstance(op, Assert) else None
 
 
 def has_assertions(kernel: Kernel) -> bool:
-    return any(is_assertion(op) for stream in kernel.streams for op in stream.body.walk())
+    return any(isinstance(op, MachineOp) and op.is_assertion for op in kernel_ops(kernel))
+
+
+def kernel_ops(kernel: Kernel) -> Iterator[Op]:
+    return (op for stream in kernel.streams for op in stream.body.walk())

@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.program import Op
+from tiletick.sim.evaluation.functions import with_rank
+from tiletick.sim.evaluation.views import Views, uniform
+from tiletick.sim.ir.builder import Index
 from tiletick.sim.ir.values import Value
 from tiletick.sim.sampling.coverage.boxes import Boxes, scattered, strided
-from tiletick.sim.sampling.coverage.lanes import Lanes, with_rank
+from tiletick.sim.sampling.coverage.lanes import Lanes
 from tiletick.sim.sampling.coverage.subject import Undecidable
-from tiletick.sim.sampling.coverage.views import Views, uniform
-from tiletick.sim.tile.addresses import BLOCK_OPS, BlockAccess, Index
+from tiletick.sim.tile.addresses.blocks import BlockAccess, BlockOp
+from tiletick.sim.tile.memory_ops import Access
 
-_MODES = {"load": Mode.READ, "store": Mode.WRITE, "atomic": Mode.ATOMIC}
-
-
-def is_tile_access(op: Op) -> bool:
-    return op.name.removeprefix("block_") in _MODES and "pointer" in op.roles
+ACCESSES = (Access, BlockOp)
 
 
 def range_of_tile(tile: Value, lanes: Lanes, active: Array) -> tuple[Array, Array] | None:
@@ -34,9 +31,10 @@ def range_of_tile(tile: Value, lanes: Lanes, active: Array) -> tuple[Array, Arra
 
 
 class TileAccess:
-    def __init__(self, op: Op) -> None:
-        self.op, self.mode = op, _MODES[op.name.removeprefix("block_")]
-        self._access = BlockAccess.of(op) if op.name in BLOCK_OPS else _of_one_element(op)
+    def __init__(self, op: Access | BlockOp) -> None:
+        (touch,) = op.touches()
+        self.op, self.mode = op, touch.mode
+        self._access = op.access if isinstance(op, BlockOp) else _of_one_element(op)
         self.pointer, self._bits = self._access.pointer, self._access.pointer.dtype.bits
 
     def _known(self, value: Any) -> Any:
@@ -103,11 +101,9 @@ class TileAccess:
             yield piece.origin[lane], runs
 
 
-def _of_one_element(op: Op) -> BlockAccess:
+def _of_one_element(op: Access) -> BlockAccess:
     """A mask is 0 or 1, so it serves as the upper bound."""
-    given = dict(zip(op.roles, op.operands))
-    offsets, upper = given.get("offsets", 0), given.get("mask", 1)
-    return BlockAccess(given["pointer"], (1,), offsets, (1,), (0,), (upper,))
+    return BlockAccess(op.pointer, (1,), op.offsets or 0, (1,), (0,), (op.mask or 1,))
 
 
 def _quotient(a: Array, b: Array) -> Array:

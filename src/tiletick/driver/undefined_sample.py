@@ -15,6 +15,7 @@ from tiletick.sim.io.text import counted
 from tiletick.sim.ir.program import Op
 from tiletick.sim.numbering.numbers import of_values
 from tiletick.sim.protocols import Target
+from tiletick.sim.tile.memory_ops import Alloc, LoadHints
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import State, Timeline
 
@@ -48,7 +49,7 @@ def track_undefined(
 
 
 def _leaves_lanes_undefined(op: Op) -> bool:
-    return op.name == "alloc" or "unpadded" in op.attributes
+    return isinstance(op, Alloc) or (isinstance(op, LoadHints) and op.unpadded)
 
 
 def _one_of_each_kind(timeline: Timeline, launch: Launch) -> list[int]:

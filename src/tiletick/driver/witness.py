@@ -1,4 +1,4 @@
-"""Completes the checks of a run that took a shortcut: simulates the programs that `sim.sampling.coverage` names.
+"""Completes the checks of a sampled run: simulates the programs that `sim.sampling.coverage` names.
 
 These programs run as they would in the whole launch, and the ordinary checks judge them. So a suspicion that is wrong
 costs time, and never gives a finding.
@@ -21,7 +21,14 @@ from tiletick.sim.protocols import Target
 from tiletick.sim.sampling.coverage.overlaps import Suspect
 from tiletick.sim.sampling.coverage.review import review
 from tiletick.sim.sampling.coverage.sample import Sample
-from tiletick.sim.sampling.coverage.subject import Subject, Undecidable, machine_subject, tile_subject
+from tiletick.sim.sampling.coverage.subject import (
+    Subject,
+    Undecidable,
+    has_exact_touches,
+    kernel_ops,
+    machine_subject,
+    tile_subject,
+)
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
@@ -46,7 +53,7 @@ class Witness:
         self._target, self._plugins = target, plugins
         self._source, self._launch, self._settings = source, launch, settings
         self._may_compute_values = may_compute_values
-        self._transfers = getattr(target, "transfers", None)
+        self._declares_touches = any(map(has_exact_touches, kernel_ops(launch.kernel)))
         self._findings: dict[object, Finding] = {}
         self._simulated: set[int] = set()
 
@@ -101,7 +108,7 @@ class Witness:
             if not found.has_open_assertion:
                 shown = {finding.labels[0].site for finding in failed}
                 return failed, all(suspect.sites <= shown for suspect in suspects)
-            if self._transfers and isinstance(self._source, TileLaunch):
+            if self._declares_touches and isinstance(self._source, TileLaunch):
                 # A condition that the machine computes in a buffer may follow from the tile program's indices.
                 subject = tile_subject(self._source)
                 found = review(subject, Sample(subject, timeline))
@@ -109,11 +116,9 @@ class Witness:
         return failed, False
 
     def _subject(self) -> Subject:
-        if self._transfers:
-            return machine_subject(self._launch, self._transfers)
-        if isinstance(self._source, TileLaunch):
+        if isinstance(self._source, TileLaunch) and not self._declares_touches:
             return tile_subject(self._source)
-        raise Undecidable("the target does not describe its transfers")
+        return machine_subject(self._launch)
 
     def _in_full(self, sampled: Timeline, reason: str) -> Timeline:
         try:

@@ -126,7 +126,7 @@ def _in_order(work: Work, width: int) -> tuple[_Accesses, list[Pattern]]:
     address = np.concatenate([each.addresses for each in work.transfers])
     transfer = np.repeat(np.arange(len(work.transfers)), [len(each.programs) for each in work.transfers])
     pattern = np.concatenate(
-        [np.array([patterns[form.pattern] for form in each.layouts])[each.which] for each in work.transfers]
+        [np.array([patterns[form.pattern] for form in each.layouts], int)[each.which] for each in work.transfers]
     )
     wave = work.timetable(width)[program]
     order = np.lexsort((address, wave * len(work.transfers) + transfer))
