@@ -49,13 +49,15 @@ class Module(modules.Module):
     def device_functions(self) -> list[Operation]:
         return [function for function in self.functions if function.attributes.get("hacc.function_kind") != "HOST"]
 
-    @property
+    @cached_property
     def device_figures(self) -> dict[str, Any]:
         """The entries of `dlti.target_system_spec`."""
         figures = {}
         stack = [self.attributes.get("dlti.target_system_spec")]
-        for _ in range(1000):
-            item = stack.pop() if stack else None
+        for _ in range(1000):  # aliases can make a short text into a huge tree
+            if not stack:
+                break
+            item = stack.pop()
             if isinstance(item, tuple) and len(item) == 2 and isinstance(item[1], int | str):
                 figures[str(item[0])] = item[1]
             elif isinstance(item, tuple):

@@ -8,8 +8,10 @@ from hivm.support import DATA, buffer, faults
 
 import tiletick
 from tiletick.hw.ascend.a2.costs.libdevice import INSTRUCTIONS
+from tiletick.hw.ascend.a2.isa import base, elementwise
 from tiletick.hw.ascend.a2.isa.libdevice import function_named
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.fields import Attribute
 
 LOCK = (DATA / "release_2_1/atomic_xor_lock.mlir").read_text()
 MATMUL = (DATA / "release_2_1/matmul_bias_relu.mlir").read_text()
@@ -95,6 +97,50 @@ def test_ties_of_a_reduction_with_index(clause, index, tmp_path):
     x = np.array([0, 5, 1, 2, 3, 4, 5, 0], "f4")
     op = f"hivm.hir.vreduce <max_with_index> ins({{0}}) outs({{1}}, {{2}}) {clause} reduce_dims = [0]"
     assert [each.tolist() for each in run(op, [x], [x[:1], A[:1]], tmp_path)] == [[5], [index]]
+
+
+@pytest.fixture
+def new_op():
+    """An instruction that only the target knows, with an attribute that only the target knows."""
+
+    class VHypot(elementwise.VAdd, name="vhypot"):
+        function = np.hypot
+        precise = Attribute(False)
+
+    yield
+    del base.OPS["vhypot"]
+
+
+@pytest.mark.parametrize("clause", ["", "precise = true"])
+def test_a_new_vector_op_needs_only_its_declaration(clause, new_op, tmp_path):
+    (got,) = run(f"hivm.hir.vhypot ins({{0}}, {{1}}) outs({{2}}) {clause}", [X, X * 3], [X], tmp_path)
+    np.testing.assert_allclose(got, np.hypot(X, X * 3), 1e-6)
+
+
+def test_a_clause_that_a_new_op_does_not_declare_is_a_gap(new_op):
+    text = """func.func @f(%a: memref<8xf32, 6>) {
+        "hivm.hir.vhypot"(%a, %a, %a) <{novel}> : (memref<8xf32, 6>, memref<8xf32, 6>, memref<8xf32, 6>) -> ()
+        return }"""
+    (gap,) = tiletick.simulate(text=text).unchecked
+    assert ":2:" in gap
+    assert "`novel`" in gap
+
+
+@pytest.mark.parametrize(
+    ("op", "cause"),
+    [
+        ("vmystery ins(%a) outs(%a)", "hivm.hir.vmystery is not known"),
+        ("vad ins(%a, %a) outs(%a)", "did you mean `hivm.hir.vadd`"),
+        ("vflip ins(%a, %a) outs(%a)", "vflip"),
+        ("vadd ins(%a) outs(%a)", "vadd"),
+        ("vadd ins(%a, %a)", "vadd"),
+        ("scalar_load ins(%a) outs(%a)", "scalar_load"),
+    ],
+)
+def test_the_target_refuses_what_it_does_not_declare(op, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        tiletick.check(text=f"func.func @f(%a: memref<8xf32, 6>) {{\nhivm.hir.{op}\nreturn }}")
+    assert refusal.value.site.line == 2
 
 
 def test_control_bits_make_a_store_atomic():

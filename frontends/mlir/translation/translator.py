@@ -84,7 +84,7 @@ class Translator(OpBuilder, ABC):
         self._prologue: list[Op] = []
         self._constants: dict[tuple[DType, str], Value] = {}
         self._blocks: dict[str, Block] = {}
-        self._count = 0
+        self._operations_left = OPERATIONS.value
 
     # What depends on the machine
 
@@ -228,9 +228,9 @@ class Translator(OpBuilder, ABC):
 
     def _operation(self, operation: Operation) -> None:
         site = self.site = self.module.site(operation)
-        self._count += 1
+        self._operations_left -= 1
         try:
-            if self._count > OPERATIONS.value:
+            if self._operations_left < 0:
                 raise InputError(OPERATIONS.refusal("with its calls inlined, the kernel"))
             if self.ops and self.ops[-1].is_terminator:
                 raise InputError(f"{operation.name} comes after the operation that ends its block")
