@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.io.table import CsvTable, positive_number
+from tiletick.sim.io.table import CsvTable
 
 _COLUMNS = {
     "name": ("opname", "name"),
@@ -49,7 +49,7 @@ def read_rows(name: str, data: bytes) -> list[Row]:
         hint = "; msprof records shapes at profiler level 1 and above" if "type" in columns else ""
         message = f"is not a profile that can be predicted: it lacks the columns {', '.join(missing)}{hint}"
         raise InputError(message, header_site)
-    rows, needed = [], max(columns[key] for key in _REQUIRED)
+    timed, needed = [], max(columns[key] for key in _REQUIRED)
     for line, cells in table.records():
         is_cut_off = len(cells) <= needed and line >= len(table.lines)
         if is_cut_off or len(cells) <= columns["type"]:
@@ -58,11 +58,11 @@ def read_rows(name: str, data: bytes) -> list[Row]:
         task = Task(*(found.get(key, "") for key in Task._fields))
         if task.type.lower() in _NO_TASK and not task.input_shapes and not task.core:
             continue
-        duration = positive_number(found.get("duration", ""), table.delimiter)
-        rows.append(Row(line, found.get("name") or task.type, task, duration))
-    if not rows:
+        timed.append((line, found.get("name") or task.type, task, found.get("duration", "")))
+    if not timed:
         raise InputError("has a header but no rows", header_site)
-    return rows
+    notation = table.notation(duration for *_, duration in timed)
+    return [Row(line, op, task, notation.positive_number(duration)) for line, op, task, duration in timed]
 
 
 def _columns(headings: Sequence[str]) -> dict[str, int]:

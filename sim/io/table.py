@@ -3,7 +3,8 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tiletick.sim.io.limits import OPERATIONS
@@ -13,12 +14,34 @@ _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
 _WRAPPING = " \t\n\xa0\"'\u201c\u201d\ufeff"
 _MISSING = ("N/A", "#N/A", "NA", "NAN")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)[\d.\s]+,\d+")
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
     """Without the blanks and quotes around them, and empty for N/A. There may be fewer than the header has."""
+
+
+class Notation(NamedTuple):
+    """How one column's numbers are written."""
+
+    delimiter: str
+    has_decimal_commas: bool
+    """Some of them show it, so that the point in 12.500 groups thousands."""
+
+    def positive_number(self, text: str) -> float | None:
+        """Of a comma and a point, the later is the decimal mark. A lone one is too, unless it groups thousands."""
+        text = re.sub(r"[\s']", "", unicodedata.normalize("NFKC", text))
+        commas_group = self.delimiter == "," and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text)
+        points_group = self.has_decimal_commas and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text)
+        if points_group or (text.rfind(",") > text.rfind(".") and not commas_group):
+            text = text.replace(".", "").replace(",", ".")
+        try:
+            value = float(text.replace(",", ""))
+        except ValueError:
+            return None
+        return value if 0 < value < math.inf else None
 
 
 class CsvTable:
@@ -50,6 +73,11 @@ class CsvTable:
             if (count := count + 1) > most:
                 raise InputError(OPERATIONS.refusal("the table"), Site(self.name, line))
             yield Record(line, cells)
+
+    def notation(self, column: Iterable[str]) -> Notation:
+        """1,234 shows nothing, since its comma may group thousands."""
+        shown = any("," in cell and _DECIMAL_COMMA.fullmatch(cell) for cell in column)
+        return Notation(self.delimiter, shown)
 
     def _parsed(self) -> Iterator[tuple[int, list[str]]]:
         first = self.header_line
@@ -83,16 +111,3 @@ def _cells(text: str, delimiter: str) -> list[str]:
 def _bare(cell: str) -> str:
     text = cell.strip(_WRAPPING).removeprefix('="')
     return "" if text.upper() in _MISSING else text
-
-
-def positive_number(text: str, delimiter: str) -> float | None:
-    """Of a comma and a point, the later is the decimal mark. A lone comma is one, unless it groups thousands."""
-    text = re.sub(r"[\s']", "", text)
-    groups_thousands = delimiter == "," and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text)
-    if text.rfind(",") > text.rfind(".") and not groups_thousands:
-        text = text.replace(".", "").replace(",", ".")
-    try:
-        value = float(text.replace(",", ""))
-    except ValueError:
-        return None
-    return value if 0 < value < math.inf else None

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.io.table import positive_number
 
 if TYPE_CHECKING:
+    from tiletick.sim.io.table import Notation
     from tiletick.sim.protocols.commands import RunResult
     from tiletick.sim.protocols.frontends import Runner
     from tiletick.sim.protocols.targets import Target
@@ -36,9 +36,9 @@ class Measurement:
     line: int
     cells: Mapping[str, str]
     """By heading, in lower case unless it is one letter."""
-    turn: int = 1
+    turn: int
     """Its place, from 1, among the table's rows of the same chip, op and metric."""
-    delimiter: str = ","
+    notations: Mapping[str, Notation]
 
     def __getitem__(self, column: str) -> str:
         if column not in self.cells:
@@ -48,7 +48,7 @@ class Measurement:
     def number(self, column: str) -> float:
         if self[column] in ("", "-"):
             raise NotModelled(f"the row gives no `{column}`")
-        if (number := positive_number(self[column], self.delimiter)) is None:
+        if (number := self.notations[column].positive_number(self[column])) is None:
             cause = f"`{column}` must be a positive number, not {self[column][:40]!r}"
             raise BadTable(cause, Site(str(self.file), self.line))
         return number

@@ -28,6 +28,17 @@ def test_delimiters_titles_and_numbers(tmp_path, delimiter, number):
     assert (row.line, row["chip"], row["M"], row.number("value")) == (4, "x", "", 1234.5)
 
 
+@pytest.mark.parametrize(("other", "value"), [("3,25", 12500), ("1.234,5", 12500), ("0,125", 12500), ("3.25", 12.5)])
+def test_its_column_says_what_a_point_means(tmp_path, other, value):
+    rows = table(tmp_path, f"chip;shapes;value\na;8,16;12.500\nb;8,16;{other}\n")
+    assert rows[0].number("value") == value
+
+
+def test_full_width_digits(tmp_path):
+    [row] = table(tmp_path, "chip,op,value\na,b,\uff11\uff12\uff0e\uff15\n")
+    assert row.number("value") == 12.5
+
+
 def test_a_note_may_have_several_lines(tmp_path):
     rows = table(tmp_path, 'chip,value,note\na,1,"warm, mostly\nsee below"\nb,2,\n')
     assert [(row.line, row["note"]) for row in rows] == [(2, "warm, mostly\nsee below"), (4, "")]

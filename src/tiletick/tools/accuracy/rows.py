@@ -15,13 +15,14 @@ _NAMES_IN_A_HEADER = 3
 def read_table(file: Path) -> list[Measurement]:
     table = CsvTable(str(file), read_bytes(file), _likeness)
     header = [name.lower() if len(name) > 1 else name for name in table.header]
+    by_line = {line: dict(zip(header, texts + [""] * len(header))) for line, texts in table.records()}
+    notations = {name: table.notation(cells[name] for cells in by_line.values()) for name in header}
     rows = []
     turns = Counter[tuple[str | None, ...]]()
-    for line, texts in table.records():
-        cells = dict(zip(header, texts + [""] * len(header)))
+    for line, cells in by_line.items():
         series = tuple(map(cells.get, ("chip", "op", "metric")))
         turns[series] += 1
-        rows.append(Measurement(file, line, cells, turns[series], table.delimiter))
+        rows.append(Measurement(file, line, cells, turns[series], notations))
     return rows
 
 
