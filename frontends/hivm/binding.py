@@ -14,7 +14,7 @@ from tiletick.frontends.hivm.launcher import Locks
 from tiletick.frontends.hivm.signature import LOCK, WORKSPACE, KernelParameter, KernelSignature
 from tiletick.frontends.hivm.translation import Translation
 from tiletick.frontends.mlir.translation.allocation import static_bytes
-from tiletick.frontends.mlir.translation.storage import GlobalRequest, Request
+from tiletick.frontends.mlir.translation.storage import GlobalRequest, OnChipRequest
 from tiletick.frontends.mlir.translation.translator import memref_type
 from tiletick.sim.dtypes import I1, I64, U8, Array, DType
 from tiletick.sim.engine.launch import Launch
@@ -109,7 +109,9 @@ class Binding:
         size = len(contents) if contents else None
         return self._buffer(request.name, size, fill, defined=contents is not None).view(U8, (size or 0,))
 
-    def _on_chip(self, parameter: KernelParameter, value: Value, given: Mapping[int, Given]) -> tuple[Request, Layout]:
+    def _on_chip(
+        self, parameter: KernelParameter, value: Value, given: Mapping[int, Given]
+    ) -> tuple[OnChipRequest, Layout]:
         shape = shape_by_use(self._source, parameter.position, on_chip=True)
         if parameter.position in given:
             spec = self._signature.buffer(parameter, given[parameter.position], value.dtype)
@@ -119,7 +121,7 @@ class Binding:
             shape = self._shape(parameter, spec, given[parameter.position])
         form = _layout(parameter, value.dtype, shape)
         size = (((memref_type(parameter.declared).offset or 0) + form.high) * value.dtype.bits + 7) // 8
-        return Request(value.space or "", size, value), form
+        return OnChipRequest(value.space or "", size, value), form
 
     # What the launch file gives
 

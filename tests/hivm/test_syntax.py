@@ -124,6 +124,7 @@ def test_line_breaks_and_comments_do_not_matter(seed):
             3,
             "did you mean `hivm.hir.set_flag`",
         ),
+        ("hivm.hir.vadd %x, %x", 2, 1, "usually hivm.hir.X ins(...) outs(...)"),
         ('"hivm.hir.mystery"() : () -> ()', 2, 1, "hivm.hir.mystery is not known"),
         ("%a = scf.execute_region -> i32 { scf.yield }", 2, 1, "0 values are passed where 1 are expected"),
         ("return\nhivm.hir.set_mask_norm", 3, 1, "comes after the operation that ends its block"),

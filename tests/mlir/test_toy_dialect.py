@@ -12,7 +12,7 @@ from tiletick.frontends.mlir.syntax.attributes import AttributeSyntax
 from tiletick.frontends.mlir.syntax.grammar import Definition, Grammar
 from tiletick.frontends.mlir.syntax.standard import STANDARD
 from tiletick.frontends.mlir.translation import standard
-from tiletick.frontends.mlir.translation.storage import Storage
+from tiletick.frontends.mlir.translation.storage import BufferRequests
 from tiletick.frontends.mlir.translation.translator import Translator
 from tiletick.frontends.mlir.translation.variables import find_variables
 from tiletick.sim.io.source import InputError
@@ -85,7 +85,7 @@ class ToyTranslator(Translator):
 def translate(text):
     document = Document("toy.mlir", text)
     (module,) = Module.all_in(document.path, parse(document, split(document)[0], GRAMMAR))
-    main, storage = module.symbols["main"], Storage()
+    main, storage = module.symbols["main"], BufferRequests()
     translator = ToyTranslator(module, storage, find_variables(list(main.walk())))
     parameters: list[Value] = translator.fresh(parameters_of(main))
     body = translator.function_body(main, parameters)

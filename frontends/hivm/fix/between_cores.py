@@ -112,7 +112,7 @@ def _accesses(run: TrialRun, side: Side, *, reading: bool) -> list[tuple[Moment,
     )
     thread = timeline.rows.thread[accesses.row[chosen]]
     return [
-        (tuple(step.number for step in run.steps(accesses.row[access])), int(accesses.address[access]))
+        (tuple(level.number for level in run.loop_nest(accesses.row[access])), int(accesses.address[access]))
         for access in chosen[thread == thread[:1]].tolist()
     ]
 

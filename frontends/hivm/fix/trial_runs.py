@@ -132,16 +132,16 @@ class TrialRun:
         np.maximum.at(trips, execution, iterations.number + 1)
         return np.asarray(trips[execution])
 
-    def steps(self, row: int) -> list[LoopIteration]:
+    def loop_nest(self, row: int) -> list[LoopIteration]:
         """Outermost first."""
-        iterations, steps = self.timeline.iterations, []
+        iterations, levels = self.timeline.iterations, []
         at = int(self.timeline.rows.iteration[row])
         while at >= 0:
-            steps.append(
+            levels.append(
                 LoopIteration(self._loops[iterations.loop[at]], int(iterations.number[at]), int(self._trips[at]))
             )
             at = int(iterations.parent[at])
-        return steps[::-1]
+        return levels[::-1]
 
     def races(self) -> Iterator[tuple[Race, Example]]:
         """Those that sync inside a block could order."""
@@ -158,7 +158,7 @@ class TrialRun:
             if earlier is None or later is None:
                 continue
             for member in members[:_EXAMPLES].tolist():
-                example = self.steps(first[member]), self.steps(second[member])
+                example = self.loop_nest(first[member]), self.loop_nest(second[member])
                 carried = earlier.core == later.core and any(
                     one.loop is other.loop and one.number != other.number for one, other in zip(*example)
                 )

@@ -123,9 +123,9 @@ class WithinCore:
         yield (), 1
 
 
-def _count(steps: Sequence[LoopIteration], nest: Sequence[Operation]) -> int:
+def _count(levels: Sequence[LoopIteration], nest: Sequence[Operation]) -> int:
     total = 0
-    for step in steps:
-        if step.loop in nest:
-            total = total * step.trips + step.number
+    for level in levels:
+        if level.loop in nest:
+            total = total * level.trips + level.number
     return total

@@ -13,8 +13,8 @@ from tiletick.frontends.hivm.translation.translator import StreamTranslator
 from tiletick.frontends.mlir.modules import name_of, parameters_of
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.frontends.mlir.translation import standard
-from tiletick.frontends.mlir.translation.storage import Storage
-from tiletick.frontends.mlir.translation.translator import dtype_of
+from tiletick.frontends.mlir.translation.storage import BufferRequests
+from tiletick.frontends.mlir.translation.translator import Rule, dtype_of
 from tiletick.sim.engine.launch import Kernel, Stream
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.passes import after_pass
@@ -26,7 +26,7 @@ class Translation(NamedTuple):
 
     kernel: Kernel
     parameters: list[Value]
-    storage: Storage
+    storage: BufferRequests
     fold: Fold | None
 
 
@@ -44,9 +44,18 @@ class _HivmTranslator(StreamTranslator):
             return [self.constant(0, dtype_of(value.type)) for value in operation.results]
         return rule(self, operation)
 
+    def rule_of(self, operation: Operation) -> Rule:
+        try:
+            return super().rule_of(operation)
+        except InputError as refusal:
+            if not operation.name.startswith("hivm."):
+                raise
+            # It may be an instruction of the target all the same.
+            raise InputError(f"{refusal.message}; an instruction is usually {HIVM}X ins(...) outs(...)") from None
+
 
 def translate(source: KernelSource, text: str) -> Translation:
-    module, storage, fold = source.module, Storage(), find_fold(source)
+    module, storage, fold = source.module, BufferRequests(), find_fold(source)
     parts = [(entry, core) for entry in source.entries for core in source.cores(entry)]
     if len({core for _, core in parts}) != len(parts):
         names = " and ".join(f"@{name_of(entry)}" for entry in source.entries)

@@ -9,7 +9,7 @@ from tiletick.frontends.hivm.placement import CUBE, SPACES
 from tiletick.frontends.mlir.modules import FUNCTION
 from tiletick.frontends.mlir.syntax import tree
 from tiletick.frontends.mlir.syntax.tree import Operation
-from tiletick.frontends.mlir.translation.storage import Storage
+from tiletick.frontends.mlir.translation.storage import BufferRequests
 from tiletick.frontends.mlir.translation.translator import Translator
 from tiletick.frontends.mlir.translation.variables import find_variables
 from tiletick.sim.dtypes import I64
@@ -33,7 +33,14 @@ class StreamTranslator(Translator):
     loop_mappings: ClassVar = {"hivm.block": (BlockIndex, BlockCount), "hivm.sub_block": (SubIndex, SubCount)}
 
     def __init__(
-        self, source: KernelSource, storage: Storage, entry: Operation, core: str, fold: Fold | None, *, is_shared: bool
+        self,
+        source: KernelSource,
+        storage: BufferRequests,
+        entry: Operation,
+        core: str,
+        fold: Fold | None,
+        *,
+        is_shared: bool,
     ) -> None:
         super().__init__(source.module, storage, find_variables(source.operations, [PING_PONG_SIGNAL]))
         self.source = source

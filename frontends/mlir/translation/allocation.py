@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletick.frontends.mlir.syntax.tree import Dense, Operation, ShapedType
 from tiletick.frontends.mlir.translation.control import no_effect
-from tiletick.frontends.mlir.translation.storage import Request
+from tiletick.frontends.mlir.translation.storage import OnChipRequest
 from tiletick.frontends.mlir.translation.translator import Rule, Translator, dtype_of, memref_type
 from tiletick.sim.dtypes import I64
 from tiletick.sim.io.limits import BUFFER_SIZE
@@ -50,7 +50,7 @@ class NewBuffer:
 
     def on_chip(self, size: int | None) -> Value:
         """At an address that is chosen when the target is known."""
-        request = Request(self.space, size, Value(I64))
+        request = OnChipRequest(self.space, size, Value(I64))
         self._translator.storage.on_chip.append(request)
         return self.made_by(Allocate, request.address)
 

@@ -13,7 +13,7 @@ from tiletick.sim.sizes import round_up
 
 
 @dataclass(eq=False)
-class Request:
+class OnChipRequest:
     """An on-chip buffer. `address` is an argument of the program, since it depends on the target."""
 
     space: str
@@ -32,8 +32,8 @@ class GlobalRequest(NamedTuple):
 
 
 @dataclass
-class Storage:
-    on_chip: list[Request] = field(default_factory=list)
+class BufferRequests:
+    on_chip: list[OnChipRequest] = field(default_factory=list)
     in_global: dict[Hashable, GlobalRequest] = field(default_factory=dict)
     taken: dict[str, set[tuple[int, int | None]]] = field(default_factory=dict)
     """For each space, the address and size of every buffer that the IR places itself."""
@@ -54,7 +54,7 @@ class Storage:
         self.ordinals[counter] = before + by
         return before
 
-    def plan(self, spaces: Sequence[SpaceSpec], arguments: Sequence[Request]) -> dict[Request, int]:
+    def plan(self, spaces: Sequence[SpaceSpec], arguments: Sequence[OnChipRequest]) -> dict[OnChipRequest, int]:
         """Disjoint addresses, by first fit. Buffers of unknown size share equally what the others leave."""
         addresses = {}
         specs = {spec.name: spec for spec in spaces}

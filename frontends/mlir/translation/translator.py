@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from tiletick.frontends.mlir.modules import Module
 from tiletick.frontends.mlir.syntax import tree
 from tiletick.frontends.mlir.syntax.tree import DYNAMIC, Operation, ShapedType
-from tiletick.frontends.mlir.translation.storage import Storage
+from tiletick.frontends.mlir.translation.storage import BufferRequests
 from tiletick.frontends.mlir.translation.variables import ReadVariable, WriteVariable, promote
 from tiletick.sim.dtypes import DTYPES, I1, I64, DType
 from tiletick.sim.io.did_you_mean import nearest
@@ -71,7 +71,7 @@ class Translator(OpBuilder, ABC):
     loop_mappings: ClassVar[Mapping[str, tuple[type[PositionOp], type[PositionOp]]]] = {}
     """For each `mapping` that shares a loop among cores, the ops that give a core's number and how many there are."""
 
-    def __init__(self, module: Module, storage: Storage, variables: Collection[tree.Value] = ()) -> None:
+    def __init__(self, module: Module, storage: BufferRequests, variables: Collection[tree.Value] = ()) -> None:
         """`variables` are the buffers to keep in registers, from `find_variables`."""
         super().__init__(Site(module.path))
         self.module = module
