@@ -15,7 +15,6 @@ Any other word stands for itself. What no form can spell, such as regions, needs
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tiletick.frontends.mlir.syntax.attributes import AttributeSyntax
@@ -52,16 +51,15 @@ class Definition(NamedTuple):
         return [group.rstrip("?*") for group in self.operands]
 
 
-@dataclass(frozen=True)
-class Grammar:
+class Grammar(NamedTuple):
     """All that one frontend can read."""
 
     definitions: Mapping[str, Definition]
-    open_dialects: Mapping[str, Definition] = field(default_factory=dict)
+    open_dialects: Mapping[str, Definition] = {}
     """For a prefix of names, how to read the `ins(...) outs(...)` operations that `definitions` lacks."""
     added_groups: tuple[str, ...] = ()
     """Operand groups that a dialect's earlier releases lack, so that their generic form has no count for them."""
-    attributes: AttributeSyntax = field(default_factory=AttributeSyntax)
+    attributes: AttributeSyntax = AttributeSyntax()
 
     def open_definition(self, name: str) -> Definition | None:
         for prefix, definition in self.open_dialects.items():
