@@ -60,7 +60,7 @@ class Iluvatar(Target):
         alone = len(kernel.streams) == 1
         if settings.exact or kernel.coupled or (settings.values and not alone):
             return self._attempt(launch, kernel, settings, resident, None)[0]
-        planner = Planner(chip, launch, resident, self._survey(launch, kernel, settings))
+        planner = Planner(chip, launch, resident, self._dry_run(launch, kernel, settings))
 
         def attempt(effort: int) -> tuple[Timeline, float]:
             return self._attempt(launch, kernel, settings, resident, planner.plan(settings.sample_instructions, effort))
@@ -89,7 +89,7 @@ class Iluvatar(Target):
             timeline.unchecked.append(f"{kernel.name}: about {spilled} registers a thread spill, which is not timed")
         return timeline, grid.error
 
-    def _survey(
+    def _dry_run(
         self, launch: Launch, kernel: BlockKernel, settings: Settings
     ) -> Callable[[int], Iterator[Instruction]]:
         """What a block issues, in a run of its own that has no clock and computes no values."""

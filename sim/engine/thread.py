@@ -111,7 +111,7 @@ class Thread:
         self.values = run.values
         self.numbering = run.launch.numbering
         self.timed = index >= 0
-        """False for a block that a shortcut runs for its values alone. Its instructions are dropped."""
+        """False for a block that a sampled launch runs for its values alone. Its instructions are dropped."""
         self.batch: list[Instruction] = []
         """Issued by ops, and not yet taken by the dispatcher."""
         self.scalar_cycles = 0

@@ -1,6 +1,6 @@
 """Follows a program's control flow in many lanes at once. A mask says which lanes have reached an op."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, count, repeat
@@ -34,8 +34,8 @@ class LaneValues(dict[Value, Any]):
     def __missing__(self, value: Value) -> Any:
         return None
 
-    def bind(self, values: Iterable[Value], given: Given) -> None:
-        self.update(zip(values, chain(given, repeat(None))))
+    def bind(self, values: Sequence[Value], given: Given) -> None:
+        self.update(zip(values, given if len(given) >= len(values) else chain(given, repeat(None))))
 
     def start(
         self,
@@ -77,7 +77,7 @@ class Evaluator(Generic[L]):
     def __init__(self, wanted: Collection[Value]) -> None:
         self.wanted = wanted
         self.steps = cache(self._steps)
-        self._order = cache(_in_order)
+        self._order, self._yielded = cache(_in_order), cache(self._wanted_of_exit)
 
     def run(self, body: Region, lanes: L, active: Array) -> None:
         """The lanes have been started."""
@@ -121,9 +121,14 @@ class Evaluator(Generic[L]):
         return [lanes[value] if value in self.wanted else None for value in values]
 
     def compute(self, op: Op, function: Function, lanes: L) -> None:
-        operands, (result,) = [lanes[value] for value in op.operands], op.results
+        operands, (result,) = [], op.results
+        for value in op.operands:
+            if (operand := lanes[value]) is None:
+                lanes[result] = None
+                return
+            operands.append(operand)
         try:
-            lanes[result] = None if type(None) in map(type, operands) else function(*operands)
+            lanes[result] = function(*operands)
         except self.tolerated:
             lanes[result] = None
 
@@ -139,19 +144,17 @@ class Evaluator(Generic[L]):
 
     def region(self, region: Region, arguments: Given, lanes: L, active: Array) -> Given:
         """What it yields. The test of a `while` gives its condition first."""
+        entry = region.entry
+        if len(region.blocks) == 1 and not (entry.ops and entry.ops[-1].successors):
+            return self._enter_block(entry, arguments, lanes, active)
         order, turns = self._order(region), count(1)
-        waiting = {region.entry: (active, arguments)}
+        waiting = {entry: (active, arguments)}
         results: Given | None = None
         while waiting:
             block = min(waiting, key=order.__getitem__)
             active, arguments = waiting.pop(block)
-            lanes.bind(block.arguments, arguments)
-            self.block(block, lanes, active)
-            last = block.terminator
+            given, last = self._enter_block(block, arguments, lanes, active), block.terminator
             if not (isinstance(last, ControlOp) and last.successors):
-                given = self.passed(yielded(block), lanes)
-                if isinstance(last, ConditionOp):
-                    given = [lanes[last.condition], *given]
                 results = given if results is None else merged(active, given, results)
                 continue
             for way, successor, (values, _) in zip(self._ways(last, lanes, active), last.successors, last.flows()):
@@ -163,6 +166,16 @@ class Evaluator(Generic[L]):
                     way, given = way | others, merged(way, given, theirs)
                 waiting[successor] = way, given
         return results or ()
+
+    def _enter_block(self, block: Block, arguments: Given, lanes: L, active: Array) -> Given:
+        lanes.bind(block.arguments, arguments)
+        self.block(block, lanes, active)
+        return [value and lanes[value] for value in self._yielded(block)]
+
+    def _wanted_of_exit(self, block: Block) -> list[Value | None]:
+        last = block.terminator
+        condition = [last.condition] if isinstance(last, ConditionOp) else []
+        return [*condition, *(value if value in self.wanted else None for value in yielded(block))]
 
     def _ways(self, branch: Op, lanes: L, active: Array) -> Sequence[Array]:
         """The lanes that go to each successor."""
@@ -210,7 +223,7 @@ class Evaluator(Generic[L]):
         while left := np.count_nonzero(running):
             if not may_iterate(number, carried, running):
                 return self.unknown(op, lanes, running)
-            going, carried, passed = self.iteration(op, np.int64(number), carried, lanes, running)
+            going, carried, passed = self.iteration(op, number, carried, lanes, running)
             if going is None:
                 return self.unknown(op, lanes, running)
             results = passed if left == entered else merged(running, passed, results)
@@ -219,11 +232,11 @@ class Evaluator(Generic[L]):
         return results
 
     def iteration(
-        self, op: LoopOp, number: Any, carried: Given, lanes: L, active: Array
+        self, op: LoopOp, number: int | Array, carried: Given, lanes: L, active: Array
     ) -> tuple[Array | None, Given, Given]:
         """Returns the lanes that go on if that is known, what they carry on, and the results of those that stop."""
         if isinstance(op, ForOp):
-            index = (lanes[op.lower] + number * lanes[op.step]).astype(op.index.dtype.numpy)
+            index = (lanes[op.lower] + number * lanes[op.step].astype(np.int64)).astype(op.index.dtype.numpy)
             lanes.bind([op.index, *op.arguments], [index, *carried])
             given = self.region(op.region, [lanes[value] for value in op.body.arguments], lanes, active)
             return active, given, given

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.evaluation.views import VIEW_FUNCTIONS, Views, combined
-from tiletick.sim.ir.arithmetic import ArithOp, Constant, Function, Select, converter
+from tiletick.sim.ir.arithmetic import ArithOp, Constant, Function, Reading, Select, converter
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.program_ops import Pipe
@@ -77,6 +77,9 @@ def _on_views(op: Op) -> Function:
 def _lanewise(op: ArithOp) -> Function:
     operands, rank = [Value(value.dtype) for value in op.operands], len(op.result.shape)
     function = replace(op, operands=operands, results=[Value(op.result.dtype)]).array_function()
+    direct = type(op).on_arrays
+    if isinstance(direct, np.ufunc) and op.reading is Reading.MODULAR and op.result.dtype.bits >= 8:
+        function = direct  # quicker: most ops are these, and they need no conversions
     if [value.dtype.bits for value in operands] == [1]:  # quicker from a table
         table = function(np.array([False, True]))
         return lambda x: table[x.astype(np.uint8)]

@@ -48,9 +48,10 @@ def fit(work: Work, width: int, sample: Sample, cycles: Array, trust: Array) -> 
     excess = np.bincount(stratum[measured], ((cycles - expected) * trust)[measured])
     residuals = excess[weights > 0] / weights[weights > 0]
     noise = residuals.std(ddof=1) / np.sqrt(len(residuals)) if len(residuals) > 1 else 0
-    if (settling := np.flatnonzero(strata != END)[0] // 2) >= np.count_nonzero(sample.strata >= 0) and settling > 2:
+    half = np.flatnonzero(strata != END)[0] // 2  # of the head
+    if half >= np.count_nonzero(sample.strata >= 0) and half > 2:
         # So few waves may agree by chance. The later ones of a long head show how much waves differ.
-        recent = np.bincount(wave, (cycles - expected) * (trust > 0))[settling : 2 * settling] / width
+        recent = np.bincount(wave, (cycles - expected) * (trust > 0))[half : 2 * half] / width
         noise = max(noise, recent.std() / np.sqrt(len(residuals)))
     whole = expected[work.present & (stratum != END)].mean()
     correction = whole - expected[work.present & (stratum >= 0)].mean()

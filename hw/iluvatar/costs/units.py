@@ -96,7 +96,7 @@ class _Share(Link):
 
 class Device:
     def __init__(self, chip: Chip, count: int, share: float, fetched: Mapping[str, float]) -> None:
-        """`count` SMs, with a `share` of L2 and of the bandwidths. For `fetched`, see `shortcut.Part`."""
+        """`count` SMs, with a `share` of L2 and of the bandwidths. For `fetched`, see `sampling.Part`."""
         self._chip = chip
         self._fetched = {first_line(memory) >> _LINE_BITS: part for memory, part in fetched.items() if part < 1}
         self.sms = [SM(chip) for _ in range(count)]
@@ -116,7 +116,7 @@ class Device:
         return done, latencies
 
     def _brought_by_others(self, lines: set[int]) -> bool:
-        """By an SM that a shortcut leaves out. The address decides, so a tile fares the same each time."""
+        """By an SM that a sample leaves out. The address decides, so a tile fares the same each time."""
         if not self._fetched:
             return False
         buffer, line = divmod(min(lines), 1 << _LINE_BITS)

@@ -1,6 +1,6 @@
 """From a tile program to each core's reader, compute and writer streams. docs/mapping.md describes the steps.
 
-Start at `mapping`, the choice to be made. `outline`, `survey` and `problem` gather what is known before it, `space`
+Start at `mapping`, the choice to be made. `outline`, `footprints` and `problem` gather what is known before it, `space`
 ranks the candidates, and `assembly` writes the streams for one.
 """
 

@@ -85,14 +85,16 @@ class Estimator:
 
     def _work_on(self, units: Units) -> Array:
         problem = self._problem
-        work, sync = np.zeros(problem.survey.programs), self._chip.figures["scalar.sync"]
+        work, sync = np.zeros(problem.footprints.programs), self._chip.figures["scalar.sync"]
         for op, (block, _) in problem.outline.places.items():
             forms = [[layout(v.dtype, v.shape) for v in values if v.shape] for values in (op.operands, op.results)]
-            if op in problem.survey.usages:
-                work += problem.survey.runs[block] * 2 * sync
+            if op in problem.footprints.usages:
+                work += problem.footprints.runs[block] * 2 * sync
             elif isinstance(op, ValueOp) and not isinstance(op, Reshape) and any(forms):
                 results = forms[1] or [layout(op.results[0].dtype, (1,))]
-                work += problem.survey.runs[block] * units.cost(type(op), forms[0], results, problem.fidelity)[1].busy
+                work += (
+                    problem.footprints.runs[block] * units.cost(type(op), forms[0], results, problem.fidelity)[1].busy
+                )
         return work
 
     def _pace(self, placement: Placement) -> tuple[int, float]:
@@ -103,8 +105,8 @@ class Estimator:
 
     def _demand(self, placement: Placement, op: Op, fetch: Fetch) -> _Demand:
         problem, chip, figures, reads = self._problem, self._chip, self._chip.figures, isinstance(op, BlockLoad)
-        count = float(problem.survey.runs[problem.outline.places[op][0]].mean())
-        size = float(problem.survey.usages[op].bytes.mean()) / max(count, 1e-9)
+        count = float(problem.footprints.runs[problem.outline.places[op][0]].mean())
+        size = float(problem.footprints.usages[op].bytes.mean()) / max(count, 1e-9)
         loops = [loop for loop in problem.loops(placement, op)[: fetch.hoist] if not loop.used] if fetch.hoist else []
         count /= prod(loop.trips for loop in loops if isinstance(loop.which, Op))
         share = 1 / prod(loop.trips for loop in loops if isinstance(loop.which, str))

@@ -41,9 +41,9 @@ class Problem:
         self._shards = self._sharded_arguments()
         self.sharded = {op for op in outline.transfers if {*(outline.arguments_behind(op) or ())} & self._shards}
         """The transfers whose buffer the launch says is in L1 already."""
-        self.survey = Footprints(outline, launch)
-        self.arrangements = find_axes(outline, self.survey, launch.grid)
-        self._steady = {load: steady_loops(outline, self.survey, load) for load in outline.loads}
+        self.footprints = Footprints(outline, launch)
+        self.arrangements = find_axes(outline, self.footprints, launch.grid)
+        self._steady = {load: steady_loops(outline, self.footprints, load) for load in outline.loads}
 
     def _sharded_arguments(self) -> set[int]:
         pointers = {value.name: n for n, value in enumerate(self.outline.body.arguments) if value.space}
@@ -97,6 +97,6 @@ class Problem:
 
     def stream(self, mapping: Mapping, op: Op) -> str:
         """A load that must see earlier stores goes with them."""
-        if not isinstance(op, BlockLoad) or self.survey.usages[op].follows:
+        if not isinstance(op, BlockLoad) or self.footprints.usages[op].follows:
             return WRITER
         return mapping.loads[self.outline.loads.index(op)].stream if op.results[0].shape else READER

@@ -28,14 +28,14 @@ class Axes(NamedTuple):
     """For each load, the axes along which programs read the same."""
 
 
-def find_axes(outline: Outline, survey: Footprints, grid: tuple[int, int, int]) -> list[Axes]:
+def find_axes(outline: Outline, footprints: Footprints, grid: tuple[int, int, int]) -> list[Axes]:
     """Those that show the most reuse, and then the programs in order.
 
     The grid's own axes serve if they explain it all. Otherwise the program id is split, as by `//` and `%`, and the
     axes come from who shares the heaviest loads: `i` tells one load's blocks apart and `j` the other's, within each
     `group` that shares nothing with the others; `rest` counts the programs that share both.
     """
-    count, usages = survey.programs, survey.usages
+    count, usages = footprints.programs, footprints.usages
     shared = [op for op in outline.loads if usages[op].regular and not usages[op].written]
     classes = {op: _numbered(usages[op].signature) for op in shared}
 
@@ -95,16 +95,16 @@ def _crossed(first: Array, second: Array) -> dict[str, Array]:
     return {"group": group, "i": _ranks(group, first), "j": _ranks(group, second), "rest": rest}
 
 
-def steady_loops(outline: Outline, survey: Footprints, load: Op) -> tuple[Sequence[tuple[Op, int, bool]], bool]:
+def steady_loops(outline: Outline, footprints: Footprints, load: Op) -> tuple[Sequence[tuple[Op, int, bool]], bool]:
     """The kernel's loops that a load can be hoisted over, innermost first, and whether they are all that enclose it.
 
     Each comes with its trips, and whether the load's addresses change with it.
     """
-    usage, loops = survey.usages[load], list[tuple[Op, int, bool]]()
+    usage, loops = footprints.usages[load], list[tuple[Op, int, bool]]()
     if not usage.regular or usage.written:
         return (), False
     for op in reversed(outline.around[load]):
-        if not isinstance(op, ForOp) or not (trips := survey.trips.get(op)):
+        if not isinstance(op, ForOp) or not (trips := footprints.trips.get(op)):
             return loops, False
         loops.append((op, trips, trips == 1 or outline.varies_with(load, op)))
     return loops, True

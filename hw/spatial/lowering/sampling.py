@@ -20,11 +20,11 @@ _INSTRUCTIONS_A_TRANSFER = 8
 
 def effort(space: Space) -> float:
     """About how many instructions the whole launch takes. A packet is as much trouble as one."""
-    outline, survey, page = space.problem.outline, space.problem.survey, space.problem.chip.page
-    total = sum(usage.bytes.sum() / page for usage in survey.usages.values())
+    outline, footprints, page = space.problem.outline, space.problem.footprints, space.problem.chip.page
+    total = sum(usage.bytes.sum() / page for usage in footprints.usages.values())
     for op, (block, _) in outline.places.items():
-        weight = _INSTRUCTIONS_A_TRANSFER if op in survey.usages else any(value.shape for value in op.results)
-        total += weight and weight * survey.runs[block].sum()
+        weight = _INSTRUCTIONS_A_TRANSFER if op in footprints.usages else any(value.shape for value in op.results)
+        total += weight and weight * footprints.runs[block].sum()
     return float(total)
 
 
@@ -49,7 +49,7 @@ def time_sample(
 
 def _work(space: Space, waves: Waves) -> Array:
     """By wave, row and column: the cycles of arithmetic, and the bytes."""
-    moved = sum((usage.bytes for usage in space.problem.survey.usages.values()), np.zeros(len(space.estimate.work)))
+    moved = sum((usage.bytes for usage in space.problem.footprints.usages.values()), np.zeros(len(space.estimate.work)))
     return np.asarray(np.column_stack([space.estimate.work + 1, moved])[waves.programs] * waves.active[..., None])
 
 

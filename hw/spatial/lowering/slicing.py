@@ -26,7 +26,7 @@ def handed_over(op: Op) -> list[int]:
 class Slices:
     def __init__(self, problem: Problem, home: Callable[[Op], str], only: Iterable[Op] | None = None) -> None:
         """With `only`, they take those loads and do nothing else, as an idle core does."""
-        self._outline, self._usages, self._home = problem.outline, problem.survey.usages, home
+        self._outline, self._usages, self._home = problem.outline, problem.footprints.usages, home
         self.ops: dict[str, set[Op]] = {stream: set() for stream in STREAMS}
         self.values: dict[str, set[Value]] = {stream: set() for stream in STREAMS}
         self.mail: dict[Value, list[str]] = defaultdict(list)

@@ -29,7 +29,7 @@ _MOST_PLACEMENTS = 32
 class Space:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        loads, usages = problem.outline.loads, problem.survey.usages
+        loads, usages = problem.outline.loads, problem.footprints.usages
         heaviest = sorted(loads, key=lambda load: -usages[load].bytes.sum())
         self._chosen = heaviest[: min(_MOST_CHOSEN, problem.chip.figures.count("l1.semaphores") // 2)]
         self._tile_bytes = [stored(op.results[0]).nbytes for op in loads]
@@ -43,7 +43,7 @@ class Space:
     @cached_property
     def baseline(self) -> Mapping:
         """Programs go to cores in order, and each core fetches for itself, into two slots if they fit."""
-        chip, count = self.problem.chip, self.problem.survey.programs
+        chip, count = self.problem.chip, self.problem.footprints.programs
         width = max(min(count, chip.columns), 1)
         height = max(min(ceil_div(count, width), chip.rows), 1)
         placement = Placement(((PROGRAM, height),), ((PROGRAM, width),), (PROGRAM,))
@@ -53,11 +53,11 @@ class Space:
     def has_choices(self) -> bool:
         """Without reuse, a kernel with irregular addresses is left to the baseline."""
         problem = self.problem
-        if not problem.survey.programs or not self.fits(self.baseline):
+        if not problem.footprints.programs or not self.fits(self.baseline):
             return False
         loops = (loop for load in self._chosen for loop in problem.loops(self.baseline.placement, load))
-        reused = any(any(axes.ignored.values()) for axes in problem.arrangements) and problem.survey.programs > 1
-        regular = all(problem.survey.usages[load].regular for load in problem.outline.loads)
+        reused = any(any(axes.ignored.values()) for axes in problem.arrangements) and problem.footprints.programs > 1
+        regular = all(problem.footprints.usages[load].regular for load in problem.outline.loads)
         return reused or regular or any(not loop.used for loop in loops)
 
     def assemble(self, mapping: Mapping, waves: Waves | None = None) -> Assembled:
@@ -97,7 +97,8 @@ class Space:
         resident, fetches = residences(problem, mapping, waves), dict(zip(problem.outline.loads, mapping.loads))
         for op in (op for op in problem.outline.transfers if op not in problem.sharded):
             size = (
-                problem.survey.usages[op].bytes[waves.programs] * (resident[op][0] if op in resident else waves.active)
+                problem.footprints.usages[op].bytes[waves.programs]
+                * (resident[op][0] if op in resident else waves.active)
             ).sum()
             if op in fetches:
                 loops = (loop for loop in crossed(problem, mapping, op) if isinstance(loop.which, Op) and not loop.used)
@@ -123,7 +124,7 @@ class Space:
         problem, ranks = self.problem, list[tuple[int, Placement]]()
 
         def traffic(placement: Placement) -> float:
-            usages = problem.survey.usages
+            usages = problem.footprints.usages
             sizes = (usages[op].bytes.sum() / prod(problem.group(placement, op, FULL)) for op in self._chosen)
             return float(prod(problem.wave_counts(placement).values()) * (1 + sum(sizes)))
 
@@ -157,11 +158,11 @@ class Space:
         if load not in self._chosen:
             return [plain]
         hoists = [0, *(level for level, loop in enumerate(problem.loops(placement, load), 1) if not loop.used)]
-        tiles = problem.survey.runs[problem.outline.places[load][0]].max() * prod(
+        tiles = problem.footprints.runs[problem.outline.places[load][0]].max() * prod(
             problem.wave_counts(placement).values()
         )
         depths = (1, 2) if plain.depth == 1 else _DEPTHS if tiles > 2 else _DEPTHS[:1]
-        streams = (READER,) if problem.survey.usages[load].follows else (READER, WRITER)
+        streams = (READER,) if problem.footprints.usages[load].follows else (READER, WRITER)
         return [Fetch(*choice) for choice in product(problem.sources(placement, load), hoists, depths, streams)]
 
     def everything(self) -> Iterator[Mapping]:

@@ -29,7 +29,7 @@ _INK = "#1f2937"
 def diagram(problem: Problem, mapping: Mapping) -> "Figure":
     from matplotlib.figure import Figure
 
-    outline, chip, usages = problem.outline, problem.chip, problem.survey.usages
+    outline, chip, usages = problem.outline, problem.chip, problem.footprints.usages
     heaviest = sorted(outline.loads, key=lambda load: -usages[load].bytes.sum())[:_MAX_LOADS]
     loads = [load for load in outline.loads if load in heaviest]
     # A single panel is not left alone on the second row.
@@ -86,7 +86,7 @@ def _draw_load(
 ) -> None:
     from matplotlib import colormaps
 
-    usage, placement = problem.survey.usages[load], mapping.placement
+    usage, placement = problem.footprints.usages[load], mapping.placement
     fetch = mapping.loads[problem.outline.loads.index(load)]
     tiles = {core: usage.signature[program] if usage.regular else program for core, program in programs.items()}
     shared = [tile for tile in dict.fromkeys(tiles.values()) if list(tiles.values()).count(tile) > 1]

@@ -74,13 +74,13 @@ def _axes(problem: Problem) -> Iterator[str]:
 
 
 def _load(problem: Problem, mapping: Mapping, load: Op) -> str:
-    usage, fetch = problem.survey.usages[load], mapping.loads[problem.outline.loads.index(load)]
+    usage, fetch = problem.footprints.usages[load], mapping.loads[problem.outline.loads.index(load)]
     ignored = sorted(problem.axes(mapping.placement).ignored[load] or problem.arrangements[0].ignored[load])
     if not usage.regular:
         return "its addresses are irregular, so each core fetches for itself"
     if usage.written:
         return "the kernel also writes these bytes, so each core fetches for itself"
-    if not ignored and any(problem.survey.trips.get(op, 1) is None for op in problem.outline.around[load]):
+    if not ignored and any(problem.footprints.trips.get(op, 1) is None for op in problem.outline.around[load]):
         return "the trips of its loop vary, so each core fetches for itself"
     words = [f"the same tiles all along {' and '.join(ignored)}" if ignored else "not shared along any axis"]
     if fetch.source == OWN:

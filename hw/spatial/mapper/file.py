@@ -91,7 +91,7 @@ class MappingFile:
         return tuple((str(axis), self._whole(factor, 1, key, axis, most=1 << 14)) for axis, factor in given.items())
 
     def _fetch(self, problem: Problem, placement: Placement, name: str, load: Op, given: Any) -> Fetch:
-        path, usage = ("loads", name), problem.survey.usages[load]
+        path, usage = ("loads", name), problem.footprints.usages[load]
         self._require_keys(given, Fetch._fields, *path)
         fetch = Fetch(**{key: value for key, value in given.items() if key in Fetch._fields})
         for key, chosen, choices in (("source", fetch.source, SOURCES), ("stream", fetch.stream, (READER, WRITER))):

@@ -80,5 +80,5 @@ class MappedRun:
         return Attachment(
             {"dram_bytes": moved, "mapping": saved},
             {"mapping.json": json.dumps(saved, indent=1) + "\n"},
-            [picture] if problem.survey.programs else [],
+            [picture] if problem.footprints.programs else [],
         )

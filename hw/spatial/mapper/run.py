@@ -51,7 +51,7 @@ def map_kernel(
     **options: Any,
 ) -> RunResult:
     """The run under the best mapping. Its last attachment explains that of the longest launch."""
-    # The trials take the shortcut over waves only if the winner's run will, so that their cycles agree.
+    # The trials sample the waves only if the winner's run will, so that their cycles agree.
     sampled = not exact and (values is False or (values is None and options.get("launch") is not None))
     with limits.in_force(options):
         settings = Settings(values=False, exact=not sampled, progress=options.get("progress"))
