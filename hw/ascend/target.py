@@ -34,6 +34,7 @@ from tiletick.sim.timeline.record import Timeline
 
 if TYPE_CHECKING:
     from tiletick.hw.ascend.lowering import Lowering
+    from tiletick.sim.protocols.sync_model import SyncModel
 
 _BUILT_IN = Path(__file__).parent / "targets" / "_ascend_a2.toml"
 # A plan that overflows a memory still computes its values, up to here. The checker reports the overflow.
@@ -63,6 +64,16 @@ class Ascend(Target):
         """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
         self.bind(launch, Alloc)
         return self._lowering.synchronise(launch, options)
+
+    def sync_model(self, launch: Launch) -> "SyncModel":
+        from tiletick.hw.ascend.a2.sync_model import A2SyncModel
+
+        self.bind(launch)
+        run, costs = Run(replace(launch, blocks=1), Settings(values=False), self.hardware), Costs(self.figures)
+        contexts = [
+            (Context(run, costs, self.hardware, stream.core), stream.copies) for stream in launch.kernel.streams
+        ]
+        return A2SyncModel([context for context, copies in contexts for _ in range(copies)])
 
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         self.bind(launch)

@@ -81,11 +81,11 @@ class Rendezvous:
 
 class Round:
     def __init__(self, rendezvous: Rendezvous) -> None:
-        self._rendezvous = rendezvous
+        self.rendezvous = rendezvous
         self.time = 0
         self.rows: list[int] = []
 
     def post(self, time: int, rows: Sequence[int]) -> None:
         self.time = max(self.time, time)
         self.rows += rows
-        self._rendezvous.close_rounds()
+        self.rendezvous.close_rounds()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tiletick.sim.engine.settings import Settings
     from tiletick.sim.machine.figures import Figures
     from tiletick.sim.machine.hardware import Hardware
+    from tiletick.sim.protocols.sync_model import SyncModel
     from tiletick.sim.tile.program import TileLaunch
     from tiletick.sim.timeline.record import Timeline
 
@@ -37,6 +38,10 @@ class Target(ABC):
         """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
         cause = f"{self.figures.name} cannot plan the memory and the sync of {launch.kernel.name}"
         raise InputError(f"{cause}, which is made of another machine's instructions")
+
+    def sync_model(self, launch: Launch) -> SyncModel | None:
+        """What the proof of sync needs to know of a launch's ops. Without it, `check` can only try inputs."""
+        return None
 
     def must_check_in_full(self, launch: Launch) -> bool:
         """Whether no sample of its blocks could speak for the others."""

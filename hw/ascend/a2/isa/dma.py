@@ -125,14 +125,14 @@ def _wide_margin(op: Move, context: Context, rows: View, left: int) -> tuple[Vie
     count = left - left % per_block
     margin = rows.window((*rows.shape[:-1], count), rows.strides)
     cost = context.costs.expand(shuffles.broadcast, Call.of([None], [margin], moves_only=True)).cost
-    if not _margin_matters(op, context):
+    if not margin_matters(op, context):
         return rows, [Instruction(op.name, op.site, "V", cost, hidden=True)]
     fill = Instruction(op.name, op.site, "V", cost, [touch(op, margin, Mode.WRITE)])
     rest = rows.window((*rows.shape[:-1], rows.shape[-1] - count), rows.strides, count)
     return rest, [context.barrier(op.site, "V", hidden=True), fill]
 
 
-def _margin_matters(op: Move, context: Context) -> bool:
+def margin_matters(op: Move, context: Context) -> bool:
     """Not if it has no value, or if a `vbrc` has filled in that value already, as one does before a masked load."""
     if op.pad_mode != "PadValue" or op.init_out_buffer:
         return False

@@ -23,7 +23,7 @@ from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.memory.spreads import Multiplied
 from tiletick.sim.sizes import ceil_div, round_up
 
-_ITERATION = 4
+ITERATION = 4
 """Among the `sync_related_args`: the loop's iteration number, whose parity picks the first half of L0A and L0B."""
 
 
@@ -138,7 +138,7 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
         if (self.a.space, self.b.space, self.c.space) != ("L1", "L1", "L0C"):
             raise InputError(f"`{self.name}` multiplies matrices in L1 into L0C")
         cube, handshake = Cube(self, context), Handshake(self, context, "M")
-        counter = self.positions("sync_related_args")[_ITERATION : _ITERATION + 1]
+        counter = self.positions("sync_related_args")[ITERATION : ITERATION + 1]
         signal, modes, conditions = self.ping_pong_signal, self.unit_flag_mode, self.positions("unit_flag_cond")
 
         @lru_cache(maxsize=256)
@@ -152,7 +152,7 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
         def make(*values: Any) -> Plan:
             *given, last_half = values
             events = Operands(self, given).all("sync_related_args")
-            iteration = events.pop(_ITERATION) if counter else 0
+            iteration = events.pop(ITERATION) if counter else 0
             products, slices = products_of(*given), list[Slice]()
             for number, product in enumerate(products):
                 first = last_half + 1 + len(slices) if signal else (iteration + number) * product.slice_count

@@ -53,7 +53,7 @@ def mode_of(names: Sequence[str], conditions: Sequence[int]) -> UnitMode:
 
 
 @lru_cache(maxsize=1024)
-def _blocks(address: int, pattern: Pattern) -> int:
+def blocks_of(address: int, pattern: Pattern) -> int:
     """The blocks of the fractals that some bytes lie in, as a bit mask."""
     mask = 0
     for offset in pattern.offsets().tolist() if pattern.run else ():
@@ -216,7 +216,7 @@ class Handshake:
 def _covered(views: Sequence[View]) -> int:
     blocks = 0
     for view in views:
-        blocks |= _blocks(*view.footprint())
+        blocks |= blocks_of(*view.footprint())
     return blocks
 
 
