@@ -114,6 +114,8 @@ class Thread:
         """False for a block that a sampled launch runs for its values alone. Its instructions are dropped."""
         self.batch: list[Instruction] = []
         """Issued by ops, and not yet taken by the dispatcher."""
+        self.late: list[Any] = []
+        """The late part of each instruction in the batch that has one, in order."""
         self.scalar_cycles = 0
         """Scalar work that the dispatcher has yet to spend."""
         self.iteration = -1

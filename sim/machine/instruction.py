@@ -33,6 +33,15 @@ class CacheUse(StrEnum):
     """Writes back and drops the line at the address of its empty access, or every line if it has none."""
 
 
+class Late(IntEnum):
+    """The part of an instruction that differs each time it is issued. `Thread.late` holds it."""
+
+    NOTHING = 0
+    SHIFT = 1
+    """Bytes to add to each of its addresses in global memory. Its transfer takes them as a third argument."""
+    PORT = 2
+
+
 class Access(NamedTuple):
     allocation: Allocation
     address: int
@@ -114,5 +123,6 @@ class Instruction:
     """The semaphore or rendezvous of a flag that threads share. None for a flag of the thread's own."""
     cache: str = ""
     """A `CacheUse`, if it involves the scalar unit's data cache."""
+    late: Late = Late.NOTHING
     decoded: Decoded | None = field(default=None, init=False)
     """Given by the recorder, when it is first issued."""
