@@ -14,8 +14,8 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Run
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir import unbound
 from tiletick.sim.ir.program import Block, Region
-from tiletick.sim.legacy import legacy_op
 from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
@@ -75,7 +75,10 @@ def simulate(*programs, blocks=1, groups=1, links=(), stagger=0, block_cycles=0,
     """One program for each core of a group. A step's line is its place in its program, from 1."""
     streams = []
     for kind, steps in zip(TOY.cores, programs):
-        ops = [legacy_op("toy", Site(kind, line), attributes={"step": step}) for line, step in enumerate(steps, 1)]
+        ops = [
+            unbound.instruction("toy")(Site(kind, line), attributes={"step": step})
+            for line, step in enumerate(steps, 1)
+        ]
         streams.append(Stream(kind, Region([Block((), ops)])))
     run = Run(Launch(Kernel(name, streams, {}), blocks, [], []), Settings(), TOY)
     seats = [

@@ -20,6 +20,7 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import MemoryId
 from tiletick.sim.ir.program import MachineOp
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
@@ -114,7 +115,7 @@ class Ascend(Target):
         return timeline, grid.error
 
     def _slot(self, run: Run, name: str) -> CoreSlot:
-        memories = {
+        memories: dict[MemoryId, Memory] = {
             space.name: Memory(space.capacity, limit=max(_OVERFLOW_BYTES, space.capacity), defined=False)
             for space in self.hardware.spaces
             if space.capacity is not None

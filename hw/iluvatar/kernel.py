@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tiletick.hw.iluvatar.occupancy import Occupancy
 from tiletick.sim.engine.launch import Kernel
+from tiletick.sim.ir.layout import MemoryId
 from tiletick.sim.ir.program import Region
 
 
@@ -12,7 +13,7 @@ from tiletick.sim.ir.program import Region
 class BlockKernel(Kernel):
     tiles: Region
     """The tile program that its streams were selected from."""
-    read_only: set[str]
+    read_only: set[MemoryId]
     """The global memories that it never writes."""
     warps: Sequence[int]
     """For each stream."""

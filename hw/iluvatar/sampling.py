@@ -19,7 +19,7 @@ from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import GLOBAL, Allocation
+from tiletick.sim.ir.layout import GLOBAL, Allocation, MemoryId
 from tiletick.sim.machine.instruction import Access, Instruction
 from tiletick.sim.sampling.balance import balanced_runs, misfit_of, spaced_runs
 from tiletick.sim.sampling.error_control import WORTHWHILE
@@ -48,7 +48,7 @@ class Part(NamedTuple):
 
     sms: int
     blocks: Sequence[int]
-    fetched: Mapping[str, float]
+    fetched: Mapping[MemoryId, float]
     """By memory: of the lines that these SMs miss in L2, the share that no other SM would have brought first."""
 
 
@@ -176,10 +176,10 @@ def _reads(instructions: Iterable[Instruction], *, by_sme: bool) -> dict[Allocat
     return reads
 
 
-def _fetched(wave: Sequence[Mapping[Allocation, set[Access]]], together: int) -> dict[str, float]:
+def _fetched(wave: Sequence[Mapping[Allocation, set[Access]]], together: int) -> dict[MemoryId, float]:
     """The distinct tiles of a wave, against those of its runs of `together` blocks, added up."""
-    tiles: dict[str, set[Access]] = defaultdict(set)
-    in_runs: dict[str, set[tuple[int, Access]]] = defaultdict(set)
+    tiles: dict[MemoryId, set[Access]] = defaultdict(set)
+    in_runs: dict[MemoryId, set[tuple[int, Access]]] = defaultdict(set)
     for number, reads in enumerate(wave):
         for buffer, accesses in reads.items():
             tiles[buffer.memory] |= accesses

@@ -81,7 +81,7 @@ class StreamBuilder(Builder):
     def wait(self, buffer: Expr, ahead: Index = 0) -> Expr:
         return self.slot(WaitSlot, buffer, ahead)
 
-    def slot(self, kind: type[ClaimSlot] | str, buffer: Expr, ahead: Index = 0) -> Expr:
+    def slot(self, kind: type[ClaimSlot], buffer: Expr, ahead: Index = 0) -> Expr:
         whole = buffer.value.type
         assert isinstance(whole, BufferType)
         return self.op(kind, self._indices([buffer, ahead]), whole._replace(shape=whole.shape[1:]))

@@ -19,7 +19,7 @@ from tiletick.sim.engine.launch import Kernel, Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, IndexedMemory, MemoryId, View
 from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.unbound import bind
@@ -60,7 +60,9 @@ class Spatial(Target):
         run, routers = Run(launch, settings, self.hardware), self._routers(launch, places)
         context = Context(run, self.chip, self.units, routers, 0 if places else int(self.figures["scalar.op"]))
         limit = max(_OVERFLOW_BYTES, self.chip.l1)
-        memories = {f"{L1}:{block}": Memory(self.chip.l1, limit=limit, defined=False) for block in range(launch.blocks)}
+        memories: dict[MemoryId, Memory] = {
+            IndexedMemory(L1, block): Memory(self.chip.l1, limit=limit, defined=False) for block in range(launch.blocks)
+        }
         grid = Grid(run, [_CoreProgram(stream.body, context, memories) for stream in streams])
         for argument in launch.arguments if run.values else ():
             if isinstance(argument, View) and argument.space == L1:
@@ -100,12 +102,12 @@ class Spatial(Target):
 class _CoreProgram(Executable):
     """Its threads reach every core's L1, which outlives them."""
 
-    def __init__(self, body: Region, context: Context, memories: Mapping[str, Memory]):
+    def __init__(self, body: Region, context: Context, memories: Mapping[MemoryId, Memory]):
         super().__init__(body, context, context.run)
         self._memories = memories
 
     def stream(self, thread: Thread, arguments: Sequence[Any]) -> Iterator[None]:
-        thread.memories = {**thread.memories, **self._memories, L1: self._memories[f"{L1}:{thread.block}"]}
+        thread.memories = {**thread.memories, **self._memories, L1: self._memories[IndexedMemory(L1, thread.block)]}
         return super().stream(thread, arguments)
 
 

@@ -25,7 +25,6 @@ from tiletick.sim.ir.positions import PositionOp
 from tiletick.sim.ir.program import Block, MachineOp, Op, Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Resolve, ViewOp
-from tiletick.sim.legacy import data_operands
 from tiletick.sim.machine.instruction import Instruction
 
 # What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
@@ -63,7 +62,7 @@ class Executable:
         flow = Dataflow(body)
         self.needs_values = flow.needs_values
         floats = [value for value in body.entry.arguments if value.space is None and value.dtype.kind == "float"]
-        data = [*flow.loaded, *floats] if run.launch.numbering else flow.loaded
+        data = [*flow.loaded, *floats] if run.numbering else flow.loaded
         self._loaded = flow.downstream(data)  # only these can be undefined, or numbered
         self._initial: Registers = []
         self._registers: dict[Value, int] = {}
@@ -172,7 +171,7 @@ class Executable:
             behaviour, price = self._instructions.behaviour(op), self._run.settings.repriced.get(op.site)
             if probe := self._run.settings.probe:
                 behaviour = behaviour.probed(probe)
-            if numbering := self._run.launch.numbering:
+            if numbering := self._run.numbering:
                 behaviour = numbering.followed(op, behaviour)
             self._call(op, behaviour.repriced(price) if price else behaviour)
 
@@ -206,11 +205,9 @@ class Executable:
         return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
 
     def _call(self, op: Op, behaviour: Handler) -> None:
-        data = (
-            [*data_operands(op), *op.group("arg"), *(op.shown_operands() if isinstance(op, MachineOp) else ())]
-            if behaviour.takes_undefined
-            else []
-        )
+        data: list[Value] = []
+        if behaviour.takes_undefined and isinstance(op, MachineOp):
+            data = [*op.data_operands(), *op.shown_operands()]
         sources = [
             self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
         ]

@@ -18,7 +18,7 @@ from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.limits import BLOCKS
 from tiletick.sim.io.source import InputError
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.timeline.record import LinkLoad, Timeline
 
@@ -27,7 +27,7 @@ class CoreSlot(NamedTuple):
     """A core, with its own memories by space."""
 
     core: Core
-    memories: Mapping[str, Memory]
+    memories: Mapping[MemoryId, Memory]
 
 
 class Group(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from tiletick.sim.engine.undefined import UndefinedTracker
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Region
 from tiletick.sim.memory.buffer import Buffer
@@ -12,7 +13,6 @@ from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.folding import Folding
 
 if TYPE_CHECKING:
-    from tiletick.sim.numbering.machine import Numbering
     from tiletick.sim.tile.program import TileLaunch
 
 
@@ -54,5 +54,5 @@ class Launch:
     """Given if each block loops over several of the grid's programs."""
     source: "Callable[[], TileLaunch | None] | None" = None
     """If another compiler made it: gives the same launch as the user wrote it. It may raise InputError."""
-    numbering: "Numbering | None" = None
-    """Given if it is run only to number its values."""
+    tracker: UndefinedTracker | None = None
+    """Follows the values in place of the usual one, as in a run that only numbers them."""

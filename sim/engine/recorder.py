@@ -16,7 +16,7 @@ from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.layout import GLOBAL, Allocation, Pattern
+from tiletick.sim.ir.layout import GLOBAL, Allocation, MemoryId, Pattern, number_of, space_of
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Decoded, Flag, Instruction, Kind
 from tiletick.sim.timeline.record import (
@@ -231,19 +231,16 @@ class Recorder:
         touching = np.flatnonzero((counts > 0)[issued])
         row, picked = ranges((np.cumsum(counts) - counts)[issued[touching]], counts[issued[touching]])
         row, picked = touching[row].astype(np.int32), picked.astype(np.int32)
-        keys: Numbering[str] = Numbering()
+        keys: Numbering[MemoryId] = Numbering()
         key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int32)
         key = key[allocation][picked]
         spaces = [space.name for space in self.hardware.spaces]
-        space = np.array([spaces.index(name.partition(":")[0]) for name in keys], np.uint8)
+        space = np.array([spaces.index(space_of(memory)) for memory in keys], np.uint8)
         leader: dict[int, int] = {}
         leaders = np.array([leader.setdefault(log.block, number) for number, log in enumerate(self.threads)], np.int64)
         per_block = np.array([space.per_block for space in self.hardware.spaces])[space[key]]
         owner = np.where(per_block, leaders[thread[row]], thread[row])
-        host = [
-            -1 if a.space in (GLOBAL, a.memory) else leader[int(a.memory[len(a.space) + 1 :])]
-            for a in self._allocations
-        ]
+        host = [-1 if a.space in (GLOBAL, a.memory) else leader[number_of(a.memory)] for a in self._allocations]
         if max(host, default=-1) >= 0:
             remote = np.array(host)[allocation][picked]
             owner = np.where(remote >= 0, remote, owner)

@@ -1,5 +1,6 @@
 """The changing state of a launch, and of each run of a stream within it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -16,7 +17,8 @@ from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
 from tiletick.sim.engine.watchdog import Watchdog
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.control import ForOp
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View, space_of
+from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Cost, Instruction, Kind
@@ -51,7 +53,8 @@ class Run:
         self.values = settings.values
         self.env = simpy.Environment()
         self.recorder = Recorder(hardware)
-        self.undefined = launch.numbering or UndefinedTracker()
+        self.undefined = launch.tracker or UndefinedTracker()
+        self.numbering = launch.tracker if isinstance(launch.tracker, NumberingTracker) else None
         self.observed: dict[tuple[str, Site], Finding] = {}
         self.unchecked: dict[str, None] = {}
         self.printed: list[str] = []
@@ -64,7 +67,7 @@ class Run:
         """A persistent kernel's outer loop, if it may be sampled, with the fixed amount by which each integer grows."""
         self.waves: Callable[[Thread, int], Iterator[int]] | None = None
         """Given if that loop, or a folded grid's, may be sampled: which of so many iterations a thread runs."""
-        self.shared: Any = TargetState()
+        self.shared = TargetState()
         """The target's own, for all threads: cross-core flags, locks."""
         self.primitives: list[Semaphore | Rendezvous] = []
         """Those that threads share. The target lists them here, so that what is left in them is reported."""
@@ -101,7 +104,7 @@ class Run:
 class Thread:
     """One block's run of one stream."""
 
-    def __init__(self, run: Run, index: int, block: int, copy: int, copies: int, memories: Mapping[str, Memory]):
+    def __init__(self, run: Run, index: int, block: int, copy: int, copies: int, memories: Mapping[MemoryId, Memory]):
         self.run = run
         self.index = index
         self.block, self.copy, self.copies = block, copy, copies
@@ -109,7 +112,7 @@ class Thread:
         """The number of the program that it is running. Only in a folded launch does it differ from the block's."""
         self.memories = memories
         self.values = run.values
-        self.numbering = run.launch.numbering
+        self.numbering = run.numbering
         self.timed = index >= 0
         """False for a block that a sampled launch runs for its values alone. Its instructions are dropped."""
         self.batch: list[Instruction] = []
@@ -122,7 +125,7 @@ class Thread:
         self.steps = 0
         self.loops: dict[Site, tuple[int, int]] = {}
         """Each counted loop's trips, and the thread's steps when it was entered."""
-        self.state: Any = TargetState()
+        self.state = TargetState()
         """The target's own: control registers, caches."""
 
     @property
@@ -134,7 +137,7 @@ class Thread:
         """The iterations of a folded launch's loop over programs: the wave and the number of each that is run."""
         folding = self.run.launch.folding
         forgets = self.values and folding and not folding.keeps_on_chip
-        on_chip = [memory for name, memory in self.memories.items() if not name.startswith(GLOBAL)]
+        on_chip = [memory for key, memory in self.memories.items() if space_of(key) != GLOBAL]
         if self.run.waves:
             self.loops.clear()  # this loop's length does not foretell the run's
         for wave in self.run.waves(self, len(numbers)) if self.run.waves else range(len(numbers)):
@@ -206,3 +209,17 @@ class Handler(NamedTuple):
     @classmethod
     def issuing(cls, instruction: Instruction, *, suspends: bool = False) -> "Handler":
         return cls(lambda thread, *operands: thread.batch.append(instruction), suspends, always=instruction)
+
+
+class NumberingTracker(UndefinedTracker, ABC):
+    """What the engine asks of `sim.numbering`, which follows every value and not only the undefined ones."""
+
+    @abstractmethod
+    def followed(self, op: Op, behaviour: Handler) -> Handler: ...
+
+    @abstractmethod
+    def loaded(self, thread: Thread, view: View, value: Any) -> Any: ...
+
+    @abstractmethod
+    def apply(self, effect: Any, thread: Thread) -> None:
+        """Takes the place of `effects.apply`."""

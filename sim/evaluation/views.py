@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir import views
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, View, number_of
 from tiletick.sim.ir.program import Op
 from tiletick.sim.tile.memory_ops import Advance, Alloc
 
@@ -47,7 +47,7 @@ class Views(NamedTuple):
 
 
 def memory_number(view: View) -> int:
-    return int(view.allocation.memory.rpartition(":")[2]) if view.space == GLOBAL else ON_CHIP
+    return number_of(view.allocation.memory) if view.space == GLOBAL else ON_CHIP
 
 
 def views_of(view: View) -> Views:

@@ -13,7 +13,6 @@ from tiletick.sim.ir.arithmetic import Binary, CmpI, Constant, Select
 from tiletick.sim.ir.control import IfOp
 from tiletick.sim.ir.program import Block, Op, Operands, OpT, Region
 from tiletick.sim.ir.values import Type, Value
-from tiletick.sim.legacy import declared
 
 Index: TypeAlias = int | Value
 """An integer that is known now, or only at run time."""
@@ -33,7 +32,7 @@ class OpBuilder:
 
     def create(
         self,
-        kind: type[OpT] | str,
+        kind: type[OpT],
         operands: Sequence[Index] | Mapping[str, Index | Sequence[Index] | None] = (),
         results: Sequence[Value] = (),
         /,
@@ -47,15 +46,13 @@ class OpBuilder:
         else:
             groups = {role: [x] if isinstance(x, (int, Value)) else x for role, x in operands.items() if x is not None}
             values = {role: [self.value(x) for x in group] for role, group in groups.items() if group}
-        op: Any = declared(kind, list(values) if isinstance(values, dict) else ()).build(
-            self.site, values, list(results), regions, **attributes
-        )
+        op = kind.build(self.site, values, list(results), regions, **attributes)
         self.ops.append(op)
-        return op  # type: ignore[no-any-return]
+        return op
 
     def emit(
         self,
-        kind: type[Op] | str,
+        kind: type[Op],
         operands: Sequence[Index] | Mapping[str, Index | Sequence[Index] | None],
         result_type: Type,
         /,

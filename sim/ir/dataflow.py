@@ -2,17 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from tiletick.sim.ir import arith
 from tiletick.sim.ir.control import ControlOp, ForOp
 from tiletick.sim.ir.def_use import DefUse, flows, reachable
-from tiletick.sim.ir.program import MachineOp, Op, Region, StandardOp
+from tiletick.sim.ir.program import MachineOp, Op, Region
 from tiletick.sim.ir.values import Value
-from tiletick.sim.legacy import data_operands
 
 
-def inductions(loop: Any, body: Region) -> dict[Value, Value]:
+def inductions(loop: ForOp, body: Region) -> dict[Value, Value]:
     """The integers that a loop carries and that grow by a fixed amount, each with that amount."""
     def_use = DefUse(body)
     found = {}
@@ -59,7 +57,7 @@ class Dataflow:
                 self._derived[op.step].append(op.index)
             return
         scalars = [value for value in op.operands if not value.space]
-        if not isinstance(op, StandardOp):
+        if isinstance(op, MachineOp):
             self._add_instruction(op, scalars)
         elif any(value.space for value in op.results):
             self.addressing.update(scalars)
@@ -67,9 +65,9 @@ class Dataflow:
             for operand in scalars:
                 self._derived[operand] += op.results
 
-    def _add_instruction(self, op: Op, scalars: Sequence[Value]) -> None:
-        self._looks_up |= bool(op.attributes.get("indirect")) or (isinstance(op, MachineOp) and op.indirect)
-        if not (op.attributes.get("given") or (isinstance(op, MachineOp) and op.results_are_known)):
+    def _add_instruction(self, op: MachineOp, scalars: Sequence[Value]) -> None:
+        self._looks_up |= op.indirect
+        if not op.results_are_known:
             self.loaded += [value for value in op.results if not value.space]
         if integers := [value for value in scalars if value.dtype.kind != "float"]:
-            self.addressing.update(set(integers).difference(data_operands(op)))
+            self.addressing.update(set(integers).difference(op.data_operands()))

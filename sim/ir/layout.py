@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -113,17 +113,33 @@ def layout(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None
     return layout(dtype, shape, row_major(shape)) if strides is None else Layout(dtype, shape, strides)
 
 
+class IndexedMemory(NamedTuple):
+    """A global buffer; or, in a space that is `per_block`, one block's memory as another block reaches it."""
+
+    space: str
+    number: int
+
+
+MemoryId: TypeAlias = str | IndexedMemory
+"""A key in a thread's memories. Those of its own core go by the name of their space."""
+
+
+def space_of(memory: MemoryId) -> str:
+    return memory if isinstance(memory, str) else memory.space
+
+
+def number_of(memory: MemoryId) -> int:
+    assert isinstance(memory, IndexedMemory)
+    return memory.number
+
+
 @dataclass(eq=False, slots=True)
 class Allocation:
     """A named range of one memory. Allocations may overlap: hazards go by bytes."""
 
     name: str
     space: str
-    memory: str
-    """Its key in a thread's memories: the space itself on chip, one key for each global buffer.
-
-    For a space that is `per_block`, "L1:5" is the L1 of block 5, as another block reaches it.
-    """
+    memory: MemoryId
     address: int
     size: int | None
     """Bytes, or None for a global buffer that is as large as its use."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
-from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout
+from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout, number_of
 from tiletick.sim.ir.program import StandardOp
 from tiletick.sim.ir.values import Value
 
@@ -210,7 +210,7 @@ class Pointer(ViewOp, name="pointer"):
 
     def scalar_function(self) -> Function:
         def pointer(source: View) -> int:
-            number = int(source.allocation.memory.rpartition(":")[2]) + 1 if source.space == GLOBAL else 0
+            number = number_of(source.allocation.memory) + 1 if source.space == GLOBAL else 0
             return (number << POINTER_SHIFT) + source.base
 
         return pointer

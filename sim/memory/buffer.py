@@ -7,7 +7,7 @@ from functools import partial
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.limits import BUFFER_SIZE, COMPUTED_SIZE
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.ir.layout import GLOBAL, Allocation, IndexedMemory, View, layout
 from tiletick.sim.ir.views import POINTER_SHIFT
 from tiletick.sim.memory.contents import Memory
 
@@ -42,7 +42,7 @@ class Buffer:
         self.host_address: int | None = None
         """Where a script has these bytes. A kernel may be given such addresses as integers."""
         self.is_snapshot = False
-        self.allocation = Allocation(name, GLOBAL, f"{GLOBAL}:{number}", 0, size, site, given=defined)
+        self.allocation = Allocation(name, GLOBAL, IndexedMemory(GLOBAL, number), 0, size, site, given=defined)
         limit = COMPUTED_SIZE.value if size is None else size
         self.memory = Memory(size or 0, limit=limit, defined=defined, fill=fill)
 

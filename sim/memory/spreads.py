@@ -61,9 +61,6 @@ def spread_of(kind: type[Op]) -> Spread:
     return selected if kind is Select else lanewise
 
 
-ABSORBING: dict[str, Spread] = {"andi": Absorbing(0), "muli": Absorbing(0), "ori": Absorbing(-1)}
-
-
 @dataclass(frozen=True)
 class Moved:
     """For an op that rearranges elements as `move` does, which works on arrays of any type."""

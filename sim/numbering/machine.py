@@ -15,13 +15,13 @@ from tiletick.sim.dtypes import UNSIGNED, Array
 from tiletick.sim.engine.effects import Effect
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
-from tiletick.sim.engine.thread import Handler, Thread
-from tiletick.sim.engine.undefined import Undefined, UndefinedTracker
+from tiletick.sim.engine.thread import Handler, NumberingTracker, Thread
+from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.arithmetic import ArithOp, Select
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import GLOBAL, View, layout
-from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View, layout
+from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.memory.spreads import Absorbing, Along, Moved, Multiplied, lanewise, same, selected
@@ -39,13 +39,15 @@ _PACKED = 1
 class Agreement(NamedTuple):
     """What holds whatever the data."""
 
-    memories: set[str]
+    memories: set[MemoryId]
     """Global ones, in which stores to one byte all store the same."""
     twins: list[Site]
     """Ops whose n-th run stores the same bytes on each core of a block."""
 
 
-def agreement(launch: Launch, wanted: Collection[str], target: Target, settings: Settings, *, twins: bool) -> Agreement:
+def agreement(
+    launch: Launch, wanted: Collection[MemoryId], target: Target, settings: Settings, *, twins: bool
+) -> Agreement:
     """Only the `wanted` memories are looked at, and twins only if asked for."""
     numbering = Numbering(wanted, twins)
     arguments = [
@@ -54,7 +56,7 @@ def agreement(launch: Launch, wanted: Collection[str], target: Target, settings:
     ]
     try:
         buffers = [buffer.blank() for buffer in launch.buffers]
-        launch = replace(launch, buffers=buffers, arguments=arguments, numbering=numbering)  # type: ignore[arg-type]
+        launch = replace(launch, buffers=buffers, arguments=arguments, tracker=numbering)  # type: ignore[arg-type]
         timeline = target.simulate(launch, replace(settings, values=True, exact=True, progress=None, probe=None))
     except (Doubt, InputError):
         return Agreement(set(), [])
@@ -127,12 +129,12 @@ def _resolved(numbers: Array, values: Any) -> Array:
     return np.where(numbers == _KNOWN, of_values(values), numbers)
 
 
-class Numbering(UndefinedTracker):
+class Numbering(NumberingTracker):
     """Stands in for the tracker of undefined bytes. A scalar that depends on the data is an `Undefined` here, and its
     origin is its number.
     """
 
-    def __init__(self, wanted: Collection[str], seeks_twins: bool) -> None:
+    def __init__(self, wanted: Collection[MemoryId], seeks_twins: bool) -> None:
         super().__init__()
         self._seeks_twins = seeks_twins
         self._histories: dict[tuple[Site, int], dict[int, Array]] = defaultdict(dict)
@@ -168,7 +170,7 @@ class Numbering(UndefinedTracker):
         stores_scalar = "value" in op.roles and "memref" in op.roles
         # Such as the clock, which two cores may read alike by chance.
         reads_machine = len(op.results) == 1 and not any(value.space for value in (*op.operands, *op.results))
-        reads_machine &= not op.attributes.get("given")
+        reads_machine &= not (isinstance(op, MachineOp) and op.results_are_known)
 
         def run(thread: Thread, *operands: Any) -> Any:
             self._identity, self._site = identity, op.site

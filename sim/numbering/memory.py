@@ -6,6 +6,7 @@ from math import gcd
 import numpy as np
 
 from tiletick.sim.dtypes import Array
+from tiletick.sim.ir.layout import MemoryId
 from tiletick.sim.numbering.numbers import Doubt, combined, named
 
 _STORED, _INPUT_READ = 1, 2
@@ -33,7 +34,7 @@ def _grown(array: Array, size: int) -> Array:
 class NumberedMemory:
     """One global buffer. Addresses are in bytes, and `width` is an element's."""
 
-    def __init__(self, name: str, *, is_judged: bool = True) -> None:
+    def __init__(self, name: MemoryId, *, is_judged: bool = True) -> None:
         self._is_judged = is_judged
         """False if nobody will ask whether it `agrees`."""
         self.identity = named("input", name)
@@ -89,17 +90,17 @@ class NumberedMemory:
         return np.asarray(addresses[..., None] // cell + np.arange(width // cell))
 
 
-class NumberedMemories(dict[str, NumberedMemory]):
+class NumberedMemories(dict[MemoryId, NumberedMemory]):
     """A launch's global buffers, by `Allocation.memory`. Those that are `wanted` have overlapping stores."""
 
-    def __init__(self, wanted: Collection[str]) -> None:
+    def __init__(self, wanted: Collection[MemoryId]) -> None:
         self._wanted = wanted
 
-    def __missing__(self, name: str) -> NumberedMemory:
+    def __missing__(self, name: MemoryId) -> NumberedMemory:
         self[name] = NumberedMemory(name, is_judged=name in self._wanted)
         return self[name]
 
-    def agreeing(self) -> set[str]:
+    def agreeing(self) -> set[MemoryId]:
         return {name for name in self._wanted if self[name].agrees}
 
     def stop_if_none_agrees(self) -> None:

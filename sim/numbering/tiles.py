@@ -15,7 +15,7 @@ from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.arithmetic import ArithOp, Select, ValueOp
 from tiletick.sim.ir.control import ForOp, IfOp, WhileOp
-from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.layout import MemoryId, View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Retype
@@ -39,14 +39,14 @@ class _Unknown:
 
 
 class _Address(NamedTuple):
-    memory: str
+    memory: MemoryId
     byte: int
     dtype: DType
     shift: Array | None = None
     """The number of a further offset, which depends on the data."""
 
 
-def agreeing_memories(launch: TileLaunch, wanted: Collection[str]) -> set[str]:
+def agreeing_memories(launch: TileLaunch, wanted: Collection[MemoryId]) -> set[MemoryId]:
     """Those of the `wanted` global memories in which stores to one byte all store the same, whatever the data."""
     numbering = _Numbering(launch, wanted)
     try:
@@ -78,20 +78,20 @@ def _either(condition: _Unknown, one: Any, other: Any) -> Any:
 
 
 class _Numbering(Interpreter):
-    def __init__(self, launch: TileLaunch, wanted: Collection[str]) -> None:
+    def __init__(self, launch: TileLaunch, wanted: Collection[MemoryId]) -> None:
         super().__init__(launch)
         self._memories = NumberedMemories(wanted)
         self._identities: dict[Op, Array] = {}
         self._guards = 0
         """How many of the branches and loops around this op the data decide."""
-        self._gathered: set[str] = set()
-        self._scattered: set[str] = set()
+        self._gathered: set[MemoryId] = set()
+        self._scattered: set[MemoryId] = set()
         """Memories that are read, and memories that are stored to, at addresses that the data decide."""
-        self._perhaps_stored: set[str] = set()
-        self._stored: dict[str, set[int]] = defaultdict(set)
+        self._perhaps_stored: set[MemoryId] = set()
+        self._stored: dict[MemoryId, set[int]] = defaultdict(set)
         """Enough of the numbers stored in each memory to tell whether there is only one."""
 
-    def agreeing(self) -> set[str]:
+    def agreeing(self) -> set[MemoryId]:
         memories = self._memories
         if any(memories[name].is_stored for name in self._gathered):
             raise Doubt

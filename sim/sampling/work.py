@@ -20,7 +20,7 @@ from tiletick.sim.ir.control import ControlOp, ForOp, IfOp, LoopOp
 from tiletick.sim.ir.dataflow import inductions
 from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import GLOBAL, Layout, layout
+from tiletick.sim.ir.layout import GLOBAL, Layout, MemoryId, layout
 from tiletick.sim.ir.program import Block, MachineOp, Op
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.ir.values import Value
@@ -35,7 +35,7 @@ _MOST_ACCESSES = 1 << 25
 class Transfer(NamedTuple):
     """One global access, as each of the `programs` makes it."""
 
-    memory: str
+    memory: MemoryId
     write: bool
     programs: Array
     addresses: Array

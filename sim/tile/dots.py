@@ -10,9 +10,6 @@ from tiletick.sim.ir.ssa import all_blocks
 from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.value_ops import Broadcast, Dot
 
-ACCUMULATOR = 2
-"""Its place among the operands of a `dot`."""
-
 
 def is_zero(value: Value, makers: Mapping[Value, Op]) -> bool:
     op = makers.get(value)

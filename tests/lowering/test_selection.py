@@ -13,6 +13,7 @@ from tiletick.hw.ascend.a2.isa.mmad import Mmad
 from tiletick.sim.dtypes import BF16, DTYPES, F16, F32, I1, I8, I32
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir import arith
+from tiletick.sim.ir.arith import OPS
 from tiletick.sim.tile.memory_ops import Access
 from tiletick.sim.tile.program_ops import Partitions
 
@@ -36,7 +37,7 @@ def test_every_float_function(dtype):
     binary = "addf subf mulf divf remf maximumf minimumf maxnumf minnumf powf atan2 copysign".split()  # noqa: SIM905
     for name in sorted(FLOAT_OPS.keys() - {"extf", "truncf", "fptosi", "fptoui", "fpowi"}):
         operands = [x, x * 0.5, x][: 3 if name == "fma" else 1 + (name in binary)]
-        y = k.lanewise(name, *operands, dtype=I1 if name.startswith("is") else None)
+        y = k.lanewise(OPS[name], *operands, dtype=I1 if name.startswith("is") else None)
         k.store(k.array(np.zeros(24, "f4")), k.arange(24), y.to(F32))
     k.verify(tolerance=1e-6 if dtype is F32 else 1e-2)
 
@@ -162,7 +163,7 @@ def test_operands_staged_in_l1_go_straight_to_the_cube():
 def test_a_chain_of_ops_works_in_place():
     k = Kernel()
     x, at = k.array(whole(48 << 10)), k.arange(48 << 10)  # all of UB
-    k.store(x, at, k.lanewise("exp", k.load(x, at) * 0.5 + 1.0))
+    k.store(x, at, k.lanewise(OPS["exp"], k.load(x, at) * 0.5 + 1.0))
     k.verify()
 
 

@@ -6,6 +6,7 @@ from lowering.mixed_programs import SIDE, TARGET, Mixed, launch_of, random_progr
 from tiletick.sim.dtypes import F16, F32
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.arith import OPS
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.tile.program_ops import CoreSet, CoreWait
 
@@ -29,8 +30,8 @@ def attention():
         peak, total = loop.carried
         scores = b.dot(query, b.transpose(b.load(b.y, b.at(loop.index))))
         top = b.binary("max", peak, b.reduce(scores, "max", 1))
-        weights = b.lanewise("exp", scores - top[:, None]).to(F16)
-        faded = total * b.lanewise("exp", peak - top)[:, None]
+        weights = b.lanewise(OPS["exp"], scores - top[:, None]).to(F16)
+        faded = total * b.lanewise(OPS["exp"], peak - top)[:, None]
         loop.carried = [top, b.dot(weights, b.load(b.x, b.at(loop.index)), faded)]
     b.store(b.out, b.at(b.n), loop.carried[1])
     return b.finish()

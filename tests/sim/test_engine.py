@@ -10,8 +10,8 @@ from tiletick.sim.engine.links import Link
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Handler, Run
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir import unbound
 from tiletick.sim.ir.program import Block, Region
-from tiletick.sim.legacy import legacy_op
 from tiletick.sim.machine.hardware import Hardware, PipeSpec, SpaceSpec
 from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 from tiletick.sim.timeline.record import State
@@ -39,7 +39,7 @@ def sync(kind, pipe):
 
 
 def simulate(*instructions, blocks=1, links=()):
-    body = Region([Block((), [legacy_op("toy", SITE, attributes={"instruction": i}) for i in instructions])])
+    body = Region([Block((), [unbound.instruction("toy")(SITE, attributes={"instruction": i}) for i in instructions])])
     run = Run(Launch(Kernel("k", [Stream("core", body)], {}), blocks, [], []), Settings(), TOY)
     groups = [Group([CoreSlot(Core(run, f"core[{n}]", PIPES), {})]) for n in range(min(blocks, 2))]
     return Grid(run, [Executable(body, Toy(), run)]).simulate(groups, links, block_cycles=0, launch_us=1)

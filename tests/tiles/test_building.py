@@ -7,8 +7,8 @@ import pytest
 
 from tiletick.sim.dtypes import BF16, F16, F32, I1, I8, I32, I64, U8, U32, U64
 from tiletick.sim.io.source import InputError, Site
+from tiletick.sim.ir.arith import OPS
 from tiletick.sim.ir.values import TileType, Value
-from tiletick.sim.legacy import legacy_op, scalar_function, tile_function
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.tile import builder
 from tiletick.sim.tile.builder import Builder
@@ -90,8 +90,8 @@ def test_tile_arithmetic_is_scalar_arithmetic_in_every_lane(dtype):
     a, b = (rng.integers(0, 2 if dtype is I1 else 256, 64 * dtype.numpy.itemsize, "u1").view(dtype.numpy) for _ in "ab")
     b = np.where((b == 0) | (np.arange(64) % 2 == 0), rng.integers(1, 70, 64).astype(dtype.numpy), b)
     for name in (FLOAT_OPS if dtype.kind == "float" else INTEGER_OPS).split():
-        op = legacy_op(name, Site("test"), [Value(TileType(dtype, (64,)))] * 2, [Value(TileType(dtype, (64,)))])
+        op = OPS[name](Site("test"), [Value(TileType(dtype, (64,)))] * 2, [Value(TileType(dtype, (64,)))])
         with np.errstate(all="ignore"):
-            expected = np.array(list(map(scalar_function(op), a.tolist(), b.tolist())), dtype.numpy)
-            found = tile_function(op)(a, b)
+            expected = np.array(list(map(op.scalar_function(), a.tolist(), b.tolist())), dtype.numpy)
+            found = op.array_function()(a, b)
             assert ((found == expected) | ((found != found) & (expected != expected))).all(), name

@@ -12,7 +12,7 @@ from tiletick.hw.ascend.lowering.planning import MemoryPlan, plan_memory
 from tiletick.hw.ascend.lowering.points_to import Place, PointsTo
 from tiletick.sim.engine.launch import Stream
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.ir.program import Region
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware
@@ -20,7 +20,7 @@ from tiletick.sim.machine.hardware import Hardware
 
 def places_of(arguments: Sequence[View | int | float]) -> tuple[Place | None, ...]:
     """Which arguments share a buffer. Launches that agree in this can share a lowered kernel."""
-    numbers: dict[str, int] = {}
+    numbers: dict[MemoryId, int] = {}
 
     def place(view: View) -> Place:
         if view.space == GLOBAL:

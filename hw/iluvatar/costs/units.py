@@ -7,6 +7,7 @@ from zlib import crc32
 
 from tiletick.hw.iluvatar.chip import Chip
 from tiletick.sim.engine.links import Link
+from tiletick.sim.ir.layout import MemoryId, number_of
 from tiletick.sim.timeline.record import LinkLoad
 
 _LINE_BITS = 40
@@ -24,9 +25,9 @@ class UnitKind(StrEnum):
     SME = "SME"
 
 
-def first_line(memory: str) -> int:
+def first_line(memory: MemoryId) -> int:
     """Each global buffer has a range of line numbers to itself."""
-    return int(memory.rpartition(":")[2]) << _LINE_BITS
+    return number_of(memory) << _LINE_BITS
 
 
 class Unit:
@@ -95,7 +96,7 @@ class _Share(Link):
 
 
 class Device:
-    def __init__(self, chip: Chip, count: int, share: float, fetched: Mapping[str, float]) -> None:
+    def __init__(self, chip: Chip, count: int, share: float, fetched: Mapping[MemoryId, float]) -> None:
         """`count` SMs, with a `share` of L2 and of the bandwidths. For `fetched`, see `sampling.Part`."""
         self._chip = chip
         self._fetched = {first_line(memory) >> _LINE_BITS: part for memory, part in fetched.items() if part < 1}

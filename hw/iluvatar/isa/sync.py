@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tiletick.hw.iluvatar.chip import EMPTY, FULL
 from tiletick.sim.engine.phases import PhaseBarrier
 from tiletick.sim.engine.sync import Semaphore
+from tiletick.sim.ir.layout import MemoryId
 from tiletick.sim.machine.instruction import Flag
 from tiletick.sim.tile.program_ops import Pipe
 
@@ -34,7 +35,7 @@ class Ring:
 class Word(NamedTuple):
     block: int | None
     """Whose shared memory it is in. None for global memory."""
-    memory: str
+    memory: MemoryId
     address: int
 
 

@@ -16,7 +16,7 @@ from tiletick.sim.ir.arithmetic import CmpI
 from tiletick.sim.ir.builder import Index, OpBuilder
 from tiletick.sim.ir.control import Carried, ForOp, IfOp, WhileOp, YieldOp
 from tiletick.sim.ir.def_use import DefUse, reachable
-from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.ir.layout import GLOBAL, MemoryId
 from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import all_blocks, clone
@@ -32,7 +32,7 @@ _ORDERING = (PipeWait, PipeAcquire, Partitions, CoreWait, CoreBarrier, WhileOp)
 """A load may not move above these: they may be what makes its data ready."""
 
 
-def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, str]) -> None:
+def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, MemoryId]) -> None:
     """`memories` tells which global memory each pointer argument is in."""
     groups = count(1)
     for block in all_blocks(body.entry):
@@ -44,7 +44,7 @@ def prefetch_loops(body: Region, stages: int, memories: Mapping[Value, str]) -> 
     after_pass("prefetch_loops", body)
 
 
-def _reached_memories(pointer: Value, def_use: DefUse, memories: Mapping[Value, str]) -> set[str]:
+def _reached_memories(pointer: Value, def_use: DefUse, memories: Mapping[Value, MemoryId]) -> set[MemoryId]:
     """A pointer that is made from a number may reach any."""
     sources = def_use.sources
     pointers = reachable([pointer], sources, lambda value: value.space)
@@ -52,12 +52,12 @@ def _reached_memories(pointer: Value, def_use: DefUse, memories: Mapping[Value, 
     return {*memories.values()} if resolved else {memories[value] for value in pointers if value in memories}
 
 
-def written_memories(ops: Iterable[Op], def_use: DefUse, memories: Mapping[Value, str]) -> set[str]:
+def written_memories(ops: Iterable[Op], def_use: DefUse, memories: Mapping[Value, MemoryId]) -> set[MemoryId]:
     pointers = (op.pointer for op in ops if isinstance(op, Store | Atomic) and op.pointer.space == GLOBAL)
     return {memory for pointer in pointers for memory in _reached_memories(pointer, def_use, memories)}
 
 
-def _candidates(loop: ForOp, body: Region, memories: Mapping[Value, str]) -> list[Load]:
+def _candidates(loop: ForOp, body: Region, memories: Mapping[Value, MemoryId]) -> list[Load]:
     ops, loads = list(loop.region.walk()), list(filter(is_movable_load, loop.body.ops))
     if not loads or any(isinstance(op, _ORDERING) for op in ops):
         return []

@@ -12,7 +12,7 @@ from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.limits import INSTRUCTIONS
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.fields import Attribute
-from tiletick.sim.ir.layout import Allocation, View
+from tiletick.sim.ir.layout import Allocation, IndexedMemory, View
 from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
@@ -87,7 +87,7 @@ class Context:
             raise InputError(f"{own.name} is in {own.space}, and only L1 belongs to a core")
         if (own, block) not in self._remote:
             self._remote[own, block] = Allocation(
-                own.name, L1, f"{L1}:{block}", own.address, own.size, own.site, own.given
+                own.name, L1, IndexedMemory(L1, block), own.address, own.size, own.site, own.given
             )
         return View(self._remote[own, block], *view[1:])
 

@@ -20,7 +20,6 @@ class RuntimeArguments(SpatialOp, name="arguments"):
 
     row = Operand()
     table = Attribute[Array]()
-    given = Attribute(True)
     results_are_known = True
 
     def known_results(self, block: int, operands: Sequence[int]) -> Sequence[int]:

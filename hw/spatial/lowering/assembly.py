@@ -107,5 +107,5 @@ class _Assembler:
         table[:, :, : placement.width] = np.stack(columns, -1)
         results = [Value(kind) for kind in types]
         shape = len(table), placement.height * chip.columns, len(columns)
-        code.create(RuntimeArguments, [wave], results, table=table.reshape(shape), given=True)
+        code.create(RuntimeArguments, [wave], results, table=table.reshape(shape))
         return results

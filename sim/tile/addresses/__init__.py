@@ -16,7 +16,6 @@ from tiletick.sim.ir.program import Op, Region
 from tiletick.sim.ir.ssa import with_own_ops
 from tiletick.sim.ir.values import TileType, Value
 from tiletick.sim.tile.addresses.blocks import (
-    BLOCK_OPS,
     BlockAccess,
     BlockAtomic,
     BlockLoad,
@@ -34,7 +33,6 @@ from tiletick.sim.tile.tidy import tidy
 from tiletick.sim.tile.value_ops import Reshape
 
 __all__ = [
-    "BLOCK_OPS",
     "BlockAccess",
     "BlockAtomic",
     "BlockLoad",

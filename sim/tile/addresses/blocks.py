@@ -24,8 +24,6 @@ from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.memory_ops import AtomicKind, LoadHints
 from tiletick.sim.tile.value_ops import TileOp
 
-BLOCK_OPS = ("block_load", "block_store", "block_atomic")
-
 
 class Step(NamedTuple):
     """A jump in the addresses wherever `start` plus the index along an axis passes a multiple of `divisor`."""
@@ -76,9 +74,7 @@ class BlockAccess:
         sizes = map(code.subtract, self.upper, self.lower)
         return code.any_of([code.compare("ne", size, full) for size, full in zip(sizes, self.shape)])
 
-    def op(
-        self, kind: type["BlockOpT"] | str, site: Site, results: Sequence[Value] = (), /, **attributes: Any
-    ) -> "BlockOpT":
+    def op(self, kind: type["BlockOpT"], site: Site, results: Sequence[Value] = (), /, **attributes: Any) -> "BlockOpT":
         indices = [self.base, *self.strides, *self.lower, *self.upper]
         indices += [index for step in self.steps for index in step] + [scale for _, scale in self.lookups]
         operands: dict[str, Value | Sequence[Value]] = {
@@ -90,18 +86,13 @@ class BlockAccess:
         }
         known = tuple(None if isinstance(index, Value) else index for index in indices)
         attributes |= {"shape": self.shape, "indices": known, "steps": len(self.steps)}
-        return (_BY_NAME[kind] if isinstance(kind, str) else kind).build(site, operands, results, **attributes)
-
-    @classmethod
-    def of(cls, op: Op) -> "BlockAccess":
-        return BlockOp(op.site, op.operands, op.results, op.attributes, op.roles).access
+        return kind.build(site, operands, results, **attributes)
 
 
 class BlockOp(TileOp):
     """`BlockAccess.op` makes one, and `access` reads it."""
 
     pointer = Operand()
-    open_attributes = True
     run_time_indices = VariadicOperand(role="index")
     offsets = VariadicOperand()
     masks = VariadicOperand(role="mask")
@@ -143,9 +134,6 @@ class BlockAtomic(BlockOp, AtomicKind, name="block_atomic"):
     pointer = Operand(Mode.ATOMIC)
     value = Operand(data=True)
     compare = OptionalOperand(data=True)
-
-
-_BY_NAME: dict[str, Any] = {kind.name: kind for kind in (BlockLoad, BlockStore, BlockAtomic)}
 
 
 def data_of(op: Op) -> dict[str, Value]:

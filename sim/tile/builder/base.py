@@ -18,7 +18,6 @@ from tiletick.sim.ir.control import ForOp, IfOp, YieldOp
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.ir.program import Block, Op, Operands, Region
 from tiletick.sim.ir.values import BufferType, Type, Value
-from tiletick.sim.legacy import declared
 from tiletick.sim.tile import value_ops
 from tiletick.sim.tile.builder.expr import Expr, Loop, Operand, Shape, shaped
 
@@ -73,7 +72,7 @@ class BaseBuilder:
 
     def emit(
         self,
-        kind: type[Op] | str,
+        kind: type[Op],
         operands: Sequence[Expr] | dict[str, Expr | None] = (),
         results: Sequence[Type] = (),
         blocks: Sequence[Block] = (),
@@ -87,7 +86,6 @@ class BaseBuilder:
         else:
             given = [x.value for x in operands]
         values, regions = [Value(result) for result in results], [Region([block]) for block in blocks]
-        kind = declared(kind, list(given) if isinstance(given, dict) else ())
         self.append(kind.build(self._here(), given, values, regions, **self.marks | attributes))
         return [Expr(self, value) for value in values]
 
@@ -96,7 +94,7 @@ class BaseBuilder:
 
     def op(
         self,
-        kind: type[Op] | str,
+        kind: type[Op],
         operands: Sequence[Expr] | dict[str, Expr | None],
         result: Type,
         /,
@@ -160,11 +158,8 @@ class BaseBuilder:
         except ValueError:
             raise self.error(f"the shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast") from None
 
-    def lanewise(
-        self, kind: type[ArithOp] | str, *operands: Expr, dtype: DType | None = None, **attributes: Any
-    ) -> Expr:
+    def lanewise(self, kind: type[ArithOp], *operands: Expr, dtype: DType | None = None, **attributes: Any) -> Expr:
         """The result has the first operand's type, or `dtype`."""
-        kind = arith.OPS[kind] if isinstance(kind, str) else kind
         dtype = dtype or operands[0].dtype
         if all(x.constant is not None for x in operands):
             op = kind.build(self._here(), [x.value for x in operands], [Value(dtype)], **attributes)

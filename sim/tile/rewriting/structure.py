@@ -7,7 +7,7 @@ from typing import Any
 from tiletick.sim.ir.arithmetic import Constant
 from tiletick.sim.ir.control import ForOp, LoopOp
 from tiletick.sim.ir.def_use import DefUse, reachable
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.ir.program import Op, OpT, Region
 from tiletick.sim.ir.ssa import Nesting
 from tiletick.sim.ir.values import Value
@@ -90,7 +90,7 @@ class Structure:
         """Whether one of the values is computed from something that the loop changes."""
         return any(self._owners.get(source) is loop for source in self.sources(values))
 
-    def memory(self, access: Access) -> str | None:
+    def memory(self, access: Access) -> MemoryId | None:
         """The global memory that it touches, or None if that is not known."""
         pointers = reachable([access.pointer], self._sources, lambda value: value.space)
         given = [self.arguments.get(x) for x in pointers if not any(y.space for y in self._sources.get(x, ()))]
@@ -98,11 +98,11 @@ class Structure:
         return roots.pop() if len(roots) == 1 else None
 
     @cached_property
-    def written(self) -> set[str | None]:
+    def written(self) -> set[MemoryId | None]:
         return {self.memory(op) for op in self.accesses if not isinstance(op, Load)}
 
     @cached_property
-    def read(self) -> set[str | None]:
+    def read(self) -> set[MemoryId | None]:
         return {self.memory(op) for op in self.accesses if not isinstance(op, Store)}
 
     def may_change(self, load: Load, others: Iterable[Op]) -> bool:

@@ -17,7 +17,7 @@ from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.fields import Attribute, Mode, Operand
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.ir.program import MachineOp, Op, Region
 from tiletick.sim.ir.values import BufferType
 from tiletick.sim.ir.views import Allocate
@@ -150,7 +150,9 @@ class PipeTarget(Target):
         groups = []
         for number in range(min(hardware.core_counts[core], launch.blocks)):
             sizes = {space.name: space.capacity or 0 for space in on_chip if space.name != GLOBAL}
-            memories = {name: Memory(n, limit=max(n, _OVERFLOW_BYTES), defined=False) for name, n in sizes.items()}
+            memories: dict[MemoryId, Memory] = {
+                name: Memory(n, limit=max(n, _OVERFLOW_BYTES), defined=False) for name, n in sizes.items()
+            }
             groups.append(Group([CoreSlot(Core(run, f"{core}[{number}]", hardware.pipes), memories)]))
         return grid.simulate(groups, (), block_cycles=0, launch_us=self.figures["launch_us"])
 

@@ -19,7 +19,7 @@ from tiletick.hw.ascend.a2.costs.rates import bytes_per_cycle, positive
 from tiletick.hw.ascend.a2.costs.tiles import Tile
 from tiletick.sim.engine.links import Link
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import Pattern, View
+from tiletick.sim.ir.layout import MemoryId, Pattern, View
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Access, Cost
 from tiletick.sim.sizes import ceil_div
@@ -58,7 +58,7 @@ def _covered(touched: Access, unit: int) -> int:
     return max(len({(touched.address + start) // unit for start in starts}), len(starts) * run // unit)
 
 
-class _DataCache(dict[tuple[str, int], None]):
+class _DataCache(dict[tuple[MemoryId, int], None]):
     """The memory and the number of each line that a thread's scalar unit holds, oldest first."""
 
 
@@ -80,7 +80,7 @@ class GlobalMemory:
         self._scalar_line = ceil(positive(figures, "scalar.cache_line"))
         self._scalar_lines = ceil(positive(figures, "scalar.cache_size") / self._scalar_line)
         self._timings: dict[tuple[Any, ...], Timing] = {}
-        self._readers: dict[tuple[str, int], tuple[int, int]] = {}
+        self._readers: dict[tuple[MemoryId, int], tuple[int, int]] = {}
         """For a tile's address: how many cores have read it in a row, and when the last of them is done."""
         self._crowded = self._counted = 0
 
@@ -187,7 +187,7 @@ class GlobalMemory:
         book = partial(serve, timing, touched.allocation.memory, touched.address, pattern)
         return Cost(timing.busy, 0, 1, 0, book, note, blocking=True)
 
-    def _read(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
+    def _read(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         size, slots, busy, busy_on_miss, latency = timing[:5]
         missed, fetched, written_back = self.cache.read(buffer, address, pattern)
         end, readers = start + busy, 0
@@ -205,7 +205,7 @@ class GlobalMemory:
         self._readers[buffer, address] = readers + 1, end + latency
         return end, end + latency
 
-    def _write(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
+    def _write(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         end = max(start + timing.busy, self.l2.book(start, timing.size, timing.slots))
         allocated, written_back = self.cache.write(buffer, address, pattern)
         if written_back:
@@ -213,7 +213,7 @@ class GlobalMemory:
             end = max(end, room_made - self._write_back_slack)
         return end, end + timing.latency + (self._allocate_latency if allocated else 0)
 
-    def _update(self, timing: Timing, buffer: str, address: int, pattern: Pattern, _: Any, start: int) -> Times:
+    def _update(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
         """An atomic store needs the old bytes in L2, and the barriers around it let nothing overlap it."""
         _, fetched, written_back = self.cache.read(buffer, address, pattern)
         _, done = self._write(timing, buffer, address, pattern, None, start)
@@ -225,7 +225,7 @@ class GlobalMemory:
         line = view.allocation.memory, view.address // self._scalar_line
         return Cost(self._scalar_hit, 0, 1, 0, partial(self._through_data_cache, line, write))
 
-    def _through_data_cache(self, line: tuple[str, int], write: bool, thread: Any, start: int) -> Times:
+    def _through_data_cache(self, line: tuple[MemoryId, int], write: bool, thread: Any, start: int) -> Times:
         """Each block starts with an empty data cache. A store does not wait for its line."""
         held = thread.state[_DataCache]
         end = start + self._scalar_hit

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.layout import Pattern
+from tiletick.sim.ir.layout import MemoryId, Pattern
 
 SECTOR = 128
 GENERATIONS = 16
@@ -29,17 +29,17 @@ class L2Cache:
         self._warm_left = capacity // SECTOR if warm else 0
         """A warm cache holds the first sectors that are touched, as many as fit."""
         self._reads_bypass = reads_bypass
-        self._stamps: dict[str, bytearray] = defaultdict(bytearray)
+        self._stamps: dict[MemoryId, bytearray] = defaultdict(bytearray)
         self._generation = FIRST_GENERATION
         self._filled = 0
         self._dirty = 0
         self._closed: deque[int] = deque()  # dirty sectors of each closed generation, oldest first
         self._evicted_dirty_share = 0.0
-        self._cold_share: Mapping[str, float] = {}
+        self._cold_share: Mapping[MemoryId, float] = {}
         self._full = False
         self._make_tables()
 
-    def fill_up(self, held: Mapping[str, float]) -> None:
+    def fill_up(self, held: Mapping[MemoryId, float]) -> None:
         """Start full, as in a long stream of kernels. Of each `held` buffer, that share is here throughout.
 
         Every other sector that is written must leave some time, so it pays for one write-back as it comes in.
@@ -47,7 +47,7 @@ class L2Cache:
         self._cold_share, self._full = {buffer: 1 - share for buffer, share in held.items()}, True
         self._warm_left = 0  # the shares take up all the room
 
-    def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
+    def read(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[float, int, int]:
         """Returns the share of the footprint that missed, the bytes fetched from HBM and the bytes written back."""
         if not (cold := self._cold_share.get(buffer, 1)):
             return 0.0, 0, 0
@@ -59,7 +59,7 @@ class L2Cache:
         written_back = 0 if self._reads_bypass else self._allocate(missed)
         return cold * missed / touched, int(cold * missed * SECTOR), written_back
 
-    def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
+    def write(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[bool, int]:
         """Writes land without a fetch. Returns whether they took new sectors, and the bytes written back for them."""
         if not (cold := self._cold_share.get(buffer, 1)):
             return False, 0
@@ -69,12 +69,14 @@ class L2Cache:
         allocated, written_back = dirtied > 0 and self._warm_left <= 0, self._allocate(dirtied)
         return allocated, int(cold * dirtied * SECTOR) * allocated if self._full else written_back
 
-    def _find_warm(self, buffer: str, start: int, footprint: Pattern) -> None:
+    def _find_warm(self, buffer: MemoryId, start: int, footprint: Pattern) -> None:
         found, _ = self._touch(buffer, start, footprint, _IS_NEW, bytes([self._generation]) + _UNCHANGED[1:])
         self._warm_left -= found
         self._allocate(found)
 
-    def _touch(self, buffer: str, start: int, footprint: Pattern, wanted: bytes, restamp: bytes) -> tuple[int, int]:
+    def _touch(
+        self, buffer: MemoryId, start: int, footprint: Pattern, wanted: bytes, restamp: bytes
+    ) -> tuple[int, int]:
         """Restamps the footprint's sectors. Returns how many were `wanted` before, and how many there are."""
         run, steps, starts = footprint
         first, within = divmod(start, SECTOR)

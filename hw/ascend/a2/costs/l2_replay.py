@@ -16,7 +16,7 @@ import numpy as np
 from tiletick.hw.ascend.a2.costs.l2 import SECTOR, L2Cache
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.recorder import Numbering
-from tiletick.sim.ir.layout import Pattern
+from tiletick.sim.ir.layout import MemoryId, Pattern
 from tiletick.sim.sampling.work import Work
 
 _PLACE = 64
@@ -24,7 +24,7 @@ _PLACE = 64
 _LONGEST_RUN = 1 / 16
 """Neighbouring accesses are replayed as one, up to this fraction of a generation of the cache."""
 
-Key = tuple[str, bool, int]
+Key = tuple[MemoryId, bool, int]
 Outcome = tuple[float, float, float]
 """The share that missed or was allocated, the bytes fetched and the bytes written back."""
 
@@ -43,7 +43,7 @@ class _Accesses(NamedTuple):
 class Memo:
     """A launch's replay, which all the samples of that launch may share."""
 
-    replayed: tuple[list[tuple[str, bool]], _Accesses, Array] | None = None
+    replayed: tuple[list[tuple[MemoryId, bool]], _Accesses, Array] | None = None
     """The memory of each transfer and whether it writes, the accesses, and their outcomes."""
 
 
@@ -57,12 +57,12 @@ class ReplayedL2(L2Cache):
         self._seen: dict[Key, int] = defaultdict(int)
         self.memo = Memo()
 
-    def read(self, buffer: str, start: int, footprint: Pattern) -> tuple[float, int, int]:
+    def read(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[float, int, int]:
         found = super().read(buffer, start, footprint)
         outcome = self._next((buffer, False, start // _PLACE))
         return (outcome[0], int(outcome[1]), int(outcome[2])) if outcome else found
 
-    def write(self, buffer: str, start: int, footprint: Pattern) -> tuple[bool, int]:
+    def write(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[bool, int]:
         found = super().write(buffer, start, footprint)
         outcome = self._next((buffer, True, start // _PLACE))
         return (outcome[0] > 0, int(outcome[2])) if outcome else found

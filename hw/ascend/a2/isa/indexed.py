@@ -18,7 +18,7 @@ from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, access
 
 
@@ -111,7 +111,7 @@ class _Location:
         return self.free_at, self.free_at
 
 
-class _Locations(dict[tuple[str, int | None], _Location]):
+class _Locations(dict[tuple[MemoryId, int | None], _Location]):
     """By memory and address."""
 
 

@@ -13,11 +13,11 @@ from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.ir.control import CondBranchOp, ConditionOp, IfOp
 from tiletick.sim.ir.fields import Attribute, Operand
-from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import CacheUse, Cost, Flag, Instruction, Kind
 
-_Word = tuple[str, int]
+_Word = tuple[MemoryId, int]
 """The memory and the address of a lock's variable."""
 
 

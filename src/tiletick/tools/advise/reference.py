@@ -16,7 +16,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.arithmetic import ArithOp, Constant
-from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.layout import MemoryId, View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.memory.contents import Memory
@@ -54,7 +54,7 @@ class Reference:
             if dtype.kind == "float" and (None in structure.read or memory in structure.read)
         }
         self._verdicts: dict[Hashable, bool] = {}
-        self._expected: dict[str | None, Mapping[str, Array] | None] = {}
+        self._expected: dict[str | None, Mapping[MemoryId, Array] | None] = {}
         """By kind of data, of which None is the launch's own. None if the launch cannot run on that."""
         self.failure = ""
         try:
@@ -84,7 +84,7 @@ class Reference:
         return any(len(np.unique(data[:1024])) <= 4 for data in buffers)
 
     @cached_property
-    def _buffers(self) -> dict[str, Buffer]:
+    def _buffers(self) -> dict[MemoryId, Buffer]:
         return {buffer.allocation.memory: buffer for buffer in self._launch.buffers} | self._stand_ins
 
     def _agrees_on(self, launch: TileLaunch, data: str | None) -> bool:
@@ -94,7 +94,7 @@ class Reference:
                 self._expected[data] = self._run(self._launch, data=data)
         return self._expected[data] is None or self._matches(self._run(launch, data=data, early=True), data)
 
-    def _matches(self, memories: Mapping[str, Array], data: str | None, *, so_far: bool = False) -> bool:
+    def _matches(self, memories: Mapping[MemoryId, Array], data: str | None, *, so_far: bool = False) -> bool:
         expected = self._expected[data] or {}
         # What is negligible beside the results of ordinary values is negligible in those of tiny ones too.
         ordinary = self._expected.get("ordinary") if data else None
@@ -110,7 +110,7 @@ class Reference:
 
     def _run(
         self, launch: TileLaunch, watch: Watch | None = None, *, data: str | None = None, early: bool = False
-    ) -> dict[str, Array]:
+    ) -> dict[MemoryId, Array]:
         """With `early`, a wrong value ends the run soon after it is stored."""
         given = {buffer.allocation.memory: buffer for buffer in launch.buffers} | self._stand_ins
         buffers = {memory: buffer.snapshot() for memory, buffer in given.items()}
@@ -136,7 +136,7 @@ class Reference:
         return {memory: each.memory.data for memory, each in buffers.items() if self._written & {memory, None}}
 
 
-def _sized(buffer: Buffer, size: int, types: Mapping[str, DType]) -> Buffer:
+def _sized(buffer: Buffer, size: int, types: Mapping[MemoryId, DType]) -> Buffer:
     """On zeros any change would agree, so floats are random. Integers may be indices, and stay as they ran."""
     twin, dtype = buffer.snapshot(), types.get(buffer.allocation.memory)
     twin.memory = Memory(size)
