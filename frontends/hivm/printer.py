@@ -59,13 +59,13 @@ class Printer:
         generic = f'"arith.constant"() <{{value = {value}}}> : () -> {type}'
         return self._define(type, f"arith.constant {value}", generic, name)
 
-    def cast(self, op: str, value: Typed, type: str) -> Typed:
+    def cast(self, op: str, value: Typed, type: str, name: str = "") -> Typed:
         generic = f'"arith.{op}"({value.name}) : ({value.type}) -> {type}'
-        return self._define(type, f"arith.{op} {value.name} : {value.type} to {type}", generic)
+        return self._define(type, f"arith.{op} {value.name} : {value.type} to {type}", generic, name)
 
-    def binary(self, op: str, a: Typed, b: Typed) -> Typed:
+    def binary(self, op: str, a: Typed, b: Typed, name: str = "") -> Typed:
         generic = f'"arith.{op}"({a.name}, {b.name}) : ({a.type}, {b.type}) -> {a.type}'
-        return self._define(a.type, f"arith.{op} {a.name}, {b.name} : {a.type}", generic)
+        return self._define(a.type, f"arith.{op} {a.name}, {b.name} : {a.type}", generic, name)
 
     def compare(self, predicate: str, a: Typed, b: Typed, name: str = "") -> Typed:
         return self._define("i1", f"arith.cmpi {predicate}, {a.name}, {b.name} : {a.type}", name=name)

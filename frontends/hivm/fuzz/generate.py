@@ -7,12 +7,14 @@ kernel had a little of each.
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import NamedTuple
 
 from tiletick.frontends.hivm.fuzz.kernels import (
     FORMS,
     GLOBALS,
+    LENGTHS,
     SCALARS,
     SPACES,
     Body,
@@ -20,6 +22,7 @@ from tiletick.frontends.hivm.fuzz.kernels import (
     Buffer,
     DataOp,
     ForLoop,
+    Scalar,
     Statement,
 )
 
@@ -27,10 +30,14 @@ _MAX_STEPS = 14
 _NESTING = (0.8, 0.6, 0.3)
 """At each depth, the share of statements that are a loop or a branch."""
 _CUBE_SHARE = 0.5
+_LAST_ITERATION_GUARDS = 0.2
+"""Among the branches inside a loop."""
 _SHARING = 0.7
 """How often an op takes a buffer that is already there, and not a new one."""
 _VECTOR = {"load": 5, "store": 4, "fill": 2, "abs": 1, "add": 2, "accumulate": 4, "spread": 0.5}
 _CUBE = {"nd2nz": 4, "multiply": 3, "multiply_add": 3, "fixpipe": 3}
+_BOUNDS = {"constant": 11, "argument": 4, "tiles": 1, "causal": 1, "triangular": 1, "loaded": 1, "ragged": 1}
+_TILE = 64
 _FILLERS = {"ub": ("load", "load", "fill"), "l1": ("nd2nz",), "l0c": ("multiply",)}
 _READ_ONLY, _WRITE_ONLY = ("%src", "%a"), ("%dst", "%c")
 
@@ -74,14 +81,14 @@ class _Generator:
         self._counts[prefix] += 1
         return f"%{prefix}{self._counts[prefix]}"
 
-    def body(self, visible: list[Buffer], counters: list[str], depth: int) -> Body:
+    def body(self, visible: list[Buffer], loops: list[ForLoop], depth: int) -> Body:
         random, tops, unread = self._random, self._tops.copy(), set(self._unread)
-        block = _Block(list(visible), counters)
+        block = _Block(list(visible), loops)
         for position in range(random.randint(1, 3)):
             if position and self._counts["step"] >= _MAX_STEPS:
                 break
             nests = depth < self._style.depth and random.random() < _NESTING[depth]
-            branches = random.random() < (self._style.branches if counters else 0.15)
+            branches = random.random() < (self._style.branches if loops else 0.15)
             if depth < self._style.depth and random.random() < self._style.reductions:
                 self._reduction(block)
             elif nests:
@@ -98,37 +105,63 @@ class _Generator:
             self._tops = tops
         return tuple(block.statements)
 
-    def _empty_loop(self) -> ForLoop:
-        random = self._random
+    def _scalar(self, block: "_Block", form: str, *operands: int | str) -> str:
+        block.statements.append(scalar := Scalar(self._name("s"), form, operands))
+        return scalar.name
+
+    def _empty_loop(self, block: "_Block") -> ForLoop:
+        random, scalar = self._random, partial(self._scalar, block)
+        lower: int | str
+        upper: int | str
         lower, step = (0, 1) if random.random() < 0.85 else (random.randint(0, 1), random.randint(1, 2))
-        upper = random.choice(SCALARS) if random.random() < 0.4 else lower + step * random.randint(2, 4)
+        outer = block.loops[-1].counter if block.loops else None
+        match random.choices(list(_BOUNDS), list(_BOUNDS.values()))[0]:
+            case "constant":
+                upper = lower + step * random.randint(2, 4)
+            case "argument":
+                upper = random.choice(SCALARS)
+            case "tiles":
+                upper = scalar("divsi", random.choice(SCALARS), _TILE)
+            case "triangular" if outer:
+                upper = scalar("addi", outer, 1)
+            case "loaded":
+                upper = scalar("loaded", LENGTHS.name, scalar("remui", outer, 32) if outer else 0)
+            case "ragged":
+                lower, upper = (scalar("loaded", LENGTHS.name, place) for place in (0, 1))
+            case _:
+                upper = scalar("addi", scalar("block"), 1)
         return ForLoop(self._name("i"), upper, (), lower, step)
 
     def _loop(self, block: "_Block", depth: int) -> ForLoop:
-        loop = self._empty_loop()
-        return replace(loop, body=self.body(block.visible, [*block.counters, loop.counter], depth + 1))
+        loop = self._empty_loop(block)
+        return replace(loop, body=self.body(block.visible, [*block.loops, loop], depth + 1))
 
     def _reduction(self, block: "_Block") -> None:
         """The shape of a row sum or a K loop, which is common in real kernels but seldom comes about by chance."""
         space, update, result = (
             ("l0c", "multiply_add", "fixpipe") if self._weights is _CUBE else ("ub", "accumulate", "store")
         )
-        total, loop = self._source(block, space), self._empty_loop()
-        inner = _Block([], [*block.counters, loop.counter])
+        total, loop = self._source(block, space), self._empty_loop(block)
+        inner = _Block([], [*block.loops, loop])
         self._step(inner, update, target=total)
         block.statements.append(replace(loop, body=tuple(inner.statements)))
         self._step(block, result, total)
 
     def _branch(self, block: "_Block", depth: int) -> Branch:
         random = self._random
-        value, test = random.choice([*SCALARS, *block.counters * 2]), random.choice(("zero", "nonzero", "odd"))
+        counters = [loop.counter for loop in block.loops]
+        value, test = random.choice([*SCALARS, *counters * 2]), random.choice(("zero", "nonzero", "odd"))
+        if block.loops and random.random() < _LAST_ITERATION_GUARDS:
+            loop = block.loops[-1]
+            value = self._scalar(block, "subi", loop.upper, self._scalar(block, "addi", loop.counter, loop.step))
+            test = random.choice(("zero", "positive"))
         # Real kernels often do the same work in both arms, as for a whole tile and for the tail.
         seed = random.random()
         seeds = random.choice(([seed], [seed, random.random()], [seed, seed]))
         arms = []
         for each in seeds:
             self._random = Random(each)
-            arms.append(self.body(block.visible, block.counters, depth + 1))
+            arms.append(self.body(block.visible, block.loops, depth + 1))
         self._random = random
         return Branch(value, test, *arms)
 
@@ -163,7 +196,7 @@ class _Generator:
         return buffer
 
     def _define(self, block: "_Block", space: str) -> Buffer:
-        multiplied = block.counters and self._random.random() < self._multi_buffers
+        multiplied = block.loops and self._random.random() < self._multi_buffers
         slots, size, top = (
             self._random.choice((2, 2, 2, 2, 3, 4)) if multiplied else 1,
             SPACES[space].size,
@@ -177,6 +210,6 @@ class _Generator:
 
 
 class _Block:
-    def __init__(self, visible: list[Buffer], counters: list[str]) -> None:
-        self.visible, self.counters = visible, counters
+    def __init__(self, visible: list[Buffer], loops: list[ForLoop]) -> None:
+        self.visible, self.loops = visible, loops
         self.statements: list[Statement] = []

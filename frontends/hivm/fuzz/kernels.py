@@ -19,9 +19,11 @@ SPACES = {
     "gm_f32": Space(memref([32, 32], "f32", "gm"), 4096),
     "l1": Space(memref([2, 2, 16, 16], "f16", "cbuf"), 2048),
     "l0c": Space(memref([2, 2, 16, 16], "f32", "cc"), 4096),
+    "gm_i32": Space(memref([64], "i32", "gm"), 256),
 }
 
 _ELEMENT = "the first element of the first operand"
+_PREDICATES = {"zero": "eq", "nonzero": "ne", "odd": "ne", "positive": "sgt"}
 _LITERALS = {"%one": ("1.0", "f32"), "%true": ("true", "i1"), "%false": ("false", "i1")}
 _LITERALS |= {f"%c{number}": (str(number), "index") for number in (0, 1, 2, 32)}
 
@@ -68,11 +70,21 @@ class DataOp:
 
 
 @dataclass(frozen=True)
+class Scalar:
+    """The definition of an index that bounds a loop or decides a branch."""
+
+    name: str
+    form: str
+    """Either "block" for the block's index, "loaded" for an element of LENGTHS, or an op of the arith dialect."""
+    operands: tuple[int | str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ForLoop:
     counter: str
     upper: int | str
     body: "Body"
-    lower: int = 0
+    lower: int | str = 0
     step: int = 1
 
 
@@ -80,18 +92,20 @@ class ForLoop:
 class Branch:
     value: str
     test: str
-    """Whether the value is "zero", "nonzero" or "odd"."""
+    """Whether the value is "zero", "nonzero", "positive" or "odd"."""
     then: "Body"
     otherwise: "Body" = ()
 
 
-Statement = Buffer | DataOp | ForLoop | Branch
+Statement = Buffer | Scalar | DataOp | ForLoop | Branch
 Body = tuple[Statement, ...]
 
+LENGTHS = Buffer("%lengths", "gm_i32")
 GLOBALS = (
     *(Buffer(name, "gm") for name in ("%src", "%dst", "%scratch")),
     Buffer("%a", "gm_f16"),
     Buffer("%c", "gm_f32"),
+    LENGTHS,
 )
 SCALARS = ("%n", "%m")
 
@@ -105,14 +119,22 @@ def walk(body: Body) -> Iterator[Statement]:
             yield from walk(statement.then + statement.otherwise)
 
 
+def uses(statement: Statement) -> set[str]:
+    """The names that it takes itself, without those of the statements inside it."""
+    match statement:
+        case DataOp() | Scalar():
+            operands: tuple[int | str, ...] = statement.operands
+        case ForLoop():
+            operands = statement.lower, statement.upper
+        case Branch():
+            operands = (statement.value,)
+        case Buffer():
+            operands = ()
+    return {operand for operand in operands if isinstance(operand, str)}
+
+
 def mentioned(body: Body) -> set[str]:
-    names: set[str] = set()
-    for statement in walk(body):
-        if isinstance(statement, DataOp):
-            names.update(statement.operands)
-        elif isinstance(statement, ForLoop | Branch):
-            names.add(str(statement.upper) if isinstance(statement, ForLoop) else statement.value)
-    return names
+    return {name for statement in walk(body) for name in uses(statement)}
 
 
 def arguments(body: Body) -> dict[str, str]:
@@ -163,6 +185,8 @@ class _Writer:
             if isinstance(statement, Buffer):
                 addresses = [self._number("%at", address, "i64") for address in statement.addresses]
                 self.printer.pointer_cast(addresses, self._type(statement.space), statement.name)
+            elif isinstance(statement, Scalar):
+                self._scalar(statement)
             elif isinstance(statement, DataOp):
                 self._op(statement)
             elif isinstance(statement, ForLoop):
@@ -171,6 +195,18 @@ class _Writer:
                     self.body(statement.body)
             else:
                 self._branch(statement)
+
+    def _scalar(self, scalar: Scalar) -> None:
+        printer = self.printer
+        if scalar.form == "block":
+            printer.cast("index_cast", printer.block_index(), "index", scalar.name)
+        elif scalar.form == "loaded":
+            lengths = Typed(LENGTHS.name, self._type(LENGTHS.space))
+            length = printer.load_element(lengths, self._index(scalar.operands[1]), "i32")
+            printer.cast("index_cast", length, "index", scalar.name)
+        else:
+            first, second = map(self._index, scalar.operands)
+            printer.binary(scalar.form, first, second, scalar.name)
 
     def _op(self, op: DataOp) -> None:
         form, name = FORMS[op.form], next(self.printer.names)
@@ -192,7 +228,7 @@ class _Writer:
         value, name = self._index(branch.value), next(printer.names)
         if branch.test == "odd":
             value = printer.binary("remsi", value, self._index(2))
-        with printer.when(printer.compare("eq" if branch.test == "zero" else "ne", value, self._index(0), name)):
+        with printer.when(printer.compare(_PREDICATES[branch.test], value, self._index(0), name)):
             self.body(branch.then)
         if branch.otherwise:
             with printer.otherwise():

@@ -12,8 +12,10 @@ from tiletick.frontends.hivm.fuzz.kernels import (
     Buffer,
     DataOp,
     ForLoop,
+    Scalar,
     Statement,
     mentioned,
+    uses,
 )
 
 _SIMPLER = {
@@ -60,7 +62,7 @@ def _everywhere(body: Body, change: Callable[[Statement], Iterator[Body]]) -> It
 
 
 def _removed(statement: Statement) -> Iterator[Body]:
-    if not isinstance(statement, Buffer):
+    if not isinstance(statement, Buffer | Scalar):
         yield ()
 
 
@@ -81,6 +83,10 @@ def _simplified(statement: Statement) -> Iterator[Body]:
         limit = statement.upper if isinstance(statement.upper, int) else 5
         yield from ((replace(statement, lower=0, step=1, upper=upper),) for upper in range(2, min(limit, 4) + 1))
         yield (replace(statement, lower=0, step=1),)
+        if statement.upper not in SCALARS and isinstance(statement.upper, str):
+            yield from ((replace(statement, lower=0, upper=upper),) for upper in SCALARS)
+    elif isinstance(statement, Branch) and statement.value not in SCALARS:
+        yield from ((replace(statement, value=value),) for value in SCALARS)
 
 
 def _without_unused(body: Body) -> Body:
@@ -96,7 +102,8 @@ def _without_unused(body: Body) -> Body:
             elif isinstance(statement, DataOp) or statement.name in used:
                 yield statement
 
-    return tuple(pruned(body))
+    smaller = tuple(pruned(body))
+    return body if smaller == body else _without_unused(smaller)
 
 
 def well_formed(body: Body, known: frozenset[str] | None = None, in_loop: bool = False) -> bool:
@@ -105,11 +112,15 @@ def well_formed(body: Body, known: frozenset[str] | None = None, in_loop: bool =
     for statement in body:
         if isinstance(statement, Buffer):
             sound = in_loop or len(statement.addresses) == 1
+        elif isinstance(statement, Scalar):
+            sound = written >= uses(statement)
+            written.add(statement.name)
         elif isinstance(statement, DataOp):
             sound = written.issuperset(statement.operands[: None if FORMS[statement.form].updates else -1])
             written.add(statement.operands[-1])
         elif isinstance(statement, ForLoop):
-            sound = well_formed(statement.body, frozenset({*written, statement.counter}), True)
+            inside = frozenset({*written, statement.counter})
+            sound = written >= uses(statement) and well_formed(statement.body, inside, True)
         else:
             arms = statement.then, statement.otherwise
             sound = statement.value in written and all(well_formed(arm, frozenset(written), in_loop) for arm in arms)
