@@ -46,7 +46,7 @@ MEMBERS = {
     kit.Launched: "timeline has_values",
     kit.Command: "in_module",
     kit.CommandHost: "add_input_options add_run_arguments add_vary_option add_json_option options_of simulate check "
-    "run target job explore evidence print_result print_error progress_bar",
+    "run target job explore prove evidence print_result print_error progress_bar",
     kit.RunObserver: "launched finish attachment",
     kit.Measurement: "file line cells turn number microseconds integers described",
     kit.MeasurementTable: "in_module",

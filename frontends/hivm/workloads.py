@@ -16,12 +16,13 @@ from tiletick.frontends.hivm.translation import translate
 from tiletick.frontends.mlir.modules import name_of
 from tiletick.frontends.mlir.syntax import Document, Section, parse
 from tiletick.sim.dtypes import Array
+from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.signature import GRID, BoundSignature, Given
 from tiletick.sim.io.source import InputError, Site, decode
 from tiletick.sim.ir.control_arguments import PROGRAMS, ControlArgument
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.protocols import Request, Runner, Target, Workload
 
 _MERGED_PROGRAMS = (
     ". If the Triton kernel has no such parameters, Triton-Ascend 3.6 has merged its programs, and these are the x and "
@@ -60,6 +61,17 @@ class KernelWorkload(Workload):
         return BoundSignature(self._signature.parameters, self._given)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
+        binding, launch = self._bound(runner.target, scalars)
+        fold = self.translation.fold
+        if fold and (note := fold.misfit(launch, runner.target.hardware, self.source.module.site(fold.loops[0]))):
+            runner.report(note)
+        runner.launch(launch)
+        return binding.outputs
+
+    def prepared(self, target: Target) -> list[Launch]:
+        return [self._bound(target, {})[1]]
+
+    def _bound(self, target: Target, scalars: Mapping[str, int]) -> tuple[Binding, Launch]:
         parameters, given = self._signature.parameters, dict(self._given)
         launch_file, fold, most_blocks = self._launch, self.translation.fold, None
         if fold and PROGRAMS in scalars:
@@ -80,13 +92,9 @@ class KernelWorkload(Workload):
             raise InputError(self._signature.lacking(missing) + hint, self._launch.site("args"))
         binding = Binding(self.source, self.translation, lambda: self._uses, launch_file, most_blocks)
         try:
-            launch = binding.launch(self._signature, given, runner.target.hardware.spaces)
+            return binding, binding.launch(self._signature, given, target.hardware.spaces)
         except InputError as error:
             raise error.at(site) from None
-        if fold and (note := fold.misfit(launch, runner.target.hardware, self.source.module.site(fold.loops[0]))):
-            runner.report(note)
-        runner.launch(launch)
-        return binding.outputs
 
 
 @dataclass

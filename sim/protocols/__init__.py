@@ -14,6 +14,8 @@ from tiletick.sim.protocols.commands import (
     InputJob,
     RunResult,
     SyncEvidence,
+    Unproved,
+    Verdict,
 )
 from tiletick.sim.protocols.frontends import Frontend, Request, Runner, Scalars, Workload
 from tiletick.sim.protocols.measurements import (
@@ -53,6 +55,8 @@ __all__ = [
     "Scalars",
     "SyncEvidence",
     "Target",
+    "Unproved",
+    "Verdict",
     "Workload",
     "hookimpl",
 ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from tiletick.sim.account import Entry
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 SYNC_KINDS = ("race", "deadlock", "flag")
 """The kinds of finding that sync causes, or cures."""
+
+Verdict = Literal["proved", "passed", "failed"]
 
 
 class Command(NamedTuple):
@@ -56,6 +58,10 @@ class RunResult(Protocol):
     def ok(self) -> bool: ...
 
     @property
+    def verdict(self) -> Verdict | None:
+        """None unless `check` gave the result."""
+
+    @property
     def exact(self) -> bool: ...
 
     @property
@@ -75,10 +81,22 @@ class RunResult(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
+class Unproved(NamedTuple):
+    """What keeps a kernel's sync from a proof. It need not be a fault."""
+
+    reason: str
+    sites: tuple[Site, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.sites[0]}: {self.reason}" if self.sites else self.reason
+
+
 class Exploration(NamedTuple):
     findings: Sequence[Finding]
     tried: list[Scalars]
-    """The values of the scalar arguments in each run."""
+    """The inputs of each run."""
+    verdict: Verdict
+    doubts: Sequence[Unproved]
 
 
 class InputJob(Protocol):
@@ -158,7 +176,10 @@ class CommandHost(Protocol):
     def job(self, path: str | Path | None = None, **options: Any) -> InputJob: ...
 
     def explore(self, job: InputJob, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Exploration:
-        """Checks one workload with the values that `check` tries."""
+        """Judges one workload as `check` does: by the proof, and by runs on the inputs that could break it."""
+
+    def prove(self, job: InputJob, workload: Workload, without: Collection[Site] = ()) -> Sequence[Unproved]:
+        """The proof alone, with the ops at the sites `without` left out. Empty if the sync holds for every input."""
 
     def evidence(self, timeline: Timeline, scalars: Scalars) -> SyncEvidence:
         """`scalars` are the values that it was run with."""

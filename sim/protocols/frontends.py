@@ -104,6 +104,10 @@ class Workload(ABC):
     def run(self, runner: Runner, scalars: Scalars) -> Mapping[str, Callable[[], Array]]:
         """Run on fresh buffers, with `scalars` overriding arguments. Returns how to get each output."""
 
+    def prepared(self, target: Target) -> Sequence[Launch | TileLaunch] | None:
+        """What `run` would launch with no `scalars`, or None if only running it tells."""
+        return None
+
     @property
     def control_arguments(self) -> Sequence[ControlArgument]:
         """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""

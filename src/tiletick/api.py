@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from tiletick.driver.baseline import Baseline, fingerprint, suppress
-from tiletick.driver.explore import describe, explore, reusable
 from tiletick.driver.job import Job, Options
 from tiletick.driver.result import Result
 from tiletick.driver.savings import measure_savings
@@ -84,6 +83,8 @@ def check(
 def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Result:
     if job.is_recording:
         return _recheck(job)
+    from tiletick.tools.prove.search.explore import reusable
+
     vary = reusable(vary)
     workloads = job.workloads()
     # An entry hides a fault in one kernel only. But each dump of a log repeats the faults of the one before.
@@ -107,10 +108,12 @@ def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Resu
 
 
 def _check_workload(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Result:
+    from tiletick.tools.prove.search.explore import describe, explore
+
     outcome, shown, tried = explore(job, workload, vary)
     measure_savings(job, workload, shown, outcome)
     explored = [{"kernel": workload.label, "values": describe(tried), "runs": len(tried)}] if shown else []
-    return _result(job, job.target(workload).figures.name, outcome, explored=explored)
+    return _result(job, job.target(workload).figures.name, outcome, explored=explored, verdict=outcome.verdict)
 
 
 def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[InputError]) -> Result:

@@ -146,7 +146,7 @@ RACES = """
     def run(arguments, host):
         job = host.job(arguments.input, **host.options_of(arguments))
         (workload,) = job.workloads()
-        findings, tried = host.explore(job, workload, {})
+        findings, tried, *_ = host.explore(job, workload, {})
         timelines = job.timelines(workload, tried[-1], values=False)
         pairs = sum(len(host.evidence(timeline, tried[-1]).racing[0]) for timeline in timelines)
         print(job.frontend, pairs > 0, sorted({each.kind for each in findings if each.severity == "error"}))

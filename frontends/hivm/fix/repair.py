@@ -101,7 +101,7 @@ def _repair(
     printer: SyncPrinter,
 ) -> list[FixIt]:
     try:
-        findings, runner.scalars = explore(job, workload)
+        findings, runner.scalars, *_ = explore(job, workload)
     except InputError:
         return []  # the check of the result says why
     kinds = {finding.kind for finding in findings}
@@ -111,7 +111,7 @@ def _repair(
     search.run()
     if "deadlock" in kinds and search.fix_its:  # it may have hidden loops that call for more values
         edited_job, edited_workload, _ = runner.load(search.fix_its)
-        findings, runner.scalars = explore(edited_job, edited_workload)
+        findings, runner.scalars, *_ = explore(edited_job, edited_workload)
         if any(finding.kind == "race" for finding in findings):
             search.run()
     return search.fix_its

@@ -1,19 +1,19 @@
 """The `CommandHost` that a plugin's command is handed."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 from tiletick import api
 from tiletick.cli import options, progress, report
 from tiletick.cli.run import add_arguments, simulated
-from tiletick.driver.explore import explore
 from tiletick.driver.job import Job
 from tiletick.driver.result import Result
 from tiletick.driver.sync_evidence import RunEvidence
 from tiletick.plugins import Plugins
-from tiletick.sim.protocols import Exploration, InputJob, RunResult, Target, Workload
+from tiletick.sim.io.source import Site
+from tiletick.sim.protocols import Exploration, InputJob, RunResult, Target, Unproved, Workload
 
 
 class Host:
@@ -40,8 +40,15 @@ class Host:
         return Job(path, options)
 
     def explore(self, job: InputJob, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Exploration:
+        from tiletick.tools.prove.search.explore import explore
+
         outcome, _, tried = explore(cast(Job, job), workload, vary)
-        return Exploration(outcome.findings, tried)
+        return Exploration(outcome.findings, tried, outcome.verdict, outcome.doubts or ())
+
+    def prove(self, job: InputJob, workload: Workload, without: Collection[Site] = ()) -> Sequence[Unproved]:
+        from tiletick.tools.prove.search.proofs import prove_workload
+
+        return prove_workload(cast(Job, job), workload, without)
 
     def print_result(self, result: RunResult, *, as_json: bool, timing: bool) -> int:
         return report.print_result(cast(Result, result), as_json=as_json, timing=timing)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from pathlib import Path
@@ -14,6 +14,7 @@ from tiletick.plugins import Plugins
 from tiletick.plugins.contracts import checked_outputs
 from tiletick.plugins.offers import KEYWORDS
 from tiletick.plugins.registry import Plugin
+from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io import limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
@@ -130,6 +131,7 @@ class Job:
         exact: bool = True,
         without: frozenset[Site] = frozenset(),
         watch: Watch | None = None,
+        launched: Callable[[Launch, Timeline], object] | None = None,
     ) -> Simulation:
         """With `values` None, they are computed only for small launches and those whose results are read."""
         with limits.in_force(self.options), self._dumping():
@@ -145,6 +147,7 @@ class Job:
             simulation = Simulation(
                 target, settings, self.plugins, values_optional=values is None, watch=watch, observers=observers
             )
+            simulation.launched = launched
             try:
                 with self._reader.blamed(f"running {workload.label}"):
                     simulation.outputs = checked_outputs(workload.run(simulation, scalars))

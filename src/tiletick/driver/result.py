@@ -15,7 +15,7 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.io.inputs import is_input, recording
 from tiletick.sim.io.output import whole_folder, write_array
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.protocols import Attachment
+from tiletick.sim.protocols import Attachment, Verdict
 from tiletick.sim.timeline.advice import Advice
 from tiletick.sim.timeline.compilation import compiler_json, compilers_of
 from tiletick.sim.timeline.findings import Finding
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 SAVED_FILES = ("result.json", "timeline.npz", "trace.json", "timeline.png", "report.html")
 """What `save` always writes."""
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "passed", "proved")
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +49,8 @@ class Result:
     unusable: list[InputError] = field(default_factory=list)
     """Why some of the input's kernels could not be checked at all."""
     suppressed: int = 0
+    verdict: Verdict | None = None
+    """What `check` concludes. A run has none."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further keys for the JSON."""
     files: Mapping[str, str] = field(default_factory=dict)
@@ -65,6 +68,8 @@ class Result:
         if len(parts) == 1:
             return parts[0]
         whole = cls(", ".join(dict.fromkeys(part.target for part in parts)), [], [])
+        verdicts = [part.verdict for part in parts]
+        whole.verdict = next((each for each in _WORST_FIRST if each in verdicts), None)
         for part in parts:
             for finding in part.findings:
                 finding.details["launch"] = finding.details.get("launch", 0) + len(whole.timelines)

@@ -44,6 +44,8 @@ class Simulation:
     is_checked: bool = True
     """False if only times are wanted, so that nothing need be prepared for the checks."""
     observers: Sequence[Offer[RunObserver]] = ()
+    launched: Callable[[Launch, Timeline], object] | None = None
+    """Is shown the machine program behind each timeline that is kept."""
 
     def launch(
         self,
@@ -98,6 +100,8 @@ class Simulation:
         if not trial:
             self.timelines.append(timeline)
             self.has_values &= settings.values
+            if self.launched:
+                self.launched(launch, timeline)
             for plugin, observer in self.observers:
                 with plugin.blamed("observing a launch"):
                     observer.launched(launch, timeline)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tiletick.driver.explore import unjudged_buffers
+from tiletick.driver.verdicts import unjudged_buffers
 from tiletick.sim.dtypes import Array
 from tiletick.sim.protocols import Scalars
 from tiletick.sim.timeline.findings import Finding

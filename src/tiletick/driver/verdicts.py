@@ -6,7 +6,9 @@ from typing import Any
 
 from tiletick.plugins import Plugins
 from tiletick.sim.io.source import Site
+from tiletick.sim.ir.control_arguments import PROGRAMS
 from tiletick.sim.ir.layout import GLOBAL
+from tiletick.sim.protocols import Scalars, Unproved, Verdict
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
 
@@ -20,6 +22,21 @@ class Outcome:
     unchecked: list[str] = field(default_factory=list)
     unreached: set[Site] = field(default_factory=set)
     ping_pong: list[dict[str, Any]] = field(default_factory=list)
+    doubts: Sequence[Unproved] | None = None
+    """What keeps the sync from a proof, or None if none was attempted."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(finding.severity == "error" for finding in self.findings):
+            return "failed"
+        return "proved" if self.timelines and self.doubts == [] and not self.unchecked else "passed"
+
+
+def unjudged_buffers(scalars: Scalars, timeline: Timeline) -> set[str]:
+    """The names of those on which a race says nothing about the kernel."""
+    if PROGRAMS not in scalars:
+        return set()
+    return {each.name for each in timeline.allocations if each.space == GLOBAL and each.given}
 
 
 def judge(

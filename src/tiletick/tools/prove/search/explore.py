@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tiletick.driver.job import Job
-from tiletick.driver.verdicts import Outcome, merged, with_cases_of
+from tiletick.driver.verdicts import Outcome, merged, unjudged_buffers, with_cases_of
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.control_arguments import PROGRAMS, TRIPS
-from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.protocols import SYNC_KINDS, Scalars, Workload
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
+from tiletick.tools.prove.search.proofs import Proofs
 
 DEFAULT_VALUES = range(5)
 MAX_DEFAULT_TRIALS = 125
@@ -72,6 +72,7 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
     if repeats_programs:
         explorer.repeat_programs()
     outcome = explorer.outcome()
+    outcome.doubts = explorer.proofs.doubts
     if prod(map(len, choices)) > MAX_DEFAULT_TRIALS:
         outcome.unchecked.append(f"only {MAX_DEFAULT_TRIALS} combinations of {', '.join(guessed)} were tried")
     return outcome, explorer.shown.scalars, [trial.scalars for trial in explorer.trials]
@@ -87,16 +88,10 @@ def _guesses(choices: Sequence[range]) -> list[tuple[int, ...]]:
     return sorted(chosen)
 
 
-def unjudged_buffers(scalars: Scalars, timeline: Timeline) -> set[str]:
-    """The names of those on which a race says nothing about the kernel."""
-    if PROGRAMS not in scalars:
-        return set()
-    return {each.name for each in timeline.allocations if each.space == GLOBAL and each.given}
-
-
 class _Explorer:
     def __init__(self, job: Job, workload: Workload, *, guessing: bool) -> None:
         self._job, self._workload, self._guessing = copy(job), workload, guessing
+        self.proofs = Proofs(job.target(workload))
         self.trials: list[Trial] = []
         self.refusals: list[tuple[Scalars, InputError]] = []
         self.shown: Trial
@@ -104,7 +99,7 @@ class _Explorer:
 
     def attempt(self, scalars: Scalars, kinds: Sequence[str] | None = None) -> Trial | None:
         try:
-            simulation = self._job.run(self._workload, scalars)
+            simulation = self._job.run(self._workload, scalars, launched=lambda launch, _: self.proofs.of(launch))
         except InputError as error:
             if kinds is None:
                 self.refusals.append((scalars, error))
