@@ -1,5 +1,4 @@
 """The simulator's core. Nothing here names a machine or a frontend.
 
-Each package imports only those before it: io, ir, machine, timeline, memory, tile, engine, numbering, sampling.
-`protocols` says what a target and a frontend provide.
+docs/architecture.md says what each package is for. `protocols` says what a target and a frontend provide.
 """

@@ -8,6 +8,8 @@ import numpy as np
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.control import Flow, RegionOp, yielded
 from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
+from tiletick.sim.ir.program import Region
+from tiletick.sim.ir.values import Value
 from tiletick.sim.tile.value_ops import TileOp
 
 
@@ -34,6 +36,10 @@ class Partitions(RegionOp, name="partitions"):
     is_isolated = True
     arguments = VariadicOperand()
     warps = Attribute[Sequence[int]]()
+
+    def arguments_of(self, region: Region) -> list[Value]:
+        """A region may take only the first few."""
+        return self.arguments[: len(region.entry.arguments)]
 
     def flows(self) -> Sequence[Flow]:
         return [*((self.arguments, block.arguments) for block in self.blocks), (yielded(self.blocks[0]), self.results)]

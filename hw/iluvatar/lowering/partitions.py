@@ -48,7 +48,7 @@ def _worker_regions(op: Partitions) -> list[Region]:
 
 
 def _scope(op: Partitions, region: Region, results: Sequence[Value] = ()) -> ScopeOp:
-    return ScopeOp.build(op.site, op.arguments[: len(region.entry.arguments)], results, [region])
+    return ScopeOp.build(op.site, op.arguments_of(region), results, [region])
 
 
 def _captured(op: Partitions) -> list[Value]:
