@@ -12,24 +12,26 @@ from typing import Any, NamedTuple, cast
 from simpy import Event, Timeout
 
 from tiletick.sim.engine.recorder import ROW_BITS, pack2, pack3, pack5
-from tiletick.sim.engine.sync import Handover, Semaphore
+from tiletick.sim.engine.sync import EndlessProcess, Handover, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.machine.hardware import PipeSpec
-from tiletick.sim.machine.instruction import Kind, Task
+from tiletick.sim.machine.instruction import Kind, Late, Task
 from tiletick.sim.timeline.record import State
 
 Process = Generator[Event, None, None]
 
 WORK, SET, WAIT, BARRIER = Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER
+SHIFT = Late.SHIFT
 
 
 class Pipe:
-    def __init__(self, core: "Core", spec: PipeSpec) -> None:
+    def __init__(self, core: "Core", spec: PipeSpec, *, inline: bool) -> None:
         self.core = core
         self.name = spec.name
-        self.inline = spec.inline
-        self.queue: deque[tuple[Task, int, int]] = deque()
-        """Task, row and issue time."""
+        self.inline = inline
+        """It has no process of its own: the dispatcher runs it."""
+        self.queue: deque[tuple[Task, int, int, Any]] = deque()
+        """Task, row, issue time, and the instruction's port or the shift of its addresses."""
         self.slots = deque([0] * spec.queue)
         """When each free place in the queue became free."""
         self.crowded = False
@@ -38,82 +40,86 @@ class Pipe:
         """When it can start the next instruction."""
         self.drained = 0
         """When all its work so far is done."""
-        self.idle: Event | None = None
+        self.idle: Event | None = Event(core.run.env)
         """What wakes it, while it has nothing to do."""
         self.stalled: tuple[int, int, int, Semaphore | None] | None = None
         """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
         self.flights: deque[_Flight] = deque()
         """Transfers that do not know yet when they land, and the sets behind them."""
         self._landed: Event | None = None
-        env, recorder = core.run.env, core.run.recorder
-        self._released = Handover(env)
-        self._locals = core, self.queue, self.slots, env, recorder.times.frombytes, recorder.releases.frombytes
+        self.steps = self._work()
+        if not inline:
+            EndlessProcess(core.run.env, self.steps)
 
-    def serve(self) -> Process:
+    def _work(self) -> Generator[Any, None, None]:
+        """The innermost loop. It yields the event that blocks it; an inline pipe yields None when its queue is empty.
+
+        A dispatcher that waits for a place is let go on only just before this pipe blocks, so that it finds many.
+        """
+        core, queue, slots, flights = self.core, self.queue, self.slots, self.flights
+        env, flags, recorder = core.run.env, core.flags, core.run.recorder
+        record, record_release = recorder.times.frombytes, recorder.releases.frombytes
+        released = Handover(env)
         while True:
-            if self.idle:
-                yield self.idle
-            yield from self.work()
-            self.idle = Event(self.core.run.env)
-            if self.core.held_by is self:
-                self.core.resume()
-
-    def work(self) -> Process:
-        """The innermost loop. A dispatcher that waits for a place is let go on only just before this pipe blocks."""
-        core, queue, slots, env, record, released = self._locals
-        flags = core.flags
-        while queue:
-            (kind, busy, latency, transfer, flag, port), row, issue = queue.popleft()
+            while not queue:
+                if self.inline:
+                    yield None
+                    continue
+                self.idle = Event(env)
+                if core.held_by is self:
+                    core.resume()
+                if self.idle:
+                    yield self.idle
+            (kind, busy, latency, transfer, flag), row, issue, late = queue.popleft()
             start = self.free
             if issue > start:
                 start = issue
             slots.append(start)
-            end = done = start + busy
             if transfer:
                 if (ahead := start - env.now) > 0:
                     if self.crowded:
                         core.resume()
                     yield Timeout(env, ahead)
-                end, done = transfer(core.thread, start)
+                end, done = transfer(core.thread, start, late) if type(late) is int else transfer(core.thread, start)
                 if kind is SET or isinstance(done, Event):
                     self._fly(
-                        _Flight(port or flags[flag] if kind is SET else None, latency, row, issue, start, end, done)
+                        _Flight(late or flags[flag] if kind is SET else None, latency, row, issue, start, end, done)
                     )
                     continue
                 if done > self.drained:
                     self.drained = done
             elif kind is WAIT:
-                semaphore = port or flags[flag]
+                semaphore = late or flags[flag]
                 if not (tokens := semaphore.tokens):
                     if self.crowded:
                         core.resume()
                     while not tokens:
                         self.stalled = row, issue, start, semaphore
-                        semaphore.waiters.append(event := Event(env) if port else self._released)
+                        semaphore.waiters.append(event := Event(env) if late else released)
                         yield event
                     self.stalled = None
                 time, sets = tokens.popleft()
                 for source in sets:
-                    released(pack2(row, source))
-                if time > start:
-                    end = done = time + busy
+                    record_release(pack2(row, source))
+                end = done = (time if time > start else start) + busy
             elif kind is SET:
-                if self.flights:
-                    self._fly(_Flight(port or flags[flag], latency, row, issue, start, end, None))
+                end = start + busy
+                if flights:
+                    self._fly(_Flight(late or flags[flag], latency, row, issue, start, end, None))
                     continue
                 done = (end if end > self.drained else self.drained) + latency
-                (port or flags[flag]).post(done, (row,))
+                (late or flags[flag]).post(done, (row,))
             elif kind is WORK:
-                done += latency
+                end = start + busy
+                done = end + latency
                 if done > self.drained:
                     self.drained = done
             elif kind is BARRIER:
-                if self.flights:
+                if flights:
                     if self.crowded:
                         core.resume()
                     yield from self.landing()
-                if self.drained > start:
-                    end = done = self.drained + busy
+                end = done = (self.drained if self.drained > start else start) + busy
             else:
                 self.stalled = row, issue, start, None
                 yield from core.drain()
@@ -166,18 +172,14 @@ class Core:
         """The first pipe is the scalar one."""
         self.run = run
         self.index = run.recorder.cores[name]
-        self.pipes = {spec.name: Pipe(self, spec) for spec in pipes}
-        self.scalar, *self.others = self.pipes.values()
         self.thread: Thread
         self.held_by: Pipe | None = None
         """The pipe that the dispatcher is waiting on."""
         self.flags: dict[int, Semaphore] = defaultdict(Semaphore)
         """By the recorder's numbers. All are clear when a thread starts."""
         self._resume = Handover(run.env)
-        for pipe in self.others:
-            pipe.idle = Event(run.env)
-            if not pipe.inline:
-                run.env.process(pipe.serve())
+        self.pipes = {spec.name: Pipe(self, spec, inline=spec.inline or spec is pipes[0]) for spec in pipes}
+        self.scalar, *self.others = self.pipes.values()
 
     def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
@@ -191,36 +193,36 @@ class Core:
             now += thread.scalar_cycles
             thread.scalar_cycles = 0
             for instruction in batch:
-                index, name, cycles, blocking, task = instruction.decoded or recorder.decode(instruction)
+                number, name, cycles, blocking, task = instruction.decoded or recorder.decode(instruction)
                 pipe = pipes[name]
+                while not pipe.slots:
+                    pipe.crowded, self.held_by = True, pipe
+                    yield self._resume
                 now += cycles
-                if pipe is scalar:
-                    pipe.queue.append((task, row, now))
-                    issued(index)
-                    yield from scalar.work()
-                    scalar.slots.clear()
-                    now = scalar.free if scalar.free > scalar.drained else scalar.drained
+                if (slot := pipe.slots.popleft()) > now:
+                    now = slot
+                if instruction.late:
+                    late = thread.late.pop(0)
+                    if instruction.late is SHIFT:
+                        log.shifts.append(late)
                 else:
-                    while not pipe.slots:
-                        pipe.crowded = True
-                        yield self._hold(pipe)
-                    if (slot := pipe.slots.popleft()) > now:
-                        now = slot
-                    pipe.queue.append((task, row, now))
-                    issued(index)
-                    if pipe.idle:
-                        if pipe.inline:
-                            yield from pipe.work()
-                            now = pipe.free
-                        else:
-                            pipe.idle.succeed()
-                            pipe.idle = None
-                    if blocking:
-                        while not pipe.idle:
-                            yield self._hold(pipe)
-                        if pipe.free > now:
-                            now = pipe.free
+                    late = instruction.port
+                pipe.queue.append((task, row, now, late))
+                issued(number)
                 row += 1
+                if pipe.idle:
+                    if pipe.inline:
+                        while event := next(pipe.steps):
+                            yield event
+                        now = pipe.drained if pipe is scalar and pipe.drained > pipe.free else pipe.free
+                        continue
+                    pipe.idle.succeed()
+                    pipe.idle = None
+                if blocking:
+                    while not pipe.idle:
+                        yield self._hold(pipe)
+                    if pipe.free > now:
+                        now = pipe.free
             batch.clear()
         log.all_issued = True
         yield from self.drain()
@@ -259,7 +261,7 @@ class Core:
             if pipe.stalled:
                 row, issue, start, semaphore = pipe.stalled
                 recorder.unfinished(row, State.STUCK, issue, start, semaphore.missing() if semaphore else ())
-            for _, row, issue in pipe.queue:
+            for _, row, issue, _ in pipe.queue:
                 recorder.unfinished(row, State.QUEUED, issue, issue, ())
         if self.held_by and not self.scalar.stalled:
             recorder.held(self.thread.index, self.held_by.name)

@@ -18,7 +18,7 @@ from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.layout import GLOBAL, Allocation, MemoryId, Pattern, number_of, space_of
 from tiletick.sim.machine.hardware import Hardware
-from tiletick.sim.machine.instruction import Decoded, Flag, Instruction, Kind
+from tiletick.sim.machine.instruction import Decoded, Flag, Instruction, Kind, Late
 from tiletick.sim.timeline.record import (
     Accesses,
     AllocationInfo,
@@ -38,7 +38,7 @@ _FARTHEST = 1 << 61
 K = TypeVar("K")
 
 # Several times quicker than extending an array from a tuple.
-pack2, pack3, pack5, _pack7 = (Struct(f"{count}q").pack for count in (2, 3, 5, 7))
+pack2, pack3, pack5, _pack8 = (Struct(f"{count}q").pack for count in (2, 3, 5, 8))
 
 
 class Numbering(dict[K, int]):
@@ -62,6 +62,8 @@ class ThreadLog:
     issued: "array[int]" = field(default_factory=lambda: array("i"))
     batches: "array[int]" = field(default_factory=lambda: array("q"))
     """For each run of rows from one basic block: the first, their iteration, and the scalar work before them."""
+    shifts: "array[int]" = field(default_factory=lambda: array("q"))
+    """For each row whose instruction is shifted: what is added to its global addresses."""
     at_end: list[Callable[[], None]] = field(default_factory=list)
     """Called once the thread has finished, for a target to report the state that it leaves behind."""
 
@@ -86,7 +88,7 @@ class Recorder:
         self._flags: Numbering[Flag | None] = Numbering()
         self._patterns: Numbering[Pattern] = Numbering()
         self._allocations: Numbering[Allocation] = Numbering()
-        self._instructions = array("q")  # form, pipe, kind, busy, scalar, work, accesses
+        self._instructions = array("q")  # form, pipe, kind, busy, scalar, work, accesses, shifted
         self._accesses = array("q")  # mode, allocation, address, pattern, alignment
         self._unfinished: list[tuple[int, int, int, int]] = []
         self._leftovers: list[tuple[int, int]] = []
@@ -102,19 +104,22 @@ class Recorder:
 
     def decode(self, instruction: Instruction) -> Decoded:
         """Describes an instruction that is issued for the first time."""
-        index = len(self._instructions) // 7
+        index = len(self._instructions) // 8
         pipe, kind, flag, accesses = instruction.pipe, instruction.kind, instruction.flag, instruction.accesses
         busy, latency, scalar, work, transfer, note, blocking, handshakes = instruction.cost
         name, site, hidden, cache = instruction.name, instruction.site, instruction.hidden, instruction.cache
         form = self._forms[name, site, flag, hidden, note, blocking, handshakes, cache]
-        self._instructions.frombytes(_pack7(form, self._pipes[pipe], kind, busy, scalar, int(work), len(accesses)))
+        shifted = instruction.late is Late.SHIFT
+        self._instructions.frombytes(
+            _pack8(form, self._pipes[pipe], kind, busy, scalar, int(work), len(accesses), shifted)
+        )
         for allocation, address, pattern, mode, alignment in accesses:
             if not -_FARTHEST < address < _FARTHEST:
                 raise InputError(f"the address {address} in {allocation.name} is beyond any memory", instruction.site)
             self._accesses.frombytes(
                 pack5(mode, self._allocations[allocation], address, self._patterns[pattern], alignment)
             )
-        task = kind, busy, latency, transfer, self._flags[flag], instruction.port
+        task = kind, busy, latency, transfer, self._flags[flag]
         instruction.decoded = index, pipe, scalar, blocking, task
         return instruction.decoded
 
@@ -157,9 +162,10 @@ class Recorder:
         state, issue, start, end, done, cycles = self._times(final, len(issued))
         del self.times[:]
         thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        form, pipe, kind, busy, scalar, work, access_counts = _columns(self._instructions, 7)
+        form, pipe, kind, busy, scalar, work, access_counts, shifted = _columns(self._instructions, 8)
         accesses, memories = self._expand_accesses(issued, access_counts, thread)
         del self._accesses[:]
+        self._shift(accesses, shifted.astype(bool)[issued])
         iteration, lead = self._batches(firsts, len(issued))
         lead += scalar[issued]
         contention = end - start
@@ -182,7 +188,7 @@ class Recorder:
         self._instructions = array("q")
         del self.releases[:]
         for log in self.threads:
-            del log.issued[:], log.batches[:]
+            del log.issued[:], log.batches[:], log.shifts[:]
         return Timeline(
             name,
             self.hardware,
@@ -257,6 +263,13 @@ class Recorder:
             alignment.astype(np.uint16)[picked],
         )
         return accesses, Memories(space[distinct % width], (distinct // width - 1).astype(np.int32))
+
+    def _shift(self, accesses: Accesses, shifted: Array) -> None:
+        """Moves the global addresses of the shifted rows, in place."""
+        is_global = np.array([allocation.space == GLOBAL for allocation in self._allocations], bool)
+        moved = np.flatnonzero(shifted[accesses.row] & is_global[accesses.allocation])
+        shifts = _joined([log.shifts for log in self.threads], np.int64)
+        accesses.address[moved] += shifts[np.cumsum(shifted, dtype=np.int32)[accesses.row[moved]] - 1]
 
     def _same_allocations(self) -> Array:
         """In a memory that threads share, each names a buffer for itself. The first of them stands for all."""

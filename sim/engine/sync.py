@@ -22,6 +22,13 @@ class Handover(simpy.Event):
         return self
 
 
+class EndlessProcess(simpy.Process):
+    """A process that never ends and waits only for events that cannot fail. That makes it much cheaper to resume."""
+
+    def _resume(self, event: simpy.Event) -> None:
+        next(self._generator).callbacks.append(self._resume)
+
+
 class Semaphore:
     """A queue of tokens. Each says when it can be taken, and which rows of the timeline gave it."""
 

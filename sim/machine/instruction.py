@@ -73,8 +73,8 @@ class Flag(NamedTuple):
         return f"{self.family} {self.source}->{self.target} id {self.id}" if self.source else f"{self.family} {self.id}"
 
 
-Transfer = Callable[[Any, int], tuple[int, Any]]
-"""Books shared links for a thread's instruction that starts now. Returns when the pipe is free, and when it is done.
+Transfer = Callable[..., tuple[int, Any]]
+"""Books shared links, given a thread and the cycle. Returns when the pipe is free, and when the instruction is done.
 
 If traffic that is yet to come decides the second, it is an event whose value is the cycle, triggered no later than
 that cycle. A set may travel in this way too.
@@ -100,8 +100,8 @@ class Cost(NamedTuple):
 
 
 # Plain tuples, which Python unpacks several times as fast as named ones.
-Task = tuple[Kind, int, int, Transfer | None, int, Any]
-"""What a pipe needs of an instruction: its kind, busy cycles, latency, transfer, flag's number and port."""
+Task = tuple[Kind, int, int, Transfer | None, int]
+"""What a pipe needs of an instruction: its kind, busy cycles, latency, transfer and flag's number."""
 Decoded = tuple[int, str, int, bool, Task]
 """What the dispatcher needs: its number, its pipe, its scalar cycles, whether it is blocking, and the task."""
 

@@ -187,46 +187,66 @@ class GlobalMemory:
         book = partial(serve, timing, touched.allocation.memory, touched.address, pattern)
         return Cost(timing.busy, 0, 1, 0, book, note, blocking=True)
 
-    def _read(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
-        size, slots, busy, busy_on_miss, latency = timing[:5]
+    # The transfers. They run once for each instruction, so they spell out `max`, whose call costs more than the rest.
+
+    def _read(
+        self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int, shift: int = 0
+    ) -> Times:
+        address += shift
         missed, fetched, written_back = self.cache.read(buffer, address, pattern)
-        end, readers = start + busy, 0
+        end, latency = start + timing.busy, timing.latency
+        slots: float = timing.slots
+        tile, readers = (buffer, address), 0
         if missed:
             arrived, on_miss = self.hbm.book(start, fetched, written_back)
             latency += int(missed * (on_miss - latency))
-            end = max(arrived, end + int(missed * (busy_on_miss - busy)))
-        elif (recent := self._readers.get((buffer, address))) and recent[1] >= start:
+            end += int(missed * (timing.busy_on_miss - timing.busy))
+            if arrived > end:
+                end = arrived
+        elif (recent := self._readers.get(tile)) and recent[1] >= start:
             readers = recent[0]
-        if crowded := readers >= self._crowd:
-            self._crowded += size
-        end = max(end, self.l2.book(start, size, slots * self._crowd_cost if crowded else slots))
+        if readers >= self._crowd:
+            self._crowded += timing.size
+            slots *= self._crowd_cost
+        if (through := self.l2.book(start, timing.size, slots)) > end:
+            end = through
         if len(self._readers) > MOST_REMEMBERED:
             self._readers.clear()
-        self._readers[buffer, address] = readers + 1, end + latency
-        return end, end + latency
+        done = end + latency
+        self._readers[tile] = readers + 1, done
+        return end, done
 
-    def _write(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
-        end = max(start + timing.busy, self.l2.book(start, timing.size, timing.slots))
-        allocated, written_back = self.cache.write(buffer, address, pattern)
+    def _write(
+        self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int, shift: int = 0
+    ) -> Times:
+        end = start + timing.busy
+        if (through := self.l2.book(start, timing.size, timing.slots)) > end:
+            end = through
+        allocated, written_back = self.cache.write(buffer, address + shift, pattern)
         if written_back:
             room_made, _ = self.hbm.book(start, 0, written_back)
             end = max(end, room_made - self._write_back_slack)
         return end, end + timing.latency + (self._allocate_latency if allocated else 0)
 
-    def _update(self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int) -> Times:
+    def _update(
+        self, timing: Timing, buffer: MemoryId, address: int, pattern: Pattern, _: Any, start: int, shift: int = 0
+    ) -> Times:
         """An atomic store needs the old bytes in L2, and the barriers around it let nothing overlap it."""
-        _, fetched, written_back = self.cache.read(buffer, address, pattern)
-        _, done = self._write(timing, buffer, address, pattern, None, start)
+        _, fetched, written_back = self.cache.read(buffer, address + shift, pattern)
+        _, done = self._write(timing, buffer, address, pattern, None, start, shift)
         if fetched:
             done = max(done, sum(self.hbm.book(start, fetched, written_back)))
         return done, done
 
     def scalar_access(self, view: View, write: bool) -> Cost:
-        line = view.allocation.memory, view.address // self._scalar_line
-        return Cost(self._scalar_hit, 0, 1, 0, partial(self._through_data_cache, line, write))
+        book = partial(self._through_data_cache, view.allocation.memory, view.address, write)
+        return Cost(self._scalar_hit, 0, 1, 0, book)
 
-    def _through_data_cache(self, line: tuple[MemoryId, int], write: bool, thread: Any, start: int) -> Times:
+    def _through_data_cache(
+        self, buffer: MemoryId, address: int, write: bool, thread: Any, start: int, shift: int = 0
+    ) -> Times:
         """Each block starts with an empty data cache. A store does not wait for its line."""
+        line = buffer, (address + shift) // self._scalar_line
         held = thread.state[_DataCache]
         end = start + self._scalar_hit
         if line not in held:
@@ -235,6 +255,6 @@ class GlobalMemory:
             held[line] = None
             size = self._scalar_line
             timing = Timing(size, LINE, self._scalar_hit, self._scalar_hit, self._hit_latency, 0, "")
-            _, filled = self._read(timing, line[0], line[1] * size, Pattern(size), thread, start)
+            _, filled = self._read(timing, buffer, line[1] * size, Pattern(size), thread, start)
             end = end if write else filled
         return end, end

@@ -20,9 +20,9 @@ def read(busy: int, latency: int, taken: int, thread: Thread, start: int) -> tup
     return start + busy, start + busy + latency
 
 
-def refill(cycles: int, transfer: Transfer, thread: Thread, start: int) -> tuple[int, int]:
+def refill(cycles: int, transfer: Transfer, thread: Thread, start: int, shift: int = 0) -> tuple[int, int]:
     """A transfer from global memory that needs the port for `cycles`."""
-    end, done = transfer(thread, start)
+    end, done = transfer(thread, start, shift)
     port = thread.state[_Port]
-    written = port.free_at = max(start, port.free_at) + cycles
+    written = port.free_at = (start if start > port.free_at else port.free_at) + cycles
     return (written, written + done - end) if written > end else (end, done)

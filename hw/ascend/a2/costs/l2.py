@@ -18,6 +18,7 @@ SECTOR = 128
 GENERATIONS = 16
 MOST_SECTORS = 1 << 27
 MOST_SCATTERED = 1 << 16
+MOST_HELD_TILES = 1 << 14
 NEVER_SEEN, EVICTED, FIRST_GENERATION, DIRTY = 0, 1, 2, 128
 _UNCHANGED = bytes(range(256))
 _IS_NEW = bytes(stamp == NEVER_SEEN for stamp in range(256))
@@ -37,6 +38,8 @@ class L2Cache:
         self._evicted_dirty_share = 0.0
         self._cold_share: Mapping[MemoryId, float] = {}
         self._full = False
+        self._held_tiles: set[tuple[MemoryId, int, Pattern]] = set()
+        """Strided tiles that were found whole. Nothing leaves until a generation closes, so they need no new look."""
         self._make_tables()
 
     def fill_up(self, held: Mapping[MemoryId, float]) -> None:
@@ -53,8 +56,13 @@ class L2Cache:
             return 0.0, 0, 0
         if self._warm_left > 0:
             self._find_warm(buffer, start, footprint)
+        tile = (buffer, start, footprint) if footprint.steps else None
+        if tile and tile in self._held_tiles:
+            return 0.0, 0, 0
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
         if not missed:
+            if tile and len(self._held_tiles) < MOST_HELD_TILES:
+                self._held_tiles.add(tile)
             return 0.0, 0, 0
         written_back = 0 if self._reads_bypass else self._allocate(missed)
         return cold * missed / touched, int(cold * missed * SECTOR), written_back
@@ -84,16 +92,17 @@ class L2Cache:
             scattered, span = None, (within + run - 1) // SECTOR + 1
         else:
             scattered, span = _sectors(footprint, within)
-        if first < 0 or first + span > MOST_SECTORS:
+        stop = first + span
+        if first < 0 or stop > MOST_SECTORS:
             untracked = footprint.runs * -(-run // SECTOR)  # most likely a fault that the bounds check reports
             return untracked, untracked
         stamps = self._stamps[buffer]
-        if first + span > len(stamps):
-            stamps.extend(bytes(first + span - len(stamps) * 3 // 4))
+        if stop > len(stamps):
+            stamps.extend(bytes(stop - len(stamps) * 3 // 4))
         if scattered is None:
-            seen: bytes | bytearray = stamps[first : first + span]
+            seen: bytes | bytearray = stamps[first:stop]
             if found := seen.translate(wanted).count(1):
-                stamps[first : first + span] = seen.translate(restamp)
+                stamps[first:stop] = seen.translate(restamp)
         else:
             window = np.frombuffer(stamps, np.uint8, span, first)
             seen = window.take(scattered).tobytes()
@@ -102,7 +111,7 @@ class L2Cache:
         return found, len(seen)
 
     def _allocate(self, sectors: int) -> int:
-        written_back = int(sectors * self._evicted_dirty_share) * SECTOR
+        written_back = int(sectors * self._evicted_dirty_share) * SECTOR if self._evicted_dirty_share else 0
         self._filled += sectors
         if self._filled >= self._generation_size:
             full, self._filled = divmod(self._filled, self._generation_size)
@@ -110,6 +119,7 @@ class L2Cache:
             for _ in range(min(full, GENERATIONS + 1)):
                 self._close_generation(dirty)
             self._dirty = 0
+            self._held_tiles.clear()
             self._make_tables()
         return 0 if self._full else written_back
 
