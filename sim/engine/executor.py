@@ -1,15 +1,15 @@
-"""Runs a stream. The program is flattened once into basic blocks of closures over a list of registers."""
+"""Runs a stream. The program is flattened once into basic blocks of statements over a list of registers."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 from tiletick.sim.engine import steps
-from tiletick.sim.engine.steps import Registers, Step
+from tiletick.sim.engine.basic_block import FAULTS, BasicBlock, Registers, Statement, placed
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.arithmetic import ArithOp, Constant, converter
+from tiletick.sim.ir.arithmetic import UNCHANGED, ArithOp, Constant, converter
 from tiletick.sim.ir.control import (
     BranchOp,
     CondBranchOp,
@@ -25,10 +25,6 @@ from tiletick.sim.ir.positions import PositionOp
 from tiletick.sim.ir.program import Block, MachineOp, Op, Region
 from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Resolve, ViewOp
-from tiletick.sim.machine.instruction import Instruction
-
-# What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class InstructionSet(Protocol):
@@ -37,18 +33,6 @@ class InstructionSet(Protocol):
 
     def scalar_cycles(self, op: Op) -> int:
         """What a scalar, address or control op costs the dispatcher."""
-
-
-@dataclass(eq=False, slots=True)
-class BasicBlock:
-    steps: list[Step] = field(default_factory=list)
-    cycles: int = 0
-    leave: Callable[[Registers, Thread], "BasicBlock | None"] = lambda registers, thread: None
-    sites: list[Site] = field(default_factory=list)
-    """Of its instructions."""
-    ran: bool = False
-    fixed: list[Instruction] | None = None
-    """What the last step issues, if it does nothing else."""
 
 
 Exit = Callable[[ExitOp | None], None]
@@ -67,8 +51,10 @@ class Executable:
         self._initial: Registers = []
         self._registers: dict[Value, int] = {}
         self._constants: dict[int, Any] = {}
+        self.constants: Mapping[int, Any] = self._constants
         self._known: ChainMap[Any, int] = ChainMap()
-        self._ops: dict[Step, Op] = {}
+        self._steering: set[int] = set()
+        """The registers that decide where a block goes next."""
         self._blocks: list[BasicBlock] = []
         self._parameters = self._all(body.entry.arguments)
         self._current = self._new_block()
@@ -83,12 +69,7 @@ class Executable:
         counted_together = min(run.settings.max_instructions // 16, 256)
         block: BasicBlock | None = self._blocks[0]
         while block is not None:
-            block.ran = True
-            try:
-                for step in block.steps:
-                    step(registers, thread)
-            except (InputError, *_MALFORMED) as error:
-                raise _placed(error, self._ops[step]) from error
+            block.run(registers, thread)
             thread.scalar_cycles += block.cycles
             uncounted += 1 + len(batch)
             if uncounted > counted_together:
@@ -100,7 +81,16 @@ class Executable:
         run.count(thread, uncounted)
 
     def sites(self, ran: bool) -> set[Site]:
-        return {site for block in self._blocks if block.ran == ran for site in block.sites}
+        return {site for block in self._blocks if bool(block.runs) == ran for site in block.sites}
+
+    def is_shared(self, register: int) -> bool:
+        return register in self._shared
+
+    @cached_property
+    def _shared(self) -> set[int]:
+        amounts = (amount for growing in self._run.sampled_loops.values() for amount in growing.values())
+        shared = self._steering.union(self._registers[amount] for amount in amounts if amount in self._registers)
+        return shared.union(*(block.inputs() for block in self._blocks))
 
     def _register(self, value: Value) -> int:
         if value not in self._registers:
@@ -115,19 +105,17 @@ class Executable:
         return len(self._initial) - 1
 
     def _new_block(self) -> BasicBlock:
-        self._blocks.append(BasicBlock())
+        self._blocks.append(BasicBlock(self))
         return self._blocks[-1]
 
-    def _add(self, op: Op, step: Step) -> None:
-        self._current.steps.append(step)
-        self._current.fixed = None
-        self._ops[step] = op
+    def _add(self, op: Op, statement: Statement) -> None:
+        self._current.add(op, statement)
 
     def _region(self, region: Region, leave: Exit) -> None:
         starts = {block: self._new_block() for block in region.blocks[1:]}
         passed: set[Block] = set()
         if starts:
-            self._add(region.entry.ops[-1], steps.reset(turns := self._scratch()))
+            self._add(region.entry.ops[-1], steps.assign(turns := self._scratch(), 0))
         self._known = self._known.new_child()
         for block in region.blocks:
             self._current = starts.get(block, self._current)
@@ -138,8 +126,8 @@ class Executable:
             for op in block.ops[:-1] if last else block.ops:
                 try:
                     self._op(op)
-                except (InputError, *_MALFORMED) as error:
-                    raise _placed(error, op) from error
+                except FAULTS as error:
+                    raise placed(error, op) from error
             if isinstance(last, BranchOp | CondBranchOp):
                 if starts and not passed.isdisjoint(last.successors):
                     self._add(last, steps.count_turn(turns))
@@ -184,9 +172,10 @@ class Executable:
 
     def _pure(self, op: ArithOp | ViewOp) -> None:
         """Constants are folded and repeats are shared, as the compiler's back end would."""
-        result, function = op.result, op.scalar_function()
+        result, expression = op.result, op.scalar_expression()
         sources = self._all(op.operands)
         if all(source in self._constants for source in sources):
+            function = expression.function(len(sources))
             try:
                 return self._constant(result, function(*(self._constants[source] for source in sources)))
             except (InputError, ZeroDivisionError):
@@ -198,11 +187,12 @@ class Executable:
         if result.space is not None:
             sources = [self._defined(op, value, "an address") for value in op.operands]
         self._current.cycles += self._instructions.scalar_cycles(op)
-        if function is int and result not in self._registers:  # a widening, which changes no value
+        if expression is UNCHANGED and result not in self._registers:  # a widening, which changes no value
             self._registers[result] = self._known[key] = sources[0]
             return None
         target = self._known[key] = self._register(result)
-        return self._add(op, steps.pure(op, function, sources, target, result in self._loaded))
+        doubtful = [place for place, value in enumerate(op.operands) if value in self._loaded and result.space is None]
+        return self._add(op, steps.pure(op, expression, sources, target, doubtful))
 
     def _call(self, op: Op, behaviour: Handler) -> None:
         data: list[Value] = []
@@ -212,7 +202,9 @@ class Executable:
             self._register(value) if value in data else self._defined(op, value, "an address") for value in op.operands
         ]
         block = self._current
-        if behaviour.always is None:
+        if behaviour.chosen:
+            self._add(op, steps.issue_chosen(behaviour.chosen, sources[0]))
+        elif behaviour.always is None:
             self._add(op, steps.call(behaviour.run, sources, self._all(op.results)))
         elif block.fixed:
             block.fixed.append(behaviour.always)
@@ -244,6 +236,7 @@ class Executable:
 
     def _fork(self, op: IfOp | ConditionOp | CondBranchOp) -> tuple[BasicBlock, BasicBlock]:
         condition = self._defined(op, op.condition, "a branch")
+        self._steering.add(condition)
         taken, not_taken = self._new_block(), self._new_block()
         self._current.cycles += self._instructions.scalar_cycles(op)
         self._current.leave = lambda registers, thread: taken if registers[condition] else not_taken
@@ -280,11 +273,12 @@ class Executable:
 
     def _for(self, op: ForOp) -> None:
         carried = op.arguments
-        lower, upper, stride = (self._defined(op, value, "a branch") for value in op.bounds)
+        bounds = [self._defined(op, value, "a branch") for value in op.bounds]
         index, state = self._register(op.index), self._scratch()
         sample = steps.programs if op.over_programs and self._run.launch.folding else self._iterations(op)
         self._move(op, op.initial, carried)
-        self._add(op, steps.enter_for(op.site, lower, upper, stride, state, sample))
+        self._add(op, steps.enter_for(op.site, bounds, state, sample))
+        self._steering.add(state)
         head, body, after = self._new_block(), self._new_block(), self._new_block()
         self._jump(head)
         head.cycles = self._instructions.scalar_cycles(op)
@@ -319,7 +313,8 @@ class Executable:
         state, last_carried = self._scratch(), self._scratch()
         self._move(op, op.initial, op.test.arguments)
         self._add(op, steps.enter_while(state, op.site))
-        self._add(op, steps.move([self._scratch()], [last_carried]))
+        self._add(op, steps.assign(last_carried, None))
+        self._steering.add(state)
         head, test, again, after = (self._new_block() for _ in range(4))
         self._jump(head)
         head.leave = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
@@ -342,10 +337,3 @@ class Executable:
         self._region(op.region, self._yield_to(op.test.arguments, head))
         self._current = after
         self._add(op, steps.leave_loop(state))
-
-
-def _placed(error: Exception, op: Op) -> InputError:
-    if isinstance(error, InputError):
-        return error.at(op.site)
-    ours = "If they are right, the fault is ours, and TILETICK_DEBUG=1 shows where"
-    return InputError(f"`{op.name}` cannot run on these operands ({type(error).__name__}: {error}). {ours}", op.site)

@@ -1,15 +1,17 @@
-"""The closures that the executor strings together. They are the innermost loop, hence the cases by operand count."""
+"""The statements that ops and control flow become."""
 
 from collections.abc import Callable, Iterator, Sequence
-from operator import itemgetter
+from functools import partial
 from typing import Any, TypeVar
 
+from tiletick.sim.engine.basic_block import Registers, Statement
 from tiletick.sim.engine.recorder import Recorder
 from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.io.limits import INSTRUCTIONS, OPEN_LOOP
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.arithmetic import ArithOp, Select
+from tiletick.sim.ir.expressions import Expression, placeholders
 from tiletick.sim.ir.layout import View, layout
 from tiletick.sim.ir.positions import BlockCount, BlockIndex, PositionOp, SubCount, SubIndex
 from tiletick.sim.ir.program import Op
@@ -18,92 +20,58 @@ from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.memory.buffer import locate
 from tiletick.sim.timeline.findings import Finding, Label
 
-Registers = list[Any]
-Step = Callable[[Registers, Thread], None]
 T = TypeVar("T")
 
 _ENDLESS = "this loop, which may never end,"
 
 
-def _getter(sources: Sequence[int]) -> Callable[[Registers], Sequence[Any]]:
-    if len(sources) > 1:
-        return itemgetter(*sources)
-    return itemgetter(slice(sources[0], sources[0] + 1) if sources else slice(0))
-
-
 def pure(
-    op: ArithOp | ViewOp, function: Callable[..., Any], sources: Sequence[int], target: int, may_be_undefined: bool
-) -> Step:
-    operands = _getter(sources)
-    a, b = sources[0], sources[-1]
-
-    def select(registers: Registers, thread: Thread) -> None:
-        registers[target] = registers[sources[1] if registers[a] else b]
-
-    def unary(registers: Registers, thread: Thread) -> None:
-        registers[target] = function(registers[a])
-
-    def binary(registers: Registers, thread: Thread) -> None:
-        registers[target] = function(registers[a], registers[b])
-
-    def general(registers: Registers, thread: Thread) -> None:
-        registers[target] = function(*operands(registers))
-
-    def careful(registers: Registers, thread: Thread) -> None:
-        values, origin = operands(registers), 0
-        if may_be_undefined and isinstance(op, ArithOp) and Undefined in map(type, values):
-            used = values
-            if isinstance(op, Select) and type(values[0]) is not Undefined:
-                used = [values[1] if values[0] else values[2]]
-            origin = thread.run.undefined.derived(op, used)
-            values = [value.value if type(value) is Undefined else value for value in values]
-        try:
-            result = function(*values)
-        except ZeroDivisionError:
-            result = 0
-            if not origin and (thread.values or not may_be_undefined):
-                message = "division by zero; the run goes on with the result 0"
-                thread.run.observe(Finding("arithmetic", "warning", message, [Label(op.site)]))
-        registers[target] = Undefined(result, origin) if origin else result
-
-    if may_be_undefined or (isinstance(op, ArithOp) and op.divides):
-        return careful
-    return select if isinstance(op, Select) else {1: unary, 2: binary}.get(len(sources), general)
+    op: ArithOp | ViewOp, expression: Expression, sources: Sequence[int], target: int, doubtful: Sequence[int]
+) -> Statement:
+    """`doubtful` are the positions of the operands that may be undefined."""
+    text, objects = f"{{out}} = {expression.text}", expression.objects
+    if isinstance(op, ArithOp) and (op.divides or doubtful):
+        careful = f"{{out}} = {{careful}}(thread, {placeholders(0, len(sources))})"
+        lines = ["try:", f"    {text}", "except ZeroDivisionError:", f"    {careful}"] if op.divides else [text]
+        if doubtful:
+            is_undefined = " or ".join(f"type({{{position}}}) is {{Undefined}}" for position in doubtful)
+            lines = [f"if {is_undefined}:", f"    {careful}", "else:", *(f"    {line}" for line in lines)]
+        text = "\n".join(lines)
+        carefully = partial(_carefully, op, expression.function(len(sources)), bool(doubtful))
+        objects = {**objects, "careful": carefully, "Undefined": Undefined}
+    return Statement(text, sources, (target,), objects)
 
 
-def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]) -> Step:
-    operands = _getter(sources)
-    a, b, *_ = *sources, 0, 0
-
-    def bare(registers: Registers, thread: Thread) -> None:
-        run(thread)
-
-    def unary(registers: Registers, thread: Thread) -> None:
-        run(thread, registers[a])
-
-    def binary(registers: Registers, thread: Thread) -> None:
-        run(thread, registers[a], registers[b])
-
-    def without_results(registers: Registers, thread: Thread) -> None:
-        run(thread, *operands(registers))
-
-    def with_result(registers: Registers, thread: Thread) -> None:
-        registers[targets[0]] = run(thread, *operands(registers))
-
-    def with_results(registers: Registers, thread: Thread) -> None:
-        for target, result in zip(targets, run(thread, *operands(registers))):
-            registers[target] = result
-
-    if targets:
-        return with_results if len(targets) > 1 else with_result
-    return {0: bare, 1: unary, 2: binary}.get(len(sources), without_results)
+def _carefully(op: ArithOp, function: Callable[..., Any], is_loaded: bool, thread: Thread, *operands: Any) -> Any:
+    """The result of an op that has an undefined operand, or divides by zero."""
+    origin = 0
+    if Undefined in map(type, operands):
+        used = operands
+        if isinstance(op, Select) and type(operands[0]) is not Undefined:
+            used = (operands[1] if operands[0] else operands[2],)
+        origin = thread.run.undefined.derived(op, used)
+    try:
+        result = function(*(operand.value if type(operand) is Undefined else operand for operand in operands))
+    except ZeroDivisionError:
+        result = 0
+        if not origin and (thread.values or not is_loaded):
+            message = "division by zero; the run goes on with the result 0"
+            thread.run.observe(Finding("arithmetic", "warning", message, [Label(op.site)]))
+    return Undefined(result, origin) if origin else result
 
 
-def issue(instructions: Sequence[Instruction]) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        thread.batch += instructions
+def call(run: Callable[..., Any], sources: Sequence[int], targets: Sequence[int]) -> Statement:
+    """Of a function that takes the thread and the sources."""
+    text = f"{{run}}(thread, {placeholders(0, len(sources))})"
+    return Statement(f"{{out}} = {text}" if targets else text, sources, targets, {"run": run})
 
-    return step
+
+def issue(instructions: Sequence[Instruction]) -> Statement:
+    return Statement("thread.batch += {instructions}", (), (), {"instructions": instructions})
+
+
+def issue_chosen(choose: Callable[[Any], Instruction], source: int) -> Statement:
+    return Statement("thread.batch.append({choose}({0}))", (source,), (), {"choose": choose})
 
 
 _POSITIONS: dict[type[Op], Callable[[Thread], int]] = {
@@ -124,92 +92,74 @@ def position(op: PositionOp | Resolve) -> Callable[..., Any]:
     return resolve if isinstance(op, Resolve) else _POSITIONS[type(op)]
 
 
-def require_defined(source: int, target: int, use: str, site: Site) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        value = registers[source]
-        registers[target] = thread.run.undefined.used(value, use, site) if type(value) is Undefined else value
-
-    return step
+def require_defined(source: int, target: int, use: str, site: Site) -> Statement:
+    text = "{out} = thread.run.undefined.used({0}, {use}, {site}) if type({0}) is {Undefined} else {0}"
+    return Statement(text, (source,), (target,), {"use": use, "site": site, "Undefined": Undefined})
 
 
-def move(sources: Sequence[int], targets: Sequence[int]) -> Step:
-    operands = _getter(sources)
+def move(sources: Sequence[int], targets: Sequence[int]) -> Statement:
+    return Statement(f"{{out}} = {placeholders(0, len(sources))}", sources, targets, {})
 
-    def step(registers: Registers, thread: Thread) -> None:
-        for target, value in zip(targets, operands(registers)):
-            registers[target] = value
 
-    return step
+def assign(target: int, constant: Any) -> Statement:
+    return Statement("{out} = {constant}", (), (target,), {"constant": constant})
 
 
 # A loop's state is the iteration around it, and its own numbered indices.
 
 
-def enter_for(site: Site, lower: int, upper: int, stride: int, state: int, sample: Callable[..., Any] | None) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        first, last, by = registers[lower], registers[upper], registers[stride]
+def enter_for(site: Site, bounds: Sequence[int], state: int, sample: Callable[..., Any]) -> Statement:
+    """`sample` takes the indices, the registers and the thread. It gives the number and the index of each to run."""
+
+    def enter(registers: Registers, thread: Thread, first: int, last: int, by: int) -> tuple[int, Any]:
         if by <= 0 and first < last:
             raise InputError(f"the loop's step is {by}, so it would never end")
         if last - first > max(by, 1) * (limit := thread.run.settings.max_instructions):
             raise InputError(INSTRUCTIONS.refusal(f"a loop of {(last - first) // by:,} iterations", limit))
         indices = range(first, last, max(by, 1))
         thread.loops[site] = len(indices), thread.steps
-        registers[state] = thread.iteration, sample(indices, registers, thread) if sample else enumerate(indices)
+        return thread.iteration, sample(indices, registers, thread)
 
-    return step
+    return Statement("{out} = {enter}(registers, thread, {0}, {1}, {2})", bounds, (state,), {"enter": enter})
 
 
 def programs(indices: range, registers: Registers, thread: Thread) -> Iterator[tuple[int, int]]:
     return thread.programs(indices)
 
 
-def require_progress(carried: Sequence[int], last: int) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        values = [registers[register] for register in carried]
-        if values == registers[last]:
+def require_progress(carried: Sequence[int], last: int) -> Statement:
+    def compare(thread: Thread, before: Any, *values: Any) -> Any:
+        if values == before:
             raise InputError("this loop never ends: an iteration changes nothing that its condition depends on")
-        registers[last] = values
+        return values
 
-    return step
+    return call(compare, (last, *carried), (last,))
 
 
-def enter_while(state: int, site: Site) -> Step:
+def enter_while(state: int, site: Site) -> Statement:
     limit = OPEN_LOOP.value
 
     def indices() -> Iterator[int]:
         yield from range(limit)
         raise InputError(OPEN_LOOP.refusal(_ENDLESS), site)
 
-    def step(registers: Registers, thread: Thread) -> None:
-        registers[state] = thread.iteration, enumerate(indices())
-
-    return step
+    return call(lambda thread: (thread.iteration, enumerate(indices())), (), (state,))
 
 
-def reset(turns: int) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        registers[turns] = 0
-
-    return step
-
-
-def count_turn(turns: int) -> Step:
+def count_turn(turns: int) -> Statement:
     """For a branch that may go back."""
     limit = OPEN_LOOP.value
 
-    def step(registers: Registers, thread: Thread) -> None:
-        registers[turns] += 1
-        if registers[turns] > limit:
+    def count(thread: Thread, so_far: int) -> int:
+        if so_far >= limit:
             raise InputError(OPEN_LOOP.refusal(_ENDLESS))
+        return so_far + 1
 
-    return step
+    return call(count, (turns,), (turns,))
 
 
-def leave_loop(state: int) -> Step:
-    def step(registers: Registers, thread: Thread) -> None:
-        thread.iteration = registers[state][0]
-
-    return step
+def leave_loop(state: int) -> Statement:
+    return Statement("thread.iteration = {0}[0]", (state,), (), {})
 
 
 def next_iteration(
@@ -221,7 +171,7 @@ def next_iteration(
         parent, indices = registers[state]
         for number, registers[index] in indices:
             thread.iteration = len(iterations) // 3
-            iterations.extend((parent, loop, number))
+            iterations.fromlist([parent, loop, number])
             return body
         thread.iteration = parent
         return after

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -175,6 +176,8 @@ class Handler(NamedTuple):
     """Its data operands may arrive as `Undefined`. Any other undefined operand is reported as an address."""
     always: Instruction | None = None
     """The one instruction of an op that does nothing else. Neighbours like it are issued in one step."""
+    chosen: Callable[[Any], Instruction] | None = None
+    """The same for an op whose one operand picks the instruction."""
 
     def repriced(self, price: Callable[[Instruction], Cost]) -> "Handler":
         """The same, but each instruction that does work costs what `price` says."""
@@ -190,7 +193,7 @@ class Handler(NamedTuple):
                     thread.batch[position] = copies[instruction]
             return result
 
-        return self._replace(run=run)
+        return self._replace(run=run, chosen=None)
 
     def probed(self, probe: Callable[[int, Array], None]) -> "Handler":
         """The same, but afterwards `probe` is shown what its operands hold. Global memory is left out."""
@@ -204,11 +207,16 @@ class Handler(NamedTuple):
                     probe(thread.block, thread.memories[operand.allocation.memory].read(operand))
             return result
 
-        return self._replace(run=run)
+        return self._replace(run=run, chosen=None)
 
     @classmethod
     def issuing(cls, instruction: Instruction, *, suspends: bool = False) -> "Handler":
         return cls(lambda thread, *operands: thread.batch.append(instruction), suspends, always=instruction)
+
+    @classmethod
+    def choosing(cls, make: Callable[[Any], Instruction], *, suspends: bool = False) -> "Handler":
+        chosen = lru_cache(64)(make)
+        return cls(lambda thread, operand: thread.batch.append(chosen(operand)), suspends, chosen=chosen)
 
 
 class NumberingTracker(UndefinedTracker, ABC):

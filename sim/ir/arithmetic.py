@@ -7,13 +7,14 @@ As an array, a value has its type's `numpy` dtype. Call the array functions unde
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tiletick.sim.dtypes import DTYPES, Array, DType
+from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.expressions import Expression
 from tiletick.sim.ir.fields import Attribute, Operand
 from tiletick.sim.ir.program import Op, StandardOp
 from tiletick.sim.ir.values import Value
@@ -106,24 +107,12 @@ class ArithOp(ValueOp, StandardOp):
         """That of its first operand."""
         return self.operands[0].dtype
 
+    def scalar_expression(self) -> Expression:
+        """The result, from the operands. Integer division by zero raises ZeroDivisionError."""
+        return _on_scalars(type(self), len(self.operands), self.source_dtype, self.result.dtype)
+
     def scalar_function(self) -> Function:
-        """From the operands to the result. Integer division by zero raises ZeroDivisionError."""
-        source, result = self.source_dtype, self.result.dtype
-        function = type(self).on_scalars
-        if self.reading is Reading.MODULAR:
-            mask, half = (1 << result.bits) - 1, (result.kind == "int") << (result.bits - 1)
-            return lambda a, b: ((function(a, b) + half) & mask) - half
-        if self.takes_width:
-            function = partial(function, source.bits)
-        function = _reading_scalars(function, self.reading, source)
-        if function is int and result.kind == "int" and result.bits >= source.bits:
-            return int
-        convert = converter(result)
-        if function is int:
-            return convert
-        if len(self.operands) == 2:
-            return lambda a, b: convert(function(a, b))
-        return lambda *operands: convert(function(*operands))
+        return self.scalar_expression().function(len(self.operands))
 
     def fold(self, numbers: Sequence[Any]) -> Any:
         """The result on constants, or None if it has none."""
@@ -184,16 +173,59 @@ class ArithOp(ValueOp, StandardOp):
                 yield f"an operand of shape {list(value.shape)} does not broadcast to {list(shape)}"
 
 
-def _reading_scalars(function: Function, reading: Reading, dtype: DType) -> Function:
+UNCHANGED = Expression("{0}")
+"""That of a widening."""
+
+_PYTHON_TEXT: dict[Function, str] = {
+    operator.add: "{0} + {1}",
+    operator.sub: "{0} - {1}",
+    operator.mul: "{0} * {1}",
+    operator.floordiv: "{0} // {1}",
+    operator.mod: "{0} % {1}",
+    operator.and_: "{0} & {1}",
+    operator.or_: "{0} | {1}",
+    operator.xor: "{0} ^ {1}",
+    operator.eq: "{0} == {1}",
+    operator.ne: "{0} != {1}",
+    operator.lt: "{0} < {1}",
+    operator.le: "{0} <= {1}",
+    operator.gt: "{0} > {1}",
+    operator.ge: "{0} >= {1}",
+    min: "{1} if {1} < {0} else {0}",
+    max: "{1} if {1} > {0} else {0}",
+    int: "{0}",
+}
+"""How Python's own functions are written without a call."""
+_SMALL = (1 << 30) - 1
+"""Python is quickest with integers up to this."""
+
+
+@lru_cache(maxsize=4096)
+def _on_scalars(kind: type[ArithOp], arity: int, source: DType, result: DType) -> Expression:
+    function = partial(kind.on_scalars, source.bits) if kind.takes_width else kind.on_scalars
+    text, objects = _applied(function, arity, kind.reading, source)
+    if text == "{0}" and result.kind == "int" and result.bits >= source.bits:
+        return UNCHANGED
+    objects = {**objects, "convert": converter(result)}
+    if "float" in (source.kind, result.kind):
+        return Expression(f"{{convert}}({text})", objects)
+    if result.kind == "uint":
+        return Expression(f"({text}) & {(1 << result.bits) - 1}", objects)
+    most = min((1 << result.bits - 1) - 1, _SMALL)
+    return Expression(f"t if {-most} <= (t := {text}) <= {most} else {{convert}}(t)", objects)
+
+
+def _applied(function: Function, arity: int, reading: Reading, dtype: DType) -> Expression:
+    """`function` of the operands, as they are read."""
+    mask, half = (1 << dtype.bits) - 1, 1 << dtype.bits - 1
+    operands = [f"{{{position}}}" for position in range(arity)]
     if reading is Reading.UNSIGNED:
-        mask = (1 << dtype.bits) - 1
-        if function is int:
-            return partial(operator.and_, mask)
-        return lambda *operands: function(*[operand & mask for operand in operands])
-    if reading is Reading.SIGNED and dtype.kind != "int":
-        signed = operator.neg if dtype.bits == 1 else converter(DTYPES[f"i{dtype.bits}"])
-        return lambda *operands: function(*map(signed, operands))
-    return function
+        operands = [f"({operand} & {mask})" for operand in operands]
+    elif reading is Reading.SIGNED and dtype.kind != "int":
+        operands = [f"(({operand} + {half} & {mask}) - {half})" for operand in operands]
+    if function in _PYTHON_TEXT:
+        return Expression(_PYTHON_TEXT[function].format(*operands))
+    return Expression(f"{{function}}({', '.join(operands)})", {"function": function})
 
 
 class Unary(ArithOp):
@@ -216,9 +248,9 @@ class Ternary(ArithOp):
 
 
 class Bitcast(Cast, name="bitcast"):
-    def scalar_function(self) -> Function:
+    def scalar_expression(self) -> Expression:
         source, result = self.source.dtype.numpy, self.result.dtype.numpy
-        return lambda a: np.array(a, source).view(result).item()
+        return Expression.calling(lambda a: np.array(a, source).view(result).item(), 1)
 
     def _lanewise(self) -> Function:
         result = self.result.dtype.numpy
@@ -232,8 +264,8 @@ class Select(ArithOp, name="select"):
     if_true = Operand(data=True)
     if_false = Operand(data=True)
 
-    def scalar_function(self) -> Function:
-        return lambda condition, a, b: a if condition else b
+    def scalar_expression(self) -> Expression:
+        return Expression("{1} if {0} else {2}")
 
     def _lanewise(self) -> Function:
         return np.where
@@ -262,9 +294,9 @@ class CmpI(Compare, name="cmpi"):
             raise InputError(f"`{self.predicate}` is not an integer comparison")
         return readings[self.predicate[:-2]]
 
-    def scalar_function(self) -> Function:
+    def scalar_expression(self) -> Expression:
         reading = self.reading_of_predicate
-        return _reading_scalars(_ORDERINGS[self.ordering], reading, self.source_dtype)
+        return _applied(_ORDERINGS[self.ordering], 2, reading, self.source_dtype)
 
     def _lanewise(self) -> Function:
         return self._reading_arrays(_ORDERINGS.get(self.ordering), self.reading_of_predicate)
@@ -275,15 +307,16 @@ _NAN_TESTS = {"false": (False, False), "true": (True, True), "ord": (True, False
 
 
 class CmpF(Compare, name="cmpf"):
-    def scalar_function(self) -> Function:
+    def scalar_expression(self) -> Expression:
         predicate = self.predicate
         if predicate in _NAN_TESTS:
             on_numbers, with_nan = _NAN_TESTS[predicate]
-            return lambda a, b: with_nan if a != a or b != b else on_numbers
-        if predicate[:-2] not in ("o", "u") or self.ordering not in _ORDERINGS:
+            compared = str(on_numbers)
+        elif predicate[:-2] in ("o", "u") and self.ordering in _ORDERINGS:
+            compared, with_nan = _PYTHON_TEXT[_ORDERINGS[self.ordering]], predicate[0] == "u"
+        else:
             raise InputError(f"`{predicate}` is not a float comparison")
-        compare, with_nan = _ORDERINGS[self.ordering], predicate[0] == "u"
-        return lambda a, b: with_nan if a != a or b != b else compare(a, b)
+        return Expression(f"{with_nan} if {{0}} != {{0}} or {{1}} != {{1}} else {compared}")
 
     def _lanewise(self) -> Function:
         is_as_in_numpy = self.predicate in ("oeq", "une", "olt", "ole", "ogt", "oge")

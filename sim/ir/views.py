@@ -6,10 +6,10 @@ The result's type gives the element type and the space.
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import prod
-from operator import mul
 from typing import Any
 
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.expressions import Expression, placeholders
 from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, Allocation, Layout, View, layout, number_of
 from tiletick.sim.ir.program import StandardOp
@@ -33,6 +33,26 @@ class ViewOp(StandardOp):
     def scalar_function(self) -> Function:
         """From the operands, as views and Python numbers, to the result."""
         raise NotImplementedError
+
+    def scalar_expression(self) -> Expression:
+        return Expression.calling(self.scalar_function(), len(self.operands))
+
+
+class Slice(ViewOp):
+    """A view at another offset. Loops make these more than anything else, so they are written out as expressions."""
+
+    def written_out(self) -> Expression:
+        """In it, `{0}[2]` is the source's offset and `{0}[3]` its layout."""
+        raise NotImplementedError
+
+    def scalar_function(self) -> Function:
+        return self.written_out().function(len(self.operands))
+
+    def scalar_expression(self) -> Expression:
+        if self.result.space == GLOBAL:
+            return self.written_out()
+        # On chip, the same few views come round again and again.
+        return Expression.calling(lru_cache(maxsize=256)(self.scalar_function()), len(self.operands))
 
 
 class Allocate(ViewOp, name="allocate"):
@@ -71,19 +91,21 @@ class Resolve(StandardOp, name="resolve"):
     sizes = VariadicOperand()
 
 
-class Reinterpret(ViewOp, name="reinterpret"):
+class Reinterpret(Slice, name="reinterpret"):
     source = Operand()
     offset = Operand()
     sizes = VariadicOperand()
     strides = VariadicOperand()
 
-    def scalar_function(self) -> Function:
+    def written_out(self) -> Expression:
         dtype, rank = self.result.dtype, len(self.sizes)
         shaped = lru_cache(maxsize=1024)(lambda *numbers: layout(dtype, numbers[:rank], numbers[rank:]))
-        return lambda source, offset, *numbers: _new(View, (source.allocation, source.base, offset, shaped(*numbers)))
+        form = f"{{shaped}}({placeholders(2, len(self.operands))})"
+        text = f"{{new}}({{View}}, ({{0}}[0], {{0}}[1], {{1}}, {form}))"
+        return Expression(text, {"new": _new, "View": View, "shaped": shaped})
 
 
-class Subview(ViewOp, name="subview"):
+class Subview(Slice, name="subview"):
     source = Operand()
     offsets = VariadicOperand()
     sizes = VariadicOperand()
@@ -96,21 +118,22 @@ class Subview(ViewOp, name="subview"):
         """The source's axes that the result has."""
         return [axis for axis in range(len(self.sizes)) if axis not in self.dropped]
 
-    def scalar_function(self) -> Function:
+    def written_out(self) -> Expression:
         rank, kept = len(self.sizes), self.kept
 
         @lru_cache(maxsize=1024)
-        def sliced(form: Layout, numbers: tuple[int, ...]) -> Layout:
+        def sliced(form: Layout, *numbers: int) -> tuple[Any, ...]:
+            """The result's layout, and then the source's strides."""
             if len(form.shape) != rank:
                 raise InputError(f"a subview of {rank} axes is taken from {form.text}")
             shape = tuple(numbers[axis] for axis in kept)
-            return layout(form.dtype, shape, tuple(form.strides[axis] * numbers[rank + axis] for axis in kept))
+            strides = tuple(form.strides[axis] * numbers[rank + axis] for axis in kept)
+            return layout(form.dtype, shape, strides), *form.strides
 
-        def subview(source: View, *numbers: int) -> View:
-            offset = source.offset + sum(map(mul, source.layout.strides, numbers))
-            return _new(View, (source.allocation, source.base, offset, sliced(source.layout, numbers[rank:])))
-
-        return subview
+        form = f"(t := {{sliced}}({{0}}[3], {placeholders(1 + rank, len(self.operands))}))"
+        offset = "{0}[2]" + "".join(f" + t[{axis}] * {{{axis}}}" for axis in range(1, 1 + rank))
+        text = f"{form} and {{new}}({{View}}, ({{0}}[0], {{0}}[1], {offset}, t[0]))"
+        return Expression(text, {"new": _new, "View": View, "sliced": sliced})
 
 
 class ByteView(ViewOp, name="byte_view"):

@@ -182,7 +182,7 @@ class Numbering(NumberingTracker):
                 self._without_effects(thread, thread.batch[first:], stored)
             return Undefined(result, int(unique(()))) if reads_machine else result
 
-        return behaviour._replace(run=run)
+        return behaviour._replace(run=run, chosen=None)
 
     def _without_effects(self, thread: Thread, instructions: Sequence[Instruction], stored: Any) -> None:
         """Of the ops that write memory by themselves, only the store of a scalar can be followed."""

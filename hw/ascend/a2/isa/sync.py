@@ -1,7 +1,6 @@
 """Sync inside a core: flags and barriers between its pipes."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.legal_pipes import judge_barrier, judge_flag
@@ -49,8 +48,7 @@ def _flag_handler(
 
     if (number := op.static_id) is not None:
         return issuing(with_id(number))
-    remembered = lru_cache(64)(with_id)
-    return Handler(lambda thread, number: thread.batch.append(remembered(number)), suspends)
+    return Handler.choosing(with_id, suspends=suspends)
 
 
 class SetFlag(FlagOp, A2Op, name="set_flag"):
