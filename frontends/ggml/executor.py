@@ -1,7 +1,7 @@
 """Runs a graph's nodes in order, for their kernels and, if there are weights, for their values."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tiletick.frontends.ggml import cann
 from tiletick.frontends.ggml.backend import REWRITES, Backend
@@ -15,7 +15,6 @@ from tiletick.frontends.ggml.support import cann_takes, library_reads
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device, Tensor
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import Runner
 
 
 @dataclass(eq=False)
@@ -29,19 +28,16 @@ class Execution:
 class Executor:
     """Each distinct node is simulated once, and its repeats are interpreted. KV caches last from graph to graph."""
 
-    def __init__(
-        self, runner: Runner, backend: Backend, *, values: bool, weights: Weights | None = None, counted: bool = True
-    ) -> None:
-        self._runner, self._backend = runner, backend
-        self._device = Device(runner, values=values, counted=counted)
+    def __init__(self, device: Device, backend: Backend, weights: Weights | None = None) -> None:
+        self._device, self._backend = device, backend
         self.storage = NodeTensors(self._device, weights)
         self._known: dict[Hashable, Sequence[Kernel]] = {}
         self._tables: dict[Hashable, tuple[Tensor, Tensor]] = {}
         self._last_tables: Hashable = None
 
-    def trial(self, rewrites: frozenset[str]) -> "Executor":
-        """One that times the same graphs with other rewrites, and adds nothing to the result."""
-        other = Executor(self._runner, replace(self._backend, rewrites=rewrites), values=False, counted=False)
+    def trial(self, device: Device, backend: Backend) -> "Executor":
+        """One for the same graphs with other rewrites. It does not launch again the nodes that they leave alone."""
+        other = Executor(device, backend)
         other._known = self._known
         return other
 
@@ -86,7 +82,7 @@ class Executor:
         new_tables = node.op == "ROPE" and self._backend.cann and self._needs_tables(node)
         rewritten = [name for name in self._backend.rewrites if node.op in REWRITES[name]]
         key = self._signature(node), add and self._signature(add), new_tables, *rewritten
-        known = None if self._device.values and self._runner.settings.exact else self._known.get(key)
+        known = None if self._device.values and self._device.runner.settings.exact else self._known.get(key)
         if known is None:
             call = Calls(self._device, self._backend, node)
             self._call(call, add, new_tables)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from tiletick.frontends.ggml.inputs import graphs_before, read_input
 from tiletick.frontends.ggml.placement import device_bytes
 from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
+from tiletick.frontends.library import Device
 from tiletick.sim.dtypes import DTYPES, Array
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import Request, Runner, Workload
@@ -46,13 +48,19 @@ class ModelWorkload(Workload):
             raise InputError("--compare-rewrites is about CANN, which this run does not use")
         weights = Weights(options["weights"]) if options.get("weights") else None
         values = weights is not None or all(map(_is_self_contained, self.graphs))
-        executor = Executor(runner, backend, values=values, weights=weights)
+        others = self._other_backends(backend) if options.get("compare_rewrites") else {}
+        work = partial(self._execute_all, backend, list(others.values()))
+        executor = Executor(Device(runner, values=values, work=work), backend, weights)
         for graph in graphs_before(self.graphs[0], options.get("prefill")) if values else ():
             executor.run(graph, timed=False)
         executions = [executor.run(graph) for graph in self.graphs]
 
         tests = _tests(executions, backend)
-        comparisons = list(self._comparisons(executor, backend)) if options.get("compare_rewrites") else []
+        comparisons = []
+        for name, other in others.items():
+            trial = executor.trial(Device(runner, values=False, counted=False, work=work), other)
+            other_tests = _tests([trial.run(graph) for graph in self.graphs], other)
+            comparisons.append(Comparison(name, name in other.rewrites, other_tests))
         _name_kernels(executions)
         runner.publish(account_of(self.label, tests, backend, self._memory(runner, executions), comparisons))
         for text in _left_out(executions):
@@ -61,12 +69,17 @@ class ModelWorkload(Workload):
             runner.keep("graph.jsonl", self.made)
         return _outputs(executor, self.graphs[-1]) if values else {}
 
-    def _comparisons(self, executor: Executor, backend: Backend) -> Iterator[Comparison]:
+    def _other_backends(self, backend: Backend) -> dict[str, Backend]:
+        """For each rewrite that touches the model, the backend with that one switched."""
         present = {node.op for graph in self.graphs for node in graph.nodes if node.works}
-        for name in (name for name, ops in REWRITES.items() if ops & present):
-            other = replace(backend, rewrites=backend.rewrites ^ {name})
-            trial = executor.trial(other.rewrites)
-            yield Comparison(name, name in other.rewrites, _tests([trial.run(graph) for graph in self.graphs], other))
+        names = (name for name, ops in REWRITES.items() if ops & present)
+        return {name: replace(backend, rewrites=backend.rewrites ^ {name}) for name in names}
+
+    def _execute_all(self, backend: Backend, others: Sequence[Backend], device: Device) -> None:
+        first = Executor(device, backend)
+        for executor in (first, *(first.trial(device, other) for other in others)):
+            for graph in self.graphs:
+                executor.run(graph)
 
     def _memory(self, runner: Runner, executions: Sequence[Execution]) -> dict[str, Any]:
         uses = [device_bytes(execution.graph, execution.splits) for execution in executions]

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tiletick.frontends.hivm.cache import cached, stamps
 from tiletick.frontends.hivm.complaints import complaints_in, overflow, refusal, remarks
 from tiletick.frontends.hivm.releases import COMPILE, OPT, Compiler
 from tiletick.frontends.hivm.vendor import Completed, run_tool
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.io.cache import cached, stamps
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.program import Block, Region
 from tiletick.sim.machine.figures import Figures
@@ -73,7 +73,7 @@ def to_hivm(compiler: Compiler, text: str, origin: Site, flags: Sequence[str]) -
             raise refusal(COMPILE, complaints, done.cause, origin)
         return "", complaints
 
-    hivm, complaints = cached([stamps([tool, Path(__file__)]), text, origin.file, arguments], compile)
+    hivm, complaints = cached([stamps([tool]), text, origin.file, arguments], compile)
     failure = None if hivm else overflow(complaints, compiler.title, origin)
     return Hivm(hivm, [failure] if failure else remarks(complaints, origin))
 

@@ -56,8 +56,8 @@ def _compiler_flags(flags: Sequence[str], options: Mapping[str, Any]) -> Sequenc
 
 
 def _compiler_stamps(choice: str | None) -> list[object]:
-    from tiletick.frontends.hivm.cache import stamps
     from tiletick.frontends.hivm.releases import AUTO, OWN, find_compiler, found_compilers
+    from tiletick.sim.io.cache import stamps
 
     if choice == OWN:
         return []

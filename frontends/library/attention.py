@@ -2,7 +2,8 @@
 
 from math import prod
 
-from tiletick.frontends.library.device import Device, KernelPlan
+from tiletick.frontends.library.calls import KernelPlan
+from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import formulas, products, sequential
 from tiletick.frontends.library.products import as_factor, batched
 from tiletick.frontends.library.rows import alibi_slopes

@@ -1,58 +1,45 @@
 """Where the library's ops run: makes buffers, and compiles and launches kernels through a `Runner`."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, NamedTuple
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
+from tiletick.frontends.library.calls import NOWHERE, KernelPlan, LibraryCall
 from tiletick.frontends.library.tensor import Quantised, Tensor, stored_bytes
 from tiletick.frontends.library.tiling import Resources
-from tiletick.frontends.triton.jit import KernelFunction, compile_kernel
-from tiletick.frontends.triton.language.types import constexpr
 from tiletick.sim.dtypes import Array, DType, dtype_named
-from tiletick.sim.engine.launch import Launch
-from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.layout import View, layout
+from tiletick.sim.io.source import InputError
 from tiletick.sim.memory.buffer import Buffer
-from tiletick.sim.protocols import Runner
-from tiletick.sim.sampling.trip_counts import KernelLoop, Trips, is_short, time_shortened
+from tiletick.sim.protocols import Runner, Timing
 from tiletick.sim.tile.interpreter import interpret
-from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
 
-# No iteration of a kernel's loops touches what another writes, even when the op works in place.
-_OPTIONS = {"inter_no_alias": True, "unit_flag": True}
-# The kernels stand for CANN's, whose authors divide the work and place the slots by hand.
-_BY_HAND = {"fold_grid": False, "multibuffer_mixed_ub": True, "limit_auto_multi_buffer_of_local_buffer": "no-limit"}
-_NOWHERE = Site("")
-_OPS_IN_A_SAMPLE = 4
-"""A model has many ops, so each gets this fraction of the instructions that one large launch may take."""
 _MOST_ATTEMPTS = 12
 
 
-class KernelPlan(NamedTuple):
-    kernel: KernelFunction
-    arguments: Sequence[Any]
-    """Each tensor in them becomes a pointer. After them the kernel takes the trip count of each loop."""
-    loops: Sequence[KernelLoop]
-    """The first is shared out among the programs."""
-    lean: bool = False
-    """It stands for a vendor's kernel with little code and no tiling to read, which starts sooner."""
-
-
 class Device:
-    def __init__(self, runner: Runner, *, values: bool = True, site: Site = _NOWHERE, counted: bool = True) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        *,
+        values: bool = True,
+        counted: bool = True,
+        work: Callable[["Device"], object] | None = None,
+    ) -> None:
         """Without `values` nothing is computed or stored, and a launch like an earlier one reuses its timeline.
 
         Row and expert numbers are then not read either: they are taken to be evenly spread.
         Unless `counted`, every launch is a trial, and adds nothing to the result.
+        `work` makes, on the device that it is given, the calls that this one will get. That lists the launches ahead
+        of time, so that several cores can simulate them.
         """
-        self.runner, self.values, self.site = runner, values, site
+        self.runner, self.values, self.site = runner, values, NOWHERE
         self.resources = Resources.of(runner.target.hardware)
         self.launched: list[Timeline] = []
-        self._counted = counted
+        self._counted, self._work = counted, work
+        self._listed: dict[Hashable, LibraryCall] | None = None
+        """Given if launches are only to be listed."""
         self._interpreting = False
         self._buffers = 0
         self._known: dict[Hashable, Timeline | None] = {}
@@ -117,69 +104,39 @@ class Device:
 
     def _attempt(self, name: str, plan: KernelPlan) -> bool:
         """Whether the plan fits, and so has run."""
-        kernel, arguments, loops = plan.kernel, plan.arguments, [plan.loops[0].evenly(), *plan.loops[1:]]
-        tensors: list[Tensor] = []
-        types = [*_typed(tuple(arguments), tensors), *["i32"] * len(loops)]
-        buffers = list(dict.fromkeys(tensor.buffer for tensor in tensors))
-        key = name, kernel, plan.lean, *types, *loops, *(_placement(tensor, buffers) for tensor in tensors)
-        if key in self._known:
-            if (known := self._known[key]) is not None:
-                self.repeat(known)
-                self.launched.append(known)
-            return known is not None
-        program = compile_kernel(kernel, dict(zip(kernel.arg_names, types, strict=True)), {})
-        pointers = [View(x.buffer.allocation, x.offset, 0, layout(x.element, ())) for x in tensors]
-        grid = loops[0].wave, 1, 1
-
-        def tiled(trips: Trips) -> TileLaunch:
-            return TileLaunch(program, grid, [*pointers, *trips], buffers, _OPTIONS | _BY_HAND)
-
-        def lowered(trips: Trips) -> Launch:
-            launch = self.runner.target.lower(tiled(trips))
-            return replace(launch, kernel=replace(launch.kernel, name=name), library="lean" if plan.lean else "general")
-
-        all_trips = tuple(loop.trips for loop in loops)
-        if self._interpreting:
-            interpret(tiled(all_trips))
+        call = LibraryCall.of(name, plan)
+        if call.likeness in self._known:
+            if (timeline := self._known[call.likeness]) is not None:
+                self.repeat(timeline)
+        elif self._interpreting:
+            interpret(call.tiled(call.trips))
             return True
-        if not (whole := lowered(all_trips)).fits:
-            self._known[key] = None
-            return False
-        if self.values:
+        elif self._listed is not None:
+            self._listed.setdefault(call.likeness, call)
+            return True
+        elif not self.values:
+            timeline = self._known[call.likeness] = self._timed(call)
+        elif (whole := call.lowered(self.runner.target, call.trips)).fits:
             timeline = self.runner.launch(whole, trial=not self._counted, consumed=True)
-        elif self.runner.settings.exact or is_short(loops):
-            timeline = self._known[key] = self._timed(whole)
         else:
-            timeline = self._known[key] = time_shortened(
-                loops,
-                self.runner.settings.sample_instructions / _OPS_IN_A_SAMPLE,
-                trial=lambda trips: self.runner.launch(lowered(trips), trial=True),
-                run=lambda trips: self._timed(lowered(trips)),
-            )
-        self.launched.append(timeline)
-        return True
+            timeline = self._known[call.likeness] = None
+        if timeline is not None:
+            self.launched.append(timeline)
+        return timeline is not None
 
-    def _timed(self, launch: Launch) -> Timeline:
-        timeline = self.runner.launch(launch, trial=not self._counted, timing_only=True)
-        # The usual advice, to ask for values, would not help here.
-        timeline.unchecked = [
-            text.partition(";")[0] if text.startswith("values") else text for text in timeline.unchecked
-        ]
+    def _timed(self, call: LibraryCall) -> Timeline | None:
+        timeline = self.runner.recall(call.timing(), trial=not self._counted, upcoming=self._work and self._upcoming)
+        if timeline is not None and self.site != NOWHERE:
+            timeline.allocations = [
+                each._replace(site=self.site) if each.site == NOWHERE else each for each in timeline.allocations
+            ]
         return timeline
 
-
-def _typed(value: Any, tensors: list[Tensor]) -> Any:
-    """The value as part of a Triton signature. Its tensors are added to the list."""
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        dtype = value.element
-        return "*" + ("fp" + dtype.name[1:] if dtype.name.startswith("f") else dtype.name)
-    if isinstance(value, tuple):
-        items = [_typed(item, tensors) for item in value]
-        return tuple(items) if type(value) is tuple else type(value)(*items)  # a named tuple keeps its fields
-    return constexpr(value) if isinstance(value, str) else value
-
-
-def _placement(tensor: Tensor, buffers: Sequence[Buffer]) -> Hashable:
-    """What a tensor's address means for time: where it lies in a line, what it aliases, and whether it is cached."""
-    return tensor.offset % 512, buffers.index(tensor.buffer), tensor.buffer.cached and tensor.buffer.memory.size
+    def _upcoming(self) -> list[Timing]:
+        """The launches that the caller's work makes, if every first plan fits."""
+        lister = Device(self.runner, values=False, counted=False)
+        lister._listed = {}
+        if self._work:
+            with suppress(InputError):  # the real run will come to it
+                self._work(lister)
+        return [call.timing() for call in lister._listed.values()]

@@ -4,7 +4,8 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from tiletick.frontends.library.device import Device, KernelPlan
+from tiletick.frontends.library.calls import KernelPlan
+from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import products
 from tiletick.frontends.library.movement import by_number, copy, densely, fill, quantised_parts
 from tiletick.frontends.library.operands import Operand, merged, operand, spread

@@ -6,7 +6,8 @@ rows the activations have. So every call writes all the weights to global memory
 
 from dataclasses import replace
 
-from tiletick.frontends.library.device import Device, KernelPlan
+from tiletick.frontends.library.calls import KernelPlan
+from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import quantised
 from tiletick.frontends.library.operands import operand
 from tiletick.frontends.library.tensor import GROUP, Tensor

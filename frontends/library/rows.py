@@ -4,7 +4,8 @@ from math import prod
 
 import numpy as np
 
-from tiletick.frontends.library.device import Device, KernelPlan
+from tiletick.frontends.library.calls import KernelPlan
+from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import formulas, sequential
 from tiletick.frontends.library.operands import merged, operand, ramp, spread
 from tiletick.frontends.library.sweeping import Formula, map_rows

@@ -5,7 +5,8 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from tiletick.frontends.library.device import Device, KernelPlan
+from tiletick.frontends.library.calls import KernelPlan
+from tiletick.frontends.library.device import Device
 from tiletick.frontends.library.kernels import sweeps
 from tiletick.frontends.library.operands import Operand, merged, spread
 from tiletick.frontends.library.tensor import Shape, Tensor

@@ -76,7 +76,7 @@ class Profile(Workload):
     repeatable = False
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
-        device, known = Device(runner, values=False), dict[Task, Prediction]()
+        device, known = Device(runner, values=False, work=self._predict_all), dict[Task, Prediction]()
         for row in self.rows:
             if row.task in known:
                 for timeline in known[row.task].timelines:
@@ -89,6 +89,10 @@ class Profile(Workload):
             runner.leave_unchecked(f"{missing} of {len(compared)} rows are not modelled, and add nothing to the time")
         runner.publish(_account(compared, runner.target.figures.name))
         return {}
+
+    def _predict_all(self, device: Device) -> None:
+        for task in dict.fromkeys(row.task for row in self.rows):
+            predict(device, task)
 
 
 def _entry(compared: Compared) -> Entry:

@@ -1,6 +1,6 @@
 """What a tuner's trials found. A real tuner runs every config on the device, so a loser's fault is a real fault."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,8 +22,10 @@ class TrialLog:
     """The trials since the last launch that counted."""
 
     def __init__(self) -> None:
-        self.simulated: dict[Hashable, Trial] = {}
+        self.simulated: dict[Hashable, Callable[[], Trial]] = {}
         """By lowered kernel and arguments, since configs often differ only in options that the target ignores."""
+        self.has_timed = False
+        """Whether one of them has finished, in a finite time."""
         self.about_the_tuner: list[Finding] = []
         self._configs: dict[Hashable, tuple[str, Trial]] = {}
 
@@ -65,7 +67,7 @@ class TrialLog:
                 if text not in won.unchecked:
                     gaps.setdefault(text, f"in the trial of the config ({config}): {text}")
         findings = [*map(_naming_configs, faults.values()), *self.about_the_tuner]
-        self.simulated, self.about_the_tuner, self._configs = {}, [], {}
+        self.simulated, self.about_the_tuner, self._configs, self.has_timed = {}, [], {}, False
         unchecked = list(gaps.values())[:1]
         if len(gaps) > 1:
             unchecked[0] += f" (and {len(gaps) - 1} more such remarks on configs that lost)"

@@ -1,7 +1,8 @@
 """Times and checks launches for a tuner: on copies of their arrays, and outside the result's time and launches."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextvars import ContextVar
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -15,7 +16,7 @@ from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.memory.buffer import Buffer
-from tiletick.sim.protocols import Runner
+from tiletick.sim.protocols import Background, Runner
 from tiletick.sim.tile.interpreter import interpret
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.findings import Finding, Label
@@ -30,20 +31,34 @@ _ABOUT_THE_CHOICE = ("compiler", "portability")
 class Trials:
     """The launches that one config makes."""
 
-    def __init__(self, config: str = "", restored: Collection[str] | None = None) -> None:
-        """`restored` names the arguments that the tuner puts back after a trial. None if that is not known."""
-        self._config, self._restored = config, restored
-        self.launches = 0
-        self._total = 0.0
+    def __init__(
+        self, config: str = "", restored: Collection[str] | None = None, background: Background | None = None
+    ) -> None:
+        """`restored` names the arguments that the tuner puts back after a trial. None if that is not known.
 
-    def time(self, run: Callable[[], object]) -> float:
-        """The milliseconds of what `run` launches; infinite if that overflows a memory or does not finish."""
+        With a `background`, a launch may return while its trial is still running.
+        """
+        self._config, self._restored, self._background = config, restored, background
+        self._launches: list[tuple[Hashable, str, Callable[[], Trial]]] = []
+
+    @property
+    def launches(self) -> int:
+        return len(self._launches)
+
+    def run(self, run: Callable[[], object]) -> None:
         token = UNDER_WAY.set(self)
         try:
             run()
         finally:
             UNDER_WAY.reset(token)
-        return self._total
+
+    def finish(self) -> float:
+        """The milliseconds of what was launched; infinite if that overflows a memory or does not finish."""
+        total = 0.0
+        for launch, config, wait in self._launches:
+            current().trials.add(launch, config, trial := wait())
+            total += trial.milliseconds
+        return total
 
     def launch(self, compiled: Compiled, grid: Grid, storage: Storage, settings: str) -> None:
         """`settings` names the launch if the tuner has not named its config."""
@@ -54,13 +69,18 @@ class Trials:
             launch = session.runner.target.lower(bound) if isinstance(bound, TileLaunch) else bound
         key = launch.kernel, grid, placement(storage)
         if key not in log.simulated:
-            # One config is enough to tell whether the kernel can be repeated.
-            is_first = all(trial.milliseconds == inf for trial in log.simulated.values())
-            restored = self._restored if is_first else None
-            log.simulated[key] = _try_out(session, compiled, grid, storage, restored) if launch.fits else Trial(inf)
-        log.add((compiled.identity, grid), self._config or settings, log.simulated[key])
-        self.launches += 1
-        self._total += log.simulated[key].milliseconds
+            log.simulated[key] = self._start(session, compiled, grid, storage) if launch.fits else lambda: Trial(inf)
+        self._launches.append(((compiled.identity, grid), self._config or settings, log.simulated[key]))
+
+    def _start(self, session: Session, compiled: Compiled, grid: Grid, storage: Storage) -> Callable[[], Trial]:
+        # One config is enough to tell whether the kernel can be repeated. Up to that one, trials run in turn.
+        is_first = not session.trials.has_timed
+        run = partial(_try_out, session, compiled, grid, storage, self._restored if is_first else None)
+        if self._background and not is_first:
+            return self._background.start(run)
+        trial = self._background.start(run, here=True)() if self._background else run(session.runner)
+        session.trials.has_timed |= trial.milliseconds != inf
+        return lambda: trial
 
 
 UNDER_WAY: ContextVar[Trials | None] = ContextVar("trials", default=None)
@@ -69,16 +89,16 @@ IN_TUNER = ContextVar("in_tuner", default=False)
 
 
 def _try_out(
-    session: Session, compiled: Compiled, grid: Grid, storage: Storage, restored: Collection[str] | None
+    session: Session, compiled: Compiled, grid: Grid, storage: Storage, restored: Collection[str] | None, runner: Runner
 ) -> Trial:
     is_large = sum(buffer.memory.size for buffer in storage.buffers) > MAX_VALUE_BYTES
     timing_only = is_large and not session.runner.settings.values
     timelines: list[Timeline] = []
 
-    def run(runner: Runner) -> None:
-        timelines.append(session.simulate_on(runner, compiled, grid, storage, timing_only=timing_only))
+    def run(apart: Runner) -> None:
+        timelines.append(session.simulate_on(apart, compiled, grid, storage, timing_only=timing_only))
 
-    findings, unchecked = session.runner.check_apart(run)
+    findings, unchecked = runner.check_apart(run)
     (timeline,) = timelines
     if any(finding.kind == "capacity" for finding in findings):
         return Trial(inf)  # it would not have compiled

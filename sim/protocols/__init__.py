@@ -17,7 +17,7 @@ from tiletick.sim.protocols.commands import (
     Unproved,
     Verdict,
 )
-from tiletick.sim.protocols.frontends import Frontend, Request, Runner, Scalars, Workload
+from tiletick.sim.protocols.frontends import Background, Frontend, Request, Runner, Scalars, Timing, Workload
 from tiletick.sim.protocols.measurements import (
     Bench,
     Measurement,
@@ -33,6 +33,7 @@ from tiletick.sim.protocols.targets import Machine, Target
 __all__ = [
     "SYNC_KINDS",
     "Attachment",
+    "Background",
     "Bench",
     "Command",
     "CommandHost",
@@ -55,6 +56,7 @@ __all__ = [
     "Scalars",
     "SyncEvidence",
     "Target",
+    "Timing",
     "Unproved",
     "Verdict",
     "Workload",

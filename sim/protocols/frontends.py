@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tiletick.sim.io.source import decode, encoding_of
 
@@ -24,6 +25,27 @@ if TYPE_CHECKING:
 
 Scalars = Mapping[str, int]
 """Values for a kernel's scalar arguments, by name."""
+
+
+Answer = TypeVar("Answer")
+
+
+class Timing(NamedTuple):
+    """A launch without values that depends on no other, so that it can be kept between runs, or run on another core."""
+
+    key: str
+    """It spells out all that `run` depends on, apart from the target, the settings and the installed code."""
+    run: Callable[[Runner], Timeline | None]
+    """Makes any trials and then the one launch, and gives its timeline. It changes nothing else."""
+
+
+class Background(Protocol):
+    def start(self, run: Callable[[Runner], Answer], *, here: bool = False) -> Callable[[], Answer]:
+        """Begins work that adds nothing to the result, and gives a function that waits for its answer.
+
+        Unless `here`, it may be done in a forked process, so that only its answer arrives. Either call may raise the
+        work's error.
+        """
 
 
 class Runner(Protocol):
@@ -45,6 +67,17 @@ class Runner(Protocol):
         `timing_only` says that they hold nothing, so values are never computed.
         If `keep` refuses the timeline, the launch is left out of the result.
         """
+
+    def recall(
+        self, timing: Timing, *, trial: bool = False, upcoming: Callable[[], Iterable[Timing]] | None = None
+    ) -> Timeline | None:
+        """As `timing.run(self)`, but the timeline may come from the cache. A trial is not counted in the result.
+
+        `upcoming` lists the timings that will be asked for. It is called if they are worth sharing among the cores.
+        """
+
+    def background(self) -> AbstractContextManager[Background]:
+        """For independent trials, which then use several cores if they are long. The block's end stops them."""
 
     def check_apart(self, run: Callable[[Runner], object]) -> tuple[list[Finding], list[str]]:
         """The findings of what `run` launches, and what it leaves unchecked. None of it enters the result."""

@@ -213,6 +213,9 @@ class Timeline:
     twin_stores: list[Site] = field(default_factory=list)
     """Ops of which it was shown that each core of a block stores the same with its n-th run as the others do."""
 
+    is_clean = False
+    """Our checks are known to add no error or warning to `observed`. Not a field, so no copy or file claims it."""
+
     @property
     def total_cycles(self) -> int:
         return self.cycles + self.skipped_cycles

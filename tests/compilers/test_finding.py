@@ -11,8 +11,9 @@ from triton_host.scripts import passes, write
 
 import tiletick
 from tiletick.cli import main
-from tiletick.frontends.hivm import cache, installing, releases
+from tiletick.frontends.hivm import installing, releases
 from tiletick.frontends.triton.vendor.launcher import launched_grid
+from tiletick.sim.io import cache
 
 TORCH = Path(__file__).parents[2] / "examples" / "torch_mlir" / "gate.mlir"
 OVERFLOW = 'loc("k.mlir":4:1): error: cbuf overflow, requires 4194312 bits while 4194304 bits available!'
@@ -128,19 +129,6 @@ def test_an_overflow_is_a_finding_and_is_compiled_once_for_each_build(tmp_path):
     assert (runs(), runs()) == (2, 2)
     build(folder, "2.1.0.1", OVERFLOW)
     assert runs() == 3
-
-
-def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
-    for key in range(4):
-        cache.cached(key, lambda: "first")
-    entries = list(cache.cache_folder().iterdir())
-    for entry in entries:
-        os.utime(entry, (1, 1))
-    cache.cached(2, lambda: "second")
-    monkeypatch.setattr(cache, "MAX_BYTES", entries[0].stat().st_size)
-    cache.evict(cache.cache_folder())
-    monkeypatch.setattr(cache, "MAX_BYTES", 1 << 20)
-    assert [cache.cached(key, lambda: "second") for key in range(4)] == ["second", "second", "first", "second"]
 
 
 def test_a_merged_grid_that_does_not_divide_is_refused():

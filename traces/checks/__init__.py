@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 
 def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     """Without `notes`, only errors and warnings are looked for."""
-    if not len(timeline):
+    if not len(timeline) or (timeline.is_clean and not notes):
         return Verdict(list(timeline.observed), [])
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import inf
 from types import GenericAlias
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletick.frontends.triton.ascend_rules import KNOWN_OPTIONS, RefusedOption, RefusedType
 from tiletick.frontends.triton.host.testing import do_bench
@@ -12,8 +12,10 @@ from tiletick.frontends.triton.jit import kernel_under, site_of
 from tiletick.frontends.triton.session import current
 from tiletick.frontends.triton.trials import IN_TUNER, Trials
 from tiletick.sim.io.source import InputError
+from tiletick.sim.protocols import Background
 
 Named = dict[str, Any]
+_FATAL = RefusedType, RefusedOption
 
 
 class OutOfResources(Exception):
@@ -113,6 +115,18 @@ class Heuristics(Wrapper):
         return kwargs
 
 
+class _Started(NamedTuple):
+    config: Config
+    trials: Trials
+    refusal: InputError | None
+
+
+class _Benched(NamedTuple):
+    config: Config
+    times: list[float]
+    refusal: InputError | None
+
+
 class Autotuner(Wrapper):
     """Projects derive tuners of their own from it, so its parameters, `nargs` and `_bench` are as in Triton."""
 
@@ -184,12 +198,13 @@ class Autotuner(Wrapper):
     def _tune(self, args: Sequence[Any], kwargs: Named, unset: Sequence[str]) -> Config:
         self.nargs, self._refusals = dict(zip(self.arg_names, args)), []
         timings = self.configs_timings = {}
-        for config in self._tilings(args, kwargs, unset) if unset else self.prune_configs(kwargs):
-            refused = len(self._refusals)
-            times = self._bench(*args, config=config, **kwargs)
-            if len(self._refusals) == refused:
+        configs = self._tilings(args, kwargs, unset) if unset else self.prune_configs(kwargs)
+        # A derived tuner's own `_bench` must be called. The search for tiles needs each time before it goes on.
+        in_turn = unset or getattr(self._bench, "__func__", None) is not _OWN_BENCH
+        for config, times, refusal in (self._in_turn if in_turn else self._side_by_side)(configs, args, kwargs):
+            if refusal is None:
                 timings[config] = times
-            elif isinstance(refusal := self._refusals[-1], RefusedType | RefusedOption):
+            elif isinstance(refusal, _FATAL):
                 # Triton-Ascend's tuner gives up here. Only when it compiles in parallel, right above the kernel, and
                 # meets a type, does it go on with the configs that came before.
                 if isinstance(refusal, RefusedOption) or self.fn is not self.kernel:
@@ -214,21 +229,53 @@ class Autotuner(Wrapper):
         sizes = tilings(self.kernel, unset, kwargs["grid"], self._named(args, kwargs))
         return (Config(each, num_stages=2) for each in sizes)
 
+    def _in_turn(self, configs: Iterable[Config], args: Sequence[Any], kwargs: Named) -> Iterator[_Benched]:
+        for config in configs:
+            refused = len(self._refusals)
+            times = self._bench(*args, config=config, **kwargs)
+            yield _Benched(config, times, self._refusals[-1] if len(self._refusals) > refused else None)
+
+    def _side_by_side(self, configs: Iterable[Config], args: Sequence[Any], kwargs: Named) -> list[_Benched]:
+        """The script's own code runs here, once for each config and in order. Only the simulations overlap."""
+        started = []
+        with current().runner.background() as background:
+            for config in configs:
+                started.append(self._start(config, args, kwargs, background))
+                if isinstance(started[-1].refusal, _FATAL):
+                    break
+            return [self._finish(each) for each in started]
+
     def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
+        return self._finish(self._start(config, args, kwargs)).times
+
+    def _start(
+        self, config: Config, args: Sequence[Any], kwargs: Named, background: Background | None = None
+    ) -> _Started:
         kwargs = self._configured(config, args, kwargs)
         named = self._named(args, kwargs)
         if self.user_defined_pre_hook:
             self.pre_hook(named)
         has_hooks = self.user_defined_pre_hook or self.user_defined_post_hook or config.pre_hook
         restored = None if has_hooks else [*self.reset_to_zero, *self.restore_value]
+        trials, refusal = Trials(repr(config), restored, background), None
         try:
-            time = Trials(repr(config), restored).time(lambda: self.fn.run(*args, **kwargs))
-        except InputError as refusal:
-            self._refusals.append(refusal.at(site_of(self.kernel)))
-            time = inf
+            trials.run(lambda: self.fn.run(*args, **kwargs))
+        except InputError as error:
+            refusal = error
         if self.user_defined_post_hook:
             self.post_hook(named, exception=None)
-        return [time] * 3
+        return _Started(config, trials, refusal)
+
+    def _finish(self, started: _Started) -> _Benched:
+        config, trials, refusal = started
+        try:
+            time = trials.finish()
+        except InputError as error:
+            refusal = error
+        if refusal is None:
+            return _Benched(config, [time] * 3, None)
+        self._refusals.append(refusal.at(site_of(self.kernel)))
+        return _Benched(config, [inf] * 3, self._refusals[-1])
 
     def prune_configs(self, kwargs: Named) -> list[Config]:
         configs = self.configs
@@ -250,6 +297,9 @@ class Autotuner(Wrapper):
                 named[name].detach().zero_()
             elif hasattr(named[name], "fill"):
                 named[name].fill(0)
+
+
+_OWN_BENCH = Autotuner._bench
 
 
 def autotune(

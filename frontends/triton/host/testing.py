@@ -55,7 +55,10 @@ def _time(fn: Callable[[], Any]) -> float | None:
 
 def _trial_time(fn: Callable[[], Any]) -> float | None:
     trials = Trials()
-    time = trials.time(fn)
+    try:
+        trials.run(fn)
+    finally:
+        time = trials.finish()
     return time if trials.launches else None
 
 

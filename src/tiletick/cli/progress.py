@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 _PATIENCE_SECONDS = 1.0
+_REFRESH_SECONDS = 0.1
 
 
 @contextmanager
@@ -14,21 +15,25 @@ def progress_bar() -> Iterator[Callable[[int, int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    began = time.monotonic()
+    due = time.monotonic() + _PATIENCE_SECONDS
     bar: Any = None
 
     def update(finished: int, threads: int, instructions: int) -> None:
-        nonlocal bar
-        if bar is None and time.monotonic() - began > _PATIENCE_SECONDS:
+        nonlocal bar, due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + _REFRESH_SECONDS
+        if bar is None:
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            # Refreshing by itself would take a thread, and a process with threads does not fork.
+            bar = Progress(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+            stack.enter_context(bar)
             bar.add_task("")
-        if bar is not None:
-            # While the first blocks are running, nothing says how far there is to go.
-            total = threads if finished else None
-            bar.update(0, completed=finished, total=total, description=f"simulating: {instructions:,} steps")
+        # While the first blocks are running, nothing says how far there is to go.
+        total = threads if finished else None
+        bar.update(0, completed=finished, total=total, description=f"simulating: {instructions:,} steps", refresh=True)
 
     with ExitStack() as stack:
         yield update

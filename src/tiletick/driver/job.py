@@ -10,7 +10,7 @@ from typing import Any
 
 from tiletick.driver.ir_dump import IrDump
 from tiletick.driver.simulation import Simulation, Watch
-from tiletick.plugins import Plugins
+from tiletick.plugins import Offer, Plugins
 from tiletick.plugins.contracts import checked_outputs
 from tiletick.plugins.offers import KEYWORDS
 from tiletick.plugins.registry import Plugin
@@ -20,7 +20,7 @@ from tiletick.sim.io import limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
 from tiletick.sim.io.source import InputError, Site, read_bytes, read_stream
 from tiletick.sim.ir.passes import observing
-from tiletick.sim.protocols import Request, Scalars, Target, Workload
+from tiletick.sim.protocols import Request, RunObserver, Scalars, Target, Workload
 from tiletick.sim.timeline.record import Timeline
 
 Options = dict[str, Any]
@@ -140,7 +140,7 @@ class Job:
                 exact=exact,
                 without=without,
                 custom_op=self.plugins.custom_op,
-                progress=self.options.get("progress"),
+                progress=_in_this_process(self.options.get("progress")),
             )
             target = self.target(workload)
             observers = self.plugins.observers(target, self.request.options)
@@ -148,6 +148,7 @@ class Job:
                 target, settings, self.plugins, values_optional=values is None, watch=watch, observers=observers
             )
             simulation.launched = launched
+            simulation.is_private = not without and self._is_private(target, observers)
             try:
                 with self._reader.blamed(f"running {workload.label}"):
                     simulation.outputs = checked_outputs(workload.run(simulation, scalars))
@@ -156,6 +157,19 @@ class Job:
             simulation.finish()
         self.files.update(simulation.files)
         return simulation
+
+    def _is_private(self, target: Target, observers: Sequence[Offer[RunObserver]]) -> bool:
+        """Somebody else's machine or observer may depend on anything. Ours steer a run only by their own options."""
+        concerned = [self.plugins.machines[target.figures.machine].plugin, *(plugin for plugin, _ in observers)]
+        given = (offer for name, offer in self.plugins.options.items() if self.request.options.get(name) is not None)
+        is_steered = any(plugin in concerned for plugin, _ in given)
+        return all(plugin.is_ours for plugin in concerned) and not is_steered and not self._dump
+
+
+def _in_this_process(progress: Callable[[int, int, int], None] | None) -> Callable[[int, int, int], None] | None:
+    """A fork must not call the user's function, or draw a second progress bar."""
+    process = os.getpid()
+    return progress and (lambda *counts: progress(*counts) if os.getpid() == process else None)
 
 
 def _ir_dump(choice: str | bool | None) -> IrDump | None:

@@ -1,15 +1,25 @@
-"""Calls functions in child processes, on every core. Run as a module, it is such a child."""
+"""Calls functions in child processes, on every core.
 
+A `Pool` has fresh interpreters, which suit a long series of whole runs. Run as a module, this is such a child. Work
+within one run is too short for them, and needs its compiled kernels and arrays, so it goes to a `Fork`.
+"""
+
+import gc
 import os
 import pickle
+import re
+import select
+import signal
 import subprocess
 import sys
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from queue import LifoQueue, SimpleQueue
-from typing import IO, Any, NoReturn, TypeVar
+from typing import IO, Any, Generic, NoReturn, TypeVar
 
 from tiletick.sim.io import limits
 from tiletick.sim.io.source import InputError
@@ -19,6 +29,13 @@ Answer = TypeVar("Answer")
 
 _FEW = 8
 """So few items are not worth starting processes for."""
+JOBS_VARIABLE = "TILETICK_JOBS"
+WORTH_SECONDS = 0.1
+"""Less work than this is not worth a fork."""
+_MOST_FORKS = 8
+"""By default. Each takes memory, and a run has few long launches."""
+_TICKETS = 256
+_ORPHAN_SECONDS = 0.2
 # One thread and one hash seed each: the workers fill the cores, and must agree to the bit.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
 
@@ -122,6 +139,140 @@ class Pool:
                 self._idle.put(worker)
 
         return [self._threads.submit(lend, item) for item in items]
+
+
+def fork_count() -> int:
+    """How many processes may work on one run.
+
+    A fork is unsafe on macOS, and wherever another thread may hold a lock. That covers notebooks, and also the workers
+    of a `Pool` or of pytest-xdist and our own forks, whose cores are full already.
+    """
+    text = os.environ.get(JOBS_VARIABLE) or str(min(usable_cores(), _MOST_FORKS))
+    if not re.fullmatch("[1-9][0-9]{0,2}", text):
+        raise InputError(f"{JOBS_VARIABLE} must be a whole number from 1 to 999, and not {text!r:.30}")
+    return int(text) if sys.platform == "linux" and len(sys._current_frames()) == 1 else 1
+
+
+class Fork(Generic[Answer]):
+    """Calls a function in a copy of this process. Ask `fork_count` first."""
+
+    def __init__(self, function: Callable[[], Answer]) -> None:
+        self._answer: list[Answer] = []
+        self._pid = 0
+        reading, writing = os.pipe()
+        self._pipe, parent = os.fdopen(reading, "rb"), os.getpid()
+        with os.fdopen(writing, "wb") as pipe, suppress(OSError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about native threads, such as torch's, which the child does not use
+            # The child must never see Ctrl-C, which would unwind it into its copy of the caller.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            try:
+                self._pid = os.fork()
+                if not self._pid:
+                    _answer_parent(function, pipe, parent)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def fileno(self) -> int:
+        """It can be read once the function has ended."""
+        return self._pipe.fileno()
+
+    def wait(self) -> None:
+        if not self._pipe.closed:
+            with suppress(EOFError, pickle.UnpicklingError):
+                self._answer.append(pickle.loads(pickle.load(self._pipe)))
+            self.close()
+
+    def answer(self, otherwise: Callable[[], Answer]) -> Answer:
+        """Calls `otherwise` if the function raised an error, or the child was killed or could not be started."""
+        self.wait()
+        return self._answer[0] if self._answer else otherwise()
+
+    def close(self) -> None:
+        self._pipe.close()
+        pid, self._pid = self._pid, 0
+        if pid:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+
+def _answer_parent(function: Callable[[], object], pipe: IO[bytes], parent: int) -> NoReturn:
+    def end_with_parent() -> NoReturn:
+        while os.getppid() == parent:
+            time.sleep(_ORPHAN_SECONDS)
+        os._exit(1)
+
+    try:
+        gc.freeze()  # the parent's garbage is not ours to finalise, and looking at its objects would copy them
+        threading.Thread(target=end_with_parent, daemon=True).start()
+        _send(function(), pipe)
+    finally:
+        os._exit(0)
+
+
+def share_out(function: Callable[[Item], Answer], items: Sequence[Item]) -> dict[int, Answer]:
+    """The answers by position, from this process and its forks. Those of a fork that fails are missing."""
+    tickets, writing = os.pipe()  # whoever is free takes the next
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(bytes(range(min(len(items), _TICKETS))))
+
+    def work() -> dict[int, Answer]:
+        answers = {}
+        while ticket := os.read(tickets, 1):
+            for position in range(ticket[0], len(items), _TICKETS):
+                answers[position] = function(items[position])
+        return answers
+
+    with ExitStack() as stack:
+        stack.callback(os.close, tickets)
+        forks = [stack.enter_context(closing(Fork(work))) for _ in range(min(fork_count(), len(items)) - 1)]
+        answers = work()
+        for fork in forks:
+            answers |= fork.answer(dict)
+    return answers
+
+
+class ForkQueue(Generic[Item]):
+    """For calls that come one at a time. Once one has turned out to be long, each gets a fork."""
+
+    def __init__(self, new_argument: Callable[[], Item], *, may_fork: bool) -> None:
+        self._new_argument, self._may_fork = new_argument, may_fork
+        self._running: list[Fork[Any]] = []
+        self._calls, self._spent = 0, 0.0
+
+    def start(self, run: Callable[[Item], Answer], *, here: bool = False) -> Callable[[], Answer]:
+        def call() -> Answer:
+            return run(self._new_argument())
+
+        count = fork_count() if self._may_fork else 1
+        if here or count == 1 or self._spent < WORTH_SECONDS * (self._calls + 1):  # one more, for the imports
+            began = time.process_time()
+            answer = call()
+            self._calls, self._spent = self._calls + 1, self._spent + time.process_time() - began
+            return lambda: answer
+        while len(self._running) >= count:
+            self._await_one()
+        self._running.append(fork := Fork(call))
+
+        def finish() -> Answer:
+            while fork in self._running:
+                self._await_one()
+            return fork.answer(call)
+
+        return finish
+
+    def _await_one(self) -> None:
+        poll = select.poll()
+        for fork in self._running:
+            poll.register(fork, select.POLLIN)
+        ended = dict(poll.poll())
+        fork = next(fork for fork in self._running if fork.fileno() in ended)
+        fork.wait()
+        self._running.remove(fork)
+
+    def close(self) -> None:
+        while self._running:
+            self._running.pop().close()
 
 
 def _send(message: object, stream: IO[bytes]) -> None:

@@ -1,7 +1,10 @@
 """The `Runner` that a frontend is handed: it simulates launches, and keeps what they give."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tiletick.driver.same_stores import note_same_stores
 from tiletick.driver.verdicts import Outcome, judge
@@ -12,11 +15,14 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.memory.contents import HugeOperand
-from tiletick.sim.protocols import Attachment, RunObserver, Target
+from tiletick.sim.protocols import Attachment, Background, RunObserver, Target, Timing
 from tiletick.sim.sampling.coverage.subject import has_assertions
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
+
+if TYPE_CHECKING:
+    from tiletick.driver.reuse import Reuse
 
 SMALL_LAUNCH_BYTES = 64 << 20
 """Up to this much global memory, values are cheap enough to compute even when nothing asks for them."""
@@ -44,6 +50,8 @@ class Simulation:
     is_checked: bool = True
     """False if only times are wanted, so that nothing need be prepared for the checks."""
     observers: Sequence[Offer[RunObserver]] = ()
+    is_private: bool = False
+    """Nothing watches or steers how launches are simulated, so they may come from the cache or from other processes."""
     launched: Callable[[Launch, Timeline], object] | None = None
     """Is shown the machine program behind each timeline that is kept."""
 
@@ -133,8 +141,34 @@ class Simulation:
         small = sum(buffer.memory.size for buffer in launch.buffers) <= SMALL_LAUNCH_BYTES
         return self.settings.values or (self.values_optional and (small or consumed))
 
+    def recall(
+        self, timing: Timing, *, trial: bool = False, upcoming: Callable[[], Iterable[Timing]] | None = None
+    ) -> Timeline | None:
+        if self.launched or not self.is_private:
+            return timing.run(self._apart() if trial else self)
+        timeline = self._reuse.timeline(timing, upcoming, self._apart)
+        if timeline is not None and not trial:
+            self.timelines.append(timeline)
+            self.has_values = False
+        return timeline
+
+    @cached_property
+    def _reuse(self) -> "Reuse":
+        from tiletick.driver.reuse import Reuse  # only models and profiles need it
+
+        return Reuse(self.target, self.settings, self.plugins)
+
+    def background(self) -> AbstractContextManager[Background]:
+        from tiletick.driver.parallel import ForkQueue
+
+        may_fork = self.is_private and not self.plugins.others_implement("tiletick_check", "tiletick_custom_op")
+        return closing(ForkQueue(self._apart, may_fork=may_fork))
+
+    def _apart(self) -> "Simulation":
+        return Simulation(self.target, self.settings, self.plugins, self.values_optional)
+
     def check_apart(self, run: Callable[["Simulation"], object]) -> tuple[list[Finding], list[str]]:
-        apart = Simulation(self.target, self.settings, self.plugins, self.values_optional)
+        apart = self._apart()
         run(apart)
         outcome = apart.judged(notes=False)
         return outcome.findings, outcome.unchecked

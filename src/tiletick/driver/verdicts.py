@@ -53,12 +53,13 @@ def judge(
             if finding.severity != "note":
                 _note_case(finding, timeline)
         verdict.findings[:] = _without_explained_miscompiles(verdict.findings)
-    ran = {form.site for timeline in distinct for form in timeline.forms}
+    unreached = {site for timeline in distinct for site in timeline.unreached}
+    ran = {form.site for timeline in distinct for form in timeline.forms} if unreached else set()
     return Outcome(
         timelines,
         merged([*reported, *(finding for verdict in verdicts for finding in verdict.findings)]),
         list(dict.fromkeys(text for texts in unchecked for text in texts)),
-        {site for timeline in distinct for site in timeline.unreached} - ran,
+        unreached - ran,
         list({repr(group["lines"]): group for verdict in verdicts for group in verdict.ping_pong}.values()),
     )
 

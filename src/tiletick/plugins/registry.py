@@ -166,6 +166,9 @@ class Registry:
             wanted = {name: arguments[name] for name in way.kwargnames if name in arguments}
             yield owners[id(way.plugin)], partial(way.function, *(arguments[name] for name in way.argnames), **wanted)
 
+    def others_implement(self, *hooks: str) -> bool:
+        return any(hook in plugin.hooks for plugin in self.all if not plugin.is_ours for hook in hooks)
+
     def collect(self, hook: str, *kinds: type, **arguments: Any) -> list[tuple[Plugin, Any]]:
         """The items that the plugins return from a hook. One that fails, or returns anything else, adds none."""
         found: list[tuple[Plugin, Any]] = []
