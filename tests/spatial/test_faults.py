@@ -8,7 +8,7 @@ from tiletick.hw.spatial.isa.traffic import Delay
 from tiletick.hw.spatial.streams import StreamBuilder, kernel_of
 from tiletick.sim.dtypes import F32
 from tiletick.sim.engine.launch import Launch
-from tiletick.traces.checks import order
+from tiletick.traces.checks import crossings
 from tiletick.traces.checks.evidence import Evidence
 
 
@@ -122,7 +122,7 @@ def test_both_ways_of_ordering_threads_agree(fault, monkeypatch):
     evidence = Evidence(simulate(chip, matmul(chip, 3, 6, fault=fault)[0])[0])
     pairs = np.random.default_rng(3).integers(0, len(evidence.timeline), (2, 20_000))
     dense = evidence.order.before(*pairs)
-    monkeypatch.setattr(order, "_DENSE_THREADS", 0)
+    monkeypatch.setattr(crossings, "_DENSE_THREADS", 0)
     np.testing.assert_array_equal(evidence.order.before(*pairs), dense)
     assert 0.05 < dense.mean() < 0.5
     assert (evidence.rows.done[pairs[0]] <= evidence.rows.start[pairs[1]])[

@@ -1,0 +1,182 @@
+"""Happens-before between threads: a small graph of the waits that another thread's set released, and of those sets.
+
+Most questions are settled by the few threads of one block, for all blocks at once. Only the rest need a walk through
+the whole graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from tiletick.sim.columns import distinct, groups
+from tiletick.sim.dtypes import Array
+from tiletick.sim.io.source import InputError
+from tiletick.traces.checks.chains import Chains
+
+INCONSISTENT = "the timeline is inconsistent: a wait is released by a set that follows it"
+_DENSE_THREADS = 512
+"""Up to so many threads, what is known of them all is kept in one array."""
+
+
+class Nodes(NamedTuple):
+    """The sets and waits, in the order of their rows."""
+
+    thread: Array
+    pipe: Array
+    gates: Array
+    """For each, the latest waits on other threads that have passed before it starts, as nodes; -1 for none."""
+    clock: Array
+    """For each set and each entry of its thread's clock, the last row that is done when it fires. -1 for a wait."""
+
+
+class Questions(NamedTuple):
+    """Each asks whether a row is done when a wait passes."""
+
+    wait: Array
+    """A node."""
+    row: Array
+    thread: Array
+    entry: Array
+    """The row's thread, and its entry in that thread's clock."""
+
+
+class Crossings:
+    def __init__(self, nodes: Nodes, waits: Array, sets: Array, leader: Array) -> None:
+        """`waits` and `sets` are the releases, as nodes. `leader` gives each thread's block, as its first thread."""
+        self._nodes, self._waits, self._sets, self._leader = nodes, waits, sets, leader
+        self._place = np.arange(len(leader)) - leader
+        self._in_block = leader[nodes.thread[waits]] == leader[nodes.thread[sets]]
+
+    @property
+    def joins_blocks(self) -> bool:
+        return not self._in_block.all()
+
+    def within_blocks(self, questions: Questions) -> Array:
+        """The answers, if no set reached from one block to another."""
+        nodes, (chains, position) = self._nodes, self._chains
+        waits, sets = self._waits[self._in_block], self._sets[self._in_block]
+        width, setter = nodes.clock.shape[1], self._place[nodes.thread[sets]]
+        subject = self._place[questions.thread] * width + questions.entry
+        subject[self._leader[questions.thread] != self._leader[nodes.thread[questions.wait]]] = -1
+        answers = np.zeros(len(subject), bool)
+        for number in np.flatnonzero(np.bincount(subject + 1)[1:]).tolist():
+            place, entry = divmod(number, width)
+            told, asked = setter == place, np.flatnonzero(subject == number)
+            done = chains.spread(position[waits[told]], nodes.clock[sets[told], entry])
+            answers[asked] = done[position[questions.wait[asked]]] >= questions.row[asked]
+        return answers
+
+    @cached_property
+    def _chains(self) -> tuple[Chains, Array]:
+        """The waits of one pipe of one place in a block are a chain. Also returns where each wait lies in them.
+
+        A chain runs on through all blocks. What it carries into a block are rows before that block, which do no harm.
+        """
+        nodes, all_waits = self._nodes, np.unique(self._waits)
+        chain = self._place[nodes.thread[all_waits]] * 256 + nodes.pipe[all_waits]
+        order = np.argsort(chain, kind="stable")
+        position = np.full(len(nodes.thread), -1)
+        position[all_waits[order]] = np.arange(len(order))
+        children = np.r_[all_waits, self._waits[self._in_block]]
+        parents = nodes.gates[np.r_[all_waits, self._sets[self._in_block]]]
+        edge, gate = np.nonzero(parents >= 0)
+        return Chains(chain[order], position[parents[edge, gate]], position[children[edge]]), position
+
+    def through_all(self, questions: Questions) -> Array:
+        """A *subject* is one entry of one thread's clock. Each node learns the last row of each that it follows."""
+        subjects, subject = distinct(questions.thread, questions.entry)
+        firsts, question = distinct(questions.wait, subject)
+        asked: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for number, (wait, about) in enumerate(zip(questions.wait[firsts].tolist(), subject[firsts].tolist())):
+            asked[wait].append((number, about))
+        threads, entries = questions.thread[subjects], questions.entry[subjects]
+        of_thread = {int(threads[own[0]]): own for own in groups(threads)}
+        order = self._causal_order
+        order = order[: max(step for step, node in enumerate(order) if node in asked) + 1]
+        walk = self._walk_densely if len(of_thread) <= _DENSE_THREADS else self._walk_sparsely
+        done = np.full(len(firsts), -1)
+        walk(order, asked, of_thread, entries, done)
+        return np.asarray(done[question] >= questions.row)
+
+    @cached_property
+    def _parents(self) -> list[list[int]]:
+        parents = [[gate for gate in gates if gate >= 0] for gates in self._nodes.gates.tolist()]
+        for wait, setter in zip(self._waits.tolist(), self._sets.tolist()):
+            parents[wait].append(setter)
+        return parents
+
+    @cached_property
+    def _causal_order(self) -> list[int]:
+        """Kahn's algorithm. That of graphlib takes several times as long."""
+        children: list[list[int]] = [[] for _ in self._parents]
+        for node, parents in enumerate(self._parents):
+            for parent in parents:
+                children[parent].append(node)
+        unplaced = list(map(len, self._parents))
+        order = [node for node, count in enumerate(unplaced) if not count]
+        for node in order:
+            for child in children[node]:
+                unplaced[child] -= 1
+                if not unplaced[child]:
+                    order.append(child)
+        if len(order) < len(children):
+            raise InputError(INCONSISTENT)
+        return order
+
+    def _tellers(self, of_thread: dict[int, Array]) -> dict[int, Array]:
+        """The sets of the threads that are asked about, each with its thread's subjects."""
+        sets = np.unique(self._sets)
+        threads = self._nodes.thread[sets].tolist()
+        return {node: of_thread[thread] for node, thread in zip(sets.tolist(), threads) if thread in of_thread}
+
+    def _walk_densely(
+        self,
+        order: Sequence[int],
+        asked: dict[int, list[tuple[int, int]]],
+        of_thread: dict[int, Array],
+        entries: Array,
+        done: Array,
+    ) -> None:
+        """Where cores talk all the time, each soon knows of all."""
+        parents, tellers, clock = self._parents, self._tellers(of_thread), self._nodes.clock
+        last_child = {parent: node for node in order for parent in parents[node]}
+        nothing = np.full(len(entries), -1, np.int32)
+        knowledge: dict[int, Array] = {}
+        for node in order:
+            known = reduce(np.maximum, [knowledge[parent] for parent in parents[node]] or [nothing])
+            if (own := tellers.get(node)) is not None:
+                known = known.copy()
+                known[own] = np.maximum(known[own], clock[node].take(entries[own]))
+            for parent in parents[node]:
+                if last_child[parent] == node:
+                    knowledge.pop(parent, None)
+            if node in last_child:
+                knowledge[node] = known
+            for number, subject in asked.get(node, ()):
+                done[number] = known[subject]
+
+    def _walk_sparsely(
+        self,
+        order: Sequence[int],
+        asked: dict[int, list[tuple[int, int]]],
+        of_thread: dict[int, Array],
+        entries: Array,
+        done: Array,
+    ) -> None:
+        """A subject is carried only until the last question about it, so a long chain of blocks stays linear."""
+        parents, tellers, clock = self._parents, self._tellers(of_thread), self._nodes.clock
+        wanted_until = {subject: step for step, node in enumerate(order) for _, subject in asked.get(node, ())}
+        knowledge: dict[int, dict[int, int]] = {}
+        for step, node in enumerate(order):
+            own = tellers.get(node)
+            told = [] if own is None else zip(own.tolist(), clock[node].take(entries[own]).tolist())
+            known = knowledge[node] = {}
+            for facts in (*(knowledge[parent].items() for parent in parents[node]), told):
+                for subject, row in facts:
+                    if wanted_until[subject] >= step and row > known.get(subject, -1):
+                        known[subject] = row
+            for number, subject in asked.get(node, ()):
+                done[number] = known.get(subject, -1)
