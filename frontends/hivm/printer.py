@@ -37,7 +37,7 @@ class Printer:
     """A method that takes a `name` gives it to its result, in place of the next of `names`."""
 
     def __init__(self, names: Iterator[str] | None = None, *, generic: bool = False) -> None:
-        """`generic` asks for generic form. Only constants, casts, binary arithmetic and sync have one here."""
+        """`generic` asks for generic form. Only constants, casts, arithmetic, selects and sync have one here."""
         self.lines: list[str] = []
         self.names = names or (f"%v{number}" for number in count(1))
         self._generic = generic
@@ -69,6 +69,11 @@ class Printer:
 
     def compare(self, predicate: str, a: Typed, b: Typed, name: str = "") -> Typed:
         return self._define("i1", f"arith.cmpi {predicate}, {a.name}, {b.name} : {a.type}", name=name)
+
+    def select(self, condition: Typed, a: Typed, b: Typed) -> Typed:
+        operands = f"{condition.name}, {a.name}, {b.name}"
+        generic = f'"arith.select"({operands}) : (i1, {a.type}, {b.type}) -> {a.type}'
+        return self._define(a.type, f"arith.select {operands} : {a.type}", generic)
 
     def affine(self, expression: str, *symbols: Typed) -> Typed:
         """The expression calls the symbols s0, s1 and so on."""

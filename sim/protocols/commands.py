@@ -139,8 +139,8 @@ class SyncEvidence(Protocol):
     def faults(self) -> list[Finding]:
         """The deadlocks, and then the misuses of flags."""
 
-    def unordered_without(self, rows: Array) -> int:
-        """How many dependent pairs would be unordered without the sync ops in this mask of rows."""
+    def unordered_without(self, rows: Array) -> Array:
+        """For each dependent pair, whether it would be unordered without the sync ops in this mask of rows."""
 
 
 class CommandHost(Protocol):

@@ -36,7 +36,7 @@ def _levels(outline: Outline, op: Operation) -> list[Operation]:
 
 def _once_visible(outline: Outline, writing: Operation) -> Place:
     """Other cores see a scalar store only when its cache line is written back, so wait for a `dcci` that follows."""
-    later = (op for op in outline.block[writing].operations if op.start > writing.start)
+    later = outline.after(writing)
     scalar_work = takewhile(lambda op: op.name.startswith(("arith.", "memref.", "affine.", _WRITE_BACK)), later)
     write_backs = [op for op in scalar_work if op.name == _WRITE_BACK]
     return Point(write_backs[-1] if write_backs else writing, after=True)

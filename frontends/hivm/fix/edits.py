@@ -26,6 +26,17 @@ def position(point: Place) -> tuple[int, bool]:
     return point.op.end if point.after else point.op.start, not point.after
 
 
+class Span(NamedTuple):
+    """From one `position` to another."""
+
+    start: tuple[int, bool]
+    end: tuple[int, bool]
+
+
+def span_of(points: Sequence[Place]) -> Span:
+    return Span(min(map(position, points)), max(map(position, points)))
+
+
 class Insertion(NamedTuple):
     point: Place
     ops: Sequence[str]
@@ -52,11 +63,6 @@ class FixIt:
     insertions: Sequence[Insertion]
     flags: Sequence[Flag] = ()
     """Those that it needs for itself, from its first insertion to its last."""
-
-    @property
-    def span(self) -> tuple[tuple[int, bool], tuple[int, bool]]:
-        places = [position(insertion.point) for insertion in self.insertions]
-        return min(places), max(places)
 
 
 class Splice(NamedTuple):

@@ -7,6 +7,7 @@ from operator import add, floordiv, mod, mul, sub
 
 from tiletick.frontends.hivm.fix.edits import Insertion, Place
 from tiletick.frontends.hivm.fix.outline import Outline
+from tiletick.frontends.hivm.fix.slots import selected
 from tiletick.frontends.hivm.printer import Printer, Typed
 from tiletick.frontends.mlir.syntax.tree import Operation, Value
 from tiletick.sim.machine.instruction import Flag, Kind
@@ -52,7 +53,7 @@ class SyncPrinter:
         return Insertion(point, printer.lines)
 
 
-def rotating_id(printer: Printer, loops: Sequence[Operation], first: int, ids: int) -> Number:
+def rotating_id(loops: Sequence[Operation], ids: int, printer: Printer, first: int) -> Number:
     """Numbers the iterations of a nest of `scf.for` as the compiler does to pick a slot, and takes the ids in turn."""
     arithmetic = _Arithmetic(printer)
     widened, compute = arithmetic.widened, arithmetic.compute
@@ -66,6 +67,19 @@ def rotating_id(printer: Printer, loops: Sequence[Operation], first: int, ids: i
         counter = widened(loop.regions[0].blocks[0].arguments[0])
         total = compute("addi", compute("divsi", compute("subi", counter, lower), step), total)
     return compute("addi", compute("remsi", total, ids), first)
+
+
+def slot_id(choice: Value, printer: Printer, first: int) -> Number:
+    """Picks an id by the very conditions that pick a slot, so the two agree however the loops are bounded."""
+    arithmetic, ids = _Arithmetic(printer), count(first)
+
+    def chosen(value: Value) -> Typed:
+        if not (parts := selected(value)):
+            return arithmetic.written(next(ids))
+        condition, *slots = parts
+        return printer.select(Typed(condition.name, "i1"), *map(chosen, slots))
+
+    return chosen(choice)
 
 
 class _Arithmetic:
@@ -86,9 +100,9 @@ class _Arithmetic:
     def compute(self, op: str, a: Number, b: Number) -> Number:
         if isinstance(a, int) and isinstance(b, int):
             return int(_FOLDS[op](a, b))
-        return a if b == _NEUTRAL.get(op) else self._printer.binary(op, self._written(a), self._written(b))
+        return a if b == _NEUTRAL.get(op) else self._printer.binary(op, self.written(a), self.written(b))
 
-    def _written(self, number: Number) -> Typed:
+    def written(self, number: Number) -> Typed:
         if isinstance(number, Typed):
             return number
         if number not in self._constants:

@@ -1,6 +1,7 @@
 """How the ops of a kernel nest. Two ops in one block run equally often, which is what keeps a flag balanced."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from tiletick.frontends.hivm.kernels import KernelSource
 from tiletick.frontends.mlir.modules import CALL, FUNCTION, parameters_of
@@ -18,11 +19,13 @@ class Outline:
         self.source = source
         self.block: dict[Operation, Block] = {}
         self._parent: dict[Operation, Operation] = {}
+        self._number: dict[Operation, int] = {}
         calls = defaultdict(list)
         for op in source.operations:
             for block in op.blocks():
                 self.block.update(dict.fromkeys(block.operations, block))
                 self._parent.update(dict.fromkeys(block.operations, op))
+                self._number.update((inner, number) for number, inner in enumerate(block.operations))
             if op.name == CALL:
                 calls[source.module.symbols.get(op.attributes["callee"])].append(op)
         self._only_call = {callee: callers[0] for callee, callers in calls.items() if len(callers) == 1}
@@ -33,6 +36,11 @@ class Outline:
         while (outer := self._parent[chain[-1]]).name != FUNCTION or outer in self._only_call:
             chain.append(self._only_call.get(outer, outer))
         return chain[::-1]
+
+    def after(self, op: Operation) -> Iterator[Operation]:
+        """The rest of its block."""
+        ops = self.block[op].operations
+        return (ops[number] for number in range(self._number[op] + 1, len(ops)))
 
     def function(self, op: Operation) -> Operation:
         while op.name != FUNCTION:

@@ -1,18 +1,22 @@
 """Repairs one kernel: insert fix-its, run it again, and at the end drop those that it can do without."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable
 from itertools import islice
 
+from tiletick.frontends.hivm.fix.alternation import missing_halves
 from tiletick.frontends.hivm.fix.between_cores import BetweenCores
 from tiletick.frontends.hivm.fix.edits import Cost, FixIt, position
-from tiletick.frontends.hivm.fix.ids import Ids
+from tiletick.frontends.hivm.fix.ids import Ids, flag_rules
 from tiletick.frontends.hivm.fix.insertions import SyncPrinter
 from tiletick.frontends.hivm.fix.outline import Outline
+from tiletick.frontends.hivm.fix.pruning import unnecessary
 from tiletick.frontends.hivm.fix.trial_runs import Race, TrialRunner, TrialRuns
 from tiletick.frontends.hivm.fix.unmatched_flags import matching_ops
 from tiletick.frontends.hivm.fix.within_core import WithinCore
 
 _MAX_UNMATCHED = 32
+_FEW_UNMATCHED = 6
+"""Up to so many missing sets and waits are each placed by running the kernel. More would take too many runs."""
 _MAX_GUESSES = 96
 """Places tried for each missing set or wait."""
 _FURTHER_GUESSES = 3
@@ -28,23 +32,34 @@ class FixSearch:
 
     def run(self) -> None:
         """It gets as far as it can. Whether that is far enough is for a check of the result to say."""
-        self._trials = self._runner.run(self.fix_its)
-        so_far = list(self.fix_its)
-        for _ in range(_MAX_UNMATCHED):
-            if self._trials.balanced or not self._match_a_flag():
-                break
-        if not self._trials.balanced:
-            self.fix_its = so_far  # guesses and more flags would only hide the cause
+        self._trials = self._runner.run([])
+        if not self._balance_flags():
+            self.fix_its = []  # guesses and more flags would only hide the cause
             return
         while self._order_within_cores() or self._order_between_cores():
             pass
         self._drop_unnecessary()
         crossing = any("sync_block" in op for fix_it in self.fix_its for _, ops in fix_it.insertions for op in ops)
         if crossing and any(run.reads_too_soon for run in self._trials.runs):
-            self.fix_its = so_far  # free of races, but in an order that cannot have been meant
+            self.fix_its = []  # free of races, but in an order that cannot have been meant
 
     def _ids(self) -> Ids:
         return Ids(self._outline, self._trials.hardware, self._trials.flags, self.fix_its)
+
+    def _balance_flags(self) -> bool:
+        if self._trials.balanced:
+            return True
+        unbalanced = self._trials
+        halves = list(missing_halves(self._outline, self._printer, flag_rules(unbalanced.hardware)))
+        starts = [halves, []] if len(halves) > _FEW_UNMATCHED else [[], halves] if halves else [[]]
+        for self.fix_its in starts:
+            self._trials = self._runner.run(self.fix_its) if self.fix_its else unbalanced
+            for _ in range(_MAX_UNMATCHED):
+                if self._trials.balanced or not self._match_a_flag():
+                    break
+            if self._trials.balanced:
+                return True
+        return False
 
     def _match_a_flag(self) -> bool:
         before = self._trials
@@ -67,18 +82,21 @@ class FixSearch:
 
     def _order_within_cores(self) -> bool:
         """One kind of race a round: flags often order, as a side effect, what would otherwise get a barrier."""
-        within = WithinCore(self._outline, self._printer, self._ids())
+        ids = self._ids()
+        within = WithinCore(self._outline, self._printer, ids)
         races = [race for race in self._trials.races if race.earlier.core == race.later.core]
         for stage in sorted({_stage(race) for race in races}):
-            added: list[FixIt] = []
+            added: dict[Hashable, FixIt] = {}  # the latest of each shape
             chosen = (race for race in races if _stage(race) == stage)
             for race in sorted(chosen, key=lambda race: (race.later.op.start, -race.earlier.op.start)):
                 for key, option in within.options(race, self._trials.races[race]):
                     if (race, key) in self._tried or (fix_it := option()) is None:
                         continue
-                    if not any(self._covers(other, fix_it) for other in added):
+                    shape = self._shape(fix_it)
+                    if shape not in added or not _covers(added[shape], fix_it):
                         self._tried.add((race, key))
-                        added.append(fix_it)
+                        added[shape] = fix_it
+                        ids.hold(fix_it)
                         self.fix_its.append(fix_it)
                     break
             if added:
@@ -86,20 +104,12 @@ class FixSearch:
                 return True
         return False
 
-    def _covers(self, one: FixIt, other: FixIt) -> bool:
-        """Whether the first is of the same shape and at least as tight, so that the second can wait a round."""
-        if (one.cost, len(one.flags)) != (other.cost, len(other.flags)):
-            return False
-        if not one.flags:
-            return one.insertions == other.insertions
-        if (one.flags[0].source, one.flags[0].target) != (other.flags[0].source, other.flags[0].target):
-            return False
-        setting, waiting = (2, 1) if one.cost is Cost.CARRIED_PAIR else (0, 1)
-        (a_set, a_wait), (b_set, b_wait) = (
-            (r.insertions[setting].point, r.insertions[waiting].point) for r in (one, other)
-        )
-        same_block = self._outline.block[a_wait.op] is self._outline.block[b_wait.op]
-        return same_block and position(a_set) >= position(b_set) and position(a_wait) <= position(b_wait)
+    def _shape(self, fix_it: FixIt) -> Hashable:
+        """One fix-it can only stand in for another of the same shape."""
+        if not fix_it.flags:
+            return fix_it.cost, *((point, *ops) for point, ops in fix_it.insertions)
+        flag, waiting = fix_it.flags[0], fix_it.insertions[1].point
+        return fix_it.cost, len(fix_it.flags), flag.source, flag.target, self._outline.block[waiting.op]
 
     def _order_between_cores(self) -> bool:
         before = self._trials
@@ -119,20 +129,14 @@ class FixSearch:
         return False
 
     def _drop_unnecessary(self) -> None:
-        """A flag inside a core, or a barrier, is judged by happens-before without it, which is quicker than a run."""
-        trials = self._trials
-        if len(self.fix_its) < 2 or not trials.balanced:
+        if len(self.fix_its) < 2 or not self._trials.balanced:
             return
-        dropped: list[FixIt] = []
-        for fix_it in sorted(self.fix_its, key=lambda fix_it: fix_it.cost)[::-1]:
-            if fix_it.cost > Cost.CROSS_CORE and _still_ordered(trials, [*dropped, fix_it]):
-                dropped.append(fix_it)
-        self._drop_if_no_worse(dropped)
+        self._drop_if_no_worse(unnecessary(self.fix_its, self._trials.runs))
         crossing = [fix_it for fix_it in self.fix_its if fix_it.cost is Cost.CROSS_CORE]
         for fix_it in crossing[:-1]:
             self._drop_if_no_worse([fix_it])
 
-    def _drop_if_no_worse(self, dropped: Sequence[FixIt]) -> None:
+    def _drop_if_no_worse(self, dropped: Collection[FixIt]) -> None:
         if dropped:
             kept = [fix_it for fix_it in self.fix_its if fix_it not in dropped]
             after = self._runner.run(kept)
@@ -145,6 +149,12 @@ def _stage(race: Race) -> tuple[bool, bool]:
     return same_pipe, race.carried
 
 
-def _still_ordered(trials: TrialRuns, dropped: Sequence[FixIt]) -> bool:
-    affected = (run for run in trials.runs if run.rows_of(dropped[-1:]).any())
-    return all(run.evidence.unordered_without(run.rows_of(dropped)) <= len(run.racing[0]) for run in affected)
+def _covers(one: FixIt, other: FixIt) -> bool:
+    """Whether the first of two of a shape is at least as tight, so that the second can wait a round."""
+    if not one.flags:
+        return True
+    setting, waiting = (2, 1) if one.cost is Cost.CARRIED_PAIR else (0, 1)
+    (a_set, a_wait), (b_set, b_wait) = (
+        (position(each.insertions[setting].point), position(each.insertions[waiting].point)) for each in (one, other)
+    )
+    return a_set >= b_set and a_wait <= b_wait

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 
 from tiletick.frontends.hivm.fix.edits import Cost, FixIt, Insertion, Place
 from tiletick.frontends.hivm.fix.ids import Ids
-from tiletick.frontends.hivm.fix.insertions import SyncPrinter, rotating_id
+from tiletick.frontends.hivm.fix.insertions import Number, SyncPrinter, rotating_id, slot_id
 from tiletick.frontends.hivm.fix.outline import Outline, is_loop
+from tiletick.frontends.hivm.fix.slots import shared_choices, slot_count
 from tiletick.frontends.hivm.fix.trial_runs import Example, LoopIteration, Race
+from tiletick.frontends.hivm.printer import Printer
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.ir.flag_placement import Point, ordering, priming, siblings, stalling
 from tiletick.sim.machine.instruction import Kind
@@ -34,8 +37,11 @@ class WithinCore:
                 yield op, partial(self._barrier, race, op, race.later.pipe)
         else:
             if lifted and race.carried and (loops := outline.loops(lifted[0])):
+                carried = partial(self._carried_pair, race, *lifted, loops[0])
+                for choice in shared_choices(earlier, later):
+                    yield choice, partial(carried, slot_count(choice), partial(slot_id, choice))
                 for counted, slots in self._rotations(loops, examples):
-                    yield (*counted, slots), partial(self._carried_pair, race, *lifted, loops[0], counted, slots)
+                    yield (*counted, slots), partial(carried, slots, partial(rotating_id, counted, slots))
             if (pair := ordering(outline, earlier, later)) and pair.set_at.op.start < pair.wait_at.op.start:
                 if self._belongs_in_branch(earlier, pair.set_at.op, pair.wait_at.op):
                     yield "guarded", partial(self._pair, race, *[Point(earlier, after=True)] * 2)
@@ -47,11 +53,10 @@ class WithinCore:
         """As for the fill of a masked tail: hoisted out of its branch, the pair would stall every iteration."""
         chain = self._outline.chain(op)
         branches = chain[chain.index(around) : -1]
-        between = (
-            other for other in self._outline.block[around].operations if around.start < other.start < later.start
-        )
-        holds_up_work = any(inner.group("dst") for other in between for inner in other.walk())
-        return bool(branches) and all(outer.name == "scf.if" for outer in branches) and not holds_up_work
+        if not branches or any(outer.name != "scf.if" for outer in branches):
+            return False
+        between = takewhile(lambda other: other.start < later.start, self._outline.after(around))
+        return not any(inner.group("dst") for other in between for inner in other.walk())
 
     def _barrier(self, race: Race, op: Operation, pipe: str) -> FixIt:
         what, cost = ("all pipes", Cost.STALL) if pipe == "ALL" else (pipe, Cost.BARRIER)
@@ -75,8 +80,8 @@ class WithinCore:
         earlier: Operation,
         later: Operation,
         outermost: Operation,
-        counted: Sequence[Operation],
         slots: int,
+        pick_id: Callable[[Printer, int], Number],
     ) -> FixIt | None:
         """Each iteration waits for its id and then sets it again, so any number of iterations leaves all ids set."""
         around = priming(outermost)
@@ -84,7 +89,7 @@ class WithinCore:
         if not flags:
             return None
         waiting = self._printer.at(Point(later))
-        event = rotating_id(waiting, counted, flags[0].id, slots)
+        event = pick_id(waiting, flags[0].id)
         waiting.flag(Kind.WAIT, flags[0].source, flags[0].target, event)
         setting = Point(earlier, after=True) if earlier.start >= later.start else Point(later)
         insertions = [

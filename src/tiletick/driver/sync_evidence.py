@@ -38,7 +38,6 @@ class RunEvidence(Evidence):
     def faults(self) -> list[Finding]:
         return [*find_deadlocks(self), *find_flag_misuse(self, explained=())]
 
-    def unordered_without(self, rows: Array) -> int:
+    def unordered_without(self, rows: Array) -> Array:
         earlier, later = (self.accesses.row[side] for side in self.dependent)
-        ordered = HappensBefore(self.graph.without(rows)).before(earlier, later)
-        return len(ordered) - int(ordered.sum())
+        return ~HappensBefore(self.graph.without(rows)).before(earlier, later)
