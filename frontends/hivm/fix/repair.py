@@ -1,8 +1,10 @@
 """Inserts the sync that HIVM kernels lack, and checks the result."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +12,14 @@ from tiletick.frontends.hivm.dumps import sections_of
 from tiletick.frontends.hivm.fix.edits import FixIt, Splice, spliced, spliced_bytes, splices
 from tiletick.frontends.hivm.fix.insertions import SyncPrinter
 from tiletick.frontends.hivm.fix.outline import Outline
+from tiletick.frontends.hivm.fix.runner import Inputs, TrialRunner
 from tiletick.frontends.hivm.fix.search import FixSearch
-from tiletick.frontends.hivm.fix.trial_runs import TrialRunner
 from tiletick.frontends.hivm.workloads import KernelWorkload
 from tiletick.frontends.mlir.syntax import Document
 from tiletick.sim.io.source import InputError, Site, decode
-from tiletick.sim.protocols import SYNC_KINDS, CommandHost, Exploration, InputJob, RunResult, Workload
+from tiletick.sim.protocols import CommandHost, InputJob, RunResult
+
+_MAX_ROUNDS = 8
 
 
 class Change(NamedTuple):
@@ -44,6 +48,10 @@ class Repair:
         return self.result.ok
 
     @property
+    def is_proved(self) -> bool:
+        return self.ok and self.result.verdict == "proved"
+
+    @property
     def text(self) -> str:
         return decode(self.data)
 
@@ -58,7 +66,7 @@ class Repair:
 def fix(
     host: CommandHost, path: str | Path | None = None, *, vary: Mapping[str, Sequence[int]] = {}, **options: Any
 ) -> Repair:
-    """Repair every kernel of the input, for the same values that `check` tries. Nothing is written."""
+    """Repair every kernel of the input, for every value of its arguments. Nothing is written."""
     options["notes"] = False
     job = host.job(path, **options)
     name = job.request.name
@@ -68,10 +76,10 @@ def fix(
         )
     document = Document(name, decode(job.request.data))
     printer = SyncPrinter(document.text)
-    explore = partial(host.explore, vary=vary)
     fix_its: list[FixIt] = []
     for workload, case, index in _kernels(job, document):
-        fix_its += _repair(explore, job, workload, TrialRunner(host, job, document, case, workload, index), printer)
+        runner = TrialRunner(host, Inputs(job, vary), document, case, workload, index)
+        fix_its += _repair(runner, Outline(workload.source), printer)
 
     inserted = splices(document.text, fix_its)
     options.update(text=spliced(document.text, inserted), frontend="hivm")
@@ -84,37 +92,27 @@ def _kernels(job: InputJob, document: Document) -> Iterator[tuple[KernelWorkload
     """Each with the part of the text that it can be read from, and its number among that part's workloads."""
     sections = sections_of(document)
     cases = [(0, len(document.text))] if sections[0].is_dump else [section.spans[0] for section in sections]
-    seen: list[tuple[int, int]] = []
+    seen: Counter[tuple[int, int]] = Counter()
     for workload in job.workloads():
         if isinstance(workload, KernelWorkload):
             offset = workload.source.entries[0].start
-            case = next(case for case in cases if case[0] <= offset < case[1])
-            yield workload, case, seen.count(case)
-            seen.append(case)
+            case = cases[bisect_right(cases, offset, key=lambda case: case[0]) - 1]
+            yield workload, case, seen[case]
+            seen[case] += 1
 
 
-def _repair(
-    explore: Callable[[InputJob, Workload], Exploration],
-    job: InputJob,
-    workload: KernelWorkload,
-    runner: TrialRunner,
-    printer: SyncPrinter,
-) -> list[FixIt]:
-    try:
-        findings, runner.scalars, *_ = explore(job, workload)
-    except InputError:
-        return []  # the check of the result says why
-    kinds = {finding.kind for finding in findings}
-    if kinds.isdisjoint(SYNC_KINDS):
-        return []
-    search = FixSearch(runner, Outline(workload.source), printer)
-    search.run()
-    if "deadlock" in kinds and search.fix_its:  # it may have hidden loops that call for more values
-        edited_job, edited_workload, _ = runner.load(search.fix_its)
-        findings, runner.scalars, *_ = explore(edited_job, edited_workload)
-        if any(finding.kind == "race" for finding in findings):
-            search.run()
-    return search.fix_its
+def _repair(runner: TrialRunner, outline: Outline, printer: SyncPrinter) -> list[FixIt]:
+    """Repairs it for the inputs known to break it, and looks for more, until it is proved or none is found.
+
+    Each round starts afresh, since a place or an id that suited fewer inputs may be wrong for the new ones.
+    """
+    fix_its: list[FixIt] = []
+    with suppress(InputError):  # the check of the result says why
+        for _ in range(_MAX_ROUNDS):
+            if not runner.find_inputs(fix_its):
+                break
+            fix_its = FixSearch(runner, outline, printer).run()
+    return fix_its
 
 
 def _changes(document: Document, inserted: Sequence[Splice]) -> list[Change]:

@@ -10,7 +10,8 @@ from tiletick.frontends.hivm.fix.ids import Ids, flag_rules
 from tiletick.frontends.hivm.fix.insertions import SyncPrinter
 from tiletick.frontends.hivm.fix.outline import Outline
 from tiletick.frontends.hivm.fix.pruning import unnecessary
-from tiletick.frontends.hivm.fix.trial_runs import Race, TrialRunner, TrialRuns
+from tiletick.frontends.hivm.fix.runner import TrialRunner
+from tiletick.frontends.hivm.fix.trial_runs import Race, TrialRuns
 from tiletick.frontends.hivm.fix.unmatched_flags import matching_ops
 from tiletick.frontends.hivm.fix.within_core import WithinCore
 
@@ -28,23 +29,23 @@ class FixSearch:
         self._runner, self._outline, self._printer = runner, outline, printer
         self._tried: set[tuple[Race, object]] = set()
         self._trials: TrialRuns
-        self.fix_its: list[FixIt] = []
+        self._fix_its: list[FixIt] = []
 
-    def run(self) -> None:
+    def run(self) -> list[FixIt]:
         """It gets as far as it can. Whether that is far enough is for a check of the result to say."""
         self._trials = self._runner.run([])
         if not self._balance_flags():
-            self.fix_its = []  # guesses and more flags would only hide the cause
-            return
+            return []  # guesses and more flags would only hide the cause
         while self._order_within_cores() or self._order_between_cores():
             pass
         self._drop_unnecessary()
-        crossing = any("sync_block" in op for fix_it in self.fix_its for _, ops in fix_it.insertions for op in ops)
+        crossing = any("sync_block" in op for fix_it in self._fix_its for _, ops in fix_it.insertions for op in ops)
         if crossing and any(run.reads_too_soon for run in self._trials.runs):
-            self.fix_its = []  # free of races, but in an order that cannot have been meant
+            return []  # free of races, but in an order that cannot have been meant
+        return self._fix_its
 
     def _ids(self) -> Ids:
-        return Ids(self._outline, self._trials.hardware, self._trials.flags, self.fix_its)
+        return Ids(self._outline, self._trials.hardware, self._trials.flags, self._fix_its)
 
     def _balance_flags(self) -> bool:
         if self._trials.balanced:
@@ -52,8 +53,8 @@ class FixSearch:
         unbalanced = self._trials
         halves = list(missing_halves(self._outline, self._printer, flag_rules(unbalanced.hardware)))
         starts = [halves, []] if len(halves) > _FEW_UNMATCHED else [[], halves] if halves else [[]]
-        for self.fix_its in starts:
-            self._trials = self._runner.run(self.fix_its) if self.fix_its else unbalanced
+        for self._fix_its in starts:
+            self._trials = self._runner.run(self._fix_its) if self._fix_its else unbalanced
             for _ in range(_MAX_UNMATCHED):
                 if self._trials.balanced or not self._match_a_flag():
                     break
@@ -69,14 +70,14 @@ class FixSearch:
         for guess in islice(matching_ops(self._outline, self._printer, before), _MAX_GUESSES):
             if best is not None and best[2].balanced and not best[2].racing and (patience := patience - 1) < 0:
                 break
-            after = self._runner.run([*self.fix_its, guess])
+            after = self._runner.run([*self._fix_its, guess])
             if (after.progress, -after.count("flag")) > (progress, -misuses):
                 new_misuse = max(after.count("flag") - misuses, 0)
                 score = (new_misuse, -after.progress, after.count("flag"), after.racing, after.undefined, after.cycles)
                 if best is None or score < best[0]:
                     best = score, guess, after
         if best is not None:
-            self.fix_its.append(best[1])
+            self._fix_its.append(best[1])
             self._trials = best[2]
         return best is not None
 
@@ -97,10 +98,10 @@ class FixSearch:
                         self._tried.add((race, key))
                         added[shape] = fix_it
                         ids.hold(fix_it)
-                        self.fix_its.append(fix_it)
+                        self._fix_its.append(fix_it)
                     break
             if added:
-                self._trials = self._runner.run(self.fix_its)
+                self._trials = self._runner.run(self._fix_its)
                 return True
         return False
 
@@ -120,28 +121,28 @@ class FixSearch:
                 continue
             self._tried.update([(race, None), (Race(race.later, race.earlier, False), None)])
             for proposal in between.proposals(race):
-                after = self._runner.run([*self.fix_its, *proposal])
+                after = self._runner.run([*self._fix_its, *proposal])
                 still = any({other.earlier, other.later} == {race.earlier, race.later} for other in after.races)
                 if after.balanced and not still and after.undefined <= before.undefined:
-                    self.fix_its += proposal
+                    self._fix_its += proposal
                     self._trials = after
                     return True
         return False
 
     def _drop_unnecessary(self) -> None:
-        if len(self.fix_its) < 2 or not self._trials.balanced:
+        if len(self._fix_its) < 2 or not self._trials.balanced:
             return
-        self._drop_if_no_worse(unnecessary(self.fix_its, self._trials.runs))
-        crossing = [fix_it for fix_it in self.fix_its if fix_it.cost is Cost.CROSS_CORE]
+        self._drop_if_no_worse(unnecessary(self._fix_its, self._trials.runs))
+        crossing = [fix_it for fix_it in self._fix_its if fix_it.cost is Cost.CROSS_CORE]
         for fix_it in crossing[:-1]:
             self._drop_if_no_worse([fix_it])
 
     def _drop_if_no_worse(self, dropped: Collection[FixIt]) -> None:
         if dropped:
-            kept = [fix_it for fix_it in self.fix_its if fix_it not in dropped]
+            kept = [fix_it for fix_it in self._fix_its if fix_it not in dropped]
             after = self._runner.run(kept)
             if after.balanced and after.racing <= self._trials.racing:
-                self.fix_its, self._trials = kept, after
+                self._fix_its, self._trials = kept, after
 
 
 def _stage(race: Race) -> tuple[bool, bool]:

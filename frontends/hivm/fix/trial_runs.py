@@ -1,17 +1,13 @@
-"""Runs a kernel with some fix-its in place, and says what is still wrong in terms of the original ops."""
+"""What is still wrong in the runs of a kernel with some fix-its in place, in terms of the original ops."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.frontends.hivm.fix.edits import FixIt, spliced, splices
-from tiletick.frontends.hivm.workloads import KernelWorkload
-from tiletick.frontends.mlir.syntax import Document
+from tiletick.frontends.hivm.fix.edits import FixIt
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.columns import distinct, groups
 from tiletick.sim.dtypes import Array
@@ -20,7 +16,7 @@ from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.machine.instruction import Flag
-from tiletick.sim.protocols import CommandHost, InputJob, Scalars, SyncEvidence
+from tiletick.sim.protocols import Scalars, SyncEvidence
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State, Timeline
 
@@ -62,11 +58,20 @@ Example = tuple[list[LoopIteration], list[LoopIteration]]
 
 
 class TrialRun:
-    def __init__(self, scalars: Scalars, timeline: Timeline, evidence: SyncEvidence, owners: "_Owners") -> None:
+    def __init__(
+        self,
+        scalars: Scalars,
+        timeline: Timeline,
+        evidence: SyncEvidence,
+        owner_of: Callable[[Site], Owner],
+        *,
+        is_made_up: bool,
+    ) -> None:
         self.scalars, self.timeline, self.evidence = scalars, timeline, evidence
-        self.owners = [owners.of(site) for site in self.evidence.sites]
+        self._is_made_up = is_made_up
+        self.owners = [owner_of(site) for site in self.evidence.sites]
         """For each of the evidence's sites, the original op or the fix-it that is there."""
-        self._loops = [owners.of(site) for site in timeline.loops]
+        self._loops = [owner_of(site) for site in timeline.loops]
 
     @cached_property
     def faults(self) -> list[Finding]:
@@ -76,10 +81,15 @@ class TrialRun:
         """
         return [fault for fault in self.evidence.faults if fault.kind == "deadlock" or "limit" not in fault.details]
 
-    @property
+    @cached_property
     def racing(self) -> tuple[Array, Array]:
-        """Pairs of accesses."""
-        return self.evidence.racing
+        """Pairs of accesses. With made-up strides, a core's races with itself in global memory mean nothing."""
+        first, second = self.evidence.racing
+        if not self._is_made_up:
+            return first, second
+        thread = self.timeline.rows.thread[self.timeline.accesses.row]
+        meant = ~self.in_global[first] | (thread[first] != thread[second])
+        return first[meant], second[meant]
 
     @cached_property
     def in_global(self) -> Array:
@@ -221,70 +231,3 @@ class TrialRuns:
 
 def _original_rows(run: TrialRun) -> Array:
     return run.rows_of([owner for owner in run.owners if isinstance(owner, Operation)])
-
-
-class _Owners:
-    """What is at each place of a text with insertions."""
-
-    def __init__(self, text: str, ops: dict[int, Operation], inserted: Sequence[tuple[int, int, FixIt]]) -> None:
-        self._lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-        self._ops, self._inserted = ops, inserted
-        self._starts = [start for start, _, _ in inserted]
-        self._shifts = [0, *accumulate(end - start for start, end, _ in inserted)]
-
-    def of(self, site: Site) -> Owner:
-        offset = self._lines[site.line - 1] + site.column - 1
-        passed = bisect_right(self._starts, offset)
-        if passed and offset < self._inserted[passed - 1][1]:
-            return self._inserted[passed - 1][2]
-        return self._ops.get(offset - self._shifts[passed])
-
-
-class TrialRunner:
-    def __init__(
-        self,
-        host: CommandHost,
-        job: InputJob,
-        document: Document,
-        case: tuple[int, int],
-        workload: KernelWorkload,
-        index: int,
-    ) -> None:
-        """Only the span `case` of the text is read again each time. The workload is that span's kernel `index`."""
-        self._host, self._job, self._document, self._case, self._index = host, job, document, case, index
-        self._ops = {op.start - case[0]: op for op in workload.source.operations}
-        # Which way a cross-core flag should point shows in where undefined bytes go.
-        self._values = len(workload.translation.kernel.streams) > 1
-        self.scalars: list[Scalars] = []
-
-    def load(self, fix_its: Sequence[FixIt]) -> tuple[InputJob, KernelWorkload, _Owners]:
-        changes = splices(self._document.text, fix_its)
-        text = spliced(self._document.text, changes, *self._case)
-        request = replace(self._job.request, data=text.encode(errors="replace"))
-        if request.options.get("dump") and self._case != (0, len(self._document.text)):
-            request = replace(request, options={**request.options, "dump": None})  # it is cut out already
-        job = self._job.with_request(request)
-        workload = [each for each in job.workloads() if isinstance(each, KernelWorkload)][self._index]
-        inserted, shift = [], -self._case[0]
-        for change in changes:
-            inserted.append((change.offset + shift, change.offset + shift + len(change.text), change.fix_it))
-            shift += len(change.text)
-        return job, workload, _Owners(text, self._ops, inserted)
-
-    def run(self, fix_its: Sequence[FixIt]) -> TrialRuns:
-        job, workload, owners = self.load(fix_its)
-        runs: dict[object, TrialRun] = {}
-        for scalars in self.scalars:
-            for timeline in job.timelines(workload, scalars, values=self._values):
-                if len(timeline) and (signature := _signature(timeline)) not in runs:
-                    runs[signature] = TrialRun(scalars, timeline, self._host.evidence(timeline, scalars), owners)
-        trials = TrialRuns(list(runs.values()))
-        if not trials.count("deadlock"):  # values that take the same path will do so whatever is inserted later
-            self.scalars = [run.scalars for run in trials.runs]
-        return trials
-
-
-def _signature(timeline: Timeline) -> object:
-    columns = (timeline.rows.form, timeline.rows.iteration, timeline.accesses.address, timeline.accesses.pattern)
-    shapes = [(pattern.run, pattern.offsets().tobytes()) for pattern in timeline.patterns]
-    return hash((*timeline.forms, *shapes, *(column.tobytes() for column in columns)))

@@ -1,9 +1,11 @@
 """Tests the vendor compiler's AutoSync on random kernels, and shrinks those that it gets wrong."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tiletick.frontends.hivm.fuzz.compiler import Compiler, CompilerRun, Symptom
 from tiletick.frontends.hivm.fuzz.generate import generate
@@ -14,6 +16,8 @@ from tiletick.sim.io.source import InputError, Site
 _FAILING = ("fault", "crash", "hang")
 _MOST_REFUSED = 0.1
 """The share of kernels that a sound compiler may refuse, as when it runs out of event ids."""
+_BATCH = 25
+"""Kernels in one call of the compiler."""
 _SHRINK_SECONDS = 30
 """For each failure. The campaign's time limit can be overrun by this much."""
 _SMALLEST: Body = (Buffer("%ub", "ub", (0,)), DataOp("fill", ("%ub",)), DataOp("store", ("%ub", "%dst")))
@@ -37,6 +41,11 @@ class Failure:
     def message(self) -> str:
         return self.run.symptoms[self.symptom]
 
+    @property
+    def witness(self) -> Any:
+        """A launch file that shows it, if it is a fault."""
+        return self.run.witnesses.get(self.symptom)
+
 
 @dataclass
 class Campaign:
@@ -46,8 +55,10 @@ class Campaign:
     kernels: int = 0
     verdicts: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
-    untested: dict[str, int] = field(default_factory=dict)
+    untested: Counter[str] = field(default_factory=Counter)
     """Why kernels told us nothing about the sync, and how many."""
+    unproved: Counter[str] = field(default_factory=Counter)
+    """What kept those that passed from a proof, and how many."""
     _known: dict[tuple[str, Symptom], Failure] = field(default_factory=dict)
 
     @property
@@ -72,24 +83,29 @@ class Campaign:
                 raise InputError(
                     f"with {command} it gives no usable HIVM for a two-op kernel: {cause}", Site(str(compiler.tool))
                 )
-        for number in numbers:
-            if self.kernels and time.monotonic() > deadline:
-                return
-            body = generate(self.seed, number)
-            self.kernels += 1
-            for compiler in self.compilers:
-                progress("")
-                yield from self._test(compiler, number, body, progress)
+        for start in range(0, len(numbers), _BATCH):
+            batch = numbers[start : start + _BATCH]
+            bodies = [generate(self.seed, number) for number in batch]
+            runs = [compiler.run_all(bodies) for compiler in self.compilers]
+            for number, body in zip(batch, bodies):
+                if self.kernels and time.monotonic() > deadline:
+                    return
+                self.kernels += 1
+                for compiler, each in zip(self.compilers, runs):
+                    progress("")
+                    yield from self._record(compiler, number, body, next(each), progress)
 
-    def _test(self, compiler: Compiler, number: int, body: Body, progress: Callable[[str], None]) -> Iterator[Failure]:
-        run = compiler.run(body)
+    def _record(
+        self, compiler: Compiler, number: int, body: Body, run: CompilerRun, progress: Callable[[str], None]
+    ) -> Iterator[Failure]:
         if run.verdict == "fault" and not compiler.is_sound(body):
             run = CompilerRun("unchecked", {Symptom("unchecked", "", ""): "the kernel is faulty whatever its sync"})
         self.verdicts[run.verdict] += 1
         for symptom, message in run.symptoms.items():
-            if run.verdict not in _FAILING:
-                cause = f"{run.verdict}: {message}"
-                self.untested[cause] = self.untested.get(cause, 0) + 1
+            if run.verdict == "passed":
+                self.unproved[re.sub(r"(?<=[ %])\d[\d,]*", "N", message)] += 1
+            elif run.verdict not in _FAILING:
+                self.untested[f"{run.verdict}: {message}"] += 1
             elif known := self._known.get((compiler.sync_pass, symptom)):
                 known.count += 1
             else:

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -101,7 +102,8 @@ def run(arguments: argparse.Namespace, host: CommandHost) -> int:
     shortfall = None if records or interrupted else campaign.shortfall
     if arguments.json:
         failures = [{**record, "count": failure.count} for failure, record in records]
-        totals = {"kernels": campaign.kernels, "verdicts": campaign.verdicts, "untested": campaign.untested}
+        totals = {"kernels": campaign.kernels, **_counts(campaign.verdicts)}
+        totals |= {"untested": campaign.untested, "unproved": campaign.unproved}
         report = {"compiler": str(tool), "compiler_title": title, "passes": passes, "seed": campaign.seed}
         error = {"error": shortfall} if shortfall else {}
         print(json.dumps({**report, "seconds": round(seconds, 1), **totals, "failures": failures, **error}, indent=1))
@@ -110,11 +112,20 @@ def run(arguments: argparse.Namespace, host: CommandHost) -> int:
     return 1 if records else 130 if interrupted else 2 if shortfall else 0
 
 
+def _counts(verdicts: Counter[str]) -> dict[str, Any]:
+    """In `verdicts`, an output with no error is `clean`, whether or not it is proved."""
+    proved, passed = verdicts["proved"], verdicts["passed"]
+    others = Counter({verdict: count for verdict, count in verdicts.items() if verdict not in ("proved", "passed")})
+    merged = Counter(clean=proved + passed) + others
+    return {"proved": proved, "passed": passed, "failed": verdicts["fault"], "verdicts": merged}
+
+
 def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str, Any]:
     compiler, is_fault = failure.compiler, failure.symptom.verdict == "fault"
     symptom = re.sub(r"\W+", "-", str(failure.symptom) if is_fault else failure.symptom.kind)
     stem = f"{compiler.sync_pass}-seed{seed}-kernel{failure.kernel}-{symptom}"
     source, result = folder / f"{stem}.input.mlir", folder / (f"{stem}.mlir" if is_fault else f"{stem}.log")
+    launch = folder / f"{stem}.launch.json"
     command = shlex.join([str(compiler.tool), *compiler.flags, str(source)])
     if is_fault:
         command += " | " + shlex.join(
@@ -125,6 +136,8 @@ def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str
         (draft / source.name).write_text("".join(f"// {printable(line)}\n" for line in header) + failure.input)
         (draft / f"{stem}.unshrunk.input.mlir").write_text(failure.original)
         (draft / result.name).write_text(failure.run.output if is_fault else failure.run.log)
+        if failure.witness:
+            (draft / launch.name).write_text(json.dumps(failure.witness, indent=1) + "\n")
     return {
         "verdict": failure.symptom.verdict,
         "kind": failure.symptom.kind,
@@ -133,6 +146,7 @@ def _save(failure: Failure, seed: int, folder: Path, seconds: float) -> dict[str
         "kernel": failure.kernel,
         "input": str(source),
         "output" if is_fault else "log": str(result),
+        **({"launch": str(launch)} if failure.witness else {}),
         "input_lines": failure.input.count("\n"),
         "command": command,
         "seconds": round(seconds, 1),
@@ -152,9 +166,12 @@ def _announcement(record: dict[str, Any]) -> str:
 def _summary(campaign: Campaign, title: str, seconds: float, folder: Path) -> Iterator[str]:
     for failure in campaign.failures:
         yield f"{failure.compiler.sync_pass}: {failure.symptom} in {counted(failure.count, 'kernel')}"
-    for cause, count in list(campaign.untested.items())[:5]:
+    for cause, count in campaign.untested.most_common(5):
         yield f"{counted(count, 'kernel')} {cause}"
-    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in campaign.verdicts.most_common())
+    for cause, count in campaign.unproved.most_common(5):
+        yield f"{counted(count, 'kernel')} passed, but not proved: {cause}"
+    counts = {"proved": 0, "passed": 0, "fault": 0, **campaign.verdicts}
+    verdicts = ", ".join(f"{count} {verdict.replace('fault', 'failed')}" for verdict, count in counts.items())
     kernels = counted(campaign.kernels, "kernel")
     yield f"{kernels} of seed {campaign.seed} through {title} in {seconds:.0f} s: {verdicts}"
     if campaign.failures:
