@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from tiletick.frontends.hivm.fuzz.kernels import Body, render
 from tiletick.frontends.hivm.vendor import Completed, run_tool
 from tiletick.sim.io.source import InputError
-from tiletick.sim.protocols import CommandHost, InputJob, Workload
+from tiletick.sim.protocols import CommandHost, InputJob
 from tiletick.sim.timeline.findings import Finding
 
 PASSES = {"graph-solver": "--hivm-graph-sync-solver", "inject-sync": "--hivm-inject-sync"}
@@ -89,7 +89,12 @@ class Compiler:
         job = self._job.with_request(replace(self._job.request, data=output.encode()))
         try:
             workload = job.workloads()[0]
-            if not self._fails_at_once(job, workload) and not self.host.prove(job, workload):
+            # The proof leaves out races on the kernel's own global buffers, so every kernel is run at least once.
+            (timeline,) = job.timelines(workload, {}, values=True)
+            if timeline.unchecked:
+                raise InputError(timeline.unchecked[0])
+            evidence = self.host.evidence(timeline, {})
+            if not (evidence.faults or len(evidence.racing[0]) or self.host.prove(job, workload)):
                 return CompilerRun("proved", output=output)
             found = self.host.explore(job, workload, {})
         except InputError as error:
@@ -105,11 +110,6 @@ class Compiler:
         messages = {symptom: finding.message for symptom, finding in faults.items()}
         witnesses = {symptom: finding.details.get("witness") for symptom, finding in faults.items()}
         return CompilerRun("fault", messages, witnesses, output)
-
-    def _fails_at_once(self, job: InputJob, workload: Workload) -> bool:
-        """One run with the default arguments. The proof leaves out races on the kernel's global buffers."""
-        runs = (self.host.evidence(timeline, {}) for timeline in job.timelines(workload, {}, values=False))
-        return any(run.faults or len(run.racing[0]) for run in runs)
 
 
 def _is_between_blocks(finding: Finding) -> bool:
