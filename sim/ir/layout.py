@@ -42,14 +42,27 @@ class Pattern(NamedTuple):
         return offsets
 
 
-def scattered_bytes(addresses: Array, width: int) -> tuple[int, Pattern]:
-    """The lowest of some elements' byte addresses, and their bytes from there, in the longest runs of one length."""
+def scattered_bytes(addresses: Array, width: int, length: int = 1) -> tuple[int, Pattern]:
+    """The lowest of some elements' byte addresses, and their bytes from there, in the longest runs of one length.
+
+    Each address stands for `length` elements end to end.
+    """
     if not addresses.size:
         return 0, Pattern(0)
-    addresses = np.unique(addresses)
-    firsts = np.flatnonzero(np.diff(addresses, prepend=addresses[0]) != width)
-    run = int(np.gcd.reduce(np.diff(firsts, append=len(addresses))))
-    return int(addresses[0]), Pattern(run * width, (), tuple((addresses[::run] - addresses[0]).tolist()))
+    addresses = np.sort(addresses, axis=None)
+    lowest = int(addresses[0])
+    addresses -= lowest
+    gaps = addresses[1:] - addresses[:-1]
+    is_break = np.ones(len(addresses) + 1, bool)
+    is_break[1:-1] = (gaps > length * width) | (gaps % width != 0)
+    starts = addresses[is_break[:-1]]
+    sizes = addresses[is_break[1:]] - starts + length * width
+    run = int(np.gcd.reduce(sizes))
+    if run < sizes.max():
+        pieces = sizes // run
+        before = np.cumsum(sizes) - sizes
+        starts = np.repeat(starts - before, pieces) + np.arange(pieces.sum()) * run
+    return lowest, Pattern(run, (), tuple(starts.tolist()))
 
 
 class Layout:

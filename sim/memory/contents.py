@@ -52,6 +52,11 @@ class Memory:
             self.forget()
         return self._data
 
+    @property
+    def is_defined(self) -> bool:
+        """Whether every byte is known to be, with no need to look."""
+        return self._starts_defined and self._undefined is None
+
     def copy(self, *, now: bool = False) -> "Memory":
         """Another memory that starts with these bytes. Unless `now`, bytes not yet made are left to `fill`."""
         fill = self.data.copy().copy if now or self._data is not None else self._fill

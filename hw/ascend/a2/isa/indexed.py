@@ -24,7 +24,7 @@ from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Ki
 
 def _cost(context: Context, lanes: Lanes, near: View | None, touched: Access) -> Cost:
     """The axes after the last one that is looked up make a row, which one transfer can move."""
-    far, count = lanes.far, len(lanes.addresses)
+    far, count = lanes.far, lanes.count
     if far.space != GLOBAL:
         tile = near or far.window((count,), (1,))
         reads = touched.mode == Mode.READ
@@ -34,7 +34,7 @@ def _cost(context: Context, lanes: Lanes, near: View | None, touched: Access) ->
     row = far.window(far.shape[outer:], far.strides[outer:])
     if near is None or row.layout.nbytes < BLOCK:
         return context.costs.indexed(far.window((), ()), None, count, touched)
-    rows = int(lanes.active.any(tuple(range(outer, len(far.shape)))).sum())
+    rows = lanes.active_rows(outer)
     if not outer and touched.mode != Mode.READ:
         rows *= 2  # under a mask, the box is read, merged and written back
     return context.costs.indexed(row, near.window(near.shape[outer:], near.strides[outer:]), rows, touched)
@@ -52,7 +52,8 @@ class Gather(LanesOp, Transfer, name="gather"):
             thread.batch.append(
                 Instruction(self.name, self.site, pipe, _cost(context, lanes, target, touched), accesses)
             )
-            lanes.deliver(target, lanes.elements()[lanes.places], lanes.origins(), keep_others=True)
+            if not lanes.copy_rows(target, to_tile=True):
+                lanes.deliver(target, lanes.elements()[lanes.places], lanes.origins(), keep_others=True)
 
         return Handler(run)
 
@@ -69,9 +70,10 @@ class Scatter(LanesOp, Transfer, name="scatter"):
             thread.batch.append(
                 Instruction(self.name, self.site, pipe, _cost(context, lanes, source, touched), accesses)
             )
-            given, origins = read_lanes(thread, source, lanes.active, self.site)
-            lanes.elements()[lanes.places] = given[lanes.inside]
-            lanes.define(origins)
+            if not lanes.copy_rows(source, to_tile=False):
+                given, origins = read_lanes(thread, source, lanes.active, self.site)
+                lanes.elements()[lanes.places] = given[lanes.inside]
+                lanes.define(origins)
 
         return Handler(run)
 
@@ -163,12 +165,12 @@ class Atomic(LanesOp, name="atomic"):
             if target:
                 accesses.append(access(target, Mode.WRITE))
                 lanes.deliver(target, old, origins, keep_others=False)
-            word = touched.address if len(lanes.addresses) == 1 else None
+            word = touched.address if lanes.count == 1 else None
             location = thread.run.shared[_Locations].setdefault((far.allocation.memory, word), _Location())
             # An atomic that changes nothing, as a failed try of a lock, tells nobody anything and holds nobody up.
             if is_global and changed:
                 cost = cost._replace(transfer=partial(location.take_turn, cost))
-            if orders and location.release and len(lanes.addresses):
+            if orders and location.release and lanes.count:
                 port = location.release.follow(thread.index)
                 thread.batch.append(Instruction("acquire", site, "S", Cost(), (), Kind.WAIT, flag, True, port))
             thread.batch.append(Instruction(f"atomic_{kind}", site, "S", cost, accesses))
