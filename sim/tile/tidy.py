@@ -3,8 +3,6 @@
 Nothing moves, and only a load whose result is unused is dropped among the ops that touch memory.
 """
 
-from collections import ChainMap
-from collections.abc import MutableMapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +18,13 @@ from tiletick.sim.tile.value_ops import Broadcast, ExtractElement, ExtractSlice,
 _SAME_ON_UNIFORM = (Reshape, Transpose, Flip, ExtractSlice, ExtractElement)
 """Of a tile whose lanes are all equal, these make another."""
 
-Seen = MutableMapping[object, Op]
+Seen = dict[object, Op]
 
 
 def tidy(body: Region) -> Region:
     """Changes the region in place, and returns it."""
     for block in body.blocks:
-        _Simplifier().block(block, ChainMap())
+        _Simplifier().block(block, {})
     _sweep(body, _live(body))
     return body
 
@@ -38,8 +36,8 @@ class _Simplifier:
         self.uniform: dict[Value, Any] = {}
         """The number in every lane of a constant scalar or tile."""
 
-    def block(self, block: Block, seen: ChainMap[object, Op]) -> None:
-        original, block.ops = block.ops, []
+    def block(self, block: Block, seen: Seen) -> None:
+        original, block.ops, outer = block.ops, [], len(seen)
         for op in original:
             op.operands = [self.same.get(value, value) for value in op.operands]
             if op.pure:
@@ -52,12 +50,14 @@ class _Simplifier:
                 op.set_group(Load.other.role, ())
             for region in op.regions:
                 for inner in region.blocks:
-                    self.block(inner, ChainMap() if isinstance(op, RegionOp) and op.is_isolated else seen.new_child())
+                    self.block(inner, {} if isinstance(op, RegionOp) and op.is_isolated else seen)
             if isinstance(op, IfOp) and op.else_block:
                 for result, a, b in zip(op.results, yielded(op.then_block), yielded(op.else_block)):
                     if a is b:
                         self.same[result] = a
             block.ops.append(op)
+        while len(seen) > outer:  # what this block computes is not visible after it
+            seen.popitem()
 
     def _forward_invariants(self, loop: ForOp) -> None:
         for carried in loop.carried:

@@ -6,9 +6,10 @@ An edge may reach back to an earlier run of its block: one run back, or as many 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from tiletick.hw.ascend.a2.isa.mmad import Mmad
@@ -73,16 +74,59 @@ def points_between(nesting: Nesting, earlier: Op, later: Op) -> FlagPoints[Op]:
     return points
 
 
-class _LastAccesses:
-    """The last node at which each pipe read and wrote each memory."""
+class _Extents:
+    """Memories that cover the same bytes share an extent. A long program has many buffers, but few extents."""
 
-    def __init__(self) -> None:
-        self.nodes: dict[MemoryObject, dict[tuple[str, bool], int]] = defaultdict(dict)
+    def __init__(self, hosts: Sequence[MemoryObject]) -> None:
+        self.number = {memory: number for number, memory in enumerate(hosts)}
+        self._firsts: dict[Hashable, MemoryObject] = {}
+        self.of = {memory: self._firsts.setdefault(memory.extent, memory) for memory in hosts}
+        """The first memory with an extent stands for it."""
+        self._overlapping: dict[MemoryObject, list[MemoryObject]] = {}
+
+    def overlapping(self, memory: MemoryObject) -> list[MemoryObject]:
+        extent = self.of[memory]
+        if extent not in self._overlapping:
+            self._overlapping[extent] = [other for other in self._firsts.values() if extent.overlaps(other)]
+        return self._overlapping[extent]
+
+
+@dataclass
+class _LastUse:
+    """Of one extent, by one pipe, for reading or for writing."""
+
+    rank: tuple[int, int]
+    """Conflicts are listed by memory, and then in the order of first use. That breaks ties between waits."""
+    pipe: str
+    writes: bool
+    nodes: dict[MemoryObject, int]
+    """The last two memories. A memory with slots conflicts with itself otherwise than with the rest."""
+
+
+class _LastAccesses:
+    """The last node at which each pipe read and wrote each extent."""
+
+    def __init__(self, extents: _Extents) -> None:
+        self._extents = extents
+        self._uses: dict[MemoryObject, dict[tuple[str, bool], _LastUse]] = defaultdict(dict)
+        self._count = 0
 
     def add(self, accesses: Iterable[PipeAccess], node: int) -> "_LastAccesses":
         for memory, pipe, writes in accesses:
-            self.nodes[memory][pipe, writes] = node
+            self._count += 1
+            uses, rank = self._uses[self._extents.of[memory]], (self._extents.number[memory], self._count)
+            if (use := uses.get((pipe, writes))) is None:
+                use = uses[pipe, writes] = _LastUse(rank, pipe, writes, {})
+            use.rank = min(use.rank, rank)
+            use.nodes.pop(memory, None)
+            use.nodes[memory] = node
+            if len(use.nodes) > 2:
+                del use.nodes[next(iter(use.nodes))]
         return self
+
+    def overlapping(self, memory: MemoryObject) -> list[_LastUse]:
+        extents = [extent for extent in self._extents.overlapping(memory) if extent in self._uses]
+        return sorted((use for extent in extents for use in self._uses[extent].values()), key=attrgetter("rank"))
 
 
 class EdgeFinder:
@@ -95,10 +139,9 @@ class EdgeFinder:
         self._ignored, self._inter_no_alias = ignored_space, inter_no_alias
         self._roles = PipeRoles.of(hardware)
         self._in_order = {pipe.name for pipe in hardware.pipes if pipe.ordered}
-        self._hosts = [memory for memory in points_to.objects if memory.host in (None, memory)]
+        self._extents = _Extents([memory for memory in points_to.objects if memory.host in (None, memory)])
         self._opening_barriers: dict[Block, list[str]] = {}
         """The pipes that have a barrier before their first use in each block."""
-        self._overlapping: dict[MemoryObject, list[MemoryObject]] = {}
 
     def visit(self, block: Block, loop: Op | None = None, above: Sequence[Block] = ()) -> list[PipeAccess]:
         """`above` are the blocks around this one, as far as the nearest `loop`. Returns all the block's accesses."""
@@ -109,7 +152,7 @@ class EdgeFinder:
             return []
         nodes = [self._as_part_of_load(*pair) for pair in pairwise(nodes)] + nodes[-1:]
         needs: list[dict[Pair, int]] = [{} for _ in nodes]
-        last = _LastAccesses()
+        last = _LastAccesses(self._extents)
         for index, (node, wanted) in enumerate(zip(nodes, needs)):
             for pipes, earlier, _ in self._conflicts(node.accesses, last):
                 if earlier > wanted.get(pipes, _NEVER):
@@ -179,16 +222,15 @@ class EdgeFinder:
         self, accesses: Iterable[PipeAccess], last: _LastAccesses, between_programs: bool = False
     ) -> Iterator[_Conflict]:
         for memory, pipe, writes in accesses:
-            if memory not in self._overlapping:
-                self._overlapping[memory] = [other for other in self._hosts if memory.overlaps(other)]
-            for other in self._overlapping[memory]:
-                for (source, wrote), node in last.nodes.get(other, {}).items():
-                    in_order = source == pipe and pipe in self._in_order
-                    handshake = memory.space == self._ignored and source != pipe
-                    # Programs share no global bytes. Even so, the vendor's compiler orders a program's loads and
-                    # stores against those of the one before, if they are on two pipes and through one argument.
-                    apart = between_programs and memory.space == GLOBAL and (source == pipe or memory.arguments != 1)
-                    if (writes or wrote) and not (in_order or handshake or apart):
+            for use in last.overlapping(memory):
+                source = use.pipe
+                in_order = source == pipe and pipe in self._in_order
+                handshake = memory.space == self._ignored and source != pipe
+                # Programs share no global bytes. Even so, the vendor's compiler orders a program's loads and
+                # stores against those of the one before, if they are on two pipes and through one argument.
+                apart = between_programs and memory.space == GLOBAL and (source == pipe or memory.arguments != 1)
+                if (writes or use.writes) and not (in_order or handshake or apart):
+                    for other, node in use.nodes.items():
                         yield (source, pipe), node, memory if other is memory and memory.slots > 1 else None
 
     def _carried_conflicts(
@@ -208,7 +250,7 @@ class EdgeFinder:
                 yield pipes, later, rotating
         for one in node.arms:
             for other in node.arms:
-                for pipes, _, rotating in conflicts(one, _LastAccesses().add(other, index)):
+                for pipes, _, rotating in conflicts(one, _LastAccesses(self._extents).add(other, index)):
                     if one is not other or (rotating and rotating.home is block):
                         yield pipes, index, rotating
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 
 from tiletick.hw.ascend.a2.isa.elementwise import ElementwiseOp
 from tiletick.hw.ascend.chip import VECTOR
@@ -68,6 +69,31 @@ class _Group:
         self.pipes = self.pipes | other.pipes
 
 
+class _Placed:
+    """The groups that have an address, filed by stretches of the program, so that a long one is not searched whole."""
+
+    _STRETCH = 256
+
+    def __init__(self) -> None:
+        self._starting: dict[int, list[_Group]] = defaultdict(list)
+        self._continuing: dict[int, list[_Group]] = defaultdict(list)
+
+    def add(self, group: _Group) -> None:
+        first, *later = self._stretches(group)
+        self._starting[first].append(group)
+        for stretch in later:
+            self._continuing[stretch].append(group)
+
+    def during(self, group: _Group) -> set[tuple[int, int]]:
+        """The ranges of bytes that are taken at some time in its life."""
+        stretches = self._stretches(group)
+        near = chain(self._continuing[stretches[0]], *(self._starting[stretch] for stretch in stretches))
+        return {(other.address, other.end) for other in near if other.first <= group.last and group.first <= other.last}
+
+    def _stretches(self, group: _Group) -> range:
+        return range(group.first // self._STRETCH, group.last // self._STRETCH + 1)
+
+
 @dataclass
 class MemoryPlan:
     notes: list[Finding]
@@ -119,15 +145,17 @@ class _Planner:
         for reuse, banks in ((Reuse.NONE, self._banks), (Reuse.ONE_PIPE, self._banks), (Reuse.ONE_PIPE, None)):
             groups = self._groups(wanted, reuse)
             private = [group for group in groups if reuse == Reuse.NONE or group.pipes != {self._pipes.vector}]
-            if sum(group.nbytes for group in private) <= self.capacity and self._pack(groups, reuse, banks):
+            if sum(group.nbytes for group in private) <= self.capacity and self._pack(groups, banks):
                 return wanted, groups
         for slots in fallbacks(wanted, self._pipes):
             for reuse in (Reuse.OUTSIDE_LOOPS, Reuse.ALL):
-                if self._pack(groups := self._groups(slots, reuse), reuse, None):
+                if self._pack(groups := self._groups(slots, reuse), None):
                     return slots, groups
         # Placing the largest first can leave holes that placing them in program order does not.
-        other = self._groups(slots, Reuse.ALL)
-        return slots, other if self._pack(other, Reuse.ALL, None, by_size=False) else groups
+        if self._pack(other := self._groups(slots, Reuse.ALL), None, by_size=False):
+            return slots, other
+        self._pack(groups, None, may_overflow=True)
+        return slots, groups
 
     def fits(self, groups: Sequence[_Group]) -> bool:
         return all(group.end <= self.capacity for group in groups)
@@ -151,21 +179,23 @@ class _Planner:
                 group.first, group.last = self._nesting.start[loop], self._nesting.end[loop]
         return groups
 
-    def _pack(self, groups: list[_Group], reuse: Reuse, banks: BankPlan | None, by_size: bool = True) -> bool:
-        placed: list[_Group] = []
+    def _pack(
+        self, groups: list[_Group], banks: BankPlan | None, *, by_size: bool = True, may_overflow: bool = False
+    ) -> bool:
+        placed = _Placed()
         addresses: dict[MemoryObject, int] = {}
         order = sorted(groups, key=lambda x: (-x.nbytes, x.first - x.last) if by_size else (x.first,))
         for group in order:
-            taken = [(x.address, x.end) for x in placed if x.first <= group.last and group.first <= x.last]
+            taken = placed.during(group)
             size, objects = group.nbytes, [life.memory for life in group.lives]
             group.address = first_fit(taken, size, self._alignment, self._floor)
             if banks and banks.matters(objects):
                 choices = [first_fit(taken, size, banks.period, start) for start in banks.starts(self._floor)]
                 choices = [group.address, *(address for address in choices if address + size <= self.capacity)]
                 group.address = min(choices, key=lambda address: banks.conflicts(objects, address, addresses))
-            if group.end > self.capacity and reuse < Reuse.ALL:
+            if group.end > self.capacity and not may_overflow:
                 return False
-            placed.append(group)
+            placed.add(group)
             addresses.update(dict.fromkeys(objects, group.address))
         return self.fits(groups)
 

@@ -43,6 +43,11 @@ class MemoryObject:
     def end(self) -> int:
         return self.address + self.size * self.slots
 
+    @property
+    def extent(self) -> Hashable:
+        """Equal for those that cover the same bytes."""
+        return self if self.space == GLOBAL else (self.space, self.address, self.end)
+
     def overlaps(self, other: "MemoryObject") -> bool:
         if self.space == GLOBAL or other.space != self.space:
             return self is other

@@ -53,24 +53,25 @@ _SHORTEST_RUN = 16
 
 def block_accesses(program: TileProgram) -> TileProgram:
     """A new program. The given one is left as it is, and the two share their values."""
-    body = tidy(_Rewriter(program).body)
+    body = tidy(_Rewriter(with_own_ops(program.body)).body)
     after_pass("addresses", body)
     return replace(program, body=body)
 
 
 def recognise(program: TileProgram) -> dict[Op, BlockAccess]:
     """What each access of a tile would become. Only the indices that are known mean anything in `program`."""
-    return _Rewriter(program).accesses
+    body = with_own_ops(program.body)
+    originals = dict(zip(body.walk(), program.body.walk()))
+    return {originals[op]: access for op, access in _Rewriter(body).accesses.items()}
 
 
 class _Rewriter:
-    def __init__(self, program: TileProgram) -> None:
+    def __init__(self, body: Region) -> None:
         self._code = OpBuilder()
         self._forms = Forms(self._code)
         self._advances: dict[Value, Advance] = {}
         self.accesses: dict[Op, BlockAccess] = {}
-        self.body = with_own_ops(program.body)
-        self._originals = dict(zip(self.body.walk(), program.body.walk()))
+        self.body = body
         carry_shifts(self.body)
         self._region(self.body)
 
@@ -89,7 +90,7 @@ class _Rewriter:
         if isinstance(op, Access) and op.offsets and op.offsets.shape:
             return self._access(op, op.offsets)
         if isinstance(op, BlockOp):
-            self.accesses[self._originals[op]] = op.access
+            self.accesses[op] = op.access
         elif isinstance(op, Constant):
             code.numbers[op.result] = op.value
         elif isinstance(op, Advance):
@@ -107,19 +108,19 @@ class _Rewriter:
         code, kind = self._code, _BLOCK_FORMS[type(op)]
         access = self._describe(op, offsets)
         if isinstance(op, Load) and access.is_panelled:
-            self.accesses[self._originals[op]] = access
+            self.accesses[op] = access
             return code.ops.append(access.op(kind, op.site, op.results, **op.attributes))
         pieces = _without_steps(access, code)
         if access.steps and (isinstance(op, Atomic) or not access.is_regular or _jumps_often(access)):
             lookups = (Lookup(offsets, 1),)
             flat = (0,) * len(access.shape)
             access = replace(access, pointer=op.pointer, base=0, strides=flat, steps=(), lookups=lookups)
-        self.accesses[self._originals[op]] = access
+        self.accesses[op] = access
         if pieces is None:
             return code.ops.append(access.op(kind, op.site, op.results, **op.attributes))
         reshaped, partial = pieces
         if partial == 0:
-            self.accesses[self._originals[op]] = reshaped
+            self.accesses[op] = reshaped
             return self._emit_reshaped(op, reshaped, op.results)
         # A bound on the flat index is no box in the new axes, so only whole tiles can take the short way.
         with code.region() as edge:
