@@ -4,7 +4,7 @@ pip install --no-deps --target LIBRARIES -r benchmarks/production/requirements.t
 PYTHONPATH=LIBRARIES python benchmarks/production_speed.py OTHER/src [WORKLOAD ...] [--small] [-- RUN_OPTION ...]
 
 Each script of benchmarks/production goes through `tiletick run`, with an empty cache. Times are CPU seconds, of the
-whole process and from the call on, which leaves out importing torch and making the inputs. Memory is the process's peak.
+whole process and from the call on, which leaves out importing torch and making the inputs. Memory is the peak.
 """
 
 import argparse

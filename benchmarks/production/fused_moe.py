@@ -7,10 +7,13 @@ import sys
 import time
 
 import torch
-from flag_gems.fused.fused_moe import fused_experts_impl
+from flag_gems.fused.fused_moe import _silu_and_mul_kernel, fused_experts_impl
 
 TOKENS, EXPERTS, HIDDEN, INTERMEDIATE = map(int, sys.argv[1:] or (256, 8, 2048, 768))
 TOP_K = 4
+
+if not hasattr(activation := _silu_and_mul_kernel._scalar_fn, "__globals__"):  # as in tiletick's first release
+    activation.__globals__ = activation.fn.__globals__
 
 torch.manual_seed(0)
 half = {"dtype": torch.bfloat16, "device": "npu"}

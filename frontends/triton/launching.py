@@ -18,6 +18,7 @@ from tiletick.frontends.triton.jit import KernelFunction, MockTensor, site_of
 from tiletick.frontends.triton.routes import Compiled, Grid, TileKernel
 from tiletick.frontends.triton.session import current
 from tiletick.frontends.triton.trials import UNDER_WAY
+from tiletick.sim.garbage import rare_collections
 from tiletick.sim.io.source import InputError
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.tile.program import TileLaunch
@@ -78,6 +79,7 @@ class JITFunction(KernelFunction):
 jit = JITFunction.jit
 
 
+@rare_collections()
 def launch(function: KernelFunction, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "CompiledKernel":
     kwargs = dict(kwargs)
     warmup = kwargs.pop("warmup", False)

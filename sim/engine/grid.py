@@ -1,9 +1,7 @@
 """Runs a launch's blocks on groups of cores. When a block finishes, its group starts the next one."""
 
-import gc
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +14,7 @@ from tiletick.sim.engine.recorder import ThreadLog
 from tiletick.sim.engine.sampler import ChooseSampler, Sampler, declare_extrapolated
 from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
+from tiletick.sim.garbage import rare_collections
 from tiletick.sim.io.limits import BLOCKS
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
@@ -83,7 +82,7 @@ class Grid:
             self._sampler = self._choose_sampler(run, len(groups))
         for group in groups:
             run.env.process(self._serve(group, block_cycles))
-        with np.errstate(all="ignore"), _rare_collections():
+        with np.errstate(all="ignore"), rare_collections():
             run.env.run()
             if self._completes:
                 self._run_untimed()
@@ -203,14 +202,3 @@ class Grid:
 def require_blocks(blocks: int) -> None:
     if blocks > BLOCKS.value:
         raise InputError(BLOCKS.refusal(f"a grid of {blocks:,}"))
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A run makes millions of short-lived objects and almost no cycles, so looking for cycles is wasted time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

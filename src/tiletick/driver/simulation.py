@@ -14,6 +14,7 @@ from tiletick.sim.account import Account
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
+from tiletick.sim.garbage import rare_collections
 from tiletick.sim.memory.contents import HugeOperand
 from tiletick.sim.protocols import Attachment, Background, RunObserver, Target, Timing
 from tiletick.sim.sampling.coverage.subject import has_assertions
@@ -55,6 +56,7 @@ class Simulation:
     launched: Callable[[Launch, Timeline], object] | None = None
     """Is shown the machine program behind each timeline that is kept."""
 
+    @rare_collections()
     def launch(
         self,
         launch: Launch | TileLaunch,
@@ -200,6 +202,7 @@ class Simulation:
             if attachment:
                 yield attachment
 
+    @rare_collections()
     def judged(self, *, notes: bool = True) -> Outcome:
         outcome = judge(self.timelines, self.plugins, self.findings, notes=notes and not self.account)
         if self.account:  # notes on the tuning of our own kernels would only distract from a model or a profile
