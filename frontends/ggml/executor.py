@@ -29,8 +29,8 @@ class Executor:
     """Each distinct node is simulated once, and its repeats are interpreted. KV caches last from graph to graph."""
 
     def __init__(self, device: Device, backend: Backend, weights: Weights | None = None) -> None:
-        self._device, self._backend = device, backend
-        self.storage = NodeTensors(self._device, weights)
+        self.device, self._backend = device, backend
+        self.storage = NodeTensors(self.device, weights)
         self._known: dict[Hashable, Sequence[Kernel]] = {}
         self._tables: dict[Hashable, tuple[Tensor, Tensor]] = {}
         self._last_tables: Hashable = None
@@ -42,7 +42,7 @@ class Executor:
         return other
 
     def run(self, graph: Graph, *, timed: bool = True) -> Execution:
-        splits = split_graph(graph, self._takes)
+        splits = self.split(graph)
         execution = Execution(graph, splits, {})
         self.storage.nz = nz_weights(graph) if self._backend.weight_nz else ()
         fused = fusable_sums(graph, splits) if self._backend.fusion else {}
@@ -63,6 +63,9 @@ class Executor:
                     self.storage.release(root)
         return execution
 
+    def split(self, graph: Graph) -> list[Split]:
+        return split_graph(graph, self._takes)
+
     def _takes(self, node: Node) -> bool:
         return cann_takes(node, self._backend) if self._backend.cann else node.op in OPS and library_reads(node)
 
@@ -70,9 +73,9 @@ class Executor:
         return [self.storage.tensor(each) if each else None for each in (node, *node.sources)]
 
     def _compute(self, node: Node) -> None:
-        if self._device.values:
-            with self._device.interpreting():
-                compute_on_host(self._device, node, self.storage.tensor(node), *self._tensors(node)[1:])
+        if self.device.values:
+            with self.device.interpreting():
+                compute_on_host(self.device, node, self.storage.tensor(node), *self._tensors(node)[1:])
 
     def _launch(self, node: Node, add: Node | None) -> Sequence[Kernel] | None:
         """`add` is the ADD that is fused into this node."""
@@ -82,17 +85,17 @@ class Executor:
         new_tables = node.op == "ROPE" and self._backend.cann and self._needs_tables(node)
         rewritten = [name for name in self._backend.rewrites if node.op in REWRITES[name]]
         key = self._signature(node), add and self._signature(add), new_tables, *rewritten
-        known = None if self._device.values and self._device.runner.settings.exact else self._known.get(key)
+        known = None if self.device.values and self.device.runner.settings.exact else self._known.get(key)
         if known is None:
-            call = Calls(self._device, self._backend, node)
+            call = Calls(self.device, self._backend, node)
             self._call(call, add, new_tables)
             self._known[key] = call.kernels
             return call.kernels
-        if self._device.values:
-            with self._device.interpreting():
-                self._call(Calls(self._device, self._backend, node), add, new_tables)
+        if self.device.values:
+            with self.device.interpreting():
+                self._call(Calls(self.device, self._backend, node), add, new_tables)
         for kernel in known:
-            self._device.repeat(kernel.timeline)
+            self.device.repeat(kernel.timeline)
         return known
 
     def _call(self, call: Calls, add: Node | None, new_tables: bool) -> None:
@@ -104,7 +107,7 @@ class Executor:
             call.whole(node.op, out, *sources)
         elif node.op == "ROPE":
             if new_tables or self._last_tables not in self._tables:
-                maker = call if new_tables else Calls(self._device, self._backend, node)
+                maker = call if new_tables else Calls(self.device, self._backend, node)
                 self._tables[self._last_tables] = cann.rope_tables(maker, *map(self.storage.tensor, node.operands[1:]))
             cann.launch_node(call, out, sources[0], *self._tables[self._last_tables])
         else:

@@ -15,6 +15,7 @@ from tiletick.frontends.ggml.executor import Execution, Executor
 from tiletick.frontends.ggml.graph import Graph, Node
 from tiletick.frontends.ggml.inputs import graphs_before, read_input
 from tiletick.frontends.ggml.placement import device_bytes
+from tiletick.frontends.ggml.series import first_samples, run_sampled
 from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device
@@ -49,17 +50,17 @@ class ModelWorkload(Workload):
         weights = Weights(options["weights"]) if options.get("weights") else None
         values = weights is not None or all(map(_is_self_contained, self.graphs))
         others = self._other_backends(backend) if options.get("compare_rewrites") else {}
-        work = partial(self._execute_all, backend, list(others.values()))
+        work = partial(self._list_launches, backend, list(others.values()))
         executor = Executor(Device(runner, values=values, work=work), backend, weights)
         for graph in graphs_before(self.graphs[0], options.get("prefill")) if values else ():
             executor.run(graph, timed=False)
-        executions = [executor.run(graph) for graph in self.graphs]
+        executions = self._execute(executor)
 
         tests = _tests(executions, backend)
         comparisons = []
         for name, other in others.items():
             trial = executor.trial(Device(runner, values=False, counted=False, work=work), other)
-            other_tests = _tests([trial.run(graph) for graph in self.graphs], other)
+            other_tests = _tests(self._execute(trial), other)
             comparisons.append(Comparison(name, name in other.rewrites, other_tests))
         _name_kernels(executions)
         runner.publish(account_of(self.label, tests, backend, self._memory(runner, executions), comparisons))
@@ -75,10 +76,16 @@ class ModelWorkload(Workload):
         names = (name for name, ops in REWRITES.items() if ops & present)
         return {name: replace(backend, rewrites=backend.rewrites ^ {name}) for name in names}
 
-    def _execute_all(self, backend: Backend, others: Sequence[Backend], device: Device) -> None:
+    def _execute(self, executor: Executor) -> list[Execution]:
+        if executor.device.values or executor.device.runner.settings.exact:
+            return [executor.run(graph) for graph in self.graphs]
+        return run_sampled(executor, self.graphs)
+
+    def _list_launches(self, backend: Backend, others: Sequence[Backend], device: Device) -> None:
+        graphs = self.graphs if device.runner.settings.exact else list(first_samples(self.graphs))
         first = Executor(device, backend)
         for executor in (first, *(first.trial(device, other) for other in others)):
-            for graph in self.graphs:
+            for graph in graphs:
                 executor.run(graph)
 
     def _memory(self, runner: Runner, executions: Sequence[Execution]) -> dict[str, Any]:

@@ -88,6 +88,15 @@ class Device:
         finally:
             self._interpreting = False
 
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """In the block, launches add nothing to the result. `repeat` counts them afterwards."""
+        counted, self._counted = self._counted, False
+        try:
+            yield
+        finally:
+            self._counted = counted
+
     def repeat(self, timeline: Timeline) -> None:
         """Count an earlier launch once more."""
         if self._counted:

@@ -214,7 +214,7 @@ class Timeline:
     """Ops of which it was shown that each core of a block stores the same with its n-th run as the others do."""
 
     is_clean = False
-    """Our checks are known to add no error or warning to `observed`. Not a field, so no copy or file claims it."""
+    """Our checks are known to add no error or warning to `observed`. Not a field, so no file claims it."""
 
     @property
     def total_cycles(self) -> int:

@@ -39,6 +39,17 @@ GgmlTensor._fields_ = [
 ]
 
 
+def sources_of(address: int) -> list[int]:
+    """The addresses of a tensor's sources, with 0 for an empty slot."""
+    return memoryview(ctypes.string_at(address + GgmlTensor.src.offset, GgmlTensor.src.size)).cast("P").tolist()
+
+
+def likeness(address: int) -> tuple[bytes, ...]:
+    """The bytes that give the type, shape, op and flags of a tensor and of its sources."""
+    tensors = (each and ctypes.string_at(each, GgmlTensor.src.offset) for each in (address, *sources_of(address)))
+    return tuple(raw[: GgmlTensor.type.size] + raw[GgmlTensor.ne.offset :] if raw else b"" for raw in tensors)
+
+
 class WrongRelease(InputError):
     pass
 
@@ -85,9 +96,9 @@ class Llama:
             tensor.name.decode(errors="replace"),
             self._op_desc(tensor).decode(),
             self._type_name(tensor.type).decode(),
-            tuple(tensor.ne),
-            tuple(tensor.nb),
-            tuple(tensor.op_params),
+            tuple(tensor.ne[:]),
+            tuple(tensor.nb[:]),
+            tuple(tensor.op_params[:]),
             tuple(self.node(source[0]) if source else None for source in tensor.src) if with_sources else (),
             flags=tensor.flags,
         )

@@ -7,7 +7,7 @@ from ctypes import c_char_p, c_int32, c_void_p
 from typing import Any
 
 from tiletick.frontends.ggml.graph import INPUT, VIEWS, Node
-from tiletick.frontends.ggml.llama.binding import Llama, TensorPointer
+from tiletick.frontends.ggml.llama.binding import GgmlTensor, Llama, TensorPointer, sources_of
 from tiletick.frontends.ggml.llama.stand_in import NAME
 
 _COPY_NAME = re.compile(r"\w+#(.*)#\d+")
@@ -56,7 +56,9 @@ class _Recorder:
         if address in self._by_address:
             return self._by_address[address]
         # ggml_cast makes a CPY its own second source.
-        sources = [self.add(each[0]) if each and ctypes.addressof(each[0]) != address else None for each in tensor.src]
+        sources = [
+            None if each in (0, address) else self.add(GgmlTensor.from_address(each)) for each in sources_of(address)
+        ]
         view = [self.add(tensor.view_src[0]), tensor.view_offs] if tensor.view_src else None
         node = self._llama.node(tensor)
         op = self._llama.op_name(tensor.op).decode()

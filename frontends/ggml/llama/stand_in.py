@@ -10,7 +10,7 @@ from ctypes import POINTER, c_bool, c_int32, c_size_t, c_void_p
 from typing import Any
 
 from tiletick.frontends.ggml.graph import Node
-from tiletick.frontends.ggml.llama.binding import Llama, TensorPointer
+from tiletick.frontends.ggml.llama.binding import GgmlTensor, Llama, TensorPointer, likeness
 
 NAME = b"NPU"
 
@@ -51,6 +51,14 @@ class StandIn:
             packed = struct.pack("PPNNiP4x", name, name, _MEMORY, _MEMORY, _GPU, 0)
             ctypes.memmove(out, packed, len(packed))
 
+        answers: dict[tuple[bytes, ...], bool] = {}
+
+        def supports(_: int, address: int) -> bool:
+            """It is asked several times about each node, and layers repeat."""
+            if (key := likeness(address)) not in answers:
+                answers[key] = takes(llama.node(GgmlTensor.from_address(address), with_sources=True))
+            return answers[key]
+
         def offloads(_: int, tensor: Any) -> bool:
             return bool(tensor[0].ne[1] >= _LEAST_OFFLOADED_BATCH and llama.node(tensor[0]).op != "GET_ROWS")
 
@@ -71,9 +79,7 @@ class StandIn:
         device.get_memory = self._callback(memory, None, c_void_p, POINTER(c_size_t), POINTER(c_size_t))
         device.get_props = self._callback(properties, None, c_void_p, c_void_p)
         device.init_backend, device.get_buffer_type = self._constant(backend_at), self._constant(buffer_type_at)
-        device.supports_op = self._callback(
-            lambda _, tensor: takes(llama.node(tensor[0], with_sources=True)), c_bool, c_void_p, TensorPointer
-        )
+        device.supports_op = self._callback(supports, c_bool, c_void_p, c_void_p)
         device.supports_buffer_type = self._callback(lambda _, kind: kind == buffer_type_at, c_bool, c_void_p, c_void_p)
         device.offload_op = self._callback(offloads, c_bool, c_void_p, TensorPointer)
 
