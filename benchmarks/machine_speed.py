@@ -57,7 +57,9 @@ def grouped_matmul(shrink: int) -> dict[str, Any]:
 
 def attention(heads: int, length: int, **constexpr: int) -> dict[str, Any]:
     q, out = tensor("float16", heads, length, 128), tensor("float16", heads, length, 128, role="out")
-    return launch([length // 64, heads], {"QUERIES": 64, **constexpr}, q=q, k=q, v=q, out=out, length=length, scale=0.0884)
+    return launch(
+        [length // 64, heads], {"QUERIES": 64, **constexpr}, q=q, k=q, v=q, out=out, length=length, scale=0.0884
+    )
 
 
 def softmax(shrink: int) -> dict[str, Any]:
@@ -85,7 +87,10 @@ ON_BOTH = {
     "matmul": (TRITON / "matmul.py", matmul),
     "softmax": (TRITON / "softmax.py", softmax),
     "layer norm": (TRITON / "layer_norm.py", layer_norm),
-    "flash attention": (TRITON / "flash_attention.py", lambda shrink: attention(16 // shrink, 2048, KEYS=64, DEPTH=128)),
+    "flash attention": (
+        TRITON / "flash_attention.py",
+        lambda shrink: attention(16 // shrink, 2048, KEYS=64, DEPTH=128),
+    ),
 }
 MAPPED = {
     "grouped matmul": (SPATIAL / "matmul.py", grouped_matmul),

@@ -36,7 +36,8 @@ class Tallies:
         tally.requests += footprint.requests
         tally.turns += footprint.turns
         tally.least += footprint.least
-        tally.queue = max(tally.queue, footprint.queue)
+        if footprint.queue > tally.queue:
+            tally.queue = footprint.queue
 
     def remarks(self) -> Iterator[Remark]:
         for topic, lines in self._topics.items():

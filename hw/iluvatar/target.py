@@ -19,6 +19,7 @@ from tiletick.sim.engine.recorder import ThreadLog
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.io.source import InputError
+from tiletick.sim.ir.layout import GLOBAL
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.instruction import Instruction
 from tiletick.sim.protocols import Target
@@ -100,10 +101,19 @@ class Iluvatar(Target):
         def issued(block: int) -> Iterator[Instruction]:
             thread = Thread(run, 0, block, 0, 1, {})
             for _ in executables()[0].stream(thread, launch.arguments):
-                yield from thread.batch
+                yield from (_placed(each, thread.late.pop(0)) if each.late else each for each in thread.batch)
                 thread.batch.clear()
 
         return issued
+
+
+def _placed(instruction: Instruction, shift: int) -> Instruction:
+    """With its real addresses in global memory."""
+    accesses = [
+        access._replace(address=access.address + shift) if access.allocation.space == GLOBAL else access
+        for access in instruction.accesses
+    ]
+    return replace(instruction, accesses=accesses)
 
 
 def _executables(context: Context) -> list[Executable]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import WORD, Chip
+from tiletick.hw.iluvatar.costs.caches import Lines, as_lines
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
@@ -29,7 +30,7 @@ class Footprint(NamedTuple):
     """The same, had the addresses been as good as they can be."""
     queue: int = 0
     """For an atomic, the most lanes at one address."""
-    lines: Array = np.zeros(0, np.int64)
+    lines: Lines = ()
     """Global: the distinct lines."""
     blocks: int = 0
     """Global: the SME instructions that would move it, or 0 if they cannot."""
@@ -92,7 +93,7 @@ def global_footprint(
     counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats
     blocks = _sme_blocks(addresses, width, chip)
     low, pattern = pattern_of(used, width)
-    return Footprint(low, pattern, *counts, queue, np.unique(used // line), blocks)
+    return Footprint(low, pattern, *counts, queue, as_lines(set((used // line).tolist())), blocks)
 
 
 def _sme_blocks(addresses: Array, width: int, chip: Chip) -> int:

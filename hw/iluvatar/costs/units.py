@@ -6,11 +6,10 @@ from math import ceil
 from zlib import crc32
 
 from tiletick.hw.iluvatar.chip import Chip
+from tiletick.hw.iluvatar.costs.caches import LINE_BITS, Cache, Lines, count_of, first_line, numbers_of
 from tiletick.sim.engine.links import Link
-from tiletick.sim.ir.layout import MemoryId, number_of
+from tiletick.sim.ir.layout import MemoryId
 from tiletick.sim.timeline.record import LinkLoad
-
-_LINE_BITS = 40
 
 
 class UnitKind(StrEnum):
@@ -25,41 +24,18 @@ class UnitKind(StrEnum):
     SME = "SME"
 
 
-def first_line(memory: MemoryId) -> int:
-    """Each global buffer has a range of line numbers to itself."""
-    return number_of(memory) << _LINE_BITS
-
-
 class Unit:
     """A part of an SM that serves one request after another, in the order of time."""
 
+    __slots__ = ("busy", "free")
+
     def __init__(self) -> None:
-        self.busy = 0.0
-        self._free = 0.0
+        self.busy = self.free = 0.0
 
-    def book(self, now: int, cycles: float) -> int:
+    def book(self, now: int, cycles: float) -> float:
         self.busy += cycles
-        self._free = (now if now > self._free else self._free) + cycles
-        return ceil(self._free)
-
-
-class Cache:
-    """Two generations of lines, which is close to least-recently-used and takes a whole access at a time."""
-
-    def __init__(self, lines: int) -> None:
-        self._half = lines // 2
-        self._young: set[int] = set()
-        self._old: set[int] = set()
-
-    def touch(self, lines: set[int]) -> set[int]:
-        """Returns those that it did not hold."""
-        if not (new := lines - self._young):
-            return new
-        missing = new - self._old
-        self._young |= new
-        if len(self._young) > self._half:
-            self._old, self._young = self._young, set()
-        return missing
+        self.free = free = (now if now > self.free else self.free) + cycles
+        return free
 
 
 class SM:
@@ -81,7 +57,8 @@ class SM:
             slots /= 1 - min(3 * polls / chip.issue_rate, chip.barrier_poll_share)
             if unit is UnitKind.MEMORY:
                 cycles /= 1 - min(polls * poll, chip.barrier_poll_share)
-        return max(self.issue.book(now, slots), self.units[unit].book(now, cycles))
+        issued, served = self.issue.book(now, slots), self.units[unit].book(now, cycles)
+        return ceil(issued if issued > served else served)
 
 
 class _Share(Link):
@@ -91,59 +68,58 @@ class _Share(Link):
         super().__init__(name, rate * share)
         self._line, self._gain = line, line / (rate * share) - line / rate
 
-    def carry(self, now: int, lines: set[int]) -> int:
-        return self.book(now, len(lines) * self._line) - int(len(lines) * self._gain)
+    def carry(self, now: int, lines: int) -> int:
+        return self.book(now, lines * self._line) - int(lines * self._gain)
 
 
 class Device:
     def __init__(self, chip: Chip, count: int, share: float, fetched: Mapping[MemoryId, float]) -> None:
         """`count` SMs, with a `share` of L2 and of the bandwidths. For `fetched`, see `sampling.Part`."""
         self._chip = chip
-        self._fetched = {first_line(memory) >> _LINE_BITS: part for memory, part in fetched.items() if part < 1}
+        self._fetched = {first_line(memory) >> LINE_BITS: part for memory, part in fetched.items() if part < 1}
         self.sms = [SM(chip) for _ in range(count)]
         self._l2, self._dirty = (Cache(int(chip.l2_bytes * share) // chip.l1_line) for _ in range(2))
         self._l2_link = _Share("L2", chip.bytes_a_cycle(chip.l2_bandwidth), share, chip.l1_line)
         self._hbm = _Share("HBM", chip.bytes_a_cycle(chip.hbm_bandwidth), share, chip.l1_line)
         self._atomic_until: dict[int, float] = {}
 
-    def read(self, now: int, lines: set[int]) -> tuple[int, int]:
+    def read(self, now: int, lines: Lines) -> tuple[int, int]:
         """When the lines have arrived from L2, and their latencies added up."""
-        chip = self._chip
-        done = self._l2_link.carry(now, lines) + chip.l2_latency
-        latencies = len(lines) * chip.l2_latency
-        if not self._brought_by_others(lines) and (lines := self._l2.touch(lines)):
-            done = max(done, self._hbm.carry(now, lines) + chip.hbm_latency)
-            latencies += len(lines) * (chip.hbm_latency - chip.l2_latency)
+        chip, count = self._chip, count_of(lines)
+        done = self._l2_link.carry(now, count) + chip.l2_latency
+        latencies = count * chip.l2_latency
+        if not (self._fetched and self._brought_by_others(lines)) and (lines := self._l2.touch(lines)):
+            count = count_of(lines)
+            done = max(done, self._hbm.carry(now, count) + chip.hbm_latency)
+            latencies += count * (chip.hbm_latency - chip.l2_latency)
         return done, latencies
 
-    def _brought_by_others(self, lines: set[int]) -> bool:
+    def _brought_by_others(self, lines: Lines) -> bool:
         """By an SM that a sample leaves out. The address decides, so a tile fares the same each time."""
-        if not self._fetched:
-            return False
-        buffer, line = divmod(min(lines), 1 << _LINE_BITS)
+        buffer, line = divmod(next(numbers_of(lines)), 1 << LINE_BITS)
         return crc32(line.to_bytes(8, "little")) / 2**32 >= self._fetched.get(buffer, 1)
 
-    def load(self, now: int, lines: set[int], sm: SM, *, cached: bool) -> int:
+    def load(self, now: int, lines: Lines, sm: SM, *, cached: bool) -> int:
         """Through L1, which keeps only so many misses in flight. SME copies go round it."""
         if cached and not (lines := sm.l1.touch(lines)):
             return now + self._chip.l1_latency
         done, latencies = self.read(now, lines)
-        return max(done, sm.misses.book(now, latencies / self._chip.l1_misses))
+        return max(done, ceil(sm.misses.book(now, latencies / self._chip.l1_misses)))
 
-    def write(self, now: int, lines: set[int]) -> int:
+    def write(self, now: int, lines: Lines) -> int:
         """A line's way back to HBM is booked when it first becomes dirty."""
         chip = self._chip
         self._l2.touch(lines)
-        done = self._l2_link.carry(now, lines)
+        done = self._l2_link.carry(now, count_of(lines))
         if lines := self._dirty.touch(lines):
-            done = max(done, self._hbm.carry(now, lines))
+            done = max(done, self._hbm.carry(now, count_of(lines)))
         return done + chip.l2_latency
 
-    def update(self, now: int, lines: set[int], queue: int) -> int:
+    def update(self, now: int, lines: Lines, queue: int) -> int:
         """Atomics are done in L2. Those on one line take turns, whichever block they come from."""
         until, cycles, last = self._atomic_until, queue * self._chip.l2_atomic_cycles, float(now)
         done = max(self.read(now, lines)[0], self.write(now, lines))
-        for line in lines:
+        for line in numbers_of(lines):
             until[line] = free = max(until.get(line, 0), now) + cycles
             last = max(last, free)
         return max(done, ceil(last) + self._chip.l2_latency)

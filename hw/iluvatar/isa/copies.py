@@ -1,21 +1,20 @@
 """Copies from global into shared memory, and the waits for them and for loads."""
 
-from math import ceil
 from typing import Any
 
 from tiletick.hw.iluvatar.chip import ISSUE, LSU, PREFETCH, SME, SMEM
 from tiletick.hw.iluvatar.costs.addresses import Footprint
-from tiletick.hw.iluvatar.costs.units import UnitKind
 from tiletick.hw.iluvatar.isa.contents import Lanes
 from tiletick.hw.iluvatar.isa.memory import LaneAccess, access_whole, log_access
-from tiletick.hw.iluvatar.isa.requests import ADDRESSING, global_cost, lines_of, measure_global
+from tiletick.hw.iluvatar.isa.requests import ADDRESSING, global_cost, measure_global, sme_cost
 from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
+from tiletick.hw.iluvatar.remarks import COALESCING
 from tiletick.sim.engine.operands import picker
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, access
+from tiletick.sim.machine.instruction import Access, Cost, Flag, Instruction, Kind, Late, access
 
 
 def _group_flag(group: int, pipe: str) -> Flag:
@@ -32,8 +31,7 @@ class AwaitLoads(GpuOp, name="await"):
     pipe = Attribute[str]()
 
     def handler(self, stream: StreamContext) -> Handler:
-        instruction = _await(self, self.pipe)
-        return Handler(lambda thread: thread.batch.append(instruction))
+        return Handler.issuing(_await(self, self.pipe))
 
 
 class AsyncCopy(LaneAccess, name="copy"):
@@ -51,49 +49,52 @@ class AsyncCopy(LaneAccess, name="copy"):
     drains = Attribute(False)
     """Its mask is not known when compiling, so the queue is drained before the masked lanes are patched."""
 
+    def _plan(
+        self, stream: StreamContext, lanes: Lanes, buffer: View
+    ) -> tuple[str | None, list[Instruction], Footprint]:
+        """The pipe of the copy, or None if it is synchronous; its instructions; and its footprint."""
+        chip, site, synchronous = stream.chip, self.site, stream.context.tallies.synchronous
+        found, read = measure_global(stream, lanes, Mode.READ), lanes.view.allocation
+        source = Access(read, found.low, found.pattern, Mode.READ)
+        if found.blocks:
+            pipe, cost = SME, sme_cost(stream, read, found)
+        elif self.prefetches:
+            cost = global_cost(stream, read, found, Mode.READ, found.requests * chip.shared_cycles)
+            cost = cost._replace(scalar=stream.issuing(found.requests * (2 + ADDRESSING)), blocking=False)
+            pipe = PREFETCH
+        else:
+            synchronous[site] = (
+                f"SME needs a 2-D tile in blocks of {chip.sme_rows} rows of {chip.sme_row_bytes} contiguous bytes, "
+                f"at a stride that is a multiple of {chip.sme_row_bytes}"
+            )
+            cost = global_cost(stream, read, found, Mode.READ)
+            return None, [Instruction("copy", site, LSU, cost, [source], late=Late.SHIFT), _await(self, LSU)], found
+        instructions = [
+            Instruction("copy", site, pipe, cost, [source, access(buffer, Mode.WRITE)], late=Late.SHIFT),
+            Instruction("commit", site, pipe, Cost(), (), Kind.SET, _group_flag(self.group_id, pipe), hidden=True),
+        ]
+        if pipe == SME and self.drains:
+            synchronous[site] = "a run-time mask drains the queue, even if every lane is on"
+            patch = stream.shared_cost(found.requests, found.requests * chip.shared_cycles)
+            instructions.append(Instruction("drain", site, ISSUE, Cost(), kind=Kind.DRAIN, hidden=True))
+            instructions.append(Instruction("patch", site, SMEM, patch, hidden=True))
+        return pipe, instructions, found
+
     def handler(self, stream: StreamContext) -> Handler:
-        chip, context, group, drains = stream.chip, stream.context, self.group_id, self.drains
-        fallback = PREFETCH if self.prefetches else None
-        locate, pick = self.locator(), picker(self, AsyncCopy.buffer, AsyncCopy.other)
-
-        def by_sme(lanes: Lanes, found: Footprint, origin: int) -> Cost:
-            lines, cycles = lines_of(lanes, found, origin, chip.l1_line), found.blocks * chip.sme_cycles
-
-            def transfer(thread: Thread, start: int) -> tuple[int, int]:
-                sm = thread.state[Partition].sm
-                end = sm.run(UnitKind.SME, start, found.blocks, cycles)
-                return end, max(end, context.device.read(start, lines)[0] if lines else end)
-
-            return Cost(ceil(cycles), 0, stream.issuing(found.blocks), 0, transfer)
+        context, memo, line, group = stream.context, stream.context.memo, stream.chip.l1_line, self.group_id
+        locate, pick = self.locator(memo), picker(self, AsyncCopy.buffer, AsyncCopy.other)
 
         def issue(thread: Thread, lanes: Lanes, buffer: View) -> str | None:
-            found, origin = measure_global(stream, lanes, Mode.READ)
-            source = Access(lanes.view.allocation, origin + found.low, found.pattern, Mode.READ)
-            pipe = SME if found.blocks else fallback
-            if pipe is None:
-                context.tallies.synchronous[self.site] = (
-                    f"SME needs a 2-D tile in blocks of {chip.sme_rows} rows of {chip.sme_row_bytes} contiguous bytes, "
-                    f"at a stride that is a multiple of {chip.sme_row_bytes}"
-                )
-                cost = global_cost(stream, lanes, found, origin, Mode.READ)
-                thread.batch += [Instruction("copy", self.site, LSU, cost, [source]), _await(self, LSU)]
+            skew = lanes.address % line
+            key = locate, lanes.addresses, lanes.view.allocation, skew, buffer
+            pipe, instructions, found = memo.get(key) or memo.keep(key, self._plan(stream, lanes, buffer))
+            context.tallies.add(COALESCING, self.site, found)
+            if pipe:
+                stream.guard(thread, self.site, buffer.allocation, Mode.WRITE)
+            thread.batch += instructions
+            thread.late.append(lanes.address - skew)
+            if not pipe:
                 access_whole(stream, thread, self, buffer, Mode.WRITE)
-                return None
-            stream.guard(thread, self.site, buffer.allocation, Mode.WRITE)
-            if pipe == SME:
-                cost = by_sme(lanes, found, origin)
-            else:
-                cost = global_cost(stream, lanes, found, origin, Mode.READ, found.requests * chip.shared_cycles)
-                cost = cost._replace(scalar=stream.issuing(found.requests * (2 + ADDRESSING)), blocking=False)
-            thread.batch += [
-                Instruction("copy", self.site, pipe, cost, [source, access(buffer, Mode.WRITE)]),
-                Instruction("commit", self.site, pipe, Cost(), (), Kind.SET, _group_flag(group, pipe), hidden=True),
-            ]
-            if pipe == SME and drains:
-                context.tallies.synchronous[self.site] = "a run-time mask drains the queue, even if every lane is on"
-                thread.batch.append(Instruction("drain", self.site, ISSUE, Cost(), kind=Kind.DRAIN, hidden=True))
-                patch = stream.shared_cost(found.requests, found.requests * chip.shared_cycles)
-                thread.batch.append(Instruction("patch", self.site, SMEM, patch, hidden=True))
             return pipe
 
         def run(thread: Thread, *operands: Any) -> None:
@@ -104,7 +105,7 @@ class AsyncCopy(LaneAccess, name="copy"):
                 stream.guard(thread, self.site, buffer.allocation, Mode.WRITE)
             log_access(stream, self, lanes, Mode.READ)
             if thread.values:
-                Lanes(thread, self, buffer, None, None).store(lanes.load(other))
+                Lanes(thread, self, buffer, None, None, memo).store(lanes.load(other))
 
         return Handler(run, takes_undefined=True)
 

@@ -10,6 +10,14 @@ from tiletick.hw.iluvatar.chip import ALU, SFU, SMEM, TCU
 from tiletick.hw.iluvatar.costs.addresses import Footprint, shared_footprint
 from tiletick.hw.iluvatar.costs.arithmetic import Work
 from tiletick.hw.iluvatar.costs.units import UnitKind
+from tiletick.hw.iluvatar.isa.indices import (
+    IndexTile,
+    index_tile,
+    is_exact,
+    is_index_type,
+    on_templates,
+    suits_templates,
+)
 from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
 from tiletick.hw.iluvatar.isa.undefined import defined, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
@@ -47,26 +55,36 @@ class TileCompute(GpuOp, name="lanes"):
     """An address, a mask or a branch needs its result, so a run without values computes it too."""
 
     def handler(self, stream: StreamContext) -> Handler:
-        return _computing(self.tile_op, stream, is_control=self.is_control)
+        run = _computing(self.tile_op, stream, is_control=self.is_control)
+        if self.is_control and suits_templates(self.tile_op):
+            run = on_templates(self.tile_op, run, stream.context.memo)
+        return Handler(run, takes_undefined=True)
 
 
-def _computing(op: ValueOp, stream: StreamContext, *, is_control: bool) -> Handler:
+def _computing(op: ValueOp, stream: StreamContext, *, is_control: bool) -> Callable[..., Any]:
     function = op.array_function()
     scalars = [(position, value.dtype.numpy) for position, value in enumerate(op.operands) if not value.shape]
+    indices = [position for position, value in enumerate(op.operands) if value.shape and is_index_type(value.dtype)]
     finishers, several = [as_result(value) for value in op.results], len(op.results) > 1
     skipped = tuple(map(blank, op.results)) if several else blank(op.result)
     plain = not several and bool(op.result.shape)
     read_scratch = _gather_read(op, stream) if isinstance(op, Gather) else None
 
     def run(thread: Thread, *given: Any) -> Any:
-        if read_scratch and thread.timed:
-            read_scratch(thread, *given)
-        if not (is_control or thread.values):
+        if not (is_control or thread.values or read_scratch):
             return skipped
         operands, origins = list(given), None
+        for position in indices:
+            if type(operands[position]) is IndexTile:
+                operands[position] = operands[position].expanded()
+        if read_scratch:
+            if thread.timed:
+                read_scratch(thread, *operands)
+            if not (is_control or thread.values):
+                return skipped
         if Undefined in map(type, given):
-            operands = [x.value if type(x) is Undefined else x for x in given]
-            origins = [np.asarray(x.origin if type(x) is Undefined else 0, np.uint8) for x in given]
+            origins = [np.asarray(x.origin if type(x) is Undefined else 0, np.uint8) for x in operands]
+            operands = [x.value if type(x) is Undefined else x for x in operands]
         for position, dtype in scalars:
             operands[position] = np.array(operands[position], dtype)
         try:
@@ -83,7 +101,7 @@ def _computing(op: ValueOp, stream: StreamContext, *, is_control: bool) -> Handl
             results = [tainted(result, spoilt) for result in results]
         return tuple(results) if several else results[0]
 
-    return Handler(run, takes_undefined=True)
+    return run
 
 
 def _gather_read(op: Gather, stream: StreamContext) -> Callable[..., None]:
@@ -92,18 +110,19 @@ def _gather_read(op: Gather, stream: StreamContext) -> Callable[..., None]:
     width = source.dtype.numpy.itemsize
     places = np.arange(np.prod(source.shape)).reshape(source.shape) * width
 
-    def read(thread: Thread, tile: Any, indices: Any) -> None:
-        indices = defined(thread, indices, op, "an address")
-
-        def measure() -> Footprint:
-            addresses = np.take_along_axis(places, np.clip(indices, 0, source.shape[axis] - 1), axis)
-            return shared_footprint(addresses, addresses, None, width, Mode.READ, stream.warps, chip)
-
-        found = context.footprint((op, indices.tobytes()), indices.nbytes, measure)
-        context.tallies.add(BANKS, op.site, found)
+    def plan(indices: Array) -> tuple[Instruction, Footprint]:
+        addresses = np.take_along_axis(places, np.clip(indices, 0, source.shape[axis] - 1), axis)
+        found = shared_footprint(addresses, addresses, None, width, Mode.READ, stream.warps, chip)
         note = "bank conflict" if found.turns > found.least else ""
         cost = stream.shared_cost(found.requests, found.cycles, waiting=chip.shared_latency, note=note)
-        thread.batch.append(Instruction("gather", op.site, SMEM, cost))
+        return Instruction("gather", op.site, SMEM, cost), found
+
+    def read(thread: Thread, tile: Any, indices: Any) -> None:
+        indices = defined(thread, indices, op, "an address")
+        key = plan, indices.tobytes()
+        instruction, found = context.memo.get(key) or context.memo.keep(key, plan(indices), 2 * indices.nbytes)
+        context.tallies.add(BANKS, op.site, found)
+        thread.batch.append(instruction)
 
     return read
 
@@ -114,7 +133,9 @@ class KnownTile(GpuOp, name="known"):
     value = Attribute[Array]()
 
     def handler(self, stream: StreamContext) -> Handler:
-        value = self.value
+        value: Array | IndexTile = self.value
+        if is_index_type(self.results[0].dtype) and is_exact(tile := index_tile(self.value, stream.context.memo)):
+            value = tile
         return Handler(lambda thread: value)
 
 
@@ -144,6 +165,9 @@ class Issue(GpuOp, name="issue"):
                 transfer = stream.on_unit(unit, count * warps, count * warps * each, busy)
                 cost = Cost(busy, scalar=0, work=operations, transfer=transfer, blocking=True)
                 instructions.append(Instruction(name, self.site, pipe, cost))
+
+        if len(instructions) == 1 and not work.barriers:
+            return Handler.issuing(*instructions)
 
         def run(thread: Thread) -> None:
             thread.batch += instructions

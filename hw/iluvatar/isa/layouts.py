@@ -4,84 +4,20 @@ The layout is Triton's coalesced one. Threads lie along the axis on which addres
 vector of up to 16 aligned bytes. The lanes of one warp run in step, so they never race with each other.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from math import gcd, prod
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.addresses import Addresses
 from tiletick.hw.iluvatar.isa.lane_flow import LaneFlow
-from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.collisions import repeats
 from tiletick.sim.tile.memory_ops import Access, Atomic, Load, Store
 
-VECTOR_BYTES = 16
 EVERY_WARP = -1
-
-
-@dataclass(eq=False)
-class Addresses:
-    """The lanes of an access, counted from the first. Accesses that differ only in where they start share one."""
-
-    offsets: Array
-    """In elements."""
-    active: Array | None
-    width: int
-
-    @cached_property
-    def lanes(self) -> Array:
-        """The row-major positions of those that are on."""
-        return np.arange(self.offsets.size) if self.active is None else np.flatnonzero(self.active)
-
-    @cached_property
-    def has_repeats(self) -> bool:
-        return repeats(self.offsets.ravel() if self.active is None else self.offsets[self.active])
-
-    @cached_property
-    def runs(self) -> tuple[Array, Array]:
-        """Where each run of consecutive bytes begins and ends, in ascending order."""
-        used = np.unique(self.offsets.ravel()[self.lanes])
-        firsts = changes(used - np.arange(len(used)))
-        return used[firsts] * self.width, (used[np.roll(firsts, -1)] + 1) * self.width
-
-    @cached_property
-    def sizes(self) -> tuple[int, ...]:
-        """The shape, without the axes of size 1."""
-        return tuple(size for size in self.offsets.shape if size > 1)
-
-    @cached_property
-    def consecutive_axis(self) -> int | None:
-        """Among `sizes`."""
-        offsets = self.offsets.reshape(self.sizes)
-        for axis in reversed(range(offsets.ndim)):
-            if (offsets.take(1, axis) - offsets.take(0, axis) == 1).all():
-                return axis
-        return None
-
-    def vector(self, start: int, warps: Warps) -> int:
-        """How many neighbours each thread takes, if the first lane is at the byte `start`."""
-        if (axis := self.consecutive_axis) is None:
-            return 1
-        along = np.moveaxis(self.offsets.reshape(self.sizes), axis, -1)
-        most = min(VECTOR_BYTES // self.width, max(along.size // (warps.count * warps.lanes), 1))
-        for vector in (size for size in (16, 8, 4, 2) if size <= most and along.shape[-1] % size == 0):
-            groups = along.reshape(-1, vector)
-            if (np.diff(groups) == 1).all() and not ((groups[:, 0] + start // self.width) % vector).any():
-                return vector
-        return 1
-
-    def owners(self, axis: int | None, vector: int, warps: Warps) -> Array:
-        """The warp of each lane, in row-major order. Without an axis, threads lie along the last."""
-        sizes = self.sizes or (1,)
-        axis = len(sizes) - 1 if axis is None else axis
-        turned = (*sizes[:axis], *sizes[axis + 1 :], sizes[axis])
-        positions = np.moveaxis(np.arange(prod(sizes)).reshape(turned), -1, axis)
-        return np.asarray(positions.ravel() // (vector * warps.lanes) % warps.count)
 
 
 class WarpAccess(NamedTuple):

@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from math import ceil
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tiletick.hw.iluvatar.chip import SMEM, WORD
 from tiletick.hw.iluvatar.costs.addresses import Swizzle
 from tiletick.hw.iluvatar.isa import signals
 from tiletick.hw.iluvatar.isa.contents import NEVER_WRITTEN, Lanes
+from tiletick.hw.iluvatar.isa.indices import IndexTile, index_tile
 from tiletick.hw.iluvatar.isa.lanes import as_result, blank
 from tiletick.hw.iluvatar.isa.layouts import WarpAccess
-from tiletick.hw.iluvatar.isa.requests import global_instruction, shared_instruction
+from tiletick.hw.iluvatar.isa.memo import Memo
+from tiletick.hw.iluvatar.isa.requests import global_issuer, shared_issuer
 from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
 from tiletick.hw.iluvatar.isa.undefined import defined
 from tiletick.hw.iluvatar.tile_ops import is_signal
@@ -38,16 +42,20 @@ class LaneAccess(GpuOp):
     mask: OptionalOperand
     mode: ClassVar[Mode]
 
-    def locator(self) -> Callable[[Thread, Sequence[Any]], Lanes]:
+    def locator(self, memo: Memo) -> Callable[[Thread, Sequence[Any]], Lanes]:
         """From the operands of a handler's call to the lanes that they name."""
         kind = type(self)
         pick = picker(self, kind.pointer, kind.offsets, kind.mask)
+        one_lane = index_tile(np.zeros(1, np.int64), memo).template
 
         def locate(thread: Thread, operands: Sequence[Any]) -> Lanes:
             pointer, offsets, mask = pick(operands)
-            mask = defined(thread, mask, self, "a mask")
-            offsets = defined(thread, offsets, self, "an address", True if mask is None else mask)
-            return Lanes(thread, self, pointer, 0 if offsets is None else offsets, mask)
+            if type(mask) is Undefined or type(offsets) is Undefined:
+                mask = defined(thread, mask, self, "a mask")
+                offsets = defined(thread, offsets, self, "an address", True if mask is None else mask)
+            if offsets is None or type(offsets) is int:
+                offsets = IndexTile(one_lane, offsets or 0)
+            return Lanes(thread, self, pointer, offsets, mask, memo)
 
         return locate
 
@@ -68,13 +76,17 @@ class _RegisterAccess(LaneAccess):
 
     def handler(self, stream: StreamContext) -> Handler:
         context, tile_op, site, broadcasts = stream.context, self.tile_op, self.site, self.broadcasts
-        locate, exchange = self.locator(), self.exchange()
+        locate, exchange = self.locator(context.memo), self.exchange()
         pick = picker(self, LaneLoad.other, LaneAtomic.value, LaneAtomic.compare)
         finish, skipped = (_finisher(self), blank(self.results[0])) if self.results else (None, None)
         signalling = context.kernel.listens and is_signal(tile_op)
         mode, cached = self.mode, not self.volatile
         recorded = Mode.ATOMIC if signalling else mode
         is_global = self.pointer.space == GLOBAL
+        if is_global:
+            issue = global_issuer(stream, self, mode, recorded, cached=cached)
+        else:
+            issue = shared_issuer(stream, self, mode, recorded)
 
         def run(thread: Thread, *operands: Any) -> Any:
             lanes, (other, value, compare) = locate(thread, operands), pick(operands)
@@ -82,14 +94,9 @@ class _RegisterAccess(LaneAccess):
                 stream.guard(thread, site, lanes.view.allocation, mode, by_pointers=True)
             log_access(stream, tile_op, lanes, recorded, value)
             if thread.timed:
-                if is_global:
-                    instruction = global_instruction(stream, lanes, mode, recorded, cached=cached)
-                else:
-                    instruction = shared_instruction(stream, lanes, mode, recorded)
-                if signalling and lanes.active is None:
-                    signals.signal(stream, lanes, instruction, self.semantics)
-                else:
-                    thread.batch.append(instruction)
+                issue(lanes)
+                if signalling and lanes.addresses.active is None:
+                    signals.signal(stream, lanes, self.semantics)
             if broadcasts:
                 stream.barrier(thread, site)
             if not thread.values:
@@ -147,9 +154,7 @@ def log_access(stream: StreamContext, tile_op: Op, lanes: Lanes, mode: Mode, sto
     """For the races between warps and between lanes. Blocks that are not timed are logged too."""
     context, buffer = stream.context, lanes.view.allocation
     if buffer.memory not in context.kernel.read_only:
-        first = int(lanes.elements.flat[0])
-        addresses = context.races.addresses(lanes.elements - first, lanes.active, lanes.width)
-        touch = WarpAccess(tile_op, mode, addresses, lanes.start + first * lanes.width)
+        touch = WarpAccess(tile_op, mode, lanes.addresses, lanes.address)
         context.races.note(lanes.thread.state[Partition].log, touch, buffer, stored)
 
 
@@ -158,21 +163,24 @@ def access_whole(stream: StreamContext, thread: Thread, op: Op, view: View, mode
     stream.guard(thread, op.site, view.allocation, mode)
     if not thread.timed:
         return
-    chip, requests = stream.chip, ceil(view.layout.nbytes / WORD / stream.warps.lanes)
-    latency = chip.shared_latency if mode is Mode.READ else 0
-    cost = stream.shared_cost(requests, requests * chip.shared_cycles, latency=latency)
-    thread.batch.append(Instruction(op.name, op.site, SMEM, cost, [access(view, mode)]))
+    memo, key = stream.context.memo, (stream, op, view)
+    if (instruction := memo.get(key)) is None:
+        chip, requests = stream.chip, ceil(view.layout.nbytes / WORD / stream.warps.lanes)
+        latency = chip.shared_latency if mode is Mode.READ else 0
+        cost = stream.shared_cost(requests, requests * chip.shared_cycles, latency=latency)
+        instruction = memo.keep(key, Instruction(op.name, op.site, SMEM, cost, [access(view, mode)]))
+    thread.batch.append(instruction)
 
 
 class ReadBuffer(GpuOp, name="read"):
     buffer = Operand(Mode.READ)
 
     def handler(self, stream: StreamContext) -> Handler:
-        finish, skipped = _finisher(self), blank(self.results[0])
+        finish, skipped, memo = _finisher(self), blank(self.results[0]), stream.context.memo
 
         def run(thread: Thread, view: View) -> Any:
             access_whole(stream, thread, self, view, Mode.READ)
-            return finish(Lanes(thread, self, view, None, None).load()) if thread.values else skipped
+            return finish(Lanes(thread, self, view, None, None, memo).load()) if thread.values else skipped
 
         return Handler(run)
 
@@ -185,7 +193,7 @@ class WriteBuffer(GpuOp, name="write"):
     def run(self, stream: StreamContext, thread: Thread, view: View, tile: Any) -> None:
         access_whole(stream, thread, self, view, Mode.WRITE)
         if thread.values:
-            Lanes(thread, self, view, None, None).store(tile)
+            Lanes(thread, self, view, None, None, stream.context.memo).store(tile)
 
 
 class Fresh(GpuOp, name="fresh"):
@@ -197,7 +205,8 @@ class Fresh(GpuOp, name="fresh"):
     def run(self, stream: StreamContext, thread: Thread, view: View) -> None:
         stream.context.layouts[view.allocation] = self.layout, view.shape
         residence, span = thread.state[Partition].residence, slice(view.base, view.base + view.layout.nbytes)
-        residence.data[span], residence.origins[span] = 0, NEVER_WRITTEN
+        residence.data[span] = 0
+        np.frombuffer(residence.origins, np.uint8)[span] = NEVER_WRITTEN
 
 
 class AdvancePointer(GpuOp, name="advance"):

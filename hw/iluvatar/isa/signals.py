@@ -23,9 +23,9 @@ from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind
 
 
 def _word(lanes: Lanes) -> tuple[Word, Flag]:
-    allocation, element = lanes.view.allocation, int(lanes.elements.flat[0])
+    allocation, element = lanes.view.allocation, lanes.first
     block = None if allocation.space == GLOBAL else lanes.thread.block
-    word = Word(block, allocation.memory, lanes.start + element * lanes.width)
+    word = Word(block, allocation.memory, lanes.address)
     return word, Flag("atomic", 0, name=f"a change of {allocation.name}[{element}]")
 
 
@@ -34,16 +34,14 @@ def _content(lanes: Lanes) -> bytes:
     return bytes((found.value if type(found) is Undefined else found).tobytes())
 
 
-def signal(stream: StreamContext, lanes: Lanes, instruction: Instruction, semantics: str) -> None:
-    """Issues an atomic or a volatile load, between the wait and the set that its semantics ask for."""
+def signal(stream: StreamContext, lanes: Lanes, semantics: str) -> None:
+    """Puts the atomic or volatile load that was just issued between the wait and the set that its semantics ask for."""
     op, thread, words = lanes.op, lanes.thread, stream.context.words
     word, flag = _word(lanes)
     # A release also passes on those before it, so every atomic that is not relaxed waits for the last.
     if semantics != "relaxed" and word in words:
-        thread.batch.append(
-            Instruction(op.name, op.site, ISSUE, Cost(), (), Kind.WAIT, flag, True, words[word].ticket())
-        )
-    thread.batch.append(instruction)
+        wait = Instruction(op.name, op.site, ISSUE, Cost(), (), Kind.WAIT, flag, True, words[word].ticket())
+        thread.batch.insert(-1, wait)
     if semantics in ("release", "acq_rel"):
         words[word] = release = Release(thread.index)
         thread.batch.append(Instruction(op.name, op.site, ISSUE, Cost(), (), Kind.SET, flag, True, release))
@@ -80,7 +78,7 @@ class CatchUp(GpuOp, name="turn"):
                 return
             polled, wanted = thread.state[Partition].polled
             again = spins and thread.run.recorder.iterations[3 * thread.iteration + 2] > 0
-            lanes = Lanes(thread, self, view, defined(thread, offsets, self, "an address"), None)
+            lanes = Lanes(thread, self, view, defined(thread, offsets, self, "an address"), None, context.memo)
             if again and polled is not None and _content(lanes) == polled:
                 (word, flag), ticket = _word(lanes), Semaphore()
                 context.sleepers.setdefault(word, Sleepers(partial(_content, lanes))).waiting.append(

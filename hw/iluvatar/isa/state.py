@@ -1,7 +1,7 @@
 """The base class of the machine's ops, and the state that they change: of a launch, a resident block, a partition."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from math import ceil
 from typing import Any, ClassVar
@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tiletick.hw.iluvatar.chip import LSU, SMEM, Chip
-from tiletick.hw.iluvatar.costs.addresses import Footprint, Swizzle
+from tiletick.hw.iluvatar.costs.addresses import Swizzle
 from tiletick.hw.iluvatar.costs.units import SM, Device, UnitKind
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.memo import Memo
 from tiletick.hw.iluvatar.isa.sync import Release, Ring, Sleepers, Word
 from tiletick.hw.iluvatar.isa.warps import Log, WarpRaces
 from tiletick.hw.iluvatar.kernel import BlockKernel
@@ -24,8 +25,6 @@ from tiletick.sim.ir.layout import Allocation
 from tiletick.sim.ir.program import MachineOp, Op
 from tiletick.sim.machine.instruction import Cost, Instruction, Kind, Transfer
 
-_MAX_KEY_BYTES = 64 << 20
-
 
 class Residence:
     """The place of one block on an SM. Its partitions share it."""
@@ -33,7 +32,7 @@ class Residence:
     def __init__(self, sm: SM, shared_bytes: int) -> None:
         self.sm = sm
         self.data = np.zeros(shared_bytes, np.uint8)
-        self.origins = np.zeros(shared_bytes, np.uint8)
+        self.origins = bytearray(shared_bytes)
         """For each byte, why it is undefined, or 0."""
         self.rings: list[Ring] = []
         self.workers: list[Worker] = []
@@ -74,23 +73,12 @@ class Context:
         self.layouts: dict[Allocation, tuple[Swizzle, tuple[int, ...]]] = {}
         """Each shared buffer's swizzle and shape."""
         self.tallies = Tallies()
-        self.races = WarpRaces(kernel)
+        self.memo = Memo()
+        self.races = WarpRaces(kernel, self.memo)
         self.words: dict[Word, Release] = {}
         """The latest release on each word that atomics have signalled through."""
         self.sleepers: dict[Word, Sleepers] = {}
         """The threads that are spinning on each word."""
-        self._footprints: dict[Hashable, Footprint] = {}
-        self._key_bytes = 0
-
-    def footprint(self, key: Hashable, size: int, measure: Callable[[], Footprint]) -> Footprint:
-        """Most accesses repeat another's shape. `size` is the bytes that the key holds."""
-        if (found := self._footprints.get(key)) is None:
-            self._key_bytes += size
-            if self._key_bytes > _MAX_KEY_BYTES:
-                self._footprints.clear()
-                self._key_bytes = size
-            found = self._footprints[key] = measure()
-        return found
 
 
 class StreamContext:
@@ -115,8 +103,9 @@ class StreamContext:
 
     def on_unit(self, unit: UnitKind, instructions: float, cycles: float, busy: int, latency: int = 0) -> Transfer:
         def transfer(thread: Thread, start: int) -> tuple[int, int]:
-            sm = thread.state[Partition].sm
-            end = max(sm.run(unit, start, instructions, cycles), start + busy)
+            end = thread.state[Partition].sm.run(unit, start, instructions, cycles)
+            if end < start + busy:
+                end = start + busy
             return end, end + latency
 
         return transfer
@@ -150,9 +139,10 @@ class StreamContext:
                 tickets = 2 * self.warps.count
                 cost = self.shared_cost(tickets, tickets * self.chip.shared_atomic_cycles)
                 self._barriers[site].insert(0, Instruction("barrier", site, SMEM, cost, hidden=True))
+        own = thread.state[Partition]
         thread.batch += self._barriers[site]
-        thread.state[Partition].synchronised()
-        self.context.races.meet(thread.state[Partition].log, certain=certain)
+        own.synchronised()
+        self.context.races.meet(own.log, certain=certain)
 
     def guard(self, thread: Thread, site: Site, buffer: Allocation, mode: Mode, *, by_pointers: bool = False) -> None:
         """The barrier that the compiler puts between accesses of different warps to one shared buffer.

@@ -19,6 +19,6 @@ def defined(thread: Thread, operand: Any, op: Op, use: str, active: Any = True) 
     """An operand's value, after it has been reported if a lane that counts is undefined."""
     if type(operand) is not Undefined:
         return operand
-    if origin := int(np.max(operand.origin * active)):
+    if origin := int(np.max(operand.origin * np.asarray(active))):
         thread.run.undefined.used(Undefined(0, origin), use, op.site)
     return operand.value

@@ -6,13 +6,15 @@ says whether different warps made them. Most blocks repeat another's log at othe
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tiletick.hw.iluvatar.costs.warps import Warps
+from tiletick.hw.iluvatar.isa.addresses import VECTOR_BYTES
 from tiletick.hw.iluvatar.isa.lane_flow import LaneFlow
-from tiletick.hw.iluvatar.isa.layouts import EVERY_WARP, VECTOR_BYTES, Addresses, Conflict, WarpAccess, find_conflict
+from tiletick.hw.iluvatar.isa.layouts import EVERY_WARP, Conflict, WarpAccess, find_conflict
+from tiletick.hw.iluvatar.isa.memo import Memo
 from tiletick.hw.iluvatar.kernel import BlockKernel
 from tiletick.sim.columns import changes, ranges
 from tiletick.sim.dtypes import Array
@@ -20,11 +22,10 @@ from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, Allocation
 from tiletick.sim.ir.program import Op
-from tiletick.sim.tile.collisions import Collision, Collisions, lane_name
+from tiletick.sim.tile.collisions import Collisions, lane_name
 from tiletick.sim.tile.memory_ops import Store
 from tiletick.sim.timeline.findings import Finding, Label
 
-_MAX_CACHED_BYTES = 64 << 20
 _BYTES_A_TOUCH = 200
 _VERBS = {Mode.READ: "reads", Mode.WRITE: "writes", Mode.ATOMIC: "atomically updates"}
 _HAZARDS = {"RAW": "read-after-write", "WAR": "write-after-read", "WAW": "write-after-write"}
@@ -58,14 +59,10 @@ Verdict = tuple[int, int, Conflict]
 class WarpRaces:
     """Of one launch."""
 
-    def __init__(self, kernel: BlockKernel) -> None:
+    def __init__(self, kernel: BlockKernel, memo: Memo) -> None:
         self._flow, self._stores = LaneFlow(kernel.tiles), Collisions(kernel.tiles)
         self._findings: dict[Hashable, Finding] = {}
-        self._addresses: dict[Hashable, Addresses] = {}
-        self._verdicts: dict[Hashable, list[Verdict]] = {}
-        self._conflicts: dict[Hashable, Conflict | None] = {}
-        self._collisions: dict[tuple[Op, Addresses], Collision | None] = {}
-        self._cached_bytes = 0
+        self._memo = memo
 
     def findings(self) -> list[Finding]:
         """Two accesses get one finding: a lost update, or else an error, or else a warning."""
@@ -74,20 +71,6 @@ class WarpRaces:
         for each in sorted(found, key=lambda each: (each.details["fault"], each.severity)):
             chosen.setdefault((*sorted(label.site for label in each.labels),), each)
         return list(chosen.values())
-
-    def addresses(self, offsets: Array, active: Array | None, width: int) -> Addresses:
-        key = offsets.tobytes(), active is None or active.tobytes(), offsets.shape, width
-        if (found := self._addresses.get(key)) is None:
-            self._make_room(2 * offsets.nbytes + _BYTES_A_TOUCH)
-            found = self._addresses[key] = Addresses(offsets, active, width)
-        return found
-
-    def _make_room(self, size: int) -> None:
-        self._cached_bytes += size
-        if self._cached_bytes > _MAX_CACHED_BYTES:
-            for cache in (self._addresses, self._verdicts, self._conflicts, self._collisions):
-                cache.clear()
-            self._cached_bytes = size
 
     def note(self, log: Log, touch: WarpAccess, allocation: Allocation, stored: Any) -> None:
         """`stored` is the tile of a store."""
@@ -99,9 +82,10 @@ class WarpRaces:
 
     def _check_lanes(self, log: Log, op: Store, touch: WarpAccess, buffer: Allocation, stored: Any) -> None:
         addresses, start = touch.addresses, touch.start
-        if (op, addresses) not in self._collisions:
-            self._collisions[op, addresses] = self._stores.find(op, addresses.offsets, addresses.active)
-        if not (collision := self._collisions[op, addresses]):
+        key = Collisions, op, addresses
+        if key not in self._memo:
+            self._memo.keep(key, self._stores.find(op, addresses.offsets, addresses.active))
+        if not (collision := self._memo[key]):
             return
         element = (start - buffer.address) // addresses.width + int(addresses.offsets.flat[collision.lanes[0]])
         self._stores.report(op, collision, buffer.name, buffer.space, element, f"block {log.block}")
@@ -143,9 +127,9 @@ class WarpRaces:
         origin, doubts = entries[0].touch.start, entries[0].doubts
         shape = [(touch.op, touch.addresses, touch.start - origin, own - doubts) for touch, _, own in entries]
         key = origin % VECTOR_BYTES, *shape
-        if (verdicts := self._verdicts.get(key)) is None:
-            self._make_room(len(entries) * _BYTES_A_TOUCH)
-            verdicts = self._verdicts[key] = list(self._conflicts_among(entries, warps))
+        verdicts: list[Verdict] | None = self._memo.get(key)
+        if verdicts is None:
+            verdicts = self._memo.keep(key, list(self._conflicts_among(entries, warps)), len(entries) * _BYTES_A_TOUCH)
         return verdicts
 
     def _conflicts_among(self, entries: Sequence[Entry], warps: Warps) -> Iterator[Verdict]:
@@ -165,11 +149,10 @@ class WarpRaces:
     def _conflict(self, first: WarpAccess, second: WarpAccess, warps: Warps) -> Conflict | None:
         """Its address counts from the start of the first."""
         key = first[:3], second[:3], first.start % VECTOR_BYTES, second.start - first.start
-        if key not in self._conflicts:
-            self._make_room(_BYTES_A_TOUCH)
+        if key not in self._memo:
             conflict = find_conflict(first, second, warps, self._flow)
-            self._conflicts[key] = conflict and conflict._replace(address=conflict.address - first.start)
-        return self._conflicts[key]
+            self._memo.keep(key, conflict and conflict._replace(address=conflict.address - first.start))
+        return cast(Conflict | None, self._memo[key])
 
 
 def _is_shared_atomic(first: Entry, second: Entry) -> bool:
