@@ -1,9 +1,8 @@
 """Timings that a frontend can key completely: they come from the cache, or else are shared out among the cores."""
 
-import gc
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from tiletick.driver.parallel import WORTH_SECONDS, fork_count, share_out
 from tiletick.plugins import Plugins
 from tiletick.sim.engine.settings import Settings
+from tiletick.sim.garbage import rare_collections
 from tiletick.sim.io import cache, limits
 from tiletick.sim.io.source import InputError
 from tiletick.sim.protocols import Runner, Target, Timing
@@ -75,7 +75,7 @@ class Reuse:
                 self._packed[missing[position].key] = data
 
     def _made(self, timing: Timing, runner: Runner) -> bytes:
-        with _one_collection():
+        with rare_collections():
             data = _checked_and_packed(timing.run(runner))
         if self._context:
             cache.write([self._context, timing.key], data)
@@ -105,15 +105,3 @@ def _checked_and_packed(timeline: Timeline | None) -> bytes:
     if timeline is None:
         return _NO_TIMELINE
     return pack(timeline, is_clean=check_timeline(timeline, notes=False).findings == timeline.observed)
-
-
-@contextmanager
-def _one_collection() -> Iterator[None]:
-    """Nearly all that a timing makes lives to its end and then dies, so looking for garbage sooner is wasted."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
