@@ -80,6 +80,10 @@ class Grid:
         self._expect(len(self._blocks))
         if self._choose_sampler:
             self._sampler = self._choose_sampler(run, len(groups))
+        for position, first in enumerate(groups[0].seats if groups and run.values else ()):
+            for group in groups[1:]:
+                for name, memory in group.seats[position].memories.items():
+                    memory.share_history(first.memories[name])
         for group in groups:
             run.env.process(self._serve(group, block_cycles))
         with np.errstate(all="ignore"), rare_collections():
@@ -136,7 +140,7 @@ class Grid:
             for stream, copy in self._places:
                 thread = Thread(run, -1, block, copy, run.launch.kernel.streams[stream].copies, self._globals)
                 for _ in self._executables[stream].stream(thread, run.launch.arguments):
-                    thread.batch.clear()
+                    thread.drop_batch()
                 del iterations[recorded:]
 
     def _next_block(self) -> int | None:

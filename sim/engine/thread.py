@@ -147,6 +147,15 @@ class Thread:
                 memory.forget()  # no program may count on what the one before it left
             yield wave, self.program
 
+    def issued(self) -> list[Instruction]:
+        """The batch, with the late parts put into copies of the instructions."""
+        parts = iter(self.late)
+        return [each.completed(next(parts)) if each.late else each for each in self.batch]
+
+    def drop_batch(self) -> None:
+        self.batch.clear()
+        self.late.clear()
+
     def load(self, view: View, site: Site) -> Any:
         """The one element of a view, as a scalar. It is 0 in a run without values."""
         if not self.values:

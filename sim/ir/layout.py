@@ -193,6 +193,10 @@ class View(NamedTuple):
         """The same memory under another shape, `shift` elements further on."""
         return View(self.allocation, self.base, self.offset + shift, layout(self.layout.dtype, shape, strides))
 
+    def shifted(self, shift: int) -> "View":
+        """So many bytes further on."""
+        return View(self.allocation, self.base + shift, self.offset, self.layout) if shift else self
+
     def footprint(self) -> tuple[int, Pattern]:
         """The lowest byte address, and the bytes from there."""
         _, base, offset, form = self

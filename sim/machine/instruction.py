@@ -1,13 +1,13 @@
 """What a stream hands to the engine: one piece of work or of synchronisation, for one pipe."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
 
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import Allocation, Pattern, View
+from tiletick.sim.ir.layout import GLOBAL, Allocation, Pattern, View
 
 
 class Kind(IntEnum):
@@ -126,3 +126,13 @@ class Instruction:
     late: Late = Late.NOTHING
     decoded: Decoded | None = field(default=None, init=False)
     """Given by the recorder, when it is first issued."""
+
+    def completed(self, late: Any) -> "Instruction":
+        """A copy that has its late part, to be looked at. It cannot be issued."""
+        if self.late is Late.PORT:
+            return replace(self, port=late, late=Late.NOTHING)
+        accesses = [
+            each._replace(address=each.address + late) if each.allocation.space == GLOBAL else each
+            for each in self.accesses
+        ]
+        return replace(self, accesses=accesses, late=Late.NOTHING)

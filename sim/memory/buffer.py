@@ -44,7 +44,7 @@ class Buffer:
         self.is_snapshot = False
         self.allocation = Allocation(name, GLOBAL, IndexedMemory(GLOBAL, number), 0, size, site, given=defined)
         limit = COMPUTED_SIZE.value if size is None else size
-        self.memory = Memory(size or 0, limit=limit, defined=defined, fill=fill)
+        self.memory = Memory(size or 0, limit=limit, defined=defined, fill=fill, on_chip=False)
 
     def snapshot(self) -> "Buffer":
         """The buffer as it is now, in bytes of its own. Views of this buffer serve for that one too."""
@@ -58,7 +58,7 @@ class Buffer:
         if self.memory.size > COMPUTED_SIZE.value:
             _refuse(COMPUTED_SIZE.refusal(f"with its values computed, {self.allocation.name}"), self.allocation.site)
         twin = copy(self)
-        twin.memory = Memory(self.memory.size, limit=self.memory.limit, defined=self.allocation.given)
+        twin.memory = Memory(self.memory.size, limit=self.memory.limit, defined=self.allocation.given, on_chip=False)
         return twin
 
     def array(self, dtype: DType, shape: tuple[int, ...]) -> Array:

@@ -105,9 +105,9 @@ class A2SyncModel(SyncModel):
         thread = Thread(run, number, 0, 0, 1, {})
         if before:
             self._handlers[op].run(thread, *before)
-            thread.batch.clear()
+            thread.drop_batch()
         self._handlers[op].run(thread, *operands)
-        return thread.batch
+        return thread.issued()
 
     def _declared(self, op: A2Op, thread: int, operands: Sequence[Known]) -> list[Instruction]:
         if op.is_fence or isinstance(op, MatrixProduct):

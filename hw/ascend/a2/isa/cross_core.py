@@ -1,6 +1,7 @@
 """Sync between cores: cross-core flags and `sync_block`."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
@@ -12,7 +13,7 @@ from tiletick.sim.engine.sync import Rendezvous, Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.fields import Attribute, Operand, OptionalOperand
-from tiletick.sim.machine.instruction import Flag, Instruction, Kind
+from tiletick.sim.machine.instruction import Flag, Instruction, Kind, Late
 
 # The ids that the compiler's expansion of `sync_block` uses (HIVMDecomposeOp.cpp).
 _OWN_KIND_ID = {CUBE: 15, VECTOR: 14}
@@ -35,6 +36,7 @@ class CrossCore:
         self._kinds = context.thread_kinds
         self._counters: _Counters = context.run.shared[_Counters]
         self._set_cost = context.costs.delay("flags.cross_core_latency")
+        self._instruction = lru_cache(maxsize=64)(self._make_instruction)
         self.mixed = len(set(self._kinds)) > 1
 
     def set(self, thread: Thread, number: int, pipe: str, scope: Scope, *, hidden: bool = False) -> None:
@@ -50,15 +52,20 @@ class CrossCore:
             # With no other half to tell, the set goes to a counter that nothing reads, and is reported as left set.
             meetings[key] = Rendezvous(members, [self._counter(other, number) for other in listeners or [-1]])
             self._run.primitives.append(meetings[key])
-        port = meetings[key].arrive(thread.index)
-        cost, flag = self._set_cost, Flag(COUNTER, number)
-        thread.batch.append(Instruction("sync_block_set", self._site, pipe, cost, (), Kind.SET, flag, hidden, port))
+        thread.late.append(meetings[key].arrive(thread.index))
+        thread.batch.append(self._instruction(number, pipe, hidden))
 
     def wait(self, thread: Thread, number: int, *, hidden: bool = False) -> None:
         """On A2/A3 this stalls the whole core, whichever pipe the op names."""
-        cost, flag = ISSUE_ONLY, Flag(COUNTER, number)
-        port = self._counter(thread.index, number)
-        thread.batch.append(Instruction("sync_block_wait", self._site, "S", cost, (), Kind.WAIT, flag, hidden, port))
+        thread.late.append(self._counter(thread.index, number))
+        thread.batch.append(self._instruction(number, None, hidden))
+
+    def _make_instruction(self, number: int, pipe: str | None, hidden: bool) -> Instruction:
+        """A set on a pipe, or else a wait."""
+        site, flag = self._site, Flag(COUNTER, number)
+        if pipe:
+            return Instruction("sync_block_set", site, pipe, self._set_cost, (), Kind.SET, flag, hidden, late=Late.PORT)
+        return Instruction("sync_block_wait", site, "S", ISSUE_ONLY, (), Kind.WAIT, flag, hidden, late=Late.PORT)
 
     def _threads(self, block: int | None, chosen: Callable[[str], bool]) -> list[int]:
         blocks = range(self._run.launch.blocks) if block is None else [block]

@@ -11,7 +11,7 @@ from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operand_rules import partial_overlaps
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands, element, touch
 from tiletick.hw.ascend.a2.isa.rearrange import VBrc
-from tiletick.sim.engine.effects import Effect, Plan, apply, copy, planned
+from tiletick.sim.engine.effects import Effect, Plan, planned, planned_transfer
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand
@@ -185,45 +185,43 @@ def _load(op: Move, context: Context, pipe: str) -> Handler:
         timed = View(target.allocation, start, 0, target.layout)
         return _Landing(target, timed, accesses, effects, margins, before, _padding_handshakes(op, target))
 
-    # The source differs nearly every time, so a plan for the whole op would never be used twice.
-    def run(thread: Thread, source: View, *rest: Any) -> None:
+    def make(source: View, *rest: Any) -> Plan:
         target, timed, writes, fills, margins, before, handshakes = landing(source.layout, *rest)
         cost = move(source, timed)
-        if before:
-            thread.batch += before
         if handshakes and not cost.handshakes:
             cost = cost._replace(handshakes=handshakes)
-        thread.batch.append(Instruction(name, site, pipe, cost, (access(source, Mode.READ), *writes)))
-        if thread.values:
-            for effect in fills:
-                apply(effect, thread, site)
-            if not copy(source, target, thread):
-                apply(_copy(source, target), thread, site)
-            for margin in margins:
-                first = target.window((*margin.shape[:-1], 1), margin.strides)
-                apply(Effect((first,), (margin,), same), thread, site)
+        instructions = [*before, Instruction(name, site, pipe, cost, (access(source, Mode.READ), *writes))]
+        if not context.run.values:
+            return Plan(instructions)
+        repeats = [Effect((target.window((*each.shape[:-1], 1), each.strides),), (each,), same) for each in margins]
+        return Plan(instructions, [*fills, _copy(source, target), *repeats])
 
-    return Handler(run)
+    return planned_transfer(op, make)._replace(takes_undefined=False)
 
 
 def _store(op: Move, context: Context, pipe: str) -> Handler:
-    name, site, move = op.name, op.site, context.costs.move
     own_kind = atomics.atomic_kind(op.atomic_kind)
-    reading = lru_cache(maxsize=256)(lambda source: touch(op, source, Mode.READ))
     by_library = op.final and op.src.space == "UB"
 
-    def run(thread: Thread, source: View, target: View, *unused: Any) -> None:
+    def make(source: View, target: View, *rest: Any) -> Plan:
+        kind, target = rest[-1], _sized(target, source.layout.shape)
+        accesses = touch(op, source, Mode.READ), access(target, Mode.ATOMIC if kind else Mode.WRITE)
+        cost = context.costs.move(source, target, atomic=bool(kind))
+        instructions = [Instruction(op.name, op.site, pipe, cost, accesses)]
+        if not context.run.values:
+            return Plan(instructions)
+        effect = _copy(source, target)
+        return Plan(instructions, [atomics.combined(effect, kind) if kind else effect])
+
+    issue = planned_transfer(op, make).run
+
+    def run(thread: Thread, source: View, target: View, *rest: Any) -> None:
         kind = own_kind or thread.state[atomics.AtomicMode].kind
         if kind and by_library and (finding := atomics.misaligned_source(op, source, has_own_kind=bool(own_kind))):
             thread.run.observe(finding)
             if own_kind:
                 return  # the library issues nothing
-        target = _sized(target, source.layout.shape)
-        accesses = reading(source), access(target, Mode.ATOMIC if kind else Mode.WRITE)
-        thread.batch.append(Instruction(name, site, pipe, move(source, target, atomic=bool(kind)), accesses))
-        if thread.values and (kind or not copy(source, target, thread)):
-            effect = _copy(source, target)
-            apply(atomics.combined(effect, kind) if kind else effect, thread, site)
+        issue(thread, source, target, *rest, kind)
 
     return Handler(run)
 

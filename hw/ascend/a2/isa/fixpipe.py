@@ -13,7 +13,7 @@ from tiletick.hw.ascend.a2.isa.rounding import convert
 from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_of
 from tiletick.hw.ascend.ops import UnitFlagOp
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan, planned_transfer
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand
@@ -80,7 +80,7 @@ class Fixpipe(atomics.CombiningTransfer, UnitFlagOp, name="fixpipe"):
                 effects.append(atomics.combined(effect, kind) if kind else effect)
             return Plan(instructions, effects)
 
-        issue = planned(self, make).run
+        issue = planned_transfer(self, make).run
 
         def run(thread: Thread, *values: Any) -> None:
             kind = own_kind or thread.state[atomics.AtomicMode].kind if to_global else None

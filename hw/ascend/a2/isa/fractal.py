@@ -13,7 +13,7 @@ from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan, planned_transfer
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand
@@ -129,7 +129,7 @@ class Conversion(Transfer, A2Op):
                 filled = []
             return Plan(instructions, effects)
 
-        return planned(self, make)
+        return planned_transfer(self, make)
 
 
 class Nd2Nz(Conversion, name="nd2nz"):
