@@ -1,4 +1,4 @@
-"""FlagGems' fused mixture of experts: sorting the tokens, two grouped products, SwiGLU and the weighted sum.
+"""FlagGems' fused mixture of experts: sorting the tokens, two grouped products and the weighted sum.
 
 tiletick run fused_moe.py [-- TOKENS EXPERTS HIDDEN INTERMEDIATE]
 """
@@ -7,13 +7,13 @@ import sys
 import time
 
 import torch
-from flag_gems.fused.fused_moe import _silu_and_mul_kernel, fused_experts_impl
+from flag_gems.fused import fused_moe
 
 TOKENS, EXPERTS, HIDDEN, INTERMEDIATE = map(int, sys.argv[1:] or (256, 8, 2048, 768))
 TOP_K = 4
 
-if not hasattr(activation := _silu_and_mul_kernel._scalar_fn, "__globals__"):  # as in tiletick's first release
-    activation.__globals__ = activation.fn.__globals__
+# In torch, since tiletick's first release cannot run FlagGems' generated pointwise kernels.
+fused_moe._silu_and_mul_kernel = lambda x, y, out0: out0.copy_(torch.nn.functional.silu(x.float()) * y)
 
 torch.manual_seed(0)
 half = {"dtype": torch.bfloat16, "device": "npu"}
@@ -23,7 +23,7 @@ down = torch.empty(EXPERTS, HIDDEN, INTERMEDIATE, **half).uniform_(-0.06, 0.06)
 weights, chosen = torch.randn(TOKENS, EXPERTS, device="npu").softmax(-1).topk(TOP_K)
 weights /= weights.sum(-1, keepdim=True)
 print("ready after", time.process_time())
-out = fused_experts_impl(tokens, up, down, weights, chosen.int())
+out = fused_moe.fused_experts_impl(tokens, up, down, weights, chosen.int())
 
 for token in (0, TOKENS - 1):
     expected = torch.zeros(HIDDEN, device="npu")

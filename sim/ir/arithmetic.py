@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.expressions import Expression
@@ -50,7 +51,7 @@ def working_dtype(dtype: DType) -> np.dtype[Any]:
 def narrowed(x: Any, dtype: DType) -> Array:
     """From the working dtype back to the type's own."""
     x = np.asarray(x)
-    return np.asarray(x & 1 if dtype.bits == 1 and x.dtype.kind in "iu" else x).astype(dtype.numpy, copy=False)
+    return cast(np.asarray(x & 1) if dtype.bits == 1 and x.dtype.kind in "iu" else x, dtype.numpy)
 
 
 class ValueOp(Op):
@@ -146,7 +147,7 @@ class ArithOp(ValueOp, StandardOp):
         working = working_dtype(source)
         if letter := {Reading.SIGNED: "i", Reading.UNSIGNED: "u"}.get(reading):
             working = np.dtype(f"{letter}{working.itemsize}")
-        return lambda *operands: narrowed(function(*[x.astype(working, copy=False) for x in operands]), result)
+        return lambda *operands: narrowed(function(*[cast(x, working) for x in operands]), result)
 
     def _lane_by_lane(self) -> Function:
         scalar, result = self.scalar_function(), self.result.dtype

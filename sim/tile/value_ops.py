@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import UNSIGNED, Array
 from tiletick.sim.ir.arithmetic import Function, ValueOp, narrowed, working_dtype
 from tiletick.sim.ir.fields import Attribute, Operand, OptionalOperand, VariadicOperand
@@ -265,8 +266,8 @@ class Dot(TileValueOp, name="dot"):
         working = working_dtype(result)
 
         def dot(a: Array, b: Array, accumulator: Array | None = None) -> Array:
-            product = a.astype(working, copy=False) @ b.astype(working, copy=False)
-            return narrowed(product if accumulator is None else product + accumulator.astype(working), result)
+            product = cast(a, working) @ cast(b, working)
+            return narrowed(product if accumulator is None else product + cast(accumulator, working), result)
 
         return dot
 

@@ -12,6 +12,7 @@ from tiletick.hw.ascend.a2.isa import dma
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.ops import Transfer
+from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, Plan, planned_transfer
 from tiletick.sim.engine.thread import Handler
@@ -57,7 +58,8 @@ def strips(matrix: View, rows: int, columns: int, row: int = 0, column: int = 0)
 def joined(parts: Array, columns: int, dtype: Any = None) -> Array:
     """From strips to a plain matrix."""
     count, rows, c0 = parts.shape
-    return np.ascontiguousarray(parts.transpose(1, 0, 2), dtype).reshape(rows, count * c0)[:, :columns]
+    matrix = np.ascontiguousarray(parts.transpose(1, 0, 2)).reshape(rows, count * c0)
+    return cast(matrix, dtype or matrix.dtype)[:, :columns]
 
 
 def split(matrix: Array, shape: tuple[int, ...]) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import Array
 
 
@@ -50,7 +51,7 @@ def convert(x: Array, dtype: np.dtype[Any], mode: str = "rint") -> Array:
         return _to_integer(x, dtype, mode)
     if x.dtype == dtype:
         return TO_WHOLE[mode](x)
-    nearest = x.astype(dtype)
+    nearest = cast(x, dtype)
     if mode == "rint" or x.itemsize < dtype.itemsize:
         return nearest
     return _redirect(x, nearest, mode)

@@ -1,0 +1,23 @@
+"""The quick float16 conversions give numpy's bits."""
+
+import numpy as np
+
+from tiletick.sim.casts import cast
+
+HALVES = np.arange(1 << 16, dtype="u2").view("f2")
+
+
+def test_every_half_is_widened():
+    for halves in (HALVES, HALVES.reshape(256, 256).T, HALVES[::2]):
+        assert np.array_equal(cast(halves, np.float32).view("u4"), halves.astype("f4").view("u4"))
+
+
+def test_singles_are_narrowed_at_and_beside_every_tie():
+    exact = HALVES[:0x7C00].astype("f4")
+    marks = np.concatenate([exact, (exact[1:] + exact[:-1]) / 2])
+    anywhere = np.random.default_rng(0).integers(0, 0x477FF000, 100_000, "u4").view("f4")
+    finite = np.concatenate([marks, np.nextafter(marks, 0), np.nextafter(marks, np.inf), anywhere])
+    with np.errstate(all="ignore"):
+        for last in (65519.996, 65520, np.inf, np.nan):
+            singles = np.concatenate([finite, -finite, [last]], dtype="f4")
+            assert np.array_equal(cast(singles, np.float16).view("u2"), singles.astype("f2").view("u2"))
