@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, cast
 
 from simpy import Event, Timeout
 
-from tiletick.sim.engine.recorder import ROW_BITS, pack2, pack3, pack5
-from tiletick.sim.engine.sync import EndlessProcess, Handover, Semaphore
+from tiletick.sim.engine.processes import EndlessProcess, Handover, Steps
+from tiletick.sim.engine.recorder import ROW_BITS, ThreadLog, pack2, pack3, pack5
+from tiletick.sim.engine.sync import OwnFlag, Semaphore
 from tiletick.sim.engine.thread import Run, Thread
 from tiletick.sim.machine.hardware import PipeSpec
 from tiletick.sim.machine.instruction import Kind, Late, Task
@@ -22,6 +23,8 @@ Process = Generator[Event, None, None]
 
 WORK, SET, WAIT, BARRIER = Kind.WORK, Kind.SET, Kind.WAIT, Kind.BARRIER
 SHIFT = Late.SHIFT
+_EMPTY = object()
+"""What an inline pipe yields to the dispatcher when it is through."""
 
 
 class Pipe:
@@ -43,27 +46,22 @@ class Pipe:
         self.idle: Event | None = Event(core.run.env)
         """What wakes it, while it has nothing to do."""
         self.stalled: tuple[int, int, int, Semaphore | None] | None = None
-        """The row, issue time, start and semaphore of the wait or drain that it is blocked in."""
+        """The row, issue time, start and port of the wait or drain that it is blocked in."""
         self.flights: deque[_Flight] = deque()
         """Transfers that do not know yet when they land, and the sets behind them."""
         self._landed: Event | None = None
         self.steps = self._work()
-        if not inline:
-            EndlessProcess(core.run.env, self.steps)
+        self._resume = (core.dispatcher if inline else EndlessProcess(core.run.env, self.steps)).resume
 
     def _work(self) -> Generator[Any, None, None]:
-        """The innermost loop. It yields the event that blocks it; an inline pipe yields None when its queue is empty.
-
-        A dispatcher that waits for a place is let go on only just before this pipe blocks, so that it finds many.
-        """
+        """The innermost loop. A dispatcher that waits for a place is let go on only just before this pipe blocks."""
         core, queue, slots, flights = self.core, self.queue, self.slots, self.flights
         env, flags, recorder = core.run.env, core.flags, core.run.recorder
         record, record_release = recorder.times.frombytes, recorder.releases.frombytes
-        released = Handover(env)
         while True:
             while not queue:
                 if self.inline:
-                    yield None
+                    yield _EMPTY
                     continue
                 self.idle = Event(env)
                 if core.held_by is self:
@@ -82,33 +80,39 @@ class Pipe:
                     yield Timeout(env, ahead)
                 end, done = transfer(core.thread, start, late) if type(late) is int else transfer(core.thread, start)
                 if kind is SET or isinstance(done, Event):
-                    self._fly(
-                        _Flight(late or flags[flag] if kind is SET else None, latency, row, issue, start, end, done)
-                    )
+                    self._fly(_Flight(kind, late or flag, latency, row, issue, start, end, done))
                     continue
                 if done > self.drained:
                     self.drained = done
             elif kind is WAIT:
-                semaphore = late or flags[flag]
+                semaphore: Any = late or flags[flag]
                 if not (tokens := semaphore.tokens):
                     if self.crowded:
                         core.resume()
                     while not tokens:
-                        self.stalled = row, issue, start, semaphore
-                        semaphore.waiters.append(event := Event(env) if late else released)
+                        self.stalled = row, issue, start, late
+                        event = Event(env) if late else None
+                        semaphore.waiters.append(event or self._resume)
                         yield event
                     self.stalled = None
-                time, sets = tokens.popleft()
-                for source in sets:
-                    record_release(pack2(row, source))
-                end = done = (time if time > start else start) + busy
+                time, setter = tokens.popleft()
+                if late:
+                    for each in setter:
+                        record_release(pack2(row, each))
+                    setter = -1
+                self.free = end = (time if time > start else start) + busy
+                record(pack5(row, issue, start, end, setter))
+                continue
             elif kind is SET:
                 end = start + busy
                 if flights:
-                    self._fly(_Flight(late or flags[flag], latency, row, issue, start, end, None))
+                    self._fly(_Flight(kind, late or flag, latency, row, issue, start, end, None))
                     continue
                 done = (end if end > self.drained else self.drained) + latency
-                (late or flags[flag]).post(done, (row,))
+                if late:
+                    late.post(done, (row,))
+                else:
+                    flags[flag].post(done, row)
             elif kind is WORK:
                 end = start + busy
                 done = end + latency
@@ -128,7 +132,7 @@ class Pipe:
             self.free = end
             record(pack5(row, issue, start, end, done))
 
-    def landing(self) -> Process:
+    def landing(self) -> Steps:
         while self.flights:
             self._landed = self._landed or Event(self.core.run.env)
             yield self._landed
@@ -143,13 +147,16 @@ class Pipe:
         """Flights are retired in order, so that a set follows all that went before it."""
         flights, run = self.flights, self.core.run
         while flights and (flights[0].arrival is None or flights[0].arrival.triggered):
-            semaphore, latency, row, issue, start, end, arrival = flights.popleft()
+            kind, target, latency, row, issue, start, end, arrival = flights.popleft()
             done = max(end, cast(int, arrival.value)) if arrival else end
-            if semaphore is None:
-                self.drained = max(self.drained, done)
-            else:
+            if kind is SET:
                 done = max(done, self.drained) + latency
-                semaphore.post(done, (row,))
+                if isinstance(target, int):
+                    self.core.flags[target].post(done, row)
+                else:
+                    target.post(done, (row,))
+            else:
+                self.drained = max(self.drained, done)
             run.recorder.times.frombytes(pack5(row, issue, start, end, done))
         if self._landed and not flights:
             self._landed.succeed()
@@ -157,8 +164,9 @@ class Pipe:
 
 
 class _Flight(NamedTuple):
-    semaphore: Any
-    """What a set posts to. None for work."""
+    kind: Kind
+    target: Any
+    """What a set posts to: a port, or the number of a flag of the core's own."""
     latency: int
     row: int
     issue: int
@@ -175,17 +183,32 @@ class Core:
         self.thread: Thread
         self.held_by: Pipe | None = None
         """The pipe that the dispatcher is waiting on."""
-        self.flags: dict[int, Semaphore] = defaultdict(Semaphore)
+        self.flags: dict[int, OwnFlag] = defaultdict(OwnFlag)
         """By the recorder's numbers. All are clear when a thread starts."""
-        self._resume = Handover(run.env)
+        self.dispatcher = EndlessProcess(run.env, self._serve())
+        self._task: Steps
+        self._finished = Handover(run.env)
         self.pipes = {spec.name: Pipe(self, spec, inline=spec.inline or spec is pipes[0]) for spec in pipes}
         self.scalar, *self.others = self.pipes.values()
 
     def dispatch(self, thread: Thread, stream: Iterator[None], now: int) -> Generator[Event, None, int]:
         """Run a thread from cycle `now` until all its pipes are done, and return that cycle."""
         self.thread = thread
-        recorder, pipes, scalar, batch = self.run.recorder, self.pipes, self.scalar, thread.batch
-        log = recorder.begin(thread.index, self.index, now)
+        log = self.run.recorder.begin(thread.index, self.index, now)
+        self._task = self._issue(thread, stream, log)
+        self.dispatcher.resume()
+        if log.end < 0:
+            yield self._finished
+        return log.end
+
+    def _serve(self) -> Steps:
+        while True:
+            yield None
+            yield from self._task
+            self._finished.succeed()
+
+    def _issue(self, thread: Thread, stream: Iterator[None], log: ThreadLog) -> Steps:
+        recorder, pipes, scalar, batch, now = self.run.recorder, self.pipes, self.scalar, thread.batch, log.start
         issued, note_batch = log.issued.append, log.batches.frombytes
         row = first_row = thread.index << ROW_BITS
         for _ in stream:
@@ -197,7 +220,7 @@ class Core:
                 pipe = pipes[name]
                 while not pipe.slots:
                     pipe.crowded, self.held_by = True, pipe
-                    yield self._resume
+                    yield None
                 now += cycles
                 if (slot := pipe.slots.popleft()) > now:
                     now = slot
@@ -212,7 +235,7 @@ class Core:
                 row += 1
                 if pipe.idle:
                     if pipe.inline:
-                        while event := next(pipe.steps):
+                        while (event := next(pipe.steps)) is not _EMPTY:
                             yield event
                         now = pipe.drained if pipe is scalar and pipe.drained > pipe.free else pipe.free
                         continue
@@ -220,25 +243,25 @@ class Core:
                     pipe.idle = None
                 if blocking:
                     while not pipe.idle:
-                        yield self._hold(pipe)
+                        self.held_by = pipe
+                        yield None
                     if pipe.free > now:
                         now = pipe.free
             batch.clear()
         log.all_issued = True
         yield from self.drain()
         log.end = max(now, self.quiet_at())
-        for semaphore in self.flags.values():
-            if semaphore.tokens:
-                recorder.leftover(semaphore, thread.index)
-                semaphore.tokens.clear()
+        for flag in self.flags.values():
+            while flag.tokens:
+                recorder.left_set(flag.tokens.popleft()[1], thread.index)
         while log.at_end:
             log.at_end.pop()()
-        return log.end
 
-    def drain(self) -> Process:
+    def drain(self) -> Steps:
         for pipe in self.others:
             while not pipe.idle:
-                yield self._hold(pipe)
+                self.held_by = pipe
+                yield None
             if pipe.flights:
                 yield from pipe.landing()
 
@@ -248,19 +271,15 @@ class Core:
     def resume(self) -> None:
         if self.held_by:
             self.held_by.crowded, self.held_by = False, None
-            self._resume.succeed()
-
-    def _hold(self, pipe: Pipe) -> Event:
-        self.held_by = pipe
-        return self._resume
+            self.dispatcher.resume()
 
     def record_deadlock(self) -> None:
         """SimPy stops quietly when everything is blocked. This writes down what was left."""
         recorder = self.run.recorder
         for pipe in self.pipes.values():
             if pipe.stalled:
-                row, issue, start, semaphore = pipe.stalled
-                recorder.unfinished(row, State.STUCK, issue, start, semaphore.missing() if semaphore else ())
+                row, issue, start, port = pipe.stalled
+                recorder.unfinished(row, State.STUCK, issue, start, port.missing() if port else ())
             for _, row, issue, _ in pipe.queue:
                 recorder.unfinished(row, State.QUEUED, issue, issue, ())
         if self.held_by and not self.scalar.stalled:

@@ -78,9 +78,9 @@ class Recorder:
         self.sure_threads = 0
         """As many as will run, whatever sample is drawn."""
         self.times = array("q")
-        """Row, issue, start, end, done."""
+        """Row, issue, start, end, done. A wait is done at its end, so it has the row of its own flag's set, or -1."""
         self.releases = array("q")
-        """Wait, set."""
+        """Wait and set, for the waits on ports."""
         self.iterations = array("i")
         """Parent, loop, number."""
         self._pipes = {pipe.name: number for number, pipe in enumerate(hardware.pipes)}
@@ -119,7 +119,7 @@ class Recorder:
             self._accesses.frombytes(
                 pack5(mode, self._allocations[allocation], address, self._patterns[pattern], alignment)
             )
-        task = kind, busy, latency, transfer, self._flags[flag]
+        task = kind, busy, latency, None if kind is Kind.WAIT else transfer, self._flags[flag]
         instruction.decoded = index, pipe, scalar, blocking, task
         return instruction.decoded
 
@@ -130,6 +130,9 @@ class Recorder:
             iteration, loop, number = self.iterations[3 * iteration : 3 * iteration + 3]
             around.append((sites[loop], number))
         return around
+
+    def left_set(self, row: int, thread: int) -> None:
+        self._leftovers.append((row, thread))
 
     def leftover(self, semaphore: Semaphore, thread: int) -> None:
         self._leftovers += [(row, thread) for _, rows in semaphore.tokens for row in rows]
@@ -159,10 +162,11 @@ class Recorder:
 
         # Each log is let go as soon as it has been read, since a long run's peak memory is here.
         issued = _joined([log.issued for log in self.threads], np.int32)
-        state, issue, start, end, done, cycles = self._times(final, len(issued))
-        del self.times[:]
-        thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         form, pipe, kind, busy, scalar, work, access_counts, shifted = _columns(self._instructions, 8)
+        kinds = kind.astype(np.uint8).take(issued)
+        state, issue, start, end, done, cycles, releases = self._times(final, kinds)
+        del self.times[:], self.releases[:]
+        thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         accesses, memories = self._expand_accesses(issued, access_counts, thread)
         del self._accesses[:]
         self._shift(accesses, shifted.astype(bool)[issued])
@@ -173,7 +177,7 @@ class Recorder:
         rows = Rows(
             thread,
             pipe.astype(np.uint8)[issued],
-            kind.astype(np.uint8)[issued],
+            kinds,
             state,
             form.astype(np.int32)[issued],
             iteration,
@@ -183,10 +187,7 @@ class Recorder:
             work.astype(np.float32)[issued],
         )
         del lead, contention
-        waits, sets = (final(column) for column in _columns(self.releases, 2))
-        order = np.lexsort((sets, waits))
         self._instructions = array("q")
-        del self.releases[:]
         for log in self.threads:
             del log.issued[:], log.batches[:], log.shifts[:]
         return Timeline(
@@ -196,7 +197,7 @@ class Recorder:
             launch_us + cycles / self.hardware.clock_mhz,
             rows,
             accesses,
-            Releases(waits[order], sets[order]),
+            releases,
             Threads(*(np.array([getattr(log, key) for log in self.threads], np.int64) for key in Threads._fields)),
             Iterations(*(column.astype(np.int32) for column in _columns(self.iterations, 3))),
             memories,
@@ -218,19 +219,34 @@ class Recorder:
         lead[first[issued_any]] = cycles[issued_any]
         return np.repeat(iteration.astype(np.int32), np.diff(first, append=count)), lead
 
-    def _times(self, final: Any, count: int) -> tuple[Array, Array, Array, Array, Array, int]:
+    def _times(self, final: Any, kind: Array) -> tuple[Array, Array, Array, Array, Array, int, Releases]:
         row, *recorded = _columns(self.times, 5)
-        late, late_state, late_issue, late_start = _columns(self._unfinished, 4)
-        ends = [log.end for log in self.threads]
-        cycles = int(max(recorded[3].max(initial=0), late_start.max(initial=0), *ends))
-        issue, start, end, done = times = [np.full(count, cycles, np.int64) for _ in range(4)]
-        row, late = final(row), final(late)
+        row = final(row).astype(np.intp)
+        issue, start, end, done = times = [np.full(len(kind), -1, np.int64) for _ in range(4)]
         for column, values in zip(times, recorded):
             column[row] = values
-        state = np.zeros(count, np.uint8)
+        del row
+        waits = np.flatnonzero((kind == Kind.WAIT) & (end >= 0))
+        releases = self._releases(final, waits, done.take(waits))
+        done[waits] = end.take(waits)
+
+        late, late_state, late_issue, late_start = _columns(self._unfinished, 4)
+        cycles = int(max(done.max(initial=0), late_start.max(initial=0), *(log.end for log in self.threads)))
+        late, state = final(late), np.zeros(len(kind), np.uint8)
+        for column in times:
+            column[column < 0] = cycles
         state[late], issue[late] = late_state, late_issue
         start[late] = np.where(late_state == State.STUCK, late_start, cycles)
-        return state, issue, start, end, done, cycles
+        return state, issue, start, end, done, cycles, releases
+
+    def _releases(self, final: Any, waits: Array, setters: Array) -> Releases:
+        """Those of the cores' own flags are in order already, and those of ports are sorted into them."""
+        own = setters >= 0
+        waits, sets = waits[own].astype(np.int32), final(setters[own])
+        port_waits, port_sets = map(final, _columns(self.releases, 2))
+        order = np.lexsort((port_sets, port_waits))
+        places = np.searchsorted(waits, port_waits[order])
+        return Releases(np.insert(waits, places, port_waits[order]), np.insert(sets, places, port_sets[order]))
 
     def _expand_accesses(self, issued: Array, counts: Array, thread: Array) -> tuple[Accesses, Memories]:
         mode, allocation, address, pattern, alignment = _columns(self._accesses, 5)

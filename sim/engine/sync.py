@@ -1,32 +1,25 @@
-"""Counting semaphores, and the rendezvous that feeds them. A flag is a semaphore that one thread owns."""
+"""Flags inside a core, counting semaphores between threads, and the rendezvous that feeds those."""
 
 from collections import deque
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import simpy
 
 
-class Handover(simpy.Event):
-    """Resumes the one process that waits for it at once, not through the environment's queue, and can be used again.
+class OwnFlag:
+    """A flag between the pipes of one core. Each token says when it can be taken, and which row gave it."""
 
-    It is for the processes of one core: a chain of handovers is a chain of calls.
-    """
+    __slots__ = ("tokens", "waiters")
 
-    def __init__(self, env: simpy.Environment) -> None:
-        super().__init__(env)
-        self._ok, self._value = True, None
+    def __init__(self) -> None:
+        self.tokens: deque[tuple[int, int]] = deque()
+        self.waiters: list[Callable[[], None]] = []
+        """Each resumes a pipe at once, with no event."""
 
-    def succeed(self, value: Any = None) -> "Handover":
-        self.callbacks.pop()(self)
-        return self
-
-
-class EndlessProcess(simpy.Process):
-    """A process that never ends and waits only for events that cannot fail. That makes it much cheaper to resume."""
-
-    def _resume(self, event: simpy.Event) -> None:
-        next(self._generator).callbacks.append(self._resume)
+    def post(self, time: int, row: int) -> None:
+        self.tokens.append((time, row))
+        while self.waiters and self.tokens:
+            self.waiters.pop(0)()
 
 
 class Semaphore:
