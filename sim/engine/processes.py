@@ -10,26 +10,25 @@ Steps = Generator[simpy.Event | None, None, None]
 
 
 class EndlessProcess(simpy.Process):
-    """It never ends, and waits only for events that cannot fail. That makes it much cheaper to resume than SimPy's."""
+    """It starts at the first `resume`, never ends, and waits only for events that cannot fail. So it is cheap."""
 
     def __init__(self, env: simpy.Environment, steps: Generator[Any, None, None]) -> None:
-        super().__init__(env, steps)
+        simpy.Event.__init__(self, env)  # SimPy's own start would take an event
+        self._generator = steps
 
     def resume(self, event: simpy.Event | None = None) -> None:
         if awaited := next(self._generator):
             awaited.callbacks.append(self.resume)
 
-    _resume = resume
 
-
-class Handover(simpy.Event):
-    """Resumes the one process that waits for it at once, not through the environment's queue, and can be used again."""
+class ReusableEvent(simpy.Event):
+    """It counts as triggered from the start, so it can be scheduled, or handed over, any number of times."""
 
     def __init__(self, env: simpy.Environment) -> None:
         super().__init__(env)
         self._ok, self._value = True, None
 
-    def succeed(self, value: Any = None) -> "Handover":
+    def hand_over(self) -> None:
+        """Resumes the process that waits for it, if one does: at once, not through the environment's queue."""
         if self.callbacks:
             self.callbacks.pop()(self)
-        return self

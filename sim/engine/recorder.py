@@ -38,7 +38,7 @@ _FARTHEST = 1 << 61
 K = TypeVar("K")
 
 # Several times quicker than extending an array from a tuple.
-pack2, pack3, pack5, _pack8 = (Struct(f"{count}q").pack for count in (2, 3, 5, 8))
+_pack2, pack3, pack5, _pack8 = (Struct(f"{count}q").pack for count in (2, 3, 5, 8))
 
 
 class Numbering(dict[K, int]):
@@ -130,6 +130,11 @@ class Recorder:
             iteration, loop, number = self.iterations[3 * iteration : 3 * iteration + 3]
             around.append((sites[loop], number))
         return around
+
+    def released(self, wait: int, sets: Iterable[int]) -> None:
+        """For a wait on a port."""
+        for row in sets:
+            self.releases.frombytes(_pack2(wait, row))
 
     def left_set(self, row: int, thread: int) -> None:
         self._leftovers.append((row, thread))
