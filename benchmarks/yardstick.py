@@ -1,5 +1,6 @@
 """What the benchmarks share: bare SimPy as the unit of speed, and a streaming kernel of any size."""
 
+import resource
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,13 +11,19 @@ import simpy
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+def processor_seconds() -> float:
+    """With those of the child processes that have ended, since a run may share its launches out."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """Processor time, so that other programs on the machine matter less."""
     times = []
     for _ in range(repeats):
-        began = time.process_time()
+        began = processor_seconds()
         work()
-        times.append(time.process_time() - began)
+        times.append(processor_seconds() - began)
     return min(times)
 
 

@@ -21,6 +21,7 @@ def user_folders(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MPLCONFIGDIR", str(Path.home() / ".cache" / "matplotlib"))  # or each run lists the fonts anew
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TILETICK_CACHE_MB", raising=False)
         if not request.config.option.markexpr.startswith("vendor"):
             patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield

@@ -12,18 +12,17 @@ import numpy as np
 import zstandard
 
 from tiletick.sim.dtypes import Array
-from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.file_records import decode, encode, field_types
 from tiletick.traces.file_schema import TABLES
 
 _LENGTH_BYTES = 8
-_BULKY = ("forms", "patterns", "allocations", "loops", "cores", "links", "sources")
+_BULKY = ("hardware", "forms", "patterns", "allocations", "loops", "cores", "links", "sources")
 """Fields that are compressed apart from the header, as each table is."""
 
 
 def pack(timeline: Timeline, *, is_clean: bool) -> bytes:
-    """Its hardware is left out. See `Timeline.is_clean`."""
+    """See `Timeline.is_clean`."""
     header: dict[str, Any] = {"is_clean": is_clean, "length": len(timeline)}
     compressor, body = zstandard.ZstdCompressor(level=1), bytearray()
 
@@ -38,7 +37,7 @@ def pack(timeline: Timeline, *, is_clean: bool) -> bytes:
             header[name] = [(column.dtype.str, *add(_differences(column).data)) for column in value]
         elif name in _BULKY:
             header[name] = add(json.dumps(encode(value)).encode())
-        elif name != "hardware":
+        else:
             header[name] = encode(value)
     text = json.dumps(header).encode()
     return len(text).to_bytes(_LENGTH_BYTES) + text + body
@@ -57,11 +56,11 @@ class PackedTimeline(Timeline):
     _body: bytes
 
     @classmethod
-    def of(cls, data: bytes, hardware: Hardware) -> "PackedTimeline":
+    def of(cls, data: bytes) -> "PackedTimeline":
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES])
         timeline = cls.__new__(cls)
         timeline._header, timeline._body = json.loads(data[_LENGTH_BYTES:end]), data[end:]
-        timeline.hardware, timeline.is_clean = hardware, timeline._header["is_clean"]
+        timeline.is_clean = timeline._header["is_clean"]
         return timeline
 
     def __len__(self) -> int:

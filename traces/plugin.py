@@ -3,14 +3,16 @@
 from typing import TYPE_CHECKING
 
 from tiletick.sim.protocols import hookimpl
+from tiletick.sim.timeline.findings import Verdict
 
 if TYPE_CHECKING:
     from tiletick.sim.timeline.record import Timeline
-    from tiletick.traces.checks import Verdict
 
 
 @hookimpl
-def tiletick_check(timeline: "Timeline", notes: bool) -> "Verdict":
+def tiletick_check(timeline: "Timeline", notes: bool) -> Verdict:
+    if timeline.is_clean and not notes:
+        return Verdict(list(timeline.observed), [])
     from tiletick.traces.checks import check_timeline
 
     return check_timeline(timeline, notes=notes)

@@ -99,6 +99,10 @@ def _number(value: Any, what: str, low: int, high: int) -> int:
     return number
 
 
+def _numbers(values: list[Any], what: str, low: int, high: int) -> tuple[int, ...]:
+    return tuple([n if type(n) is int and low <= n <= high else _number(n, what, low, high) for n in values])
+
+
 def _list(row: dict[str, Any], key: str, least: int, most: int) -> list[Any]:
     values = row.get(key, [])
     if not isinstance(values, list) or not least <= len(values) <= most:
@@ -145,9 +149,9 @@ class _Reader:
             _text(row, "name", ""),
             _text(row, "sub") if op in ("UNARY", "GLU") else op,
             _text(row, "type"),
-            tuple(_number(size, "ne", 0, _INT64) for size in _list(row, "ne", 4, 4)),
-            tuple(_number(stride, "nb", 0, _INT64) for stride in _list(row, "nb", 4, 4)),
-            tuple(_number(word, "params", -(1 << 31), (1 << 31) - 1) for word in _list(row, "params", 0, 16)),
+            _numbers(_list(row, "ne", 4, 4), "ne", 0, _INT64),
+            _numbers(_list(row, "nb", 4, 4), "nb", 0, _INT64),
+            _numbers(_list(row, "params", 0, 16), "params", -(1 << 31), (1 << 31) - 1),
             tuple(None if source is None else self._earlier(source, "src") for source in sources),
             flags=_number(row.get("flags", 0), "flags", 0, 1 << 31),
             on_host=_text(row, "dev", "NPU", ("NPU", "CPU")) == "CPU",

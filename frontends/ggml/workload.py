@@ -20,6 +20,7 @@ from tiletick.frontends.ggml.stream import run_test
 from tiletick.frontends.ggml.weights import Weights
 from tiletick.frontends.library import Device
 from tiletick.sim.dtypes import DTYPES, Array
+from tiletick.sim.garbage import rare_collections
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.protocols import Request, Runner, Workload
 from tiletick.sim.timeline.findings import Finding, Label
@@ -36,12 +37,14 @@ class ModelWorkload(Workload):
     repeatable = False
 
     @classmethod
+    @rare_collections()
     def load(cls, request: Request) -> "ModelWorkload":
         return cls(request, *read_input(request))
 
     def __post_init__(self) -> None:
         self.label = self.graphs[0].model or Path(self.request.name).name
 
+    @rare_collections()
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         options = self.request.options
         backend = Backend.chosen(runner.target.figures.machine, self.graphs[0].device, options.get("backend") or {})

@@ -48,3 +48,9 @@ class Finding:
         labels = [Label(Site(*(row[key] for key in Site._fields)), row["text"], row["row"]) for row in data["labels"]]
         rest = {key: data[key] for key in ("kind", "severity", "message", "notes", "fix", "count", "details")}
         return cls(labels=labels, **rest)
+
+
+class Verdict(NamedTuple):
+    findings: list[Finding]
+    ping_pong: list[dict[str, Any]]
+    """Each multi-buffer group and the overlap that it achieves, if the run has no error."""

@@ -4,9 +4,7 @@ Start at `check_timeline`, below. Races rest on `order`, which is happens-before
 both for every check.
 """
 
-from typing import Any, NamedTuple
-
-from tiletick.sim.timeline.findings import Finding
+from tiletick.sim.timeline.findings import Verdict
 from tiletick.sim.timeline.record import Timeline
 from tiletick.traces.checks.deadlocks import find_deadlocks
 from tiletick.traces.checks.evidence import Evidence
@@ -26,15 +24,9 @@ from tiletick.traces.checks.same_stores import demoted, is_between_same_stores
 from tiletick.traces.checks.scalar_cache import ScalarCache
 
 
-class Verdict(NamedTuple):
-    findings: list[Finding]
-    ping_pong: list[dict[str, Any]]
-    """Each multi-buffer group and the overlap that it achieves, if the run has no error."""
-
-
 def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     """Without `notes`, only errors and warnings are looked for."""
-    if not len(timeline) or (timeline.is_clean and not notes):
+    if not len(timeline):
         return Verdict(list(timeline.observed), [])
     evidence = Evidence(timeline)
     buffer_groups = find_buffer_groups(evidence)

@@ -7,7 +7,6 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
-from tiletick.driver.parallel import WORTH_SECONDS, fork_count, share_out
 from tiletick.plugins import Plugins
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.garbage import rare_collections
@@ -45,7 +44,7 @@ class Reuse:
             self._packed[timing.key] = self._made(timing, new_runner())
             self._spent += time.process_time() - began
         data = self._packed[timing.key]
-        return None if data == _NO_TIMELINE else PackedTimeline.of(data, self._target.hardware)
+        return None if data == _NO_TIMELINE else PackedTimeline.of(data)
 
     def _is_known(self, timing: Timing) -> bool:
         if timing.key in self._packed:
@@ -57,6 +56,8 @@ class Reuse:
 
     def _is_worth_sharing(self, upcoming: object) -> bool:
         """Small inputs never come to it. By then the simulator's modules are imported, once for all processes."""
+        from tiletick.driver.parallel import WORTH_SECONDS, fork_count  # a warm run needs none of it
+
         if self._spent < WORTH_SECONDS or upcoming in self._shared or fork_count() == 1:
             return False
         self._shared.add(upcoming)
@@ -64,6 +65,8 @@ class Reuse:
         return True
 
     def _share(self, timings: Iterable[Timing], new_runner: NewRunner) -> None:
+        from tiletick.driver.parallel import share_out
+
         def attempt(timing: Timing) -> bytes | None:
             with suppress(InputError):  # it is raised again when the frontend comes to this timing
                 return self._made(timing, new_runner())

@@ -33,8 +33,8 @@ from tiletick.sim.protocols import (
 if TYPE_CHECKING:
     from tiletick.sim.engine.settings import CustomOp
     from tiletick.sim.timeline.advice import Advice
+    from tiletick.sim.timeline.findings import Verdict
     from tiletick.sim.timeline.record import Timeline
-    from tiletick.traces.checks import Verdict
 
 T = TypeVar("T")
 
@@ -231,7 +231,7 @@ class Plugins(Registry):
     def check(self, timeline: Timeline, *, notes: bool) -> tuple[Verdict, list[str]]:
         """What all the checks find, and a line for each that did not run to its end."""
         from tiletick.plugins.contracts import checked_findings
-        from tiletick.traces.checks import Verdict
+        from tiletick.sim.timeline.findings import Verdict
 
         whole = Verdict([], [])
         # One that could not even be imported may have had a check.
