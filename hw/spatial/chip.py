@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.figures import Figures
+from tiletick.sim.timeline.record import Place
 
 Router = tuple[int, int]
 Hop = tuple[Router, str]
@@ -62,6 +64,12 @@ class Network(NamedTuple):
             while at[axis] != target[axis]:
                 yield (at[0], at[1]), ("+" if step > 0 else "-") + "xy"[axis]
                 at[axis] = (at[axis] + step) % size
+
+
+@lru_cache(maxsize=1 << 13)
+def links_between(network: Network, source: Router, target: Router) -> tuple[Place, ...]:
+    """Every launch asks for the same routes."""
+    return tuple(Place(network.name, *router, way) for router, way in network.route(source, target))
 
 
 class Chip:

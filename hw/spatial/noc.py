@@ -11,12 +11,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
-from math import ceil
+from math import ceil, inf
 
 from simpy import Environment, Event, Timeout
 
-from tiletick.hw.spatial.chip import Chip, Network, Router
+from tiletick.hw.spatial.chip import Chip, Network, Router, links_between
 from tiletick.sim.engine.core import Process
+from tiletick.sim.engine.processes import EndlessProcess
 from tiletick.sim.timeline.record import LinkLoad, Place
 
 End = Router | int
@@ -43,6 +44,10 @@ class Route:
     carried: int = 0
 
 
+Packets = Sequence[tuple[int, int]]
+"""For each, the number of its route among those of its transfer, and its size."""
+
+
 class Message:
     """The packets of one transfer. `arrival` is triggered with the cycle at which the last has landed."""
 
@@ -61,70 +66,73 @@ class _Port:
         self.queue: list[tuple[float, int, Route, int, Message]] = []
         """A heap, by when each packet is there."""
         self._sleep: Event | None = None
-        self._alarm = float("inf")
-        noc.env.process(self._serve())
+        self.alarm = -inf
+        """When it is to wake. It is minus infinity while it is awake, so that no packet is ready before that."""
+        EndlessProcess(noc.env, self._serve())
 
-    def wake_by(self, time: float) -> None:
-        if self._sleep and time < self._alarm:
-            env = self._noc.env
-            self._alarm = time
-            Timeout(env, max(int(time) - env.now, 0)).callbacks.append(self._ring)
+    def wake_at(self, time: float) -> None:
+        env = self._noc.env
+        self.alarm, wait = time, int(time) - env.now
+        Timeout(env, wait if wait > 0 else 0).callbacks.append(self._ring)
 
     def _ring(self, _: Event) -> None:
-        if self._sleep and self._alarm < self._noc.env.now + 1:
+        if self._sleep and self.alarm < self._noc.env.now + 1:
             self._sleep.succeed()
-            self._sleep = None
+            self._sleep, self.alarm = None, -inf
 
     def _serve(self) -> Process:
+        """This runs for every packet, so it compares where `max` would read better."""
         noc, queue, own, rate, least = self._noc, self.queue, self.resource, self._rate, self._least
         env, free = noc.env, noc.free
         held = 0.0
         while True:
-            if not queue or queue[0][0] >= env.now + 1:
-                self._sleep, self._alarm = Event(env), float("inf")
+            now = env.now
+            if not queue or queue[0][0] >= now + 1:
+                self._sleep, self.alarm = Event(env), inf
                 if queue:
-                    self.wake_by(queue[0][0])
+                    self.wake_at(queue[0][0])
                 yield self._sleep
                 continue
-            ready, _, route, size, message = heappop(queue)
-            head = start = max(ready, held, free[own])
-            free[own] = tail = head + max(size / rate, least)
+            start, _, route, size, message = heappop(queue)
+            if held > start:
+                start = held
+            if free[own] > start:
+                start = free[own]
+            head, busy = start, size / rate
+            free[own] = tail = start + (busy if busy > least else least)
             wire = ceil(size / route.flit) + 1  # a header flit leads
             if route.replies:
                 if not message.landed:
                     head = noc.take_tree(route, message, head, max(tail - start, wire, message.gap))
-                    if (wait := int(head) - env.now) > 0:
+                    if (wait := int(head) - now) > 0:
                         yield Timeout(env, wait)
+                        now = env.now
                 if not (message.landed and message.linked):
                     head += route.setup
-                head = max([head, *[free[link] for link in route.links]])  # its branches move in step
+                for link in route.links:  # its branches move in step
+                    if free[link] > head:
+                        head = free[link]
                 tail += head - start
+            through = head + wire
             for link in route.links:
                 if free[link] > head:
                     head = free[link]
-                free[link] = head + wire
-            held = landed = max(tail, head + wire)
+                    through = head + wire
+                free[link] = through
+            held = landed = tail if tail > through else through
             if route.bank >= 0:
-                writing = max(size / noc.write_rate, noc.partial_write * (size < noc.write_atom))
-                free[route.bank] = landed = max(max(head, free[route.bank]) + writing, held)
-                held = max(held, landed - noc.write_slack)
-                until, buffered = held, noc.buffer / route.flit
-                for link in reversed(route.links):  # what the routers ahead cannot buffer stays on the links behind
-                    if until <= start:
-                        break
-                    if until > free[link]:
-                        free[link] = until
-                    until -= buffered
+                held, landed = noc.write_to_bank(route, size, start, head, held)
             elif route.replies:
                 inbound, acknowledgements = route.replies
                 free[inbound] = max(free[inbound], head) + acknowledgements
             route.carried += size
-            message.landed = max(message.landed, landed + route.lag)
+            if (landed := landed + route.lag) > message.landed:
+                message.landed = landed
             message.left -= 1
             if not message.left:
                 message.arrival.succeed(ceil(message.landed))
             # A packet that finds the queue empty is at its front, and books its way at once, from `held` on.
-            if queue and (wait := int(held) - env.now) > 0:
+            if queue and (wait := int(held) - now) > 0:
                 yield Timeout(env, wait)
 
 
@@ -138,27 +146,48 @@ class Noc:
         self._taken: defaultdict[int, float] = defaultdict(float)
         """Until when a multicast keeps other multicasts off each link."""
         self._chip, self._figures = chip, chip.figures
-        self.write_rate = chip.figures["dram.write_rate"]
-        self.write_atom, self.partial_write = chip.figures["dram.write_atom"], chip.figures["dram.partial_write"]
-        self.buffer = chip.figures["noc.buffer"]
-        self.write_slack = chip.figures["dram.write_buffer"] / self.write_rate
+        self._write_rate, self._buffer = chip.figures["dram.write_rate"], chip.figures["noc.buffer"]
+        self._write_atom, self._partial_write = chip.figures["dram.write_atom"], chip.figures["dram.partial_write"]
+        self._write_slack = chip.figures["dram.write_buffer"] / self._write_rate
+        self._latency = {
+            key: int(chip.figures[f"{key}_latency"]) for key in ("noc.read", "noc.write", "dram.read", "dram.write")
+        }
         self._numbers: dict[Place, int] = {}
         self._loads: list[LinkLoad] = []
         self._ports: dict[tuple[int, str], _Port] = {}
         self._routes: dict[tuple[object, ...], Route] = {}
         self._order = count()
 
-    def send(self, packets: Sequence[tuple[Route, int]], start: int, gap: float, *, linked: bool = True) -> Event:
-        """Packets, each a route and a size, are issued `gap` cycles apart. The event is the last one's landing.
+    def send(
+        self, routes: Sequence[Route], first: int, packets: Packets, start: int, gap: float, linked: bool
+    ) -> Event:
+        """Packets are issued `gap` cycles apart. The event is the last one's landing.
 
-        The packets of a multicast that is `linked` share one reservation of their tree.
+        Their routes count round from the `first`. Those of a multicast that is `linked` share one reservation of their
+        tree.
         """
-        message, order = Message(self.env, len(packets), gap, linked), self._order
-        for number, (route, size) in enumerate(packets):
+        message, order, ways = Message(self.env, len(packets), gap, linked), self._order, len(routes)
+        for number, (way, size) in enumerate(packets):
+            route = routes[(first + way) % ways]
             port, ready = route.port, start + number * gap + route.lead
             heappush(port.queue, (ready, next(order), route, size, message))
-            port.wake_by(ready)
+            if ready < port.alarm:
+                port.wake_at(ready)
         return message.arrival
+
+    def write_to_bank(self, route: Route, size: int, start: float, head: float, held: float) -> tuple[float, float]:
+        """Until when a packet holds its source, now that the bank's pace counts too, and when it has been written."""
+        free, buffered = self.free, self._buffer / route.flit
+        writing = max(size / self._write_rate, self._partial_write * (size < self._write_atom))
+        free[route.bank] = landed = max(max(head, free[route.bank]) + writing, held)
+        until = held = max(held, landed - self._write_slack)
+        for link in reversed(route.links):  # what the routers ahead cannot buffer stays on the links behind
+            if until <= start:
+                break
+            if until > free[link]:
+                free[link] = until
+            until -= buffered
+        return held, landed
 
     def take_tree(self, route: Route, message: Message, ready: float, pace: float) -> float:
         """When a multicast gets its tree. It keeps other multicasts off it for as long as all its packets need."""
@@ -171,15 +200,15 @@ class Noc:
         """The request goes there, and the data comes back on the same network."""
         key = ("read", network.name, core, source)
         if key not in self._routes:
-            router, figures = self._router(network, source), self._figures
+            router = self._router(network, source)
             if isinstance(source, int):
-                port = self._port(self._bank(source), "dram.read_rate", figures["dram.read_least"])
+                port = self._port(self._bank(source), "dram.read_rate", "dram.read_least")
             else:
                 port = self._port(self._link(network, source, "out"), "l1.read_rate")
-            there, back = network.route(core, router), network.route(router, core)
-            links = [*(self._link(network, *hop) for hop in back), self._link(network, core, "in")]
-            lead = network.hop * len(there) + isinstance(source, int) * int(figures["dram.read_latency"])
-            lag = network.hop * len(back) + int(figures["noc.read_latency"])
+            there, back = links_between(network, core, router), links_between(network, router, core)
+            links = [*self._links(network, back), self._link(network, core, "in")]
+            lead = network.hop * len(there) + isinstance(source, int) * self._latency["dram.read"]
+            lag = network.hop * len(back) + self._latency["noc.read"]
             self._routes[key] = Route(port, tuple(links), network.flit, lead, lag)
         return self._routes[key]
 
@@ -187,14 +216,14 @@ class Noc:
         """A signal is not `acknowledged`. It slips between other packets' flits, and so books no link."""
         key = ("write", network.name, core, target, acknowledged)
         if key not in self._routes:
-            router, figures = self._router(network, target), self._figures
-            there, back = network.route(core, router), network.route(router, core)
-            links = [self._link(network, *hop) for hop in there]
+            router = self._router(network, target)
+            there, back = links_between(network, core, router), links_between(network, router, core)
+            links = self._links(network, there)
             lag = self._lag(network, len(there), len(back), acknowledged)
             route = self._routes[key] = Route(self._sender(network, core), tuple(links), network.flit, 0, lag)
             if isinstance(target, int):
                 route.bank = self._bank(target)
-                route.lag += int(figures["dram.write_latency"])
+                route.lag += self._latency["dram.write"]
             else:
                 route.links = (*links, self._link(network, target, "in")) if acknowledged else ()
         return self._routes[key]
@@ -205,13 +234,13 @@ class Noc:
         """The packet goes to the corner at which the network enters the rectangle, and fans out from there."""
         key = ("multicast", network.name, core, targets, corner, acknowledged)
         if key not in self._routes:
-            stem = network.route(core, corner) if network.one_way else []
-            ways = [stem + network.route(corner if network.one_way else core, target) for target in targets]
-            links = [self._link(network, *hop) for hop in dict.fromkeys(hop for way in ways for hop in way)]
+            stem = links_between(network, core, corner) if network.one_way else ()
+            ways = [stem + links_between(network, corner if network.one_way else core, target) for target in targets]
+            links = self._links(network, dict.fromkeys(link for way in ways for link in way))
             links += [self._link(network, target, "in") for target in targets]
             depth = max(map(len, ways))
             lag = max(
-                self._lag(network, len(way), len(network.route(target, core)), acknowledged)
+                self._lag(network, len(way), len(links_between(network, target, core)), acknowledged)
                 for way, target in zip(ways, targets)
             )
             replies = self._link(network, core, "in"), len(targets) * acknowledged
@@ -225,12 +254,12 @@ class Noc:
     def loads(self) -> list[LinkLoad]:
         carried = [0] * len(self._loads)
         for route in self._routes.values():
-            for resource in (route.port.resource, *route.links, *_written(route)):
+            for resource in (route.port.resource, *route.links, *_written(route)) if route.carried else ():
                 carried[resource] += route.carried
         return [load._replace(carried=size) for load, size in zip(self._loads, carried) if size]
 
     def _lag(self, network: Network, there: int, back: int, acknowledged: bool) -> int:
-        latency = int(self._figures["noc.write_latency"])
+        latency = self._latency["noc.write"]
         return network.hop * (there + back) + latency if acknowledged else network.hop * there + latency // 2
 
     def _router(self, network: Network, end: End) -> Router:
@@ -239,26 +268,32 @@ class Noc:
     def _sender(self, network: Network, core: Router) -> _Port:
         return self._port(self._link(network, core, "out"), "l1.write_rate")
 
-    def _port(self, resource: int, rate: str, least: float = 0) -> _Port:
+    def _port(self, resource: int, rate: str, least: str = "") -> _Port:
         """Replies to reads and a core's own writes queue apart, and take turns at the link."""
         if (resource, rate) not in self._ports:
-            self._ports[resource, rate] = _Port(self, resource, self._figures[rate], least)
+            self._ports[resource, rate] = _Port(
+                self, resource, self._figures[rate], self._figures[least] if least else 0
+            )
         return self._ports[resource, rate]
 
+    def _links(self, network: Network, places: Iterable[Place]) -> list[int]:
+        numbers = self._numbers
+        return [numbers[place] if place in numbers else self._add(place, network.flit) for place in places]
+
     def _link(self, network: Network, router: Router, way: str) -> int:
-        place = Place(network.name, *router, way)
-        return self._resource(place, f"{network.name} ({router[0]},{router[1]}) {way}", network.flit)
+        return self._links(network, [Place(network.name, *router, way)])[0]
 
     def _bank(self, bank: int) -> int:
-        name = f"DRAM bank {bank}"
-        rate = max(self._figures["dram.read_rate"], self.write_rate)
-        return self._resource(Place(name, *self._chip.networks[0].banks[bank], "dram"), name, rate)
-
-    def _resource(self, place: Place, name: str, rate: float) -> int:
+        place = Place(f"DRAM bank {bank}", *self._chip.networks[0].banks[bank], "dram")
         if place not in self._numbers:
-            self._numbers[place] = len(self.free)
-            self._loads.append(LinkLoad(name, rate, 0, place=place))
-            self.free.append(0.0)
+            self._add(place, max(self._figures["dram.read_rate"], self._write_rate))
+        return self._numbers[place]
+
+    def _add(self, place: Place, rate: float) -> int:
+        owner, x, y, way = place
+        self._loads.append(LinkLoad(owner if way == "dram" else f"{owner} ({x},{y}) {way}", rate, 0, place=place))
+        self._numbers[place] = len(self.free)
+        self.free.append(0.0)
         return self._numbers[place]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiletick.sim.columns import ranges
 from tiletick.sim.dtypes import Array
-from tiletick.sim.ir.layout import Pattern, View
+from tiletick.sim.ir.layout import Layout, Pattern, View
 from tiletick.sim.sizes import ceil_div
 
 Piece = tuple[int, int]
@@ -23,13 +23,24 @@ def pieces_of(view: View, page: int, tile: int) -> tuple[int, Sequence[Piece]]:
     address, pattern = view.footprint()
     if not pattern.run:
         return 0, ()
-    width = tile * view.dtype.bits // 8
-    pitch = pattern.steps[0][1] if pattern.steps else 0
-    if not width or pitch < width:
-        first, offset = divmod(address, page)
-        return first, _linear(pattern, offset, page)
-    band, offset = divmod(address, pitch * tile)
-    return band * ceil_div(pitch, width), _tiled(pattern, offset, tile, width)
+    period, pages = period_of(view.layout, page, tile)
+    periods, offset = divmod(address, period)
+    width = _tile_width(view.layout, tile)
+    return periods * pages, _tiled(pattern, offset, tile, width) if width else _linear(pattern, offset, page)
+
+
+def period_of(form: Layout, page: int, tile: int) -> tuple[int, int]:
+    """A view that lies so many bytes further on has the same pieces, so many pages further on."""
+    if width := _tile_width(form, tile):
+        _, pitch = form.pattern.steps[0]
+        return pitch * tile, ceil_div(pitch, width)
+    return page, 1
+
+
+def _tile_width(form: Layout, tile: int) -> int:
+    """The bytes in a row of a tile, or 0 if the view is not of a matrix that is stored in tiles."""
+    width, steps = tile * form.dtype.bits // 8, form.pattern.steps
+    return width if steps and steps[0][1] >= width else 0
 
 
 def scattered(addresses: Array, size: int, page: int) -> Sequence[Piece]:

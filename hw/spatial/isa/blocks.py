@@ -13,7 +13,8 @@ import numpy as np
 
 from tiletick.hw.spatial.isa.compute import Compute
 from tiletick.hw.spatial.isa.context import ATOMIC, CONTROL, L1, READ, WRITE, Context, SpatialOp
-from tiletick.hw.spatial.isa.transfers import AsyncRead, AsyncWrite, issue, paged
+from tiletick.hw.spatial.isa.dram import DramTraffic
+from tiletick.hw.spatial.isa.transfers import AsyncRead, AsyncWrite, issue
 from tiletick.hw.spatial.pages import scattered
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.effects import Effect, apply
@@ -22,13 +23,15 @@ from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
-from tiletick.sim.ir.layout import GLOBAL, View, layout, scattered_bytes
+from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout, scattered_bytes
 from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, access
 from tiletick.sim.tile.addresses.blocks import BlockAtomic, BlockOp
 from tiletick.sim.tile.collisions import repeats
 from tiletick.sim.tile.memory_ops import update
 from tiletick.sim.tile.undefined import store_origins
 from tiletick.sim.tile.value_ops import Gather
+
+_MAX_PLANS = 1024
 
 
 class _Indices(NamedTuple):
@@ -103,6 +106,18 @@ class _LastAtomics(dict[tuple[str, int | None], Semaphore]):
     """What the latest atomic on each word of a launch sets, by memory and address."""
 
 
+class _Plan(NamedTuple):
+    """What follows from all of an access's operands but its base."""
+
+    fills: bool
+    """The result has lanes that the access leaves out."""
+    boxes: Sequence[tuple[int, Layout, View]] | None
+    """For each strided transfer: its elements past the base, its layout there, and its part of the tile.
+
+    None if the access goes lane by lane.
+    """
+
+
 class _Transfer:
     def __init__(self, op: TileAccess, context: Context) -> None:
         tile_op, kind = op.tile_op, TileAccess
@@ -119,30 +134,56 @@ class _Transfer:
         move = (AsyncRead if self._loads else AsyncWrite).build(op.site, views)
         self._move = self._in_shard if op.sharded else move.handler(context).run
         self._copy = Compute.build(op.site, views).handler(context).run
+        self._base, *rest = self._indices
+        self._deciding = [at for at, _ in rest if at is not None]
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
 
     def run(self, thread: Thread, *operands: Any) -> None:
+        pointer, result, value, other, _ = self._pick(operands)
+        key = (
+            pointer.allocation,
+            pointer.layout,
+            (result or value) if self._strided else None,
+            *[operands[at] for at in self._deciding],
+        )
+        if (plan := self._plans.get(key)) is None:
+            plan = self._plan(thread, operands)
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        if plan.fills:
+            self._copy(thread, 0 if other is None else other, result)
+        if plan.boxes is None:
+            self._by_lanes(thread, self._indices_of(operands), operands)
+            return
+        at, base = self._base
+        offset = pointer.offset + (base if at is None else operands[at])
+        for shift, form, near in plan.boxes:
+            far = View(pointer.allocation, pointer.base, offset + shift, form)
+            self._move(thread, *((far, near) if self._loads else (near, far)))
+
+    def _indices_of(self, operands: Sequence[Any]) -> _Indices:
         numbers, rank = tuple(n if at is None else operands[at] for at, n in self._indices), len(self._shape)
         first, end = 1 + 3 * rank, 1 + 3 * rank + 4 * self._step_count
         axes = numbers[1 : 1 + rank], numbers[1 + rank : 1 + 2 * rank], numbers[1 + 2 * rank : first]
-        indices = _Indices(numbers[0], *axes, [numbers[n : n + 4] for n in range(first, end, 4)], numbers[end:])
-        pointer, result, value, other, _ = self._pick(operands)
-        sizes = tuple(map(sub, indices.upper, indices.lower))
-        if result and (sizes != self._shape or self._masked):
-            self._copy(thread, 0 if other is None else other, result)
+        return _Indices(numbers[0], *axes, [numbers[n : n + 4] for n in range(first, end, 4)], numbers[end:])
+
+    def _plan(self, thread: Thread, operands: Sequence[Any]) -> _Plan:
+        indices, (pointer, result, value, _, _) = self._indices_of(operands), self._pick(operands)
+        sizes, strides, tile = tuple(map(sub, indices.upper, indices.lower)), indices.strides, result or value
+        fills = bool(result) and (sizes != self._shape or self._masked)
         if min(sizes) <= 0:
-            return
+            return _Plan(fills, ())
+        if not self._strided or pointer.space != GLOBAL:
+            return _Plan(fills, None)
         # Stretches that overlap would race with each other as transfers, even where their values agree.
-        overlaps = indices.steps and not self._loads and repeats(self._lanes(thread, indices, operands)[1])
-        if overlaps or not self._strided or pointer.space != GLOBAL:
-            self._by_lanes(thread, indices, operands)
-            return
-        tile = result or value
-        for corner, sizes, shift in indices.boxes():
-            far = pointer.window(sizes, indices.strides, indices.base + shift + sum(map(mul, corner, indices.strides)))
-            near = (
-                tile if sizes == self._shape else tile.window(sizes, tile.strides, sum(map(mul, corner, tile.strides)))
-            )
-            self._move(thread, *((far, near) if self._loads else (near, far)))
+        if indices.steps and not self._loads and repeats(self._lanes(thread, indices, operands)[1]):
+            return _Plan(fills, None)
+        boxes = []
+        for corner, part, shift in indices.boxes():
+            near = tile if part == self._shape else tile.window(part, tile.strides, sum(map(mul, corner, tile.strides)))
+            boxes.append((shift + sum(map(mul, corner, strides)), layout(pointer.dtype, part, strides), near))
+        return _Plan(fills, boxes)
 
     def _in_shard(self, thread: Thread, source: View, target: View) -> None:
         """The buffer lies in this core's L1 already, so no packet is sent."""
@@ -198,7 +239,7 @@ class _Transfer:
             if self._atomic and op.orders and self._atomic.semantics != "relaxed":
                 self._order(thread, (pointer.allocation.memory, int(addresses[0]) if len(addresses) == 1 else None))
             pieces, pipe = scattered(addresses, width, context.chip.page), READ if result else WRITE
-            cost = paged(context, thread, context.network()(thread), 0, pieces, pipe)
+            cost = DramTraffic(context, context.network(), pipe).cost(thread, 0, pieces)
             issue(thread, Instruction(op.lanewise_name, op.site, pipe, cost, accesses))
         else:
             form = layout(pointer.dtype, self._shape)

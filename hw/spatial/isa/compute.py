@@ -1,12 +1,13 @@
 """Tile ops on L1 views, and single elements for a stream's own use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, NocOp, SpatialOp
-from tiletick.hw.spatial.isa.transfers import paged
+from tiletick.hw.spatial.isa.dram import DramTraffic
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.engine.effects import Effect, Plan, apply, planned
@@ -16,21 +17,25 @@ from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.arithmetic import ValueOp
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, VariadicOperand
 from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import Instruction, access
 from tiletick.sim.memory.contents import UNWRITTEN
-from tiletick.sim.memory.spreads import Spread, lanewise
+from tiletick.sim.memory.spreads import Spread, lanewise, same
 from tiletick.sim.tile.undefined import spoilt_lanes
 
 
-def _function(tile_op: ValueOp | None, targets: list[View]) -> tuple[Callable[..., Any], Spread]:
+def _function(
+    tile_op: ValueOp | None, sources: Sequence[Any], targets: list[View]
+) -> tuple[Callable[..., Any], Spread]:
     """From the operands as they lie in L1 to what is stored, and where undefined elements go."""
     if tile_op is None:
-        return lambda x: x, lanewise
+        return same, lanewise
     function, operands = tile_op.array_function(), tile_op.operands
+    types = [(value.dtype.numpy, value.shape) for value in operands]
 
     def compute(*values: Any) -> Any:
         results = function(
-            *(_fitted(np.asarray(x).astype(v.dtype.numpy, copy=False), v.shape) for x, v in zip(values, operands))
+            *[_fitted(np.asarray(x).astype(dtype, copy=False), shape) for x, (dtype, shape) in zip(values, types)]
         )
         if isinstance(results, tuple):
             return tuple(_fitted(result, target.shape) for result, target in zip(results, targets))
@@ -41,14 +46,23 @@ def _function(tile_op: ValueOp | None, targets: list[View]) -> tuple[Callable[..
         typed = [x.astype(v.dtype.numpy, copy=False) for x, v in zip(values, operands)]
         return _fitted(spoilt_lanes(tile_op, typed, origins), targets[0].shape)
 
-    return compute, spread
+    if len(targets) > 1 or targets[0].shape != tile_op.result.shape:
+        return compute, spread
+    if not all(_fits(source, value) for source, value in zip(sources, operands)):
+        return compute, spread
+    return function, spread
+
+
+def _fits(source: Any, operand: Value) -> bool:
+    """Whether it comes from L1 just as the tile op takes it."""
+    return type(source) is View and (source.dtype, source.shape) == (operand.dtype, operand.shape)
 
 
 def _fitted(array: Any, shape: tuple[int, ...]) -> Any:
     array = np.asarray(array)
     if array.shape == shape:
         return array
-    return array.reshape(shape) if array.size == np.prod(shape) else np.broadcast_to(array, shape)
+    return array.reshape(shape) if array.size == prod(shape) else np.broadcast_to(array, shape)
 
 
 class Compute(SpatialOp, name="compute"):
@@ -79,7 +93,7 @@ class Compute(SpatialOp, name="compute"):
                 layouts = [view.layout for view in views], [view.layout for view in targets]
                 pipe, cost = units.cost(type(tile_op) if tile_op else None, *layouts, fidelity)
                 accesses = [access(view, Mode.READ) for view in views] + [access(view, Mode.WRITE) for view in targets]
-                effect = Effect(sources, targets, *_function(tile_op, targets))
+                effect = Effect(sources, targets, *_function(tile_op, sources, targets))
                 return Plan([Instruction(name, self.site, pipe, cost, accesses)], [effect])
 
             return planned(self, make)
@@ -96,8 +110,8 @@ class ScalarAccess(NocOp):
     mode: ClassVar[Mode]
 
     def issuer(self, context: Context) -> Callable[[Thread, View], None]:
-        network_of, page = context.network(self.noc), context.chip.page
-        pipe = READ if self.mode is Mode.READ else WRITE
+        pipe, page = READ if self.mode is Mode.READ else WRITE, context.chip.page
+        traffic = DramTraffic(context, context.network(self.noc), pipe)
         barrier = context.barrier(self.name, self.site, pipe, hidden=True)
 
         def issue(thread: Thread, view: View) -> None:
@@ -107,7 +121,7 @@ class ScalarAccess(NocOp):
             if view.space == L1:
                 thread.batch.append(Instruction(self.name, self.site, CONTROL, context.sync, accesses))
             else:
-                cost = paged(context, thread, network_of(thread), *pieces_of(view, page, 0), pipe)
+                cost = traffic.cost(thread, *pieces_of(view, page, 0))
                 thread.batch += [Instruction(self.name, self.site, pipe, cost, accesses), *barrier]
 
         return issue

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import ceil
 
 from tiletick.hw.spatial.chip import Chip, Network, Router
-from tiletick.hw.spatial.noc import Noc, Route
+from tiletick.hw.spatial.noc import Noc, Packets, Route
 from tiletick.hw.spatial.units import Units
 from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Run, Thread
@@ -98,7 +98,7 @@ class Context:
             self.run.primitives.append(self._semaphores[key])
         return self._semaphores[key]
 
-    def transfer(self, packets: Sequence[tuple[Route, int]], gap: float, *, linked: bool = True) -> Cost:
+    def transfer(self, routes: Sequence[Route], packets: Packets, gap: float, *, linked: bool = True) -> Cost:
         """The stream's processor issues each packet, and then goes on while they travel."""
         if not packets:
             return Cost(1, scalar=0, blocking=True)
@@ -106,7 +106,7 @@ class Context:
         return Cost(
             busy,
             scalar=0,
-            transfer=lambda thread, start: (start + busy, send(packets, start, gap, linked=linked)),
+            transfer=lambda thread, start: (start + busy, send(routes, 0, packets, start, gap, linked)),
             blocking=True,
         )
 
@@ -140,8 +140,8 @@ def refusal(chip: Chip, op: Op) -> str:
     return f"`{op.name}` is not an instruction of {chip.figures.name}"
 
 
-def in_packets(route: Route, size: int, network: Network) -> list[tuple[Route, int]]:
+def in_packets(size: int, network: Network, way: int = 0) -> list[tuple[int, int]]:
     whole, rest = divmod(size, network.packet)
     if whole > PACKETS.value:
         raise InputError(PACKETS.refusal(f"a transfer of {size:,} bytes"))
-    return [(route, network.packet)] * whole + [(route, rest)] * bool(rest)
+    return [(way, network.packet)] * whole + [(way, rest)] * bool(rest)

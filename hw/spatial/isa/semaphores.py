@@ -76,19 +76,18 @@ class SemaphoreSignal(SemaphoreOp, NocOp, name="semaphore_signal"):
         plans: dict[tuple[Any, ...], tuple[Any, Instruction, Instruction]] = {}
 
         def plan(thread: Thread, x: Any, y: Any, x_end: Any, y_end: Any) -> tuple[Any, Instruction, Instruction]:
-            network, routers, packets = network_of(thread), context.routers, []
+            network, routers, sent = network_of(thread), context.routers, []
             if x is None:
                 blocks: tuple[int, ...] = (thread.block,)
             elif x_end is None:
                 blocks = (context.block_at(x, y),)
-                packets = [context.noc.write(network, routers[thread.block], routers[blocks[0]], acknowledged=False)]
+                sent = [context.noc.write(network, routers[thread.block], routers[blocks[0]], acknowledged=False)]
             elif blocks := context.rectangle(thread, (x, y, x_end, y_end), self.loopback):
-                packets = [context.tree(network, thread, blocks, acknowledged=False)]
+                sent = [context.tree(network, thread, blocks, acknowledged=False)]
             ports = [context.semaphore(block, flag) for block in blocks]
             for port in ports:
                 port.peers = sorted({*port.peers, thread.index})
-            sent = [(route, _SIGNAL_BYTES) for route in packets]
-            cost = context.transfer(sent, context.gaps["write"]) if sent else context.sync
+            cost = context.transfer(sent, [(0, _SIGNAL_BYTES)], context.gaps["write"]) if sent else context.sync
             alone, behind = (
                 Instruction(self.name, self.site, pipe, cost, (), Kind.SET, flag, port=_Receivers(ports))
                 for pipe in (SIGNAL if sent else CONTROL, SEND)

@@ -67,11 +67,11 @@ class Traffic(NocOp):
                 routes = [way(network, core, end) for end in ends]
             else:
                 routes = [_tree(context, network, core, (self.router, far_corner), loopback=self.loopback)]
-            turns = [in_packets(route, size, network) for route in routes]
+            turns = [in_packets(size, network, turn) for turn in range(len(routes))]
             if count * len(turns[0]) > PACKETS.value:
                 raise InputError(PACKETS.refusal(f"this `{self.name}`"))
             packets = list(chain.from_iterable(islice(cycle(turns), count)))
-            issue(thread, Instruction(name, self.site, pipe, context.transfer(packets, gap, linked=linked)))
+            issue(thread, Instruction(name, self.site, pipe, context.transfer(routes, packets, gap, linked=linked)))
 
         return Handler(run)
 
