@@ -16,7 +16,7 @@ from tiletick.frontends.triton.language import MODULES
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.io.launch_file import BufferSpec
 from tiletick.sim.io.source import Site
-from tiletick.sim.ir.layout import GLOBAL, Allocation, View, layout
+from tiletick.sim.ir.layout import GLOBAL, Allocation, MemoryId, View, layout
 from tiletick.sim.memory.buffer import Buffer
 
 tl: Any = MODULES["triton.language"]
@@ -124,6 +124,8 @@ class Storage:
         self.has_views = any(array.span != array.storage for array in self.arrays.values())
         self.left_a_view = False
         """Then what the launch did depends on the storage around the views."""
+        self.unwritten: set[MemoryId] = set()
+        """The memories that the kernel is known not to write."""
         self._undo: list[tuple[Array, Array]] = []
         self._make_buffers()
 
@@ -142,8 +144,8 @@ class Storage:
         twin._make_buffers()
         return twin
 
-    def _lend(self, data: Array) -> Array:
-        if self.has_views:
+    def _lend(self, data: Array, number: int) -> Array:
+        if self.has_views and self.buffers[number].allocation.memory not in self.unwritten:
             self._undo.append((data, data.copy()))
         return data
 
@@ -172,7 +174,7 @@ class Storage:
         data = whole.data()
         writable = whole.size > 0 and any(array.writable for array in arrays)
         name = "/".join(dict.fromkeys(array.name for array in arrays))
-        fill = partial(self._lend, data) if writable and not self.private else data.copy
+        fill = partial(self._lend, data, len(self.buffers)) if writable and not self.private else data.copy
         buffer = Buffer(len(self.buffers), name, whole.size, self._site, output=True, fill=fill)
         buffer.host_address = whole.low
         self.buffers.append(buffer)
@@ -188,6 +190,9 @@ class Storage:
                 self.exposures[allocation] = Exposure(whole.low, [number])
             if number < len(self.leaves):
                 self.values[number] = View(allocation, array.address - whole.low, 0, layout(array.dtype, ()))
+
+    def written_buffers(self) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.allocation.memory not in self.unwritten]
 
     def refuse_writes_to_read_only(self) -> None:
         for buffer, data in self._read_only:

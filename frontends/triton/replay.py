@@ -1,6 +1,6 @@
 """Remembers launches, so that one repeated on the same bytes is not simulated again."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from tiletick.frontends.triton.arguments import Storage
@@ -13,7 +13,8 @@ MAX_BYTES = 128 << 20
 
 class _Record(NamedTuple):
     timeline: Timeline
-    after: Sequence[Array]
+    after: Mapping[int, Array]
+    """The bytes of each buffer that the kernel may write, by its number."""
 
 
 class Replays:
@@ -33,15 +34,16 @@ class Replays:
         """Leaves the buffers as the earlier launch did."""
         if (record := self._records.get(key)) is None:
             return None
-        for buffer, after in zip(storage.buffers, record.after):
-            buffer.memory.data[:] = after
+        for number, after in record.after.items():
+            storage.buffers[number].memory.data[:] = after
         return record.timeline
 
     def remember(self, key: Hashable, storage: Storage, timeline: Timeline) -> None:
-        self._records[key] = _Record(timeline, [buffer.memory.data.copy() for buffer in storage.buffers])
-        self._bytes += sum(map(len, storage.shared))
+        after = {buffer.number: buffer.memory.data.copy() for buffer in storage.written_buffers()}
+        self._records[key] = _Record(timeline, after)
+        self._bytes += sum(map(len, after.values()))
         while self._bytes > MAX_BYTES:
-            self._bytes -= sum(map(len, self._records.pop(next(iter(self._records))).after))
+            self._bytes -= sum(map(len, self._records.pop(next(iter(self._records))).after.values()))
 
 
 def placement(storage: Storage) -> Hashable:

@@ -14,6 +14,8 @@ from tiletick.frontends.triton.routes import Compiled, Grid, Route
 from tiletick.frontends.triton.trial_log import TrialLog
 from tiletick.frontends.triton.view_bounds import ViewBounds
 from tiletick.sim.engine.launch import Launch
+from tiletick.sim.ir.layout import MemoryId
+from tiletick.sim.ir.written_arguments import unwritten_memories
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.sim.timeline.record import Timeline
@@ -72,6 +74,7 @@ class Session(Host):
         with self.simulating():
             while True:
                 launch, comparison = compiled.bind(grid, storage, runner), None
+                storage.unwritten = _unwritten(launch, runner)
                 if isinstance(launch, Launch):
                     launch.source = partial(_as_written, compiled, grid, storage, runner)
                 if isinstance(launch, Launch) and not timing_only and _will_give_values(runner, launch, consumed):
@@ -89,6 +92,13 @@ class Session(Host):
     def report_the_rest(self) -> None:
         self.trials.report(self.runner)
         super().report_the_rest()
+
+
+def _unwritten(launch: Launch | TileLaunch, runner: Runner) -> set[MemoryId]:
+    if isinstance(launch, TileLaunch):
+        return unwritten_memories([launch.program.body], launch.arguments)
+    runner.target.bind(launch)
+    return unwritten_memories([stream.body for stream in launch.kernel.streams], launch.arguments)
 
 
 def _as_written(compiled: Compiled, grid: Grid, storage: Storage, runner: Runner) -> TileLaunch | None:

@@ -147,6 +147,13 @@ class ArithOp(ValueOp, StandardOp):
         working = working_dtype(source)
         if letter := {Reading.SIGNED: "i", Reading.UNSIGNED: "u"}.get(reading):
             working = np.dtype(f"{letter}{working.itemsize}")
+        is_plain = self.natural_shape and all(value.dtype.numpy == working for value in (*self.operands, self.result))
+        if (
+            is_plain
+            and isinstance(function, np.ufunc)
+            and f"{working.char * function.nin}->{working.char}" in function.types
+        ):
+            return function
         return lambda *operands: narrowed(function(*[cast(x, working) for x in operands]), result)
 
     def _lane_by_lane(self) -> Function:

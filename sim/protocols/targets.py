@@ -34,6 +34,9 @@ class Target(ABC):
         """The machine's own program for a tile program, with any buffers that it adds."""
         raise InputError(f"{self.figures.name} runs only its own instructions, and {launch.program.name} is not those")
 
+    def bind(self, launch: Launch) -> None:  # noqa: B027
+        """Gives the ops that a frontend has asked for by name their declarations, in place."""
+
     def synchronise(self, launch: Launch, **options: object) -> Launch:
         """Plans memory and inserts sync in streams that have neither. The options are those of a tile launch."""
         cause = f"{self.figures.name} cannot plan the memory and the sync of {launch.kernel.name}"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,15 +56,15 @@ class Pointer(NamedTuple):
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
 
-    def places(self, offsets: Array, mask: Array) -> tuple[Array, Array]:
-        """The memory as elements, and which of them the lanes under the mask are."""
+    def places(self, offsets: Array, mask: Array | None = None) -> tuple[Array, Array]:
+        """The memory as elements, and which of them the lanes under the mask are. With none, they keep their shape."""
         width = self.dtype.numpy.itemsize
         first, shift = divmod(self.byte, width)
         elements = self.data[shift : shift + (len(self.data) - shift) // width * width].view(self.dtype.numpy)
-        places: Any = offsets[mask].astype(np.int64)
+        places: Any = (offsets if mask is None else offsets[mask]).astype(np.int64)
         if self.shape and self.strides != row_major(self.shape):
             places = sum(at * stride for at, stride in zip(np.unravel_index(places, self.shape), self.strides))
-        places = places + first
+        places += first
         if places.size and not 0 <= places.min() <= places.max() < len(elements):
             raise IndexError(f"elements {places.min()} to {places.max()} of `{self.name}`, which has {len(elements)}")
         return elements, places
@@ -72,8 +73,7 @@ class Pointer(NamedTuple):
         return self._replace(byte=self.byte + int(elements) * self.dtype.numpy.itemsize)
 
     def whole(self) -> tuple[Array, Array]:
-        count = int(np.prod(self.shape))
-        return self.places(np.arange(count), np.ones(count, bool))
+        return self.places(np.arange(prod(self.shape)))
 
 
 @dataclass
@@ -311,6 +311,9 @@ def _on_pointer(op: Advance | ViewOp, source: Pointer, *numbers: Array) -> Any:
 
 
 def _access(op: Access, pointer: Pointer, offsets: Any = 0, mask: Any = True, other: Any = 0, **tiles: Array) -> Array:
+    if isinstance(op, Load) and np.shape(offsets) == op.results[0].shape != () and np.all(mask):
+        elements, places = pointer.places(offsets)
+        return elements.take(places, mode="wrap")  # they are known to be inside, and this mode does not look again
     offsets, mask, *given = np.broadcast_arrays(offsets, mask, *tiles.values())
     lanes = {role: tile[mask] for role, tile in zip(tiles, given)}
     elements, places = pointer.places(offsets, mask)

@@ -267,7 +267,9 @@ class Dot(TileValueOp, name="dot"):
 
         def dot(a: Array, b: Array, accumulator: Array | None = None) -> Array:
             product = cast(a, working) @ cast(b, working)
-            return narrowed(product if accumulator is None else product + cast(accumulator, working), result)
+            if accumulator is not None:
+                product += cast(accumulator, working)
+            return narrowed(product, result)
 
         return dot
 

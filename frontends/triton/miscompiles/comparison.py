@@ -20,6 +20,7 @@ from tiletick.sim.dtypes import I1, U8, Array, DType
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import View
+from tiletick.sim.ir.written_arguments import unwritten_memories
 from tiletick.sim.memory.buffer import Buffer
 from tiletick.sim.protocols import Runner
 from tiletick.sim.tile.interpreter import interpret
@@ -38,7 +39,9 @@ class Comparison:
 
     def __init__(self, compiled: Compiled, grid: Grid, storage: Storage, runner: Runner) -> None:
         self._compiled, self._grid, self._storage, self._runner = compiled, grid, storage, runner
-        self._before = [buffer.snapshot() for buffer in storage.buffers]
+        self._before = {buffer.number: buffer.snapshot() for buffer in storage.written_buffers()}
+        self._shared = storage.unwritten
+        """The memories that neither the kernel nor the reference writes."""
 
     def finish(self, timeline: Timeline) -> None:
         """Adds what it finds to the timeline, so that it is saved with it."""
@@ -47,6 +50,8 @@ class Comparison:
         try:
             if reference := self._compiled.reference():
                 self._reference: TileKernel = reference
+                source = reference.bind(self._grid, self._storage, self._runner)
+                self._shared = self._shared & unwritten_memories([source.program.body], source.arguments)
                 with np.errstate(all="ignore"):
                     self._compare(timeline)
         except InputError as error:
@@ -56,7 +61,8 @@ class Comparison:
 
     def _fresh_storage(self) -> Storage:
         storage = copy(self._storage)
-        storage.buffers = [buffer.snapshot() for buffer in self._before]
+        before = [self._before.get(buffer.number, buffer) for buffer in storage.buffers]
+        storage.buffers = [each if each.allocation.memory in self._shared else each.snapshot() for each in before]
         return storage
 
     def _fresh_reference(self) -> TileLaunch:
@@ -69,6 +75,7 @@ class Comparison:
         pairs = [
             _Pair(self._by_truth(got), expected, self._types(launch, got))
             for got, expected in zip(self._storage.buffers, launch.buffers)
+            if got is not expected
         ]
         one_type = ops.isdisjoint(("retype", "resolve"))
         if not (pairs := [pair for pair in pairs if not pair.agrees_closely(one_type)]):

@@ -152,10 +152,9 @@ class Lanes:
                 return False
         span = self.elements()
         windows = np.ndarray((rows.extent - rows.length + 1, rows.length), span.dtype, span, 0, span.strides * 2)
-        if rows.active.shape[-1] > 1:
-            windows, lanes = span, (rows.active,)
-        else:
-            lanes = (rows.active[..., 0], rows.columns)
+        lanes: Any = rows.active[..., 0], rows.columns
+        if rows.active.shape[-1] > 1:  # each row is one element
+            windows, lanes = span, rows.active
         if to_tile:
             elements[lanes] = windows[rows.places]
         else:
@@ -182,7 +181,7 @@ class Lanes:
 
     @cached_property
     def places(self) -> Array:
-        return (self.addresses[self.inside] - self._span.base) // self._width
+        return np.asarray((self.addresses[self.inside] - self._span.base) // self._width)
 
     @cached_property
     def _span(self) -> View:
