@@ -14,10 +14,11 @@ from itertools import count
 from math import ceil, inf
 
 from simpy import Environment, Event, Timeout
+from simpy.events import NORMAL, URGENT
 
 from tiletick.hw.spatial.chip import Chip, Network, Router, links_between
 from tiletick.sim.engine.core import Process
-from tiletick.sim.engine.processes import EndlessProcess
+from tiletick.sim.engine.processes import EndlessProcess, ReusableEvent
 from tiletick.sim.timeline.record import LinkLoad, Place
 
 End = Router | int
@@ -65,10 +66,12 @@ class _Port:
         self._noc, self.resource, self._rate, self._least = noc, resource, rate, least
         self.queue: list[tuple[float, int, Route, int, Message]] = []
         """A heap, by when each packet is there."""
-        self._sleep: Event | None = None
         self.alarm = -inf
         """When it is to wake. It is minus infinity while it is awake, so that no packet is ready before that."""
-        EndlessProcess(noc.env, self._serve())
+        self._turn = ReusableEvent(noc.env)
+        """What its process usually waits for."""
+        self._turn.callbacks.append(EndlessProcess(noc.env, self._serve()).resume)
+        noc.env.schedule(self._turn, URGENT)
 
     def wake_at(self, time: float) -> None:
         env = self._noc.env
@@ -76,22 +79,23 @@ class _Port:
         Timeout(env, wait if wait > 0 else 0).callbacks.append(self._ring)
 
     def _ring(self, _: Event) -> None:
-        if self._sleep and self.alarm < self._noc.env.now + 1:
-            self._sleep.succeed()
-            self._sleep, self.alarm = None, -inf
+        env = self._noc.env
+        if -inf < self.alarm < env.now + 1:
+            self.alarm = -inf
+            env.schedule(self._turn)
 
     def _serve(self) -> Process:
         """This runs for every packet, so it compares where `max` would read better."""
         noc, queue, own, rate, least = self._noc, self.queue, self.resource, self._rate, self._least
-        env, free = noc.env, noc.free
+        env, free, turn = noc.env, noc.free, self._turn
         held = 0.0
         while True:
             now = env.now
             if not queue or queue[0][0] >= now + 1:
-                self._sleep, self.alarm = Event(env), inf
+                turn.callbacks, self.alarm = [], inf
                 if queue:
                     self.wake_at(queue[0][0])
-                yield self._sleep
+                yield turn
                 continue
             start, _, route, size, message = heappop(queue)
             if held > start:
@@ -133,7 +137,9 @@ class _Port:
                 message.arrival.succeed(ceil(message.landed))
             # A packet that finds the queue empty is at its front, and books its way at once, from `held` on.
             if queue and (wait := int(held) - now) > 0:
-                yield Timeout(env, wait)
+                turn.callbacks = []
+                env.schedule(turn, NORMAL, wait)  # a timeout, without a new object
+                yield turn
 
 
 class Noc:
