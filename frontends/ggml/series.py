@@ -34,7 +34,7 @@ def first_samples(graphs: Sequence[Graph]) -> Iterator[Graph]:
 
 def run_sampled(executor: Executor, graphs: Sequence[Graph]) -> list[Execution]:
     """In the graphs' order, as are the launches that it counts."""
-    executions = []
+    executions: list[Execution] = []
     for series in _series(graphs):
         if len(series) <= _FEW:
             executions += map(executor.run, series)
