@@ -47,7 +47,11 @@ def is_sync_fault(finding):
     if finding.severity != "error" or finding.kind not in ("race", "deadlock", "flag"):
         return False
     is_global = finding.details.get("space") == "GM"
-    return not is_global or ("between blocks" not in finding.message and "between cores" in finding.message and "work" in finding.details["buffers"][0])
+    return not is_global or (
+        "between blocks" not in finding.message
+        and "between cores" in finding.message
+        and "work" in finding.details["buffers"][0]
+    )
 
 
 class Subject:
@@ -59,13 +63,14 @@ class Subject:
     def first_failure(self, tally):
         """The first small input on which a run has a sync fault, and that fault."""
         lengths = self.launch.arguments[2]
-        memory = next(buffer.memory for buffer in self.launch.buffers if buffer.allocation is lengths.allocation)
         blocks = _BLOCKS if "block" in self.unknowns else 1
         for n, m, length in product(*(values if name in self.unknowns else [0] for name, values in SMALL.items())):
-            memory.write(lengths, np.full(4, length, np.int32))
-            launch = replace(self.launch, blocks=blocks, arguments=[n, m, *self.launch.arguments[2:]])
+            buffers = [buffer.blank() for buffer in self.launch.buffers]
+            (holder,) = (buffer for buffer in buffers if buffer.allocation is lengths.allocation)
+            holder.memory.write(lengths, np.full(4, length, np.int32))
+            launch = replace(self.launch, blocks=blocks, buffers=buffers, arguments=[n, m, *self.launch.arguments[2:]])
             try:
-                timeline = self.target.simulate(launch, Settings(values=True, exact=True))
+                timeline = self.target.simulate(launch, Settings(values="length" in self.unknowns, exact=True))
             except InputError:
                 tally["refused runs"] += 1
                 continue

@@ -4,6 +4,7 @@ A program is built from the patterns that compilers and authors use, so most are
 An expression is a number, a name, or a tuple of an `arith` op and its operands.
 """
 
+from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
@@ -183,7 +184,7 @@ class _Maker:
         if self.random.random() < 0.6:
             return [Barrier("ALL")]
         ring = ["MTE2", "V", "MTE3", "S", "MTE2", "V", "MTE3"]
-        return [each for source, target in zip(ring, ring[1:]) for each in _pair(source, target, 5)]
+        return [each for source, target in pairwise(ring) for each in _pair(source, target, 5)]
 
     def chain(self, names, depth):
         body, last = [], None
@@ -358,7 +359,7 @@ def _change(block, position, random, pipes, places):
         _change_both_ends(statement, random, places)
     elif isinstance(statement, Flag | Counter | Barrier) and luck < 0.55:
         del block[position]
-    elif luck < 0.65 and isinstance(statement, Flag | Counter | Barrier) or luck < 0.2:
+    elif luck < (0.65 if isinstance(statement, Flag | Counter | Barrier) else 0.2):
         _move(block, position, random, places)
     elif luck > 0.92:
         maker = _Maker(random)
@@ -378,7 +379,11 @@ def _change_both_ends(statement, random, places):
     condition = _Maker(random).condition(["i0"]) if random.random() < 0.4 else None
     for block, position in reversed(places):
         other = block[position]
-        if type(other) is type(statement) and other[key] == statement[key] and (other.id == statement.id or not same_id):
+        if (
+            type(other) is type(statement)
+            and other[key] == statement[key]
+            and (other.id == statement.id or not same_id)
+        ):
             block[position : position + 1] = [_when(condition, other)] if condition else []
 
 
@@ -403,7 +408,9 @@ def _varied(node, random, pipes):
             items[place] = _nearby(items[place], random)
         else:
             other = random.choice(["DISABLED", "ENABLED_WITH_UPDATE", "ENABLED_WITHOUT_UPDATE"])
-            items[place] = random.choice([(other, items[place][1]), (items[place][0], _nearby(items[place][1], random))])
+            items[place] = random.choice(
+                [(other, items[place][1]), (items[place][0], _nearby(items[place][1], random))]
+            )
         value = tuple(items)
     elif name in ("first", "step"):
         value = random.randint(name == "step", 3)
@@ -514,7 +521,9 @@ class _Writer:
 
     def write_counter(self, counter, names):
         id = self.number(counter.id, names, "i64")
-        self.lines.append(f"hivm.hir.sync_block_{counter.op}[<{self.core}>, <PIPE_{counter.pipe}>, <PIPE_S>] flag = {id}")
+        self.lines.append(
+            f"hivm.hir.sync_block_{counter.op}[<{self.core}>, <PIPE_{counter.pipe}>, <PIPE_S>] flag = {id}"
+        )
 
     def _changed(self, statement, names):
         """The variables that a loop or a branch assigns, and their types."""
@@ -575,7 +584,9 @@ class _Writer:
             return at(tile.slot)
         chosen = at(2)
         for slot in (1, 0):
-            chosen = self.let(f"arith.select {self.number(('eq', tile.slot, slot), names)}, {at(slot)}, {chosen} : {type}")
+            chosen = self.let(
+                f"arith.select {self.number(('eq', tile.slot, slot), names)}, {at(slot)}, {chosen} : {type}"
+            )
         return chosen
 
     def _vector(self, tile, names):
@@ -617,7 +628,9 @@ class _Writer:
     def write_work(self, work, names):
         is_shared = work.other is not None
         if work.op == "nd2nz":
-            source = self._global("work" if is_shared else "h", work.other, names, ("32", "32"), "f32" if is_shared else "f16")
+            source = self._global(
+                "work" if is_shared else "h", work.other, names, ("32", "32"), "f32" if is_shared else "f16"
+            )
             type = f"memref<4x2x16x8xf32, {_L1}>" if is_shared else _A
             self._op("nd2nz {dst_continuous}", source, (self._slot(work.tile, names, type, 2048), type))
             return
@@ -645,7 +658,10 @@ class _Writer:
     def write_product(self, product, names):
         a, c = self._slot(product.a, names, _A, 2048), self._slot(product.c, names, _C, 4096)
         side, depth = self.number(32, names, "index"), self.number(product.depth, names, "index")
-        source = f"{a}, {a}, {self.number(('eq', 'i0', 0), names)}, {side}, {depth}, {side}", f"{_A}, {_A}, i1, index, index, index"
+        source = (
+            f"{a}, {a}, {self.number(('eq', 'i0', 0), names)}, {side}, {depth}, {side}",
+            f"{_A}, {_A}, i1, index, index, index",
+        )
         events = ", ".join(self.number(event, names, "i64") for event in product.events)
         events = f" sync_related_args({events} : {', '.join(['i64'] * 7)})" if events else ""
         self._op("mmadL1", source, (c, _C), events + self._modes(product.modes, names))

@@ -25,9 +25,12 @@ class Interval(NamedTuple):
 
 
 class Within(NamedTuple):
-    """A buffer of which it is only known that it lies within this view."""
+    """A buffer whose place or sizes are not known exactly."""
 
     view: View
+    """It has all the bytes that the buffer may have."""
+    largest: View | None
+    """The buffer at its largest sizes, if only those are unknown."""
 
 
 Known: TypeAlias = "View | Within | int | float | Interval"
@@ -49,7 +52,7 @@ class Behaviour(NamedTuple):
 class SyncModel(ABC):
     """For one launch. Its threads are numbered as those of the first block are."""
 
-    def refusal(self, op: Op) -> str | None:
+    def refusal(self, op: Op, thread: int) -> str | None:
         """Why no program with this op can be proved, if that is so."""
         return None
 
@@ -59,6 +62,10 @@ class SyncModel(ABC):
 
     def decisive_operands(self, op: Op) -> Sequence[Value]:
         """Those that must be known as numbers, such as a flag's id. Each of their values is tried in turn."""
+        return ()
+
+    def ignored_operands(self, op: Op) -> Sequence[Value]:
+        """Numbers that are not worth following, since `behaviours` can allow for any value at little cost."""
         return ()
 
     @abstractmethod

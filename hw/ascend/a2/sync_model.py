@@ -1,9 +1,10 @@
 """Tells the proof of sync what each op of A2 and A3 may issue.
 
 An op whose operands are all known is run by its own handler, on a thread without values. Any other is taken to touch
-the whole of its buffers, on the pipes that it declares.
+all that its buffers may cover, on the pipes that it declares.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 
 from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
+from tiletick.hw.ascend.a2.isa.control_register import SetCtrl
+from tiletick.hw.ascend.a2.isa.custom import CustomMacro
 from tiletick.hw.ascend.a2.isa.dma import Move, margin_matters
 from tiletick.hw.ascend.a2.isa.fixpipe import Fixpipe
 from tiletick.hw.ascend.a2.isa.fractal import SIDE, extent, matrices
@@ -18,19 +21,22 @@ from tiletick.hw.ascend.a2.isa.indexed import Atomic
 from tiletick.hw.ascend.a2.isa.locks import LockOp
 from tiletick.hw.ascend.a2.isa.mmad import ITERATION, Mmad
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
-from tiletick.hw.ascend.a2.isa.scalar_access import GetSysCnt
+from tiletick.hw.ascend.a2.isa.scalar_access import GetSysCnt, ScalarAccess
 from tiletick.hw.ascend.a2.isa.unit_flag import UnitMode, blocks_of, mode_of
 from tiletick.hw.ascend.chip import UNIT_FLAG
 from tiletick.hw.ascend.ops import MatrixProduct, UnitFlagOp
 from tiletick.hw.ascend.sync_ops import Scope, SyncOp
-from tiletick.sim.dtypes import U8
 from tiletick.sim.engine.thread import Handler, Thread
-from tiletick.sim.ir.layout import GLOBAL, View, layout
+from tiletick.sim.ir.fields import Mode
+from tiletick.sim.ir.layout import GLOBAL, Pattern, View
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import Value
-from tiletick.sim.machine.instruction import Flag, Instruction, Kind, access
+from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind, access
 from tiletick.sim.protocols.sync_model import Behaviour, Interval, Known, SyncModel, Unprovable, Within
 from tiletick.sim.sizes import round_up
+
+_MOST_ELEMENTS = 1 << 16
+"""A size or a count with a higher bound than this is taken to have none."""
 
 
 class _Flip(NamedTuple):
@@ -55,11 +61,17 @@ class A2SyncModel(SyncModel):
         self._contexts = contexts
         self._handlers: dict[Op, Handler] = {}
 
-    def refusal(self, op: Op) -> str | None:
-        if isinstance(op, LockOp | Atomic):
+    def refusal(self, op: Op, thread: int) -> str | None:
+        if isinstance(op, LockOp):
             return f"`{op.name}` orders blocks, and the proof covers one block"
         if isinstance(op, SyncOp) and op.scope is Scope.GRID:
             return f"`{op.name}` meets other blocks, which hangs unless the whole grid is on the chip at once"
+        if isinstance(op, SyncOp) and isinstance(op, A2Op):
+            # Making its handler reports a pipe that it may not name.
+            observed = self._contexts[thread].run.observed
+            observed.clear()
+            self._handler(op, thread)
+            return next((finding.message for finding in observed.values()), None)
         return None
 
     def joins_threads(self, op: Op) -> bool:
@@ -68,8 +80,15 @@ class A2SyncModel(SyncModel):
     def decisive_operands(self, op: Op) -> Sequence[Value]:
         if isinstance(op, SyncOp):
             return [op.dynamic_id] if op.dynamic_id else []
-        ids = [value for place, value in enumerate(op.group("sync_related_args")) if place != ITERATION]
+        ids = op.group("sync_related_args")
+        if isinstance(op, Mmad):
+            del ids[ITERATION : ITERATION + 1]
         return [*ids, *op.group("unit_flag_cond")]
+
+    def ignored_operands(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, Mmad):
+            return [op.init_condition, *op.sync_related_args[ITERATION : ITERATION + 1]]
+        return ()
 
     def behaviours(self, op: Op, thread: int, operands: Sequence[Known], state: Hashable) -> Sequence[Behaviour]:
         assert isinstance(op, A2Op)
@@ -78,10 +97,12 @@ class A2SyncModel(SyncModel):
         is_exact = not op.indirect and not any(isinstance(operand, Interval | Within) for operand in operands)
         if isinstance(op, Mmad):
             ways = list(self._products(op, thread, operands))
-        elif is_exact:
-            ways = [self._issued(op, thread, operands)]
+        elif not is_exact:
+            ways = [self._approximated(op, thread, operands)]
+        elif any(value.space == GLOBAL for value in op.operands):  # whose strides are not known
+            ways = [list(map(_with_scalar_fallback, self._issued(op, thread, operands)))]
         else:
-            ways = [self._declared(op, thread, operands)]
+            ways = [self._issued(op, thread, operands)]
         if isinstance(op, UnitFlagOp) and op.unit_flag_mode:
             assert isinstance(state, _UnitFlags | None)
             return list(self._with_unit_flags(op, thread, operands, ways, state or _UnitFlags()))
@@ -91,49 +112,64 @@ class A2SyncModel(SyncModel):
         if isinstance(state, _UnitFlags) and state.ones and state.may_hang:
             raise Unprovable("the unit flag may be left set")
 
-    def _issued(self, op: A2Op, number: int, operands: Sequence[Any], before: Sequence[Any] = ()) -> list[Instruction]:
-        """`before` are the operands of a run that comes first, and whose instructions are dropped."""
-        context = self._contexts[number]
-        run = context.run
+    def _handler(self, op: A2Op, thread: int) -> Handler:
+        """Without the unit flag, whose state a handler keeps in the run."""
         if op not in self._handlers:
-            run.unchecked.clear()
-            attributes = {key: value for key, value in op.attributes.items() if key != UnitFlagOp.unit_flag_mode.key}
-            handler = replace(op, attributes=attributes).handler(context)
-            if run.unchecked and not isinstance(op, GetSysCnt):
+            context = self._contexts[thread]
+            context.run.unchecked.clear()
+            plain = op
+            if isinstance(op, UnitFlagOp):
+                attributes = {
+                    key: value for key, value in op.attributes.items() if key != UnitFlagOp.unit_flag_mode.key
+                }
+                plain = replace(op, attributes=attributes)
+            handler = plain.handler(context)
+            if context.run.unchecked and not isinstance(op, GetSysCnt | SetCtrl):  # those two only concern values
                 raise Unprovable(f"`{op.name}` is not modelled in full")
             self._handlers[op] = handler
-        thread = Thread(run, number, 0, 0, 1, {})
+        return self._handlers[op]
+
+    def _issued(self, op: A2Op, number: int, operands: Sequence[Any], before: Sequence[Any] = ()) -> list[Instruction]:
+        """`before` are the operands of a run that comes first, and whose instructions are dropped."""
+        handler, thread = self._handler(op, number), Thread(self._contexts[number].run, number, 0, 0, 1, {})
         if before:
-            self._handlers[op].run(thread, *before)
+            handler.run(thread, *before)
             thread.drop_batch()
-        self._handlers[op].run(thread, *operands)
+        handler.run(thread, *operands)
         return thread.issued()
 
-    def _declared(self, op: A2Op, thread: int, operands: Sequence[Known]) -> list[Instruction]:
-        if op.is_fence or isinstance(op, MatrixProduct):
+    def _approximated(self, op: A2Op, thread: int, operands: Sequence[Known]) -> list[Instruction]:
+        """One instruction for each pipe. It touches all that the op's buffers may cover, and all that the op touches
+        at its largest sizes, such as padding. If there are no such sizes, it touches whole allocations instead.
+        """
+        self._handler(op, thread)
+        is_declared = not op.is_fence or op.has_exact_touches or isinstance(op, Atomic)
+        if isinstance(op, MatrixProduct | CustomMacro) or not is_declared:
             raise Unprovable(f"what `{op.name}` does depends on sizes that are not known")
-        context, views = self._contexts[thread], dict(zip(op.operands, operands))
-        touches = op.touches()
-        pipes = dict.fromkeys(op.pipe_for(touch.role, context.hardware) for touch in touches)
-        accesses = [access(_around(views[touch.buffer]), touch.mode) for touch in touches]
-        # Where the sizes do not suit an instruction, the library falls back on the scalar unit, between flags.
-        handshakes = tuple(pair for pipe in pipes for pair in ((pipe, "S"), ("S", pipe)))
-        cost = ISSUE_ONLY._replace(handshakes=handshakes)
-        instructions = [Instruction(op.name, op.site, pipe, cost, accesses) for pipe in pipes]
-        if isinstance(op, Move) and op.left_padding_num and margin_matters(op, context):
-            left = views[op.left_padding_num]
-            if (left.high if isinstance(left, Interval) else left) > BLOCK * 8 // op.dst.dtype.bits:  # type: ignore[operator]
-                raise Unprovable("V may fill a margin of more than a block, with no flag after it")
-        return instructions
+        context, largest = self._contexts[thread], _largest(op, operands)
+        accesses: dict[str, list[Access]] = defaultdict(list)
+        for touch in op.touches():
+            buffer = operands[op.positions(touch.role)[op.group(touch.role).index(touch.buffer)]]
+            assert isinstance(buffer, View | Within)
+            is_element = touch.indices is not None and isinstance(buffer, Within)
+            whole = largest is None and not is_element
+            accesses[op.pipe_for(touch.role, context.hardware)].append(_around(buffer, touch.mode, whole=whole))
+        if largest is None:
+            _refuse_wide_margin(op, context, operands)
+        for instruction in self._issued(op, thread, largest) if largest else ():
+            if instruction.accesses:
+                accesses[instruction.pipe] += instruction.accesses
+        cache = op.cache if isinstance(op, ScalarAccess) and op.touches()[0].buffer.space == GLOBAL else ""
+        return [
+            _with_scalar_fallback(Instruction(op.name, op.site, pipe, ISSUE_ONLY, touched, cache=cache))
+            for pipe, touched in accesses.items()
+        ]
 
     def _products(self, op: Mmad, thread: int, operands: Sequence[Known]) -> Iterator[list[Instruction]]:
         """One for each number of slices that K may need, and for each half of L0A and L0B that may come first."""
         if any(isinstance(operand, Within) for operand in operands):
             raise Unprovable(f"the buffers of `{op.name}` are not known exactly")
         given: list[Any] = list(operands)
-        a, b, c = (matrices(group.among(op, given))[0] for group in (Mmad.a, Mmad.b, Mmad.c))
-        depth = min(extent(a)[0 if op.a_transpose else 1], extent(b)[1 if op.b_transpose else 0])
-        columns = min(extent(b)[0 if op.b_transpose else 1], extent(c)[1])
         m, k, n = (_bounds(group.among(op, given)) for group in (Mmad.real_m, Mmad.real_k, Mmad.real_n))
 
         def bound(real_m: float, real_k: float, real_n: float, iteration: int) -> list[Any]:
@@ -145,8 +181,9 @@ class A2SyncModel(SyncModel):
             yield self._issued(op, thread, bound(0, 0, 0, 0))
         if min(m.high, k.high, n.high) <= 0:
             return
-        rows, columns = max(m.low, 1), int(max(n.low, min(n.high, columns)))
-        deepest = int(max(k.low, min(k.high, depth)))
+        if max(m.high, k.high, n.high) > _MOST_ELEMENTS:
+            raise Unprovable(f"a size of `{op.name}` has no known limit, so it may leave its buffers")
+        rows, deepest, columns = m.high, int(k.high), n.high
         shapes = set()
         for real_k, half in product((*range(deepest, int(max(k.low, 1)), -SIDE), max(k.low, 1)), (0, 1)):
             before = bound(1, 1, 1, 0) if half and op.ping_pong_signal else ()
@@ -202,11 +239,51 @@ def _bounds(number: Known) -> Interval:
     return number if isinstance(number, Interval) else Interval(number, number)
 
 
-def _around(buffer: Known) -> View:
-    """On chip, the whole allocation: an op takes its sizes from its other operands, and pads rows to whole blocks."""
-    assert isinstance(buffer, View | Within)
-    view = buffer.view if isinstance(buffer, Within) else buffer
-    allocation = view.allocation
+def _largest(op: A2Op, operands: Sequence[Known]) -> list[Known] | None:
+    """The operands with which the op touches the most. None if no one choice does."""
+    if op.indirect or isinstance(op, ScalarAccess):
+        return None
+    largest: list[Known] = []
+    for operand in operands:
+        if isinstance(operand, Within):
+            if operand.largest is None:
+                if operand.view.allocation.space == GLOBAL and not isinstance(op, Move):
+                    raise Unprovable(f"the sizes that `{op.name}` moves have no known limit")
+                return None
+            largest.append(operand.largest)
+        elif isinstance(operand, Interval):
+            if operand.high > _MOST_ELEMENTS:
+                return None
+            largest.append(int(operand.high))
+        else:
+            largest.append(operand)
+    return largest
+
+
+def _around(buffer: View | Within, mode: Mode, *, whole: bool) -> Access:
+    """On chip it is in whole blocks, to which rows are padded. With `whole`, it also has the rest of its allocation."""
+    touched = access(buffer.view if isinstance(buffer, Within) else buffer, mode)
+    allocation = touched.allocation
     if allocation.space == GLOBAL:
-        return view
-    return View(allocation, allocation.address, 0, layout(U8, (round_up(allocation.size or 0, BLOCK),)))
+        return touched
+    low, high = touched.address, touched.address + touched.pattern.extent
+    if whole:
+        low, high = (low, high) if high > low else (allocation.address, allocation.address)
+        low, high = min(low, allocation.address), max(high, allocation.address + (allocation.size or 0))
+    low = low // BLOCK * BLOCK
+    return Access(allocation, low, Pattern(round_up(high, BLOCK) - low), mode)
+
+
+def _with_scalar_fallback(instruction: Instruction) -> Instruction:
+    """Where sizes or strides do not suit an instruction, the library falls back on the scalar unit, between flags."""
+    pipe, cost = instruction.pipe, instruction.cost
+    if instruction.kind is not Kind.WORK or pipe == "S":
+        return instruction
+    return replace(instruction, cost=cost._replace(handshakes=(*cost.handshakes, (pipe, "S"), ("S", pipe))))
+
+
+def _refuse_wide_margin(op: A2Op, context: Context, operands: Sequence[Known]) -> None:
+    if isinstance(op, Move) and op.left_padding_num and margin_matters(op, context):
+        left = operands[op.operands.index(op.left_padding_num)]
+        if _bounds(left).high > BLOCK * 8 // op.dst.dtype.bits:
+            raise Unprovable("V may fill a margin of more than a block, with no flag after it")

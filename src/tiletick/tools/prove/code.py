@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import lcm
 from typing import NamedTuple, TypeAlias
 
 from tiletick.sim.dtypes import I64
 from tiletick.sim.ir import arith
-from tiletick.sim.ir.arithmetic import Binary
 from tiletick.sim.ir.control import ForOp, IfOp, LoopOp, RegionOp, ScopeOp, WhileOp, yielded
 from tiletick.sim.ir.def_use import DefUse, reachable
 from tiletick.sim.ir.program import Block, Op, Region, StandardOp
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.ir.values import Value
+from tiletick.tools.prove.cycles import LONGEST_PERIOD, Cycle, find_cycles, modulus_of
 from tiletick.tools.prove.values import Induction
-
-_LONGEST_PERIOD = 12
 
 
 @dataclass(eq=False)
@@ -82,9 +81,15 @@ class Code:
     defined_at: dict[Value, int] = field(default_factory=dict)
     """For each leaf but the arguments, the first step at which it has its value."""
     inductions: dict[Value, Induction] = field(default_factory=dict)
+    cycles: dict[Value, Cycle] = field(default_factory=dict)
     needed: set[Value] = field(default_factory=set)
     period: int = 1
     """After so many iterations, the slots and ids that are chosen by remainders come round again."""
+
+    def turn(self, place: int) -> int:
+        """Orders the paths that wait at steps. One at a loop's head goes after all that are still in its body."""
+        step = self.steps[place - 1] if place else None
+        return 2 * step.loop.end - 1 if isinstance(step, Merge) and step.loop else 2 * place
 
     def last_uses(self, leaves: Callable[[Value], Sequence[Value]]) -> dict[Value, int]:
         """A leaf that is used in a loop lasts to the loop's end, unless it is defined anew in each iteration."""
@@ -97,19 +102,24 @@ class Code:
         return last
 
 
-def flatten(body: Region, wanted: Callable[[Op], Sequence[Value]], talks: Callable[[Op], bool]) -> Code:
-    """`wanted` gives the operands of an instruction that the proof looks at, and `talks` is as in `Loop`."""
-    return _Flattener(body, wanted, talks).code
+_Wanted: TypeAlias = Callable[[Op], Sequence[Value]]
+
+
+def flatten(body: Region, def_use: DefUse, wanted: _Wanted, talks: Callable[[Op], bool]) -> Code:
+    """`wanted` gives the values that the proof needs at an instruction, and `talks` is as in `Loop`."""
+    return _Flattener(body, def_use, wanted, talks).code
 
 
 class _Flattener:
-    def __init__(self, body: Region, wanted: Callable[[Op], Sequence[Value]], talks: Callable[[Op], bool]) -> None:
-        self.code = code = Code(DefUse(body))
-        self._wanted, self._talks = wanted, talks
+    def __init__(self, body: Region, def_use: DefUse, wanted: _Wanted, talks: Callable[[Op], bool]) -> None:
+        self.code = code = Code(def_use)
+        self._wanted, self._talks = cache(wanted), talks
         self._loops: tuple[Loop, ...] = ()
         self._issuing: set[Op] = set()
         """The instructions, and the ops that have one inside."""
-        code.needed = reachable(self._roots(body.entry), code.def_use.sources_and_controls)
+        roots = self._roots(body.entry)
+        code.needed = reachable(roots, code.def_use.sources_and_controls)
+        code.cycles = find_cycles(body, code.def_use, code.needed, set(roots), talks)
         code.period = self._period()
         self._block(body.entry)
 
@@ -129,10 +139,9 @@ class _Flattener:
     def _period(self) -> int:
         period, def_use = 1, self.code.def_use
         for value, op in def_use.makers.items():
-            if value in self.code.needed and isinstance(op, _PERIODIC):
-                modulus = int(def_use.constant(op.rhs) or 0) + isinstance(op, (arith.AndI, arith.XOrI))
-                if modulus > 1 and lcm(period, modulus) <= _LONGEST_PERIOD:
-                    period = lcm(period, modulus)
+            modulus = 2 if isinstance(op, arith.XOrI) else modulus_of(op, def_use)
+            if value in self.code.needed and modulus and lcm(period, modulus) <= LONGEST_PERIOD:
+                period = lcm(period, modulus)
         return period
 
     def _add(self, step: Step, uses: Sequence[Value] = ()) -> None:
@@ -154,7 +163,7 @@ class _Flattener:
         for op in block.ops:
             if not isinstance(op, StandardOp):
                 needs_all = not self.code.needed.isdisjoint(op.results)
-                self._add(Issue(op), op.operands if needs_all else self._wanted(op))
+                self._add(Issue(op), [*self._wanted(op), *op.operands] if needs_all else self._wanted(op))
                 self._define(op.results)
                 for loop in self._loops if self._talks(op) else ():
                     loop.talks = True
@@ -220,7 +229,9 @@ class _Flattener:
         def_use = self.code.def_use
         for carried in op.carried:
             addition = def_use.maker(carried.next, arith.AddI)
-            if addition and carried.argument in addition.operands and carried.argument.dtype.bits >= 32:
+            if carried.argument in self.code.cycles or carried.argument.dtype.bits < 32:
+                continue
+            if addition and carried.argument in addition.operands:
                 step = addition.rhs if addition.lhs is carried.argument else addition.lhs
                 if def_use.constant(step) is not None or _is_invariant(step, op):
                     induction = Induction(carried.initial, loop.iterations, step)
@@ -241,9 +252,6 @@ class _Flattener:
         self._end(loop)
         leave.target = loop.end
         self._assign(yielded(op.test), op.results)
-
-
-_PERIODIC: tuple[type[Binary], ...] = (arith.Mod, arith.RemSI, arith.RemUI, arith.AndI, arith.XOrI)
 
 
 def _is_invariant(value: Value, loop: ForOp) -> bool:

@@ -1,10 +1,10 @@
 """What is known of the terms on one path through a program: a range for each of a few of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from math import inf
 
 from tiletick.sim.ir.arith import quotient
-from tiletick.tools.prove.ranges import ANY, Range, between, exactly
+from tiletick.tools.prove.ranges import ANY, Infeasible, Range, between, exactly
 from tiletick.tools.prove.terms import Algebra, Atom, Function, Term, of_atom
 
 _MOST_CASES = 16
@@ -20,15 +20,44 @@ class Undecided(Exception):
         self.cases = list(cases)
 
 
+class _Table:
+    """One set of facts, with the answers that it has given. It never changes, and all paths that have it share it."""
+
+    def __init__(self, known: dict[Term, Range], tables: dict[Hashable, "_Table"]) -> None:
+        self.known = known
+        self.tables = tables
+        """All that there are, by their facts."""
+        self.ranges: dict[Term, Range] = {}
+        self.successors: dict[Hashable, _Table | None] = {}
+        """What each change has made of it. None if the change has contradicted it."""
+
+    def sibling(self, known: dict[Term, Range]) -> "_Table":
+        if (key := frozenset(known.items())) not in self.tables:
+            self.tables[key] = _Table(known, self.tables)
+        return self.tables[key]
+
+
 class Facts:
     def __init__(self, algebra: Algebra, known: dict[Term, Range] | None = None) -> None:
         self.algebra = algebra
-        self.known = known or {}
-        """By the core of each term."""
-        self._ranges: dict[Term, Range] = {}
+        self._table = _Table(known or {}, {})
+        self.was_asked = False
+        """Set by any question about a term with unknowns. An answer that did not need the facts holds on every path."""
 
     def copy(self) -> "Facts":
-        return Facts(self.algebra, dict(self.known))
+        twin = Facts.__new__(Facts)
+        twin.algebra, twin._table, twin.was_asked = self.algebra, self._table, False
+        return twin
+
+    @property
+    def known(self) -> dict[Term, Range]:
+        """By the core of each term. Do not change it."""
+        return self._table.known
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal only for equal facts."""
+        return self._table
 
     # Asking
 
@@ -36,7 +65,9 @@ class Facts:
         """It raises Infeasible if the facts turn out to contradict each other."""
         if not term.parts:
             return exactly(term.constant)
-        if term not in self._ranges:
+        self.was_asked = True
+        if (found := self._table.ranges.get(term)) is None:
+            self.algebra.work += 1
             found = self._recorded(term)
             if term.atom is not None:
                 found = found.meet(self._by_definition(self.algebra.atoms[term.atom]))
@@ -44,8 +75,8 @@ class Facts:
                 found = found.meet(self.range(reduced))
             else:
                 found = found.meet(self._by_parts(term))
-            self._ranges[term] = found
-        return self._ranges[term]
+            self._table.ranges[term] = found
+        return found
 
     def reduced(self, term: Term) -> Term:
         """With numbers in place of the atoms whose values are known."""
@@ -57,6 +88,8 @@ class Facts:
         core, scale = term.core()
         if core not in self.known:
             return ANY
+        if core is term:
+            return self.known[core]
         return self.known[core].times(exactly(scale)).plus(exactly(term.constant))
 
     def _by_parts(self, term: Term) -> Range:
@@ -122,8 +155,28 @@ class Facts:
 
     # Learning
 
+    def replace(self, known: dict[Term, Range]) -> None:
+        self._table = self._table.sibling(known)
+
+    def change(self, key: Hashable, make: Callable[[], None]) -> None:
+        """Calls `make` to change them, unless equal facts have been through the change that `key` names before."""
+        successors = self._table.successors
+        if key not in successors:
+            try:
+                make()
+            except Infeasible:
+                successors[key] = None
+            else:
+                successors[key] = self._table
+        if (table := successors[key]) is None:
+            raise Infeasible
+        self._table = table
+
     def assume(self, term: Term, within: Range) -> None:
         """It raises Infeasible if that cannot be."""
+        self.change((term, within), lambda: self._assume(term, within))
+
+    def _assume(self, term: Term, within: Range) -> None:
         narrowed = self.range(term).meet(within)
         if narrowed == self.range(term) and (not term.parts or term.core()[0] in self.known):
             return
@@ -133,13 +186,11 @@ class Facts:
             self.assume(reduced, narrowed)
         core, scale = term.core()
         narrowed = narrowed.plus(exactly(-term.constant)).divided(scale)
-        self._ranges.clear()
         if core.atom is not None:
             self._assume_of_operands(self.algebra.atoms[core.atom], narrowed)
             if self.algebra.atoms[core.atom].function is not Function.VARIABLE and self.range(core) == narrowed:
                 return  # what was learnt of its operands says as much
-        self.known[core] = narrowed
-        self._ranges.clear()
+        self.replace({**self.known, core: narrowed})
 
     def _assume_of_operands(self, atom: Atom, within: Range) -> None:
         if atom.function in (Function.VARIABLE, Function.OPAQUE, Function.PRODUCT):
@@ -150,8 +201,7 @@ class Facts:
             self.assume(x, between(0) if within.number else between(high=-1))
         elif atom.function is Function.IS_ZERO and within.number is not None:
             known = self.range(x)
-            without_zero = between(known.low or 1, known.high or -1)
-            self.assume(x, exactly(0) if within.number else without_zero)
+            self.assume(x, exactly(0) if within.number else between(known.low or 1, known.high or -1))
         elif atom.function is Function.POSITIVE_PART:
             self.assume(x, within if within.low > 0 else between(high=within.high))
         elif atom.function in (Function.FLOOR, Function.QUOTIENT) and divisor:
@@ -162,16 +212,15 @@ class Facts:
         elif atom.function in (Function.MOD, Function.REMAINDER) and divisor and within.number is not None:
             self.assume(x, between(modulus=divisor, residue=within.number))
 
-    def forget(self, variables: frozenset[int] | set[int]) -> None:
-        depends = self.algebra.variables
-        self.known = {core: known for core, known in self.known.items() if depends(core).isdisjoint(variables)}
-        self._ranges.clear()
+    def forget(self, variables: frozenset[int]) -> None:
+        self.change(("forget", variables), lambda: self._filter(variables.isdisjoint))
 
-    def keep(self, variables: set[int]) -> None:
+    def keep(self, variables: frozenset[int]) -> None:
         """Forgets whatever depends on any other."""
-        depends = self.algebra.variables
-        self.known = {core: known for core, known in self.known.items() if depends(core) <= variables}
-        self._ranges.clear()
+        self.change(("keep", variables), lambda: self._filter(variables.issuperset))
+
+    def _filter(self, keeps: Callable[[frozenset[int]], bool]) -> None:
+        self.replace({core: known for core, known in self.known.items() if keeps(self.algebra.variables(core))})
 
 
 def _divided(function: Function, x: Range, y: Range) -> Range:

@@ -5,6 +5,7 @@ a mask of the accesses that it does *not* know to be done. A later run of an acc
 one: sync orders all of a pipe's earlier work, so whoever knows that the later run is done knows it of the earlier too.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -19,6 +20,9 @@ from tiletick.sim.ir.layout import Allocation, Pattern
 from tiletick.sim.machine.hardware import FlagRule, Hardware
 from tiletick.sim.machine.instruction import Access, Flag, Instruction, Kind
 from tiletick.tools.prove.doubts import Doubt
+
+_SITES_WITH_OWN_BITS = 8
+"""More ops than this that make one access share a bit. That loses no precision, and keeps the masks short."""
 
 
 class Place(NamedTuple):
@@ -83,7 +87,8 @@ class Knowledge:
 
     def flush(self) -> None:
         if fresh := self.fresh:
-            self.change(lambda mask: mask | fresh)
+            self.pipes = [mask | fresh for mask in self.pipes]
+            self.sets = {queue: tuple([mask | fresh for mask in masks]) for queue, masks in self.sets.items()}
             self.fresh = 0
 
     def change(self, function: Callable[[int], int]) -> None:
@@ -129,11 +134,15 @@ class Order:
         self._width = len(hardware.pipes)
         self._lanes = {pipe.name: 0 if pipe.inline else number for number, pipe in enumerate(hardware.pipes)}
         self._rules = {rule.family: rule for rule in hardware.flag_rules}
+        self._legal_flags: dict[Flag, FlagRule] = {}
         self._own = [0] * (threads * self._width)
         """For each pipe of each thread, the mask of its accesses."""
         self._regions: dict[Hashable, dict[tuple[Hashable, int, Pattern], _Region]] = {}
-        self._bits: dict[tuple[int, Site, _Region, bool], int] = {}
+        self._bits: dict[tuple[int, _Region, bool], dict[Site | None, int]] = defaultdict(dict)
         self._makers: dict[int, Instruction] = {}
+        """For each bit, the latest instruction that has made its access."""
+        self._feeders: dict[Queue, object] = {}
+        """For each counter between cores, the rendezvous that adds to it."""
         self._touches: dict[tuple[int, Instruction], list[_Touch]] = {}
         self._next_bit = 1
         self._takes: dict[Queue, int] = {}
@@ -163,10 +172,8 @@ class Order:
             self._learn(known, first, reduce(and_, (known.pipes[each] & ~self._own[each] for each in lanes)))
         else:
             assert instruction.flag
-            rule = self._rule(instruction, instruction.flag)
-            (self._set if kind is Kind.SET else self._wait)(
-                known, Queue(thread, instruction.flag), lane, instruction, rule
-            )
+            use = self._set if kind is Kind.SET else self._wait
+            use(known, Queue(thread, instruction.flag), lane, instruction, self._rule(instruction, instruction.flag))
 
     def finish(self, known: Knowledge) -> None:
         for queue in known.sets:
@@ -176,35 +183,39 @@ class Order:
     # Accesses
 
     def _work(self, known: Knowledge, thread: int, lane: int, instruction: Instruction) -> None:
-        if (thread, instruction) not in self._touches:
-            touches = (self._touch(thread, lane, instruction, access) for access in instruction.accesses)
-            self._touches[thread, instruction] = [touch for touch in touches if touch]
+        if (touches := self._touches.get((thread, instruction))) is None:
+            followed = (self._touch(thread, lane, instruction, access) for access in instruction.accesses)
+            touches = self._touches[thread, instruction] = [touch for touch in followed if touch]
         unordered = known.pipes[lane] | known.fresh
         if lane % self._width == 0 or self._hardware.pipes[lane % self._width].ordered:
             unordered &= ~self._own[lane]
-        for bit, region, writes, buffer in self._touches[thread, instruction]:
+        for bit, region, writes, buffer in touches:
             reads, written = region.met
             if racing := unordered & (written | reads if writes else written):
-                other = self._makers[racing & -racing]
+                other = self._makers[1 << racing.bit_length() - 1]
                 reason = f"`{instruction.name}` may race on {buffer} with `{other.name}` on line {other.site.line}"
                 raise Doubt(reason, [instruction.site, other.site])
             known.fresh |= bit
-        for source, target in instruction.cost.handshakes:
+            self._makers[bit] = instruction
+        for source, target in instruction.cost.handshakes if known.sets else ():
             self._require_library_flag(known, thread, instruction, source, target)
 
     def _touch(self, thread: int, lane: int, instruction: Instruction, access: Access) -> _Touch | None:
         if not access.pattern.run or (place := self._place(thread, access.allocation)) is None:
             return None
+        if instruction.cache:
+            reason = f"`{instruction.name}` reaches {access.allocation.name} through a cache, which is not followed"
+            raise Doubt(reason, [instruction.site], is_final=True)
         region, writes = self._region(place, access.address, access.pattern), access.mode is not Mode.READ
-        key = lane, instruction.site, region, writes
-        if key not in self._bits:
-            bit = self._bits[key] = self._new_bits(1)
-            self._makers[bit] = instruction
+        bits = self._bits[lane, region, writes]
+        key = instruction.site if instruction.site in bits or len(bits) < _SITES_WITH_OWN_BITS else None
+        if key not in bits:
+            bit = bits[key] = self._new_bits(1)
             self._own[lane] |= bit
             region.own[writes] |= bit
             for neighbour in region.neighbours:
                 neighbour.met[writes] |= bit
-        return _Touch(self._bits[key], region, writes, access.allocation.name)
+        return _Touch(bits[key], region, writes, access.allocation.name)
 
     def _region(self, place: Place, address: int, pattern: Pattern) -> _Region:
         regions, key = self._regions.setdefault(place.memory, {}), (place.origin, address, pattern)
@@ -231,11 +242,14 @@ class Order:
     # Flags
 
     def _rule(self, instruction: Instruction, flag: Flag) -> FlagRule:
+        if rule := self._legal_flags.get(flag):
+            return rule
         rule = self._rules[flag.family]
         if rule.ids is not None and not 0 <= flag.id < rule.ids:
             raise Doubt(f"{flag} may be used, which is out of range", [instruction.site])
         if (flag.source, flag.target, flag.id) in map(tuple, rule.reserved):
             raise Doubt(f"{flag} may be used, which is reserved", [instruction.site])
+        self._legal_flags[flag] = rule
         return rule
 
     def _require_library_flag(self, known: Knowledge, thread: int, op: Instruction, source: str, target: str) -> None:
@@ -290,6 +304,8 @@ class Order:
         mask = reduce(and_, map(known.pop, arrivals))
         for listener in meeting.listeners:
             counter = Queue(listener.owner, own.flag)
+            if self._feeders.setdefault(counter, meeting) is not meeting:
+                raise Doubt(f"sets of two scopes add to {own.flag}, so timing decides which one a wait takes", [site])
             # The counter must have room, whatever the timing: enough of its waits must be known to be done.
             if rule.limit:
                 unknown = (mask & self._waits_of(counter, rule.limit)).bit_count()

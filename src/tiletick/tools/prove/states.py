@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -12,13 +13,19 @@ from tiletick.tools.prove.facts import Facts
 from tiletick.tools.prove.order import Knowledge
 from tiletick.tools.prove.ranges import ANY, Infeasible, Range, exactly
 from tiletick.tools.prove.terms import Function, Term
-from tiletick.tools.prove.values import Buffer, Choice, Symbolic
+from tiletick.tools.prove.values import Buffer, Choice, Symbolic, is_fixed
 
 _DISTINCT_RANGES = 4
 """So many ranges of one term keep paths apart at one place. That sets a loop's first iterations apart from the rest."""
 _JOINS_BEFORE_WIDENING = 2
-_OLDEST_FACT = 3
-"""In iterations. Another core may still ask about so early an iteration."""
+
+
+class Apart(Enum):
+    """Which differences in their facts keep two paths apart. Paths whose flags or leaves differ are never joined."""
+
+    NEVER = "none"
+    BY_RESIDUES = "those that can choose a slot or an id"
+    BY_RANGES = "any"
 
 
 class Iteration(NamedTuple):
@@ -74,15 +81,16 @@ class State:
     def copy(self) -> "State":
         return State([thread.copy() for thread in self.threads], self.facts.copy(), self.known.copy(), self.running)
 
-    def variables(self, threads: Collection[ThreadState]) -> set[int]:
+    def variables(self, threads: Collection[ThreadState]) -> frozenset[int]:
         """Those that the leaves of these threads depend on."""
         terms = (term for thread in threads for value in thread.leaves.values() for term in terms_of(value))
-        return set().union(*map(self.facts.algebra.variables, terms))
+        return frozenset().union(*[self.facts.algebra.variables(term) for term in terms if term.parts])
 
-    def renumber(self, counter: Term, ages: dict[Term, int]) -> None:
+    def renumber(self, counter: Term, ages: dict[Term, int], oldest: int) -> None:
         """`counter` is a variable plus a constant. The variable comes to stand for that sum, so iterations look alike.
 
-        `ages` says of each term how many renumberings it is from one that the program itself has made.
+        `ages` says of each term how many renumberings it is from one that the program itself has made. A fact about
+        a term that is older than `oldest` is dropped.
         """
         algebra, (variable,) = self.facts.algebra, counter.atoms
 
@@ -91,15 +99,19 @@ class State:
 
         for thread in self.threads:
             thread.leaves = {leaf: _mapped(value, change) for leaf, value in thread.leaves.items()}
-        facts: dict[Term, Range] = {}
-        for old, known in self.facts.known.items():
-            if not (term := change(old)).parts:
-                continue
-            core, scale = term.core()
-            age = ages[core] = min(ages.get(core, _OLDEST_FACT + 1), ages.setdefault(old, 0) + 1)
-            if age <= _OLDEST_FACT:
-                facts[core] = known.plus(exactly(-term.constant)).divided(scale).meet(facts.get(core, ANY))
-        self.facts = Facts(algebra, facts)
+
+        def change_facts() -> None:
+            facts: dict[Term, Range] = {}
+            for old, known in self.facts.known.items():
+                if not (term := change(old)).parts:
+                    continue
+                core, scale = term.core()
+                age = ages[core] = min(ages.get(core, oldest + 1), ages.setdefault(old, 0) + 1)
+                if age <= oldest:
+                    facts[core] = known.plus(exactly(-term.constant)).divided(scale).meet(facts.get(core, ANY))
+            self.facts.replace(facts)
+
+        self.facts.change(("renumber", counter), change_facts)
 
 
 @dataclass(eq=False)
@@ -110,11 +122,11 @@ class _Entry:
 
 
 class Frontier:
-    """The states at the places where paths meet. Those that have changed wait to be followed, the earliest first."""
+    """The states at the places where paths meet. Those that have changed wait to be followed, each in its turn."""
 
-    def __init__(self, period: int | None) -> None:
-        """With a `period`, paths stay apart if their facts differ: at first in anything, and then in their residues."""
-        self._period = period
+    def __init__(self, apart: Apart, period: int) -> None:
+        """Residues are those of a division by `period`."""
+        self._apart, self._period = apart, period
         self._entries: dict[Hashable, _Entry] = {}
         self._waiting: list[tuple[tuple[int, ...], int, _Entry]] = []
         self._arrivals = 0
@@ -127,7 +139,7 @@ class Frontier:
         entry.is_waiting = False
         return entry.state.copy()
 
-    def add(self, state: State, changing: Collection[int]) -> None:
+    def add(self, state: State, changing: Collection[int], turn: tuple[int, ...]) -> None:
         """`changing` are the variables of the loop whose head this is. The state is no longer the caller's."""
         places = tuple(thread.place for thread in state.threads)
         threads = tuple(thread.key for thread in state.threads)
@@ -139,11 +151,14 @@ class Frontier:
         if not entry.is_waiting:
             entry.is_waiting = True
             self._arrivals += 1
-            heappush(self._waiting, (places, self._arrivals, entry))
+            heappush(self._waiting, (turn, self._arrivals, entry))
 
     def _partition(self, places: Hashable, facts: Facts) -> Hashable:
-        if self._period is None:
+        if self._apart is Apart.NEVER:
             return None
+        if self._apart is Apart.BY_RESIDUES:
+            residues = ((core, known.residue_by(self._period)) for core, known in facts.known.items())
+            return frozenset(pair for pair in residues if pair[1] is not None and _counts(facts, pair[0]))
         classes = []
         for core, known in facts.known.items():
             seen = self._ranges[places, core]
@@ -154,6 +169,8 @@ class Frontier:
 
     def _join(self, entry: _Entry, new: State, changing: Collection[int]) -> bool:
         old = entry.state
+        if old.facts.identity is new.facts.identity:
+            return old.known.join(new.known)
         cores = dict(old.facts.known)
         if not entry.joins:
             cores |= new.facts.known  # only once, so that the facts cannot grow for ever
@@ -170,7 +187,7 @@ class Frontier:
             changed |= both != earlier
             if both != ANY:
                 joined[core] = both
-        old.facts = Facts(old.facts.algebra, joined)
+        old.facts.replace(joined)
         entry.joins += 1
         return changed
 
@@ -182,6 +199,12 @@ class Frontier:
         atom = algebra.atoms[core.atom] if core.atom is not None else None
         counts = atom is not None and atom.function is Function.VARIABLE and isinstance(atom.label, Iteration)
         return counts or entry.joins >= _JOINS_BEFORE_WIDENING
+
+
+def _counts(facts: Facts, core: Term) -> bool:
+    """Whether it changes from one iteration to the next, as a slot's number does."""
+    algebra = facts.algebra
+    return not all(is_fixed(algebra.atoms[variable].label) for variable in algebra.variables(core))
 
 
 def _range_or(facts: Facts, core: Term, otherwise: Range) -> Range:

@@ -7,6 +7,7 @@ polynomial, such as a quotient or a comparison. Equal expressions are kept in on
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from enum import Enum
+from functools import cache
 from math import gcd, inf
 from typing import NamedTuple
 
@@ -20,13 +21,14 @@ _MOST_PARTS = 24
 
 
 class Term:
-    __slots__ = ("_hash", "constant", "parts")
+    __slots__ = ("_core", "_hash", "constant", "parts")
 
     def __init__(self, constant: int = 0, parts: tuple[tuple[Monomial, int], ...] = ()) -> None:
         self.constant = constant
         self.parts = parts
         """Each monomial with its factor, in ascending order. No factor is 0."""
         self._hash = hash((constant, parts))
+        self._core: tuple[Term, int] | None = None
 
     @staticmethod
     def sum_of(constant: int, parts: Iterable[tuple[Monomial, int]]) -> "Term":
@@ -83,15 +85,20 @@ class Term:
 
     def core(self) -> tuple["Term", int]:
         """`core` and `scale` such that the term is `scale * core + constant`. All multiples of a term have one core."""
-        scale = gcd(*(factor for _, factor in self.parts))
-        if self.parts[0][1] < 0:
-            scale = -scale
-        return Term(0, tuple((monomial, factor // scale) for monomial, factor in self.parts)), scale
+        if self._core is None:
+            scale = gcd(*(factor for _, factor in self.parts))
+            if self.parts[0][1] < 0:
+                scale = -scale
+            if scale == 1 and not self.constant:
+                return self, 1
+            self._core = Term(0, tuple((monomial, factor // scale) for monomial, factor in self.parts)), scale
+        return self._core
 
 
 ZERO, ONE = Term(0), Term(1)
 
 
+@cache
 def of_atom(atom: int) -> Term:
     return Term(0, (((atom,), 1),))
 
@@ -125,6 +132,8 @@ class Algebra:
 
     def __init__(self) -> None:
         self.atoms: list[Atom] = []
+        self.work = 0
+        """How many ranges of its terms have been worked out, for the budget."""
         self._numbers: dict[Atom, int] = {}
         self._variables: dict[Term, frozenset[int]] = {}
         self._substitutions: dict[tuple[Term, int, Term], Term] = {}
@@ -170,6 +179,7 @@ class Algebra:
         return if_false + self.product(condition, if_true - if_false)
 
     def not_negative(self, x: Term) -> Term:
+        x = self.shortened(x)
         if not x.parts:
             return Term(int(x.constant >= 0))
         core, scale = x.core()
@@ -178,6 +188,7 @@ class Algebra:
         return self._atom(Atom(Function.NOT_NEGATIVE, (core + x.constant // scale,), None, 0, 1))
 
     def is_zero(self, x: Term) -> Term:
+        x = self.shortened(x)
         if not x.parts:
             return Term(int(x.constant == 0))
         core, scale = x.core()
@@ -188,10 +199,21 @@ class Algebra:
     def positive_part(self, x: Term) -> Term:
         return self._atom(Atom(Function.POSITIVE_PART, (x,), None, 0)) if x.parts else Term(max(x.constant, 0))
 
+    def shortened(self, term: Term) -> Term:
+        """`max(x, 0)` is also `x + max(-x, 0)`. It takes that form wherever that lets other parts cancel."""
+        for monomial, factor in term.parts:
+            atom = self.atoms[monomial[0]]
+            if len(monomial) == 1 and atom.function is Function.POSITIVE_PART:
+                (x,) = atom.operands
+                other = term + (x - of_atom(monomial[0])).times(factor)
+                if len(other.parts) + 1 < len(term.parts):
+                    return self.shortened(other + self.positive_part(-x).times(factor))
+        return term
+
     def maximum(self, x: Term, y: Term) -> Term:
         """It is written round the simpler operand, which then shows as a bound."""
         base, other = sorted((x, y), key=lambda term: (len(term.parts), -abs(term.constant), term.parts))
-        return base + self.positive_part(other - base)
+        return self.shortened(base + self.positive_part(self.shortened(other - base)))
 
     def minimum(self, x: Term, y: Term) -> Term:
         return -self.maximum(-x, -y)
@@ -226,7 +248,7 @@ class Algebra:
         return self._atom(Atom(Function.REMAINDER, (x, y)))
 
     def _exact_quotient(self, x: Term, y: Term) -> Term | None:
-        """Such as `k * step / step`. A division by zero is reported by the run, so it need not be allowed for."""
+        """Such as `k * step / step`. No divisor is taken to be zero."""
         for monomial, factor in y.parts[-1:] or [((), y.constant)]:
             if factor and all(set(monomial) <= set(own) for own, _ in x.parts[-1:]):
                 parts = [*x.parts, ((), x.constant)]

@@ -30,6 +30,11 @@ class Argument(NamedTuple):
     position: int
 
 
+def is_fixed(label: object) -> bool:
+    """Whether the variable with this label has one value throughout a block."""
+    return label in (BLOCK, BLOCKS) or isinstance(label, Argument)
+
+
 class Loaded(NamedTuple):
     """The label of the contents of a buffer that nothing writes. It is a function of the address."""
 
@@ -52,23 +57,27 @@ class Buffer:
     strides: tuple[Term, ...]
     dtype: DType
     is_lost: bool = False
-    """Nothing is known of it but that it lies in its allocation."""
-    parent: "Buffer | None" = None
-    """The view that it is a part of."""
+    """Its address and its shape are not followed."""
+    within: "Buffer | None" = None
+    """For one that is lost: a view that has all its bytes, if one is known."""
 
-    def lost(self) -> "Buffer":
-        return Buffer(self.allocation, self.start, self.extent, self.start, ZERO, (), (), self.dtype, True)
+    def lost(self, within: "Buffer | None" = None) -> "Buffer":
+        return Buffer(self.allocation, self.start, self.extent, self.start, ZERO, (), (), self.dtype, True, within)
+
+    def address(self, algebra: Algebra) -> Term:
+        """Of the byte in which its first element begins."""
+        return self.base + algebra.floor(self.offset.times(self.dtype.bits), Term(8))
 
     @property
     def terms(self) -> list[Term]:
         own = [self.start, self.extent, self.base, self.offset, *self.sizes, *self.strides]
-        return own + self.parent.terms if self.parent else own
+        return own + self.within.terms if self.within else own
 
     def mapped(self, change: Callable[[Term], Term]) -> "Buffer":
         start, extent, base, offset = map(change, (self.start, self.extent, self.base, self.offset))
         sizes, strides = tuple(map(change, self.sizes)), tuple(map(change, self.strides))
-        parent = self.parent and self.parent.mapped(change)
-        return Buffer(self.allocation, start, extent, base, offset, sizes, strides, self.dtype, self.is_lost, parent)
+        within = self.within and self.within.mapped(change)
+        return Buffer(self.allocation, start, extent, base, offset, sizes, strides, self.dtype, self.is_lost, within)
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,8 @@ class Choice:
 
 Symbolic: TypeAlias = Term | Buffer | Choice
 Leaves: TypeAlias = Mapping[Value, Symbolic]
+_Axis: TypeAlias = tuple[Term, Term]
+"""Its size and its stride."""
 
 
 class Induction(NamedTuple):
@@ -252,6 +263,10 @@ class Evaluator:
         power = y.constant if not y.parts and 0 <= y.constant < op.result.dtype.bits - 1 else None
         if kind is arith.RemUI and y.number and y.constant.bit_count() == 1:
             return algebra.mod(operands[0], y)  # the low bits are the same however the sign is read
+        if op.reading is Reading.UNSIGNED and not (y.constant > (kind is not arith.ShRUI) and not y.parts):
+            # The result may need its top bit, and then counts as negative. It does not if `x` is not negative.
+            exact = _BINARY[kind](algebra, operands[0], y) if kind in _BINARY else None
+            return exact and algebra.select(algebra.not_negative(operands[0]), exact, self._opaque(op, operands))
         if kind in _BINARY:
             return _BINARY[kind](algebra, x, y)
         if kind is arith.ShLI and power is not None:
@@ -287,10 +302,8 @@ class Evaluator:
     def _weighted(self, indices: Sequence[Term], strides: Sequence[Term]) -> Term:
         return sum(map(self._algebra.product, indices, strides), ZERO)
 
-    def address(self, buffer: Buffer, indices: Sequence[Term] = ()) -> Term:
-        """Of the byte in which an element begins."""
-        bits = (buffer.offset + self._weighted(indices, buffer.strides)).times(buffer.dtype.bits)
-        return buffer.base + self._algebra.floor(bits, Term(8))
+    def element(self, buffer: Buffer, indices: Sequence[Term]) -> Buffer:
+        return replace(buffer, offset=buffer.offset + self._weighted(indices, buffer.strides), sizes=(), strides=())
 
     def _on_each(self, op: Op, source: Buffer | Choice, numbers: Sequence[Term]) -> Symbolic:
         if isinstance(source, Buffer):
@@ -317,20 +330,20 @@ class Evaluator:
     def _view(self, op: Op, source: Buffer, numbers: Sequence[Term]) -> Buffer:
         dtype = op.results[0].dtype
         if source.is_lost:
-            return replace(source, dtype=dtype)
+            return replace(source, dtype=dtype, within=source.within if isinstance(op, views.Relayout) else None)
         operands = [ZERO, *numbers]
         if isinstance(op, views.Subview):
             offsets, sizes, steps = (group.among(op, operands) for group in _SUBVIEW)
             offset = source.offset + self._weighted(offsets, source.strides)
             strides = tuple(self._algebra.product(source.strides[axis], steps[axis]) for axis in op.kept)
             kept = tuple(sizes[axis] for axis in op.kept)
-            return replace(source, offset=offset, sizes=kept, strides=strides, parent=source)
+            return replace(source, offset=offset, sizes=kept, strides=strides)
         if isinstance(op, views.Reinterpret):
             offset = views.Reinterpret.offset.among(op, operands)
             shape, strides = (tuple(group.among(op, operands)) for group in _REINTERPRET)
-            return replace(source, offset=offset, sizes=shape, strides=strides, dtype=dtype, parent=None)
+            return replace(source, offset=offset, sizes=shape, strides=strides, dtype=dtype)
         if isinstance(op, views.ByteView):
-            base = self.address(source) + views.ByteView.shift.among(op, operands)
+            base = source.address(self._algebra) + views.ByteView.shift.among(op, operands)
             shape = tuple(views.ByteView.sizes.among(op, operands))
             return Buffer(
                 *(source.allocation, source.start, source.extent), base, ZERO, shape, self._row_major(shape), dtype
@@ -341,12 +354,34 @@ class Evaluator:
     def _relaid(self, op: views.Relayout, source: Buffer, numbers: Sequence[Term]) -> Buffer:
         if isinstance(op, views.Retype):
             return replace(source, dtype=op.result.dtype)
-        if any(term.parts for term in (*source.sizes, *source.strides, *numbers)):
-            # Its shape is not followed, but it has the bytes of its source.
-            return replace(source.lost(), parent=source)
-        shape, strides = (tuple(term.constant for term in terms) for terms in (source.sizes, source.strides))
-        form = op.changed(layout(source.dtype, shape, strides), *(number.constant for number in numbers))
-        return replace(source, sizes=tuple(map(Term, form.shape)), strides=tuple(map(Term, form.strides)))
+        if not any(term.parts for term in (*source.sizes, *source.strides, *numbers)):
+            shape, strides = (tuple(term.constant for term in terms) for terms in (source.sizes, source.strides))
+            form = op.changed(layout(source.dtype, shape, strides), *(number.constant for number in numbers))
+            return replace(source, sizes=tuple(map(Term, form.shape)), strides=tuple(map(Term, form.strides)))
+        axes = self._relaid_axes(op, list(zip(source.sizes, source.strides)), numbers)
+        if axes is None:
+            return source.lost(within=source)
+        return replace(source, sizes=tuple(size for size, _ in axes), strides=tuple(stride for _, stride in axes))
+
+    def _relaid_axes(self, op: views.Relayout, axes: list[_Axis], sizes: Sequence[Term]) -> list[_Axis] | None:
+        """None if it merges axes that are not plainly contiguous."""
+        if isinstance(op, views.Permute):
+            return [axes[axis] for axis in op.permutation]
+        relaid: list[_Axis] = []
+        if isinstance(op, views.Expand):
+            for (_, stride), group in zip(axes, op.axis_groups):
+                own = [sizes[axis] for axis in group]
+                relaid += zip(own, (self._algebra.product(stride, each) for each in self._row_major(own)))
+            return relaid
+        assert isinstance(op, views.Collapse)
+        for group in op.axis_groups:
+            *outer, (size, stride) = [axes[axis] for axis in group if axes[axis][0] != ONE] or [axes[group[-1]]]
+            for outer_size, outer_stride in reversed(outer):
+                if outer_stride != self._algebra.product(size, stride):
+                    return None
+                size = self._algebra.product(size, outer_size)
+            relaid.append((size, stride))
+        return relaid
 
 
 class LostView(Exception):
@@ -354,7 +389,7 @@ class LostView(Exception):
 
 
 def argument(algebra: Algebra, position: int, value: Value, given: View | int | float) -> Symbolic:
-    """A scalar may be anything. A buffer has the launch's place and strides, and any sizes that its type allows."""
+    """A scalar may be anything. A buffer has the launch's place, and any sizes that its type allows."""
     if not isinstance(given, View):
         return algebra.variable(Argument(position), *bounds_of(value.dtype))
     assert isinstance(value.type, BufferType)
@@ -363,8 +398,12 @@ def argument(algebra: Algebra, position: int, value: Value, given: View | int | 
     sizes = tuple(
         algebra.variable((Argument(position), axis), 0) if n is None else Term(n) for axis, n in enumerate(static)
     )
+    strides = tuple(
+        algebra.variable((Argument(position), axis, "stride"), 0) if None in static[axis + 1 :] else Term(stride)
+        for axis, stride in enumerate(given.strides)
+    )
     start, extent, base, offset = map(Term, (allocation.address, allocation.size or 0, given.base, given.offset))
-    return Buffer(allocation, start, extent, base, offset, sizes, tuple(map(Term, given.strides)), given.dtype)
+    return Buffer(allocation, start, extent, base, offset, sizes, strides, given.dtype)
 
 
 def _choice(condition: Term, if_true: Symbolic, if_false: Symbolic) -> Symbolic:
@@ -376,8 +415,8 @@ def _choice(condition: Term, if_true: Symbolic, if_false: Symbolic) -> Symbolic:
 
 
 _BINARY: dict[type[Op], Callable[[Algebra, Term, Term], Term]] = {
-    arith.AddI: lambda algebra, x, y: x + y,
-    arith.SubI: lambda algebra, x, y: x - y,
+    arith.AddI: lambda algebra, x, y: algebra.shortened(x + y),
+    arith.SubI: lambda algebra, x, y: algebra.shortened(x - y),
     arith.MulI: Algebra.product,
     arith.DivSI: Algebra.quotient,
     arith.RemSI: Algebra.remainder,
