@@ -1,5 +1,6 @@
 """Timings that a frontend can key completely: they come from the cache, or else are shared out among the cores."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -80,6 +81,7 @@ class Reuse:
     def _made(self, timing: Timing, runner: Runner) -> bytes:
         with rare_collections():
             data = _checked_and_packed(timing.run(runner))
+            gc.collect(0)  # the machine is all garbage now, and is cheapest to free while it is young
         if self._context:
             cache.write([self._context, timing.key], data)
         return data
