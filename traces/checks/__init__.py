@@ -20,15 +20,29 @@ from tiletick.traces.checks.multibuffer.slots import find_slot_faults
 from tiletick.traces.checks.mutexes import find_latent_deadlocks
 from tiletick.traces.checks.races import EXPLAINED_RACES, find_races
 from tiletick.traces.checks.redundancy import find_redundant_sync
+from tiletick.traces.checks.repeats import repeating_rows, without_on_chip_accesses
 from tiletick.traces.checks.same_stores import demoted, is_between_same_stores
 from tiletick.traces.checks.scalar_cache import ScalarCache
+
+_WORTH_LEAVING_OUT = 0.3
+"""If blocks that repeat others have this share of the rows, the checks first try without them."""
 
 
 def check_timeline(timeline: Timeline, *, notes: bool = True) -> Verdict:
     """Without `notes`, only errors and warnings are looked for."""
     if not len(timeline):
         return Verdict(list(timeline.observed), [])
-    evidence = Evidence(timeline)
+    repeats = repeating_rows(timeline)
+    if repeats.mean() > _WORTH_LEAVING_OUT:
+        verdict = _judge(Evidence(without_on_chip_accesses(timeline, repeats), repeats), notes=notes)
+        if all(finding.severity == "note" or finding in timeline.observed for finding in verdict.findings):
+            return verdict
+    # A fault is counted, and explained, on the whole run.
+    return _judge(Evidence(timeline), notes=notes)
+
+
+def _judge(evidence: Evidence, *, notes: bool) -> Verdict:
+    timeline = evidence.timeline
     buffer_groups = find_buffer_groups(evidence)
     deadlocks, memory_faults = list(find_deadlocks(evidence)), list(find_memory_faults(evidence, buffer_groups))
     rings, circular = Rings(evidence), CircularBuffers(evidence)

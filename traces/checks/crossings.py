@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import distinct, groups
+from tiletick.sim.columns import distinct, groups, unique
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
 from tiletick.traces.checks.chains import Chains
@@ -75,7 +75,7 @@ class Crossings:
 
         A chain runs on through all blocks. What it carries into a block are rows before that block, which do no harm.
         """
-        nodes, all_waits = self._nodes, np.unique(self._waits)
+        nodes, all_waits = self._nodes, unique(self._waits)
         chain = self._place[nodes.thread[all_waits]] * 256 + nodes.pipe[all_waits]
         order = np.argsort(chain, kind="stable")
         position = np.full(len(nodes.thread), -1)
@@ -128,7 +128,7 @@ class Crossings:
 
     def _tellers(self, of_thread: dict[int, Array]) -> dict[int, Array]:
         """The sets of the threads that are asked about, each with its thread's subjects."""
-        sets = np.unique(self._sets)
+        sets = unique(self._sets)
         threads = self._nodes.thread[sets].tolist()
         return {node: of_thread[thread] for node, thread in zip(sets.tolist(), threads) if thread in of_thread}
 

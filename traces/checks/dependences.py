@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import changes, distinct, groups, ranges
+from tiletick.sim.columns import changes, distinct, groups, ranges, sorted_runs
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.timeline.record import State, Timeline
@@ -113,13 +113,13 @@ def _neighbours(timeline: Timeline, chosen: Array) -> Dependences:
         surviving[kept_writes] = True
         found.append(_packed(timeline, first, second))
     owner, cell = cut.cells(~sliding[domain[examples]])
-    chosen, memory, region = (column[~sliding[domain]] for column in (chosen, memory, region))
+    if len(painted):
+        chosen, memory, region = (column[~sliding[domain]] for column in (chosen, memory, region))
     for part, kept in _chunks(memory, np.bincount(owner)[region], cell) if len(chosen) else ():
         counts = np.bincount(owner[kept], minlength=len(examples))
         which, place = ranges((np.cumsum(counts) - counts)[region[part]], counts[region[part]])
-        key = memory[part][which].astype(np.int64) * (int(cell.max()) + 1) + cell[kept][place]
-        order = np.argsort(key, kind="stable")
-        found.append(_pairs(timeline, chosen[part][which[order]], changes(key[order]), surviving))
+        order, opens = sorted_runs(memory[part].take(which), cell[kept].take(place))
+        found.append(_pairs(timeline, chosen[part].take(which.take(order)), opens, surviving))
     packed = np.concatenate(found)
     packed.sort()
     packed = packed[changes(packed)]
@@ -138,7 +138,7 @@ def _in_causal_order(timeline: Timeline, rank: Array) -> Array:
     per_block = np.array([space.per_block for space in timeline.hardware.spaces])[timeline.memories.space]
     time = np.where(((timeline.memories.owner < 0) | per_block)[memory], rows.start[row], 0)
     # An instruction that works in place reads before it writes.
-    return chosen[np.lexsort((rank[row] * np.int64(2) + is_write(accesses.mode[chosen]), time, memory))]
+    return chosen[np.lexsort((rank.take(row) * np.int64(2) + is_write(accesses.mode[chosen]), time, memory))]
 
 
 class _Cut(NamedTuple):
@@ -196,24 +196,30 @@ def _chunks(memory: Array, touches: Array, cell: Array) -> Iterator[tuple[slice,
 
 def _pairs(timeline: Timeline, access: Array, opens: Array, surviving: Array) -> Array:
     """`access` lists each cell's accesses in order, and `opens` marks each cell's first. Pairs come back packed."""
-    mode, count = timeline.accesses.mode[access], len(access)
-    writes, places = is_write(mode), np.arange(count)
-    cell = np.cumsum(opens)
-    last = np.r_[-1, np.maximum.accumulate(np.where(writes, places, -1))[:-1]][:count]
-    following = np.r_[np.minimum.accumulate(np.where(writes, places, count)[::-1])[::-1][1:], count][:count]
-    has_last = (last >= 0) & (cell[last] == cell)
-    has_next = np.r_[cell, 0][following] == cell
-    surviving[access[writes & ~has_next]] = True
-    overwritten = has_next & ~writes
-    found = [(access[last[has_last]], access[has_last]), (access[overwritten], access[following[overwritten]])]
+    mode = timeline.accesses.mode.take(access)
+    writes = is_write(mode)
+    # A cell's first access and each write begin a stretch, and all the rest of it are reads of what that left.
+    begins = opens | writes
+    heads = np.flatnonzero(begins)
+    head, is_written, goes_on = access.take(heads), writes.take(heads), np.r_[~opens.take(heads[1:]), False]
+    surviving[head[is_written & ~goes_on]] = True
+    again = np.flatnonzero(is_written & goes_on)
+    reads = np.flatnonzero(~writes)
+    reader, stretch = access.take(reads), np.cumsum(begins).take(reads) - 1
+    fed, overwritten = is_written.take(stretch), goes_on.take(stretch)
+    found = [
+        (head.take(again), head.take(again + 1)),
+        (head.take(stretch[fed]), reader[fed]),
+        (reader[overwritten], head.take(stretch[overwritten] + 1)),
+    ]
     if (mode == Mode.ATOMIC).any():
-        found += _atomics_against_reads(timeline, access, mode, cell)
-    return _packed(timeline, *(np.concatenate(side).astype(np.int64) for side in zip(*found)))
+        found += _atomics_against_reads(timeline, access, mode, np.cumsum(opens))
+    return np.concatenate([_packed(timeline, first, second) for first, second in found])
 
 
 def _packed(timeline: Timeline, first: Array, second: Array) -> Array:
-    apart = timeline.accesses.row[first] != timeline.accesses.row[second]
-    return np.asarray(second[apart] << 32 | first[apart])
+    apart = timeline.accesses.row.take(first) != timeline.accesses.row.take(second)
+    return np.asarray((second.astype(np.int64, copy=False) << 32 | first)[apart])
 
 
 def _atomics_against_reads(timeline: Timeline, access: Array, mode: Array, cell: Array) -> list[tuple[Array, Array]]:

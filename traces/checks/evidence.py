@@ -10,6 +10,7 @@ from tiletick.sim.engine.recorder import Numbering
 from tiletick.sim.intervals import Spans
 from tiletick.sim.io.source import Site
 from tiletick.sim.io.text import counted, lines
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.machine.instruction import Flag, Kind
 from tiletick.sim.timeline.findings import Label
 from tiletick.sim.timeline.record import AllocationInfo, State, Timeline
@@ -19,14 +20,16 @@ from tiletick.traces.checks.order import HappensBefore, SyncGraph
 
 
 class Evidence:
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, repeats: Array | None = None) -> None:
         self.timeline = timeline
+        self.repeats = np.zeros(len(timeline), bool) if repeats is None else repeats
+        """True for rows that a check within one block may pass over, since an earlier block stands for theirs."""
         self.rows, self.accesses = timeline.rows, timeline.accesses
         sites: Numbering[Site] = Numbering()
         flags: Numbering[Flag | None] = Numbering({None: 0})
-        self.site = np.array([sites[form.site] for form in timeline.forms], np.int32)[self.rows.form]
+        self.site = np.array([sites[form.site] for form in timeline.forms], np.int32).take(self.rows.form)
         """For each row, an index into `sites`."""
-        self.flag = np.array([flags[form.flag] for form in timeline.forms], np.int32)[self.rows.form]
+        self.flag = np.array([flags[form.flag] for form in timeline.forms], np.int32).take(self.rows.form)
         """For each row, an index into `flags`; 0 for none."""
         self.sites, self.flags = list(sites), list(flags)
 
@@ -58,7 +61,19 @@ class Evidence:
     def extent(self) -> Array:
         """For each access, the distance from its first byte to just past its last."""
         extents = [pattern.extent if pattern.run and pattern.runs else 0 for pattern in self.timeline.patterns]
-        return np.asarray(np.array(extents, np.int64)[self.accesses.pattern])
+        return np.asarray(np.array(extents, np.int64).take(self.accesses.pattern))
+
+    @cached_property
+    def loaded_from(self) -> Array:
+        """For each access that is the target of a load, the global memory that it is loaded from; otherwise -1."""
+        row, mode, memory = self.accesses.row, self.accesses.mode, self.accesses.memory
+        reads = np.flatnonzero((mode == Mode.READ) & (self.timeline.memories.owner < 0).take(memory))
+        source = np.full(len(row), -1, np.int32)
+        for step in (2, 1, -1):
+            near = reads[(reads + step >= 0) & (reads + step < len(row))]
+            near = near[(row[near + step] == row[near]) & (mode[near + step] == Mode.WRITE)]
+            source[near + step] = memory[near]
+        return source
 
     def thread_rows(self, thread: int) -> slice:
         return _equal_range(self.rows.thread, thread, thread + 1)

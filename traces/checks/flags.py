@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from tiletick.sim.columns import changes, groups
+from tiletick.sim.columns import changes, groups, sorted_runs
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.text import listed
 from tiletick.sim.machine.hardware import FlagRule
@@ -37,6 +37,8 @@ def _bad_ids(evidence: Evidence, rules: list[FlagRule]) -> Iterator[Finding]:
             faults[index] = f"is out of range: ids run from 0 to {rule.ids - 1}"
         elif flag and (flag.source, flag.target, flag.id) in map(tuple, rule.reserved):
             faults[index] = "is reserved: the vendor's library uses it inside other ops"
+    if not faults:
+        return
     misuses = np.flatnonzero(np.isin(evidence.flag, list(faults)))
     reported: set[frozenset[int]] = set()
     for members in groups(evidence.flag[misuses]):
@@ -57,9 +59,9 @@ def _excess_sets(evidence: Evidence, limit: Array) -> tuple[Array, Array]:
 
     Judged in program order: compilers reuse an id as soon as its wait is issued, and the hardware copes.
     """
-    rows = np.flatnonzero(limit[evidence.flag] > 0)
-    rows = rows[np.lexsort((evidence.flag[rows], evidence.rows.thread[rows]))]
-    opens = changes(evidence.rows.thread[rows], evidence.flag[rows])
+    rows = np.flatnonzero((limit > 0).take(evidence.flag) & ~evidence.repeats)
+    order, opens = sorted_runs(evidence.rows.thread[rows], evidence.flag[rows])
+    rows = rows[order]
     is_set = evidence.rows.kind[rows] == Kind.SET
     step = np.where(is_set, 1, -1)
     total = np.cumsum(step)
@@ -100,14 +102,13 @@ def _overflowing_counters(evidence: Evidence, limit: Array) -> Iterator[Finding]
     timeline, thread = evidence.timeline, evidence.rows.thread
     waits, sets = timeline.releases
     left, listener = timeline.leftovers
-    counting, heard = limit[evidence.flag[sets]] > 0, (limit[evidence.flag[left]] > 0) & (listener >= 0)
+    counting, heard = (limit > 0).take(evidence.flag.take(sets)), (limit[evidence.flag[left]] > 0) & (listener >= 0)
     setter = np.r_[sets[counting], left[heard]]
     taker = np.r_[waits[counting], np.full(heard.sum(), -1)]
     owner = np.r_[thread[waits[counting]], listener[heard]]
     # Each sender's sets towards one counter, in the order that they are taken.
-    order = np.lexsort((thread[setter], evidence.flag[setter], owner))
+    order, opens = sorted_runs(owner, evidence.flag[setter], thread[setter])
     setter, taker, owner = setter[order], taker[order], owner[order]
-    opens = changes(owner, evidence.flag[setter], thread[setter])
     number = np.arange(len(setter)) - np.flatnonzero(opens)[np.cumsum(opens) - 1]
     late = np.flatnonzero(number >= limit[evidence.flag[setter]])
     needed = taker[late - limit[evidence.flag[setter[late]]]]

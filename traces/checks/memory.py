@@ -76,8 +76,9 @@ def _over_capacity(
     for space in timeline.hardware.spaces:
         inside = np.array([allocation.space == space.name for allocation in timeline.allocations], bool)
         beyond = inside & (begin + size > (space.capacity or _UNBOUNDED * 2 - 1))
-        offenders = np.flatnonzero(beyond[accesses.allocation])
-        if space.capacity is None or not len(offenders):
+        if space.capacity is None or not beyond.any():
+            continue
+        if not len(offenders := np.flatnonzero(beyond[accesses.allocation])):
             continue
         _, firsts = np.unique(accesses.allocation[offenders], return_index=True)
         labels = []
@@ -164,10 +165,11 @@ def _overwritten_while_live(evidence: Evidence) -> Iterator[Finding]:
     """A buffer is filled, another that shares its bytes is written, and then the first is read."""
     timeline, accesses = evidence.timeline, evidence.accesses
     clobber, read, _ = evidence.dependences
-    suspect = is_write(accesses.mode[clobber]) & (accesses.mode[read] == Mode.READ)
+    suspect = is_write(accesses.mode).take(clobber) & (accesses.mode == Mode.READ).take(read)
     declared: dict[Site, int] = {}
-    site = np.array([declared.setdefault(each.site, len(declared)) for each in timeline.allocations], np.int64)
-    suspect &= site[accesses.allocation[clobber]] != site[accesses.allocation[read]]
+    site = np.array([declared.setdefault(each.site, len(declared)) for each in timeline.allocations], np.int32)
+    site = site.take(accesses.allocation)
+    suspect &= site.take(clobber) != site.take(read)
     clobber, read = clobber[suspect], read[suspect]
     if not len(read):
         return

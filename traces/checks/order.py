@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import changes
+from tiletick.sim.columns import changes, first_alike
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.instruction import Kind
@@ -104,19 +104,14 @@ class HappensBefore:
         self._entry = np.maximum(sync.gate, graph.pipe)
 
         # Most threads of a launch synchronise alike. The first of each sort stands for the others.
-        starts = np.flatnonzero(changes(graph.thread))
-        self._spans = list(pairwise([*starts.tolist(), count]))
-        seen: dict[bytes, int] = {}
-        examples, offsets, size = [slice(0)], [], 0
-        for start, stop in self._spans:
-            offsets.append(seen.setdefault(b"".join([column[start:stop].tobytes() for column in sync]), size))
-            if offsets[-1] == size:
-                examples.append(slice(start, stop))
-                size += stop - start
-        del seen
-        self._offsets = offsets
-        self._examples = _Sync(*(np.concatenate([column[own] for own in examples]) for column in sync))
-        self._shift: Array = np.repeat((starts - offsets).astype(np.int32), np.diff(starts, append=count))
+        bounds = np.r_[np.flatnonzero(changes(graph.thread)), count]
+        sizes, first = np.diff(bounds), first_alike((bounds, sync))
+        is_example = first == np.arange(len(first))
+        offsets = (np.cumsum(sizes * is_example) - sizes)[first]
+        self._spans, self._offsets = list(pairwise(bounds.tolist())), offsets.tolist()
+        chosen = np.repeat(is_example, sizes)
+        self._examples = _Sync(*(column[chosen] for column in sync))
+        self._shift: Array = np.repeat((bounds[:-1] - offsets).astype(np.int32), sizes)
         """For each row, how far it lies beyond the row that stands for it among the examples."""
         self._clocks = _clocks(self._examples, [not graph.posted, *graph.ordered[1:]], self._width)
 
@@ -135,9 +130,8 @@ class HappensBefore:
     def known(self, rows: Array, entries: Array | int) -> Array:
         """The last row of a pipe of the same thread that is done before each row starts, or a row before the thread."""
         shift = self._shift.take(rows)
-        return np.asarray(
-            self._clocks.take((rows - shift) + np.multiply(entries, self._clocks.shape[1], dtype=int)) + shift
-        )
+        places = np.multiply(entries, self._clocks.shape[1], dtype=np.intp) + (rows - shift)
+        return np.asarray(self._clocks.take(places) + (shift - 1))
 
     def before(self, earlier: Array, later: Array) -> Array:
         """For each pair of rows, whether the first is done before the second starts."""
@@ -185,7 +179,7 @@ class HappensBefore:
 
 
 def _clocks(sync: _Sync, ordered: Sequence[bool], width: int) -> Array:
-    """For each entry and each row, the last row of that entry that is done before the row starts, or -1.
+    """For each entry and each row, 1 + the last row of that entry that is done before the row starts, or 0.
 
     Threads lie end to end here, and each pipe runs on through them all. What it carries from one thread into the next
     are rows before that thread, which order nothing in it.
@@ -224,10 +218,10 @@ def _clocks(sync: _Sync, ordered: Sequence[bool], width: int) -> Array:
     useful = parents > 0
     chains = Chains(np.concatenate(chain), parents[useful], node.take(children[useful]))
     learner, entry, done = map(np.concatenate, zip(*facts))
-    clocks = np.full((width, len(pipe)), -1, np.int32)
+    clocks = np.zeros((width, len(pipe)), np.int32)
     for number in np.flatnonzero(np.bincount(entry)).tolist():
         chosen = entry == number
-        known = chains.spread(node.take(learner[chosen]), done[chosen])
+        known = chains.spread(node.take(learner[chosen]), done[chosen]) + 1
         np.maximum(known.take(own), known.take(dispatcher), out=clocks[number])
     return clocks
 

@@ -16,13 +16,15 @@ def in_different_waves(timeline: Timeline, first: Array, second: Array) -> Array
     """For each pair of accesses, whether programs of two waves made them, in memory that is not their block's own."""
     if not timeline.folding:
         return np.zeros(len(first), bool)
-    accesses, waves = timeline.accesses, timeline.waves()
-    one, other = waves[accesses.row[first]], waves[accesses.row[second]]
+    accesses = timeline.accesses
     scratch = np.array([each.name in timeline.folding.scratch for each in timeline.allocations], bool)
-    shared = (timeline.memories.owner[accesses.memory[first]] < 0) & ~scratch[accesses.allocation[first]]
-    apart = shared & (one != other) & (one >= 0) & (other >= 0)
+    apart = ((timeline.memories.owner < 0).take(accesses.memory) & ~scratch.take(accesses.allocation)).take(first)
     if apart.any():
-        apart &= ~_handed_over(timeline, waves, accesses.row[first], accesses.row[second])
+        waves, earlier, later = timeline.waves(), accesses.row[first[apart]], accesses.row[second[apart]]
+        different = (waves[earlier] != waves[later]) & (waves[earlier] >= 0) & (waves[later] >= 0)
+        if different.any():
+            different &= ~_handed_over(timeline, waves, earlier, later)
+        apart[apart] = different
     return np.asarray(apart)
 
 

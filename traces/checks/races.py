@@ -31,7 +31,8 @@ def racing_pairs(evidence: Evidence) -> tuple[Array, Array]:
     """The unordered dependences, as accesses. Within a thread, the first is the earlier in the program."""
     first, second, _ = evidence.dependences
     row, thread = evidence.accesses.row, evidence.rows.thread
-    racing = ~evidence.order.before(row[first], row[second]) | in_different_waves(evidence.timeline, first, second)
+    racing = ~evidence.order.before(row.take(first), row.take(second))
+    racing |= in_different_waves(evidence.timeline, first, second)
     first, second = first[racing], second[racing]
     swap = (thread[row[first]] == thread[row[second]]) & (first > second)
     return np.where(swap, second, first), np.where(swap, first, second)

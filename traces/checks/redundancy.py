@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tiletick.sim.columns import distinct
+from tiletick.sim.columns import among, distinct
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.text import lines, listed
 from tiletick.sim.machine.instruction import Kind
@@ -23,24 +23,25 @@ _MAX_TRIED_ROWS = 2_000_000
 
 def find_redundant_sync(evidence: Evidence, needed: tuple[Array, Array]) -> Iterator[Finding]:
     """For a run without races. `needed` are further pairs of rows that must stay ordered."""
-    first, second, _ = evidence.dependences
-    earlier, later = np.r_[evidence.accesses.row[first], needed[0]], np.r_[evidence.accesses.row[second], needed[1]]
+    (first, second, _), row = evidence.dependences, evidence.accesses.row
+    earlier, later = np.r_[row.take(first), needed[0]], np.r_[row.take(second), needed[1]]
     unit = _units(evidence)
-    of_row = unit[evidence.site]
-    candidates = np.setdiff1d(unit[unit >= 0], of_row[_plainly_needed(evidence, earlier, later)]).tolist()
+    of_row = unit.take(evidence.site)
+    plain = np.flatnonzero(np.bincount(evidence.site.take(_plainly_needed(evidence, earlier, later))))
+    candidates = np.setdiff1d(unit[unit >= 0], unit[plain]).tolist()
     if not candidates:
         return
     thread = evidence.rows.thread
-    sample = (evidence.timeline.threads.block[thread] == 0) & (
-        np.arange(len(thread)) - np.searchsorted(thread, thread) < _SAMPLE_ROWS
-    )
+    sample = np.zeros(len(thread), bool)
+    for own in map(evidence.thread_rows, np.flatnonzero(evidence.timeline.threads.block == 0).tolist()):
+        sample[own][:_SAMPLE_ROWS] = True
     graph, number = evidence.graph.subset(sample)
     within = sample[earlier] & sample[later]
     pairs = number[earlier[within]], number[later[within]]
     ordered = HappensBefore(graph).before(*pairs)
     removable = _greedy(graph, of_row[sample], candidates, pairs[0][ordered], pairs[1][ordered])
     if removable and not sample.all():
-        broken = ~HappensBefore(evidence.graph.without(np.isin(of_row, removable))).before(earlier, later)
+        broken = ~HappensBefore(evidence.graph.without(among(of_row, removable))).before(earlier, later)
         if broken.any():  # the other pairs stay ordered whichever of these go
             affordable = removable[: _MAX_TRIED_ROWS // len(thread)]
             removable = _greedy(evidence.graph, of_row, affordable, earlier[broken], later[broken])
@@ -53,36 +54,43 @@ def _units(evidence: Evidence) -> Array:
     timeline, rows, site = evidence.timeline, evidence.rows, evidence.site
     unit = np.arange(len(evidence.sites))
     waits, sets = timeline.releases
-    links, _ = distinct(site[waits], site[sets])
+    waits, sets = (column[~evidence.repeats.take(waits)] for column in (waits, sets))
+    links, _ = distinct(site.take(waits), site.take(sets))
     for one, other in zip(site[waits[links]], site[sets[links]]):
         unit[unit == unit[other]] = unit[one]
     fixed = np.array([form.hidden or bool(form.flag and not form.flag.source) for form in timeline.forms], bool)
-    stays = fixed[rows.form] | (rows.kind == Kind.WORK)
+    working = rows.kind == Kind.WORK
+    stays = fixed.take(rows.form) | working
     # A drain that no work follows ends the kernel, which the next launch relies on.
-    last_work = np.full(len(timeline.threads.block), -1)
-    working = np.flatnonzero(rows.kind == Kind.WORK)
-    last_work[rows.thread[working]] = working
-    stays |= (rows.kind == Kind.DRAIN) & (np.arange(len(site)) > last_work[rows.thread])
-    idle = np.bincount(site, minlength=len(unit)) == 0
-    return np.where(np.isin(unit, unit[np.unique(site[stays])]) | idle, -1, unit)
+    drains, work = np.flatnonzero(rows.kind == Kind.DRAIN), np.flatnonzero(working)
+    next_worker = np.r_[rows.thread.take(work), -1][np.searchsorted(work, drains)]
+    stays[drains] |= next_worker != rows.thread[drains]
+    runs, staying = (np.bincount(sites, minlength=len(unit)) for sites in (site, site[stays]))
+    return np.where(np.isin(unit, unit[staying > 0]) | (runs == 0), -1, unit)
 
 
 def _plainly_needed(evidence: Evidence, earlier: Array, later: Array) -> Array:
     """Rows that are the last sync op before some dependence's second half, and before which it was not yet ordered."""
     rows = evidence.rows
-    holds, places = np.isin(rows.kind, (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)), np.arange(len(rows.kind), dtype=np.int32)
-    on_own_pipe = np.full(len(holds), -1, np.int32)
-    for pipe in np.unique(rows.pipe):
-        own = rows.pipe == pipe
-        on_own_pipe[own] = np.maximum.accumulate(np.where(holds[own], places[own], -1))
-    on_dispatcher = np.maximum.accumulate(np.where(holds & (rows.pipe == 0), places, -1))
-    guard, source, target = np.maximum(on_own_pipe[later], on_dispatcher[later]), rows.pipe[earlier], rows.pipe[later]
+    tried = rows.thread.take(earlier) == rows.thread.take(later)
+    earlier, later = earlier[tried], later[tried]
+    source, target = rows.pipe.take(earlier), rows.pipe.take(later)
+    holds = np.flatnonzero(among(rows.kind, (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)))
+    holder = rows.pipe.take(holds)
+
+    def last_hold(pipe: int, before: Array) -> Array:
+        own = holds[holder == pipe]
+        return np.asarray(np.r_[-1, own].take(np.searchsorted(own, before, "right")))
+
+    on_own_pipe = np.full(len(later), -1)
+    for pipe in np.flatnonzero(np.bincount(target)).tolist():
+        on_own_pipe[target == pipe] = last_hold(pipe, later[target == pipe])
+    guard = np.maximum(on_own_pipe, last_hold(0, later))
     # A guard on the dispatcher is the only one if the later one's own pipe has met no sync since the earlier.
-    usable = (guard > earlier) & ((rows.pipe[guard] == target) | (on_own_pipe[later] < earlier))
-    usable &= rows.thread[earlier] == rows.thread[later]
-    usable &= (source != target) | ~np.array([True, *evidence.graph.ordered[1:]])[source]
+    usable = (guard > earlier) & ((rows.pipe.take(guard) == target) | (on_own_pipe < earlier))
+    usable &= (source != target) | ~np.array([True, *evidence.graph.ordered[1:]]).take(source)
     guard, earlier = guard[usable], earlier[usable]
-    return np.asarray(guard[evidence.order.known(guard, rows.pipe[earlier]) < earlier])
+    return np.asarray(guard[evidence.order.known(guard, source[usable]) < earlier])
 
 
 def _holds(graph: SyncGraph, removed: Array, earlier: Array, later: Array) -> bool:
@@ -94,7 +102,7 @@ def _greedy(graph: SyncGraph, of_row: Array, candidates: list[int], earlier: Arr
     removable: list[int] = []
     rest, step = candidates[::-1], len(candidates)
     while rest:
-        if _holds(graph, np.isin(of_row, [*removable, *rest[:step]]), earlier, later):
+        if _holds(graph, among(of_row, [*removable, *rest[:step]]), earlier, later):
             removable, rest, step = [*removable, *rest[:step]], rest[step:], step * 2
         elif step > 1:
             step = max(min(step, len(rest)) // 4, 1)

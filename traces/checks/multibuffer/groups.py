@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiletick.sim.columns import changes, distinct, groups
+from tiletick.sim.columns import among, changes, distinct, first_alike, groups, sorted_runs, unique
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
 from tiletick.traces.checks.evidence import Evidence
@@ -47,29 +47,27 @@ def find_buffer_groups(evidence: Evidence) -> list[BufferGroup]:
 def _distinct_threads(evidence: Evidence) -> list[tuple[int, int]]:
     """One of each set of threads that ran the same loops on the same on-chip bytes, and the size of the set."""
     rows, accesses = evidence.rows, evidence.accesses
-    private = evidence.timeline.memories.owner[accesses.memory] >= 0
-    chosen = np.flatnonzero(private)
-    thread = rows.thread[accesses.row[chosen]]
-    looping = set(np.unique(rows.thread[rows.iteration >= 0]).tolist())
-    use = np.stack([evidence.site[accesses.row[chosen]], accesses.address[chosen], accesses.pattern[chosen]], axis=1)
+    chosen = np.flatnonzero((evidence.timeline.memories.owner >= 0).take(accesses.memory))
+    row = accesses.row.take(chosen)
+    thread = rows.thread.take(row)
     starts = np.flatnonzero(changes(thread))
-    alike: dict[bytes, list[int]] = defaultdict(list)
-    for number, start, stop in zip(thread[starts].tolist(), starts.tolist(), [*starts[1:].tolist(), len(thread)]):
-        if number in looping:
-            alike[use[start:stop].tobytes()].append(number)
-    return [(threads[0], len(threads)) for threads in alike.values()]
+    use = evidence.site.take(row), accesses.address.take(chosen), accesses.pattern.take(chosen)
+    first = first_alike((np.r_[starts, len(thread)], use))
+    looping = np.flatnonzero(np.isin(thread[starts], unique(rows.thread[rows.iteration >= 0])))
+    alike = sorted(groups(first[looping]), key=lambda members: members[0])
+    return [(int(thread[starts[looping[members[0]]]]), len(members)) for members in alike]
 
 
 def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGroup]:
     timeline, accesses, rows = evidence.timeline, evidence.accesses, evidence.rows
     span = evidence.accesses_of(evidence.thread_rows(thread))
     every = np.arange(span.start, span.stop)
-    private = timeline.memories.owner[accesses.memory[every]] >= 0
-    row = accesses.row[every]
+    private = timeline.memories.owner.take(accesses.memory[span]) >= 0
+    row = accesses.row[span].astype(np.intp)
     hidden = np.array([form.hidden for form in timeline.forms])[rows.form[row]]
     # An operand is told from the op's others by its place among the instruction's accesses.
     operand = every - every[changes(row)][np.cumsum(changes(row)) - 1]
-    usable = private & (accesses.mode[every] != Mode.SCRATCH) & (evidence.extent[every] > 0)
+    usable = private & (accesses.mode[span] != Mode.SCRATCH) & (evidence.extent[span] > 0)
     looped = np.flatnonzero(usable & (rows.iteration[row] >= 0) & ~hidden)
 
     rings: dict[tuple[int, tuple[int, ...]], list[Array]] = defaultdict(list)
@@ -77,11 +75,11 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
     keys = rows.form[row[looped]], operand[looped]
     for members in groups(*keys, *_calls(evidence, keys, rows.iteration[row[looped]])):
         used = every[looped[members]]
-        slots = np.unique(accesses.address[used])
+        slots = unique(accesses.address[used])
         memory = int(accesses.memory[used[0]])
         if 1 < len(slots) <= MAX_SLOTS and _rotates(evidence, used, slots):
             rings[memory, tuple(slots.tolist())].append(used)
-        elif len(slots) == 1 and (source := source_of(evidence, used[:1])[0]) >= 0:
+        elif len(slots) == 1 and (source := evidence.loaded_from[used[0]]) >= 0:
             loop = timeline.iterations.loop[rows.iteration[accesses.row[used[0]]]]
             loads[memory, int(source), int(loop), int(accesses.pattern[used[0]])].append(used)
     # An unrolled loop has a load of its own for each slot, all from one buffer.
@@ -96,8 +94,8 @@ def _groups_of(evidence: Evidence, thread: int, alike: int) -> Iterator[BufferGr
         size = int(evidence.extent[used].max())
         if len(slots_at) == 1 and any(len(ring) > 1 and m == memory and slots_at[0] in ring for m, ring in rings):
             continue
-        owners = np.unique(accesses.allocation[used])
-        inside = every[usable & (accesses.memory[every] == memory) & np.isin(accesses.allocation[every], owners)]
+        owners = unique(accesses.allocation[used])
+        inside = every[usable & (accesses.memory[span] == memory) & among(accesses.allocation[span], owners)]
         start = np.array(slots_at)[np.maximum(np.searchsorted(slots_at, accesses.address[inside], "right") - 1, 0)]
         offset = accesses.address[inside] - start
         buffers = sorted((timeline.allocations[index] for index in owners), key=lambda buffer: buffer.address)
@@ -111,35 +109,23 @@ def _calls(evidence: Evidence, keys: Sequence[Array], iteration: Array) -> Itera
     The first counts an operand's uses within an iteration; the others, how often each loop around it has begun again.
     """
     iterations = evidence.timeline.iterations
-    order = np.lexsort((iteration, *keys))
-    yield _counted(np.ones(len(order), bool), order, (iteration, *keys))
+    order, opens = sorted_runs(*keys, iteration)
+    yield _counted(np.ones(len(order), bool), order, opens)
     while (inside := iteration >= 0).any():
         parent = np.where(inside, iterations.parent[iteration], -1)
-        order = np.lexsort((parent, *keys))
+        order, opens = sorted_runs(*keys, parent)
         again = np.r_[False, np.diff(iterations.number[iteration[order]]) <= 0] & changes(iteration[order])
-        if (counts := _counted(again, order, (parent, *keys))).any():
+        if (counts := _counted(again, order, opens)).any():
             yield counts
         iteration = parent
 
 
-def _counted(events: Array, order: Array, keys: Sequence[Array]) -> Array:
-    """For each item, the events since the first with its keys. `order` sorts by the keys, and `events` follows it."""
-    opens, total = changes(*(key[order] for key in keys)), np.cumsum(events)
+def _counted(events: Array, order: Array, opens: Array) -> Array:
+    """For each item, the events since the first of its run. `events` and `opens`, which marks those, follow `order`."""
+    total = np.cumsum(events)
     counts = np.zeros(len(order), np.int64)
     counts[order] = total - total[opens][np.cumsum(opens) - 1]
     return counts
-
-
-def source_of(evidence: Evidence, writes: Array) -> Array:
-    """For each access that is the target of a load, the global memory that it is loaded from; otherwise -1."""
-    accesses = evidence.accesses
-    source = np.full(len(writes), -1)
-    for step in (-2, -1, 1):
-        other = np.clip(writes + step, 0, len(accesses.row) - 1)
-        loaded = (accesses.row[other] == accesses.row[writes]) & (accesses.mode[other] == Mode.READ)
-        loaded &= (evidence.timeline.memories.owner[accesses.memory[other]] < 0) & (accesses.mode[writes] == Mode.WRITE)
-        source = np.where(loaded, accesses.memory[other], source)
-    return source
 
 
 def _rotates(evidence: Evidence, used: Array, slots: Array) -> bool:
@@ -147,7 +133,7 @@ def _rotates(evidence: Evidence, used: Array, slots: Array) -> bool:
     accesses, rows = evidence.accesses, evidence.rows
     if rows.pipe[accesses.row[used[0]]] == 0 or np.diff(slots).min() < evidence.extent[used].max():
         return False
-    if len(np.unique(accesses.allocation[used])) >= len(slots):
+    if len(unique(accesses.allocation[used])) >= len(slots):
         return True
     execution = evidence.timeline.iterations.parent[rows.iteration[accesses.row[used]]]
     return len(distinct(execution, accesses.address[used])[0]) < len(used)

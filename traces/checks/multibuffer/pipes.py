@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array
+from tiletick.sim.columns import among
 from tiletick.sim.intervals import Spans
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.machine.instruction import Kind
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
+from tiletick.traces.checks.multibuffer.groups import BufferGroup
 from tiletick.traces.checks.multibuffer.overlap import FULL_OVERLAP, WORTH_BLAMING, Holdup, Overlap, overlap_share
 
 _SATURATED = 0.7
@@ -29,12 +29,12 @@ def measure_overlaps(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -
 def _overlap(evidence: Evidence, group: BufferGroup) -> Overlap | None:
     rows, accesses = evidence.rows, evidence.accesses
     used, mode = accesses.row[group.accesses], accesses.mode[group.accesses]
-    loads = used[source_of(evidence, group.accesses) >= 0]
+    loads = used[evidence.loaded_from[group.accesses] >= 0]
     producers = loads if len(loads) else used[mode == Mode.WRITE]
     consumers = used[(mode == Mode.READ) & (rows.pipe[used] != rows.pipe[producers[0]])] if len(producers) else used[:0]
     if not len(consumers):
         return None
-    loop = np.arange(used[0], used[-1] + 1)
+    loop = slice(int(used[0]), int(used[-1]) + 1)
     cycles = int(rows.done[used].max() - rows.start[used].min())
     filling, using = int(rows.pipe[producers[0]]), int(rows.pipe[consumers[0]])
     fills, uses = _busy(evidence, loop, filling), _busy(evidence, loop, using)
@@ -54,15 +54,16 @@ def _overlap(evidence: Evidence, group: BufferGroup) -> Overlap | None:
     return Overlap(str(group), group.names, group.space, group.slots, group.size, sides, ends, share, cycles, stall)
 
 
-def _busy(evidence: Evidence, loop: Array, pipe: int) -> Spans:
+def _busy(evidence: Evidence, loop: slice, pipe: int) -> Spans:
     rows = evidence.rows
-    work = loop[(rows.pipe[loop] == pipe) & (rows.kind[loop] == Kind.WORK)]
+    work = loop.start + np.flatnonzero((rows.pipe[loop] == pipe) & (rows.kind[loop] == Kind.WORK))
     return Spans.of_runs(rows.start[work], rows.done[work])
 
 
-def _longest_stall(evidence: Evidence, loop: Array, pipe: int) -> Holdup | None:
+def _longest_stall(evidence: Evidence, loop: slice, pipe: int) -> Holdup | None:
     rows, busy = evidence.rows, _busy(evidence, loop, pipe)
-    waits = loop[np.isin(rows.kind[loop], (Kind.WAIT, Kind.BARRIER, Kind.DRAIN)) & np.isin(rows.pipe[loop], (0, pipe))]
+    holds = among(rows.kind[loop], (Kind.WAIT, Kind.BARRIER, Kind.DRAIN))
+    waits = loop.start + np.flatnonzero(holds & among(rows.pipe[loop], (0, pipe)))
     # A barrier that waits for its own pipe's work costs little; what counts is time with the pipe doing nothing.
     start, end = rows.start[waits], rows.end[waits]
     idle = end - start - (busy.below(end) - busy.below(start))

@@ -38,7 +38,8 @@ class Rings:
 
     def lapped_phases(self) -> Iterator[Finding]:
         """The arrivals that end a phase must follow every wait for the phase before, under any timing."""
-        evidence, rows, ops = self._evidence, self._rows, self._ops
+        evidence, rows = self._evidence, self._rows
+        ops = self._ops[~evidence.repeats[self._ops]]
         trials: list[list[tuple[int, int]]] = []
         for members in groups(self._timeline.threads.block[rows.thread[ops]], evidence.flag[ops]):
             trials += self._overtakers(ops[members].tolist())

@@ -11,7 +11,7 @@ from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import State
 from tiletick.traces.checks.dependences import is_write
 from tiletick.traces.checks.evidence import Evidence
-from tiletick.traces.checks.multibuffer.groups import BufferGroup, source_of
+from tiletick.traces.checks.multibuffer.groups import BufferGroup
 
 
 def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -> Iterator[Finding]:
@@ -24,10 +24,11 @@ def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -
     producer[second[flows]] = first[flows]
     read = np.zeros(len(mode), bool)
     read[first[flows]] = True
+    needed = read | surviving
     findings: dict[tuple[object, ...], Finding] = {}
     for group in buffer_groups:
         for finding in (
-            *_unread_loads(evidence, group, read | surviving),
+            *_unread_loads(evidence, group, needed),
             *_stale_reads(evidence, group, producer, read),
         ):
             finding.count *= group.alike
@@ -38,7 +39,7 @@ def find_slot_faults(evidence: Evidence, buffer_groups: Sequence[BufferGroup]) -
 
 def _unread_loads(evidence: Evidence, group: BufferGroup, needed: Array) -> Iterator[Finding]:
     accesses, rows = evidence.accesses, evidence.rows
-    source = source_of(evidence, group.accesses)
+    source = evidence.loaded_from[group.accesses]
     loads, source = group.accesses[source >= 0], source[source >= 0]
     if needed[loads].all():
         return
@@ -83,19 +84,19 @@ def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: 
     if len(group.slots) < 2 or not len(writes):
         return
     fills = writes[rows.pipe[accesses.row[writes]] == rows.pipe[accesses.row[writes[0]]]]
-    loads = writes[source_of(evidence, writes) >= 0]
+    loads = writes[evidence.loaded_from[writes] >= 0]
     fills = loads if len(loads) else fills
     reads = reads[rows.pipe[accesses.row[reads]] != rows.pipe[accesses.row[fills[0]]]]
     # A tile that is all padding is set to a constant and never loaded. It is neither old data nor new.
-    in_place = np.isin(accesses.row[writes], accesses.row[group.accesses[accesses.mode[group.accesses] == Mode.READ]])
-    starts = writes[~in_place | np.isin(writes, fills)]
+    reading = accesses.row[group.accesses[accesses.mode[group.accesses] == Mode.READ]]
+    starts = writes[~_among_sorted(accesses.row[writes], reading) | _among_sorted(writes, fills)]
     latest = _latest_in_slot(evidence, group, starts, reads)
-    reads = reads[(latest < 0) | np.isin(starts[latest], fills)]
+    reads = reads[(latest < 0) | _among_sorted(starts, fills)[latest]]
     tile = _latest_in_slot(evidence, group, fills, reads)
     filled = np.searchsorted(fills, reads)
     unread = np.r_[0, np.cumsum(~read[fills])]
     for members in groups(evidence.site[accesses.row[reads]]):
-        if len(np.unique(accesses.row[reads[members]])) < len(members):
+        if not changes(accesses.row[reads[members]]).all():
             continue  # it takes several slots at once, as a sliding window does
         steps = members if _once_a_fill(filled[members]) else members[changes(filled[members])]
         now, before = tile[steps], np.r_[-1, tile[steps][:-1]]
@@ -110,6 +111,10 @@ def _stale_reads(evidence: Evidence, group: BufferGroup, producer: Array, read: 
             )
 
 
+def _among_sorted(numbers: Array, others: Array) -> Array:
+    return np.asarray(np.r_[others, -1][np.searchsorted(others, numbers)] == numbers)
+
+
 def _latest_in_slot(evidence: Evidence, group: BufferGroup, writes: Array, reads: Array) -> Array:
     """For each read, the position in `writes` of the last one before it in its slot, or -1."""
     written, read = (group.slot_of(evidence.accesses.address[side]) for side in (writes, reads))
@@ -122,7 +127,7 @@ def _latest_in_slot(evidence: Evidence, group: BufferGroup, writes: Array, reads
 
 def _once_a_fill(filled: Array) -> bool:
     """Whether a consumer runs once for each fill, so that its last run, which follows no new fill, is a step too."""
-    return len(np.unique(filled)) >= len(filled) - 1
+    return int(changes(filled).sum()) >= len(filled) - 1
 
 
 def _stale(evidence: Evidence, group: BufferGroup, read: int, tile: int, fills: Array, count: int) -> Finding:
