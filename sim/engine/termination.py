@@ -5,6 +5,7 @@ An endless loop would otherwise be simulated, with all its instructions, until i
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ _ENDLESS = "this loop, which may never end,"
 _UNCHANGING = "this loop, which never ends since nothing in its condition changes,"
 _PATIENCE = 1_500_000
 """The ops that may be evaluated for all the threads of one stream together."""
+_LEAP_AFTER, _LONGEST_LEAP = 64, 1 << 14
+"""Iterations: after how many a loop is tried many at a time, and the most at once."""
 
 
 class _TooLong(Exception):
@@ -77,19 +80,44 @@ class TerminationCheck(Evaluator[LaneValues]):
         return True
 
     def loop(self, op: LoopOp, lanes: LaneValues, active: Array) -> Given:
-        before = None
+        before: Any = None
 
         def require_progress(number: int, carried: Given, running: Array) -> bool:
             nonlocal before
             state = [None if value is None else value.item() for value in carried]
             if state == before:
                 raise InputError(OPEN_LOOP.refusal(_UNCHANGING), op.site)
-            if number == self._most_turns:
+            if number == self._most_turns or (number == _LEAP_AFTER and self._counts_on(op, before, carried, lanes)):
                 raise InputError(OPEN_LOOP.refusal(_ENDLESS), op.site)
             before = state
             return True
 
         return self.in_turn(op, lanes, active, require_progress if isinstance(op, WhileOp) else lambda *_: True)
+
+    def _counts_on(self, loop: LoopOp, before: Given, carried: Given, lanes: LaneValues) -> bool:
+        """Whether the loop reaches the limit with each of its values going up in equal steps.
+
+        The steps are a guess from the last iteration. It is checked on many iterations at once, one in each lane.
+        """
+        if any(op.regions or is_visited for block in loop.blocks for op, _, is_visited in self.steps(block)):
+            return False
+        known = {place: value for place, value in enumerate(carried) if value is not None}
+        if any(before[place] is None for place in known) or any(
+            value.dtype.kind not in "iu" for value in known.values()
+        ):
+            return False
+        strides = {place: value - np.array(before[place], value.dtype) for place, value in known.items()}
+        done, left = 0, self._most_turns - _LEAP_AFTER
+        while done < left:
+            count = min(max(done, _LEAP_AFTER), _LONGEST_LEAP, left - done)
+            turns = np.arange(done, done + count + 1)
+            guessed = {place: value + strides[place] * turns.astype(value.dtype) for place, value in known.items()}
+            given = [guessed[place][:-1] if place in known else None for place in range(len(carried))]
+            going, after, _ = self.iteration(loop, 0, given, lanes, np.ones(count, bool))
+            if going is None or not going.all() or any(np.any(after[place] != guessed[place][1:]) for place in known):
+                return False
+            done += count
+        return True
 
 
 def _is_scalar(value: Value) -> bool:

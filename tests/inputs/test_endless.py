@@ -1,6 +1,7 @@
 """A loop that never ends, or is absurdly long, is refused at its line after a small part of the limit."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,15 @@ def test_it_is_refused_early(loop, target, cause, steps):
 def test_a_loop_that_ends_is_left_alone(loop, steps):
     assert simulate(loop).instructions > 600
     assert len(steps) > 2
+
+
+@pytest.mark.parametrize(("last", "ends"), [(499, True), (500, False)])
+def test_a_counter_is_refused_just_as_when_it_is_followed_step_by_step(last, ends, monkeypatch):
+    Path("k.py").write_text(KERNEL.format(loop=f"while i != {last}"))
+    for leap_after in (64, -1):
+        monkeypatch.setattr("tiletick.sim.engine.termination._LEAP_AFTER", leap_after)
+        with nullcontext() if ends else pytest.raises(InputError, match="may never end"):
+            tiletick.simulate("k.py", launch=LAUNCH, max_instructions=250_000)
 
 
 def test_a_cycle_of_branches_is_refused_early(steps):
