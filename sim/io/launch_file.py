@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import DTYPES, Array, DType, dtype_named
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError, Site
@@ -79,8 +80,18 @@ class BufferSpec:
             if self.range or self.dtype.kind != "float":
                 piece[:] = random.integers(*self.range or (0, 2 if self.dtype.bits < 8 else 8), piece.size)
             else:
-                piece[:] = random.random(piece.size, np.float32) * 2 - 1
+                piece[:] = cast(_uniform(random, piece.size), piece.dtype)
         return values.reshape(self.shape)
+
+
+def _uniform(random: "np.random.Generator", count: int) -> Array:
+    """`random.random(count, np.float32) * 2 - 1`, made from the generator's words in bulk."""
+    words = random.bit_generator.random_raw((count + 1) // 2).astype("<u8", copy=False).view("<u4")[:count]
+    words >>= 8
+    values: Array = words.view("<i4").astype(np.float32)
+    values *= np.float32(2**-23)
+    values -= 1
+    return values
 
 
 @dataclass(frozen=True)

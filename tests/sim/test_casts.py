@@ -1,8 +1,14 @@
 """The quick float16 conversions give numpy's bits."""
 
+import zlib
+
 import numpy as np
+import pytest
 
 from tiletick.sim.casts import cast
+from tiletick.sim.dtypes import F16, F32
+from tiletick.sim.io.launch_file import BufferSpec
+from tiletick.sim.io.source import Site
 
 HALVES = np.arange(1 << 16, dtype="u2").view("f2")
 
@@ -21,3 +27,9 @@ def test_singles_are_narrowed_at_and_beside_every_tie():
         for last in (65519.996, 65520, np.inf, np.nan):
             singles = np.concatenate([finite, -finite, [last]], dtype="f4")
             assert np.array_equal(cast(singles, np.float16).view("u2"), singles.astype("f2").view("u2"))
+
+
+@pytest.mark.parametrize("dtype", [F16, F32], ids=str)
+def test_random_inputs_are_those_of_numpys_generator(dtype):
+    expected = np.random.default_rng(zlib.crc32(b"x")).random(70_001, np.float32) * 2 - 1
+    assert np.array_equal(BufferSpec("x", dtype, (70_001,), "in", Site("")).contents(), expected.astype(dtype.numpy))
