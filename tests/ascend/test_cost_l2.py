@@ -74,3 +74,15 @@ def test_hbm_loses_time_only_between_reads_and_writes(read, written, cost):
 
 def test_a_wild_address_is_a_miss_and_takes_no_memory():
     assert L2Cache(MIB).read("x", 1 << 50, TILE)[:2] == (1, TILE.run)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_remembering_whole_tiles_changes_no_outcome(seed, monkeypatch):
+    def outcomes():
+        rng, cache = random.Random(seed), L2Cache(MIB // 4, warm=seed % 2 == 0, reads_bypass=seed == 5)
+        tiles = [(rng.randrange(MIB), Pattern(rng.choice([64, 256]), ((32, 1024),))) for _ in range(80)]
+        return [rng.choice([cache.read] * 5 + [cache.write])("x", *rng.choice(tiles)) for _ in range(1500)]
+
+    remembered = outcomes()
+    monkeypatch.setattr("tiletick.hw.ascend.a2.costs.l2.MOST_HELD_TILES", 0)
+    assert remembered == outcomes()
