@@ -40,14 +40,12 @@ class Binding:
         source: KernelSource,
         translation: Translation,
         uses: Callable[[], Uses],
-        launch_file: LaunchFile | None,
-        most_blocks: int | None = None,
+        launch_file: LaunchFile,
     ) -> None:
-        """`most_blocks` starts only the first blocks of a kernel that loops over its programs."""
         self._source, self._translation, self._uses = source, translation, uses
-        self._file = launch_file or LaunchFile(source.module.path)
+        self._file = launch_file
         self._site = source.module.site(source.entries[0])
-        self._blocks, self._most_blocks = prod(self._file.grid), most_blocks
+        self._blocks = prod(self._file.grid)
         self._buffers: list[Buffer] = []
         self.outputs: dict[str, Callable[[], Array]] = {}
 
@@ -55,8 +53,13 @@ class Binding:
         self._signature, parameters = signature, signature.parameters
         kernel, values, storage, fold = self._translation
         grid = self._grid(parameters, given) if fold else self._file.grid
+        only = self._file.only_block
         if fold:
-            self._blocks = min(prod(grid), self._most_blocks or fold.cores)
+            self._blocks = min(prod(grid), fold.cores)
+        if only is not None and not 0 <= only < self._blocks:
+            raise InputError(f"there is no block {only}: the launch has {self._blocks}", self._file.site("only_block"))
+        if fold and only is not None:
+            self._blocks = only + 1  # its loop has the number of blocks compiled in, so later ones need not start
         on_chip = {p: self._on_chip(p, value, given) for p, value in zip(parameters, values) if _is_on_chip(value)}
         addresses = storage.plan(spaces, [request for request, _ in on_chip.values()])
         arguments: list[View | int | float] = []
@@ -73,12 +76,12 @@ class Binding:
         arguments += (addresses[request] for request in storage.on_chip)
         arguments += map(self._hidden, storage.in_global.values())
         folding = None
-        if fold and fold.is_plain and prod(grid) > self._blocks == fold.cores:
+        if fold and fold.is_plain and only is None and prod(grid) > self._blocks == fold.cores:
             own = {parameter.position for parameter in parameters if not parameter.implicit}
             others = (each for position, each in enumerate(arguments) if position not in own)
             scratch = [each.allocation.name for each in others if isinstance(each, View)]
             folding = Folding(grid, scratch, keeps_on_chip=True, batch=fold.batch, blocks=self._blocks)
-        return Launch(kernel, self._blocks, arguments, self._buffers, folding=folding)
+        return Launch(kernel, self._blocks, arguments, self._buffers, folding=folding, only_block=only)
 
     def _grid(self, parameters: Sequence[KernelParameter], given: Mapping[int, Given]) -> tuple[int, int, int]:
         """The grid that the kernel is told of. Grid arguments that are given count before `grid`."""

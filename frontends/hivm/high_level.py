@@ -13,8 +13,8 @@ from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.control_arguments import ControlArgument
-from tiletick.sim.protocols import Request, Runner, Workload
+from tiletick.sim.ir.control_arguments import ControlArgument, OpenInputs
+from tiletick.sim.protocols import Request, Runner, Scalars, Workload
 from tiletick.sim.timeline.compilation import Compilation
 from tiletick.sim.timeline.findings import Finding, Label
 
@@ -38,6 +38,14 @@ class Compiled(Workload):
     @property
     def control_arguments(self) -> Sequence[ControlArgument]:
         return self._inner.control_arguments
+
+    @property
+    def open_inputs(self) -> Sequence[OpenInputs]:
+        """The compiler may tile a kernel for its grid, so that stays as it is."""
+        return [each._replace(grid=None) for each in self._inner.open_inputs]
+
+    def witness(self, launch: LaunchFile, scalars: Scalars) -> LaunchFile:
+        return self._inner.witness(launch, scalars)
 
     def run(self, runner: Runner, scalars: Mapping[str, int]) -> Mapping[str, Callable[[], Array]]:
         runner.keep(self._name, self._hivm.text)
@@ -131,7 +139,9 @@ def _flags_for(text: str, launch: LaunchFile | None) -> list[str]:
         return [_FUSION, "--enable-triton-kernel-compile=true", "--enable-auto-multi-buffer=true"]
     if "hivm.hir." in text:
         return []
-    flags = [_FUSION, *([f"--block-dim={prod(launch.grid)}"] if launch else [])]
+    flags = [_FUSION]
+    if launch and (launch.has_grid or not launch.uses_defaults):
+        flags.append(f"--block-dim={prod(launch.grid)}")
     return [*flags, "--enable-torch-compile=true"] if _TORCH.search(text) else flags
 
 

@@ -11,7 +11,7 @@ from tiletick.frontends.hivm.binding import Binding
 from tiletick.frontends.hivm.defaults import Uses
 from tiletick.frontends.hivm.dialect import GRAMMAR
 from tiletick.frontends.hivm.kernels import KernelSource, Module, kernel_named, kernels_of, modules_of
-from tiletick.frontends.hivm.signature import KernelSignature
+from tiletick.frontends.hivm.signature import KernelParameter, KernelSignature
 from tiletick.frontends.hivm.translation import translate
 from tiletick.frontends.mlir.modules import name_of
 from tiletick.frontends.mlir.syntax import Document, Section, parse
@@ -20,9 +20,11 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import LaunchFile
 from tiletick.sim.io.signature import GRID, BoundSignature, Given
 from tiletick.sim.io.source import InputError, Site, decode
-from tiletick.sim.ir.control_arguments import PROGRAMS, ControlArgument
+from tiletick.sim.ir.control_arguments import ONLY_BLOCK, PROGRAMS, ControlArgument, OpenInputs
 from tiletick.sim.ir.layout import GLOBAL
-from tiletick.sim.protocols import Request, Runner, Target, Workload
+from tiletick.sim.ir.values import Value
+from tiletick.sim.memory.elements import set_element, split_elements
+from tiletick.sim.protocols import Request, Runner, Scalars, Target, Workload
 
 _MERGED_PROGRAMS = (
     ". If the Triton kernel has no such parameters, Triton-Ascend 3.6 has merged its programs, and these are the x and "
@@ -38,8 +40,9 @@ class KernelWorkload(Workload):
         self.target = source.module.target
         self.source = source
         self.translation = translate(source, text)
-        self._launch = launch
-        self._signature = KernelSignature(source, launch)
+        self._file = launch or LaunchFile(source.module.path)
+        self._elements, arguments = split_elements(self._file.arguments)
+        self._signature = KernelSignature(source, launch and replace(launch, arguments=arguments))
         self._given = self._signature.given()
 
     @cached_property
@@ -47,14 +50,51 @@ class KernelWorkload(Workload):
         return Uses(self.translation.kernel)
 
     @cached_property
+    def _open(self) -> list[tuple[KernelParameter, Value]]:
+        pairs = () if self._file.arguments else zip(self._signature.parameters, self.translation.parameters)
+        return [(each, value) for each, value in pairs if not each.implicit and value.dtype.kind != "float"]
+
+    @property
+    def _has_open_grid(self) -> bool:
+        """A launch file says how many programs there are. Without one, we cannot tell."""
+        shadowed = any(each.name in (*GRID, ONLY_BLOCK) and not each.implicit for each in self._signature.parameters)
+        return not (self._file.arguments or self._file.has_grid or shadowed)
+
+    @cached_property
     def control_arguments(self) -> list[ControlArgument]:
-        # A launch file says how many programs there are. Without one, we cannot tell.
-        any_grid = self.translation.fold and not (self._given or (self._launch and self._launch.has_grid))
-        return [ControlArgument(PROGRAMS)] * bool(any_grid) + [
-            ControlArgument(parameter.name, parameter.spellings, value.dtype.bits == 1, self._uses.thresholds(value))
-            for parameter, value in zip(self._signature.parameters, self.translation.parameters)
-            if not (self._given or parameter.implicit) and value.dtype.kind != "float" and self._uses.steers(value)
+        return [ControlArgument(PROGRAMS)] * bool(self.translation.fold and self._has_open_grid) + [
+            ControlArgument(parameter.name, parameter.spellings, value.dtype.bits == 1)
+            for parameter, value in self._open
+            if self._uses.steers(value)
         ]
+
+    @cached_property
+    def open_inputs(self) -> list[OpenInputs]:
+        fold, parameters = self.translation.fold, self._signature.parameters
+        names = {each.position: each.name for each, value in self._open if not self._uses.reaches(value, "pointer")}
+        grid = {each.position: each.implicit for each in parameters if each.implicit and each.implicit in GRID}
+        return [OpenInputs(names, grid if self._has_open_grid else None, fold.cores if fold else None)]
+
+    def witness(self, launch: LaunchFile, scalars: Scalars) -> LaunchFile:
+        launch, scalars = self._with_grid(launch, scalars)
+        entry = [name_of(entry) for entry in self.source.entries]
+        return super().witness(replace(launch, extra={**launch.extra, "entry": entry}), scalars)
+
+    def _with_grid(self, launch: LaunchFile, scalars: Scalars) -> tuple[LaunchFile, Scalars]:
+        """Moves what the scalars say of the grid into the launch file."""
+        rest, fold = dict(scalars), self.translation.fold
+        if fold and PROGRAMS in rest and ONLY_BLOCK not in rest:
+            # Block 0 of this grid runs the programs (0, 0, z), and few kernels look at z.
+            launch = replace(launch, grid=(fold.cores, 1, max(rest.pop(PROGRAMS), 1)), has_grid=True, only_block=0)
+            told = (self._signature.parameters[position] for position in self._given)
+            rest |= {each.name: launch.grid[GRID.index(each.implicit)] for each in told if each.implicit in GRID}
+        elif self._has_open_grid and not rest.keys().isdisjoint([*GRID, ONLY_BLOCK]):
+            x, y, z = (rest.pop(axis, 1) for axis in GRID)
+            if min(x, y, z) < 1:
+                raise InputError("an extent of the grid is a positive integer")
+            launch = replace(launch, grid=(x, y, z), has_grid=True, only_block=rest.pop(ONLY_BLOCK, None))
+            rest.pop(PROGRAMS, None)
+        return launch, rest
 
     @property
     def signature(self) -> BoundSignature:
@@ -73,13 +113,8 @@ class KernelWorkload(Workload):
 
     def _bound(self, target: Target, scalars: Mapping[str, int]) -> tuple[Binding, Launch]:
         parameters, given = self._signature.parameters, dict(self._given)
-        launch_file, fold, most_blocks = self._launch, self.translation.fold, None
-        if fold and PROGRAMS in scalars:
-            # Block 0 of this grid runs the programs (0, 0, z), and few kernels look at z.
-            grid = (fold.cores, 1, max(scalars[PROGRAMS], 1))
-            launch_file, most_blocks = replace(launch_file or LaunchFile(self.source.module.path), grid=grid), 1
-            given = {place: value for place, value in given.items() if parameters[place].implicit not in GRID}
-            scalars = {key: number for key, number in scalars.items() if key != PROGRAMS}
+        elements, scalars = split_elements(scalars)
+        launch_file, scalars = self._with_grid(self._file, scalars)
         site = self.source.module.site(self.source.entries[0])
         given |= self._signature.match(Given(key, number, site) for key, number in scalars.items())
         missing = [
@@ -87,14 +122,18 @@ class KernelWorkload(Workload):
             for parameter, value in zip(parameters, self.translation.parameters)
             if parameter.position not in given and not parameter.implicit and value.space in (None, GLOBAL)
         ]
-        if missing and self._given and self._launch:
+        if missing and self._given and not launch_file.uses_defaults:
             hint = _MERGED_PROGRAMS if self._signature.may_be_original_grid(missing) else ""
-            raise InputError(self._signature.lacking(missing) + hint, self._launch.site("args"))
-        binding = Binding(self.source, self.translation, lambda: self._uses, launch_file, most_blocks)
+            raise InputError(self._signature.lacking(missing) + hint, launch_file.site("args"))
+        binding = Binding(self.source, self.translation, lambda: self._uses, launch_file)
         try:
-            return binding, binding.launch(self._signature, given, target.hardware.spaces)
+            launch = binding.launch(self._signature, given, target.hardware.spaces)
+            for key, number in {**self._elements, **elements}.items():
+                element = Given(key, number, launch_file.site(key) if key in self._elements else site)
+                set_element(element, self._signature, launch.arguments, launch.buffers)
         except InputError as error:
             raise error.at(site) from None
+        return binding, launch
 
 
 @dataclass

@@ -76,6 +76,10 @@ class Ascend(Target):
         ]
         return A2SyncModel([context for context, copies in contexts for _ in range(copies)])
 
+    def couples_blocks(self, launch: Launch) -> bool:
+        ops = (op for stream in launch.kernel.streams for op in stream.body.walk())
+        return any(isinstance(op, SyncOp) and op.scope is Scope.GRID for op in ops)
+
     def simulate(self, launch: Launch, settings: Settings) -> Timeline:
         self.bind(launch)
         return until_sure(partial(self._attempt, launch, settings, Memo()), settings)
@@ -83,10 +87,8 @@ class Ascend(Target):
     def _attempt(self, launch: Launch, settings: Settings, memo: Memo, effort: int) -> tuple[Timeline, float]:
         """A sampled run computes no values, so it changes nothing, and another may follow it."""
         run, streams = Run(launch, settings, self.hardware), launch.kernel.streams
-        coupled = any(
-            isinstance(op, SyncOp) and op.scope is Scope.GRID for stream in streams for op in stream.body.walk()
-        )
-        sampled = not (settings.exact or settings.values or coupled or launch.library)
+        in_full = launch.only_block is not None or self.couples_blocks(launch)
+        sampled = not (settings.exact or settings.values or in_full or launch.library)
         costs = Costs(self.figures, ReplayedL2 if sampled else L2Cache)
         if launch.library:
             costs.join_stream(launch)

@@ -21,6 +21,8 @@ from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
 from tiletick.sim.memory.contents import Memory
 from tiletick.sim.timeline.record import LinkLoad, Timeline
 
+NO_VALUES = "values were not computed, so undefined bytes were not tracked; `check` does both"
+
 
 class CoreSlot(NamedTuple):
     """A core, with its own memories by space."""
@@ -60,6 +62,8 @@ class Grid:
         self._executables = executables
         self._places = [(n, copy) for n, stream in enumerate(launch.kernel.streams) for copy in range(stream.copies)]
         self._globals = {buffer.allocation.memory: buffer.memory for buffer in launch.buffers}
+        if launch.only_block is not None:
+            blocks = [launch.only_block]
         self._blocks = range(launch.blocks) if blocks is None else blocks
         self._completes = apart and run.values
         run.values = run.values or any(executable.needs_values for executable in executables)
@@ -173,7 +177,7 @@ class Grid:
         ran, not_run = (set().union(*(e.sites(ran) for e in self._executables)) for ran in (True, False))
         unchecked = list(run.unchecked)
         if not run.values:
-            unchecked.append("values were not computed, so undefined bytes were not tracked; `check` does both")
+            unchecked.append(NO_VALUES)
         timeline = run.recorder.finish(
             kernel.name,
             launch_us,
@@ -192,7 +196,7 @@ class Grid:
 
     def _extrapolate(self, timeline: Timeline) -> None:
         run, rest = self._run, "simulated, and the time of the others is extrapolated"
-        if len(self._blocks) < run.launch.blocks:
+        if len(self._blocks) < run.launch.blocks and run.launch.only_block is None:
             timed = f"{len(self._blocks)} of {run.launch.blocks} blocks were"
             values = " (their values are computed)" if self._completes else ""
             declare_extrapolated(timeline, f"{timeline.name}: {timed} {rest}{values}")

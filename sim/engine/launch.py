@@ -56,3 +56,5 @@ class Launch:
     """If another compiler made it: gives the same launch as the user wrote it. It may raise InputError."""
     tracker: UndefinedTracker | None = None
     """Follows the values in place of the usual one, as in a run that only numbers them."""
+    only_block: int | None = None
+    """Given if this one block runs, and the others do not."""

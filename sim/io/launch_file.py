@@ -1,6 +1,7 @@
 """Launch files: the grid and the arguments of one launch, as JSON."""
 
 import difflib
+import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,7 @@ _MAX_ARGUMENTS = 4096
 _PIECE = 1 << 15
 """Random elements made at a time. Pieces that stay in the cache are three times as quick."""
 
-_KEYS = ("format", "grid", "args", "entry", "names", "kernel", "constexpr", "options")
+_KEYS = ("format", "grid", "args", "entry", "names", "kernel", "constexpr", "options", "defaults", "only_block")
 _BUFFER_KEYS = ("dtype", "shape", "role", "file", "range")
 _DESCRIPTIONS = ("name", "files")
 """They are close to known keys, and only describe the launch."""
@@ -69,6 +70,14 @@ class BufferSpec:
     def nbytes(self) -> int:
         return prod(self.shape) * max(self.dtype.bits // 8, 1)
 
+    def to_json(self) -> dict[str, Any]:
+        data: dict[str, Any] = {"dtype": self.dtype.numpy_name, "shape": list(self.shape), "role": self.role}
+        if self.file:
+            data["file"] = str(self.file.resolve())
+        if self.range:
+            data["range"] = list(self.range)
+        return data
+
     def contents(self) -> Array:
         """A fresh array: the file's, or random data that depends only on the key."""
         if self.file:
@@ -103,6 +112,29 @@ class LaunchFile:
     """The other keys, for frontends: `entry`, `names`, `kernel`, `constexpr`."""
     text: str = ""
     has_grid: bool = False
+    uses_defaults: bool = False
+    """Arguments that it leaves out are chosen as if there were no launch file."""
+    only_block: int | None = None
+    """The one block of the grid that runs."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it leaves everything to the input, as the witness of a script does."""
+        keys = [key for key in self.extra if key in _KEYS]
+        return self.uses_defaults and not (self.arguments or keys or self.has_grid) and self.only_block is None
+
+    def to_json(self) -> dict[str, Any]:
+        """It can be saved in any folder."""
+        data: dict[str, Any] = {"grid": list(self.grid)} if self.has_grid else {}
+        if self.only_block is not None:
+            data["only_block"] = self.only_block
+        data["args"] = {
+            key: each.to_json() if isinstance(each, BufferSpec) else each for key, each in self.arguments.items()
+        }
+        if self.uses_defaults:
+            data["defaults"] = True
+        # What is given from Python may hold more than JSON can, such as a dtype among the constants.
+        return data | dict(json.loads(json.dumps(self.extra, default=str, skipkeys=True)))
 
     def site(self, key: str) -> Site:
         """Where a key is written, looking among the arguments first."""
@@ -135,8 +167,13 @@ def parse_launch(data: Any, name: str = "<launch>", folder: Path = Path(), text:
     named = {str(key): value for key, value in given.items()}
     arguments = {key: _argument(key, value, stored.site("args", key), folder) for key, value in named.items()}
     x, y, z = (*grid, 1, 1)[:3]
-    extra = {key: value for key, value in data.items() if key not in ("grid", "args")}
-    return LaunchFile(name, (x, y, z), arguments, extra, text, "grid" in data)
+    uses_defaults, only_block = data.get("defaults", False), whole(data.get("only_block"))
+    if not isinstance(uses_defaults, bool):
+        raise InputError('"defaults" must be true or false', stored.site("defaults"))
+    if "only_block" in data and (only_block is None or only_block < 0):
+        raise InputError('"only_block" must be the index of a block', stored.site("only_block"))
+    extra = {key: value for key, value in data.items() if key not in ("grid", "args", "defaults", "only_block")}
+    return LaunchFile(name, (x, y, z), arguments, extra, text, "grid" in data, uses_defaults, only_block)
 
 
 def _misleading_key(

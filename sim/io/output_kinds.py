@@ -27,6 +27,7 @@ def _json(*keys: str) -> bytes:
 
 _RESULT = _json("target", "cycles", "time_us", "instructions")
 BASELINE = _starting("a baseline", _json("format", "findings") + b"|" + _RESULT)
+WITNESS = _starting("a witness", rb'\{\n "_witness":')
 REPORT = _starting("a report", rb'<!doctype html>.{0,300}"tiletick report')
 TARGET = _starting("a calibrated target", rb"# From `tiletick calibrate`")
 _FOR_PERFETTO = rb'"otherData": \{"time": "1 ns here'
@@ -43,6 +44,7 @@ _BY_NAME = {
     "sweep.json": _starting("a sweep", _json("format", "input", "axes")),
     "sweep.csv": _starting("a sweep", rb"[^\n]*,status,time_us,cycles,speedup,bound,exact,"),
     "best.json": _starting("a launch file", rb"\{\n .*\"args\":"),
+    "witness.json": WITNESS,
     "points.jsonl": _starting("a sweep's journal", rb'\s*$|(.*\n)?\{"format": 1, "key": "|\n\{[^\n]*$'),
     "*.hivm.mlir": _starting("compiled HIVM", rb'\s*(// -----\s*)?"?(builtin\.)?module.* loc\('),
     "*.npy": _starting("an array", rb"\x93NUMPY"),

@@ -1,9 +1,9 @@
-"""The scalar arguments that decide a kernel's path, for a frontend that has to choose their values."""
+"""The inputs that decide a kernel's path, for a frontend or a check that has to choose their values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tiletick.sim.ir.arithmetic import Binary, CmpI, Constant
+from tiletick.sim.ir.arithmetic import Binary
 from tiletick.sim.ir.control import ForOp
 from tiletick.sim.ir.dataflow import Dataflow
 from tiletick.sim.ir.program import Region
@@ -18,17 +18,28 @@ PROGRAMS = "programs_per_block"
 With it, one block runs that many copies of the first program. That shows whether they hand on their buffers and flags
 safely. They all use the same global addresses, so races on the kernel's own arguments mean nothing in such a run.
 """
+ONLY_BLOCK = "only_block"
+"""Stands among the scalars for the launch file's key of that name. `PROGRAMS` then only tells how many that one runs."""
 
 
 class ControlArgument(NamedTuple):
-    """A scalar argument that bounds a loop or guards a branch, and what helps to choose values for it."""
+    """A scalar argument that bounds a loop or guards a branch."""
 
     name: str
     spellings: Sequence[str] = ()
     """The other names by which a user may mean it."""
     boolean: bool = False
-    thresholds: Sequence[int] = ()
-    """The constants that it is compared with, to decide a branch."""
+
+
+class OpenInputs(NamedTuple):
+    """What the user has left open in one launch, so that `check` may choose it."""
+
+    names: Mapping[int, str]
+    """The key of each open scalar or buffer, by its position among the launch's arguments."""
+    grid: Mapping[int, str] | None = None
+    """None unless the grid is open. It has the arguments that tell the kernel of the grid, if there are any."""
+    most_blocks: int | None = None
+    """Given if the blocks loop over the programs of a larger grid."""
 
 
 class Influence:
@@ -46,15 +57,6 @@ class Influence:
 
     def steers(self, *values: Value) -> bool:
         """Whether it bounds a loop or guards a branch, and 0 is a value that it can have."""
-        return self.derived(*values).isdisjoint(self.divisors) and self._branches_on(*values)
-
-    def thresholds(self, *values: Value) -> list[int]:
-        """The constants that it, or what is computed from it, is compared with to decide a branch."""
-        derived = self.derived(*values)
-        constants = {op.result: op.value for op in self.ops if isinstance(op, Constant)}
-        tests = (op for op in self.ops if isinstance(op, CmpI) and not derived.isdisjoint(op.operands))
-        compared = (operand for op in tests if self._branches_on(*op.results) for operand in op.operands)
-        return sorted({int(constants[operand]) for operand in compared if operand in constants})
-
-    def _branches_on(self, *values: Value) -> bool:
+        if not self.derived(*values).isdisjoint(self.divisors):
+            return False
         return any(not flow.downstream(values).isdisjoint(flow.branching) for flow in self._flows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tiletick.sim.io.source import decode, encoding_of
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tiletick.sim.engine.settings import Settings
     from tiletick.sim.io.launch_file import LaunchFile
     from tiletick.sim.io.signature import BoundSignature
-    from tiletick.sim.ir.control_arguments import ControlArgument
+    from tiletick.sim.ir.control_arguments import ControlArgument, OpenInputs
     from tiletick.sim.protocols.targets import Target
     from tiletick.sim.tile.program import TileLaunch
     from tiletick.sim.timeline.findings import Finding
@@ -145,6 +145,27 @@ class Workload(ABC):
     def control_arguments(self) -> Sequence[ControlArgument]:
         """The scalar arguments that bound a loop or guard a branch, and that the user gave no value."""
         return ()
+
+    @property
+    def open_inputs(self) -> Sequence[OpenInputs]:
+        """For each of its launches, in order. `run` must take whatever they name among its `scalars`."""
+        return ()
+
+    def witness(self, launch: LaunchFile, scalars: Scalars) -> LaunchFile:
+        """The launch file with which a plain run does what `run` does with these scalars. `launch` is the request's."""
+        arguments, extra = dict(launch.arguments), dict(launch.extra)
+        signature = self.signature if scalars else None
+        parameters, given = (signature.parameters, signature.given) if signature else ((), {})
+        for key, number in scalars.items():
+            parameter = next((each for each in parameters if key.removeprefix("%") in each.spellings), None)
+            if parameter and parameter.position in given:
+                arguments[given[parameter.position].key] = number
+            elif parameter and parameter.is_constant:
+                extra["constexpr"] = {**extra.get("constexpr", {}), parameter.name: number}
+            else:
+                arguments[key] = number
+        uses_defaults = launch.uses_defaults or not launch.arguments
+        return replace(launch, arguments=arguments, extra=extra, uses_defaults=uses_defaults)
 
     @property
     def signature(self) -> BoundSignature | None:

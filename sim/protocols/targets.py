@@ -46,6 +46,10 @@ class Target(ABC):
         """What the proof of sync needs to know of a launch's ops. Without it, `check` can only try inputs."""
         return None
 
+    def couples_blocks(self, launch: Launch) -> bool:
+        """Whether one block may wait for another, so that none can be run alone."""
+        return False
+
     def must_check_in_full(self, launch: Launch) -> bool:
         """Whether no sample of its blocks could speak for the others."""
         return False

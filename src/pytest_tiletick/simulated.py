@@ -7,13 +7,18 @@ import pytest
 
 from pytest_tiletick.tally import Phase, Tally
 from tiletick.driver.simulation import Simulation
+from tiletick.driver.verdicts import NO_PROOF
+from tiletick.frontends.hivm.releases import OWN
 from tiletick.frontends.triton.choosing import route_for
 from tiletick.frontends.triton.serving import serving_triton
 from tiletick.frontends.triton.session import Session
 from tiletick.plugins import Plugins
+from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.io.source import InputError
 from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
+from tiletick.sim.timeline.record import Timeline
+from tiletick.tools.prove.search.proofs import Proofs
 from tiletick.traces.diagnostics import Diagnostics
 
 
@@ -26,7 +31,8 @@ class SimulatedTests:
         except InputError as error:
             raise pytest.UsageError(f"--tiletick: {error}") from None
         self._settings = Settings(custom_op=plugins.custom_op)
-        self._simulation = Simulation(self._target, self._settings, plugins)
+        self._proofs = Proofs(self._target)
+        self._simulation = self._new_simulation()
         self._session = Session(self._simulation, route=route)
         self._phase = _empty_phase()
         self._tally = Tally(self._target.figures.name)
@@ -35,18 +41,30 @@ class SimulatedTests:
         stack.enter_context(serving_triton(self._session))
         config.add_cleanup(stack.close)
 
+    def _new_simulation(self) -> Simulation:
+        return Simulation(self._target, self._settings, self._plugins, launched=self._prove)
+
+    def _prove(self, launch: Launch, timeline: Timeline) -> None:
+        """The sync of our own lowering is not what the user will run, so a proof of it would tell them nothing."""
+        if timeline.compiler and timeline.compiler.name != OWN:
+            doubts = self._proofs.of(launch).doubts
+            self._phase["unproved" if doubts or timeline.unchecked else "proved"].append(launch.kernel.name)
+            self._phase["remarks"] += [f"{NO_PROOF}{launch.kernel.name}: {doubt}" for doubt in doubts]
+
     def _errors(self) -> str:
         """Those of the launches since the last call. Their timelines are let go."""
         simulation = self._simulation
         self._session.report_the_rest()
         self._session.refusals.clear()
-        self._session.runner = self._simulation = Simulation(self._target, self._settings, self._plugins)
+        self._session.runner = self._simulation = self._new_simulation()
         outcome = simulation.judged(notes=False)
         for timeline in outcome.timelines:
             for text in timeline.printed:
                 print(text)
         diagnostics = Diagnostics({name: text for t in outcome.timelines for name, text in t.sources.items()})
         phase, warnings = self._phase, (each for each in outcome.findings if each.severity == "warning")
+        if outcome.has_error:
+            phase["unproved"] += phase["proved"]
         phase["launches"] += len(outcome.timelines)
         phase["time_us"] += float(sum(timeline.time_us for timeline in outcome.timelines))
         phase["remarks"] += [*map(diagnostics.format, warnings), *(f"not checked: {x}" for x in outcome.unchecked)]
@@ -98,4 +116,4 @@ class SimulatedTests:
 
 
 def _empty_phase() -> Phase:
-    return Phase(launches=0, time_us=0, remarks=[], compilers=[], errors_outside="")
+    return Phase(launches=0, time_us=0, remarks=[], compilers=[], proved=[], unproved=[], errors_outside="")

@@ -15,6 +15,9 @@ class Phase(TypedDict):
     remarks: list[str]
     """Warnings, and what was not checked."""
     compilers: list[str]
+    proved: list[str]
+    unproved: list[str]
+    """The kernels that the vendor compiled, by whether their sync holds for every input."""
     errors_outside: str
     """Those of launches that belong to no test."""
 
@@ -26,6 +29,8 @@ class Tally:
         self._remarks: dict[str, None] = {}
         self._compilers: dict[str, None] = {}
         self._errors_outside: dict[str, None] = {}
+        self._proved: set[str] = set()
+        self._unproved: set[str] = set()
         self._passed: list[str] = []
         self._launching: set[str] = set()
 
@@ -34,6 +39,8 @@ class Tally:
         self._time_us += phase["time_us"]
         self._remarks.update(dict.fromkeys(phase["remarks"]))
         self._compilers.update(dict.fromkeys(phase["compilers"]))
+        self._proved.update(phase["proved"])
+        self._unproved.update(phase["unproved"])
         if phase["errors_outside"]:
             self._errors_outside[phase["errors_outside"]] = None
 
@@ -77,4 +84,8 @@ class Tally:
                 write(f"  and {len(idle) - len(shown)} more, which -v lists")
         if self._checked_nothing:
             write("error: no test launched a kernel, so nothing was checked", red=True)
+        if kernels := self._proved | self._unproved:
+            write(
+                f"kernels whose on-chip sync is proved for every input: {len(kernels - self._unproved)} of {len(kernels)}"
+            )
         write(f"launches simulated on {self._target}: {self._launches}, {self._time_us:.1f} us")

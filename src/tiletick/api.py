@@ -8,11 +8,11 @@ from tiletick.driver.baseline import Baseline, fingerprint, suppress
 from tiletick.driver.job import Job, Options
 from tiletick.driver.result import Result
 from tiletick.driver.savings import measure_savings
-from tiletick.driver.verdicts import Outcome, judge, merged
+from tiletick.driver.verdicts import NO_PROOF, Outcome, judge, merged
 from tiletick.sim.io import limits
 from tiletick.sim.io.inputs import recording
 from tiletick.sim.io.source import InputError, decode
-from tiletick.sim.protocols import Workload
+from tiletick.sim.protocols import Unproved, Workload
 
 
 def simulate(
@@ -82,7 +82,7 @@ def check(
 
 def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Result:
     if job.is_recording:
-        return _recheck(job)
+        return _recheck(job, concludes=True)
     from tiletick.tools.prove.search.explore import reusable
 
     vary = reusable(vary)
@@ -103,17 +103,18 @@ def _check(job: Job, vary: Mapping[str, Iterable[int]], all_dumps: bool) -> Resu
     if all_dumps:
         return _first_faulty_dump([(workloads[number].label, part) for number, part in parts.items()], unusable)
     result = Result.joined(list(parts.values()))
-    result.unusable = unusable
+    result.add_unusable(unusable)
     return result
 
 
 def _check_workload(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Result:
-    from tiletick.tools.prove.search.explore import describe, explore
+    from tiletick.tools.prove.search.explore import explore
+    from tiletick.tools.prove.search.trials import describe
 
     outcome, shown, tried = explore(job, workload, vary)
     measure_savings(job, workload, shown, outcome)
     explored = [{"kernel": workload.label, "values": describe(tried), "runs": len(tried)}] if shown else []
-    return _result(job, job.target(workload).figures.name, outcome, explored=explored, verdict=outcome.verdict)
+    return _result(job, job.target(workload).figures.name, outcome, explored=explored)
 
 
 def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[InputError]) -> Result:
@@ -122,13 +123,17 @@ def _first_faulty_dump(dumps: Sequence[tuple[str, Result]], unusable: Sequence[I
     result.details["dumps"] = [{"dump": name, "ok": part.ok} for name, part in dumps]
     result.details["first_faulty_dump"] = None if result.ok else label
     result.unchecked += [f"a dump could not be checked: {error}" for error in unusable]
+    if unproved := [name for name, part in dumps if part.verdict != "proved" and part is not result]:
+        result.withhold_proof(f"the dump of {unproved[0]} has none")
+    if unusable:
+        result.withhold_proof("not every dump could be checked")
     for finding in result.findings:
         if finding.severity == "error":
             finding.message += f" (first in the dump of {label})"
     return result
 
 
-def _recheck(job: Job) -> Result:
+def _recheck(job: Job, *, concludes: bool = False) -> Result:
     from tiletick.traces.file import load_recording
 
     job.finish()
@@ -142,6 +147,11 @@ def _recheck(job: Job) -> Result:
     kept |= {key: f for key, f in stored.items() if str(f.details.get("plugin")) in absent}
     found = [stored.get(f.identity, f) if f.severity == "note" else f for f in outcome.findings]
     outcome.findings = merged([*kept.values(), *(finding for finding in found if finding.identity not in kept)])
+    for finding in outcome.findings:
+        if finding.identity in stored and "witness" in stored[finding.identity].details:
+            finding.details["witness"] = stored[finding.identity].details["witness"]
+    if concludes:
+        outcome.conclude([Unproved("a saved timeline holds one run, and not the program")])
     target = saved.timelines[0].hardware.target if saved.timelines else ""
     return _suppressed(job, _result(job, target, outcome))
 
@@ -156,7 +166,7 @@ def _result(job: Job, target: str, outcome: Outcome, **rest: Any) -> Result:
     for finding in outcome.findings:
         finding.details["fingerprint"] = fingerprint(finding, lines)
     unreached = sorted(outcome.unreached)
-    rest["files"] = job.files
+    rest.update(files=job.files, verdict=outcome.verdict)
     return Result(
         target, outcome.timelines, outcome.findings, outcome.unchecked, unreached, outcome.ping_pong, sources, **rest
     )
@@ -165,4 +175,7 @@ def _result(job: Job, target: str, outcome: Outcome, **rest: Any) -> Result:
 def _suppressed(job: Job, result: Result) -> Result:
     kept = suppress(result.findings, job.options.get("ignore", ()), job.options.get("baseline"))
     result.suppressed, result.findings = len(result.findings) - len(kept), kept
+    if result.verdict == "failed" and result.ok:
+        result.verdict = "passed"
+        result.unchecked.append(f"{NO_PROOF}a run found errors, which --ignore or the baseline hides")
     return result

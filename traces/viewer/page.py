@@ -45,11 +45,18 @@ def write_report(
     sections: Sequence[Section] = (),
     sources: Mapping[str, str] | None = None,
     unchecked: Iterable[str] = (),
+    verdict: tuple[str, str] | None = None,
 ) -> None:
-    """`sections` join the summary. `sources` and `unchecked` add to what the timelines carry."""
+    """`sections` join the summary. `sources` and `unchecked` add to what the timelines carry.
+
+    `verdict` is that of a check, and what it means.
+    """
     numbers = {timeline: number for number, timeline in enumerate(dict.fromkeys(timelines))}
     files = Files({name: text for t in reversed(numbers) for name, text in t.sources.items()} | dict(sources or {}))
     shared = [time_by_kernel(timelines)] if len(timelines) > 1 else []
+    if verdict:
+        word, meaning = verdict
+        shared.insert(0, Section(f"Verdict: {word}", bullets([meaning]), wide=True, leading=True))
     if on_array := busiest(timelines):
         drawing = picture(heat_map(on_array, "svg").decode(), "A heat map of the load on each link of the array")
         shared.append(Section("Link load", drawing, numbers[on_array], wide=True))

@@ -10,12 +10,13 @@ from tiletick.cli.redirection import output_to_stderr
 from tiletick.cli.report import print_error, print_result
 from tiletick.driver.baseline import Baseline, write_baseline
 from tiletick.driver.result import SAVED_FILES, Result
-from tiletick.sim.io.output import require_replaceable, require_room
-from tiletick.sim.io.output_kinds import BASELINE
+from tiletick.sim.io.output import require_replaceable, require_room, whole_file
+from tiletick.sim.io.output_kinds import BASELINE, WITNESS
 from tiletick.sim.io.source import InputError
 
 EXAMPLES = """examples:
   tiletick check kernel.mlir
+  tiletick check kernel.mlir --require-proof --witness witness.json
   tiletick check kernel.mlir --launch launch.json --vary n=0..9
   bishengir-opt -hivm-graph-sync-solver kernel.mlir | tiletick check
   tiletick check compile.log --all-dumps
@@ -27,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files; standard input if there is none, or for -")
     add_vary_option(parser)
+    parser.add_argument("--require-proof", action="store_true", help="exit with 1 unless the verdict is `proved`")
+    parser.add_argument("--witness", metavar="FILE", help="save the launch file with which `run` shows the first error")
     parser.add_argument("--all-dumps", action="store_true", help="name the first pass of a log whose dump is faulty")
     parser.add_argument("--write-baseline", metavar="FILE", help="save the findings as known ones, and exit with 0")
     parser.add_argument("-o", "--output", metavar="DIR", help="write the result, the timeline and its pictures here")
@@ -38,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.write_baseline:
         require_replaceable(arguments.write_baseline, BASELINE)
+    if arguments.witness:
+        require_replaceable(arguments.witness, WITNESS)
     if arguments.output:
         require_room(arguments.output, SAVED_FILES)
     if not arguments.inputs and sys.stdin.isatty():
@@ -59,10 +64,15 @@ def run(arguments: argparse.Namespace) -> int:
             print_error(refusal)
         raise unusable[-1]
     result = Result.joined(results)
-    result.unusable += unusable
+    result.add_unusable(unusable)
     if arguments.output:
         result.save(arguments.output)
     if arguments.write_baseline:
         write_baseline(result.findings, arguments.write_baseline)
+    if arguments.witness and (witness := result.witness_text):
+        with whole_file(arguments.witness, WITNESS) as file:
+            file.write(witness.encode())
     status = print_result(result, as_json=arguments.json, timing=False)
+    if arguments.require_proof and result.verdict != "proved":
+        status = status or 1
     return 0 if arguments.write_baseline and status == 1 else status

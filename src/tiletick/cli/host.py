@@ -43,7 +43,8 @@ class Host:
         from tiletick.tools.prove.search.explore import explore
 
         outcome, _, tried = explore(cast(Job, job), workload, vary)
-        return Exploration(outcome.findings, tried, outcome.verdict, outcome.doubts or ())
+        assert outcome.verdict
+        return Exploration(outcome.findings, tried, outcome.verdict, outcome.doubts)
 
     def prove(self, job: InputJob, workload: Workload, without: Collection[Site] = ()) -> Sequence[Unproved]:
         from tiletick.tools.prove.search.proofs import prove_workload

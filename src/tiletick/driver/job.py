@@ -49,9 +49,12 @@ class Job:
             chosen = self.accepted({**options, "values": values})
             chosen.update(entry=options.get("entry"), dump=options.get("dump"), all_dumps=all_dumps)
             chosen.update(chip=self._target_named(target).figures if target else None)
+            name, data = self._read(path, options.get("text"))
+            file = parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None
             self.request = Request(
-                *self._read(path, options.get("text")),
-                parse_launch(launch) if isinstance(launch, Mapping) else read_launch_file(launch) if launch else None,
+                name,
+                data,
+                None if file and file.is_empty else file,
                 chosen,
                 options.get("script_arguments", ()),
             )

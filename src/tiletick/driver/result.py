@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tiletick.driver.verdicts import NO_PROOF, VERDICTS
 from tiletick.sim.account import Account, Entry
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.inputs import is_input, recording
@@ -92,6 +93,25 @@ class Result:
             )
         return whole
 
+    def withhold_proof(self, reason: str) -> None:
+        if self.verdict == "proved":
+            self.verdict = "passed"
+            self.unchecked.append(NO_PROOF + reason)
+
+    def add_unusable(self, errors: Sequence[InputError]) -> None:
+        self.unusable += errors
+        if errors:
+            self.withhold_proof("not every kernel could be checked")
+
+    @property
+    def witness_text(self) -> str | None:
+        """The launch file that shows the first error of a check. It is marked as ours so that a later one may replace it."""
+        first = next((finding for finding in self.findings if "witness" in finding.details), None)
+        if first is None:
+            return None
+        marked = {"_witness": first.message, **first.details["witness"]}
+        return json.dumps(marked | {"_witness": first.message}, indent=1) + "\n"
+
     def attach(self, attachment: Attachment) -> None:
         self.attachments.append(attachment)
         self.details.update(attachment.details)
@@ -155,6 +175,7 @@ class Result:
             "time_us": round(self.time_us, 6),
             "instructions": self.instructions,
             "exact": self.exact,
+            **({"verdict": self.verdict} if self.verdict else {}),
             "launches": [entry.to_json() for entry in self.launches],
             "findings": [finding.to_json() for finding in self.findings],
             "unchecked": self.unchecked,
@@ -182,6 +203,8 @@ class Result:
         with recording(self.inputs), whole_folder(folder) as draft:
             (draft / "result.json").write_text(json.dumps(self.to_json(), indent=1) + "\n")
             files = dict(self.files)
+            if (witness := self.witness_text) and not is_input(Path(folder, "witness.json")):
+                files["witness.json"] = witness
             for attachment in self.attachments:
                 files |= {name: text for name, text in attachment.files.items() if not is_input(Path(folder, name))}
             for name, text in files.items():
@@ -197,6 +220,7 @@ class Result:
                 self.findings,
                 draft / "report.html",
                 sections=[*account_sections(self.account, self.timelines), *extras],
+                verdict=self.verdict and (self.verdict, VERDICTS[self.verdict]),
                 sources=self.sources,
                 unchecked=self.unchecked,
             )

@@ -1,5 +1,6 @@
 """A result as the lines that the terminal shows."""
 
+import json
 import os
 import sys
 from collections import Counter
@@ -7,12 +8,15 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tiletick.driver.result import Result
+from tiletick.driver.verdicts import NO_PROOF, VERDICTS
 from tiletick.sim.account import Account
 from tiletick.sim.io.text import counted, lines, printable
 from tiletick.sim.timeline.compilation import compiler_lines, compilers_of
 from tiletick.traces.diagnostics import Diagnostics
 
 _MAX_FAULTS, _MAX_NOTES = 200, 10
+_MAX_WITNESS = 200
+"""Characters."""
 
 
 def use_color() -> bool:
@@ -40,7 +44,19 @@ def result_lines(result: Result, timing: bool) -> Iterator[str]:
         yield summarise(result.timelines).text(use_color())
     for text in _remarks(result):
         yield printable(text)
-    yield _verdict(result)
+    yield from _witness_lines(result)
+    if result.verdict == "proved":
+        yield f"for every input: {VERDICTS['proved']}"
+    yield _tally(result) + (f": {result.verdict}" if result.verdict else "")
+
+
+def _witness_lines(result: Result) -> Iterator[str]:
+    """Only of inputs that the user did not give."""
+    first = next((finding for finding in result.findings if "witness" in finding.details), None)
+    if first and "values" in first.details:
+        text = json.dumps(first.details["witness"])
+        shown = f"{text}; " if len(text) <= _MAX_WITNESS else ""
+        yield printable(f"witness: {shown}--witness FILE saves it, and `run --launch FILE` replays it")
 
 
 def _account_lines(account: Account) -> Iterator[str]:
@@ -67,7 +83,7 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"tried: {kernel['kernel']} with {kernel['values']}"
     yield from _unreached_lines(result)
     for text in result.unchecked:
-        yield f"not checked: {text}"
+        yield text if text.startswith(NO_PROOF) else f"not checked: {text}"
     if dumps := result.details.get("dumps"):
         first = result.details["first_faulty_dump"]
         yield f"checked {len(dumps)} dumps; " + (f"the first faulty one is {first}" if first else "none is faulty")
@@ -84,11 +100,11 @@ def _unreached_lines(result: Result) -> Iterator[str]:
             yield f"never ran, so not checked: {what}"
 
 
-def _verdict(result: Result) -> str:
+def _tally(result: Result) -> str:
     counts = Counter(finding.severity for finding in result.findings)
     parts = [counted(counts[s], s) for s in ("error", "warning", "note") if counts[s]]
     if not counts["error"]:
-        partial = result.unchecked or result.unreached or result.unusable
+        partial = not all(text.startswith(NO_PROOF) for text in result.unchecked) or result.unreached or result.unusable
         clean = "no errors in what was checked" if partial else "no errors"
         parts.insert(0, clean if result.timelines else "nothing was checked")
     parts += [f"{result.suppressed} suppressed"] if result.suppressed else []

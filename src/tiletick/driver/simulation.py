@@ -164,10 +164,10 @@ class Simulation:
         from tiletick.driver.parallel import ForkQueue
 
         may_fork = self.is_private and not self.plugins.others_implement("tiletick_check", "tiletick_custom_op")
-        return closing(ForkQueue(self._apart, may_fork=may_fork))
+        return closing(ForkQueue(self._apart, may_fork=may_fork and not self.launched))
 
     def _apart(self) -> "Simulation":
-        return Simulation(self.target, self.settings, self.plugins, self.values_optional)
+        return Simulation(self.target, self.settings, self.plugins, self.values_optional, launched=self.launched)
 
     def check_apart(self, run: Callable[["Simulation"], object]) -> tuple[list[Finding], list[str]]:
         apart = self._apart()

@@ -12,6 +12,15 @@ from tiletick.sim.protocols import Scalars, Unproved, Verdict
 from tiletick.sim.timeline.findings import Finding
 from tiletick.sim.timeline.record import Timeline
 
+NO_PROOF = "no proof: "
+"""Begins each line of `unchecked` that says why a result is only passed."""
+VERDICTS: Mapping[Verdict, str] = {
+    "proved": "no on-chip race, deadlock or flag fault within a block, for any arguments, grid or loaded values. "
+    "Bounds, and order and overlap in the caller's global buffers, were checked only for the inputs that ran",
+    "passed": "the inputs that ran show no error, but the sync has no proof for every input",
+    "failed": "a run shows an error",
+}
+
 _SEVERITIES = ("error", "warning", "note")
 
 
@@ -22,14 +31,24 @@ class Outcome:
     unchecked: list[str] = field(default_factory=list)
     unreached: set[Site] = field(default_factory=set)
     ping_pong: list[dict[str, Any]] = field(default_factory=list)
-    doubts: Sequence[Unproved] | None = None
-    """What keeps the sync from a proof, or None if none was attempted."""
+    verdict: Verdict | None = None
+    """None until `conclude` is called."""
+    doubts: Sequence[Unproved] = ()
 
     @property
-    def verdict(self) -> Verdict:
-        if any(finding.severity == "error" for finding in self.findings):
-            return "failed"
-        return "proved" if self.timelines and self.doubts == [] and not self.unchecked else "passed"
+    def has_error(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    def conclude(self, doubts: Sequence[Unproved]) -> None:
+        """`doubts` are those of the proofs of all its launches. What is not modelled cannot be proved either."""
+        self.doubts = doubts
+        if self.has_error:
+            self.verdict = "failed"
+            return
+        self.unchecked += [f"{NO_PROOF}{doubt}" for doubt in doubts]
+        if not (self.timelines or self.unchecked):
+            self.unchecked.append(f"{NO_PROOF}no kernel was launched")
+        self.verdict = "passed" if self.unchecked else "proved"
 
 
 def unjudged_buffers(scalars: Scalars, timeline: Timeline) -> set[str]:

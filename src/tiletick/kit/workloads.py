@@ -13,10 +13,11 @@ from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io.launch_file import LaunchFile, parse_launch
 from tiletick.sim.io.signature import BoundSignature, Given, given_in
 from tiletick.sim.io.source import InputError, Site
-from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence
+from tiletick.sim.ir.control_arguments import TRIPS, ControlArgument, Influence, OpenInputs
 from tiletick.sim.ir.passes import after_pass
 from tiletick.sim.ir.program import Region
 from tiletick.sim.ir.values import Value
+from tiletick.sim.memory.elements import set_element, split_elements
 from tiletick.sim.protocols import Request, Runner, Target, Workload
 from tiletick.sim.tile.program import TileLaunch, TileProgram
 
@@ -76,19 +77,31 @@ class BuiltWorkload(Workload):
         after_pass("frontend", *bodies)
         self._bodies = bodies
         self._signature = BuiltSignature(self.label, [value for body in bodies for value in body.entry.arguments], site)
-        self._given = self._signature.checked([*own, *given_in(launch)])
+        self._elements, arguments = split_elements(launch.arguments)
+        self._given = self._signature.checked([*own, *given_in(replace(launch, arguments=arguments))])
         self._open = [p for p in self._signature.parameters if not p.is_buffer and p.position not in self._given]
 
-    @cached_property
+    @property
     def control_arguments(self) -> list[ControlArgument]:
+        return [] if self._launch.arguments else self._steering
+
+    @cached_property
+    def _steering(self) -> list[ControlArgument]:
         found = []
         influence = Influence(self._bodies)
-        for parameter in () if self._launch.arguments else self._open:
+        for parameter in self._open:
             name, dtype = parameter.name, parameter.dtype
             alike = [each for body in self._bodies for each in body.entry.arguments if each.name == name]
             if dtype.kind != "float" and influence.steers(*alike):
-                found.append(ControlArgument(name, parameter.spellings, dtype.bits == 1, influence.thresholds(*alike)))
+                found.append(ControlArgument(name, parameter.spellings, dtype.bits == 1))
         return found
+
+    @property
+    def open_inputs(self) -> list[OpenInputs]:
+        parameters = () if self._launch.arguments else self._signature.parameters
+        names = {each.name for each in parameters if each.position not in self._given and each.dtype.kind != "float"}
+        declared = (enumerate(_bodies(program)[0].entry.arguments) for program in self._programs)
+        return [OpenInputs({n: value.name for n, value in values if value.name in names}) for values in declared]
 
     @property
     def signature(self) -> BoundSignature:
@@ -108,13 +121,16 @@ class BuiltWorkload(Workload):
         self, target: Target, scalars: Mapping[str, int]
     ) -> tuple[list[Launch | TileLaunch], Mapping[str, Callable[[], Array]]]:
         """One for each program, on the same buffers; and how to read the outputs once they have run."""
+        elements, scalars = split_elements(scalars)
         given = self._given | self._signature.checked(Given(*pair, self._site) for pair in scalars.items())
         missing = [parameter for parameter in self._open if parameter.position not in given]
-        if missing and self._launch.arguments:
+        if missing and self._launch.arguments and not self._launch.uses_defaults:
             raise InputError(self._signature.lacking(missing), self._launch.site("args"))
         defaults = {parameter.name: 1 for parameter in missing}
-        defaults |= {each.name: TRIPS for each in self.control_arguments if not each.boolean}
+        defaults |= {each.name: TRIPS for each in (self._steering if missing else ()) if not each.boolean}
         binding = Binding(self._signature, given, defaults, self._site)
+        for key, number in {**self._elements, **elements}.items():
+            set_element(Given(key, number, self._site), self._signature, [*binding.values.values()], binding.buffers)
         launches: list[Launch | TileLaunch] = []
         for program in self._programs:
             values = [binding.values[value.name] for value in _bodies(program)[0].entry.arguments]

@@ -1,12 +1,16 @@
 """Proves the launches of a workload, each distinct one once."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
+from copy import copy
+from dataclasses import replace
 
 from tiletick.driver.job import Job
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io import limits
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import View
+from tiletick.sim.memory.contents import Memory
 from tiletick.sim.protocols import Target, Unproved, Workload
 from tiletick.sim.tile.program import TileLaunch
 from tiletick.tools.prove.prover import Proof, prove
@@ -16,26 +20,43 @@ class Proofs:
     def __init__(self, target: Target, without: Collection[Site] = ()) -> None:
         self._target, self._without = target, without
         self._proofs: dict[Hashable, Proof] = {}
+        self._launches: list[Launch] = []
 
     def of(self, launch: Launch) -> Proof:
         if (key := _key(launch)) not in self._proofs:
             self._proofs[key] = prove(launch, self._target, self._without)
+            self._launches.append(_without_contents(launch))
         return self._proofs[key]
+
+    def without(self, sites: Collection[Site]) -> list[Proof]:
+        """New proofs of the launches that have ops at these sites, with those left out."""
+        return [prove(launch, self._target, sites) for launch in self._launches if _has_any(launch, sites)]
 
     @property
     def doubts(self) -> list[Unproved]:
         """Those of all the launches so far."""
-        return _unproved(self._proofs.values())
+        doubts = (doubt for proof in self._proofs.values() for doubt in proof.doubts)
+        return list(dict.fromkeys(Unproved(doubt.reason, tuple(doubt.sites)) for doubt in doubts))
 
 
 def _key(launch: Launch) -> Hashable:
     """All that a proof depends on: the kernel, which arguments share a buffer, and the buffers' layouts."""
-    views = (each for each in launch.arguments if isinstance(each, View))
-    return launch.kernel, *((view.allocation.memory, view.base, view.offset, view.strides) for view in views)
+    views = [each for each in launch.arguments if isinstance(each, View)]
+    users = Counter(view.allocation.memory for view in views)
+    places = [(view.base, view.offset) for view in views if users[view.allocation.memory] > 1]
+    return launch.kernel, *((view.allocation.memory, view.strides) for view in views), *places
 
 
-def _unproved(proofs: Iterable[Proof]) -> list[Unproved]:
-    return list(dict.fromkeys(Unproved(doubt.reason, tuple(doubt.sites)) for proof in proofs for doubt in proof.doubts))
+def _without_contents(launch: Launch) -> Launch:
+    """A script's arrays must not be kept alive for the sake of a proof."""
+    buffers = [copy(buffer) for buffer in launch.buffers]
+    for buffer in buffers:
+        buffer.memory = Memory(buffer.memory.size)
+    return replace(launch, buffers=buffers, source=None)
+
+
+def _has_any(launch: Launch, sites: Collection[Site]) -> bool:
+    return any(op.site in sites for stream in launch.kernel.streams for op in stream.body.walk())
 
 
 def prove_workload(job: Job, workload: Workload, without: Collection[Site] = ()) -> Sequence[Unproved]:
