@@ -19,7 +19,7 @@ With it, one block runs that many copies of the first program. That shows whethe
 safely. They all use the same global addresses, so races on the kernel's own arguments mean nothing in such a run.
 """
 ONLY_BLOCK = "only_block"
-"""Stands among the scalars for the launch file's key of that name. `PROGRAMS` then only tells how many that one runs."""
+"""Stands among the scalars for the launch file's key. `PROGRAMS` then only tells how many that block runs."""
 
 
 class ControlArgument(NamedTuple):

@@ -85,7 +85,6 @@ class Tally:
         if self._checked_nothing:
             write("error: no test launched a kernel, so nothing was checked", red=True)
         if kernels := self._proved | self._unproved:
-            write(
-                f"kernels whose on-chip sync is proved for every input: {len(kernels - self._unproved)} of {len(kernels)}"
-            )
+            proved = kernels - self._unproved
+            write(f"kernels whose on-chip sync is proved for every input: {len(proved)} of {len(kernels)}")
         write(f"launches simulated on {self._target}: {self._launches}, {self._time_us:.1f} us")

@@ -120,6 +120,7 @@ class _Search:
     def run(self) -> None:
         trials, inputs = self._trials, self._inputs(Algebra())
         goals = Goals(inputs.paths, trials.ran, trials.trips)
+        self._pursue_while_open(inputs, goals.second_trips())
         for goal in goals.coverage():
             self._pursue(inputs, goal)
         for scalars, assignment in Overlaps(inputs).launches():

@@ -37,6 +37,12 @@ class Goals:
     def _has_inner_loop(self, loop: Loop) -> bool:
         return any(loop in place.loops for _, place in self._paths.loops)
 
+    def second_trips(self) -> Iterator[Goal]:
+        """The least with which a fault between iterations can show."""
+        for loop, place in self._loops:
+            if max(self._trips.get(loop.site, ()), default=0) < 2:
+                yield Goal([*place.conditions, *self._makes(loop, 2)])
+
     def coverage(self) -> Iterator[Goal]:
         """Each loop with enough trips to wrap its slots and ids twice, each branch, and each loop at 1 and 0 trips."""
         for loop, place in self._loops:
@@ -111,7 +117,7 @@ class Goals:
                         yield Goal([*around.conditions, *self._makes(loop, count)])
 
     def _around(self, place: Place, more: Sequence[Term]) -> Iterator[Goal]:
-        """What goes wrong in one iteration may show only against those before it or after it, or once it is the last."""
+        """What goes wrong in one iteration may show only against those before it, or those after it."""
         conditions, algebra = [*place.conditions, *more], self._algebra
         if not unknowns_in(algebra, conditions):
             return

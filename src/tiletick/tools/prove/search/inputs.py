@@ -34,7 +34,9 @@ class Inputs:
         self._bits = {variable: max(values[position].dtype.bits, 2) for variable, position in arguments.items()}
         self._names = {variable: left_open.names[n] for variable, n in arguments.items() if n in left_open.names}
         views = ((launch.arguments[position], name) for position, name in left_open.names.items())
-        self._buffers = {(view.allocation.memory, view.dtype): name for view, name in views if isinstance(view, View)}
+        self._buffers = {
+            Loaded(view.allocation.memory, view.dtype): name for view, name in views if isinstance(view, View)
+        }
 
         self.extents: dict[str, Term] = {}
         """Those of the grid, if it is open."""
@@ -102,9 +104,9 @@ class Inputs:
         facts, elements = facts_of(self.algebra, assignment), []
         for unknown, number in assignment.items():
             atom = self.algebra.atoms[unknown.atoms[0]]
-            if isinstance(atom.label, Loaded) and (name := self._buffers.get(atom.label)):
-                if (address := facts.range(atom.operands[0]).number) is not None and atom.label.dtype.bits >= 8:
-                    elements.append((name, address * 8 // atom.label.dtype.bits, number))
+            if isinstance(atom.label, Loaded) and atom.label in self._buffers and atom.label.dtype.bits >= 8:
+                address = facts.range(atom.operands[0]).number or 0
+                elements.append((self._buffers[atom.label], address * 8 // atom.label.dtype.bits, number))
         scalars.update((element_key(name, index), number) for name, index, number in sorted(elements))
         grid = {axis: assignment[each] for axis, each in self.extents.items() if assignment.get(each, 1) > 1}
         if grid and not self._coupled:

@@ -95,7 +95,7 @@ class Overlaps:
         width = max(buffer.dtype.bits // 8, 1) if buffer else 1
         run = sizes[-1].times(width) if strides[-1:] == [ONE] else Term(width)
         happens = [*known(access.place.conditions), *(algebra.not_negative(size - 1) for size in sizes)]
-        return _Bytes(happens, *known([access.address]), run, [*sizes, *strides])
+        return _Bytes(happens, substituted(algebra, access.address, values), run, [*sizes, *strides])
 
     def _meet(self, a: _Bytes, b: _Bytes) -> Term:
         """1 only if they surely overlap. They did in the run, so they always do if nothing about them can change."""

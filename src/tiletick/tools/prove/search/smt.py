@@ -1,16 +1,28 @@
 """Solves conditions with z3. Its work is bounded by a count of its own steps, so an answer repeats on any computer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any
 
-import z3
+import z3  # type: ignore[import-untyped]
 
 from tiletick.tools.prove.search.unknowns import Assignment, OutOfBudget, Unknown, bitwise
 from tiletick.tools.prove.terms import Algebra, Atom, Function, Term
 
 _STEPS = 400_000
 """For one question."""
+_DIVISIONS: dict[Function, Callable[..., Any]] = {
+    Function.FLOOR: lambda x, y: x / y,
+    Function.MOD: lambda x, y: x % y,
+    Function.QUOTIENT: lambda x, y: z3.If(x >= 0, x / y, -(-x / y)),
+    Function.REMAINDER: lambda x, y: z3.If(x >= 0, x % y, -(-x % y)),
+}
+_OTHERS: dict[Function, Callable[..., Any]] = {
+    Function.NOT_NEGATIVE: lambda x: z3.If(x >= 0, 1, 0),
+    Function.IS_ZERO: lambda x: z3.If(x == 0, 1, 0),
+    Function.POSITIVE_PART: lambda x: z3.If(x >= 0, x, 0),
+    Function.PRODUCT: lambda x, y: x * y,
+}
 
 
 def solve(
@@ -76,23 +88,13 @@ class _Formula:
         return self._atoms[number]
 
     def _defined(self, number: int, atom: Atom, operands: Sequence[Any]) -> Any:
-        one, zero = self.number(1), self.number(0)
-        match atom.function, *operands:
-            case (Function.NOT_NEGATIVE, x):
-                return z3.If(x >= 0, one, zero)
-            case (Function.IS_ZERO, x):
-                return z3.If(x == 0, one, zero)
-            case (Function.POSITIVE_PART, x):
-                return z3.If(x >= 0, x, zero)
-            case (Function.PRODUCT, x, y):
-                return x * y
-            case (Function.FLOOR | Function.MOD | Function.QUOTIENT | Function.REMAINDER, x, y):
-                self.solver.add(y >= 1)  # z3 rounds down for such a divisor
-                part = (lambda x: x / y) if atom.function in (Function.FLOOR, Function.QUOTIENT) else (lambda x: x % y)
-                return part(x) if atom.function in (Function.FLOOR, Function.MOD) else z3.If(x >= 0, part(x), -part(-x))
-            case (Function.OPAQUE, x, y) if operation := bitwise(atom):
-                return z3.BV2Int(operation(z3.Int2BV(x, 32), z3.Int2BV(y, 32)), is_signed=True)
-            case (Function.OPAQUE, _, *_):
-                sorts = [z3.IntSort(self._context)] * (len(operands) + 1)
-                return self._functions.setdefault(atom.label, z3.Function(f"f{number}", *sorts))(*operands)
-        return z3.Int(f"a{number}", self._context)
+        if atom.function is Function.VARIABLE or not operands:
+            return z3.Int(f"a{number}", self._context)
+        if operation := bitwise(atom):
+            return z3.BV2Int(operation(*(z3.Int2BV(operand, 32) for operand in operands)), is_signed=True)
+        if atom.function is Function.OPAQUE:
+            sorts = [z3.IntSort(self._context)] * (len(operands) + 1)
+            return self._functions.setdefault(atom.label, z3.Function(f"f{number}", *sorts))(*operands)
+        if atom.function in _DIVISIONS:
+            self.solver.add(operands[1] >= 1)  # z3 rounds down for such a divisor
+        return (_DIVISIONS | _OTHERS)[atom.function](*operands)

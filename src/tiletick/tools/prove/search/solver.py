@@ -3,6 +3,7 @@
 The proof's own ranges settle most conditions. z3 is slow to import, so it gets only the rest.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
 from tiletick.tools.prove.facts import Facts
@@ -12,6 +13,7 @@ from tiletick.tools.prove.terms import ONE, ZERO, Algebra, Function, Term
 
 _SMT_CALLS = 60
 """How often one solver may ask z3."""
+_RISES = (1, 1 << 6, 1 << 12, 1 << 18)
 
 
 class Solver:
@@ -34,9 +36,9 @@ class Solver:
                 self._narrowed(conditions, fixed, () if signed else free)
             except Infeasible:
                 continue
-            if not signed and (found := self._smallest_in_turn(conditions, fixed, free)) is not None:
-                if all(number.bit_length() < unknowns[each].bits for each, number in found.items()):
-                    return found
+            found = None if signed else self._by_ranges(conditions, fixed, free)
+            if found is not None and all(number.bit_length() < unknowns[each].bits for each, number in found.items()):
+                return found
             if not with_smt or self._smt_calls == _SMT_CALLS:
                 raise OutOfBudget
             from tiletick.tools.prove.search import smt
@@ -51,13 +53,12 @@ class Solver:
         for unknown in natural:
             facts.assume(unknown, between(0))
         for condition in conditions:
-            facts.assume(condition, exactly(1))
+            if facts.range(condition).number != 1:
+                facts.assume(condition, exactly(1))
         return facts
 
-    def _smallest_in_turn(
-        self, conditions: Sequence[Term], fixed: Assignment, free: Sequence[Term]
-    ) -> Assignment | None:
-        """Gives each unknown the least value that its range allows, and never goes back."""
+    def _by_ranges(self, conditions: Sequence[Term], fixed: Assignment, free: Sequence[Term]) -> Assignment | None:
+        """Gives each unknown the least value that its range allows. If that is too little, one of them is raised."""
         chosen = dict(fixed)
         try:
             for place, unknown in enumerate(free):
@@ -65,7 +66,24 @@ class Solver:
                 chosen[unknown] = int(least)
         except Infeasible:
             return None
-        return chosen if holds(self._algebra, conditions, chosen) and self._is_consistent(chosen) else None
+        if self._fits(conditions, chosen):
+            return chosen
+        return next(filter(None, (self._raised(conditions, chosen, unknown) for unknown in reversed(free))), None)
+
+    def _raised(self, conditions: Sequence[Term], chosen: Assignment, unknown: Term) -> Assignment | None:
+        """By bisection, which suits a size that only has to be large enough."""
+
+        def fits(number: int) -> bool:
+            return self._fits(conditions, {**chosen, unknown: number})
+
+        enough = next(filter(fits, (chosen[unknown] + rise for rise in _RISES)), None)
+        if enough is None:
+            return None
+        least = bisect_left(range(enough), True, chosen[unknown], key=fits)
+        return {**chosen, unknown: least if fits(least) else enough}
+
+    def _fits(self, conditions: Sequence[Term], chosen: Assignment) -> bool:
+        return holds(self._algebra, conditions, chosen) and self._is_consistent(chosen)
 
     def _is_consistent(self, chosen: Assignment) -> bool:
         """Whether two loads of one element give the same."""
