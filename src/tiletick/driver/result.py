@@ -105,7 +105,7 @@ class Result:
 
     @property
     def witness_text(self) -> str | None:
-        """The launch file that shows a check's first error. It is marked as ours, so that a later one may replace it."""
+        """The launch file for a check's first error. It is marked as ours, so that a later one may replace it."""
         first = next((finding for finding in self.findings if "witness" in finding.details), None)
         if first is None:
             return None
