@@ -19,7 +19,7 @@ from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Block, MachineOp, Op, StandardOp, Touch
 from tiletick.sim.ir.values import Value
-from tiletick.tools.prove.operands import GlobalBuffers
+from tiletick.tools.prove.global_buffers import GlobalBuffers
 from tiletick.tools.prove.states import Iteration
 from tiletick.tools.prove.terms import ONE, ZERO, Algebra, Term
 from tiletick.tools.prove.values import Buffer, Choice, Evaluator, Loaded, LostView, Symbolic, argument, bounds_of
@@ -105,7 +105,7 @@ def substituted(algebra: Algebra, term: Term, values: Iterable[tuple[Term, Term]
 
 def paths_of(launch: Launch, algebra: Algebra) -> Paths:
     """On the algebra of a doubt, its facts and these conditions speak of the same variables."""
-    paths, buffers = Paths(algebra), GlobalBuffers(launch)
+    paths, buffers = Paths(algebra), GlobalBuffers(launch, with_reloads=False)
     for number, stream in enumerate(launch.kernel.streams):
         for copy in range(stream.copies):
             _Walk(paths, launch, buffers, stream, (number, copy))
@@ -204,7 +204,9 @@ class _Walk:
         view, like = self._of(touch.buffer), self._of(touch.shaped_like or touch.buffer)
         buffer, address, is_indirect = None, ZERO, isinstance(op, MachineOp) and op.indirect
         if isinstance(view, Buffer) and not view.is_lost:
-            address = self._evaluator.address(view, [self._term(index) for index in touch.indices or ()])
+            address = self._evaluator.element(view, [self._term(index) for index in touch.indices or ()]).address(
+                self._algebra
+            )
             if touch.indices is not None:
                 buffer = replace(view, sizes=(), strides=())
             elif isinstance(like, Buffer) and len(like.sizes) == len(view.sizes) and not is_indirect:
