@@ -17,7 +17,7 @@ from tiletick.sim.machine.instruction import Instruction
 Registers = list[Any]
 Step = Callable[[Registers, Thread], None]
 
-RUNS_UNTIL_HOT = 150
+_RUNS_UNTIL_HOT = 150
 
 # What a malformed op raises from inside its implementation: operands of the wrong rank, shapes that do not match.
 FAULTS = (InputError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -76,7 +76,7 @@ class BasicBlock:
 
     def _run_cold(self, registers: Registers, thread: Thread) -> None:
         self.runs += 1
-        if self.runs > RUNS_UNTIL_HOT:
+        if self.runs > _RUNS_UNTIL_HOT * thread.run.settings.patience:
             self.run = self._compiled()
             self.run(registers, thread)
             return

@@ -84,10 +84,10 @@ class Grid:
         self._expect(len(self._blocks))
         if self._choose_sampler:
             self._sampler = self._choose_sampler(run, len(groups))
-        for position, first in enumerate(groups[0].seats if groups and run.values else ()):
-            for group in groups[1:]:
-                for name, memory in group.seats[position].memories.items():
-                    memory.share_history(first.memories[name])
+        for group in groups[1:]:
+            for seat, first in zip(group.seats, groups[0].seats):
+                for name, memory in seat.memories.items():
+                    memory.learn_with(first.memories[name])
         for group in groups:
             run.env.process(self._serve(group, block_cycles))
         with np.errstate(all="ignore"), rare_collections():

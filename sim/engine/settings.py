@@ -37,5 +37,7 @@ class Settings:
     """Called now and then with the threads finished, all threads, and the instructions issued."""
     probe: Callable[[int, Array], None] | None = None
     """Called after each of the target's ops, with the block and the contents of each number and on-chip operand."""
+    patience: float = 1
+    """Scales how often code must run before a fast path is made for it. It changes no result; tests use 0 and inf."""
     only: Sequence[int] | None = None
     """The only programs to run, in ascending order, for the checks' sake. Its time then means nothing."""

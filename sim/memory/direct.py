@@ -1,108 +1,165 @@
-"""Runs a computation that is repeated straight on the memories' bytes. What its views decide is decided once."""
+"""Runs a computation that is repeated straight on the memories' bytes. What its views decide is decided once.
+
+The result is one generated expression, which claims the arrays from each memory, computes, and stores.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from operator import itemgetter
-from typing import Any
+from operator import setitem
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array
+from tiletick.sim.dtypes import Array, DType
+from tiletick.sim.ir.expressions import Expression
 from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
-from tiletick.sim.memory.contents import Memory, Use, packed, unpack
+from tiletick.sim.memory.addressing import packed, unpack
+from tiletick.sim.memory.contents import Memory, Use
 from tiletick.sim.memory.spreads import same
 
-Direct = Callable[[Mapping[MemoryId, Memory], int], bool]
-"""Takes a thread's memories, and bytes to add to global addresses.
+Direct = Callable[[Mapping[MemoryId, Memory], Any], object]
+"""Takes a thread's memories, and either the shift of global addresses or the operands that a `Scalar` is among.
 
-It returns False, and has changed nothing, if an input is undefined or a view is outside its memory.
+Its result is false, and it has changed nothing, if an input is undefined or a view is outside its memory.
 """
 
-_use = lru_cache(maxsize=1 << 12)(Use)
+_SMALL = 1024
+"""Up to so many elements, it is quicker to look a result up by its inputs' bytes than to compute it."""
+_MOST_RESULTS = 4096
 
-_OUT_BY_KEYWORD: dict[Callable[..., Any], Callable[..., Any]] = {
-    np.maximum: lambda a, b, out: np.maximum(a, b, out=out),
-    np.minimum: lambda a, b, out: np.minimum(a, b, out=out),
-}
-"""Every other ufunc takes it as its last argument."""
+
+class Scalar(NamedTuple):
+    """An input that is one of the op's operands, and may differ each time."""
+
+    place: int
+    dtype: DType
+
+    def converter(self) -> Callable[[Any], Array]:
+        """From the operand to an array without axes. Integers are signless in the IR, so they wrap."""
+        dtype = self.dtype.numpy
+        if self.dtype.kind != "float":
+            return partial(_wrapped, self.dtype)
+        return lambda value: np.array(value, dtype)
+
+
+@lru_cache(maxsize=1024)
+def _wrapped(dtype: DType, value: Any) -> Array:
+    return np.array(value).astype(dtype.numpy)
+
+
+class _Names(dict[str, Any]):
+    """The objects of an expression."""
+
+    def __call__(self, thing: Any) -> str:
+        self[name := f"k{len(self)}"] = thing
+        return f"{{{name}}}"
+
+
+_use = lru_cache(maxsize=1 << 12)(Use)
 
 
 def direct(inputs: Sequence[Any], outputs: Sequence[View], compute: Callable[..., Any]) -> Direct:
     """For an `Effect` of these parts."""
-    if len(outputs) != 1:
-        return _declined
-    operands = [*inputs, *outputs]
+    operands, name = [*inputs, *outputs], _Names()
+    if len(outputs) != 1 or any(type(each) is View and each.dtype.bits < 8 and not packed(each) for each in operands):
+        return lambda memories, late: False
+    claims, arrays = _claims(operands, name)
+    values = [_value(operand, arrays.get(place), name) for place, operand in enumerate(inputs)]
+    output, target = outputs[0], arrays[len(inputs)]
+    if _fits_in_place(compute, inputs, output):
+        store = f"{name(compute)}({', '.join(values)}, out={target})"
+    else:
+        result = values[0] if compute is same else f"{name(compute)}({', '.join(values)})"
+        if stored := packed(output):
+            result = f"{name(_pack)}({result}, {name(output.shape)}, {name(stored.shape)})"
+        if compute is not same and _is_index_arithmetic(inputs, output):
+            key = [name(object())]
+            key += [f"{arrays[place]}.tobytes()" for place, each in enumerate(inputs) if type(each) is View]
+            key += [f"{{1}}[{each.place}]" for each in inputs if type(each) is Scalar]
+            known = f"{name(_results)}.get(key := ({', '.join(key)},))"
+            result = f"t if (t := {known}) is not None else {name(_remember)}(key, {result})"
+        store = f"{name(setitem)}({target}, ..., {result})"
+    return Expression(" and ".join([*claims, f"[{store}]"]), name).function(2)
+
+
+def _claims(operands: Sequence[Any], name: _Names) -> tuple[list[str], dict[int, str]]:
+    """The text that claims each memory, and for the place of each view, the text of its array."""
     places: dict[MemoryId, list[int]] = defaultdict(list)
     for place, operand in enumerate(operands):
         if type(operand) is View:
-            if operand.dtype.bits < 8 and not packed(operand):
-                return _declined
             places[operand.allocation.memory].append(place)
-    # To claim a memory is to count its output as written, so that one comes last.
-    home = outputs[0].allocation.memory
+    # A claim counts the output as written, so its memory comes last.
+    home = operands[-1].allocation.memory
     places[home] = places.pop(home)
-    claims = []
-    for memory, own in places.items():
+    is_shifted = Scalar not in map(type, operands)
+    claims, arrays = [], {}
+    for number, (memory, own) in enumerate(places.items()):
         views = tuple(operands[place] for place in own)
-        claim = Memory.claim_shifted if views[0].space == GLOBAL else Memory.claim
-        claims.append((memory, claim, _use(views, memory == home)))
-
-    given = [place for place, operand in enumerate(operands) if type(operand) is not View]
-    constants = tuple(operands[place] for place in given)
-    if _fits_in_place(compute, inputs, outputs[0]):
-        store, constants = _OUT_BY_KEYWORD.get(compute, compute), tuple(map(np.asarray, constants))
-    else:
-        store = _storing(compute, inputs, outputs[0])
-    order = [*given, *(place for own in places.values() for place in own)]
-    if order != sorted(order):
-        store = _reordered(store, itemgetter(*map(order.index, range(len(order)))))
-    if constants:
-        store = partial(store, *constants)
-    return _claiming(claims, store)
+        use = name(_use(views, memory == home))
+        call = f"claim_global({use}, {'{1}' if is_shifted else 0})" if views[0].space == GLOBAL else f"claim({use})"
+        claims.append(f"(m{number} := {{0}}[{name(memory)}].{call})")
+        arrays.update((place, f"m{number}[{position}]") for position, place in enumerate(own))
+    return claims, arrays
 
 
-def _declined(memories: Mapping[MemoryId, Memory], shift: int) -> bool:
-    return False
+def _value(operand: Any, array: str | None, name: _Names) -> str:
+    """The text of an input as `compute` takes it."""
+    if type(operand) is Scalar:
+        return f"{name(operand.converter())}({{1}}[{operand.place}])"
+    if array is None:
+        return name(operand)
+    if operand.dtype.bits >= 8:
+        return array
+    if operand.layout.size <= 8 * _SMALL:
+        return f"{name(_unpack_bytes)}({array}.tobytes(), {name(operand.shape)})"
+    return f"{name(unpack)}({array}, {name(operand.shape)})"
 
 
-def _claiming(claims: Sequence[tuple[MemoryId, Callable[..., Any], Use]], store: Callable[..., Any]) -> Direct:
-    (first, claim_first, first_use), (last, claim_last, last_use) = claims[0], claims[-1]
+@lru_cache(maxsize=256)
+def _unpack_bytes(stored: bytes, shape: tuple[int, ...]) -> Array:
+    return unpack(np.frombuffer(stored, np.uint8), shape)
 
-    def in_one(memories: Mapping[MemoryId, Memory], shift: int) -> bool:
-        if arrays := claim_first(memories[first], first_use, shift):
-            store(*arrays)
-            return True
+
+def _pack(result: Any, shape: tuple[int, ...], stored_shape: tuple[int, ...]) -> Array:
+    lanes = result
+    if type(result) is not np.ndarray or result.shape != shape or result.dtype.kind != "b":
+        lanes = np.empty(shape, np.bool_)
+        lanes[...] = result
+    return np.packbits(lanes, None, "little").reshape(stored_shape)
+
+
+def _is_index_arithmetic(inputs: Sequence[Any], output: View) -> bool:
+    """Whether it makes a small result from a few integers or masks. Those tend to be the same as before."""
+    varying = [each for each in inputs if type(each) is View or type(each) is Scalar]
+    if any(each.dtype.kind == "float" for each in varying):
         return False
-
-    def in_two(memories: Mapping[MemoryId, Memory], shift: int) -> bool:
-        arrays = claim_first(memories[first], first_use, shift)
-        if arrays and (others := claim_last(memories[last], last_use, shift)):
-            store(*(arrays + others))
-            return True
-        return False
-
-    return {1: in_one, 2: in_two}.get(len(claims), _declined)
+    views = [each for each in (*varying, output) if type(each) is View]
+    return all(view.space != GLOBAL and (packed(view) or view).layout.size <= _SMALL for view in views)
 
 
-def _reordered(store: Callable[..., Any], pick: Callable[[Sequence[Any]], Any]) -> Callable[..., Any]:
-    return lambda *operands: store(*pick(operands))
+_results: dict[tuple[Any, ...], Array] = {}
+"""Of index arithmetic, by the computation and its inputs."""
+
+
+def _remember(key: tuple[Any, ...], result: Any) -> Array:
+    if len(_results) >= _MOST_RESULTS:
+        _results.clear()
+    kept = _results[key] = np.array(result)
+    return kept
 
 
 def _fits_in_place(compute: Callable[..., Any], inputs: Sequence[Any], output: View) -> bool:
     """Whether a ufunc gives the same bits with the output as its `out` as it does into a new array."""
     if not isinstance(compute, np.ufunc) or compute.nout != 1 or not output.layout.width:
         return False
-    dtype = output.dtype.numpy
-    if f"{dtype.char * len(inputs)}->{dtype.char}" not in compute.types:
+    letter = output.dtype.numpy.char
+    if f"{letter * len(inputs)}->{letter}" not in compute.types:
         return False
-    for operand in inputs:
-        if type(operand) is not View:
-            if not isinstance(operand, np.generic) or operand.dtype != dtype:
-                return False
-        elif operand.dtype is not output.dtype or len(operand.shape) > len(output.shape) or _overlaps(operand, output):
-            return False
-    return True
+    if not all(type(each) in (View, Scalar) and each.dtype is output.dtype for each in inputs):
+        return False
+    views = (each for each in inputs if type(each) is View)
+    return not any(len(view.shape) > len(output.shape) or _overlaps(view, output) for view in views)
 
 
 def _overlaps(source: View, target: View) -> bool:
@@ -111,47 +168,3 @@ def _overlaps(source: View, target: View) -> bool:
     if source.allocation.memory != target.allocation.memory or (start, source.layout) == (other, target.layout):
         return False
     return start < other + other_pattern.extent and other < start + pattern.extent
-
-
-def _storing(compute: Callable[..., Any], inputs: Sequence[Any], output: View) -> Callable[..., Any]:
-    """A function of the inputs and then the output. Masks are among them as the bytes that hold their bits."""
-    masks = [(place, each.shape) for place, each in enumerate(inputs) if type(each) is View and each.dtype.bits < 8]
-    if masks:
-        compute = _unpacking(compute, masks)
-    if output.dtype.bits < 8:
-        compute = _packing(compute, output)
-    if compute is same:
-        return _copy
-
-    def of_one(source: Any, target: Array) -> None:
-        target[...] = compute(source)
-
-    def of_any(*operands: Any) -> None:
-        operands[-1][...] = compute(*operands[:-1])
-
-    return of_one if len(inputs) == 1 else of_any
-
-
-def _copy(source: Any, target: Array) -> None:
-    target[...] = source
-
-
-def _unpacking(compute: Callable[..., Any], masks: Sequence[tuple[int, tuple[int, ...]]]) -> Callable[..., Any]:
-    def unpacked(*inputs: Any) -> Any:
-        values = list(inputs)
-        for place, shape in masks:
-            values[place] = unpack(values[place], shape)
-        return compute(*values)
-
-    return unpacked
-
-
-def _packing(compute: Callable[..., Any], mask: View) -> Callable[..., Any]:
-    shape, rows = mask.shape, (packed(mask) or mask).shape
-
-    def as_bytes(*inputs: Any) -> Any:
-        lanes = np.empty(shape, np.bool_)
-        lanes[...] = compute(*inputs)
-        return np.packbits(lanes, None, "little").reshape(rows)
-
-    return as_bytes

@@ -8,7 +8,7 @@ import pytest
 from tiletick.sim.dtypes import BF16, F32, I1, I4, I16, U8
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import Allocation, View, layout
-from tiletick.sim.memory.contents import UNWRITTEN, Memory
+from tiletick.sim.memory.contents import UNWRITTEN, Memory, Use
 
 BUFFER = Allocation("b", "UB", "UB", 0, 4096, Site("test"))
 
@@ -43,6 +43,41 @@ def test_a_write_defines_its_own_bits_and_no_others(dtype):
         covered = {start + offset + byte for offset in pattern.offsets().tolist() for byte in range(pattern.run)}
         exact = {bit // 8 for bit in bits_of(view)}
         assert covered == exact if dtype.bits >= 8 else covered >= exact
+
+
+@pytest.mark.parametrize("on_chip", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_memories_that_learn_together_know_their_own_defined_bits(seed, on_chip):
+    rng = random.Random(seed)
+    views = [random_view(rng, rng.choice([I1, U8, I16, F32])) for _ in range(6)]
+    views += [View(BUFFER, 2048, 8 * n, layout(dtype, (16,))) for n in range(2) for dtype in (I1, F32)]
+    views = [view for view in views if view.layout.size]
+    bits = {view: bits_of(view) for view in views}
+    uses = {(a, b): Use([a, b], writes=True) for a in views[-4:] for b in views[-4:]}
+    memories = {Memory(8192, defined=False, on_chip=on_chip): set() for _ in range(3)}
+    first, *others = memories
+    for memory in others if on_chip else ():
+        memory.learn_with(first)
+    for _ in range(1500):
+        memory, defined = rng.choice(list(memories.items()))
+        view, choice = rng.choice(views), rng.random()
+        memory.read(view)
+        if choice < 0.15 and on_chip:
+            memory.forget()
+            defined.clear()
+        elif choice < 0.2:
+            memory.taint(view, 1)
+            defined -= bits[view]
+        elif choice < 0.45:
+            memory.write(view, 0)
+            defined |= bits[view]
+        elif choice < 0.75:
+            (source, target), use = rng.choice(list(uses.items()))
+            arrays = memory.claim(use) if on_chip else memory.claim_global(use, 0)
+            assert bool(arrays) == (bits[source] <= defined)
+            defined |= bits[target] if arrays else set()
+        else:
+            assert (memory.origins(view) is None) == (bits[view] <= defined)
 
 
 def test_elements_outside_read_as_zero_and_are_not_written():

@@ -10,8 +10,9 @@ from tiletick.hw.spatial.isa.context import CONTROL, L1, READ, WRITE, Context, N
 from tiletick.hw.spatial.isa.dram import DramTraffic
 from tiletick.hw.spatial.pages import pieces_of
 from tiletick.hw.spatial.units import Units
-from tiletick.sim.engine.effects import Effect, Plan, apply, planned
+from tiletick.sim.engine.effects import Effect, Plan, apply
 from tiletick.sim.engine.operands import picker
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.arithmetic import ValueOp

@@ -9,10 +9,11 @@ from tiletick.kit.buffers import BufferBuilder
 from tiletick.kit.streams import StreamProgram
 from tiletick.sim.dtypes import I64, DType
 from tiletick.sim.engine.core import Core
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
 from tiletick.sim.engine.executor import Executable
 from tiletick.sim.engine.grid import CoreSlot, Grid, Group
 from tiletick.sim.engine.launch import Kernel, Launch, Stream
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.settings import Settings
 from tiletick.sim.engine.thread import Handler, Run, Thread
 from tiletick.sim.io.source import InputError, Site

@@ -16,7 +16,8 @@ from tiletick.hw.ascend.a2.isa.cube import Cube, CubeOp, Events, Slice, slice_de
 from tiletick.hw.ascend.a2.isa.fractal import extent, split, strips
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand

@@ -37,27 +37,20 @@ class CrossCore:
         self._counters: _Counters = context.run.shared[_Counters]
         self._set_cost = context.costs.delay("flags.cross_core_latency")
         self._instruction = lru_cache(maxsize=64)(self._make_instruction)
+        self._meeting = lru_cache(maxsize=256)(self._find_meeting)
         self.mixed = len(set(self._kinds)) > 1
 
     def set(self, thread: Thread, number: int, pipe: str, scope: Scope, *, hidden: bool = False) -> None:
         if pipe == ALL:
             thread.batch.append(self._context.barrier(self._site, pipe, hidden=True))
             pipe = "S"
-        core = self._context.core
-        block = None if scope is Scope.GRID else thread.index // len(self._kinds)
-        meetings, key = self._counters.meetings, (scope, core, block, number)
-        if key not in meetings:
-            members = self._threads(block, lambda kind: kind == core)
-            listeners = self._threads(block, lambda kind: kind != core) if scope is Scope.BLOCK else members
-            # With no other half to tell, the set goes to a counter that nothing reads, and is reported as left set.
-            meetings[key] = Rendezvous(members, [self._counter(other, number) for other in listeners or [-1]])
-            self._run.primitives.append(meetings[key])
-        thread.late.append(meetings[key].arrive(thread.index))
+        thread.late.append(self._meeting(thread.index, number, scope).arrive(thread.index))
         thread.batch.append(self._instruction(number, pipe, hidden))
 
     def wait(self, thread: Thread, number: int, *, hidden: bool = False) -> None:
         """On A2/A3 this stalls the whole core, whichever pipe the op names."""
-        thread.late.append(self._counter(thread.index, number))
+        counter = self._counters.by_thread_and_id.get((thread.index, number))
+        thread.late.append(counter or self._counter(thread.index, number))
         thread.batch.append(self._instruction(number, None, hidden))
 
     def _make_instruction(self, number: int, pipe: str | None, hidden: bool) -> Instruction:
@@ -66,6 +59,18 @@ class CrossCore:
         if pipe:
             return Instruction("sync_block_set", site, pipe, self._set_cost, (), Kind.SET, flag, hidden, late=Late.PORT)
         return Instruction("sync_block_wait", site, "S", ISSUE_ONLY, (), Kind.WAIT, flag, hidden, late=Late.PORT)
+
+    def _find_meeting(self, thread: int, number: int, scope: Scope) -> Rendezvous:
+        core = self._context.core
+        block = None if scope is Scope.GRID else thread // len(self._kinds)
+        meetings, key = self._counters.meetings, (scope, core, block, number)
+        if key not in meetings:
+            members = self._threads(block, lambda kind: kind == core)
+            listeners = self._threads(block, lambda kind: kind != core) if scope is Scope.BLOCK else members
+            # With no other half to tell, the set goes to a counter that nothing reads, and is reported as left set.
+            meetings[key] = Rendezvous(members, [self._counter(other, number) for other in listeners or [-1]])
+            self._run.primitives.append(meetings[key])
+        return meetings[key]
 
     def _threads(self, block: int | None, chosen: Callable[[str], bool]) -> list[int]:
         blocks = range(self._run.launch.blocks) if block is None else [block]

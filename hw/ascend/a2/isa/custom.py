@@ -9,7 +9,8 @@ from tiletick.hw.ascend.a2.isa.base import OPS, A2Op, Context
 from tiletick.hw.ascend.a2.isa.libdevice import LibdeviceCall, function_named
 from tiletick.hw.ascend.a2.isa.operands import Operands
 from tiletick.hw.ascend.chip import FLAG, UNIT_FLAG
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.settings import CustomOp
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError

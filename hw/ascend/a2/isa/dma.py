@@ -11,7 +11,8 @@ from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operand_rules import partial_overlaps
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands, element, touch
 from tiletick.hw.ascend.a2.isa.rearrange import VBrc
-from tiletick.sim.engine.effects import Effect, Plan, planned, planned_transfer
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned, planned_transfer
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand

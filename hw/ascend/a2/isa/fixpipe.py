@@ -10,10 +10,11 @@ from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.fractal import extent, matrices, relaid
 from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.a2.isa.rounding import convert
-from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_of
+from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_chooser
 from tiletick.hw.ascend.ops import UnitFlagOp
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned_transfer
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned_transfer
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand
@@ -61,11 +62,7 @@ class Fixpipe(atomics.CombiningTransfer, UnitFlagOp, name="fixpipe"):
     def handler(self, context: Context) -> Handler:
         self._refuse_unsupported()
         pipe, relu = self.route(context.hardware), self.pre_relu == "NORMAL_RELU"
-        handshake, modes, conditions = (
-            Handshake(self, context, pipe),
-            self.unit_flag_mode,
-            self.positions("unit_flag_cond"),
-        )
+        handshake, choose_mode = Handshake(self, context, pipe), mode_chooser(self)
         own_kind, to_global = atomics.atomic_kind(self.atomic_kind), self.dst.space == GLOBAL
 
         def make(*values: Any) -> Plan:
@@ -84,8 +81,7 @@ class Fixpipe(atomics.CombiningTransfer, UnitFlagOp, name="fixpipe"):
 
         def run(thread: Thread, *values: Any) -> None:
             kind = own_kind or thread.state[atomics.AtomicMode].kind if to_global else None
-            mode = mode_of(modes, [values[i] for i in conditions]) if modes else UnitMode.DISABLED
-            if mode is UnitMode.DISABLED:
+            if not choose_mode or (mode := choose_mode(values)) is UnitMode.DISABLED:
                 issue(thread, *values, kind, 0)
                 return
             mode, flags = handshake.fall_back(thread, mode)

@@ -14,7 +14,8 @@ from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.casts import cast
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned_transfer
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned_transfer
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand

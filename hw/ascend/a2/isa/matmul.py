@@ -20,7 +20,8 @@ from tiletick.hw.ascend.a2.isa.rounding import convert
 from tiletick.hw.ascend.chip import ALL
 from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.dtypes import F32, I32, Array, DType
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.limits import INSTRUCTIONS
 from tiletick.sim.io.source import InputError

@@ -11,10 +11,11 @@ from tiletick.hw.ascend.a2.isa.cube import UNUSED, Cube, CubeOp, Events, Slice, 
 from tiletick.hw.ascend.a2.isa.fractal import SIDE, extent, joined, matrices, split, strips
 from tiletick.hw.ascend.a2.isa.operands import BLOCK, Operands
 from tiletick.hw.ascend.a2.isa.rounding import to_hf32
-from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_of
+from tiletick.hw.ascend.a2.isa.unit_flag import Handshake, UnitMode, mode_chooser
 from tiletick.hw.ascend.ops import UnitFlagOp
 from tiletick.sim.dtypes import F32, Array, DType
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
@@ -139,7 +140,7 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
             raise InputError(f"`{self.name}` multiplies matrices in L1 into L0C")
         cube, handshake = Cube(self, context), Handshake(self, context, "M")
         counter = self.positions("sync_related_args")[ITERATION : ITERATION + 1]
-        signal, modes, conditions = self.ping_pong_signal, self.unit_flag_mode, self.positions("unit_flag_cond")
+        signal, choose_mode = self.ping_pong_signal, mode_chooser(self)
 
         @lru_cache(maxsize=256)
         def products_of(*values: Any) -> list[Product]:
@@ -159,6 +160,10 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
                 slices += product.slices(first)
             return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
 
+        @lru_cache(maxsize=256)
+        def flips(*values: Any) -> int:
+            return sum(product.slice_count for product in products_of(*values) if product.halves == 2)
+
         issue = planned(self, make).run
 
         def run(thread: Thread, *given: Any) -> None:
@@ -166,15 +171,15 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
             for position in counter:  # so that a loop needs only two plans
                 values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
             start = len(thread.batch)
-            last_half = thread.state[_PingPongSignal].half if signal else 0
-            issue(thread, *values, last_half)
             if signal:
-                flips = sum(product.slice_count for product in products_of(*values) if product.halves == 2)
-                thread.state[_PingPongSignal].half = (last_half + flips) % 2
-            if modes:
-                mode = mode_of(modes, [values[i] for i in conditions])
-                if mode is not UnitMode.DISABLED and (products := products_of(*values)):
-                    _add_handshake(thread, start, handshake, mode, products)
+                word = thread.state[_PingPongSignal]
+                issue(thread, *values, word.half)
+                word.half = (word.half + flips(*values)) % 2
+            else:
+                issue(thread, *values, 0)
+            mode = choose_mode and choose_mode(values)
+            if mode and mode is not UnitMode.DISABLED and (products := products_of(*values)):
+                _add_handshake(thread, start, handshake, mode, products)
 
         return Handler(run)
 

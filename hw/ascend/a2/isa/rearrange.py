@@ -11,7 +11,8 @@ from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.a2.isa.operands import Operands, element, touch
 from tiletick.hw.ascend.a2.isa.vector import ManyToManyOp, OneToManyOp, OneToOneOp, VectorOp
 from tiletick.sim.dtypes import Array
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand

@@ -7,10 +7,10 @@ The bits are followed in program order. An op that flips them issues a hidden se
 for that set. An op that finds a bit wrong waits for a flag that nothing sets.
 """
 
-from collections.abc import Sequence
-from enum import Enum
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from tiletick.hw.ascend.a2.isa.base import Context
 from tiletick.hw.ascend.chip import FLAG, UNIT_FLAG
@@ -30,7 +30,7 @@ _OTHER = {"M": "FIX", "FIX": "M"}
 _NEVER = Flag(UNIT_FLAG, 0, name="the unit flag")
 
 
-class UnitMode(Enum):
+class UnitMode(StrEnum):
     DISABLED = "DISABLED"
     WAITS = "ENABLED_WITHOUT_UPDATE"
     UPDATES = "ENABLED_WITH_UPDATE"
@@ -211,6 +211,15 @@ class Handshake:
             f"to be {needed}: {cause}"
         )
         return Finding("deadlock", "error", message, labels, notes, fix, details={"flags": [str(_NEVER)]})
+
+
+def mode_chooser(op: UnitFlagOp) -> Callable[[Sequence[Any]], UnitMode] | None:
+    """From the op's operands to its mode. None if it has none."""
+    names, places = op.unit_flag_mode, op.positions("unit_flag_cond")
+    if not names:
+        return None
+    remembered = lru_cache(maxsize=64)(partial(mode_of, names))
+    return lambda operands: remembered(tuple([operands[place] for place in places]))
 
 
 def _covered(views: Sequence[View]) -> int:

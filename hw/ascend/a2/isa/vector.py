@@ -1,15 +1,14 @@
 """The base of the vector ops. It turns an op's values and its template into an instruction on pipe V."""
 
-from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, ClassVar
 
 from tiletick.hw.ascend.a2.costs.vector_unit import Call, Routine, Template
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operand_rules import MaskUse, misaligned_masks, partial_overlaps
-from tiletick.hw.ascend.a2.isa.operands import Operands, element, touch
+from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.a2.isa.temp_buffers import scratch_accesses
-from tiletick.sim.engine.effects import Effect, Plan, planned
+from tiletick.sim.engine.effects import Effect, Plan
+from tiletick.sim.engine.plans import planned_with_scalars
 from tiletick.sim.engine.thread import Handler
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Mode, Operand, OptionalOperand, VariadicOperand
@@ -35,7 +34,7 @@ class VectorOp(A2Op):
     """Without a temp buffer, the compiler passes its template an empty one at address 0. Others may get no argument."""
 
     def effect(self, operands: Operands) -> Effect:
-        """Its values."""
+        """Its values. A number among its data comes as a `Scalar`, which only the effect's inputs can take."""
         raise NotImplementedError
 
     def template(self, routine: Routine, call: Call) -> None:
@@ -51,39 +50,18 @@ class VectorOp(A2Op):
             if value.space not in (None, "UB"):
                 raise InputError(f"`{self.name}` works in UB, but {value.name} is in {value.space}")
         data = (self.positions(role) for role, declared in self.declared_operands.items() if declared.data)
-        scalars = {i: self.operands[i].dtype for positions in data for i in positions if not self.operands[i].space}
-
-        # A scalar operand changes the values, but not what the instruction touches or costs.
-        instructions: dict[tuple[Any, ...], Instruction] = {}
+        scalars = [place for places in data for place in places if not self.operands[place].space]
+        instructions: dict[tuple[Any, ...], Instruction] = {}  # so that what is wrong with one is reported once
 
         def make(*values: Any) -> Plan:
-            operands = Operands(self, [element(v, scalars[i]) if i in scalars else v for i, v in enumerate(values)])
+            operands = Operands(self, values)
             effect = self.effect(operands)
-            key = tuple(value for i, value in enumerate(values) if i not in scalars)
-            if (instruction := instructions.get(key)) is None:
-                instruction = instructions[key] = self._instruction(context, operands, effect)
+            if (instruction := instructions.get(values)) is None:
+                instruction = instructions[values] = self._instruction(context, operands, effect)
             empty = not (effect.inputs[0] if self.reduces else effect.outputs[0]).layout.size
             return Plan([instruction], [] if empty else [effect])
 
-        return planned(self, self._sharing_plans(make, scalars) if self.lanewise and scalars else make)
-
-    def _sharing_plans(self, make: Callable[..., Plan], scalars: dict[int, Any]) -> Callable[..., Plan]:
-        """Like `make`, but for operands that differ only in their scalars it just swaps those into the first plan."""
-        plans: dict[tuple[Any, ...], Plan] = {}
-        others = itemgetter(*(i for i in range(len(self.operands)) if i not in scalars))
-        places = [(self.positions("src").index(i), i, dtype) for i, dtype in scalars.items()]
-
-        def remake(*values: Any) -> Plan:
-            plan = plans.get(key := others(values)) or plans.setdefault(key, make(*values))
-            if not plan.effects:
-                return plan
-            given, outputs, compute, spread = plan.effects[0]
-            inputs = list(given)
-            for place, position, dtype in places:
-                inputs[place] = element(values[position], dtype)
-            return Plan(plan.instructions, [Effect(inputs, outputs, compute, spread)])
-
-        return remake
+        return planned_with_scalars(self, make, scalars)
 
     def _instruction(self, context: Context, operands: Operands, effect: Effect) -> Instruction:
         alike = type(self), repr(self.attributes)

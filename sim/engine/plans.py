@@ -1,0 +1,173 @@
+"""The handlers of ops that move or compute data. Each makes a plan for its operands once, and uses it again."""
+
+from collections.abc import Callable, Sequence
+from math import copysign
+from operator import itemgetter
+from typing import Any
+
+from tiletick.sim.engine.effects import Effect, Plan, apply
+from tiletick.sim.engine.thread import Handler, Thread
+from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.ir.layout import GLOBAL, View
+from tiletick.sim.ir.program import Op
+from tiletick.sim.machine.instruction import Instruction, Late
+from tiletick.sim.memory.direct import Direct, Scalar, direct
+
+PERIOD = 512
+"""Bytes. The cost of a transfer may depend on its global address only within this."""
+_FARTHEST = 1 << 60
+_MOST_PLANS = 2048
+_USES_UNTIL_PREPARED = 4
+"""To prepare a plan takes about as long as to apply its effects so many times."""
+
+
+class _Plans:
+    """One op's plans, by a key that is made of its operands. A plan is prepared once it has been used a few times."""
+
+    def __init__(self, op: Op, make: Callable[..., Plan], scalars: Sequence[Scalar] = ()) -> None:
+        self._site, self._make, self._scalars = op.site, make, scalars
+        self._cold: dict[Any, tuple[Plan, int]] = {}
+        self.prepared: dict[Any, tuple[Sequence[Instruction], int, Sequence[tuple[Direct, Effect]]]] = {}
+        """The instructions, how many of them take a shift, and the effects."""
+
+    def issue_cold(self, thread: Thread, key: Any, operands: Sequence[Any], shift: int | None = None) -> None:
+        """With a `shift`, the plan's global addresses count from there."""
+        plan, uses = self._cold.pop(key, None) or (self._new(operands, is_shifted=shift is not None), 0)
+        shifted = sum(instruction.late is Late.SHIFT for instruction in plan.instructions)
+        thread.batch += plan.instructions
+        thread.late += [shift] * shifted
+        effects = plan.effects if thread.values else ()
+        for effect in effects:
+            self.apply(effect, thread, operands, shift or 0)
+        if len(self._cold) + len(self.prepared) >= _MOST_PLANS:
+            self._cold.clear()
+            self.prepared.clear()
+        if thread.numbering or (effects and uses < _USES_UNTIL_PREPARED * thread.run.settings.patience):
+            self._cold[key] = plan, uses + 1
+        else:
+            steps = [(direct(effect.inputs, effect.outputs, effect.compute), effect) for effect in effects]
+            self.prepared[key] = plan.instructions, shifted, steps
+
+    def issue_on_undefined(self, thread: Thread, operands: Sequence[Any]) -> None:
+        """An undefined scalar spoils all that the op writes."""
+        origin = max(operand.origin for operand in operands if type(operand) is Undefined)
+        operands = [operand.value if type(operand) is Undefined else operand for operand in operands]
+        plan = self._new(operands)
+        thread.batch += plan.instructions
+        for effect in plan.effects:
+            self.apply(effect, thread, operands)
+            for view in effect.outputs:
+                thread.taint(view, origin, self._site)
+
+    def apply(self, effect: Effect, thread: Thread, operands: Sequence[Any], shift: int = 0) -> None:
+        """The long way, which follows undefined bytes and stray addresses."""
+        inputs, outputs, compute, spread = effect
+        if self._scalars:
+            inputs = [each.converter()(operands[each.place]) if type(each) is Scalar else each for each in inputs]
+        if shift:
+            inputs, outputs = _shifted(inputs, shift), _shifted(outputs, shift)
+        apply(Effect(inputs, outputs, compute, spread) if shift or self._scalars else effect, thread, self._site)
+
+    def _new(self, operands: Sequence[Any], *, is_shifted: bool = False) -> Plan:
+        given = list(operands)
+        for scalar in self._scalars:
+            given[scalar.place] = scalar
+        plan = self._make(*given)
+        for instruction in plan.instructions if is_shifted else ():
+            if any(access.allocation.space == GLOBAL for access in instruction.accesses):
+                instruction.late = Late.SHIFT
+        return plan
+
+
+def _shifted(operands: Sequence[Any], shift: int) -> list[Any]:
+    return [each.shifted(shift) if type(each) is View and each.space == GLOBAL else each for each in operands]
+
+
+def _floats(op: Op) -> list[int]:
+    return [place for place, value in enumerate(op.operands) if value.space is None and value.dtype.kind == "float"]
+
+
+def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False) -> Handler:
+    """The handler of an op without results. `make` takes the operands, and must depend on nothing else."""
+    plans, floats = _Plans(op, make), _floats(op)
+    prepared = plans.prepared
+
+    def run(thread: Thread, *operands: Any) -> None:
+        key: Any = operands
+        for place in floats:
+            if not operands[place]:  # -0.0 and 0.0 would be one key
+                key = (key, copysign(1, operands[place]))
+        if plan := prepared.get(key):
+            thread.batch += plan[0]
+            for run_directly, effect in plan[2]:
+                if not run_directly(thread.memories, 0):
+                    plans.apply(effect, thread, operands)
+        elif Undefined in map(type, operands):
+            plans.issue_on_undefined(thread, operands)
+        else:
+            plans.issue_cold(thread, key, operands)
+
+    return Handler(run, suspends, takes_undefined=True)
+
+
+def planned_with_scalars(op: Op, make: Callable[..., Plan], places: Sequence[int]) -> Handler:
+    """The same for an op on chip whose operands at `places` are numbers that change nothing but its values.
+
+    `make` gets a `Scalar` for each, to put among an effect's inputs.
+    """
+    if not places:
+        return planned(op, make)
+    plans = _Plans(op, make, [Scalar(place, op.operands[place].dtype) for place in places])
+    prepared, others = plans.prepared, itemgetter(*(place for place in range(len(op.operands)) if place not in places))
+
+    def run(thread: Thread, *operands: Any) -> None:
+        for place in places:
+            if type(operands[place]) is Undefined:
+                plans.issue_on_undefined(thread, operands)
+                return
+        if plan := prepared.get(others(operands)):
+            thread.batch += plan[0]
+            for run_directly, effect in plan[2]:
+                if not run_directly(thread.memories, operands):
+                    plans.apply(effect, thread, operands)
+        else:
+            plans.issue_cold(thread, others(operands), operands)
+
+    return Handler(run, takes_undefined=True)
+
+
+def planned_transfer(op: Op, make: Callable[..., Plan]) -> Handler:
+    """The same for an op whose first two operands are a source and a target, one of which may be in global memory.
+
+    That one differs nearly every time. So `make` gets it moved into the first `PERIOD` bytes, and the plan is shifted.
+    """
+    is_inward, is_outward = (value.space == GLOBAL for value in op.operands[:2])
+    if is_inward == is_outward:
+        return planned(op, make)
+    plans, floats = _Plans(op, make), [place - 2 for place in _floats(op)]
+    prepared = plans.prepared
+
+    def run(thread: Thread, source: View, target: View, *rest: Any) -> None:
+        allocation, base, offset, form = source if is_inward else target
+        bit = base * 8 + offset * form.dtype.bits
+        shift = bit // (8 * PERIOD) * PERIOD
+        if not -_FARTHEST < shift < _FARTHEST:
+            shift = 0  # the recorder judges such an address
+        key: Any = allocation, form, bit - 8 * shift, target if is_inward else source, rest
+        for place in floats:
+            if not rest[place]:
+                key = (key, copysign(1, rest[place]))
+        if plan := prepared.get(key):
+            instructions, shifted, steps = plan
+            thread.batch += instructions
+            thread.late += (shift,) * shifted
+            for run_directly, effect in steps:
+                if not run_directly(thread.memories, shift):
+                    plans.apply(effect, thread, (), shift)
+        elif Undefined in map(type, rest):
+            plans.issue_on_undefined(thread, (source, target, *rest))
+        else:
+            ends = (source.shifted(-shift), target) if is_inward else (source, target.shifted(-shift))
+            plans.issue_cold(thread, key, (*ends, *rest), shift)
+
+    return Handler(run, takes_undefined=True)
