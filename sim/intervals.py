@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import changes, ranges
+from tiletick.sim.columns import changes, ranges, sorted_runs
 from tiletick.sim.dtypes import Array
 
 
@@ -83,25 +83,28 @@ def latest_so_far(group: Array, times: Array) -> Array:
     """For each position, the one up to it in its run of equal groups that has the latest time. Ties go to the last."""
     if not len(times):
         return np.zeros(0, np.int64)
-    run = np.cumsum(changes(group))
+    starts = np.flatnonzero(changes(group))
     low = int(times.min())
     span = int(times.max()) - low + 1
-    if span * (int(run[-1]) + 1) >= 1 << 62:
+    if span * (len(starts) + 1) >= 1 << 62:
         times, low, span = np.unique(times, return_inverse=True)[1], 0, len(times)
-    lifted = run * span + (times - low)
-    records = np.where(lifted == np.maximum.accumulate(lifted), np.arange(len(times)), 0)
-    return np.maximum.accumulate(records)
+    # Each run is lifted above those before it, so that one running maximum serves them all.
+    lifted = np.repeat(np.arange(len(starts)) * span - low, np.diff(starts, append=len(times)))
+    lifted += times
+    records = np.flatnonzero(lifted == np.maximum.accumulate(lifted))
+    return np.repeat(records, np.diff(records, append=len(times)))
 
 
 def union(group: Array, start: Array, end: Array) -> Intervals:
     """The time that each group's intervals cover. They may come in any order, overlap, or be empty."""
     kept = np.flatnonzero(end > start)
-    kept = kept[np.lexsort((start[kept], group[kept]))]
-    group, start, end = group[kept], start[kept], end[kept]
-    reach = end[latest_so_far(group, end)]
+    kept = kept.take(sorted_runs(group.take(kept), start.take(kept))[0])
+    group, start, end = group.take(kept), start.take(kept), end.take(kept)
+    reach = end.take(latest_so_far(group, end))
     opens = changes(group)
     opens[1:] |= start[1:] > reach[:-1]
-    return Intervals(group[opens], start[opens], reach[np.roll(opens, -1)])
+    firsts = np.flatnonzero(opens)
+    return Intervals(group.take(firsts), start.take(firsts), reach.take(np.roll(firsts, -1) - 1))
 
 
 def levels(start: Array, end: Array, weight: Array | int = 1) -> Steps:

@@ -174,22 +174,22 @@ class Recorder:
         thread = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         accesses, memories = self._expand_accesses(issued, access_counts, thread)
         del self._accesses[:]
-        self._shift(accesses, shifted.astype(bool)[issued])
+        self._shift(accesses, shifted.astype(bool).take(issued))
         iteration, lead = self._batches(firsts, len(issued))
-        lead += scalar[issued]
+        lead += scalar.take(issued)
         contention = end - start
-        contention -= np.where(kind == Kind.WORK, busy, _FARTHEST)[issued]
+        contention -= np.where(kind == Kind.WORK, busy, _FARTHEST).take(issued)
         rows = Rows(
             thread,
-            pipe.astype(np.uint8)[issued],
+            pipe.astype(np.uint8).take(issued),
             kinds,
             state,
-            form.astype(np.int32)[issued],
+            form.astype(np.int32).take(issued),
             iteration,
             _saturated(lead),
             *(issue, start, end, done),
             _saturated(contention),
-            work.astype(np.float32)[issued],
+            work.astype(np.float32).take(issued),
         )
         del lead, contention
         self._instructions = array("q")
@@ -255,40 +255,49 @@ class Recorder:
 
     def _expand_accesses(self, issued: Array, counts: Array, thread: Array) -> tuple[Accesses, Memories]:
         mode, allocation, address, pattern, alignment = _columns(self._accesses, 5)
-        touching = np.flatnonzero((counts > 0)[issued])
-        row, picked = ranges((np.cumsum(counts) - counts)[issued[touching]], counts[issued[touching]])
-        row, picked = touching[row].astype(np.int32), picked.astype(np.int32)
+        touching = np.flatnonzero((counts > 0).take(issued))
+        instruction = issued.take(touching)
+        row, picked = ranges((np.cumsum(counts) - counts).take(instruction), counts.take(instruction))
+        row = touching.astype(np.int32).take(row)
+        del touching, instruction
+        memory, memories = self._memories(allocation.astype(np.int32).take(picked), thread.take(row))
+        accesses = Accesses(
+            row,
+            mode.astype(np.uint8).take(picked),
+            memory,
+            self._same_allocations()[allocation].take(picked),
+            address.take(picked),
+            pattern.astype(np.int32).take(picked),
+            alignment.astype(np.uint16).take(picked),
+        )
+        return accesses, memories
+
+    def _memories(self, allocation: Array, thread: Array) -> tuple[Array, Memories]:
+        """Numbers the memory in which each access lies, given its allocation and its thread."""
         keys: Numbering[MemoryId] = Numbering()
-        key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int32)
-        key = key[allocation][picked]
+        key = np.array([keys[a.memory if a.space == GLOBAL else a.space] for a in self._allocations], np.int64)
         spaces = [space.name for space in self.hardware.spaces]
         space = np.array([spaces.index(space_of(memory)) for memory in keys], np.uint8)
         leader: dict[int, int] = {}
-        leaders = np.array([leader.setdefault(log.block, number) for number, log in enumerate(self.threads)], np.int64)
+        leaders = np.array([leader.setdefault(log.block, number) for number, log in enumerate(self.threads)], np.int32)
         per_block = np.array([space.per_block for space in self.hardware.spaces])[space[key]]
-        owner = np.where(per_block, leaders[thread[row]], thread[row])
+        owner = np.where(per_block.take(allocation), leaders.take(thread), thread) if per_block.any() else thread
+        # Global memory has no owner, and a memory that another block reaches has the same one for all.
+        fixed = np.array([a.space == GLOBAL or a.space != a.memory for a in self._allocations], bool)
         host = [-1 if a.space in (GLOBAL, a.memory) else leader[number_of(a.memory)] for a in self._allocations]
-        if max(host, default=-1) >= 0:
-            remote = np.array(host)[allocation][picked]
-            owner = np.where(remote >= 0, remote, owner)
-        owner = np.where(space[key] == spaces.index(GLOBAL), -1, owner).astype(np.int64)
+        owner = np.where(fixed.take(allocation), np.array(host, np.int32).take(allocation), owner)
         width = max(len(keys), 1)
-        distinct, memory = np.unique((owner + 1) * width + key, return_inverse=True)
-        accesses = Accesses(
-            row,
-            mode.astype(np.uint8)[picked],
-            memory.astype(np.int32),
-            self._same_allocations()[allocation][picked],
-            address[picked],
-            pattern.astype(np.int32)[picked],
-            alignment.astype(np.uint16)[picked],
-        )
-        return accesses, Memories(space[distinct % width], (distinct // width - 1).astype(np.int32))
+        code = (owner + np.int64(1)) * width + key.take(allocation)
+        used = np.zeros((len(self.threads) + 1) * width, bool)
+        used[code] = True
+        found = np.flatnonzero(used)
+        memory = (np.cumsum(used, dtype=np.int32) - 1).take(code)
+        return memory, Memories(space[found % width], (found // width - 1).astype(np.int32))
 
     def _shift(self, accesses: Accesses, shifted: Array) -> None:
         """Moves the global addresses of the shifted rows, in place."""
         is_global = np.array([allocation.space == GLOBAL for allocation in self._allocations], bool)
-        moved = np.flatnonzero(shifted[accesses.row] & is_global[accesses.allocation])
+        moved = np.flatnonzero(shifted.take(accesses.row) & is_global.take(accesses.allocation))
         shifts = _joined([log.shifts for log in self.threads], np.int64)
         accesses.address[moved] += shifts[np.cumsum(shifted, dtype=np.int32)[accesses.row[moved]] - 1]
 

@@ -1,4 +1,4 @@
-"""What each row and thread had to wait for: the engine's rules for time (sim/engine.py), read backwards.
+"""What each row and thread had to wait for: the engine's rules for time (sim/engine/core.py), read backwards.
 
 Every column holds -1 where there is no such row or thread.
 """
@@ -40,24 +40,25 @@ def find_precedence(timeline: Timeline) -> Precedence:
     ready = np.minimum(ready, rows.issue)
 
     # In this order the rows of one thread's pipe lie together, in program order.
-    order = np.argsort(rows.pipe, kind="stable").astype(np.int32)
-    lane = np.cumsum(changes(rows.pipe[order], rows.thread[order]), dtype=np.int32)
+    order = np.argsort(rows.pipe, kind="stable")
+    pipe = rows.pipe.take(order)
+    starts = np.flatnonzero(changes(pipe, rows.thread.take(order))).astype(np.int32)
+    lane = np.repeat(starts, np.diff(starts, append=len(order)))  # each is named by its first place
 
     def earlier_on_pipe(places: Array) -> Array:
         earlier = np.empty(len(order), np.int32)
-        reached = np.maximum(places, 0)
-        earlier[order] = np.where((places >= 0) & (lane[reached] == lane), order[reached], -1)
+        earlier[order] = np.where(places >= lane, order.take(places, mode="clip"), -1)
         return earlier
 
     place = np.arange(len(order), dtype=np.int32)
-    depth = np.array([pipe.queue for pipe in timeline.hardware.pipes], np.int32)[rows.pipe[order]]
+    depth = np.array([spec.queue for spec in timeline.hardware.pipes], np.int32).take(pipe)
     ahead = earlier_on_pipe(place - depth)
-    ahead[(rows.issue <= ready + rows.scalar) | (rows.start[ahead] != rows.issue)] = -1
+    ahead[(rows.issue <= ready + rows.scalar) | (rows.start.take(ahead) != rows.issue)] = -1
 
     del depth
     is_work = rows.kind == Kind.WORK
-    blocker = earlier_on_pipe(latest_so_far(lane, np.where(is_work, rows.done, -1)[order]))
-    blocker[is_work | ~is_work[blocker] | (rows.kind == Kind.WAIT)] = -1
+    blocker = earlier_on_pipe(latest_so_far(lane, np.where(is_work, rows.done, -1).take(order)))
+    blocker[is_work | ~is_work.take(blocker) | (rows.kind == Kind.WAIT)] = -1
     latest = latest_so_far(rows.thread, settled)
     drains = np.flatnonzero(rows.kind == Kind.DRAIN)
     blocker[drains] = np.where(first[drains], -1, latest[drains - 1])
@@ -76,7 +77,7 @@ def blocking_rows(timeline: Timeline) -> Array:
     """True for the rows of other pipes that hold the dispatcher until they end."""
     rows = timeline.rows
     return np.asarray(
-        np.array([form.blocking for form in timeline.forms], bool)[rows.form] & (rows.pipe != SCALAR_PIPE)
+        np.array([form.blocking for form in timeline.forms], bool).take(rows.form) & (rows.pipe != SCALAR_PIPE)
     )
 
 
@@ -89,7 +90,7 @@ def settled_times(timeline: Timeline) -> Array:
 def release_times(timeline: Timeline, blocker: Array) -> Array:
     """When each row's blocker let it go."""
     rows = timeline.rows
-    return np.where(rows.kind == Kind.DRAIN, settled_times(timeline)[blocker], rows.done[blocker])
+    return np.where(rows.kind == Kind.DRAIN, settled_times(timeline).take(blocker), rows.done.take(blocker))
 
 
 def last_sets(timeline: Timeline) -> tuple[Array, Array]:

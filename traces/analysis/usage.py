@@ -44,7 +44,7 @@ class PipeUse(NamedTuple):
 
 
 def lanes(timeline: Timeline, thread: Array, pipe: Array | int) -> Array:
-    return np.asarray(timeline.threads.core[thread] * len(timeline.hardware.pipes) + pipe)
+    return np.asarray((timeline.threads.core * len(timeline.hardware.pipes)).take(thread) + pipe)
 
 
 def lane_count(timeline: Timeline) -> int:
