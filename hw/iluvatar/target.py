@@ -102,7 +102,7 @@ class Iluvatar(Target):
             thread = Thread(run, 0, block, 0, 1, {})
             for _ in executables()[0].stream(thread, launch.arguments):
                 yield from (_placed(each, thread.late.pop(0)) if each.late else each for each in thread.batch)
-                thread.batch.clear()
+                thread.drop_batch()
 
         return issued
 

@@ -10,7 +10,8 @@ from tiletick.hw.iluvatar.costs.caches import Lines, as_lines
 from tiletick.hw.iluvatar.costs.warps import Warps
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Mode
-from tiletick.sim.ir.layout import Pattern, scattered_bytes
+from tiletick.sim.ir.layout import Pattern
+from tiletick.sim.sizes import ceil_div
 
 _OFF = np.iinfo(np.int64).max
 """Stands for a lane that is masked off."""
@@ -40,16 +41,25 @@ class Footprint(NamedTuple):
 
 def pattern_of(addresses: Array, width: int) -> tuple[int, Pattern]:
     """The lowest of the elements' byte addresses, and their bytes from there, in strided form where they have one."""
-    low, scattered = scattered_bytes(addresses, width)
-    starts, steps = np.array(scattered.starts), []
+    addresses = np.sort(addresses, axis=None)
+    addresses = addresses[_firsts(addresses)]
+    if not len(addresses):
+        return 0, Pattern(0)
+    low = addresses.item(0)
+    breaks = (addresses[1:] - addresses[:-1] != width).nonzero()[0] + 1
+    if not len(breaks):
+        return low, Pattern(len(addresses) * width)
+    run = gcd(len(addresses), *breaks.tolist())
+    starts, steps = addresses[::run] - low, []
     while len(starts) > 1:
-        gaps = np.diff(starts)
-        count = int(np.argmax(gaps != gaps[0])) + 1 if (gaps != gaps[0]).any() else len(starts)
+        gaps = starts[1:] - starts[:-1]
+        count = int((gaps != gaps[0]).argmax()) + 1  # 1 if they are all equal
+        count = count if count > 1 else len(starts)
         if len(starts) % count or (np.diff(starts.reshape(-1, count)) != gaps[0]).any():
             break
         steps.append((count, int(gaps[0])))
         starts = starts[::count]
-    return low, Pattern(scattered.run, tuple(steps), tuple(starts.tolist()))
+    return low, Pattern(run * width, tuple(steps), tuple(starts.tolist()))
 
 
 def _by_request(addresses: Array, active: Array | None, width: int, lanes: int) -> Array:
@@ -65,13 +75,16 @@ def _by_request(addresses: Array, active: Array | None, width: int, lanes: int) 
         packed = (np.diff(addresses.reshape(-1, pack)) == width).all()  # a lane then takes a whole word at once
         lanes *= pack if packed else 1
     flat = placed.ravel()
-    return np.concatenate([flat, np.full(-len(flat) % lanes, _OFF)]).reshape(-1, lanes)
+    if rest := -len(flat) % lanes:
+        flat = np.concatenate([flat, np.full(rest, _OFF)])
+    return flat.reshape(-1, lanes)
 
 
 def _firsts(rows: Array) -> Array:
     """In sorted rows, which entries differ from the one before."""
-    first = np.ones(rows.shape, bool)
-    first[:, 1:] = rows[:, 1:] != rows[:, :-1]
+    first = np.empty(rows.shape, bool)
+    first[..., :1] = True
+    first[..., 1:] = rows[..., 1:] != rows[..., :-1]
     return first
 
 
@@ -128,10 +141,10 @@ def swizzled(elements: Array, shape: tuple[int, ...], layout: Swizzle, width: in
     return np.asarray(flat - column + ((column // vector ^ phase) * vector + column % vector) % columns)
 
 
-def _bank_load(rows: Array, counted: Array, chip: Chip) -> Array:
-    """For each row of addresses, how many of those that count are in each bank."""
-    banks = rows // WORD % chip.shared_banks + np.arange(len(rows))[:, None] * chip.shared_banks
-    return np.bincount(banks[counted], minlength=len(rows) * chip.shared_banks).reshape(len(rows), -1)
+def _bank_load(addresses: Array, row: Array, rows: int, chip: Chip) -> Array:
+    """For each of so many rows, how many of its addresses are in each bank. `row` gives each address's."""
+    banks = chip.shared_banks
+    return np.bincount(addresses // WORD % banks + row * banks, minlength=rows * banks).reshape(rows, banks)
 
 
 def shared_footprint(
@@ -139,19 +152,23 @@ def shared_footprint(
 ) -> Footprint:
     """Lanes that read or write one word share a turn. Atomics take a turn each."""
     requests = _by_request(physical, active, width, warps.lanes)
-    rows = np.sort(requests)
-    words, on = rows // WORD, rows != _OFF
-    counted = on if mode is Mode.ATOMIC else on & _firsts(words)
-    load = _bank_load(rows, counted, chip)
-    least = int((-(-load.sum(axis=1) * max(width // WORD, 1) // chip.shared_banks)).sum())
-    turns = max(int(load.max(axis=1).sum()), least)
-    repeats = _repeats(len(rows), addresses.size, warps, mode)
+    count, lanes = requests.shape
+    if mode is not Mode.ATOMIC:
+        requests = np.sort(requests)
+    on = requests != _OFF
+    counted = (on if mode is Mode.ATOMIC else on & _firsts(requests // WORD)).ravel().nonzero()[0]
+    places, lanes_on = requests.take(counted), on.sum(axis=1)
+    load = _bank_load(places, counted // lanes, count, chip)
+    busiest, words = load.max(axis=1), load.sum(axis=1).tolist()
+    least = sum(ceil_div(each * max(width // WORD, 1), chip.shared_banks) for each in words)
+    turns = max(int(busiest.sum()), least)
+    repeats = _repeats(count, addresses.size, warps, mode)
     used = addresses.ravel() if active is None else addresses[active]
-    at_banks = load.max(axis=1) * chip.shared_bank_cycles
+    at_banks = busiest * chip.shared_bank_cycles
     if mode is Mode.ATOMIC:  # a part of the warp at a time, in which each further lane at a bank has to start again
-        parts = requests.reshape(-1, gcd(chip.shared_atomic_lanes, requests.shape[1]))
-        again = np.maximum(_bank_load(parts, parts != _OFF, chip).max(axis=1) - 1, 0)
-        at_banks = again.reshape(len(rows), -1).sum(axis=1) * chip.shared_atomic_cycles
-    on_the_way = on.sum(axis=1) * max(width / WORD, warps.lanes / rows.shape[1]) / warps.lanes * chip.shared_cycles
-    counts = int(on.any(axis=1).sum()) * repeats, turns * repeats, least * repeats, int(load.max())
+        part = gcd(chip.shared_atomic_lanes, lanes)
+        again = np.maximum(_bank_load(places, counted // part, requests.size // part, chip).max(axis=1) - 1, 0)
+        at_banks = again.reshape(count, -1).sum(axis=1) * chip.shared_atomic_cycles
+    on_the_way = lanes_on * max(width / WORD, warps.lanes / lanes) / warps.lanes * chip.shared_cycles
+    counts = int(np.count_nonzero(lanes_on)) * repeats, turns * repeats, least * repeats, int(busiest.max())
     return Footprint(*pattern_of(used, width), *counts, cycles=float(np.maximum(at_banks, on_the_way).sum()) * repeats)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from math import ceil
+from typing import NamedTuple
 from zlib import crc32
 
 from tiletick.hw.iluvatar.chip import Chip
@@ -24,6 +25,9 @@ class UnitKind(StrEnum):
     SME = "SME"
 
 
+_MEMORY = UnitKind.MEMORY
+
+
 class Unit:
     """A part of an SM that serves one request after another, in the order of time."""
 
@@ -38,9 +42,29 @@ class Unit:
         return free
 
 
-class SM:
+class _Left(NamedTuple):
+    """The shares of an SM's issue slots and of its load/store unit that polling warps leave to the others."""
+
+    issue: float
+    memory: float
+
+
+class _LeftByPolls(dict[int, _Left]):
     def __init__(self, chip: Chip) -> None:
         self._chip = chip
+
+    def __missing__(self, warps: int) -> _Left:
+        """Each polling warp sends an atomic from every lane, and another as soon as that is answered."""
+        chip = self._chip
+        poll, most = chip.sm_lanes * chip.shared_atomic_cycles, chip.barrier_poll_share
+        polls = warps / max(poll + chip.shared_latency, 1)
+        self[warps] = _Left(1 - min(3 * polls / chip.issue_rate, most), 1 - min(polls * poll, most))
+        return self[warps]
+
+
+class SM:
+    def __init__(self, chip: Chip) -> None:
+        self._issue_rate, self._left_by_polls = chip.issue_rate, _LeftByPolls(chip)
         self.units = {kind: Unit() for kind in UnitKind}
         self.issue, self.misses = self.units[UnitKind.ISSUE], self.units[UnitKind.MISSES]
         self.l1 = Cache(chip.l1_bytes // chip.l1_line)
@@ -49,15 +73,17 @@ class SM:
 
     def run(self, unit: UnitKind, now: int, instructions: float, cycles: float) -> int:
         """When some instructions are through both the issue slots and their unit."""
-        chip, slots = self._chip, instructions / self._chip.issue_rate
+        slots = instructions / self._issue_rate
         if self.polling:
-            # Each polling warp sends an atomic from every lane, and another as soon as that is answered.
-            poll = chip.sm_lanes * chip.shared_atomic_cycles
-            polls = self.polling / max(poll + chip.shared_latency, 1)
-            slots /= 1 - min(3 * polls / chip.issue_rate, chip.barrier_poll_share)
-            if unit is UnitKind.MEMORY:
-                cycles /= 1 - min(polls * poll, chip.barrier_poll_share)
-        issued, served = self.issue.book(now, slots), self.units[unit].book(now, cycles)
+            slots /= self._left_by_polls[self.polling].issue
+            if unit is _MEMORY:
+                cycles /= self._left_by_polls[self.polling].memory
+        # `Unit.book` twice, written out because this runs for every instruction.
+        issue, server = self.issue, self.units[unit]
+        issue.busy += slots
+        issue.free = issued = (now if now > issue.free else issue.free) + slots
+        server.busy += cycles
+        server.free = served = (now if now > server.free else server.free) + cycles
         return ceil(issued if issued > served else served)
 
 

@@ -12,6 +12,7 @@ from tiletick.hw.iluvatar.isa.undefined import tainted
 from tiletick.sim.dtypes import U8, Array
 from tiletick.sim.engine.thread import Thread
 from tiletick.sim.engine.undefined import Undefined
+from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import GLOBAL, Layout, View, layout
 from tiletick.sim.ir.program import Op
 from tiletick.sim.memory.contents import UNWRITTEN
@@ -22,6 +23,7 @@ from tiletick.sim.timeline.findings import Finding, Label
 NEVER_WRITTEN = 0xFF
 """In `Residence.origins`. Other origins are those of the run's tracker."""
 
+_FARTHEST = 1 << 61
 _ZEROS = memoryview(bytes(1 << 20))
 
 
@@ -68,6 +70,16 @@ class Lanes:
         self.addresses = _addresses(offsets.template, mask, width, memo)
         self.address: int = base + (offset + offsets.first) * width
         """Of the first lane, in bytes."""
+        if not -_FARTHEST < self.address < _FARTHEST:
+            self._count_from_buffer(mask, memo)
+
+    def _count_from_buffer(self, mask: Template | None, memo: Memo) -> None:
+        """For a first lane that is beyond any memory, which is harmless if it is masked off."""
+        active, elements = self.addresses.active, self.elements()
+        if active is None or active.flat[0]:
+            raise InputError(f"the address {self.address} in {self.view.allocation.name} is beyond any memory")
+        offsets = index_tile(np.where(active, elements, 0), memo)
+        self.addresses, self.address = _addresses(offsets.template, mask, self.width, memo), self.start
 
     @property
     def width(self) -> int:

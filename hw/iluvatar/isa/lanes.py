@@ -21,17 +21,20 @@ from tiletick.hw.iluvatar.isa.indices import (
 from tiletick.hw.iluvatar.isa.state import GpuOp, Partition, StreamContext
 from tiletick.hw.iluvatar.isa.undefined import defined, tainted
 from tiletick.hw.iluvatar.remarks import BANKS
+from tiletick.hw.iluvatar.tile_ops import VIEWS, DotOperand
 from tiletick.sim.dtypes import Array
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
-from tiletick.sim.ir.arithmetic import ValueOp
+from tiletick.sim.ir.arithmetic import ArithOp, ValueOp
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, VariadicOperand
 from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import Cost, Instruction
 from tiletick.sim.tile.program_ops import Assert, Print
 from tiletick.sim.tile.undefined import spoilt_lanes
-from tiletick.sim.tile.value_ops import Gather
+from tiletick.sim.tile.value_ops import Dot, Gather, Reduce
 from tiletick.sim.timeline.findings import Finding, Label
+
+_NEVER_OUT_OF_BOUNDS = (ArithOp, Dot, DotOperand, Reduce, *VIEWS)
 
 
 def as_result(value: Value) -> Callable[[Any], Any]:
@@ -101,7 +104,21 @@ def _computing(op: ValueOp, stream: StreamContext, *, is_control: bool) -> Calla
             results = [tainted(result, spoilt) for result in results]
         return tuple(results) if several else results[0]
 
-    return run
+    def on_one_array(thread: Thread, a: Any) -> Any:
+        return function(a) if type(a) is np.ndarray and thread.values else run(thread, a)
+
+    def on_two_arrays(thread: Thread, a: Any, b: Any) -> Any:
+        return function(a, b) if type(a) is type(b) is np.ndarray and thread.values else run(thread, a, b)
+
+    def on_three_arrays(thread: Thread, a: Any, b: Any, c: Any) -> Any:
+        return (
+            function(a, b, c) if type(a) is type(b) is type(c) is np.ndarray and thread.values else run(thread, a, b, c)
+        )
+
+    if scalars or not plain or not isinstance(op, _NEVER_OUT_OF_BOUNDS):
+        return run
+    usual: dict[int, Callable[..., Any]] = {1: on_one_array, 2: on_two_arrays, 3: on_three_arrays}
+    return usual[len(op.operands)]
 
 
 def _gather_read(op: Gather, stream: StreamContext) -> Callable[..., None]:

@@ -5,6 +5,7 @@ parity. Since only parity is compared, a wrong iteration number can pass; that i
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, ClassVar
 
 from tiletick.hw.iluvatar.chip import EMPTY, FULL, ISSUE, SMEM
@@ -16,7 +17,7 @@ from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.ir.fields import Attribute, Operand, VariadicOperand
 from tiletick.sim.ir.layout import View
 from tiletick.sim.ir.program import Op
-from tiletick.sim.machine.instruction import Cost, Instruction, Kind
+from tiletick.sim.machine.instruction import Cost, Flag, Instruction, Kind, Late
 from tiletick.sim.tile.program_ops import Pipe
 from tiletick.sim.timeline.findings import Finding, Label
 
@@ -26,13 +27,14 @@ _OTHER_SIDE = {FULL: EMPTY, EMPTY: FULL}
 class _Ticket(Semaphore):
     """One wait. Its warps poll for as long as it is blocked."""
 
-    def __init__(self, ring: Ring, side: str, slot: int, own: Partition, warps: int) -> None:
+    def __init__(self, ring: Ring, side: str, slot: int, parity: int, own: Partition, warps: int) -> None:
         super().__init__()
         self._ring, self._side, self._slot, self._sm, self._warps = ring, side, slot, own.sm, warps
+        self._parity = parity
         self._polling = False
 
-    def begin(self, parity: int) -> None:
-        self._polling = self._ring.barriers[self._side][self._slot].wait(parity, self)
+    def begin(self) -> None:
+        self._polling = self._ring.barriers[self._side][self._slot].wait(self._parity, self)
         self._sm.polling += self._warps * self._polling
 
     def post(self, time: int, rows: Sequence[int]) -> None:
@@ -43,6 +45,15 @@ class _Ticket(Semaphore):
         owing = self._ring.users[_OTHER_SIDE[self._side]]
         fewest = min((self._ring.turns[endpoint, self._slot] for endpoint in owing), default=0)
         return [thread for endpoint, thread in owing.items() if self._ring.turns[endpoint, self._slot] == fewest]
+
+
+class _Tickets(list[_Ticket]):
+    """A thread's waits whose first poll has been issued, and has yet to start."""
+
+
+def _by_flag(op: "RingOp", cost: Cost, kind: Kind) -> Callable[[Flag], Instruction]:
+    """All blocks share the op's instruction for each slot, and give it their own port."""
+    return cache(lambda flag: Instruction(op.verb, op.site, ISSUE, cost, (), kind, flag, late=Late.PORT))
 
 
 class NewRing(GpuOp, name="pipe"):
@@ -94,9 +105,18 @@ class RingOp(GpuOp):
 
 class _Waiting(RingOp):
     def handler(self, stream: StreamContext) -> Handler:
-        chip, warps, site, verb = stream.chip, stream.warps.count, self.site, self.verb
+        chip, warps = stream.chip, stream.warps.count
         side, endpoint = self.side, (self.side, self.reader)
         every_lane = stream.shared_cost(3 * warps, warps * chip.shared_atomic_cycles, waiting=chip.shared_latency)
+
+        def first_poll(thread: Thread, start: int) -> tuple[int, int]:
+            assert every_lane.transfer
+            times = every_lane.transfer(thread, start)
+            thread.state[_Tickets].pop(0).begin()
+            return times
+
+        poll = Instruction("poll", self.site, SMEM, every_lane._replace(transfer=first_poll), hidden=True)
+        waiting = _by_flag(self, Cost(), Kind.WAIT)
 
         def wait(thread: Thread, ring: Ring, iteration: int) -> None:
             lap, slot = divmod(iteration, ring.capacity)
@@ -104,18 +124,11 @@ class _Waiting(RingOp):
             if (endpoint, slot) not in ring.holding and (lap - turns) % 2 and (turns or side == FULL):
                 thread.run.observe(_older_phase(self, ring, side, iteration, turns))
             ring.holding.add((endpoint, slot))
-            ticket = _Ticket(ring, side, slot, thread.state[Partition], warps)
-
-            def poll(thread: Thread, start: int) -> tuple[int, int]:
-                assert every_lane.transfer
-                times = every_lane.transfer(thread, start)
-                ticket.begin((lap + (side == EMPTY)) % 2)  # inverted for the writer, whose first lap passes at once
-                return times
-
-            thread.batch += [
-                Instruction("poll", site, SMEM, every_lane._replace(transfer=poll), hidden=True),
-                Instruction(verb, site, ISSUE, Cost(), (), Kind.WAIT, ring.flag(side, slot), port=ticket),
-            ]
+            parity = (lap + (side == EMPTY)) % 2  # inverted for the writer, whose first lap passes at once
+            ticket = _Ticket(ring, side, slot, parity, thread.state[Partition], warps)
+            thread.state[_Tickets].append(ticket)
+            thread.batch += poll, waiting(ring.flag(side, slot))
+            thread.late.append(ticket)
 
         return Handler(self._on_ring(wait), suspends=True, takes_undefined=True)
 
@@ -124,9 +137,10 @@ class _Arriving(RingOp):
     closes: ClassVar[bool] = False
 
     def handler(self, stream: StreamContext) -> Handler:
-        site, verb, endpoint, other = self.site, self.verb, (self.side, self.reader), _OTHER_SIDE[self.side]
+        site, endpoint, other = self.site, (self.side, self.reader), _OTHER_SIDE[self.side]
         one_lane = stream.shared_cost(1, stream.chip.shared_atomic_cycles)
-        seen = Cost(latency=stream.chip.shared_latency)
+        adding = Instruction("arrive", site, SMEM, one_lane, hidden=True)
+        setting = _by_flag(self, Cost(latency=stream.chip.shared_latency), Kind.SET)
 
         def arrive(thread: Thread, ring: Ring, iteration: int) -> None:
             slot = iteration % ring.capacity
@@ -135,11 +149,8 @@ class _Arriving(RingOp):
             ring.turns[endpoint, slot] += 1
             ring.holding.discard((endpoint, slot))
             stream.barrier(thread, site)
-            flag, barrier = ring.flag(other, slot), ring.barriers[other][slot]
-            thread.batch += [
-                Instruction("arrive", site, SMEM, one_lane, hidden=True),
-                Instruction(verb, site, ISSUE, seen, (), Kind.SET, flag, port=barrier),
-            ]
+            thread.batch += adding, setting(ring.flag(other, slot))
+            thread.late.append(ring.barriers[other][slot])
 
         return Handler(self._on_ring(arrive), takes_undefined=True)
 

@@ -142,7 +142,8 @@ class StreamContext:
         own = thread.state[Partition]
         thread.batch += self._barriers[site]
         own.synchronised()
-        self.context.races.meet(own.log, certain=certain)
+        if own.log.entries:
+            self.context.races.meet(own.log, certain=certain)
 
     def guard(self, thread: Thread, site: Site, buffer: Allocation, mode: Mode, *, by_pointers: bool = False) -> None:
         """The barrier that the compiler puts between accesses of different warps to one shared buffer.
@@ -151,9 +152,8 @@ class StreamContext:
         """
         own, loads = thread.state[Partition], mode is Mode.READ
         if buffer in (own.written if loads else own.read):
-            earlier = own.log.modes(buffer)
-            promised = loads and Mode.WRITE in earlier
-            self.barrier(thread, site, certain=promised or not (by_pointers and earlier))
+            earlier = own.log.modes(buffer) if by_pointers else ()
+            self.barrier(thread, site, certain=not earlier or (loads and Mode.WRITE in earlier))
         (own.read if loads else own.written).add(buffer)
 
 
