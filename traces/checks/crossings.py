@@ -6,7 +6,7 @@ the whole graph.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -103,9 +103,11 @@ class Crossings:
 
     @cached_property
     def _parents(self) -> list[list[int]]:
-        parents = [[gate for gate in gates if gate >= 0] for gates in self._nodes.gates.tolist()]
-        for wait, setter in zip(self._waits.tolist(), self._sets.tolist()):
-            parents[wait].append(setter)
+        gates = self._nodes.gates
+        parents: list[list[int]] = [[] for _ in range(len(gates))]
+        children = np.r_[np.nonzero(gates >= 0)[0], self._waits]
+        for child, parent in zip(children.tolist(), np.r_[gates[gates >= 0], self._sets].tolist()):
+            parents[child].append(parent)
         return parents
 
     @cached_property
@@ -126,11 +128,15 @@ class Crossings:
             raise InputError(INCONSISTENT)
         return order
 
-    def _tellers(self, of_thread: dict[int, Array]) -> dict[int, Array]:
-        """The sets of the threads that are asked about, each with its thread's subjects."""
-        sets = unique(self._sets)
-        threads = self._nodes.thread[sets].tolist()
-        return {node: of_thread[thread] for node, thread in zip(sets.tolist(), threads) if thread in of_thread}
+    def _told(self, of_thread: dict[int, Array], entries: Array) -> dict[int, tuple[list[int], list[int]]]:
+        """For each set of a thread that is asked about: that thread's subjects, and their last rows that it follows."""
+        sets, told = unique(self._sets), {}
+        for positions in groups(self._nodes.thread[sets]):
+            nodes = sets[positions]
+            if (own := of_thread.get(int(self._nodes.thread[nodes[0]]))) is not None:
+                subjects, rows = own.tolist(), self._nodes.clock[nodes][:, entries[own]].tolist()
+                told.update({node: (subjects, each) for node, each in zip(nodes.tolist(), rows)})
+        return told
 
     def _walk_densely(
         self,
@@ -140,23 +146,29 @@ class Crossings:
         entries: Array,
         done: Array,
     ) -> None:
-        """Where cores talk all the time, each soon knows of all."""
-        parents, tellers, clock = self._parents, self._tellers(of_thread), self._nodes.clock
-        last_child = {parent: node for node in order for parent in parents[node]}
+        """Where cores talk all the time, each soon knows of all. Nodes share an array until one learns more."""
+        parents, told = self._parents, self._told(of_thread, entries)
+        unvisited_children = np.bincount(np.r_[self._nodes.gates.ravel(), self._sets] + 1, minlength=len(parents) + 1)[
+            1:
+        ].tolist()
         nothing = np.full(len(entries), -1, np.int32)
-        knowledge: dict[int, Array] = {}
+        knowledge = [nothing] * len(parents)
         for node in order:
-            known = reduce(np.maximum, [knowledge[parent] for parent in parents[node]] or [nothing])
-            if (own := tellers.get(node)) is not None:
-                known = known.copy()
-                known[own] = np.maximum(known[own], clock[node].take(entries[own]))
+            known = nothing
             for parent in parents[node]:
-                if last_child[parent] == node:
-                    knowledge.pop(parent, None)
-            if node in last_child:
+                known = knowledge[parent] if known is nothing else np.maximum(known, knowledge[parent])
+                unvisited_children[parent] -= 1
+                if not unvisited_children[parent]:
+                    knowledge[parent] = nothing
+            if node in told:
+                known = known.copy()
+                for subject, row in zip(*told[node]):
+                    if row > known.item(subject):
+                        known[subject] = row
+            if unvisited_children[node]:
                 knowledge[node] = known
             for number, subject in asked.get(node, ()):
-                done[number] = known[subject]
+                done[number] = known.item(subject)
 
     def _walk_sparsely(
         self,
@@ -167,14 +179,12 @@ class Crossings:
         done: Array,
     ) -> None:
         """A subject is carried only until the last question about it, so a long chain of blocks stays linear."""
-        parents, tellers, clock = self._parents, self._tellers(of_thread), self._nodes.clock
+        parents, told = self._parents, self._told(of_thread, entries)
         wanted_until = {subject: step for step, node in enumerate(order) for _, subject in asked.get(node, ())}
         knowledge: dict[int, dict[int, int]] = {}
         for step, node in enumerate(order):
-            own = tellers.get(node)
-            told = [] if own is None else zip(own.tolist(), clock[node].take(entries[own]).tolist())
             known = knowledge[node] = {}
-            for facts in (*(knowledge[parent].items() for parent in parents[node]), told):
+            for facts in (*(knowledge[parent].items() for parent in parents[node]), zip(*told.get(node, ()))):
                 for subject, row in facts:
                     if wanted_until[subject] >= step and row > known.get(subject, -1):
                         known[subject] = row

@@ -10,7 +10,7 @@ from tiletick.sim.engine.sync import Semaphore
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, OptionalOperand
-from tiletick.sim.machine.instruction import Flag, Instruction, Kind
+from tiletick.sim.machine.instruction import Flag, Instruction, Kind, Late
 
 _SIGNAL_BYTES = 4
 _MAX_COUNT = 1 << 16
@@ -42,18 +42,17 @@ class SemaphoreWait(SemaphoreOp, name="semaphore_wait"):
 
     def handler(self, context: Context) -> Handler:
         flag = self.flag
-        steps: dict[int, Instruction] = {}
+        wait = Instruction(self.name, self.site, CONTROL, context.poll, (), Kind.WAIT, flag, late=Late.PORT)
+        ports: dict[Thread, Semaphore] = {}
 
         def run(thread: Thread, count: int = 1) -> None:
             if not 0 <= count <= _MAX_COUNT:
                 raise InputError(f"a wait for {count} signals is outside 0..{_MAX_COUNT}")
-            if thread.index not in steps:
-                port = context.semaphore(thread.block, flag)
-                port.owner = thread.index
-                steps[thread.index] = Instruction(
-                    self.name, self.site, CONTROL, context.poll, (), Kind.WAIT, flag, port=port
-                )
-            thread.batch += [steps[thread.index]] * count
+            if thread not in ports:
+                ports[thread] = context.semaphore(thread.block, flag)
+                ports[thread].owner = thread.index
+            thread.batch += [wait] * count
+            thread.late += [ports[thread]] * count
 
         return Handler(run, suspends=True)
 
