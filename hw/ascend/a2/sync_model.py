@@ -252,7 +252,7 @@ def _largest(op: A2Op, operands: Sequence[Known]) -> list[Known] | None:
                 return None
             largest.append(operand.largest)
         elif isinstance(operand, Interval):
-            if operand.high > _MOST_ELEMENTS:
+            if operand != (0, 1):  # padding, say, which is largest when the sizes are not
                 return None
             largest.append(int(operand.high))
         else:

@@ -41,12 +41,10 @@ class Facts:
     def __init__(self, algebra: Algebra, known: dict[Term, Range] | None = None) -> None:
         self.algebra = algebra
         self._table = _Table(known or {}, {})
-        self.was_asked = False
-        """Set by any question about a term with unknowns. An answer that did not need the facts holds on every path."""
 
     def copy(self) -> "Facts":
         twin = Facts.__new__(Facts)
-        twin.algebra, twin._table, twin.was_asked = self.algebra, self._table, False
+        twin.algebra, twin._table = self.algebra, self._table
         return twin
 
     @property
@@ -65,7 +63,6 @@ class Facts:
         """It raises Infeasible if the facts turn out to contradict each other."""
         if not term.parts:
             return exactly(term.constant)
-        self.was_asked = True
         if (found := self._table.ranges.get(term)) is None:
             self.algebra.work += 1
             found = self._recorded(term)

@@ -75,19 +75,19 @@ class Footprints:
         return Within(_bytes(allocation, int(low), int(high)), largest)
 
     def _global(self, buffer: Buffer, facts: Facts) -> View | Within:
-        if buffer.is_lost or buffer.dtype.bits < 8:
+        if buffer.is_lost:
             return self.anywhere_in(buffer)
         address = facts.settle_cases(buffer.address(facts.algebra))
         origin = Term(0, tuple(part for part in address.parts if _is_origin(part[0], facts)))
         allocation, address = self._allocation(buffer.allocation, 0, None, origin), address - origin
-        if not address.parts:
+        if not address.parts and buffer.dtype.bits >= 8:
             exact, largest = _views(buffer, allocation, address.constant, 0, facts)
             if largest:
                 return exact or Within(largest, largest)
         low, high = _span(buffer, origin, facts, -HUGE, HUGE)
-        if high - low == inf:
-            return self.anywhere_in(buffer)
-        return Within(_bytes(allocation, int(low), int(high)), None)
+        around = self.anywhere_in(buffer).view if high - low == inf else _bytes(allocation, int(low), int(high))
+        shaped = self.unfollowed(buffer.dtype, buffer.sizes, facts)
+        return Within(around, shaped.largest if isinstance(shaped, Within) else shaped)
 
     def _allocation(self, like: Allocation, start: int, size: int | None, origin: Term | None = None) -> Allocation:
         key = like.name, like.memory, start, size, origin

@@ -11,7 +11,7 @@ from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.machine.hardware import Hardware
 from tiletick.sim.protocols.sync_model import Behaviour, Interval, Known, Unprovable, Within
 from tiletick.tools.prove.bounds import highest
-from tiletick.tools.prove.facts import Facts
+from tiletick.tools.prove.facts import Facts, Undecided
 from tiletick.tools.prove.footprints import HUGE, Footprints, chosen
 from tiletick.tools.prove.program import Program, Thread, sizes_of
 from tiletick.tools.prove.states import ThreadState
@@ -26,8 +26,8 @@ class Issuer:
         self._program = program
         self.footprints = Footprints(hardware)
         self._leaves: dict[tuple[int, int], Sequence[Value]] = {}
-        self._by_leaves: dict[Hashable, Sequence[Behaviour]] = {}
-        self._by_operands: dict[Hashable, Sequence[Behaviour]] = {}
+        self._answers: dict[Hashable, Sequence[Behaviour]] = {}
+        self._no_facts = Facts(program.algebra)
 
     def behaviours(self, op: Op, thread: Thread, own: ThreadState, facts: Facts, cases: bool) -> Sequence[Behaviour]:
         """`cases` is as `Footprints.of` takes it."""
@@ -35,17 +35,32 @@ class Issuer:
         if where not in self._leaves:
             self._leaves[where] = [*{leaf: None for value in wanted for leaf in thread.evaluator.leaves(value)}]
         on_any_path = where, own.model, *[own.leaves[leaf] for leaf in self._leaves[where]]
-        if found := self._by_leaves.get(on_any_path):
+        if on_any_path not in self._answers:
+            self._answers[on_any_path] = self._without_facts(op, thread, own)
+        if found := self._answers[on_any_path]:
             return found
         on_this_path = on_any_path, facts.identity, cases
-        if found := self._by_leaves.get(on_this_path):
-            return found
-        facts.was_asked = False
-        operands = _Operands(self._program, self.footprints, op, thread, own.leaves, facts).known(wanted, cases)
-        if (key := (where, own.model, *operands)) not in self._by_operands:
-            self._by_operands[key] = self._program.model.behaviours(op, thread.number, operands, own.model)
-        found = self._by_leaves[on_this_path if facts.was_asked else on_any_path] = self._by_operands[key]
+        if not (found := self._answers.get(on_this_path)):
+            operands = _Operands(self._program, self.footprints, op, thread, own.leaves, facts).known(wanted, cases)
+            found = self._answers[on_this_path] = self._ask(op, thread, own, operands)
         return found
+
+    def _without_facts(self, op: Op, thread: Thread, own: ThreadState) -> Sequence[Behaviour]:
+        """Empty unless its operands are exact on any path, as most are."""
+        wanted = thread.code.uses[own.place]
+        try:
+            operands = _Operands(self._program, self.footprints, op, thread, own.leaves, self._no_facts).known(wanted, False)
+        except (Undecided, Unprovable):
+            return ()
+        for value, operand in zip(op.operands, operands):
+            if isinstance(operand, Within) or (isinstance(operand, Interval) and value in wanted):
+                return ()
+        return self._ask(op, thread, own, operands)
+
+    def _ask(self, op: Op, thread: Thread, own: ThreadState, operands: Sequence[Known]) -> Sequence[Behaviour]:
+        if (key := (op, thread.number, own.model, *operands)) not in self._answers:
+            self._answers[key] = self._program.model.behaviours(op, thread.number, operands, own.model)
+        return self._answers[key]
 
     def loaded(self, op: Op, result: Value, thread: Thread, leaves: Leaves) -> Term | None:
         """A term for an element of a buffer that the kernel never writes, so that two loads of it are equal."""

@@ -22,7 +22,7 @@ from tiletick.tools.prove.states import Apart, Iteration, State, ThreadState
 from tiletick.tools.prove.terms import ZERO, Algebra, Term
 from tiletick.tools.prove.values import Buffer, Symbolic, bounds_of
 
-_DISTINCT_VIEWS = 8
+_GLOBAL_PLACES, _ON_CHIP_PLACES = 8, 64
 """A carried view that takes more places than this is no longer followed."""
 _OLDEST_FACT = 3
 """In iterations. A core that lags behind another may still ask about so early an iteration."""
@@ -81,8 +81,7 @@ class Loops:
             raise Unprovable(f"the place of {buffer.allocation.name}, which a loop carries, is not known")
         buffer = replace(buffer, start=Term(start))
         seen = self._carried_views.setdefault((thread.number, target), set())
-        is_known = not any(term.parts for term in buffer.terms)
-        if is_known and len(seen) < _DISTINCT_VIEWS * (1 if buffer.allocation.space == GLOBAL else 8):
+        if not buffer.terms and len(seen) < (_GLOBAL_PLACES if buffer.allocation.space == GLOBAL else _ON_CHIP_PLACES):
             seen.add(buffer)
         return buffer if buffer in seen else buffer.lost()
 

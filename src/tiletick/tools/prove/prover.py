@@ -13,7 +13,7 @@ from tiletick.tools.prove.precision import ATTEMPTS
 from tiletick.tools.prove.program import Program
 
 _STEPS = 150_000
-_STEPS_FOR_EACH_OP = 100
+_STEPS_FOR_EACH_OP = 30
 """The budget of all attempts together. It is counted in steps, so that a verdict does not depend on the computer."""
 
 
@@ -34,7 +34,7 @@ def prove(launch: Launch, target: Target, without: Collection[Site] = ()) -> Pro
     """For any scalar arguments, grid, block and loaded values. The ops at the sites `without` are left out."""
     model = target.sync_model(launch)
     if model is None:
-        return Proof([Doubt(f"there is no proof for the programs of {target.figures.name}", [])])
+        return Proof([Doubt(f"the proof has no model of the sync of {target.figures.name}, so only runs were checked", [])])
     program = Program(launch, model, frozenset(without))
     if refusals := program.refusals():
         return Proof(refusals)

@@ -6,6 +6,7 @@ Any other value is worked out from them when it is asked for. Integers of 32 bit
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 from typing import NamedTuple, TypeAlias
 
@@ -61,6 +62,13 @@ class Buffer:
     within: "Buffer | None" = None
     """For one that is lost: a view that has all its bytes, if one is known."""
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.allocation, self.base, self.offset, self.sizes))
+
     def lost(self, within: "Buffer | None" = None) -> "Buffer":
         return Buffer(self.allocation, self.start, self.extent, self.start, ZERO, (), (), self.dtype, True, within)
 
@@ -68,12 +76,15 @@ class Buffer:
         """Of the byte in which its first element begins."""
         return self.base + algebra.floor(self.offset.times(self.dtype.bits), Term(8))
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
+        """Those that have unknowns."""
         own = [self.start, self.extent, self.base, self.offset, *self.sizes, *self.strides]
-        return own + self.within.terms if self.within else own
+        return [term for term in own if term.parts] + (self.within.terms if self.within else [])
 
     def mapped(self, change: Callable[[Term], Term]) -> "Buffer":
+        if not self.terms:
+            return self
         start, extent, base, offset = map(change, (self.start, self.extent, self.base, self.offset))
         sizes, strides = tuple(map(change, self.sizes)), tuple(map(change, self.strides))
         within = self.within and self.within.mapped(change)
