@@ -18,10 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from tiletick import sim
-from tiletick.sim.io.source import InputError
+from tiletick.sim.io.environment import cache_bytes
 
-SIZE_VARIABLE = "TILETICK_CACHE_MB"
-_DEFAULT_MB = 256
 _SLACK = 16
 """Trimming lists the folder, so it leaves this fraction of the limit free, to be filled before the next trimming."""
 _CHECKSUM_BYTES = 32
@@ -36,14 +34,6 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("tiletick") / "entries"
-
-
-def size_limit() -> int:
-    """In bytes. With 0 the cache is off."""
-    text = os.environ.get(SIZE_VARIABLE) or str(_DEFAULT_MB)
-    if not (text.isascii() and text.isdigit() and len(text) < 12):
-        raise InputError(f"{SIZE_VARIABLE} must be a whole number of MiB, or 0 for no cache, and not {text!r:.30}")
-    return int(text) << 20
 
 
 def stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
@@ -90,7 +80,7 @@ def digest(value: Any) -> str:
 
 
 def _entry(key: Any) -> Path | None:
-    if size_limit() and (installation := _installation()):
+    if cache_bytes() and (installation := _installation()):
         return cache_folder() / digest([installation, key])
     return None
 
@@ -113,7 +103,7 @@ def read(key: Any) -> bytes | None:
 
 
 def write(key: Any, data: bytes) -> None:
-    entry, limit, size = _entry(key), size_limit(), _CHECKSUM_BYTES + len(data)
+    entry, limit, size = _entry(key), cache_bytes(), _CHECKSUM_BYTES + len(data)
     if entry is None or size > limit // 2:
         return
     draft = entry.with_suffix(f".{os.urandom(8).hex()}")

@@ -5,9 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
-from tiletick import InputError
 from tiletick.sim.io import cache
 
 KIB = 1 << 10
@@ -64,13 +62,6 @@ def test_a_limit_of_zero_turns_it_off(folder, monkeypatch):
     monkeypatch.setenv("TILETICK_CACHE_MB", "0")
     cache.write("new", b"new")
     assert (cache.read("old"), len(list(folder.iterdir()))) == (None, 1)
-
-
-@pytest.mark.parametrize("text", ["-1", "1G", "1.5", "off"])
-def test_a_bad_limit_is_refused(text, monkeypatch):
-    monkeypatch.setenv("TILETICK_CACHE_MB", text)
-    with pytest.raises(InputError, match="TILETICK_CACHE_MB must be a whole number"):
-        cache.read("key")
 
 
 def test_a_folder_that_cannot_be_made_only_costs_time(tmp_path):

@@ -102,6 +102,14 @@ def test_what_matters_is_in_the_key(change, made):
     assert len(made) == 2
 
 
+@pytest.mark.parametrize("name", ["TILETICK_CACHE_MB", "TILETICK_JOBS"])
+@pytest.mark.parametrize("text", ["-1", "1G", "1.5", "off", "9" * 5000], ids=lambda text: text[:4])
+def test_a_bad_variable_is_refused_and_not_blamed_on_a_row(name, text, monkeypatch):
+    monkeypatch.setenv(name, text)
+    with pytest.raises(tiletick.InputError, match=f"{name} must be a whole number"):
+        add()
+
+
 def test_an_edited_target_file_misses(tmp_path, made):
     times = []
     for mhz in (1000, 1500):

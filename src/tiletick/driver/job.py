@@ -16,7 +16,7 @@ from tiletick.plugins.offers import KEYWORDS
 from tiletick.plugins.registry import Plugin
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.engine.settings import Settings
-from tiletick.sim.io import limits
+from tiletick.sim.io import environment, limits
 from tiletick.sim.io.launch_file import parse_launch, read_launch_file
 from tiletick.sim.io.source import InputError, Site, read_bytes, read_stream
 from tiletick.sim.ir.passes import observing
@@ -37,6 +37,7 @@ class Job:
         self.plugins = Plugins(options.get("plugins", ()))
         if unknown := options.keys() - {*KEYWORDS, *self.plugins.options}:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        environment.require_valid()
         self.options = options
         self.files: dict[str, str] = {}
         """What frontends asked to have saved with the result."""

@@ -7,7 +7,6 @@ within one run is too short for them, and needs its compiled kernels and arrays,
 import gc
 import os
 import pickle
-import re
 import select
 import signal
 import subprocess
@@ -21,7 +20,7 @@ from contextlib import ExitStack, closing, suppress
 from queue import LifoQueue, SimpleQueue
 from typing import IO, Any, Generic, NoReturn, TypeVar
 
-from tiletick.sim.io import limits
+from tiletick.sim.io import environment, limits
 from tiletick.sim.io.source import InputError
 
 Item = TypeVar("Item")
@@ -29,7 +28,6 @@ Answer = TypeVar("Answer")
 
 _FEW = 8
 """So few items are not worth starting processes for."""
-JOBS_VARIABLE = "TILETICK_JOBS"
 WORTH_SECONDS = 0.1
 """Less work than this is not worth a fork."""
 _MOST_FORKS = 8
@@ -147,10 +145,9 @@ def fork_count() -> int:
     A fork is unsafe on macOS, and wherever another thread may hold a lock. That covers notebooks, and also the workers
     of a `Pool` or of pytest-xdist and our own forks, whose cores are full already.
     """
-    text = os.environ.get(JOBS_VARIABLE) or str(min(usable_cores(), _MOST_FORKS))
-    if not re.fullmatch("[1-9][0-9]{0,2}", text):
-        raise InputError(f"{JOBS_VARIABLE} must be a whole number from 1 to 999, and not {text!r:.30}")
-    return int(text) if sys.platform == "linux" and len(sys._current_frames()) == 1 else 1
+    if sys.platform != "linux" or len(sys._current_frames()) > 1:
+        return 1
+    return environment.jobs() or min(usable_cores(), _MOST_FORKS)
 
 
 class Fork(Generic[Answer]):
@@ -164,10 +161,11 @@ class Fork(Generic[Answer]):
         with os.fdopen(writing, "wb") as pipe, suppress(OSError), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about native threads, such as torch's, which the child does not use
             # The child must never see Ctrl-C, which would unwind it into its copy of the caller.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTSTP})
             try:
                 self._pid = os.fork()
                 if not self._pid:
+                    self._pipe.close()
                     _answer_parent(function, pipe, parent)
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
