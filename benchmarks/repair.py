@@ -1,9 +1,10 @@
 """How many faulty kernels `tiletick fix` repairs, and what the repairs cost.
 
-    python benchmarks/repair.py ../shared/hivm [--verdict race|sync] [--every N] [--no-vendor]
+    python benchmarks/repair.py ../shared/hivm [--verdict race|sync] [--every N] [--with-launch] [--no-vendor]
 
-A mutant counts as repaired if the result has no error or warning, gives the outputs of the kernel that it was made
-from, and parses in `bishengir-opt` wherever that kernel does. Cycles are relative to that kernel's.
+`fix` gets no launch file, unless --with-launch is given. A mutant counts as repaired if the result is proved, has no
+error or warning on the launch of the kernel that it was made from, gives that kernel's outputs, and parses in
+`bishengir-opt` wherever that kernel does. Cycles are relative to that kernel's.
 """
 
 import argparse
@@ -44,13 +45,15 @@ def original(path):
     return tiletick.simulate(path, launch=path.parent / "launch.json", exact=True, notes=False)
 
 
-def measure(path, text, vendor):
+def measure(path, text, vendor, with_launch=False):
     """The ratio of cycles, or why the repair does not count."""
     launch = path.parent / "launch.json"
-    repair = fix(Host(), text=text, launch=launch)
-    if not repair.ok or repair.result.findings:
-        return f"still faulty: {repair.result.findings[0].message}"
+    repair = fix(Host(), text=text, launch=launch if with_launch else None)
+    if not repair.is_proved:
+        return f"{repair.result.verdict}: {[*(f.message for f in repair.result.findings), *repair.result.unchecked][0]}"
     result, reference = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False), original(path)
+    if result.findings:
+        return f"still faulty: {result.findings[0].message}"
     # The workspace is no result, and atomic sums can round differently in another order.
     keys = json.loads(launch.read_text())["expect"]
     if not all(np.allclose(result.outputs[key], reference.outputs[key], 1e-5, 1e-5) for key in keys):
@@ -65,11 +68,12 @@ def main():
     parser.add_argument("folder", type=Path, help="holds mutants.jsonl and corpus/")
     parser.add_argument("--verdict", default="race", choices=["race", "sync"])
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th mutant")
+    parser.add_argument("--with-launch", action="store_true", help="give `fix` the launch file too")
     parser.add_argument("--no-vendor", action="store_true", help="do not ask bishengir-opt to parse the results")
     arguments = parser.parse_args()
     outcomes, began = defaultdict(list), time.monotonic()
     for name, change, path, text in list(mutants(arguments.folder, arguments.verdict))[:: arguments.every]:
-        outcome = measure(path, text, not arguments.no_vendor)
+        outcome = measure(path, text, not arguments.no_vendor, arguments.with_launch)
         outcomes[change].append(outcome)
         if isinstance(outcome, str):
             print(f"{name} ({change}): {outcome}", flush=True)

@@ -14,7 +14,7 @@ from tiletick.cli.host import Host
 from tiletick.frontends.hivm import vendor
 from tiletick.frontends.hivm.fuzz.compiler import Compiler
 from tiletick.frontends.hivm.fuzz.generate import generate
-from tiletick.frontends.hivm.fuzz.kernels import FORMS, Branch, Buffer, DataOp, ForLoop, render, walk
+from tiletick.frontends.hivm.fuzz.kernels import FORMS, Branch, Buffer, DataOp, ForLoop, Scalar, render, walk
 from tiletick.frontends.hivm.fuzz.shrink import shrink, well_formed
 
 SERIALISE = r"sed -E 's/^.*(hir\.[a-zA-Z0-9]+ .*ins|memref\.load).*$/&\nhivm.hir.pipe_barrier[<PIPE_ALL>]/'"
@@ -41,6 +41,7 @@ def test_kernels_repeat_and_vary():
     assert {part.form for part in parts if isinstance(part, DataOp)} == set(FORMS)
     assert {len(part.addresses) for part in parts if isinstance(part, Buffer)} == {1, 2, 3, 4}
     assert {type(part.upper) for part in parts if isinstance(part, ForLoop)} == {int, str}
+    assert {part.form for part in parts if isinstance(part, Scalar)} >= {"block", "loaded", "divsi", "subi"}
     assert {bool(part.otherwise) for part in parts if isinstance(part, Branch)} == {False, True}
 
 
@@ -64,7 +65,22 @@ def test_shrinking_keeps_only_what_fails():
 def test_a_right_compiler_passes(fuzz, tmp_path):
     status, report = fuzz(SERIALISE, "--count", "4")
     assert (status, report["verdicts"], report["failures"]) == (0, {"clean": 4}, [])
+    assert (report["proved"], report["passed"], report["failed"]) == (4, 0, 0)
     assert not (tmp_path / "found").exists()
+
+
+def test_kernels_share_a_call_of_the_compiler(fuzz, tmp_path):
+    fuzz(f"echo >> {tmp_path}/calls; {SERIALISE}", "--count", "4")
+    assert (tmp_path / "calls").read_text() == "\n" * 2  # the first tests the tool itself
+
+
+def test_a_race_on_a_global_buffer_is_found_although_the_proof_leaves_it_out(tmp_path):
+    (tmp_path / "opt").write_text("#!/bin/sh\nsed '/hir.vbrc/a hivm.hir.pipe_barrier[<PIPE_ALL>]'\n")
+    (tmp_path / "opt").chmod(0o755)
+    buffers = Buffer("%x", "ub", (0,)), Buffer("%y", "ub", (1024,))
+    ops = DataOp("fill", ("%x",)), DataOp("store", ("%x", "%scratch")), DataOp("load", ("%scratch", "%y"))
+    run = Compiler(Host(), tmp_path / "opt", "graph-solver").run((*buffers, *ops))
+    assert (run.verdict, [symptom.kind for symptom in run.symptoms]) == ("fault", ["race"])
 
 
 def test_a_fault_is_shrunk_and_saved_with_its_command(fuzz):
@@ -75,6 +91,8 @@ def test_a_fault_is_shrunk_and_saved_with_its_command(fuzz):
     assert failure["command"] in Path(failure["input"]).read_text()
     again = [finding.message.split(", with")[0] for finding in tiletick.check(failure["output"]).findings]
     assert failure["message"].split(", with")[0] in again
+    replayed = tiletick.simulate(failure["output"], launch=failure["launch"])
+    assert "race" in {finding.kind for finding in replayed.findings}
 
 
 def test_crashes_are_told_from_faults_and_counted_once(fuzz):

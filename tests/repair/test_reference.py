@@ -61,7 +61,7 @@ def test_mutants_of_compiler_2_1_0_are_repaired(shared, number):
     sync = [place for place, line in enumerate(lines) if re.search(r"(set|wait)_flag|sync_block_(set|wait)", line)]
     del lines[random.Random(number).choice(sync)]
     repair = fix(Host(), text="\n".join(lines))
-    assert repair.ok
+    assert repair.is_proved
     assert repair.changes
     result = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False)
     assert result.findings == []
