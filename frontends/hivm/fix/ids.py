@@ -50,7 +50,7 @@ def static_flag(op: Operation, rules: FlagRules) -> Flag | None:
     return Flag(rules.within_core.family, event, *_pipes(op))
 
 
-def _written(op: Operation, rules: FlagRules) -> Iterator[Flag]:
+def written_flags(op: Operation, rules: FlagRules) -> Iterator[Flag]:
     """The flags that can be read off an op, which may never have run."""
     if flag := static_flag(op, rules):
         yield flag
@@ -66,7 +66,7 @@ class Ids:
     def __init__(self, outline: Outline, hardware: Hardware, seen: set[Flag], fix_its: Iterable[FixIt]) -> None:
         self._outline = outline
         self._rules = rules = flag_rules(hardware)
-        self._taken = seen | {flag for op in outline.source.operations for flag in _written(op, rules)}
+        self._taken = seen | {flag for op in outline.source.operations for flag in written_flags(op, rules)}
         self._held: dict[Flag, list[Span]] = defaultdict(list)
         """Where fix-its hold each flag. The spans are in order, and none overlaps another."""
         for fix_it in fix_its:

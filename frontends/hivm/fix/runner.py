@@ -1,7 +1,7 @@
 """Finds the inputs on which a kernel's sync fails, and runs the kernel on them with some fix-its in place."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
@@ -12,7 +12,6 @@ from tiletick.frontends.mlir.syntax import Document
 from tiletick.frontends.mlir.syntax.tree import Operation
 from tiletick.sim.io.source import Site
 from tiletick.sim.protocols import SYNC_KINDS, CommandHost, Exploration, InputJob, Scalars
-from tiletick.sim.timeline.record import Timeline
 
 
 @dataclass
@@ -24,17 +23,16 @@ class Inputs:
     is_made_up: bool = False
     """Whether it sets aside what the user gave. Its strides are then arbitrary, and so are races on the arguments."""
     scalars: list[Scalars] = field(default_factory=list)
-    seen: set[frozenset[tuple[str, int]]] = field(default_factory=set)
+    failing: list[Scalars] = field(default_factory=list)
+    """One for each fault. These always stay among the `scalars`."""
 
     def learn(self, found: Exploration) -> bool:
-        """Takes the values that were tried, if the sync fails on one that is new. Returns whether it does."""
-        faults = (finding for finding in found.findings if finding.kind in SYNC_KINDS)
-        failing = (scalars for fault in faults for scalars in fault.details.get("values", found.tried))
-        if all(frozenset(scalars.items()) in self.seen for scalars in failing):
-            return False
-        new = {key: scalars for scalars in found.tried if (key := frozenset(scalars.items())) not in self.seen}
-        self.scalars += new.values()
-        self.seen.update(new)
+        """Takes the values that were tried, if they show a fault that those at hand do not. Returns whether they do."""
+        faults = (fault.details.get("values", found.tried) for fault in found.findings if fault.kind in SYNC_KINDS)
+        new = [values[0] for values in faults if not any(scalars in values for scalars in self.scalars)]
+        if new:
+            self.failing += new
+            self.scalars = list({frozenset(each.items()): each for each in [*self.scalars, *found.tried]}.values())
         return bool(new)
 
 
@@ -68,21 +66,25 @@ class TrialRunner:
                 break
         return False
 
+    def proves(self, fix_its: Sequence[FixIt]) -> bool:
+        job, workload, _ = self._load(self._inputs[0].job, fix_its)
+        return not self._host.prove(job, workload)
+
     def run(self, fix_its: Sequence[FixIt]) -> TrialRuns:
         return TrialRuns([run for inputs in self._inputs if inputs.scalars for run in self._runs(inputs, fix_its)])
 
     def _runs(self, inputs: Inputs, fix_its: Sequence[FixIt]) -> list[TrialRun]:
         job, workload, owners = self._load(inputs.job, fix_its)
-        runs: dict[object, TrialRun] = {}
-        for scalars in inputs.scalars:
-            for timeline in job.timelines(workload, scalars, values=self._values):
-                if len(timeline) and (signature := _signature(timeline)) not in runs:
-                    evidence = self._host.evidence(timeline, scalars)
-                    runs[signature] = TrialRun(scalars, timeline, evidence, owners.of, is_made_up=inputs.is_made_up)
-        if not any(fault.kind == "deadlock" for run in runs.values() for fault in run.faults):
-            # Values that take the same path will do so whatever is inserted later.
-            inputs.scalars = [run.scalars for run in runs.values()]
-        return list(runs.values())
+        runs = [
+            TrialRun(scalars, timeline, self._host.evidence(timeline, scalars), owners.of, is_made_up=inputs.is_made_up)
+            for scalars in inputs.scalars
+            for timeline in job.timelines(workload, scalars, values=self._values)
+            if len(timeline)
+        ]
+        if not fix_its:  # where a round starts
+            runs = _varied(runs, inputs.failing)
+            inputs.scalars = [run.scalars for run in runs]
+        return runs
 
     def _load(self, job: InputJob, fix_its: Sequence[FixIt]) -> tuple[InputJob, KernelWorkload, "_Owners"]:
         changes = splices(self._document.text, fix_its)
@@ -97,6 +99,17 @@ class TrialRunner:
             inserted.append((change.offset + shift, change.offset + shift + len(change.text), change.fix_it))
             shift += len(change.text)
         return job, workload, _Owners(text, self._ops, inserted)
+
+
+def _varied(runs: Sequence[TrialRun], failing: Sequence[Scalars]) -> list[TrialRun]:
+    """Each further one costs time at every step of the search, so it has to show something that the others do not."""
+    kept: list[TrialRun] = []
+    shown: set[Hashable] = set()
+    for run in sorted(runs, key=lambda run: (run.scalars not in failing, len(run.timeline))):
+        if run.scalars in failing or not shown.issuperset(run.features):
+            kept.append(run)
+            shown.update(run.features)
+    return kept
 
 
 def _without_launch(job: InputJob) -> InputJob:
@@ -121,9 +134,3 @@ class _Owners:
         if passed and offset < self._inserted[passed - 1][1]:
             return self._inserted[passed - 1][2]
         return self._ops.get(offset - self._shifts[passed])
-
-
-def _signature(timeline: Timeline) -> object:
-    columns = (timeline.rows.form, timeline.rows.iteration, timeline.accesses.address, timeline.accesses.pattern)
-    shapes = [(pattern.run, pattern.offsets().tobytes()) for pattern in timeline.patterns]
-    return hash((*timeline.forms, *shapes, *(column.tobytes() for column in columns)))

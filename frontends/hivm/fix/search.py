@@ -20,8 +20,9 @@ _FEW_UNMATCHED = 6
 """Up to so many missing sets and waits are each placed by running the kernel. More would take too many runs."""
 _MAX_GUESSES = 96
 """Places tried for each missing set or wait."""
+_SOUND_GUESSES = 8
 _FURTHER_GUESSES = 3
-"""Tried for a quicker place, once one has left nothing wrong."""
+"""Places that leave nothing wrong in the runs: so many are tried for a proof, and so many more for a quicker one."""
 
 
 class FixSearch:
@@ -66,16 +67,20 @@ class FixSearch:
         before = self._trials
         misuses, progress = before.count("flag"), before.progress
         best: tuple[tuple[int, ...], FixIt, TrialRuns] | None = None
-        patience = _FURTHER_GUESSES
+        patience = _SOUND_GUESSES
         for guess in islice(matching_ops(self._outline, self._printer, before), _MAX_GUESSES):
-            if best is not None and best[2].balanced and not best[2].racing and (patience := patience - 1) < 0:
-                break
             after = self._runner.run([*self._fix_its, guess])
+            is_sound = after.balanced and not after.racing and not after.late_sets
             if (after.progress, -after.count("flag")) > (progress, -misuses):
+                is_proved = is_sound and self._runner.proves([*self._fix_its, guess])
+                patience = min(patience, _FURTHER_GUESSES + 1) if is_proved else patience
                 new_misuse = max(after.count("flag") - misuses, 0)
-                score = (new_misuse, -after.progress, after.count("flag"), after.racing, after.undefined, after.cycles)
+                faults = after.count("flag"), after.late_sets, after.racing, after.undefined
+                score = (new_misuse, -after.progress, *faults, not is_proved, after.cycles)
                 if best is None or score < best[0]:
                     best = score, guess, after
+            if (is_sound or patience <= _FURTHER_GUESSES) and not (patience := patience - 1):
+                break
         if best is not None:
             self._fix_its.append(best[1])
             self._trials = best[2]

@@ -1,6 +1,6 @@
 """What is still wrong in the runs of a kernel with some fix-its in place, in terms of the original ops."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from tiletick.sim.timeline.record import State, Timeline
 
 _EXAMPLES = 64
 """Of each race in each run. If they mislead, the race is still there in the next round."""
+_MANY_TRIPS = 6
+"""Enough to use a fourth slot again."""
 
 Owner = Operation | FixIt | None
 
@@ -136,11 +138,26 @@ class TrialRun:
     @cached_property
     def _trips(self) -> Array:
         iterations = self.timeline.iterations
+        if not len(iterations.loop):
+            return np.zeros(0, np.int64)
         firsts, execution = distinct(iterations.parent + 1, iterations.loop)
         # Outermost loops of different threads fall together here, but their trip counts are never used.
         trips = np.zeros(len(firsts), np.int64)
         np.maximum.at(trips, execution, iterations.number + 1)
         return np.asarray(trips[execution])
+
+    @cached_property
+    def features(self) -> set[Hashable]:
+        """Which ops ran, which depend on which, how many trips each loop made, and where the flags failed."""
+        sites, site, row = self.evidence.sites, self.evidence.site, self.timeline.accesses.row
+        pairs = set(zip(*(site[row[side]].tolist() for side in self.evidence.dependent)))
+        trips = set(zip(self.timeline.iterations.loop.tolist(), np.minimum(self._trips, _MANY_TRIPS).tolist()))
+        return {
+            *sites,
+            *((sites[first], sites[second]) for first, second in pairs),
+            *((self._loops[loop], count) for loop, count in trips),
+            *(fault.identity for fault in self.faults),
+        }
 
     def loop_nest(self, row: int) -> list[LoopIteration]:
         """Outermost first."""
@@ -218,6 +235,12 @@ class TrialRuns:
     def progress(self) -> int:
         """How many of the original instructions were carried out."""
         return sum(int((_original_rows(run) & (run.timeline.rows.state == State.DONE)).sum()) for run in self.runs)
+
+    @property
+    def late_sets(self) -> int:
+        """How many sets follow their own wait in the program. That can work, but is seldom meant, and is not proved."""
+        releases = ((run.timeline.rows.thread, *run.timeline.releases) for run in self.runs)
+        return sum(int(((thread[sets] == thread[waits]) & (sets > waits)).sum()) for thread, waits, sets in releases)
 
     @property
     def undefined(self) -> int:
