@@ -12,7 +12,9 @@ from tiletick.frontends.mlir.syntax.tree import Operation, Value
 from tiletick.sim.machine.hardware import FlagRule, Hardware
 from tiletick.sim.machine.instruction import Flag
 
-_MMAD_PIPES = [("MTE2", "MTE1")] * 2 + [("MTE1", "MTE2")] * 2 + [None] + [("M", "MTE1")] * 2
+L0_PIPES = ("M", "MTE1")
+"""Those of the flags that free the halves of L0. `mmadL1` waits for them and sets them again itself."""
+_MMAD_PIPES = [("MTE2", "MTE1")] * 2 + [("MTE1", "MTE2")] * 2 + [None] + [L0_PIPES] * 2
 """The pipes of the flag that each of the `sync_related_args` of `mmadL1` gives the id of."""
 _EVERYWHERE = Span((-1, False), (sys.maxsize, False))
 

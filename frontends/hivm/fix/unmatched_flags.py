@@ -1,12 +1,12 @@
 """Where the missing set behind a deadlock, or the missing wait behind a flag left set, could go."""
 
 from collections.abc import Iterator
-from itertools import chain, product, zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from tiletick.frontends.hivm.fix.edits import Cost, FixIt, Insertion, position
-from tiletick.frontends.hivm.fix.ids import event_operands, flag_rules, written_flags
+from tiletick.frontends.hivm.fix.ids import L0_PIPES, event_operands, flag_rules, written_flags
 from tiletick.frontends.hivm.fix.insertions import SyncPrinter
 from tiletick.frontends.hivm.fix.outline import Outline, is_loop
 from tiletick.frontends.hivm.fix.trial_runs import Side, TrialRun, TrialRuns
@@ -64,14 +64,15 @@ def _priming(
     outline: Outline, printer: SyncPrinter, run: TrialRun, waiting: Side, flag: Flag
 ) -> Iterator[list[Insertion]]:
     loops = outline.loops(waiting.op)
-    if flag.source:
-        # The flags inside `mmadL1` are primed once for the whole kernel, whether or not it has a loop.
+    if (flag.source, flag.target) == L0_PIPES:  # these are primed once for the whole kernel, loop or no loop
         outermost = outline.chain(waiting.op)[0]
-        to_the_end = Point(outermost), Point(outline.block[outermost].operations[-1])
+        before, after = Point(outermost), Point(outline.block[outermost].operations[-1])
         named = written_flags(waiting.op, flag_rules(run.timeline.hardware))
-        alike = dict.fromkeys([flag, *(each for each in named if each._replace(id=flag.id) == flag)])
-        for flags, (before, after) in product(dict.fromkeys([(*alike,), (flag,)]), [*map(priming, loops), to_the_end]):
+        for flags in ([each for each in named if (each.source, each.target) == L0_PIPES] or [flag], [flag]):
             yield [printer.flag(before, Kind.SET, *flags), printer.flag(after, Kind.WAIT, *flags)]
+    if flag.source:
+        for before, after in map(priming, loops):
+            yield [printer.flag(before, Kind.SET, flag), printer.flag(after, Kind.WAIT, flag)]
         return
     pipe = _set_pipe(waiting)
     for mover in _movers(run, _OTHER_CORE[waiting.core]) if loops else ():
@@ -93,8 +94,8 @@ def _within_core(
     working = {op for each in run.sides(rows.kind == Kind.WORK) if each.pipe == pipe for op in outline.chain(each.op)}
 
     # An op may name an id that it had no use for in this run.
-    rules = flag_rules(run.timeline.hardware)
-    partners += (op for op in outline.source.operations if op.group("dst") and flag in written_flags(op, rules))
+    rules, ops = flag_rules(run.timeline.hardware), outline.function(side.op).walk()
+    partners += (op for op in ops if op.group("sync_related_args") and flag in written_flags(op, rules))
     for partner in dict.fromkeys([side.op, *partners]):
         neighbours = sorted(outline.block[partner].operations, key=lambda op: abs(op.start - partner.start))
         points = [Point(partner, not is_set), *(Point(op, is_set) for op in neighbours if op in working)]
