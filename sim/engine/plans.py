@@ -32,7 +32,10 @@ class _Plans:
 
     def issue_cold(self, thread: Thread, key: Any, operands: Sequence[Any], shift: int | None = None) -> None:
         """With a `shift`, the plan's global addresses count from there."""
-        plan, uses = self._cold.pop(key, None) or (self._new(operands, is_shifted=shift is not None), 0)
+        if key in self._cold:
+            plan, uses = self._cold.pop(key)
+        else:
+            plan, uses = self._new(operands, is_shifted=shift is not None), 0
         shifted = sum(instruction.late is Late.SHIFT for instruction in plan.instructions)
         thread.batch += plan.instructions
         thread.late += [shift] * shifted

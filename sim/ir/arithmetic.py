@@ -110,7 +110,8 @@ class ArithOp(ValueOp, StandardOp):
 
     def scalar_expression(self) -> Expression:
         """The result, from the operands. Integer division by zero raises ZeroDivisionError."""
-        return _on_scalars(type(self), len(self.operands), self.source_dtype, self.result.dtype)
+        kind: Any = type(self)
+        return _on_scalars(kind, len(self.operands), self.source_dtype, self.result.dtype)
 
     def scalar_function(self) -> Function:
         return self.scalar_expression().function(len(self.operands))

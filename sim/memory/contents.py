@@ -34,7 +34,8 @@ class Use:
     """The views of one memory that a computation takes. It reads them, but for the last if it `writes`."""
 
     def __init__(self, views: Sequence[View], writes: bool) -> None:
-        self.reads, self.written = (views[:-1], views[-1]) if writes else (views, None)
+        self.reads = views[:-1] if writes else views
+        self.written = views[-1] if writes else None
         stored = [packed(view) or view for view in views]
         spans = [view.footprint() for view in stored]
         self.start = min(start for start, _ in spans)

@@ -93,7 +93,8 @@ def _claims(operands: Sequence[Any], name: _Names) -> tuple[list[str], dict[int,
     home = operands[-1].allocation.memory
     places[home] = places.pop(home)
     is_shifted = Scalar not in map(type, operands)
-    claims, arrays = [], {}
+    claims: list[str] = []
+    arrays: dict[int, str] = {}
     for number, (memory, own) in enumerate(places.items()):
         views = tuple(operands[place] for place in own)
         use = name(_use(views, memory == home))
