@@ -1,1 +1,1 @@
-"""Judges a workload for every input: by the proof, and by real runs on inputs that a solver picks. Start at `explore`."""
+"""Judges a workload for every input, by the proof and by runs on inputs that a solver picks. Start at `explore`."""

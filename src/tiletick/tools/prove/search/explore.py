@@ -33,6 +33,8 @@ _WORK_IF_OPEN = 1_000_000
 """Instructions for one launch's solved inputs: once its sync is proved or has failed, and until then."""
 _WORK_OF_A_RUN = 1000
 """What starting and checking a run costs, in instructions."""
+_ELEMENT_STEPS = (TRIPS, 256, 4096)
+"""For lengths that reach the scalar unit through on-chip memory, where no condition can be solved for them."""
 _SHORT_RUN = 20_000
 """Longer runs wait until the shorter ones have shown nothing."""
 
@@ -131,6 +133,9 @@ class _Search:
                 self._pursue_while_open(own, Goals(own.paths, trials.ran, trials.trips).of_doubt(doubt))
         rules = self._target.hardware.flag_rules if len(self._launch.kernel.streams) > 1 else ()
         self._pursue_while_open(inputs, goals.deeper(max((rule.limit or 0 for rule in rules), default=0)))
+        for step in _ELEMENT_STEPS if inputs.paths.reads_on_chip else ():
+            if self._is_open:
+                self._attempt(inputs, inputs.rising_elements(step), {})
         for work, own, scalars in sorted(self._long, key=lambda run: run[0]):
             self._run(own, scalars, work)
 

@@ -20,6 +20,7 @@ from tiletick.tools.prove.values import BLOCK, BLOCKS, Loaded
 _COUPLED_BLOCKS = 4
 """Blocks that wait for each other must all be on the chip at once, so only small grids of them are fair."""
 _LAST_ELEMENT = 1 << 20
+_RISING_ELEMENTS = 4
 
 
 class Inputs:
@@ -114,6 +115,11 @@ class Inputs:
             programs = len(range(block, prod(grid.values()), self._open.most_blocks or prod(grid.values())))
             grid |= {ONLY_BLOCK: block, **({PROGRAMS: programs} if programs > 1 else {})}
         return scalars | grid
+
+    def rising_elements(self, step: int) -> dict[str, int]:
+        """For the start of each open buffer. They serve as lengths, and as the offsets that lengths are taken from."""
+        names = (name for loaded, name in self._buffers.items() if loaded.dtype.bits > 8)
+        return {element_key(name, index): (index + 1) * step for name in names for index in range(_RISING_ELEMENTS)}
 
     def work(self, assignment: Assignment) -> float:
         """About how many instructions a run with these inputs takes."""

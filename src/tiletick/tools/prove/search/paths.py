@@ -90,6 +90,8 @@ class Paths:
     """Each dividend and divisor."""
     polls: bool = False
     """Whether a `while` reads global memory that the kernel writes."""
+    reads_on_chip: bool = False
+    """Whether it reads an integer from on-chip memory. Where that came from is not followed."""
 
     def in_iteration(self, term: Term, loop: Loop, number: Term) -> Term:
         return substituted(self.algebra, term, [(loop.iteration, number)])
@@ -197,6 +199,8 @@ class _Walk:
             for loop in place.loops[-1:]:
                 loop.size += 1
         for touch in op.touches():
+            if touch.buffer.space != GLOBAL and touch.indices is not None:
+                self._paths.reads_on_chip |= any(result.dtype.kind != "float" for result in op.results)
             if touch.buffer.space == GLOBAL and (self._is_recording or op.results):
                 self._access(op, touch, place)
 
