@@ -89,23 +89,50 @@ SHAPES = {
     "modulus": ([loop("%n", copy("%i"), skipped_unless("r = remsi i 97; c = ne r 53"))], {"n": 55}),
     "mask": ([loop("%n", copy("%i"), skipped_unless("r = andi i 40; c = ne r 40"))], {"n": 42}),
     "nested": (
-        [loop("%n", loop("%m", code("r = muli i m; t = addi r j"), copy("%t"), skipped_unless("d = subi i j; c = ne d 9"), index="j"))],
+        [
+            loop(
+                "%n",
+                loop(
+                    "%m",
+                    code("r = muli i m; t = addi r j"),
+                    copy("%t"),
+                    skipped_unless("d = subi i j; c = ne d 9"),
+                    index="j",
+                ),
+            )
+        ],
         None,
     ),
-    "two lengths": ([code("s = load 2; e = load 3; d = subi e s; t = divsi d 512"), loop("%t", copy("%i"))], {"lens[2]": 0, "lens[3]": 1024}),
+    "two lengths": (
+        [code("s = load 2; e = load 3; d = subi e s; t = divsi d 512"), loop("%t", copy("%i"))],
+        {"lens[2]": 0, "lens[3]": 1024},
+    ),
     "block": ([code("c = eq block 4001"), when("%c", loop("%c2", copy("%i")))], {"only_block": 4001}),
-    "length of a block": ([code("t = load block; c = sgt block 6"), when("%c", loop("%t", copy("%i")))], {"only_block": 7, "lens[7]": 2}),
+    "length of a block": (
+        [code("t = load block; c = sgt block 6"), when("%c", loop("%t", copy("%i")))],
+        {"only_block": 7, "lens[7]": 2},
+    ),
     "while": ([counting("k = addi j 1000", "c = slt i n")], {"n": 1002}),
     "doubling while": ([code("t = divsi n 100"), counting("k = muli j 2", "c = slt i t")], {"n": 300}),
     "negative": ([code("c = slt n -5"), when("%c", loop("%c2", copy("%i")))], {"n": -6}),
-    "product": ([code("p = muli n m; q = eq p 391; r = sgt n 1; s = sgt m n"), when("%q", when("%r", when("%s", loop("%c2", copy("%i")))))], {"n": 17, "m": 23}),
-    "two branches": ([code("p = eq n 50; q = eq m 70"), when("%p", copy()), when("%q", copy("%c1"))], {"n": 50, "m": 70}),
+    "product": (
+        [
+            code("p = muli n m; q = eq p 391; r = sgt n 1; s = sgt m n"),
+            when("%q", when("%r", when("%s", loop("%c2", copy("%i"))))),
+        ],
+        {"n": 17, "m": 23},
+    ),
+    "two branches": (
+        [code("p = eq n 50; q = eq m 70"), when("%p", copy()), when("%q", copy("%c1"))],
+        {"n": 50, "m": 70},
+    ),
     "carried count": ([WRAPPING_COUNT], None),
     "through on-chip memory": ([THROUGH_UB, loop("%t", copy("%i"))], None),
-}  # fmt: skip
+}
+SLOW = ("mask", "nested", "carried count", "product")
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [pytest.param(name, marks=[pytest.mark.long] * (name in SLOW)) for name in SHAPES])
 def test_a_fault_that_few_inputs_show_is_found_with_the_least_of_them(shape):
     body, least = SHAPES[shape]
     result = tiletick.check(text=kernel(*body), notes=False)

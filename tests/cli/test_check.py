@@ -1,8 +1,10 @@
 import io
+import json
 import re
 from pathlib import Path
 
 import pytest
+from checks.kernels import barrier, buffer, fill, function
 
 
 def text_of(name):
@@ -126,3 +128,24 @@ def test_an_entry_of_a_baseline_hides_one_fault_in_all_files_and_cases(tmp_path)
         Path(path).write_text("// -----\n".join([text] * copies))
     assert main(["check", one, "--write-baseline", known]) == 0
     assert [main(["check", *files, "--baseline", known]) for files in ([one], [one, other], [both])] == [0, 1, 1]
+
+
+def test_the_verdict_ends_the_output_and_can_be_required(cli):
+    Path("sound.mlir").write_text(function(buffer("a", 0), fill("a"), barrier("ALL")))
+    status, out, _ = cli("check sound.mlir --require-proof -o out")
+    assert (status, out.split()[-1]) == (0, "proved")
+    assert json.loads(Path("out/result.json").read_text())["verdict"] == "proved"
+    assert cli("check out/timeline.npz --json").json["verdict"] == "passed"
+    assert cli("check missing_flag.mlir --vary tiles=0..0").out.split()[-1] == "passed"
+    assert cli("check missing_flag.mlir --vary tiles=0..0").status == 0
+    assert cli("check missing_flag.mlir --vary tiles=0..0 --require-proof").status == 1
+
+
+def test_a_witness_is_saved_and_replayed(cli):
+    for _ in range(2):  # the second replaces the first
+        found = cli("check missing_flag.mlir --json --witness w.json -o out").json
+    assert found["verdict"] == "failed"
+    assert Path("w.json").read_text() == Path("out/witness.json").read_text()
+    replayed = cli("run missing_flag.mlir --launch w.json --json").json
+    assert found["findings"][0]["lines"] in [finding["lines"] for finding in replayed["findings"]]
+    assert cli("check missing_flag.mlir --witness missing_flag.mlir").status == 2

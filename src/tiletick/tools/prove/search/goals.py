@@ -37,24 +37,28 @@ class Goals:
     def _has_inner_loop(self, loop: Loop) -> bool:
         return any(loop in place.loops for _, place in self._paths.loops)
 
+    def _made(self, loop: Loop) -> list[int]:
+        """The trip counts that it has had. A run counts the last test of a `while` as an iteration."""
+        return [count - (loop.trips is None) for count in self._trips.get(loop.site, ())]
+
     def second_trips(self) -> Iterator[Goal]:
         """The least with which a fault between iterations can show."""
         for loop, place in self._loops:
-            if max(self._trips.get(loop.site, ()), default=0) < 2:
+            if max(self._made(loop), default=0) < 2:
                 yield Goal([*place.conditions, *self._makes(loop, 2)])
 
     def coverage(self) -> Iterator[Goal]:
         """Each loop with enough trips to wrap its slots and ids twice, each branch, and each loop at 1 and 0 trips."""
         for loop, place in self._loops:
             for count in range(2 * self._period, 0, -1):  # some loops cannot go so far
-                if max(self._trips.get(loop.site, ()), default=0) < count:
+                if max(self._made(loop), default=0) < count:
                     yield Goal([*place.conditions, *self._makes(loop, count)])
         for branch in self._paths.branches:
             if branch.first and branch.first not in self._ran:
                 yield Goal(branch.place.conditions)
         for loop, place in self._loops:
             for count in (1, 0):
-                if count not in self._trips.get(loop.site, ()):
+                if count not in self._made(loop):
                     yield Goal(self._makes_exactly(loop, place, count), is_essential=False)
 
     def of_doubt(self, doubt: Doubt) -> Iterator[Goal]:
@@ -80,7 +84,7 @@ class Goals:
         paths, algebra = self._paths, self._algebra
         for loop, place in self._loops:
             for count in range(2, 2 * self._period + 2):
-                if count not in self._trips.get(loop.site, ()):
+                if count not in self._made(loop):
                     yield Goal(self._makes_exactly(loop, place, count))
             if counter_limit:
                 yield Goal([*place.conditions, *self._makes(loop, counter_limit + self._period)])
@@ -113,7 +117,7 @@ class Goals:
             for atom in (atom for atom in atoms if atom.function in (Function.IS_ZERO, Function.NOT_NEGATIVE)):
                 count = abs(atom.operands[0].constant) + 2 * self._period
                 for loop, around in self._loops:
-                    if loop in place.loops and max(self._trips.get(loop.site, ()), default=0) < count:
+                    if loop in place.loops and max(self._made(loop), default=0) < count:
                         yield Goal([*around.conditions, *self._makes(loop, count)])
 
     def _around(self, place: Place, more: Sequence[Term]) -> Iterator[Goal]:
@@ -123,9 +127,9 @@ class Goals:
             return
         yield Goal(conditions)
         for loop in reversed(place.loops):
-            later = self._paths.in_iteration(loop.goes_on, loop, loop.iteration + self._period)
+            once, later = (self._paths.in_iteration(loop.goes_on, loop, loop.iteration + n) for n in (1, self._period))
             earlier = algebra.not_negative(loop.iteration - self._period)
-            yield from (Goal([*conditions, *each]) for each in ([later], [earlier], [earlier, later]))
+            yield from (Goal([*conditions, *each]) for each in ([once], [later], [earlier], [earlier, later]))
 
     def _elsewhere(self, place: Place) -> list[Term]:
         """Its conditions, in iterations of their own."""

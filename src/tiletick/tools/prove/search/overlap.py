@@ -32,14 +32,15 @@ class Overlaps:
         self._inputs, self._algebra, self._accesses = inputs, inputs.algebra, inputs.paths.accesses
 
     def launches(self) -> Iterator[tuple[Scalars, Assignment]]:
-        """Inputs with which two blocks both work, for each axis of the grid that an address depends on.
+        """Inputs with which two blocks both work, for each axis of the grid that their addresses depend on.
 
-        A kernel whose addresses do not depend on an axis is not meant to have several blocks along it.
+        A kernel that goes to the same places in the caller's buffers is not meant to have several blocks on that axis.
         """
         inputs = self._inputs
+        callers = [access for access in self._accesses if access.buffer and access.buffer.allocation.given]
         for axis in inputs.extents:
             grid = inputs.grid({axis: 2})
-            pairs = [[self._bytes(access, block, {}, grid) for block in (0, 1)] for access in self._accesses]
+            pairs = [[self._bytes(access, block, {}, grid) for block in (0, 1)] for access in callers]
             if all(first.start == second.start for first, second in pairs):
                 continue
             wanted: list[Term] = []
