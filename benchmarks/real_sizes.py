@@ -2,7 +2,8 @@
 
 python benchmarks/real_sizes.py MSOPMODELING PEER_FOLDER [--exact]
 
-MSOPMODELING is that package's command, and PEER_FOLDER holds its inputs (ascend/peer in the reference data).
+MSOPMODELING is that package's command, and PEER_FOLDER holds its inputs (ascend/peer in the reference data). Times
+are processor time.
 """
 
 import argparse
@@ -10,8 +11,9 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from yardstick import processor_seconds
 
 SIZE = 8192
 KERNELS = """
@@ -40,9 +42,9 @@ LAUNCHES = {
 
 
 def timed(command: list[str], folder: str) -> tuple[float, str]:
-    began = time.perf_counter()
+    began = processor_seconds()
     output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    return time.perf_counter() - began, output
+    return processor_seconds() - began, output
 
 
 def main() -> None:

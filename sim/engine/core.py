@@ -3,6 +3,9 @@
 Each is a SimPy process with a clock of its own, which may run ahead of the environment's. A process yields only
 when it is blocked, or must book a shared link in time order. That is exact, because everything else it takes from
 another process (an instruction, a free slot, a token) arrives in order and says when it is there.
+
+The processes of one core resume each other by a call, with no event. The order in which they run decides which of two
+transfers of the same cycle is booked first, so changing it moves cycle counts.
 """
 
 from collections import defaultdict, deque

@@ -73,10 +73,20 @@ def test_order_within_threads_blocks_and_grids_is_reachability(dense, monkeypatc
     for seed in range(dense % 3, 80, 2):
         graph = random_graph(random.Random(seed))
         order, rows = HappensBefore(graph), np.arange(len(graph.thread))
+        order.require_no_cycle()
         for row, expected in reachable(graph):
             assert order.before(np.full(len(rows), row), rows).tolist() == expected, (seed, row)
             across += (graph.thread[expected] != graph.thread[row]).sum()
     assert across > 100
+
+
+@pytest.mark.parametrize("thread", [[0, 0, 0, 0], [0, 0, 1, 1]], ids=["one thread", "one block"])
+def test_waits_that_release_each_other_are_refused(thread):
+    kind = np.array([Kind.WAIT, Kind.SET] * 2, np.uint8)
+    pipe, waits, sets = np.array([1, 1, 2, 2], np.uint8), np.array([0, 2]), np.array([3, 1])
+    order = HappensBefore(SyncGraph(np.array(thread), pipe, kind, waits, sets, ORDERED, False, np.array([0, 0])))
+    with pytest.raises(tiletick.InputError, match="inconsistent"):
+        order.require_no_cycle() or order.rank
 
 
 def verdicts(timeline, monkeypatch):

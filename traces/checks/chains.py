@@ -12,6 +12,8 @@ import numpy as np
 from tiletick.sim.columns import changes
 from tiletick.sim.dtypes import Array
 
+INCONSISTENT = "the timeline is inconsistent: a wait is released by a set that follows it"
+
 
 class Chains:
     def __init__(self, chain: Array, parents: Array, children: Array) -> None:
@@ -37,3 +39,11 @@ class Chains:
                 np.maximum.at(largest, children, largest.take(parents))
                 np.maximum.accumulate(largest[chain], out=largest[chain])
         return largest
+
+    def has_cycle(self) -> bool:
+        """Whether some node's parent follows that node, or a later one of its chain."""
+        for chain, parents, children in self._chains:
+            nodes = np.arange(chain.start, chain.stop)
+            if len(parents) and (self.spread(nodes, nodes).take(parents) >= children).any():
+                return True
+        return False

@@ -14,9 +14,8 @@ import numpy as np
 from tiletick.sim.columns import distinct, groups, unique
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
-from tiletick.traces.checks.chains import Chains
+from tiletick.traces.checks.chains import INCONSISTENT, Chains
 
-INCONSISTENT = "the timeline is inconsistent: a wait is released by a set that follows it"
 _DENSE_THREADS = 512
 """Up to so many threads, what is known of them all is kept in one array."""
 
@@ -53,6 +52,10 @@ class Crossings:
     @property
     def joins_blocks(self) -> bool:
         return not self._in_block.all()
+
+    def require_no_cycle(self) -> None:
+        if self._chains[0].has_cycle():
+            raise InputError(INCONSISTENT)
 
     def within_blocks(self, questions: Questions) -> Array:
         """The answers, if no set reached from one block to another."""

@@ -39,7 +39,9 @@ class Evidence:
 
     @cached_property
     def order(self) -> HappensBefore:
-        return HappensBefore(self.graph)
+        order = HappensBefore(self.graph)
+        order.require_no_cycle()
+        return order
 
     @cached_property
     def dependences(self) -> Dependences:

@@ -1,13 +1,11 @@
 """Happens-before: which instructions are done before another starts, whatever the timing.
 
 Every sync op orders a whole prefix of a pipe, so a vector clock with one entry for each of the thread's pipes is
-exact. Order between threads is a second, much smaller graph, in `crossings`.
+exact: see `clocks`. Order between threads is a second, much smaller graph, in `crossings`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from heapq import heappop, heappush
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,12 +13,11 @@ import numpy as np
 
 from tiletick.sim.columns import changes, first_alike
 from tiletick.sim.dtypes import Array
-from tiletick.sim.io.source import InputError
 from tiletick.sim.machine.instruction import Kind
 from tiletick.sim.timeline.record import Timeline
-from tiletick.traces.checks.chains import Chains
+from tiletick.traces.checks.clocks import Sync, causal_rank, vector_clocks
 from tiletick.traces.checks.critical_sections import Sections, find_sections
-from tiletick.traces.checks.crossings import INCONSISTENT, Crossings, Nodes, Questions
+from tiletick.traces.checks.crossings import Crossings, Nodes, Questions
 
 _NOTHING = 255
 """The kind of a sync op that is being left out."""
@@ -78,17 +75,6 @@ class SyncGraph(NamedTuple):
         return self._replace(thread=thread, pipe=pipe, kind=kind, waits=waits, sets=sets), number
 
 
-class _Sync(NamedTuple):
-    """All that the order within a thread depends on, for each row."""
-
-    pipe: Array
-    kind: Array
-    distance: Array
-    """From a wait back to the set of its own thread that released it; 0 for none."""
-    gate: Array
-    """For a wait that another thread released, the entry of the clock that counts such waits; otherwise 0."""
-
-
 class HappensBefore:
     def __init__(self, graph: SyncGraph) -> None:
         self._graph = graph
@@ -98,7 +84,7 @@ class HappensBefore:
         # An extra entry for each pipe that waits on other threads holds the latest such wait that has passed.
         gated = np.flatnonzero(np.bincount(graph.pipe[outside]))
         self._width = len(graph.ordered) + len(gated)
-        sync = _Sync(graph.pipe, graph.kind, np.zeros(count, np.int32), np.zeros(count, np.uint8))
+        sync = Sync(graph.pipe, graph.kind, np.zeros(count, np.int32), np.zeros(count, np.uint8))
         sync.gate[outside] = len(graph.ordered) + np.searchsorted(gated, graph.pipe[outside])
         sync.distance[inside] = inside - graph.sets[~self._crossing]
         self._entry = np.maximum(sync.gate, graph.pipe)
@@ -110,10 +96,10 @@ class HappensBefore:
         offsets = (np.cumsum(sizes * is_example) - sizes)[first]
         self._spans, self._offsets = list(pairwise(bounds.tolist())), offsets.tolist()
         chosen = np.repeat(is_example, sizes)
-        self._examples = _Sync(*(column[chosen] for column in sync))
+        self._examples = Sync(*(column[chosen] for column in sync))
         self._shift: Array = np.repeat((bounds[:-1] - offsets).astype(np.int32), sizes)
         """For each row, how far it lies beyond the row that stands for it among the examples."""
-        self._clocks = _clocks(self._examples, [not graph.posted, *graph.ordered[1:]], self._width)
+        self._clocks = vector_clocks(self._examples, [not graph.posted, *graph.ordered[1:]], self._width)
 
     @cached_property
     def rank(self) -> Array:
@@ -123,9 +109,15 @@ class HappensBefore:
             ranks: dict[int, Array] = {}
             for (start, stop), offset in zip(self._spans, self._offsets):
                 if offset not in ranks:
-                    ranks[offset] = _rank(_Sync(*(column[offset : offset + stop - start] for column in self._examples)))
+                    own = slice(offset, offset + stop - start)
+                    ranks[offset] = causal_rank(Sync(*(column[own] for column in self._examples)))
                 rank[start:stop] = ranks[offset] + start
         return rank
+
+    def require_no_cycle(self) -> None:
+        """Within a block. Only a damaged file can have one. `rank` and `before` find those of other kinds."""
+        if self._crossing.any():
+            self._crossings[0].require_no_cycle()
 
     def known(self, rows: Array, entries: Array | int) -> Array:
         """The last row of a pipe of the same thread that is done before each row starts, or a row before the thread."""
@@ -148,9 +140,8 @@ class HappensBefore:
             pair, entry = np.nonzero(gates >= 0)
             if len(pair):
                 row = earlier[rest[pair]]
-                ordered[rest[pair[answer(Questions(gates[pair, entry], row, graph.thread[row], self._entry[row]))]]] = (
-                    True
-                )
+                questions = Questions(gates[pair, entry], row, graph.thread[row], self._entry[row])
+                ordered[rest[pair[answer(questions)]]] = True
         return ordered
 
     def _gates(self, rows: Array, node: Array) -> Array:
@@ -176,79 +167,3 @@ class HappensBefore:
         leader = np.flatnonzero(opens)[np.cumsum(opens) - 1]
         nodes = Nodes(graph.thread[rows], graph.pipe[rows], self._gates(rows, node), clock)
         return Crossings(nodes, node[waits], node[sets], leader), node
-
-
-def _clocks(sync: _Sync, ordered: Sequence[bool], width: int) -> Array:
-    """For each entry and each row, 1 + the last row of that entry that is done before the row starts, or 0.
-
-    Threads lie end to end here, and each pipe runs on through them all. What it carries from one thread into the next
-    are rows before that thread, which order nothing in it.
-    """
-    pipe, kind, distance, gate = sync
-    closes = np.array(ordered).take(pipe) | (kind == Kind.BARRIER)
-    # Only these rows add to what their pipe knows. They are the nodes, after a node 0 that knows nothing.
-    holds = closes | (kind == Kind.WAIT) | (kind == Kind.DRAIN)
-    rows_of = {lane: np.flatnonzero(pipe == lane) for lane in np.flatnonzero(np.bincount(pipe)).tolist()}
-    node, own, chain = np.zeros(len(pipe), np.int32), np.zeros(len(pipe), np.int32), [np.array([-1])]
-    for lane, rows in rows_of.items():
-        so_far = np.cumsum(holds.take(rows))
-        node[rows] = np.where(so_far > 0, so_far + sum(map(len, chain)) - 1, 0)
-        own[rows[1:]] = node.take(rows[:-1])
-        chain.append(np.full(so_far[-1], lane))
-    # Now `node` is each pipe's last up to a row, and `own` its last before the row.
-    # What the dispatcher knows reaches every instruction that it issues afterwards.
-    dispatcher = np.zeros(len(pipe), np.int32)
-    dispatcher[1:] = np.maximum.accumulate(np.where(pipe == 0, node, 0))[:-1]
-
-    issued = np.flatnonzero(holds & (pipe > 0))
-    waits = np.flatnonzero((kind == Kind.WAIT) & (distance != 0))
-    sets = waits - distance.take(waits)
-    drains, closing, gates = np.flatnonzero(kind == Kind.DRAIN), np.flatnonzero(closes), np.flatnonzero(gate)
-    edges = [(dispatcher.take(issued), issued), (own.take(sets), waits), (dispatcher.take(sets), waits)]
-    # Each fact is a row that learns, an entry, and the row of that entry which it then knows to be done.
-    facts = [(waits, pipe[sets], sets), (closing, pipe[closing], closing), (gates, gate[gates], gates)]
-    facts.append((drains, np.zeros(len(drains), np.uint8), drains))
-    for lane, rows in rows_of.items():
-        after = drains[drains > rows[0]] if lane else drains[:0]
-        last = rows[np.searchsorted(rows, after) - 1]
-        edges.append((node[last], after))
-        facts.append((after, pipe[last], last))
-
-    parents, children = map(np.concatenate, zip(*edges))
-    useful = parents > 0
-    chains = Chains(np.concatenate(chain), parents[useful], node.take(children[useful]))
-    learner, entry, done = map(np.concatenate, zip(*facts))
-    clocks = np.zeros((width, len(pipe)), np.int32)
-    for number in np.flatnonzero(np.bincount(entry)).tolist():
-        chosen = entry == number
-        known = chains.spread(node.take(learner[chosen]), done[chosen]) + 1
-        np.maximum(known.take(own), known.take(dispatcher), out=clocks[number])
-    return clocks
-
-
-def _rank(sync: _Sync) -> Array:
-    """Each row's place in one thread's program order, if every row is put off until all that it follows is placed."""
-    pipe, kind, distance, _ = sync
-    places = np.arange(len(pipe))
-    if (distance >= 0).all():
-        return places
-    source = np.where(distance != 0, places - distance, -1)
-    follows: dict[int, Iterable[int]] = {}
-    last_of_pipe: dict[int, int] = {}
-    for row, (lane, drains, setter) in enumerate(zip(pipe.tolist(), (kind == Kind.DRAIN).tolist(), source.tolist())):
-        others = last_of_pipe.values() if drains else (last_of_pipe.get(lane, -1), last_of_pipe.get(0, -1))
-        follows[row] = [other for other in (*others, setter) if other >= 0]
-        last_of_pipe[lane] = row
-    sorter = TopologicalSorter(follows)
-    try:
-        sorter.prepare()
-    except CycleError:
-        raise InputError(INCONSISTENT) from None
-    ready: list[int] = []
-    order = []
-    while sorter.is_active():
-        for row in sorter.get_ready():
-            heappush(ready, row)
-        order.append(heappop(ready))
-        sorter.done(order[-1])
-    return np.argsort(order)
