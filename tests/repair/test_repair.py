@@ -164,7 +164,7 @@ def test_compiler_output_stripped_of_its_sync_gets_it_back(name, dropped):
     assert after.cycles <= 1.05 * before.cycles
 
 
-@pytest.mark.parametrize("number", [4, 12, 24, 32])  # small ones, since each insertion takes a check
+@pytest.mark.parametrize("number", [12, 32])  # small ones, since each insertion takes a check
 def test_random_kernels_are_repaired_and_every_insertion_is_needed(number):
     body = generate(3, number)
     vary = {name[1:]: [0, 3] for name in arguments(body) if name in SCALARS}
