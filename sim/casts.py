@@ -1,16 +1,18 @@
-"""`astype`, with the same bits as numpy's, but quicker for float16, which numpy converts one element at a time."""
+"""`astype`, with the same bits as numpy's, but quicker for the 16-bit floats, which it converts one by one."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array
+from tiletick.sim.dtypes import BF16, Array
 
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
-_WIDENED_FROM, _NARROWED_FROM = 1024, 8192
+_WIDENED_FROM, _NARROWED_FROM = 4096, 8192
 """Elements. For fewer, numpy's one call is quicker."""
 _EXPONENT = np.uint32(0x7F800000)
+_HALF_EXPONENT = np.int16(0x7C00)
+_NO_SIGN_COPIES = np.int32(~0x70000000)
+_REBIAS = np.float32(2.0 ** (127 - 15))
 _LEAST_NORMAL = np.float32(2**-14)
 _OVERFLOWS = 65520
 _DROPPED_BITS = 13
@@ -20,20 +22,38 @@ _BIAS = np.uint32((_DROPPED_BITS << 23) - ((127 - 14) << 10))
 def cast(x: Array, dtype: Any) -> Array:
     """The array itself, if it has that type."""
     if x.size >= _WIDENED_FROM:
-        if x.dtype == _HALF and dtype == _SINGLE and x.flags.forc:  # the order in memory decides that of later sums
-            return _widened(x) if x.flags.c_contiguous else _widened(x.T).T
-        if x.dtype == _SINGLE and dtype == _HALF and x.size >= _NARROWED_FROM:
-            return _narrowed(x)
+        if x.dtype == _HALF and dtype == _SINGLE:
+            return _widened(x)
+        if x.dtype == _SINGLE and x.size >= _NARROWED_FROM:
+            if dtype == _HALF:
+                return _narrowed(x)
+            if np.dtype(dtype).type.__name__ == BF16.numpy_name and not np.isnan(x.max()):
+                return _upper_halves(x).view(dtype)
     return x.astype(dtype, copy=False)
 
 
 def _widened(x: Array) -> Array:
-    return _every_half().take(x.view(np.uint16), mode="wrap")
+    """Moves the bits to their places in a single, and corrects the exponent's bias by a product."""
+    halves = x.view(np.int16)
+    if np.maximum.reduce(halves & _HALF_EXPONENT, None) == _HALF_EXPONENT:  # an infinity or a NaN
+        return x.astype(_SINGLE)
+    bits = halves.astype(np.int32)
+    bits <<= _DROPPED_BITS
+    bits &= _NO_SIGN_COPIES
+    singles = bits.view(_SINGLE)
+    singles *= _REBIAS
+    return singles
 
 
-@cache
-def _every_half() -> Array:
-    return np.arange(1 << 16, dtype=np.uint16).view(_HALF).astype(_SINGLE)
+def _upper_halves(x: Array) -> Array:
+    """Rounded to nearest, with ties to even."""
+    bits = x.view(np.uint32)
+    rounded = bits >> 16
+    rounded &= 1
+    rounded += bits
+    rounded += 0x7FFF
+    rounded >>= 16
+    return rounded.astype(np.uint16)
 
 
 def _narrowed(x: Array) -> Array:
