@@ -23,6 +23,8 @@ LEAST_WAVES = 4
 _ENOUGH_WAVES = 24
 _PART_OF_BUDGET = 5
 """Cores start one after another, and end so. To outlast both, even tiny programs get this fraction of the budget."""
+_LONG = 20
+"""Budgets. To avoid timing so long a launch whole, a retry may take half of its waves, and not only a third."""
 _UNEVEN = 3
 """So many times as much is timed where waves differ."""
 _ALIKE = 0.02
@@ -95,7 +97,9 @@ def choose_sample(
 
     timed = int(max(min(enough, affordable), least))
     most = (count - head + period) // WORTHWHILE
-    if timed * sampling.effort > most:
+    is_long_retry = sampling.effort > 1 and count * instructions > _LONG * budget
+    largest = (count - head + period) // 2 if is_long_retry else most
+    if timed * sampling.effort > largest:
         return None
     if not work.complete and sampling.caches and count * instructions < AFFORDABLE * budget:
         return None  # nobody can tell what the caches would hold
@@ -108,7 +112,7 @@ def choose_sample(
         wanted = max(min(_UNEVEN * enough, affordable), (_UNEVEN if uneven else 1.5) * least)
         timed = min(int(wanted), most)
     timed *= sampling.effort
-    while timed <= most:
+    while timed <= largest:
         sample, misfit = _sample(totals, details, timed, head, period, pinned=pinned)
         if misfit <= _MOST_MISFIT or timed * instructions > AFFORDABLE * budget:
             return _with_rare_paths(sample, details, period, ceil(len(work.present) / width))
