@@ -3,7 +3,7 @@
 pip install --no-deps --target LIBRARIES -r benchmarks/production/requirements.txt
 PYTHONPATH=LIBRARIES python benchmarks/production_speed.py OTHER/src [WORKLOAD ...] [--small] [-- RUN_OPTION ...]
 
-Each script of benchmarks/production goes through `tiletick run`, with an empty cache. Times are CPU seconds, of the
+Each script of benchmarks/production goes through `tiletick run`, in one process, with an empty cache. Times are CPU seconds, of the
 whole process and from the call on, which leaves out importing torch and making the inputs. Memory is the peak.
 """
 
@@ -22,6 +22,8 @@ SMALL_SIZES = {
     "paged_attention": "3 4096",
     "gated_delta_rule": "512 4",
     "fused_moe": "32 8 512 256",
+    "prefill_attention": "300 1",
+    "norm_and_rope": "32",
 }
 
 
@@ -43,6 +45,7 @@ def measure(source: str, arguments: list[str]) -> Measured:
     with tempfile.TemporaryDirectory() as folder, Path(folder, "printed").open("w+") as printed:
         path = os.pathsep.join([source, os.environ.get("PYTHONPATH", "")])
         environment = {**os.environ, "PYTHONPATH": path, "XDG_CACHE_HOME": folder, "OMP_NUM_THREADS": "1"}
+        environment["TILETICK_JOBS"] = "1"
         command = [sys.executable, "-m", "tiletick", "run", "--json", *arguments]
         child = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=printed)
         output = child.stdout.read()
