@@ -1,7 +1,7 @@
 """Element types."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -48,6 +48,12 @@ _SPELLINGS = {
     "float": F32,
     "double": F64,
 }
+
+
+@cache
+def void(width: int) -> np.dtype[Any]:
+    """So many bytes as one element. numpy copies a short row of an array faster in this form."""
+    return np.dtype(f"V{width}")
 
 
 def dtype_named(name: str) -> DType | None:

@@ -44,12 +44,12 @@ class RegisterFile(Protocol):
 
 
 class BasicBlock:
-    __slots__ = ("_file", "_ops", "_steps", "cycles", "fixed", "leave", "run", "runs", "sites", "statements")
-
     def __init__(self, file: RegisterFile) -> None:
         self.statements: list[Statement] = []
         self.cycles = 0
-        self.leave: Callable[[Registers, Thread], BasicBlock | None] = lambda registers, thread: None
+        self.next: BasicBlock | None = None
+        self.choose_next: Callable[[Registers, Thread], BasicBlock] | None = None
+        """Given if there is a choice."""
         self.sites: list[Site] = []
         """Of its instructions."""
         self.fixed: list[Instruction] | None = None

@@ -69,7 +69,8 @@ class Executable:
         counted_together = min(run.settings.max_instructions // 16, 256)
         block: BasicBlock | None = self._blocks[0]
         while block is not None:
-            block.run(registers, thread)
+            if block.statements:
+                block.run(registers, thread)
             thread.scalar_cycles += block.cycles
             uncounted += 1 + len(batch)
             if uncounted > counted_together:
@@ -77,7 +78,7 @@ class Executable:
                 uncounted = 0
             if batch:
                 yield
-            block = block.leave(registers, thread)
+            block = block.choose_next(registers, thread) if block.choose_next else block.next
         run.count(thread, uncounted)
 
     def sites(self, ran: bool) -> set[Site]:
@@ -231,7 +232,7 @@ class Executable:
             self._add(op, steps.move(self._all(values), self._all(targets)))
 
     def _jump(self, target: BasicBlock) -> BasicBlock:
-        self._current.leave = lambda registers, thread: target
+        self._current.next = target
         return target
 
     def _fork(self, op: IfOp | ConditionOp | CondBranchOp) -> tuple[BasicBlock, BasicBlock]:
@@ -239,7 +240,7 @@ class Executable:
         self._steering.add(condition)
         taken, not_taken = self._new_block(), self._new_block()
         self._current.cycles += self._instructions.scalar_cycles(op)
-        self._current.leave = lambda registers, thread: taken if registers[condition] else not_taken
+        self._current.choose_next = lambda registers, thread: taken if registers[condition] else not_taken
         return taken, not_taken
 
     def _yield_to(self, targets: Sequence[Value], block: BasicBlock) -> Exit:
@@ -282,7 +283,7 @@ class Executable:
         head, body, after = self._new_block(), self._new_block(), self._new_block()
         self._jump(head)
         head.cycles = self._instructions.scalar_cycles(op)
-        head.leave = steps.next_iteration(self._run.recorder, op.site, state, index, body, after)
+        head.choose_next = steps.next_iteration(self._run.recorder, op.site, state, index, body, after)
         self._current = body
         self._region(op.region, self._yield_to(carried, head))
         self._current = after
@@ -317,7 +318,7 @@ class Executable:
         self._steering.add(state)
         head, test, again, after = (self._new_block() for _ in range(4))
         self._jump(head)
-        head.leave = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
+        head.choose_next = steps.next_iteration(self._run.recorder, op.site, state, self._scratch(), test, after)
 
         def decide(condition: ExitOp | None) -> None:
             if not isinstance(condition, ConditionOp):

@@ -86,6 +86,11 @@ def _shifted(operands: Sequence[Any], shift: int) -> list[Any]:
     return [each.shifted(shift) if type(each) is View and each.space == GLOBAL else each for each in operands]
 
 
+def split_address(address: int) -> tuple[int, int]:
+    """A shift and the rest. The recorder refuses an address that is beyond any memory, so that has no shift."""
+    return (address - address % PERIOD, address % PERIOD) if -_FARTHEST < address < _FARTHEST else (0, address)
+
+
 def _floats(op: Op) -> list[int]:
     return [place for place, value in enumerate(op.operands) if value.space is None and value.dtype.kind == "float"]
 
@@ -152,11 +157,9 @@ def planned_transfer(op: Op, make: Callable[..., Plan]) -> Handler:
 
     def run(thread: Thread, source: View, target: View, *rest: Any) -> None:
         allocation, base, offset, form = source if is_inward else target
-        bit = base * 8 + offset * form.dtype.bits
-        shift = bit // (8 * PERIOD) * PERIOD
-        if not -_FARTHEST < shift < _FARTHEST:
-            shift = 0  # the recorder judges such an address
-        key: Any = allocation, form, bit - 8 * shift, target if is_inward else source, rest
+        bits = offset * form.dtype.bits
+        shift, address = split_address(base + (bits >> 3))
+        key: Any = allocation, form, address, bits & 7, target if is_inward else source, rest
         for place in floats:
             if not rest[place]:
                 key = (key, copysign(1, rest[place]))

@@ -161,11 +161,12 @@ class Thread:
         if not self.values:
             return 0.0 if view.dtype.kind == "float" else 0
         memory = self.memories[view.allocation.memory]
-        element = memory.read(view).item()
-        value = float(element) if view.dtype.kind == "float" else int(element)
+        elements = memory.read_defined(view)
+        element = (memory.read(view) if elements is None else elements).item()
+        value = float(element) if view.layout.dtype.kind == "float" else int(element)
         if self.numbering:
             return self.numbering.loaded(self, view, value)
-        if (origins := memory.origins(view)) is None:
+        if elements is not None or (origins := memory.origins(view)) is None:
             return value
         return Undefined(value, int(self.run.undefined.attribute(origins, view, site).max()))
 

@@ -38,8 +38,8 @@ class ViewOp(StandardOp):
         return Expression.calling(self.scalar_function(), len(self.operands))
 
 
-class Slice(ViewOp):
-    """A view at another offset. Loops make these more than anything else, so they are written out as expressions."""
+class AddressOp(ViewOp):
+    """One that loops run on global memory at every step, and that is therefore written out as an expression."""
 
     def written_out(self) -> Expression:
         """In it, `{0}[2]` is the source's offset and `{0}[3]` its layout."""
@@ -49,7 +49,7 @@ class Slice(ViewOp):
         return self.written_out().function(len(self.operands))
 
     def scalar_expression(self) -> Expression:
-        if self.result.space == GLOBAL:
+        if self.result.space in (GLOBAL, None):
             return self.written_out()
         # On chip, the same few views come round again and again.
         return Expression.calling(lru_cache(maxsize=256)(self.scalar_function()), len(self.operands))
@@ -91,7 +91,7 @@ class Resolve(StandardOp, name="resolve"):
     sizes = VariadicOperand()
 
 
-class Reinterpret(Slice, name="reinterpret"):
+class Reinterpret(AddressOp, name="reinterpret"):
     source = Operand()
     offset = Operand()
     sizes = VariadicOperand()
@@ -105,7 +105,7 @@ class Reinterpret(Slice, name="reinterpret"):
         return Expression(text, {"new": _new, "View": View, "shaped": shaped})
 
 
-class Subview(Slice, name="subview"):
+class Subview(AddressOp, name="subview"):
     source = Operand()
     offsets = VariadicOperand()
     sizes = VariadicOperand()
@@ -217,13 +217,13 @@ class Stride(ViewOp, name="stride"):
         return lambda source, axis: source.strides[axis]
 
 
-class Offset(ViewOp, name="offset"):
+class Offset(AddressOp, name="offset"):
     """In elements, from the view's `pointer`."""
 
     source = Operand()
 
-    def scalar_function(self) -> Function:
-        return lambda source: source.offset
+    def written_out(self) -> Expression:
+        return Expression("{0}[2]")
 
 
 class Pointer(ViewOp, name="pointer"):

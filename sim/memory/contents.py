@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tiletick.sim.dtypes import Array
+from tiletick.sim.dtypes import Array, void
 from tiletick.sim.io.limits import BUFFER_SIZE
 from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.layout import View
@@ -33,7 +33,8 @@ class HugeOperand(InputError):
 class Use:
     """The views of one memory that a computation takes. It reads them, but for the last if it `writes`."""
 
-    def __init__(self, views: Sequence[View], writes: bool) -> None:
+    def __init__(self, views: Sequence[View], writes: bool, by_rows: bool = False) -> None:
+        """`by_rows`, each array has the last axis of its view as one element."""
         self.reads = views[:-1] if writes else views
         self.written = views[-1] if writes else None
         stored = [packed(view) or view for view in views]
@@ -42,6 +43,11 @@ class Use:
         self.end = max(start + pattern.extent for start, pattern in spans)
         self.is_usual = all(0 < view.layout.size <= _USUAL_SIZE for view in views)
         self.arrays = [(view.shape, view.dtype.numpy, view.address, view.layout.byte_strides) for view in stored]
+        if by_rows:
+            self.arrays = [
+                (shape[:-1], void(shape[-1] * dtype.itemsize), address, strides[:-1])
+                for shape, dtype, address, strides in self.arrays
+            ]
 
 
 class Memory:

@@ -64,7 +64,7 @@ def direct(inputs: Sequence[Any], outputs: Sequence[View], compute: Callable[...
     operands, name = [*inputs, *outputs], _Names()
     if len(outputs) != 1 or any(type(each) is View and each.dtype.bits < 8 and not packed(each) for each in operands):
         return lambda memories, late: False
-    claims, arrays = _claims(operands, name)
+    claims, arrays = _claims(operands, name, by_rows=compute is same and _has_short_rows(*operands))
     values = [_value(operand, arrays.get(place), name) for place, operand in enumerate(inputs)]
     output, target = outputs[0], arrays[len(inputs)]
     if _fits_in_place(compute, inputs, output):
@@ -83,7 +83,7 @@ def direct(inputs: Sequence[Any], outputs: Sequence[View], compute: Callable[...
     return Expression(" and ".join([*claims, f"[{store}]"]), name).function(2)
 
 
-def _claims(operands: Sequence[Any], name: _Names) -> tuple[list[str], dict[int, str]]:
+def _claims(operands: Sequence[Any], name: _Names, *, by_rows: bool) -> tuple[list[str], dict[int, str]]:
     """The text that claims each memory, and for the place of each view, the text of its array."""
     places: dict[MemoryId, list[int]] = defaultdict(list)
     for place, operand in enumerate(operands):
@@ -97,7 +97,7 @@ def _claims(operands: Sequence[Any], name: _Names) -> tuple[list[str], dict[int,
     arrays: dict[int, str] = {}
     for number, (memory, own) in enumerate(places.items()):
         views = tuple(operands[place] for place in own)
-        use = name(_use(views, memory == home))
+        use = name(_use(views, memory == home, by_rows))
         call = f"claim_global({use}, {'{1}' if is_shifted else 0})" if views[0].space == GLOBAL else f"claim({use})"
         claims.append(f"(m{number} := {{0}}[{name(memory)}].{call})")
         arrays.update((place, f"m{number}[{position}]") for position, place in enumerate(own))
@@ -148,6 +148,15 @@ def _remember(key: tuple[Any, ...], result: Any) -> Array:
         _results.clear()
     kept = _results[key] = np.array(result)
     return kept
+
+
+def _has_short_rows(source: Any, target: View) -> bool:
+    """Whether a copy is of many short rows, such as those of fractals."""
+    if type(source) is not View or source.dtype is not target.dtype or source.shape != target.shape:
+        return False
+    if len(source.shape) < 2 or source.dtype.bits < 8 or source.allocation.memory == target.allocation.memory:
+        return False
+    return source.strides[-1] == target.strides[-1] == 1 and source.shape[-1] * source.dtype.bits in (256, 512)
 
 
 def _fits_in_place(compute: Callable[..., Any], inputs: Sequence[Any], output: View) -> bool:

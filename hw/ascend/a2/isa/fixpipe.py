@@ -38,6 +38,8 @@ def _parts_read(source: View, target: View) -> list[View]:
 
 def _effect(source: View, target: View, scale: float | None, *, relu: bool) -> Effect:
     move, dtype = _move(source, target), target.dtype.numpy
+    if not relu and scale is None and source.dtype is target.dtype:
+        return move
 
     def compute(x: Array) -> Any:
         if relu:

@@ -13,7 +13,7 @@ from tiletick.hw.ascend.a2.isa.base import A2Op, Context
 from tiletick.hw.ascend.a2.isa.operands import Operands, touch
 from tiletick.hw.ascend.ops import Transfer
 from tiletick.sim.casts import cast
-from tiletick.sim.dtypes import Array
+from tiletick.sim.dtypes import Array, void
 from tiletick.sim.engine.effects import Effect, Plan
 from tiletick.sim.engine.plans import planned_transfer
 from tiletick.sim.engine.thread import Handler
@@ -21,7 +21,7 @@ from tiletick.sim.io.source import InputError
 from tiletick.sim.ir.fields import Attribute, Mode, OptionalOperand, VariadicOperand
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.machine.instruction import Instruction, access
-from tiletick.sim.memory.spreads import Moved
+from tiletick.sim.memory.spreads import Moved, same
 from tiletick.sim.sizes import ceil_div
 
 SIDE = 16
@@ -59,7 +59,7 @@ def strips(matrix: View, rows: int, columns: int, row: int = 0, column: int = 0)
 def joined(parts: Array, columns: int, dtype: Any = None) -> Array:
     """From strips to a plain matrix."""
     count, rows, c0 = parts.shape
-    matrix = np.ascontiguousarray(parts.transpose(1, 0, 2)).reshape(rows, count * c0)
+    matrix = _swapped(parts).reshape(rows, count * c0)
     return cast(matrix, dtype or matrix.dtype)[:, :columns]
 
 
@@ -69,7 +69,14 @@ def split(matrix: Array, shape: tuple[int, ...]) -> Array:
     if matrix.shape[1] < count * c0:
         narrow, matrix = matrix, np.zeros((rows, count * c0), matrix.dtype)
         matrix[:, : narrow.shape[1]] = narrow
-    return matrix.reshape(rows, count, c0).transpose(1, 0, 2)
+    return _swapped(matrix.reshape(rows, count, c0))
+
+
+def _swapped(parts: Array) -> Array:
+    """Contiguous, with the first two of its three axes exchanged."""
+    if min(parts.shape) > 1 and parts.strides[2] == parts.itemsize:
+        return parts.view(void(parts.shape[2] * parts.itemsize)).transpose(1, 0, 2).copy().view(parts.dtype)
+    return np.ascontiguousarray(parts.transpose(1, 0, 2))
 
 
 def relaid(source: View, target: View, rows: int, columns: int) -> Effect:
@@ -83,12 +90,26 @@ def relaid(source: View, target: View, rows: int, columns: int) -> Effect:
     elif target.shape != (rows, columns):
         target = target.window((rows, columns), target.strides)
     shape = target.shape
+    if len(shape) == 3 and _fills_strips(source, shape):
+        return Effect((_as_strips(source, shape),), (target,), same)
+    if len(source.shape) == 3 and _fills_strips(target, source.shape):
+        return Effect((source,), (_as_strips(target, source.shape),), same)
 
     def move(x: Array) -> Array:
         matrix = joined(x, columns) if x.ndim == 3 else x
         return split(matrix, shape) if len(shape) == 3 else matrix
 
     return Effect((source,), (target,), move, Moved(move))
+
+
+def _fills_strips(matrix: View, shape: tuple[int, ...]) -> bool:
+    """Whether it is a plain row-major matrix of whole strips. To change its layout is then only to copy it."""
+    count, rows, c0 = shape
+    return matrix.shape == (rows, count * c0) and matrix.strides[1] == 1 and matrix.strides[0] >= count * c0
+
+
+def _as_strips(matrix: View, shape: tuple[int, ...]) -> View:
+    return matrix.window(shape, (shape[2], matrix.strides[0], 1))
 
 
 def _relaid_at(source: View, target: View, row: int, column: int) -> list[Effect]:

@@ -99,7 +99,9 @@ class Product:
         if self.hf32:
             left, right = to_hf32(left), to_hf32(right)
         product = split((left @ right).astype(self.c.dtype.numpy, copy=False), self.result.shape)
-        return product if start is None else product + self._start(start)
+        if start is None:
+            return product
+        return np.add(product, start, product) if self.accumulates else product + self._start(start)
 
     def _arranged(self, inputs: Sequence[Array], multiply: Callable[..., Any], add: Callable[..., Any]) -> Any:
         product = split(multiply(*self._factors(inputs[0], inputs[1], None)), self.result.shape)
@@ -109,7 +111,7 @@ class Product:
 def _add_handshake(thread: Thread, start: int, handshake: Handshake, mode: UnitMode, products: list[Product]) -> None:
     """Puts the unit flag's waits and set round the op's instructions, which are in the batch from `start` on."""
     batch, results = thread.batch, [product.result for product in products]
-    on_m = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind == Kind.WORK]
+    on_m = [i for i in range(start, len(batch)) if batch[i].pipe == "M" and batch[i].kind is Kind.WORK]
     mode, flags = handshake.fall_back(thread, mode, narrow=products[0].narrow)
     waits, _ = handshake.acquire(thread, mode, results)
     batch += handshake.release(thread, mode, results, batch[on_m[-1]].cost.busy)
@@ -161,8 +163,12 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
             return Plan(cube.expand(slices, Events(*events)), [product.effect() for product in products])
 
         @lru_cache(maxsize=256)
-        def flips(*values: Any) -> int:
-            return sum(product.slice_count for product in products_of(*values) if product.halves == 2)
+        def decided(*values: Any) -> tuple[int, UnitMode | None, list[Product]]:
+            """How often it flips the signal, the mode if it uses the unit flag, and the products."""
+            products = products_of(*values)
+            mode = choose_mode(values) if choose_mode and products else None
+            flips = sum(product.slice_count for product in products if product.halves == 2)
+            return flips, None if mode is UnitMode.DISABLED else mode, products
 
         issue = planned(self, make).run
 
@@ -170,15 +176,12 @@ class Mmad(CubeOp, UnitFlagOp, name="mmadL1"):
             values = list(given)
             for position in counter:  # so that a loop needs only two plans
                 values[position] = 0 if signal or values[position] == UNUSED else values[position] % 2
-            start = len(thread.batch)
+            start, word = len(thread.batch), thread.state[_PingPongSignal]
+            flips, mode, products = decided(*values)
+            issue(thread, *values, word.half if signal else 0)
             if signal:
-                word = thread.state[_PingPongSignal]
-                issue(thread, *values, word.half)
-                word.half = (word.half + flips(*values)) % 2
-            else:
-                issue(thread, *values, 0)
-            mode = choose_mode and choose_mode(values)
-            if mode and mode is not UnitMode.DISABLED and (products := products_of(*values)):
+                word.half = (word.half + flips) % 2
+            if mode:
                 _add_handshake(thread, start, handshake, mode, products)
 
         return Handler(run)

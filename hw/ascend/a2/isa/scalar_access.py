@@ -7,14 +7,14 @@ from typing import Any
 
 from tiletick.hw.ascend.a2.costs import ISSUE_ONLY
 from tiletick.hw.ascend.a2.isa.base import A2Op, Context
+from tiletick.sim.engine.plans import split_address
 from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand, VariadicOperand
-from tiletick.sim.ir.layout import GLOBAL, Pattern, View
+from tiletick.sim.ir.layout import GLOBAL, Allocation, Pattern, View, layout
 from tiletick.sim.ir.program import Region, Touch
-from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.hardware import Hardware
-from tiletick.sim.machine.instruction import Access, CacheUse, Instruction, access
+from tiletick.sim.machine.instruction import Access, CacheUse, Instruction, Late, access
 
 
 class ScalarAccess(A2Op):
@@ -26,18 +26,22 @@ class ScalarAccess(A2Op):
     cache = Attribute("")
     """A `CacheUse`. Only HIVM gives one: a store of our own lowering stands for the vendor's one-element DMA."""
 
-    def _locator(
-        self, context: Context, name: str, memref: Value, mode: Mode
-    ) -> Callable[..., tuple[View, Instruction]]:
-        cache = self.cache if memref.space == GLOBAL else ""
-
+    def _locator(self, context: Context, name: str, mode: Mode) -> Callable[..., tuple[View, Instruction]]:
         @lru_cache(maxsize=4096)
         def locate(buffer: View, *indices: int) -> tuple[View, Instruction]:
-            view = buffer.window((), (), sum(map(mul, indices, buffer.strides)))
-            cost = context.costs.scalar_access(view, write=mode == Mode.WRITE)
-            return view, Instruction(name, self.site, "S", cost, [access(view, mode)], cache=cache)
+            view = _element(buffer, indices)
+            return view, self._instruction(context, name, view, mode)
 
         return locate
+
+    def _instruction(self, context: Context, name: str, view: View, mode: Mode) -> Instruction:
+        cost = context.costs.scalar_access(view, write=mode == Mode.WRITE)
+        cache = self.cache if view.space == GLOBAL else ""
+        return Instruction(name, self.site, "S", cost, [access(view, mode)], cache=cache)
+
+
+def _element(buffer: View, indices: Sequence[int]) -> View:
+    return buffer.window((), (), sum(map(mul, indices, buffer.layout.strides)))
 
 
 class ScalarLoad(ScalarAccess, name="scalar_load"):
@@ -48,7 +52,9 @@ class ScalarLoad(ScalarAccess, name="scalar_load"):
         return [touch._replace(indices=self.indices) for touch in super().touches()]
 
     def handler(self, context: Context) -> Handler:
-        locate, site = self._locator(context, "memref.load", self.memref, Mode.READ), self.site
+        if self.memref.space == GLOBAL and self.memref.dtype.bits >= 8:
+            return self._from_table(context)
+        locate, site = self._locator(context, "memref.load", Mode.READ), self.site
 
         def run(thread: Thread, *place: Any) -> Any:
             view, instruction = locate(*place)
@@ -56,6 +62,25 @@ class ScalarLoad(ScalarAccess, name="scalar_load"):
             return thread.load(view, site)
 
         return Handler(run, suspends=self.memref.space == GLOBAL)
+
+    def _from_table(self, context: Context) -> Handler:
+        """In global memory, the element differs nearly every time. So one instruction is shifted to each."""
+        form, site = layout(self.memref.dtype, ()), self.site
+
+        @lru_cache(maxsize=1024)
+        def load_at(allocation: Allocation, address: int) -> Instruction:
+            instruction = self._instruction(context, "memref.load", View(allocation, address, 0, form), Mode.READ)
+            instruction.late = Late.SHIFT
+            return instruction
+
+        def run(thread: Thread, buffer: View, *indices: int) -> Any:
+            view = _element(buffer, indices)
+            shift, address = split_address(view.address)
+            thread.batch.append(load_at(view.allocation, address))
+            thread.late.append(shift)
+            return thread.load(view, site)
+
+        return Handler(run, suspends=True)
 
 
 class ScalarStore(ScalarAccess, name="scalar_store"):
@@ -69,7 +94,7 @@ class ScalarStore(ScalarAccess, name="scalar_store"):
         return [touch._replace(indices=self.indices, line=self.cache_line) for touch in super().touches()]
 
     def handler(self, context: Context) -> Handler:
-        locate, site = self._locator(context, "memref.store", self.memref, Mode.WRITE), self.site
+        locate, site = self._locator(context, "memref.store", Mode.WRITE), self.site
 
         def run(thread: Thread, value: Any, *place: Any) -> None:
             view, instruction = locate(*place)
