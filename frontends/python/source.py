@@ -6,7 +6,7 @@ import inspect
 import linecache
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tiletick.sim.io.source import InputError, Site
@@ -76,5 +76,6 @@ def assigned_names(statements: Iterable[ast.AST]) -> list[str]:
     return list(names)
 
 
+@lru_cache(maxsize=1024)
 def has_return(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Return) for node in _nodes([statement]))

@@ -4,6 +4,7 @@ Plugins add further commands, which reach the rest of tiletick through `host`.
 """
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -37,6 +38,7 @@ exit status: 0 with no error finding, 1 with one, 2 for unusable input or usage
 def main(argv: Sequence[str] | None = None) -> int:
     # Tiles are small. On a busy machine, BLAS threads spend milliseconds on each one waiting for each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(10_000)  # at Python's 700, a tenth of a short run goes on walking the objects of its imports
     return orderly(lambda: _run(sys.argv[1:] if argv is None else argv))
 
 
