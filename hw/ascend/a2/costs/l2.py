@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from tiletick.sim.columns import unique
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.layout import MemoryId, Pattern
 
@@ -163,5 +164,5 @@ def _sectors(footprint: Pattern, start: int) -> tuple[Array | None, int]:
     if span > MOST_SECTORS or footprint.runs * widest > MOST_SCATTERED:
         return None, MOST_SECTORS + 1
     begins = footprint.offsets()[:, None] + start
-    sectors = np.unique(np.minimum(begins // SECTOR + np.arange(widest), (begins + footprint.run - 1) // SECTOR))
+    sectors = unique(np.minimum(begins // SECTOR + np.arange(widest), (begins + footprint.run - 1) // SECTOR).ravel())
     return None if len(sectors) == span else sectors, span
