@@ -141,6 +141,15 @@ def test_a_fault_that_few_inputs_show_is_found_with_the_least_of_them(shape):
         assert any(least.items() <= values.items() for values in errors(result)[0].details["values"])
 
 
+def test_a_loop_of_branches_is_run_twice():
+    test = code("t = divsi n 100; c = slt i t") + "\ncf.cond_br %c, ^body, ^end"
+    again = code("k = addi i 1") + "\ncf.br ^head(%k : index)"
+    text = kernel("cf.br ^head(%c0 : index)", "^head(%i: index):", test, "^body:", copy("%i"), again, "^end:")
+    result = tiletick.check(text=text)
+    assert_replays(result, text=text)
+    assert errors(result)[0].details["witness"]["args"]["n"] == 200
+
+
 @pytest.mark.long
 def test_a_fault_in_one_late_iteration_is_found():
     text = kernel(loop("%n", copy("%i"), skipped_unless("c = ne i 20011")))

@@ -163,10 +163,13 @@ class _Search:
     def _run(self, inputs: Inputs, scalars: Scalars, work: float) -> None:
         def is_fault(race: Finding, timeline: Timeline) -> bool:
             blocks = {timeline.threads.block[timeline.rows.thread[label.row]] for label in race.labels[:2]}
+            # The grid may be ours. And elements that we left at 0 may be indices, which then all meet.
             has_elements = bool(split_elements(scalars)[0])
-            if len(blocks) == 1 and not (has_elements and race.details.get("within_core")):
-                return True
-            return Overlaps(inputs).is_unavoidable(race, timeline, scalars)
+            if len(blocks) > 1:
+                is_our_doing = has_elements or bool(inputs.extents)
+            else:
+                is_our_doing = has_elements and "within_core" in race.details
+            return not is_our_doing or Overlaps(inputs).is_unavoidable(race, timeline, scalars)
 
         if self._work + work <= (_WORK_IF_OPEN if self._is_open else _WORK_IF_JUDGED):
             self._work += work + _WORK_OF_A_RUN

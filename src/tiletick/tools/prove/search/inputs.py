@@ -64,6 +64,8 @@ class Inputs:
 
     def grid(self, extents: Scalars) -> dict[Term, int]:
         """The unknowns that a grid settles."""
+        if not self.extents:
+            return {self._blocks: self._launch.blocks}
         numbers = {variable: extents.get(axis, 1) for axis, variable in self.extents.items()}
         return {**numbers, self._blocks: min(prod(numbers.values()), self._open.most_blocks or 1 << 31)}
 
@@ -133,4 +135,4 @@ class Inputs:
                     trips[loop] = most
                 if all(facts.range(condition).number != 0 for condition in place.conditions):
                     total += (loop.size + 1) * prod(trips[each] for each in (*place.loops, loop))
-        return total
+        return total * (1 if self.extents else self._launch.blocks)

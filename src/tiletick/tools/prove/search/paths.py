@@ -5,6 +5,7 @@ Whatever has no closed form, such as a number read from on-chip memory, is an un
 pick inputs that miss their goal, which costs a run and nothing else.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from tiletick.sim.engine.launch import Launch, Stream
 from tiletick.sim.io.source import InputError, Site
 from tiletick.sim.ir.arithmetic import Binary, CmpI
-from tiletick.sim.ir.control import ForOp, IfOp, LoopOp, ScopeOp, WhileOp, yielded
+from tiletick.sim.ir.control import CondBranchOp, ControlOp, ForOp, IfOp, LoopOp, ScopeOp, WhileOp, yielded
 from tiletick.sim.ir.def_use import DefUse
 from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.layout import GLOBAL, View
@@ -25,7 +26,9 @@ from tiletick.tools.prove.terms import ONE, ZERO, Algebra, Term
 from tiletick.tools.prove.values import Buffer, Choice, Evaluator, Loaded, LostView, Symbolic, argument, bounds_of
 
 _UNROLLED = 8
-"""A `while` that counts by no fixed step is followed for so many iterations."""
+"""A `while` that counts by no fixed step is followed for so many iterations, and so is a cycle of branches."""
+_MOST_VISITS = 100
+"""Of blocks that are branched to. Each one deepens the stack."""
 
 
 @dataclass(eq=False)
@@ -55,7 +58,7 @@ class Place(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """One side of an `if`."""
+    """One side of an `if`, or of a branch between blocks."""
 
     place: Place
     """Its last condition is its own."""
@@ -123,6 +126,7 @@ class _Walk:
         self._leaves: dict[Value, Symbolic] = {}
         self._is_recording = True
         self._open_whiles = 0
+        self._visits: Counter[Block] = Counter()
         for position, (value, given) in enumerate(zip(stream.body.entry.arguments, launch.arguments)):
             self._leaves[value] = self._argument(position, value, given)
         self._block(stream.body.entry, Place(Site(""), thread, (), ()))
@@ -181,6 +185,8 @@ class _Walk:
                 self._bind(op.body.arguments, map(self._of, op.arguments))
                 self._block(op.body, around)
                 self._bind(op.results, map(self._of, yielded(op.body)))
+            elif op.successors:
+                self._jump(op, around._replace(site=op.site))
             elif not isinstance(op, StandardOp) or op.regions:
                 self._instruction(op, around._replace(site=op.site))
 
@@ -228,12 +234,34 @@ class _Walk:
         condition, sides = self._term(op.condition), []
         for taken, block in ((condition, op.then_block), (ONE - condition, op.else_block or Block())):
             inside = place._replace(conditions=(*place.conditions, taken))
-            if self._is_recording:
-                first = (each.site for each in block.ops if not isinstance(each, StandardOp))
-                self._paths.branches.append(Branch(inside, next(first, None)))
+            self._note_branch(block, inside)
             self._block(block, inside)
             sides.append([self._of(value) for value in yielded(block)])
         self._bind(op.results, (self._either(condition, *pair) for pair in zip(*sides)))
+
+    def _jump(self, op: Op, place: Place) -> None:
+        """Branches between blocks have no structure to go by, so their paths are followed one by one, for a while."""
+        conditions: list[list[Term]] = [[]]
+        if isinstance(op, CondBranchOp):
+            conditions = [[taken := self._term(op.condition)], [ONE - taken]]
+        assert isinstance(op, ControlOp)
+        leaves = self._leaves
+        for block, more, (passed, _) in zip(op.successors, conditions, op.flows()):
+            if ZERO in more or self._visits[block] == _UNROLLED or self._visits.total() == _MOST_VISITS:
+                continue
+            inside = place._replace(conditions=(*place.conditions, *more))
+            if more:
+                self._note_branch(block, inside)
+            self._visits[block] += 1
+            self._leaves = dict(leaves)
+            self._bind(block.arguments, map(self._of, passed))
+            self._block(block, inside)
+        self._leaves = leaves
+
+    def _note_branch(self, block: Block, place: Place) -> None:
+        if self._is_recording:
+            first = (each.site for each in block.ops if not isinstance(each, StandardOp))
+            self._paths.branches.append(Branch(place, next(first, None)))
 
     def _either(self, condition: Term, if_true: Symbolic | None, if_false: Symbolic | None) -> Symbolic | None:
         if isinstance(if_true, Term) and isinstance(if_false, Term):
