@@ -77,12 +77,17 @@ def test_a_wild_address_is_a_miss_and_takes_no_memory():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_remembering_whole_tiles_changes_no_outcome(seed, monkeypatch):
-    def outcomes():
+def test_remembering_whole_tiles_changes_no_outcome(seed):
+    def outcomes(forgetful=False):
         rng, cache = random.Random(seed), L2Cache(MIB // 4, warm=seed % 2 == 0, reads_bypass=seed == 5)
         tiles = [(rng.randrange(MIB), Pattern(rng.choice([64, 256]), ((32, 1024),))) for _ in range(80)]
-        return [rng.choice([cache.read] * 5 + [cache.write])("x", *rng.choice(tiles)) for _ in range(1500)]
+        tiles.append((-4096, tiles[0][1]))
+        found = []
+        for _ in range(1500):
+            found.append(rng.choice([cache.read] * 5 + [cache.write])("x", *rng.choice(tiles)))
+            if forgetful:
+                cache._held_until.clear()
+        return found
 
     remembered = outcomes()
-    monkeypatch.setattr("tiletick.hw.ascend.a2.costs.l2.MOST_HELD_TILES", 0)
-    assert remembered == outcomes()
+    assert remembered == outcomes(forgetful=True)

@@ -39,8 +39,10 @@ class L2Cache:
         self._evicted_dirty_share = 0.0
         self._cold_share: Mapping[MemoryId, float] = {}
         self._full = False
-        self._held_tiles: set[tuple[MemoryId, int, Pattern]] = set()
-        """Strided tiles that were found whole. Nothing leaves until a generation closes, so they need no new look."""
+        self._age = 0
+        """How many generations have closed."""
+        self._held_until: dict[tuple[MemoryId, int, Pattern], int] = {}
+        """For strided tiles, which are slow to look up: an age up to which each is sure to be here whole."""
         self._make_tables()
 
     def fill_up(self, held: Mapping[MemoryId, float]) -> None:
@@ -58,12 +60,15 @@ class L2Cache:
         if self._warm_left > 0:
             self._find_warm(buffer, start, footprint)
         tile = (buffer, start, footprint) if footprint.steps else None
-        if tile and tile in self._held_tiles:
+        if tile and self._held_until.get(tile, -1) >= self._age:
             return 0.0, 0, 0
         missed, touched = self._touch(buffer, start, footprint, self._misses, self._after_read)
+        if tile and not (missed and self._reads_bypass) and _is_tracked(start, footprint):
+            if len(self._held_until) >= MOST_HELD_TILES:
+                self._held_until.clear()
+            # Sectors that were here already may be of the generation that leaves next.
+            self._held_until[tile] = self._age + GENERATIONS if missed == touched else self._age
         if not missed:
-            if tile and len(self._held_tiles) < MOST_HELD_TILES:
-                self._held_tiles.add(tile)
             return 0.0, 0, 0
         written_back = 0 if self._reads_bypass else self._allocate(missed)
         return cold * missed / touched, int(cold * missed * SECTOR), written_back
@@ -120,7 +125,6 @@ class L2Cache:
             for _ in range(min(full, GENERATIONS + 1)):
                 self._close_generation(dirty)
             self._dirty = 0
-            self._held_tiles.clear()
             self._make_tables()
         return 0 if self._full else written_back
 
@@ -131,6 +135,7 @@ class L2Cache:
             # The oldest generation is written back bit by bit while the new one takes its place.
             self._evicted_dirty_share = min(1.0, self._closed.popleft() / self._generation_size)
         self._generation += 1
+        self._age += 1
         if self._generation == DIRTY:
             self._renumber()
 
@@ -154,6 +159,11 @@ class L2Cache:
             stamp if held[stamp] or self._reads_bypass else self._generation for stamp in range(256)
         )
         self._after_write = bytes(stamp if dirty[stamp] else self._generation + DIRTY for stamp in range(256))
+
+
+def _is_tracked(start: int, footprint: Pattern) -> bool:
+    first, within = divmod(start, SECTOR)
+    return first >= 0 and first + _sectors(footprint, within)[1] <= MOST_SECTORS
 
 
 @lru_cache(maxsize=512)

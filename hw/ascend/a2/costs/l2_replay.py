@@ -6,7 +6,7 @@ HBM is thereby counted, whether the cache starts cold or warm, and whether a tab
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -55,17 +55,28 @@ class ReplayedL2(L2Cache):
         self._new_cache = partial(L2Cache, capacity, warm=warm, reads_bypass=reads_bypass)
         self._script: dict[Key, list[Outcome]] = {}
         self._seen: dict[Key, int] = defaultdict(int)
+        self._put_off: list[tuple[Callable[..., object], MemoryId, int, Pattern]] = []
+        """Accesses that the replay answered. This cache sees them only if it has to answer a later one itself."""
         self.memo = Memo()
 
     def read(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[float, int, int]:
-        found = super().read(buffer, start, footprint)
-        outcome = self._next((buffer, False, start // _PLACE))
-        return (outcome[0], int(outcome[1]), int(outcome[2])) if outcome else found
+        if outcome := self._next((buffer, False, start // _PLACE)):
+            self._put_off.append((L2Cache.read, buffer, start, footprint))
+            return outcome[0], int(outcome[1]), int(outcome[2])
+        self._catch_up()
+        return super().read(buffer, start, footprint)
 
     def write(self, buffer: MemoryId, start: int, footprint: Pattern) -> tuple[bool, int]:
-        found = super().write(buffer, start, footprint)
-        outcome = self._next((buffer, True, start // _PLACE))
-        return (outcome[0] > 0, int(outcome[2])) if outcome else found
+        if outcome := self._next((buffer, True, start // _PLACE)):
+            self._put_off.append((L2Cache.write, buffer, start, footprint))
+            return outcome[0] > 0, int(outcome[2])
+        self._catch_up()
+        return super().write(buffer, start, footprint)
+
+    def _catch_up(self) -> None:
+        for access, *arguments in self._put_off:
+            access(self, *arguments)
+        self._put_off.clear()
 
     def _next(self, key: Key) -> Outcome | None:
         number, outcomes = self._seen[key], self._script.get(key, ())
