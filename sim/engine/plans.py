@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import copysign
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiletick.sim.engine.effects import Effect, Plan, apply
 from tiletick.sim.engine.thread import Handler, Thread
@@ -21,35 +21,51 @@ _USES_UNTIL_PREPARED = 4
 """To prepare a plan takes about as long as to apply its effects so many times."""
 
 
+class _Place(NamedTuple):
+    """Where a transfer is in global memory."""
+
+    shift: int
+    address: int
+    """Within the `PERIOD`. The plan is made for this."""
+    family: Any
+    """The key without the address. Plans that have it in common differ in cost, but share their effects."""
+
+
+_Steps = Sequence[tuple[Direct, Effect]]
+
+
 class _Plans:
     """One op's plans, by a key that is made of its operands. A plan is prepared once it has been used a few times."""
 
     def __init__(self, op: Op, make: Callable[..., Plan], scalars: Sequence[Scalar] = ()) -> None:
         self._site, self._make, self._scalars = op.site, make, scalars
-        self._cold: dict[Any, tuple[Plan, int]] = {}
-        self.prepared: dict[Any, tuple[Sequence[Instruction], int, Sequence[tuple[Direct, Effect]]]] = {}
-        """The instructions, how many of them take a shift, and the effects."""
+        self.prepared: dict[Any, tuple[Sequence[Instruction], _Steps, int, int]] = {}
+        """The instructions and the effects; how many instructions take a shift, and what the effects add to it."""
+        self._cold: dict[Any, Plan] = {}
+        self._uses: dict[Any, int] = {}
+        self._steps: dict[Any, tuple[_Steps, int]] = {}
+        """By family, with the address for which they were made."""
 
-    def issue_cold(self, thread: Thread, key: Any, operands: Sequence[Any], shift: int | None = None) -> None:
-        """With a `shift`, the plan's global addresses count from there."""
-        if key in self._cold:
-            plan, uses = self._cold.pop(key)
-        else:
-            plan, uses = self._new(operands, is_shifted=shift is not None), 0
-        shifted = sum(instruction.late is Late.SHIFT for instruction in plan.instructions)
+    def issue_cold(self, thread: Thread, key: Any, operands: Sequence[Any], place: _Place | None = None) -> None:
+        if len(self._cold) + len(self.prepared) >= _MOST_PLANS:
+            for table in (self.prepared, self._cold, self._uses, self._steps):
+                table.clear()
+        shift, address, family = place or (0, 0, key)
+        plan = self._cold.pop(key) if key in self._cold else self._new(operands, is_shifted=bool(place))
+        shifted = sum(instruction.late is Late.SHIFT for instruction in plan.instructions) if place else 0
         thread.batch += plan.instructions
         thread.late += [shift] * shifted
         effects = plan.effects if thread.values else ()
         for effect in effects:
-            self.apply(effect, thread, operands, shift or 0)
-        if len(self._cold) + len(self.prepared) >= _MOST_PLANS:
-            self._cold.clear()
-            self.prepared.clear()
-        if thread.numbering or (effects and uses < _USES_UNTIL_PREPARED * thread.run.settings.patience):
-            self._cold[key] = plan, uses + 1
-        else:
-            steps = [(direct(effect.inputs, effect.outputs, effect.compute), effect) for effect in effects]
-            self.prepared[key] = plan.instructions, shifted, steps
+            self.apply(effect, thread, operands, shift)
+        uses = self._uses[family] = self._uses.get(family, 0) + 1
+        if thread.numbering or (effects and uses <= _USES_UNTIL_PREPARED * thread.run.settings.patience):
+            self._cold[key] = plan
+            return
+        if family not in self._steps:
+            self._steps[family] = [(direct(each.inputs, each.outputs, each.compute), each) for each in effects], address
+        steps, made_for = self._steps[family]
+        self.prepared[key] = plan.instructions, steps, shifted, address - made_for
 
     def issue_on_undefined(self, thread: Thread, operands: Sequence[Any]) -> None:
         """An undefined scalar spoils all that the op writes."""
@@ -107,7 +123,7 @@ def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False) -> Han
                 key = (key, copysign(1, operands[place]))
         if plan := prepared.get(key):
             thread.batch += plan[0]
-            for run_directly, effect in plan[2]:
+            for run_directly, effect in plan[1]:
                 if not run_directly(thread.memories, 0):
                     plans.apply(effect, thread, operands)
         elif Undefined in map(type, operands):
@@ -135,7 +151,7 @@ def planned_with_scalars(op: Op, make: Callable[..., Plan], places: Sequence[int
                 return
         if plan := prepared.get(others(operands)):
             thread.batch += plan[0]
-            for run_directly, effect in plan[2]:
+            for run_directly, effect in plan[1]:
                 if not run_directly(thread.memories, operands):
                     plans.apply(effect, thread, operands)
         else:
@@ -159,21 +175,21 @@ def planned_transfer(op: Op, make: Callable[..., Plan]) -> Handler:
         allocation, base, offset, form = source if is_inward else target
         bits = offset * form.dtype.bits
         shift, address = split_address(base + (bits >> 3))
-        key: Any = allocation, form, address, bits & 7, target if is_inward else source, rest
+        family: Any = allocation, form, bits & 7, target if is_inward else source, rest
         for place in floats:
             if not rest[place]:
-                key = (key, copysign(1, rest[place]))
-        if plan := prepared.get(key):
-            instructions, shifted, steps = plan
+                family = (family, copysign(1, rest[place]))
+        if plan := prepared.get((family, address)):
+            instructions, steps, shifted, further = plan
             thread.batch += instructions
             thread.late += (shift,) * shifted
             for run_directly, effect in steps:
-                if not run_directly(thread.memories, shift):
-                    plans.apply(effect, thread, (), shift)
+                if not run_directly(thread.memories, shift + further):
+                    plans.apply(effect, thread, (), shift + further)
         elif Undefined in map(type, rest):
             plans.issue_on_undefined(thread, (source, target, *rest))
         else:
             ends = (source.shifted(-shift), target) if is_inward else (source, target.shifted(-shift))
-            plans.issue_cold(thread, key, (*ends, *rest), shift)
+            plans.issue_cold(thread, (family, address), (*ends, *rest), _Place(shift, address, family))
 
     return Handler(run, takes_undefined=True)

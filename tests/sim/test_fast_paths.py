@@ -58,6 +58,17 @@ def test_a_scalar_keeps_the_sign_of_its_zero():
     assert outcome(k, 1, AT_ONCE)[2][1] == np.repeat(np.array([0.0, -0.0] * 4, np.float32), 8).tobytes()
 
 
+@pytest.mark.parametrize("patience", [PLAIN, AT_ONCE, 1])
+def test_rows_that_start_anywhere_are_moved_right(patience):
+    k, rows, width = Kernel(), 300, 13
+    given = np.arange(rows * width, dtype=np.float32)
+    source, out = k.array(given), k.array(np.zeros_like(given))
+    with k.loop(0, rows, 1, []) as loop:
+        row = k.load(source, loop.index * width + k.arange(width))
+        k.store(out, (rows - 1 - loop.index) * width + k.arange(width), row)
+    assert outcome(k, 1, patience)[2][1] == given.reshape(rows, width)[::-1].tobytes()
+
+
 def run_file(path, launch, patience, monkeypatch, text=None):
     monkeypatch.setattr(job, "Settings", partial(Settings, patience=patience))
     try:
