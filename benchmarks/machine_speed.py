@@ -2,8 +2,9 @@
 
     python benchmarks/machine_speed.py [--shrink 8] [--exact] [WORD...]
 
-It runs the cases whose names hold every WORD, each in a process of its own, and gives their processor time, peak memory
+It runs the cases whose names hold some WORD, each in a process of its own, and gives their processor time, peak memory
 and cycles. `--shrink` divides the number of blocks. To compare with another tree, put that on PYTHONPATH.
+Set TILETICK_JOBS=1 and TILETICK_CACHE_MB=0, since the time of forked processes is not counted.
 """
 
 import argparse
@@ -74,6 +75,20 @@ def layer_norm(shrink: int) -> dict[str, Any]:
     return launch([rows // 4], {"HEIGHT": 4}, x=x, gain=row, shift=row, out=out, rows=rows, columns=500, epsilon=1e-5)
 
 
+def rotary(shrink: int) -> dict[str, Any]:
+    tokens, table = 4096 // shrink, tensor("float32", 2048, 64)
+    x, out = tensor("float32", tokens, 16, 128), tensor("float32", tokens, 16, 128, role="out")
+    return launch([tokens], {"HEADS": 16, "HALF": 64}, x=x, cosines=table, sines=table, out=out, length=2048)
+
+
+def convolution(shrink: int) -> dict[str, Any]:
+    channels = 96 // shrink
+    x, out = tensor("float32", channels, 112, 112), tensor("float32", channels, 112, 112, role="out")
+    return launch([4, 4, channels], {"TILE": 32}, x=x, weights=tensor("float32", channels, 9), out=out, size=112)
+
+
+UNTUNED = Path(__file__).parent / "untuned"
+"""Kernels that the simulator's speed was not tuned to."""
 TLE, TRITON, SPATIAL = (EXAMPLES / folder for folder in ("tle", "triton", "spatial"))
 SCRIPTS = {
     "topk radix": ("topk.py", lambda shrink: f"--variant radix --m {128 // shrink} --n 32768 --k 256"),
@@ -91,6 +106,8 @@ ON_BOTH = {
         TRITON / "flash_attention.py",
         lambda shrink: attention(16 // shrink, 2048, KEYS=64, DEPTH=128),
     ),
+    "rotary": (UNTUNED / "rotary.py", rotary),
+    "convolution": (UNTUNED / "convolution.py", convolution),
 }
 MAPPED = {
     "grouped matmul": (SPATIAL / "matmul.py", grouped_matmul),
@@ -134,7 +151,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for name in CASES:
-            if all(word in name for word in arguments.words):
+            if not arguments.words or any(word in name for word in arguments.words):
                 print(pool.submit(measure, name, arguments.shrink, arguments.exact).result(), flush=True)
 
 
