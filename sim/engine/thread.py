@@ -203,7 +203,7 @@ class Handler(NamedTuple):
                     thread.batch[position] = copies[instruction]
             return result
 
-        return self._replace(run=run, chosen=None)
+        return self._replace(run=run, always=None, chosen=None)
 
     def probed(self, probe: Callable[[int, Array], None]) -> "Handler":
         """The same, but afterwards `probe` is shown what its operands hold. Global memory is left out."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tiletick.sim.columns import sorted_runs
 from tiletick.sim.dtypes import Array
 from tiletick.sim.ir.fields import Attribute, Mode, Operand, OptionalOperand
 from tiletick.sim.tile.value_ops import COMBINE, TileOp
@@ -91,9 +92,10 @@ def update(kind: str, elements: Array, places: Array, values: Array, compare: Ar
     old = np.empty(len(places), elements.dtype)
     waiting = np.arange(len(places))
     if kind == "add" and elements.dtype.kind in "iu":  # counters, on which most lanes meet
-        order = np.argsort(places, kind="stable")
-        ahead = np.cumsum(values[order], dtype=elements.dtype) - values[order]
-        old[order] = elements[places[order]] + ahead - ahead[np.searchsorted(places[order], places[order])]
+        order, is_first = sorted_runs(places)
+        added = values[order]
+        ahead = added.cumsum(dtype=elements.dtype) - added
+        old[order] = elements[places[order]] + ahead - ahead[np.maximum.accumulate(waiting * is_first)]
         np.add.at(elements, places, values)
         return old
     while len(waiting):  # each round serves the first lane that waits at each place

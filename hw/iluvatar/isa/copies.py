@@ -82,7 +82,8 @@ class AsyncCopy(LaneAccess, name="copy"):
 
     def handler(self, stream: StreamContext) -> Handler:
         context, memo, line, group = stream.context, stream.context.memo, stream.chip.l1_line, self.group_id
-        locate, pick = self.locator(memo), picker(self, AsyncCopy.buffer, AsyncCopy.other)
+        locate, kind = self.locator(memo), AsyncCopy
+        pick = picker(self, kind.buffer, kind.pointer, kind.offsets, kind.mask, kind.other)
 
         def issue(thread: Thread, lanes: Lanes, buffer: View) -> str | None:
             skew = lanes.address % line
@@ -98,7 +99,8 @@ class AsyncCopy(LaneAccess, name="copy"):
             return pipe
 
         def run(thread: Thread, *operands: Any) -> None:
-            lanes, (buffer, other) = locate(thread, operands), pick(operands)
+            buffer, pointer, offsets, mask, other = pick(operands)
+            lanes = locate(thread, pointer, offsets, mask)
             if thread.timed:
                 thread.state[Partition].copies[group].append(issue(thread, lanes, buffer))
             else:

@@ -1,6 +1,6 @@
 """Loads, stores and atomics, and the other ops on pointers and buffers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import ceil
 from typing import Any, ClassVar
 
@@ -42,14 +42,11 @@ class LaneAccess(GpuOp):
     mask: OptionalOperand
     mode: ClassVar[Mode]
 
-    def locator(self, memo: Memo) -> Callable[[Thread, Sequence[Any]], Lanes]:
-        """From the operands of a handler's call to the lanes that they name."""
-        kind = type(self)
-        pick = picker(self, kind.pointer, kind.offsets, kind.mask)
+    def locator(self, memo: Memo) -> Callable[[Thread, View, Any, Any], Lanes]:
+        """From the pointer, the offsets and the mask to the lanes that they name."""
         one_lane = index_tile(np.zeros(1, np.int64), memo).template
 
-        def locate(thread: Thread, operands: Sequence[Any]) -> Lanes:
-            pointer, offsets, mask = pick(operands)
+        def locate(thread: Thread, pointer: View, offsets: Any, mask: Any) -> Lanes:
             if type(mask) is Undefined or type(offsets) is Undefined:
                 mask = defined(thread, mask, self, "a mask")
                 offsets = defined(thread, offsets, self, "an address", True if mask is None else mask)
@@ -77,8 +74,10 @@ class _RegisterAccess(LaneAccess):
     def handler(self, stream: StreamContext) -> Handler:
         context, tile_op, site, broadcasts = stream.context, self.tile_op, self.site, self.broadcasts
         locate, exchange = self.locator(context.memo), self.exchange()
-        pick = picker(self, LaneLoad.other, LaneAtomic.value, LaneAtomic.compare)
-        finish, skipped = (_finisher(self), blank(self.results[0])) if self.results else (None, None)
+        kind = LaneAtomic
+        pick = picker(self, kind.pointer, kind.offsets, kind.mask, LaneLoad.other, kind.value, kind.compare)
+        skipped = blank(self.results[0]) if self.results else None
+        finish = _finisher(self) if self.results and not self.results[0].shape else None
         signalling = context.kernel.listens and is_signal(tile_op)
         mode, cached = self.mode, not self.volatile
         recorded = Mode.ATOMIC if signalling else mode
@@ -89,9 +88,10 @@ class _RegisterAccess(LaneAccess):
             issue = shared_issuer(stream, self, mode, recorded)
 
         def run(thread: Thread, *operands: Any) -> Any:
-            lanes, (other, value, compare) = locate(thread, operands), pick(operands)
+            pointer, offsets, mask, other, value, compare = pick(operands)
+            lanes = locate(thread, pointer, offsets, mask)
             if not is_global:
-                stream.guard(thread, site, lanes.view.allocation, mode, by_pointers=True)
+                stream.guard(thread, site, pointer.allocation, mode, by_pointers=True)
             log_access(stream, tile_op, lanes, recorded, value)
             if thread.timed:
                 issue(lanes)
@@ -106,7 +106,7 @@ class _RegisterAccess(LaneAccess):
                 signals.note_poll(lanes, result, compare)
             if context.sleepers and mode is not Mode.READ:
                 signals.wake(context, lanes.view)
-            return finish(result) if finish else None
+            return finish(result) if finish else result
 
         return Handler(run, suspends=signalling, takes_undefined=True)
 
