@@ -7,6 +7,7 @@ the simulated graphs on either side. The line is tested on a graph between them.
 from bisect import bisect
 from collections.abc import Hashable, Iterator, Sequence
 from copy import copy
+from functools import partial
 from itertools import groupby, pairwise
 from math import isqrt
 
@@ -100,12 +101,14 @@ class _Series:
             self._refine(middle, high)
 
     def _between(self, low: int, number: int, high: int) -> Execution | None:
-        """None unless the three graphs are placed alike, and the two samples make the same calls."""
+        """None unless the three are placed alike, the samples make the same calls, and every shape is on the line."""
         before, after, graph = self._samples[low], self._samples[high], self._graphs[number]
         execution = Execution(graph, self._executor.split(graph), {})
         if _calls(before) != _calls(after) or not _sides(before) == _sides(execution) == _sides(after):
             return None
         share = (graph.past - before.graph.past) / (after.graph.past - before.graph.past)
+        if not all(map(partial(_is_on_line, share), before.graph.nodes, graph.nodes, after.graph.nodes)):
+            return None
         made: dict[tuple[Timeline, Timeline], Kernel] = {}
 
         def blend(a: Kernel, b: Kernel) -> Kernel:
@@ -115,10 +118,16 @@ class _Series:
                 made[pair] = _interpolated(a, b, share, graph)
             return made[pair]._replace(call=a.call)
 
-        nodes: list[Node] = [node for split in execution.splits if not split.on_host for node in split.working]
+        nodes = [node for split in execution.splits if not split.on_host for node in split.working]
         for node, first, second in zip(nodes, before.kernels.values(), after.kernels.values(), strict=True):
             execution.kernels[node] = first and second and list(map(blend, first, second))
         return execution
+
+
+def _is_on_line(share: float, before: Node, node: Node, after: Node) -> bool:
+    if before.ne == after.ne:
+        return node.ne == before.ne
+    return all(abs(a + share * (b - a) - n) <= _TOLERANCE * n for a, n, b in zip(before.ne, node.ne, after.ne))
 
 
 def _interpolated(a: Kernel, b: Kernel, share: float, graph: Graph) -> Kernel:

@@ -43,6 +43,12 @@ def test_the_times_are_near_those_of_simulating_every_graph(lengths, is_straight
     assert (interpolated(sampled) > 0) == any("interpolated" in text for text in sampled.unchecked) == is_straight
 
 
+def test_a_graph_whose_shapes_are_off_the_line_is_simulated():
+    result = tiletick.simulate("g.jsonl", text=prompt([1] * 6 + [64] + [1] * 3))
+    (alone,) = cycles(tiletick.simulate("g.jsonl", text=prompt([64])))[1::2]
+    assert cycles(result)[1::2][6] == alone > cycles(result)[1]
+
+
 @pytest.mark.parametrize(("count", "exact"), [(8, False), (9, True)])
 def test_a_short_or_exact_run_simulates_every_graph(count, exact):
     assert interpolated(tiletick.simulate("g.jsonl", text=prompt(range(1, count + 1)), exact=exact)) == 0
