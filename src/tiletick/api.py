@@ -111,7 +111,7 @@ def _check_workload(job: Job, workload: Workload, vary: Mapping[str, Iterable[in
     from tiletick.tools.prove.search.explore import explore
     from tiletick.tools.prove.search.trials import describe
 
-    outcome, shown, tried = explore(job, workload, vary)
+    outcome, shown, tried, _ = explore(job, workload, vary)
     measure_savings(job, workload, shown, outcome)
     explored = [{"kernel": workload.label, "values": describe(tried), "runs": len(tried)}] if shown else []
     return _result(job, job.target(workload).figures.name, outcome, explored=explored)

@@ -265,7 +265,9 @@ def test_every_faulty_mutant_fails_with_no_launch_file(shared):
 @pytest.mark.shared
 def test_the_corpora_are_proved_and_none_fails(shared):
     paths = [path for path in shared.glob("hivm/corpus*/*/*.mlir") if not path.stem.startswith("a5")]
-    verdicts = {path: tiletick.check(path, notes=False).verdict for path in paths if path.stem != "no_sub_block"}
+    faulty = {"nosync", "softmax_rows/barrier_all", "flash_attention/block_all"}
+    sound = [path for path in paths if faulty.isdisjoint([path.stem, f"{path.parent.name}/{path.stem}"])]
+    verdicts = {path: tiletick.check(path, notes=False).verdict for path in sound}
     assert [path for path, verdict in verdicts.items() if verdict == "failed"] == []
     assert [*verdicts.values()].count("proved") >= 0.9 * len(verdicts) > 80
 

@@ -42,9 +42,9 @@ class Host:
     def explore(self, job: InputJob, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Exploration:
         from tiletick.tools.prove.search.explore import explore
 
-        outcome, _, tried = explore(cast(Job, job), workload, vary)
+        outcome, _, tried, proofs = explore(cast(Job, job), workload, vary)
         assert outcome.verdict
-        return Exploration(outcome.findings, tried, outcome.verdict, outcome.doubts)
+        return Exploration(outcome.findings, tried, outcome.verdict, proofs.doubts)
 
     def prove(self, job: InputJob, workload: Workload, without: Collection[Site] = ()) -> Sequence[Unproved]:
         from tiletick.tools.prove.search.proofs import prove_workload

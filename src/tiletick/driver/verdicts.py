@@ -33,7 +33,6 @@ class Outcome:
     ping_pong: list[dict[str, Any]] = field(default_factory=list)
     verdict: Verdict | None = None
     """None until `conclude` is called."""
-    doubts: Sequence[Unproved] = ()
 
     @property
     def has_error(self) -> bool:
@@ -41,7 +40,6 @@ class Outcome:
 
     def conclude(self, doubts: Sequence[Unproved]) -> None:
         """`doubts` are those of the proofs of all its launches. What is not modelled cannot be proved either."""
-        self.doubts = doubts
         if self.has_error:
             self.verdict = "failed"
             return

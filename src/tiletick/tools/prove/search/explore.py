@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
 from math import prod
+from typing import NamedTuple
 
 from tiletick.driver.job import Job
 from tiletick.driver.verdicts import NO_PROOF, Outcome
@@ -18,6 +19,7 @@ from tiletick.sim.timeline.record import Timeline
 from tiletick.tools.prove.search.goals import Goal, Goals
 from tiletick.tools.prove.search.inputs import Inputs
 from tiletick.tools.prove.search.overlap import Overlaps
+from tiletick.tools.prove.search.proofs import Proofs
 from tiletick.tools.prove.search.redundancy import prove_redundancy
 from tiletick.tools.prove.search.trials import Trials
 from tiletick.tools.prove.search.unknowns import Assignment
@@ -44,8 +46,16 @@ def reusable(vary: Mapping[str, Iterable[int]]) -> dict[str, Sequence[int]]:
     return {name: values if isinstance(values, range) else list(values) for name, values in vary.items()}
 
 
-def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> tuple[Outcome, Scalars, list[Scalars]]:
-    """The merged outcome, the values whose timelines it holds, and all the values that were tried."""
+class Explored(NamedTuple):
+    outcome: Outcome
+    """That of all the runs, with its verdict."""
+    shown: Scalars
+    """The inputs whose timelines it holds."""
+    tried: list[Scalars]
+    proofs: Proofs
+
+
+def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> Explored:
     asked = reusable(vary)
     if not 0 < prod(map(len, asked.values())) <= MAX_TRIALS:
         raise InputError(
@@ -69,15 +79,16 @@ def explore(job: Job, workload: Workload, vary: Mapping[str, Iterable[int]]) -> 
             _Search(trials, launch, left_open, job.target(workload)).run()
     outcome = trials.outcome()
     prove_redundancy(outcome.findings, trials.proofs, all_of_them=bool(job.options.get("measure_sync")))
-    outcome.conclude(trials.proofs.doubts)
+    doubts = () if outcome.has_error else trials.proofs.doubts
+    outcome.conclude(doubts)
     is_given = job.request.launch and job.request.launch.arguments and workload.open_inputs
-    if is_given and outcome.verdict == "passed" and any(doubt.sites for doubt in outcome.doubts):
+    if is_given and any(doubt.sites for doubt in doubts):
         outcome.unchecked.append(
             f"{NO_PROOF}only the given arguments ran; without --launch, others are searched for a fault"
         )
     if prod(map(len, choices)) > MAX_DEFAULT_TRIALS:
         outcome.unchecked.append(f"only {MAX_DEFAULT_TRIALS} combinations of {', '.join(guessed)} were tried")
-    return outcome, trials.shown.scalars, [trial.scalars for trial in trials.all]
+    return Explored(outcome, trials.shown.scalars, [trial.scalars for trial in trials.all], trials.proofs)
 
 
 def _guesses(choices: Sequence[range]) -> list[tuple[int, ...]]:
@@ -105,7 +116,6 @@ class _Search:
 
     def __init__(self, trials: Trials, launch: Launch, left_open: OpenInputs, target: Target) -> None:
         self._trials, self._launch, self._open, self._target = trials, launch, left_open, target
-        self._proof = trials.proofs.of(launch)
         self._base = trials.busiest.scalars
         self._tried = {frozenset(trial.scalars.items()) for trial in trials.all}
         self._work = 0.0
@@ -114,7 +124,7 @@ class _Search:
     @property
     def _is_open(self) -> bool:
         """Whether a fault of the sync may still be waiting to be found."""
-        return not (self._proof.holds or self._trials.has_sync_error)
+        return not (self._trials.has_sync_error or self._trials.proofs.of(self._launch).holds)
 
     def _inputs(self, algebra: Algebra) -> Inputs:
         return Inputs(self._launch, self._open, algebra, coupled=self._target.couples_blocks(self._launch))
@@ -127,7 +137,7 @@ class _Search:
             self._pursue(inputs, goal)
         for scalars, assignment in Overlaps(inputs).launches():
             self._attempt(inputs, scalars, assignment)
-        for doubt in self._proof.leads:
+        for doubt in trials.proofs.of(self._launch).leads if self._is_open else ():
             if doubt.algebra and self._is_open:
                 own = self._inputs(doubt.algebra)
                 self._pursue_while_open(own, Goals(own.paths, trials.ran, trials.trips).of_doubt(doubt))

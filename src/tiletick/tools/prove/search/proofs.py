@@ -20,22 +20,27 @@ class Proofs:
     def __init__(self, target: Target, without: Collection[Site] = ()) -> None:
         self._target, self._without = target, without
         self._proofs: dict[Hashable, Proof] = {}
-        self._launches: list[Launch] = []
+        self._launches: dict[Hashable, Launch] = {}
+
+    def add(self, launch: Launch) -> Hashable:
+        """It is proved only if that is asked for, since a run may show an error first."""
+        if (key := _key(launch)) not in self._launches:
+            self._launches[key] = _without_contents(launch)
+        return key
 
     def of(self, launch: Launch) -> Proof:
-        if (key := _key(launch)) not in self._proofs:
-            self._proofs[key] = prove(launch, self._target, self._without)
-            self._launches.append(_without_contents(launch))
+        if (key := self.add(launch)) not in self._proofs:
+            self._proofs[key] = prove(self._launches[key], self._target, self._without)
         return self._proofs[key]
 
     def without(self, sites: Collection[Site]) -> list[Proof]:
         """New proofs of the launches that have ops at these sites, with those left out."""
-        return [prove(launch, self._target, sites) for launch in self._launches if _has_any(launch, sites)]
+        return [prove(launch, self._target, sites) for launch in self._launches.values() if _has_any(launch, sites)]
 
     @property
     def doubts(self) -> list[Unproved]:
         """Those of all the launches so far."""
-        doubts = (doubt for proof in self._proofs.values() for doubt in proof.doubts)
+        doubts = (doubt for launch in self._launches.values() for doubt in self.of(launch).doubts)
         return list(dict.fromkeys(Unproved(doubt.reason, tuple(doubt.sites)) for doubt in doubts))
 
 
@@ -66,7 +71,7 @@ def prove_workload(job: Job, workload: Workload, without: Collection[Site] = ())
     with limits.in_force(job.options):
         launches = workload.prepared(target)
         for launch in launches or ():
-            proofs.of(target.lower(launch) if isinstance(launch, TileLaunch) else launch)
+            proofs.add(target.lower(launch) if isinstance(launch, TileLaunch) else launch)
     if launches is None:
-        job.run(workload, {}, launched=lambda launch, _: proofs.of(launch))
+        job.run(workload, {}, launched=lambda launch, _: proofs.add(launch))
     return proofs.doubts

@@ -124,7 +124,7 @@ class Trials:
         is_searched = bool(self._workload.open_inputs)
 
         def launched(launch: Launch, _: Timeline) -> None:
-            self.proofs.of(launch)
+            self.proofs.add(launch)
             if is_searched:
                 launches.append(launch)
 
