@@ -37,8 +37,10 @@ _Steps = Sequence[tuple[Direct, Effect]]
 class _Plans:
     """One op's plans, by a key that is made of its operands. A plan is prepared once it has been used a few times."""
 
-    def __init__(self, op: Op, make: Callable[..., Plan], scalars: Sequence[Scalar] = ()) -> None:
-        self._site, self._make, self._scalars = op.site, make, scalars
+    def __init__(
+        self, op: Op, make: Callable[..., Plan], scalars: Sequence[Scalar] = (), *, foreign: bool = False
+    ) -> None:
+        self._site, self._make, self._scalars, self._foreign = op.site, make, scalars, foreign
         self.prepared: dict[Any, tuple[Sequence[Instruction], _Steps, int, int]] = {}
         """The instructions and the effects; how many instructions take a shift, and what the effects add to it."""
         self._cold: dict[Any, Plan] = {}
@@ -59,7 +61,8 @@ class _Plans:
         for effect in effects:
             self.apply(effect, thread, operands, shift)
         uses = self._uses[family] = self._uses.get(family, 0) + 1
-        if thread.numbering or (effects and uses <= _USES_UNTIL_PREPARED * thread.run.settings.patience):
+        is_early = uses <= _USES_UNTIL_PREPARED * thread.run.settings.patience
+        if thread.numbering or (effects and (is_early or self._foreign)):
             self._cold[key] = plan
             return
         if family not in self._steps:
@@ -111,9 +114,12 @@ def _floats(op: Op) -> list[int]:
     return [place for place, value in enumerate(op.operands) if value.space is None and value.dtype.kind == "float"]
 
 
-def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False) -> Handler:
-    """The handler of an op without results. `make` takes the operands, and must depend on nothing else."""
-    plans, floats = _Plans(op, make), _floats(op)
+def planned(op: Op, make: Callable[..., Plan], *, suspends: bool = False, foreign: bool = False) -> Handler:
+    """The handler of an op without results. `make` takes the operands, and must depend on nothing else.
+
+    If it is `foreign`, a plugin computes its values, which may differ from call to call. It then has no fast path.
+    """
+    plans, floats = _Plans(op, make, foreign=foreign), _floats(op)
     prepared = plans.prepared
 
     def run(thread: Thread, *operands: Any) -> None:

@@ -24,9 +24,9 @@ Direct = Callable[[Mapping[MemoryId, Memory], Any], object]
 Its result is false, and it has changed nothing, if an input is undefined or a view is outside its memory.
 """
 
-_SMALL = 1024
-"""Up to so many elements, it is quicker to look a result up by its inputs' bytes than to compute it."""
-_MOST_RESULTS = 4096
+_SMALL = 2048
+"""Up to so many bytes, it is quicker to look a result up by its inputs' bytes than to compute it."""
+_MOST_RESULTS = 2048
 
 
 class Scalar(NamedTuple):
@@ -60,7 +60,7 @@ _use = lru_cache(maxsize=1 << 12)(Use)
 
 
 def direct(inputs: Sequence[Any], outputs: Sequence[View], compute: Callable[..., Any]) -> Direct:
-    """For an `Effect` of these parts."""
+    """For an `Effect` of these parts. `compute` must depend on its inputs alone, and leave them as they are."""
     operands, name = [*inputs, *outputs], _Names()
     if len(outputs) != 1 or any(type(each) is View and each.dtype.bits < 8 and not packed(each) for each in operands):
         return lambda memories, late: False
@@ -112,7 +112,7 @@ def _value(operand: Any, array: str | None, name: _Names) -> str:
         return name(operand)
     if operand.dtype.bits >= 8:
         return array
-    if operand.layout.size <= 8 * _SMALL:
+    if operand.layout.nbytes <= _SMALL:
         return f"{name(_unpack_bytes)}({array}.tobytes(), {name(operand.shape)})"
     return f"{name(unpack)}({array}, {name(operand.shape)})"
 
@@ -136,7 +136,7 @@ def _is_index_arithmetic(inputs: Sequence[Any], output: View) -> bool:
     if any(each.dtype.kind == "float" for each in varying):
         return False
     views = [each for each in (*varying, output) if type(each) is View]
-    return all(view.space != GLOBAL and (packed(view) or view).layout.size <= _SMALL for view in views)
+    return all(view.space != GLOBAL and view.layout.nbytes <= _SMALL for view in views)
 
 
 _results: dict[tuple[Any, ...], Array] = {}

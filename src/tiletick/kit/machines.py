@@ -172,7 +172,7 @@ class _Instructions:
         if isinstance(op, PipeOp):
             if self._own(op.pipe) == self._dispatcher:
                 raise InputError(f"`{op.name}` is on {op.pipe}, the pipe that only dispatches")
-            return planned(op, partial(self._plan, op))
+            return planned(op, partial(self._plan, op), foreign=True)
         if isinstance(op, _FlagOp):
             return self._flag(op)
         if isinstance(op, _Barrier):

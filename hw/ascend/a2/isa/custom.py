@@ -91,7 +91,7 @@ class CustomKernel(A2Op):
             steps += [context.set_flag(site, flag, hidden=True) for flag in sets]
             return Plan(steps, [_effect(name, model, inputs, outputs)] if outputs else [])
 
-        return planned(self, make)
+        return planned(self, make, foreign=True)
 
     def _one_pipe(self, hardware: Hardware, written: object, what: str) -> str:
         name = str(written).removeprefix("PIPE_")
