@@ -23,6 +23,7 @@ from tiletick.hw.ascend.a2.isa.mmad import ITERATION, Mmad
 from tiletick.hw.ascend.a2.isa.operands import BLOCK
 from tiletick.hw.ascend.a2.isa.scalar_access import GetSysCnt, ScalarAccess
 from tiletick.hw.ascend.a2.isa.unit_flag import UnitMode, blocks_of, mode_of
+from tiletick.hw.ascend.a2.lock_model import LockModel
 from tiletick.hw.ascend.chip import UNIT_FLAG
 from tiletick.hw.ascend.ops import MatrixProduct, UnitFlagOp
 from tiletick.hw.ascend.sync_ops import Scope, SyncOp
@@ -59,11 +60,12 @@ class A2SyncModel(SyncModel):
     def __init__(self, contexts: Sequence[Context]) -> None:
         """There is a context for each thread of a block."""
         self._contexts = contexts
+        self._lock = LockModel(contexts[0])
         self._handlers: dict[Op, Handler] = {}
 
     def refusal(self, op: Op, thread: int) -> str | None:
         if isinstance(op, LockOp):
-            return f"`{op.name}` orders blocks, and the proof covers one block"
+            return self._lock.refusal()
         if isinstance(op, SyncOp) and op.scope is Scope.GRID:
             return f"`{op.name}` meets other blocks, which hangs unless the whole grid is on the chip at once"
         if isinstance(op, SyncOp) and isinstance(op, A2Op):
@@ -92,6 +94,8 @@ class A2SyncModel(SyncModel):
 
     def behaviours(self, op: Op, thread: int, operands: Sequence[Known], state: Hashable) -> Sequence[Behaviour]:
         assert isinstance(op, A2Op)
+        if isinstance(op, LockOp):
+            return [self._lock.behaviour(op, state)]
         if isinstance(op, SyncOp):  # its one other operand is the address of the counters, which changes nothing
             operands = [0 if isinstance(operand, Interval) else operand for operand in operands]
         is_exact = not op.indirect and not any(isinstance(operand, Interval | Within) for operand in operands)
@@ -109,6 +113,7 @@ class A2SyncModel(SyncModel):
         return [Behaviour(instructions, state) for instructions in ways]
 
     def at_end(self, state: Hashable) -> None:
+        self._lock.at_end(state)
         if isinstance(state, _UnitFlags) and state.ones and state.may_hang:
             raise Unprovable("the unit flag may be left set")
 

@@ -130,6 +130,8 @@ class Facts:
         """It raises Undecided until the condition, which is 0 or 1, is known."""
         if (number := self.number(condition)) is None:
             raise Undecided(condition, (_FALSE, _TRUE))
+        if condition.parts and condition.atom is None:
+            self.assume(condition, exactly(number))  # paths that agree in this alone may be joined, and keep it
         return bool(number)
 
     def settle_cases(self, term: Term) -> Term:

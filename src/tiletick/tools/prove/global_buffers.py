@@ -35,7 +35,7 @@ class GlobalBuffers:
                         for memory in memories:
                             users[memory].add(stream.core)
         scratch = {buffer.allocation.memory for buffer in launch.buffers if not buffer.allocation.given}
-        shared = {memory for memory in self.written if len(users[memory]) > 1 or memory in scratch & read}
+        shared = {memory for memory in self.written & read if len(users[memory]) > 1 or memory in scratch}
         self._followed = shared if sum(stream.copies for stream in streams) > 1 else set()
         if with_reloads:
             self._followed |= self.written & read

@@ -49,7 +49,9 @@ class Issuer:
         """Empty unless its operands are exact on any path, as most are."""
         wanted = thread.code.uses[own.place]
         try:
-            operands = _Operands(self._program, self.footprints, op, thread, own.leaves, self._no_facts).known(wanted, False)
+            operands = _Operands(self._program, self.footprints, op, thread, own.leaves, self._no_facts).known(
+                wanted, False
+            )
         except (Undecided, Unprovable):
             return ()
         for value, operand in zip(op.operands, operands):

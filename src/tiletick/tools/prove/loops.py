@@ -24,6 +24,8 @@ from tiletick.tools.prove.values import Buffer, Symbolic, bounds_of
 
 _GLOBAL_PLACES, _ON_CHIP_PLACES = 8, 64
 """A carried view that takes more places than this is no longer followed."""
+_FURTHEST_APART = 20
+"""In iterations, for cores that count by one variable. It is more than a counter between cores holds."""
 _OLDEST_FACT = 3
 """In iterations. A core that lags behind another may still ask about so early an iteration."""
 
@@ -98,6 +100,10 @@ class Loops:
         if facts.holds(algebra.not_negative(span - algebra.product(counter, step) - 1)):
             facts.assume(step, between(1))  # a run refuses any other
             return True
+        if counter.parts and len(self._threads) > 1 and not loop.talks and (step.number or 0) > 0:
+            # Each core has its own variable for this loop, but they may branch alike on how many trips it made.
+            trips = algebra.positive_part(algebra.ceiling(span, step))
+            state.threads[thread.number].leaves[loop.iterations] = trips
         if self._precision.apart is not Apart.NEVER and facts.range(counter).low > 0:
             # Slots may be chosen by an iteration's number in the whole nest, which is made from this trip count.
             facts.assume(algebra.ceiling(span, step), facts.range(counter))
@@ -107,6 +113,8 @@ class Loops:
         """Of the threads that share a variable, the first renumbers it."""
         leaves = state.threads[thread.number].leaves
         counter = leaves[loop.iterations] = thread.evaluator.term(loop.iterations, leaves) + 1
+        if counter.parts and abs(counter.constant) > _FURTHEST_APART:
+            raise Unprovable("one core may go on through this loop while the others wait")
         earlier = (each for other in self._threads[: thread.number] for _, each in self._counters(state, other))
         if counter.parts and counter.constant and all(each.parts != counter.parts for each in earlier):
             state.renumber(counter, self._ages, _OLDEST_FACT if len(self._threads) > 1 else 1)

@@ -9,6 +9,7 @@ from tiletick.sim.io.source import Site
 from tiletick.sim.ir import views
 from tiletick.sim.ir.control import WhileOp
 from tiletick.sim.ir.def_use import DefUse, reachable
+from tiletick.sim.ir.fields import Mode
 from tiletick.sim.ir.program import MachineOp, Op, StandardOp
 from tiletick.sim.ir.ssa import inside
 from tiletick.sim.ir.values import BufferType, Value
@@ -54,15 +55,19 @@ class Program:
         if op.successors:
             return "branches between blocks are not followed, only `for`, `while` and `if`"
         if isinstance(op, WhileOp) and self._polls(op, def_use):
-            return "this loop reads global memory until another core has written it"
+            return "this loop may read global memory until another core has written it"
         if isinstance(op, views.Resolve) and self.buffers.may_alias:
             return "this buffer is given by its address, so it may be one that the cores share"
         return None if isinstance(op, StandardOp) else self.model.refusal(op, thread)
 
     def _polls(self, loop: WhileOp, def_use: DefUse) -> bool:
+        """Whether it ends on something that it loads, and reads global memory that another block may write."""
         deciding = reachable(loop.control_operands, def_use.sources)
-        loads = (op for op in inside(loop) if not deciding.isdisjoint(op.results))
-        return any(self.buffers.may_change(touch.buffer) for op in loads for touch in op.touches())
+        ops = [op for op in inside(loop) if op.touches()]
+        if all(deciding.isdisjoint(op.results) for op in ops):
+            return False
+        reads = (touch for op in ops for touch in op.touches() if touch.mode is not Mode.WRITE)
+        return any(self.buffers.may_change(touch.buffer) for touch in reads)
 
     def threads(self) -> list[Thread]:
         threads: list[Thread] = []

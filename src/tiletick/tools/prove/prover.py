@@ -34,7 +34,9 @@ def prove(launch: Launch, target: Target, without: Collection[Site] = ()) -> Pro
     """For any scalar arguments, grid, block and loaded values. The ops at the sites `without` are left out."""
     model = target.sync_model(launch)
     if model is None:
-        return Proof([Doubt(f"the proof has no model of the sync of {target.figures.name}, so only runs were checked", [])])
+        return Proof(
+            [Doubt(f"the proof has no model of the sync of {target.figures.name}, so only runs were checked", [])]
+        )
     program = Program(launch, model, frozenset(without))
     if refusals := program.refusals():
         return Proof(refusals)
