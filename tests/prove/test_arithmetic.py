@@ -135,11 +135,18 @@ def test_facts_never_rule_out_a_point_that_fits_them(seeds):
             possible = {values[point] for point in alive}
             assert all(has(facts.range(term), value) for value in possible), seed
             assert highest(facts, term, max(possible) - 1) >= max(possible), seed
-            try:
-                assert facts.number(term) in (None, *possible), seed
-            except Undecided as split:
-                for point in random.sample(alive, min(len(alive), 5)):
-                    assert any(has(case, value_of(algebra, split.term, POINTS[point])) for case in split.cases), seed
+            split, cases = split_of(facts, term)
+            for point in random.sample(alive, min(len(alive), 5)):
+                assert any(has(case, value_of(algebra, split, POINTS[point])) for case in cases), seed
+
+
+def split_of(facts, term):
+    """A term, and the ranges that the facts say it lies in when they are asked for the value of this one."""
+    try:
+        number = facts.number(term)
+    except Undecided as undecided:
+        return undecided.term, undecided.cases
+    return term, [between() if number is None else exactly(number)]
 
 
 def test_a_clamped_size_has_its_bound():

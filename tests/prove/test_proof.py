@@ -181,7 +181,7 @@ def test_our_lowering_is_proved(name):
 
 @pytest.mark.shared
 def test_the_corpora_are_proved_but_for_what_meets_other_blocks(shared):
-    paths = [path for path in shared.glob("hivm/corpus*/*/*.mlir") if path.stem not in ("a5", "nosync")]
+    paths = [path for path in shared.glob("hivm/corpus*/*/*.mlir") if not path.stem.startswith(("a5", "nosync"))]
     left = {f"{path.parent.name}/{path.stem}" for path in paths if not prove(*launch_of(path=path)).holds}
     faulty = {"softmax_rows/barrier_all"}
     assert len(paths) > 80

@@ -40,10 +40,10 @@ class Issuer:
         if found := self._answers[on_any_path]:
             return found
         on_this_path = on_any_path, facts.identity, cases
-        if not (found := self._answers.get(on_this_path)):
+        if on_this_path not in self._answers:
             operands = _Operands(self._program, self.footprints, op, thread, own.leaves, facts).known(wanted, cases)
-            found = self._answers[on_this_path] = self._ask(op, thread, own, operands)
-        return found
+            self._answers[on_this_path] = self._ask(op, thread, own, operands)
+        return self._answers[on_this_path]
 
     def _without_facts(self, op: Op, thread: Thread, own: ThreadState) -> Sequence[Behaviour]:
         """Empty unless its operands are exact on any path, as most are."""
