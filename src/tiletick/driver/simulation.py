@@ -54,7 +54,7 @@ class Simulation:
     is_private: bool = False
     """Nothing watches or steers how launches are simulated, so they may come from the cache or from other processes."""
     launched: Callable[[Launch, Timeline], object] | None = None
-    """Is shown the machine program behind each timeline that is kept."""
+    """Is shown the machine program behind each timeline that is kept, unless that is recalled."""
 
     @rare_collections()
     def launch(
@@ -146,7 +146,7 @@ class Simulation:
     def recall(
         self, timing: Timing, *, trial: bool = False, upcoming: Callable[[], Iterable[Timing]] | None = None
     ) -> Timeline | None:
-        if self.launched or not self.is_private:
+        if not self.is_private:
             return timing.run(self._apart() if trial else self)
         timeline = self._reuse.timeline(timing, upcoming, self._apart)
         if timeline is not None and not trial:

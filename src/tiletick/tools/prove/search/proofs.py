@@ -6,14 +6,18 @@ from copy import copy
 from dataclasses import replace
 
 from tiletick.driver.job import Job
+from tiletick.driver.simulation import Simulation
 from tiletick.sim.engine.launch import Launch
 from tiletick.sim.io import limits
 from tiletick.sim.io.source import Site
 from tiletick.sim.ir.layout import View
 from tiletick.sim.memory.contents import Memory
-from tiletick.sim.protocols import Target, Unproved, Workload
+from tiletick.sim.protocols import Scalars, Target, Unproved, Workload
 from tiletick.sim.tile.program import TileLaunch
+from tiletick.sim.timeline.record import Timeline
 from tiletick.tools.prove.prover import Proof, prove
+
+_STAND_INS = Unproved("its operators run as kernels of our own library, whose sync says nothing of the real ones")
 
 
 class Proofs:
@@ -21,6 +25,22 @@ class Proofs:
         self._target, self._without = target, without
         self._proofs: dict[Hashable, Proof] = {}
         self._launches: dict[Hashable, Launch] = {}
+        self._has_stand_ins = False
+
+    def run(self, job: Job, workload: Workload, scalars: Scalars, *, values: bool) -> tuple[Simulation, list[Launch]]:
+        """Runs the workload, and adds what it launches. The launches are returned only if it has inputs to search."""
+        launches, added, is_searched = [], set(), bool(workload.open_inputs)
+
+        def launched(launch: Launch, timeline: Timeline) -> None:
+            if not launch.library:
+                self.add(launch)
+                added.add(timeline)
+            if is_searched:
+                launches.append(launch)
+
+        simulation = job.run(workload, scalars, values=values, launched=launched)
+        self._has_stand_ins |= not added.issuperset(simulation.timelines)
+        return simulation, launches
 
     def add(self, launch: Launch) -> Hashable:
         """It is proved only if that is asked for, since a run may show an error first."""
@@ -41,7 +61,8 @@ class Proofs:
     def doubts(self) -> list[Unproved]:
         """Those of all the launches so far."""
         doubts = (doubt for launch in self._launches.values() for doubt in self.of(launch).doubts)
-        return list(dict.fromkeys(Unproved(doubt.reason, tuple(doubt.sites)) for doubt in doubts))
+        unproved = list(dict.fromkeys(Unproved(doubt.reason, tuple(doubt.sites)) for doubt in doubts))
+        return [*unproved, _STAND_INS] if self._has_stand_ins else unproved
 
 
 def _key(launch: Launch) -> Hashable:
@@ -73,5 +94,5 @@ def prove_workload(job: Job, workload: Workload, without: Collection[Site] = ())
         for launch in launches or ():
             proofs.add(target.lower(launch) if isinstance(launch, TileLaunch) else launch)
     if launches is None:
-        job.run(workload, {}, launched=lambda launch, _: proofs.add(launch))
+        proofs.run(job, workload, {}, values=True)
     return proofs.doubts

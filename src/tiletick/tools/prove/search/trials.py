@@ -120,15 +120,8 @@ class Trials:
         self._job.options = {"max_instructions": _GUESS_LIMIT, **self._job.options}
 
     def _run(self, scalars: Scalars, *, values: bool, notes: bool) -> Trial:
-        launches: list[Launch] = []
-        is_searched = bool(self._workload.open_inputs)
-
-        def launched(launch: Launch, _: Timeline) -> None:
-            self.proofs.add(launch)
-            if is_searched:
-                launches.append(launch)
-
-        outcome = self._job.run(self._workload, scalars, values=values, launched=launched).judged(notes=notes)
+        simulation, launches = self.proofs.run(self._job, self._workload, scalars, values=values)
+        outcome = simulation.judged(notes=notes)
         unjudged = {name for timeline in outcome.timelines for name in unjudged_buffers(scalars, timeline)}
         outcome.findings = [f for f in outcome.findings if unjudged.isdisjoint(f.details.get("buffers", ()))]
         ran = {form.site for timeline in outcome.timelines for form in timeline.forms}
