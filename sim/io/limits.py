@@ -30,7 +30,8 @@ class Limit(NamedTuple):
 
     @property
     def value(self) -> int:
-        return max(int(_GIVEN.get().get(self.keyword, self.default) * self.share), 1)
+        whole = _GIVEN.get().get(self.keyword, self.default)
+        return max(whole * self.share.numerator // self.share.denominator, 1)  # Fraction's own product is slow
 
     def part(self, divisor: float, unit: str = "") -> "Limit":
         """A limit that follows this one, for something that costs more of memory or time."""

@@ -44,10 +44,15 @@ def sources_of(address: int) -> list[int]:
     return memoryview(ctypes.string_at(address + GgmlTensor.src.offset, GgmlTensor.src.size)).cast("P").tolist()
 
 
-def likeness(address: int) -> tuple[bytes, ...]:
-    """The bytes that give the type, shape, op and flags of a tensor and of its sources."""
-    tensors = (each and ctypes.string_at(each, GgmlTensor.src.offset) for each in (address, *sources_of(address)))
-    return tuple(raw[: GgmlTensor.type.size] + raw[GgmlTensor.ne.offset :] if raw else b"" for raw in tensors)
+def likeness(address: int) -> tuple[object, ...]:
+    """The bytes that give the type, shape, op and flags of a tensor and of the source in each slot."""
+    type_end, shape_start, end = GgmlTensor.type.size, GgmlTensor.ne.offset, GgmlTensor.src.offset
+    parts: list[object] = []
+    for slot, each in enumerate((address, *sources_of(address))):
+        if each:
+            raw = ctypes.string_at(each, end)
+            parts += slot, raw[:type_end], raw[shape_start:]
+    return tuple(parts)
 
 
 class WrongRelease(InputError):

@@ -51,7 +51,7 @@ class StandIn:
             packed = struct.pack("PPNNiP4x", name, name, _MEMORY, _MEMORY, _GPU, 0)
             ctypes.memmove(out, packed, len(packed))
 
-        answers: dict[tuple[bytes, ...], bool] = {}
+        answers: dict[tuple[object, ...], bool] = {}
 
         def supports(_: int, address: int) -> bool:
             """It is asked several times about each node, and layers repeat."""
