@@ -49,8 +49,8 @@ def measure(path, text, vendor, with_launch=False):
     """The ratio of cycles, or why the repair does not count."""
     launch = path.parent / "launch.json"
     repair = fix(Host(), text=text, launch=launch if with_launch else None)
-    if not repair.is_proved:
-        return f"{repair.result.verdict}: {[*(f.message for f in repair.result.findings), *repair.result.unchecked][0]}"
+    if not repair.ok:
+        return f"not repaired: {repair.result.findings[0].message}"
     result, reference = tiletick.simulate(text=repair.text, launch=launch, exact=True, notes=False), original(path)
     if result.findings:
         return f"still faulty: {result.findings[0].message}"
@@ -60,6 +60,8 @@ def measure(path, text, vendor, with_launch=False):
         return "wrong values"
     if vendor and parses(path.read_text()) and not parses(repair.text):
         return "does not parse"
+    if not repair.is_proved:
+        return f"right on this launch, but {repair.result.unchecked[0]}"
     return result.cycles / reference.cycles
 
 

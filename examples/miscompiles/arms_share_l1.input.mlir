@@ -1,0 +1,24 @@
+!gm_f16 = memref<32x32xf16, #hivm.address_space<gm>>
+!l1 = memref<2x2x16x16xf16, #hivm.address_space<cbuf>>
+!l0c = memref<2x2x16x16xf32, #hivm.address_space<cc>>
+func.func @kernel(%a: !gm_f16, %m: index) {
+  %true = arith.constant true
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %c32 = arith.constant 32 : index
+  %at0 = arith.constant 0 : i64
+  scf.for %i3 = %c0 to %c2 step %c1 {
+    %v1 = arith.cmpi eq, %m, %c0 : index
+    scf.if %v1 {
+      %l1_5 = hivm.hir.pointer_cast(%at0) : !l1
+      hivm.hir.nd2nz {dst_continuous} ins(%a : !gm_f16) outs(%l1_5 : !l1)
+      %l0c_3 = hivm.hir.pointer_cast(%at0) : !l0c
+      hivm.hir.mmadL1 ins(%l1_5, %l1_5, %true, %c32, %c32, %c32 : !l1, !l1, i1, index, index, index) outs(%l0c_3 : !l0c)
+    } else {
+      %l1_6 = hivm.hir.pointer_cast(%at0) : !l1
+      hivm.hir.nd2nz {dst_continuous} ins(%a : !gm_f16) outs(%l1_6 : !l1)
+    }
+  }
+  return
+}
