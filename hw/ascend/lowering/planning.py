@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import chain
 
 from tiletick.hw.ascend.a2.isa.elementwise import ElementwiseOp
 from tiletick.hw.ascend.chip import VECTOR
@@ -30,7 +29,7 @@ from tiletick.sim.ir.values import Value
 from tiletick.sim.ir.views import Allocate, Collapse, Expand, Retype
 from tiletick.sim.machine.figures import Figures
 from tiletick.sim.machine.hardware import Hardware, SpaceSpec
-from tiletick.sim.sizes import first_fit, round_up
+from tiletick.sim.sizes import Occupancy, first_fit, round_up
 from tiletick.sim.timeline.findings import Finding
 
 
@@ -67,31 +66,6 @@ class _Group:
         self.lives += other.lives
         self.slots, self.last = max(self.slots, other.slots), other.last
         self.pipes = self.pipes | other.pipes
-
-
-class _Placed:
-    """The groups that have an address, filed by stretches of the program, so that a long one is not searched whole."""
-
-    _STRETCH = 256
-
-    def __init__(self) -> None:
-        self._starting: dict[int, list[_Group]] = defaultdict(list)
-        self._continuing: dict[int, list[_Group]] = defaultdict(list)
-
-    def add(self, group: _Group) -> None:
-        first, *later = self._stretches(group)
-        self._starting[first].append(group)
-        for stretch in later:
-            self._continuing[stretch].append(group)
-
-    def during(self, group: _Group) -> set[tuple[int, int]]:
-        """The ranges of bytes that are taken at some time in its life."""
-        stretches = self._stretches(group)
-        near = chain(self._continuing[stretches[0]], *(self._starting[stretch] for stretch in stretches))
-        return {(other.address, other.end) for other in near if other.first <= group.last and group.first <= other.last}
-
-    def _stretches(self, group: _Group) -> range:
-        return range(group.first // self._STRETCH, group.last // self._STRETCH + 1)
 
 
 @dataclass
@@ -182,11 +156,11 @@ class _Planner:
     def _pack(
         self, groups: list[_Group], banks: BankPlan | None, *, by_size: bool = True, may_overflow: bool = False
     ) -> bool:
-        placed = _Placed()
+        placed = Occupancy()
         addresses: dict[MemoryObject, int] = {}
         order = sorted(groups, key=lambda x: (-x.nbytes, x.first - x.last) if by_size else (x.first,))
         for group in order:
-            taken = placed.during(group)
+            taken = placed.during(group.first, group.last)
             size, objects = group.nbytes, [life.memory for life in group.lives]
             group.address = first_fit(taken, size, self._alignment, self._floor)
             if banks and banks.matters(objects):
@@ -195,7 +169,7 @@ class _Planner:
                 group.address = min(choices, key=lambda address: banks.conflicts(objects, address, addresses))
             if group.end > self.capacity and not may_overflow:
                 return False
-            placed.add(group)
+            placed.take(group.first, group.last, group.address, group.end)
             addresses.update(dict.fromkeys(objects, group.address))
         return self.fits(groups)
 

@@ -1,6 +1,7 @@
 """The compute stream. A loaded tile is used in its slot, and a stored one is computed into its slot where it can be."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tiletick.hw.spatial.isa.buffers import PopSlots, PushSlots, ReserveSlot, WaitSlot
@@ -197,7 +198,8 @@ class Computer(Emitter):
             self._receive(op)
 
     def _lies_in(self, view: Value, slot: Value) -> bool:
-        return view.space == L1 and any(view in op.results and slot in op.operands for op in self.code.ops)
+        since = takewhile(lambda op: slot not in op.results, reversed(self.code.ops))
+        return view.space == L1 and any(view in op.results and slot in op.operands for op in since)
 
     def _receive(self, op: Op) -> None:
         code, (result,), (ring, kind) = self.code, op.results, self.design.reply(op)

@@ -10,7 +10,7 @@ from tiletick.sim.ir.builder import OpBuilder
 from tiletick.sim.ir.program import Op
 from tiletick.sim.ir.values import BufferType, Value
 from tiletick.sim.ir.views import Allocate
-from tiletick.sim.sizes import first_fit, round_up
+from tiletick.sim.sizes import Occupancy, first_fit, round_up
 
 FOR_EVER = 1 << 60
 RingKey = tuple[Op | str, str]
@@ -88,12 +88,12 @@ class L1Plan:
 
     def plan(self) -> int:
         """Gives each area the lowest address that is free for all its life, and returns the bytes used."""
-        placed: list[Area] = []
+        placed = Occupancy()
         for area in sorted(self.areas, key=lambda area: (area.dies != FOR_EVER, -area.size)):
-            alive = (other for other in placed if other.born <= area.dies and area.born <= other.dies)
-            area.address = first_fit(((x.address, x.address + x.size) for x in alive), area.size, self._alignment)
-            placed.append(area)
-        return max((area.address + area.size for area in placed), default=0)
+            life = area.born, min(area.dies, self._clock)
+            area.address = first_fit(placed.during(*life), area.size, self._alignment)
+            placed.take(*life, area.address, area.address + area.size)
+        return max((area.address + area.size for area in self.areas), default=0)
 
     def declarations(self, stream: str) -> list[Op]:
         code = OpBuilder()
