@@ -60,10 +60,12 @@ class Spatial(Target):
         run, routers = Run(launch, settings, self.hardware), self._routers(launch, places)
         context = Context(run, self.chip, self.units, routers, 0 if places else int(self.figures["scalar.op"]))
         limit = max(_OVERFLOW_BYTES, self.chip.l1)
+        size = min(max(launch.l1_bytes, 1), self.chip.l1) if isinstance(launch, MappedLaunch) else self.chip.l1
         memories: dict[MemoryId, Memory] = {
-            IndexedMemory(L1, block): Memory(self.chip.l1, limit=limit, defined=False) for block in range(launch.blocks)
+            IndexedMemory(L1, block): Memory(size, limit=limit, defined=False) for block in range(launch.blocks)
         }
-        grid = Grid(run, [_CoreProgram(stream.body, context, memories) for stream in streams])
+        programs = [_CoreProgram(stream.body, context, memories) for stream in streams]
+        grid = Grid(run, programs)
         for argument in launch.arguments if run.values else ():
             if isinstance(argument, View) and argument.space == L1:
                 for memory in memories.values():
@@ -74,6 +76,10 @@ class Spatial(Target):
         ]
         timeline = grid.simulate(groups, (), block_cycles=0, launch_us=self.figures["launch_us"])
         timeline.links = context.noc.loads()
+        # The run's objects refer to each other, and so outlive it. The checks should not have to share memory with L1.
+        memories.clear()
+        for thread in (thread for program in programs for thread in program.threads):
+            thread.memories = {}
         return timeline
 
     def _bind(self, kernel: Kernel) -> None:
@@ -105,9 +111,11 @@ class _CoreProgram(Executable):
     def __init__(self, body: Region, context: Context, memories: Mapping[MemoryId, Memory]):
         super().__init__(body, context, context.run)
         self._memories = memories
+        self.threads: list[Thread] = []
 
     def stream(self, thread: Thread, arguments: Sequence[Any]) -> Iterator[None]:
         thread.memories = {**thread.memories, **self._memories, L1: self._memories[IndexedMemory(L1, thread.block)]}
+        self.threads.append(thread)
         return super().stream(thread, arguments)
 
 

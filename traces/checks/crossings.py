@@ -4,14 +4,13 @@ Most questions are settled by the few threads of one block, for all blocks at on
 the whole graph.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tiletick.sim.columns import distinct, groups, unique
+from tiletick.sim.columns import distinct, ranges, unique
 from tiletick.sim.dtypes import Array
 from tiletick.sim.io.source import InputError
 from tiletick.traces.checks.chains import INCONSISTENT, Chains
@@ -40,6 +39,18 @@ class Questions(NamedTuple):
     thread: Array
     entry: Array
     """The row's thread, and its entry in that thread's clock."""
+
+
+class _Lists:
+    """Entries, grouped by the node that owns each. Lists of lists take ten times the memory."""
+
+    def __init__(self, nodes: int, owner: Array, *columns: Array) -> None:
+        self.sizes, order = np.bincount(owner, minlength=nodes), np.argsort(owner, kind="stable")
+        self.bounds = np.r_[0, self.sizes.cumsum()].data
+        self.columns = [column[order].data for column in columns]
+
+    def of(self, node: int) -> Iterator[tuple[int, ...]]:
+        return zip(*[column[self.bounds[node] : self.bounds[node + 1]] for column in self.columns])
 
 
 class Crossings:
@@ -92,104 +103,86 @@ class Crossings:
         """A *subject* is one entry of one thread's clock. Each node learns the last row of each that it follows."""
         subjects, subject = distinct(questions.thread, questions.entry)
         firsts, question = distinct(questions.wait, subject)
-        asked: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for number, (wait, about) in enumerate(zip(questions.wait[firsts].tolist(), subject[firsts].tolist())):
-            asked[wait].append((number, about))
-        threads, entries = questions.thread[subjects], questions.entry[subjects]
-        of_thread = {int(threads[own[0]]): own for own in groups(threads)}
+        count, waits = len(self._nodes.thread), questions.wait[firsts]
+        asked = _Lists(count, waits, np.arange(len(firsts)), subject[firsts])
+        threads = questions.thread[subjects]
         order = self._causal_order
-        order = order[: max(step for step, node in enumerate(order) if node in asked) + 1]
-        walk = self._walk_densely if len(of_thread) <= _DENSE_THREADS else self._walk_sparsely
-        done = np.full(len(firsts), -1)
-        walk(order, asked, of_thread, entries, done)
+        order = order[: np.flatnonzero(asked.sizes[order])[-1] + 1]
+        told, done = self._told(threads, questions.entry[subjects]), np.full(len(firsts), -1)
+        if len(unique(threads)) <= _DENSE_THREADS:
+            self._walk_densely(order.data, asked, told, len(subjects), done)
+        else:
+            self._walk_sparsely(order.data, asked, told, done)
         return np.asarray(done[question] >= questions.row)
 
     @cached_property
-    def _parents(self) -> list[list[int]]:
+    def _edges(self) -> tuple[Array, Array]:
+        """Their parents and their children."""
         gates = self._nodes.gates
-        parents: list[list[int]] = [[] for _ in range(len(gates))]
-        children = np.r_[np.nonzero(gates >= 0)[0], self._waits]
-        for child, parent in zip(children.tolist(), np.r_[gates[gates >= 0], self._sets].tolist()):
-            parents[child].append(parent)
-        return parents
+        return np.r_[gates[gates >= 0], self._sets], np.r_[np.nonzero(gates >= 0)[0], self._waits]
 
     @cached_property
-    def _causal_order(self) -> list[int]:
+    def _parents(self) -> _Lists:
+        parent, child = self._edges
+        return _Lists(len(self._nodes.thread), child, parent)
+
+    @cached_property
+    def _causal_order(self) -> Array:
         """Kahn's algorithm. That of graphlib takes several times as long."""
-        children: list[list[int]] = [[] for _ in self._parents]
-        for node, parents in enumerate(self._parents):
-            for parent in parents:
-                children[parent].append(node)
-        unplaced = list(map(len, self._parents))
-        order = [node for node, count in enumerate(unplaced) if not count]
+        lists, unplaced = _Lists(len(self._nodes.thread), *self._edges), self._parents.sizes.tolist()
+        bounds, (children,) = lists.bounds, lists.columns
+        order = np.flatnonzero(self._parents.sizes == 0).tolist()
         for node in order:
-            for child in children[node]:
+            for child in children[bounds[node] : bounds[node + 1]]:
                 unplaced[child] -= 1
                 if not unplaced[child]:
                     order.append(child)
-        if len(order) < len(children):
+        if len(order) < len(unplaced):
             raise InputError(INCONSISTENT)
-        return order
+        return np.array(order)
 
-    def _told(self, of_thread: dict[int, Array], entries: Array) -> dict[int, tuple[list[int], list[int]]]:
-        """For each set of a thread that is asked about: that thread's subjects, and their last rows that it follows."""
-        sets, told = unique(self._sets), {}
-        for positions in groups(self._nodes.thread[sets]):
-            nodes = sets[positions]
-            if (own := of_thread.get(int(self._nodes.thread[nodes[0]]))) is not None:
-                subjects, rows = own.tolist(), self._nodes.clock[nodes][:, entries[own]].tolist()
-                told.update({node: (subjects, each) for node, each in zip(nodes.tolist(), rows)})
-        return told
+    def _told(self, threads: Array, entries: Array) -> _Lists:
+        """For each set: its thread's subjects, and their last rows that it follows. Subjects are in thread order."""
+        nodes, sets = self._nodes, unique(self._sets)
+        first, end = (np.searchsorted(threads, nodes.thread[sets], side) for side in ("left", "right"))
+        which, subject = ranges(first, end - first)
+        rows = nodes.clock[sets[which], entries[subject]]
+        return _Lists(len(nodes.thread), sets[which], subject.astype(np.int32), rows)
 
-    def _walk_densely(
-        self,
-        order: Sequence[int],
-        asked: dict[int, list[tuple[int, int]]],
-        of_thread: dict[int, Array],
-        entries: Array,
-        done: Array,
-    ) -> None:
+    def _walk_densely(self, order: Sequence[int], asked: _Lists, told: _Lists, subjects: int, done: Array) -> None:
         """Where cores talk all the time, each soon knows of all. Nodes share an array until one learns more."""
-        parents, told = self._parents, self._told(of_thread, entries)
-        unvisited_children = np.bincount(np.r_[self._nodes.gates.ravel(), self._sets] + 1, minlength=len(parents) + 1)[
-            1:
-        ].tolist()
-        nothing = np.full(len(entries), -1, np.int32)
-        knowledge = [nothing] * len(parents)
+        bounds, (parents,) = self._parents.bounds, self._parents.columns
+        (told_subjects, told_rows), (numbers, asked_subjects) = told.columns, asked.columns
+        told_bounds, asked_bounds = told.bounds, asked.bounds
+        unvisited_children = np.bincount(self._edges[0], minlength=len(asked.sizes)).tolist()
+        nothing = np.full(subjects, -1, np.int32)
+        knowledge = [nothing] * len(unvisited_children)
         for node in order:
             known = nothing
-            for parent in parents[node]:
+            for parent in parents[bounds[node] : bounds[node + 1]]:
                 known = knowledge[parent] if known is nothing else np.maximum(known, knowledge[parent])
                 unvisited_children[parent] -= 1
                 if not unvisited_children[parent]:
                     knowledge[parent] = nothing
-            if node in told:
+            if told_bounds[node] < told_bounds[node + 1]:
                 known = known.copy()
-                for subject, row in zip(*told[node]):
-                    if row > known.item(subject):
-                        known[subject] = row
+                for at in range(told_bounds[node], told_bounds[node + 1]):
+                    if told_rows[at] > known.item(told_subjects[at]):
+                        known[told_subjects[at]] = told_rows[at]
             if unvisited_children[node]:
                 knowledge[node] = known
-            for number, subject in asked.get(node, ()):
-                done[number] = known.item(subject)
+            for at in range(asked_bounds[node], asked_bounds[node + 1]):
+                done[numbers[at]] = known.item(asked_subjects[at])
 
-    def _walk_sparsely(
-        self,
-        order: Sequence[int],
-        asked: dict[int, list[tuple[int, int]]],
-        of_thread: dict[int, Array],
-        entries: Array,
-        done: Array,
-    ) -> None:
+    def _walk_sparsely(self, order: Sequence[int], asked: _Lists, told: _Lists, done: Array) -> None:
         """A subject is carried only until the last question about it, so a long chain of blocks stays linear."""
-        parents, told = self._parents, self._told(of_thread, entries)
-        wanted_until = {subject: step for step, node in enumerate(order) for _, subject in asked.get(node, ())}
+        wanted_until = {subject: step for step, node in enumerate(order) for _, subject in asked.of(node)}
         knowledge: dict[int, dict[int, int]] = {}
         for step, node in enumerate(order):
             known = knowledge[node] = {}
-            for facts in (*(knowledge[parent].items() for parent in parents[node]), zip(*told.get(node, ()))):
+            for facts in (*(knowledge[parent].items() for (parent,) in self._parents.of(node)), told.of(node)):
                 for subject, row in facts:
                     if wanted_until[subject] >= step and row > known.get(subject, -1):
                         known[subject] = row
-            for number, subject in asked.get(node, ()):
+            for number, subject in asked.of(node):
                 done[number] = known.get(subject, -1)
