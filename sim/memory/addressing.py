@@ -1,5 +1,6 @@
 """Reads and writes the elements of any view in an array of bytes. Those outside read as zero and are not written."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,20 +23,48 @@ def is_inside(data: Array, view: View) -> bool:
 
 
 def packed(view: View) -> View | None:
-    """The bytes of a mask whose rows fill whole bytes. None for any other view."""
+    """The bytes of a mask whose rows each start a byte. None for any other view. A contiguous mask is one row."""
     form = view.layout
     if form.dtype is not I1 or view.offset % 8 or not form.size:
         return None
     shape, strides = ((form.size,), (1,)) if form.contiguous else (form.shape, form.strides)
-    if strides[-1] != 1 or shape[-1] % 8 or any(stride % 8 for stride in strides[:-1]):
+    if strides[-1] != 1 or any(stride % 8 for stride in strides[:-1]):
         return None
-    rows = layout(U8, (*shape[:-1], shape[-1] // 8), (*(stride // 8 for stride in strides[:-1]), 1))
+    rows = layout(U8, (*shape[:-1], (shape[-1] + 7) // 8), (*(stride // 8 for stride in strides[:-1]), 1))
     return View(view.allocation, view.address, 0, rows)
 
 
 def unpack(stored: Array, shape: tuple[int, ...]) -> Array:
     """A mask, from the elements of its `packed` view."""
-    return np.unpackbits(stored, None, None, "little").view(np.bool_).reshape(shape)
+    if prod(shape) == 8 * stored.size:
+        return np.unpackbits(stored, None, None, "little").view(np.bool_).reshape(shape)
+    length = prod(shape) // prod(stored.shape[:-1])
+    return np.unpackbits(stored, -1, length, "little").view(np.bool_).reshape(shape)
+
+
+def pack(values: Any, shape: tuple[int, ...], stored_shape: tuple[int, ...]) -> Array:
+    """The other way. The values broadcast to the mask's `shape`, and a row's last byte is filled out with zeros."""
+    lanes = values
+    if type(values) is not np.ndarray or values.shape != shape or values.dtype.kind != "b":
+        lanes = np.empty(shape, np.bool_)
+        lanes[...] = values
+    if lanes.size == 8 * prod(stored_shape):
+        return np.packbits(lanes, None, "little").reshape(stored_shape)
+    return np.packbits(lanes.reshape(*stored_shape[:-1], -1), -1, "little")
+
+
+def spare_bits(mask: View) -> int:
+    """Those of each row's last byte that are not the mask's."""
+    length = mask.layout.size if mask.layout.contiguous else mask.shape[-1]
+    return 0xFF & 0xFF << length % 8 if length % 8 else 0
+
+
+def store_packed(stored: Array, spare: int, values: Array) -> None:
+    """Writes what `pack` gave, and leaves the `spare_bits` as they are."""
+    if spare:
+        values = values.copy()
+        values[..., -1] |= stored[..., -1] & spare
+    stored[...] = values
 
 
 def get_elements(data: Array, view: View, dtype: DType) -> Array:
@@ -64,12 +93,12 @@ def put_elements(data: Array, view: View, dtype: DType, values: Any) -> None:
     if bits >= 8 and is_inside(data, view):
         np.ndarray(form.shape, dtype.numpy, data, view.address, form.byte_strides)[...] = values
         return
+    if (stored := packed(view)) and is_inside(data, stored):
+        store_packed(get_elements(data, stored, U8), spare_bits(view), pack(values, form.shape, stored.shape))
+        return
     elements = np.empty(form.shape, dtype.numpy)
     elements[...] = values
     elements = elements.reshape(-1)
-    if (stored := packed(view)) and is_inside(data, stored):
-        put_elements(data, stored, U8, np.packbits(elements, bitorder="little").reshape(stored.shape))
-        return
     addresses = _bit_addresses(view).reshape(-1)
     inside = (addresses >= 0) & (addresses + bits <= len(data) * 8)
     addresses, elements = addresses[inside], elements[inside]

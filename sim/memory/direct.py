@@ -14,7 +14,7 @@ import numpy as np
 from tiletick.sim.dtypes import Array, DType
 from tiletick.sim.ir.expressions import Expression
 from tiletick.sim.ir.layout import GLOBAL, MemoryId, View
-from tiletick.sim.memory.addressing import packed, unpack
+from tiletick.sim.memory.addressing import pack, packed, spare_bits, store_packed, unpack
 from tiletick.sim.memory.contents import Memory, Use
 from tiletick.sim.memory.spreads import same
 
@@ -72,14 +72,17 @@ def direct(inputs: Sequence[Any], outputs: Sequence[View], compute: Callable[...
     else:
         result = values[0] if compute is same else f"{name(compute)}({', '.join(values)})"
         if stored := packed(output):
-            result = f"{name(_pack)}({result}, {name(output.shape)}, {name(stored.shape)})"
+            result = f"{name(pack)}({result}, {name(output.shape)}, {name(stored.shape)})"
         if compute is not same and _is_index_arithmetic(inputs, output):
             key = [name(object())]
             key += [f"{arrays[place]}.tobytes()" for place, each in enumerate(inputs) if type(each) is View]
             key += [f"{{1}}[{each.place}]" for each in inputs if type(each) is Scalar]
             known = f"{name(_results)}.get(key := ({', '.join(key)},))"
             result = f"t if (t := {known}) is not None else {name(_remember)}(key, {result})"
-        store = f"{name(setitem)}({target}, ..., {result})"
+        if stored:
+            store = f"{name(store_packed)}({target}, {spare_bits(output)}, {result})"
+        else:
+            store = f"{name(setitem)}({target}, ..., {result})"
     return Expression(" and ".join([*claims, f"[{store}]"]), name).function(2)
 
 
@@ -113,21 +116,13 @@ def _value(operand: Any, array: str | None, name: _Names) -> str:
     if operand.dtype.bits >= 8:
         return array
     if operand.layout.nbytes <= _SMALL:
-        return f"{name(_unpack_bytes)}({array}.tobytes(), {name(operand.shape)})"
+        return f"{name(_unpack_bytes)}({array}.tobytes(), {array}.shape, {name(operand.shape)})"
     return f"{name(unpack)}({array}, {name(operand.shape)})"
 
 
 @lru_cache(maxsize=256)
-def _unpack_bytes(stored: bytes, shape: tuple[int, ...]) -> Array:
-    return unpack(np.frombuffer(stored, np.uint8), shape)
-
-
-def _pack(result: Any, shape: tuple[int, ...], stored_shape: tuple[int, ...]) -> Array:
-    lanes = result
-    if type(result) is not np.ndarray or result.shape != shape or result.dtype.kind != "b":
-        lanes = np.empty(shape, np.bool_)
-        lanes[...] = result
-    return np.packbits(lanes, None, "little").reshape(stored_shape)
+def _unpack_bytes(stored: bytes, stored_shape: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    return unpack(np.frombuffer(stored, np.uint8).reshape(stored_shape), shape)
 
 
 def _is_index_arithmetic(inputs: Sequence[Any], output: View) -> bool:

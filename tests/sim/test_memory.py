@@ -80,6 +80,21 @@ def test_memories_that_learn_together_know_their_own_defined_bits(seed, on_chip)
             assert (memory.origins(view) is None) == (bits[view] <= defined)
 
 
+@pytest.mark.parametrize("length", [1, 5, 8, 13, 16])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_mask_leaves_the_rest_of_its_bytes_alone(rows, length):
+    rng, memory = np.random.default_rng(length), Memory(64, defined=False)
+    whole, mask = (View(BUFFER, 8, 16, layout(I1, (rows, n), (32, 1))) for n in (32, length))
+    expected, values = rng.random((rows, 32)) < 0.5, rng.random((rows, length)) < 0.5
+    memory.write(mask, values)
+    assert (memory.origins(whole) == 0).tolist() == [[n < length for n in range(32)]] * rows
+    memory.write(whole, expected)
+    memory.write(mask, values)
+    expected[:, :length] = values
+    assert np.array_equal(memory.read(whole), expected)
+    assert np.array_equal(memory.read(mask), values)
+
+
 def test_elements_outside_read_as_zero_and_are_not_written():
     memory = Memory(16)
     across = View(BUFFER, 0, -2, layout(F32, (8,)))
