@@ -69,6 +69,19 @@ def test_rows_that_start_anywhere_are_moved_right(patience):
     assert outcome(k, 1, patience)[2][1] == given.reshape(rows, width)[::-1].tobytes()
 
 
+@pytest.mark.parametrize("width", [13, 16])
+def test_a_mask_that_is_looked_up_follows_both_its_tile_and_its_scalar(width):
+    k, turns = Kernel(), 24
+    given = np.random.default_rng(width).integers(0, 8, (2, width)).astype(np.int32)[np.arange(turns) % 2]
+    source, out = k.array(given), k.array(np.zeros_like(given))
+    with k.loop(0, turns, 1, []) as loop:
+        places = loop.index * width + k.arange(width)
+        tile = k.load(source, places)
+        k.store(out, places, k.where(tile < loop.index % 3 * 3, tile, -1))
+    expected = np.where(given < np.arange(turns)[:, None] % 3 * 3, given, np.int32(-1))
+    assert outcome(k, 1, AT_ONCE)[2][1] == expected.tobytes()
+
+
 def run_file(path, launch, patience, monkeypatch, text=None):
     monkeypatch.setattr(job, "Settings", partial(Settings, patience=patience))
     try:
