@@ -115,7 +115,8 @@ class Goals:
         for comparison, place in self._paths.comparisons:
             atoms = (self._algebra.atoms[atom] for atom in comparison.atoms)
             for atom in (atom for atom in atoms if atom.function in (Function.IS_ZERO, Function.NOT_NEGATIVE)):
-                count = abs(atom.operands[0].constant) + 2 * self._period
+                (difference,) = atom.operands
+                count = abs(difference.constant) + 2 * self._period
                 for loop, around in self._loops:
                     if loop in place.loops and max(self._made(loop), default=0) < count:
                         yield Goal([*around.conditions, *self._makes(loop, count)])

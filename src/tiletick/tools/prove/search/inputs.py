@@ -19,7 +19,7 @@ from tiletick.tools.prove.values import BLOCK, BLOCKS, Loaded
 
 _COUPLED_BLOCKS = 4
 """Blocks that wait for each other must all be on the chip at once, so only small grids of them are fair."""
-_LAST_ELEMENT = 1 << 20
+_LAST_ADDRESS = 1 << 20
 _RISING_ELEMENTS = 4
 
 
@@ -89,7 +89,8 @@ class Inputs:
         at_least_0 = [divisor - 1 for _, divisor, _ in self.paths.divisions if divisor in unknowns]
         for atom in (algebra.atoms[unknown.atoms[0]] for unknown in unknowns):
             if isinstance(atom.label, Loaded):
-                at_least_0 += [atom.operands[0], -atom.operands[0] + _LAST_ELEMENT]
+                (address,) = atom.operands
+                at_least_0 += [address, -address + _LAST_ADDRESS]
         if {self.block, self._blocks, *self.extents.values()}.isdisjoint(unknowns):
             return list(map(algebra.not_negative, at_least_0))
         programs, most = Term(1 if self.extents else self._launch.blocks), self._open.most_blocks
@@ -108,7 +109,7 @@ class Inputs:
         for unknown, number in assignment.items():
             atom = self.algebra.atoms[unknown.atoms[0]]
             if isinstance(atom.label, Loaded) and atom.label in self._buffers and atom.label.dtype.bits >= 8:
-                address = facts.range(atom.operands[0]).number or 0
+                (address,) = (facts.range(operand).number or 0 for operand in atom.operands)
                 elements.append((self._buffers[atom.label], address * 8 // atom.label.dtype.bits, number))
         scalars.update((element_key(name, index), number) for name, index, number in sorted(elements))
         grid = {axis: assignment[each] for axis, each in self.extents.items() if assignment.get(each, 1) > 1}

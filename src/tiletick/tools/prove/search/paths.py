@@ -287,10 +287,12 @@ class _Walk:
             terms = (each if isinstance(each, Term) else None for each in carried)
             self._bind(op.results, (each and self._paths.in_iteration(each, loop, loop.trips) for each in terms))
 
-    def _carried(self, op: LoopOp, loop: Loop, initial: list[Symbolic | None], place: Place) -> list[Symbolic | None]:
+    def _carried(
+        self, op: ForOp | WhileOp, loop: Loop, initial: list[Symbolic | None], place: Place
+    ) -> list[Symbolic | None]:
         """What it carries into its unknown iteration. One iteration on unknowns shows which grow by a fixed step."""
         algebra = self._algebra
-        arguments = op.arguments if isinstance(op, ForOp) else op.regions[0].entry.arguments
+        arguments = op.arguments if isinstance(op, ForOp) else op.test.arguments
         if isinstance(op, ForOp):
             lower, upper, step = map(self._term, op.bounds)
             loop.trips = algebra.positive_part(algebra.ceiling(upper - lower, step))
@@ -339,7 +341,7 @@ class _Walk:
             self._bind(op.test.arguments, carried)
             self._block(op.test, place)
             self._bind(op.body.arguments, map(self._of, yielded(op.test)))
-            loop.goes_on = self._term(op.control_operands[0])
+            (loop.goes_on,) = map(self._term, op.control_operands)
             conditions = [*loop.first_tests[:1], loop.goes_on]
         self._block(op.body, place._replace(conditions=(*place.conditions, *conditions)))
         return [self._of(value) for value in yielded(op.body)]

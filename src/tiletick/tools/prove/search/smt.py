@@ -96,5 +96,6 @@ class _Formula:
             sorts = [z3.IntSort(self._context)] * (len(operands) + 1)
             return self._functions.setdefault(atom.label, z3.Function(f"f{number}", *sorts))(*operands)
         if atom.function in _DIVISIONS:
-            self.solver.add(operands[1] >= 1)  # z3 rounds down for such a divisor
+            _, divisor = operands
+            self.solver.add(divisor >= 1)  # z3 rounds down for such a divisor
         return (_DIVISIONS | _OTHERS)[atom.function](*operands)
