@@ -84,7 +84,8 @@ def _triton_examples():
         for table in ("expressions", "extensions", "programs"):
             options = {"target": target, "script_arguments": [table, *left_out]}
             yield f"{machine}-language-{table}", case("run", "tests/pins/inputs/language.py", LONG, **options)
-    for name in ("flash_attention", "layer_norm", "matmul"):
+    # Not flash attention: the compiler orders the slots of its workspace differently from run to run.
+    for name in ("layer_norm", "matmul"):
         path = f"examples/triton/{name}.py"
         yield f"ascend-vendor-{name}", case("run", path, ("vendor",), target="Ascend910B3", compiler="2.1.0")
 
