@@ -41,7 +41,11 @@ def test_mutants_are_repaired_at_little_cost(shared, benchmark, verdict, every):
 )
 def test_the_hazards_of_the_corpus(shared, benchmark, name):
     path = shared / "hivm" / "corpus" / f"{name}.mlir"
-    assert isinstance(benchmark["measure"](path.with_name("mb_on.mlir"), path.read_text(), vendor=False), float)
+    outcome = benchmark["measure"](path.with_name("mb_on.mlir"), path.read_text(), vendor=False)
+    if name.endswith("block_all"):  # the proof does not cover a barrier across blocks
+        assert re.match("right on this launch.*meets other blocks", outcome)
+    else:
+        assert isinstance(outcome, float)
 
 
 @pytest.mark.shared
