@@ -10,6 +10,7 @@ from tiletick.sim.engine.thread import Handler, Thread
 from tiletick.sim.engine.undefined import Undefined
 from tiletick.sim.ir.layout import GLOBAL, View
 from tiletick.sim.ir.program import Op
+from tiletick.sim.ir.values import Value
 from tiletick.sim.machine.instruction import Instruction, Late
 from tiletick.sim.memory.direct import Direct, Scalar, direct
 
@@ -166,12 +167,12 @@ def planned_with_scalars(op: Op, make: Callable[..., Plan], places: Sequence[int
     return Handler(run, takes_undefined=True)
 
 
-def planned_transfer(op: Op, make: Callable[..., Plan]) -> Handler:
-    """The same for an op whose first two operands are a source and a target, one of which may be in global memory.
+def planned_transfer(op: Op, ends: tuple[Value, Value], make: Callable[..., Plan]) -> Handler:
+    """The same for an op that starts with its two `ends`, a source and a target. One may be in global memory.
 
     That one differs nearly every time. So `make` gets it moved into the first `PERIOD` bytes, and the plan is shifted.
     """
-    is_inward, is_outward = (value.space == GLOBAL for value in op.operands[:2])
+    is_inward, is_outward = (value.space == GLOBAL for value in ends)
     if is_inward == is_outward:
         return planned(op, make)
     plans, floats = _Plans(op, make), [place - 2 for place in _floats(op)]

@@ -197,7 +197,7 @@ def _load(op: Move, context: Context, pipe: str) -> Handler:
         repeats = [Effect((target.window((*each.shape[:-1], 1), each.strides),), (each,), same) for each in margins]
         return Plan(instructions, [*fills, _copy(source, target), *repeats])
 
-    return planned_transfer(op, make)._replace(takes_undefined=False)
+    return planned_transfer(op, (op.src, op.dst), make)._replace(takes_undefined=False)
 
 
 def _store(op: Move, context: Context, pipe: str) -> Handler:
@@ -214,7 +214,7 @@ def _store(op: Move, context: Context, pipe: str) -> Handler:
         effect = _copy(source, target)
         return Plan(instructions, [atomics.combined(effect, kind) if kind else effect])
 
-    issue = planned_transfer(op, make).run
+    issue = planned_transfer(op, (op.src, op.dst), make).run
 
     def run(thread: Thread, source: View, target: View, *rest: Any) -> None:
         kind = own_kind or thread.state[atomics.AtomicMode].kind

@@ -79,7 +79,7 @@ class Fixpipe(atomics.CombiningTransfer, UnitFlagOp, name="fixpipe"):
                 effects.append(atomics.combined(effect, kind) if kind else effect)
             return Plan(instructions, effects)
 
-        issue = planned_transfer(self, make).run
+        issue = planned_transfer(self, (self.src, self.dst), make).run
 
         def run(thread: Thread, *values: Any) -> None:
             kind = own_kind or thread.state[atomics.AtomicMode].kind if to_global else None

@@ -153,7 +153,7 @@ class Conversion(Transfer, A2Op):
                 filled = []
             return Plan(instructions, effects)
 
-        return planned_transfer(self, make)
+        return planned_transfer(self, (self.src, self.dst), make)
 
 
 class Nd2Nz(Conversion, name="nd2nz"):
