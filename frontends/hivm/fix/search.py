@@ -49,13 +49,15 @@ class FixSearch:
         return Ids(self._outline, self._trials.hardware, self._trials.flags, self._fix_its)
 
     def _balance_flags(self) -> bool:
+        """Guesses place a missing op better, and the walk of the text places many at once. Each backs up the other."""
         if self._trials.balanced:
             return True
         unbalanced = self._trials
         halves = list(missing_halves(self._outline, self._printer, flag_rules(unbalanced.hardware)))
-        starts = [halves, []] if len(halves) > _FEW_UNMATCHED else [[], halves] if halves else [[]]
-        for self._fix_its in starts:
-            self._trials = self._runner.run(self._fix_its) if self._fix_its else unbalanced
+        starts: list[list[FixIt]] = [[], halves] if halves else [[]]
+        for start in reversed(starts) if len(halves) > _FEW_UNMATCHED else starts:
+            self._fix_its = start
+            self._trials = self._runner.run(start) if start else unbalanced
             for _ in range(_MAX_UNMATCHED):
                 if self._trials.balanced or not self._match_a_flag():
                     break
