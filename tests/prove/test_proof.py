@@ -179,6 +179,13 @@ def test_our_lowering_is_proved(name):
     assert prove(target.lower(source), target).holds
 
 
+@pytest.mark.vendor
+@pytest.mark.parametrize("name", ["matmul", "flash_attention"])
+def test_the_vendors_mixed_kernels_are_proved(name):
+    """The first has a vector half only for a loop of no trips. The second runs ahead by up to four tiles."""
+    assert prove(*launch_of(path=EXAMPLES / "triton" / f"{name}.py", compiler="2.1.0")).holds
+
+
 @pytest.mark.shared
 def test_the_corpora_are_proved_but_for_what_meets_other_blocks(shared):
     paths = [path for path in shared.glob("hivm/corpus*/*/*.mlir") if not path.stem.startswith(("a5", "nosync"))]

@@ -11,10 +11,13 @@ from tiletick.tools.prove.doubts import Doubt
 from tiletick.tools.prove.issuing import Issuer
 from tiletick.tools.prove.precision import ATTEMPTS
 from tiletick.tools.prove.program import Program
+from tiletick.tools.prove.states import Apart
 
+# The budget of all attempts together. It is counted in steps, so that a verdict does not depend on the computer.
 _STEPS = 150_000
 _STEPS_FOR_EACH_OP = 30
-"""The budget of all attempts together. It is counted in steps, so that a verdict does not depend on the computer."""
+_MORE_FOR_SEVERAL_CORES = 350_000
+"""Only for the attempts that join all the paths that they can. Those have few states, and so are likely to end."""
 
 
 @dataclass
@@ -41,11 +44,12 @@ def prove(launch: Launch, target: Target, without: Collection[Site] = ()) -> Pro
     if refusals := program.refusals():
         return Proof(refusals)
     threads, issuer = program.threads(), Issuer(program, target.hardware)
-    budget = _STEPS + _STEPS_FOR_EACH_OP * sum(len(thread.code.steps) for thread in threads)
+    least = _STEPS + _STEPS_FOR_EACH_OP * sum(len(thread.code.steps) for thread in threads)
     leads: list[Doubt] = []
     steps = 0
     has_costly_counters = any(cycle.is_costly for thread in threads for cycle in thread.code.cycles.values())
     for precision in ATTEMPTS if has_costly_counters else ATTEMPTS[1:]:
+        budget = least + (_MORE_FOR_SEVERAL_CORES if threads[1:] and precision.apart is Apart.NEVER else 0)
         attempt = Attempt(program, threads, issuer, target.hardware, precision)
         try:
             attempt.run(budget - steps)

@@ -174,14 +174,16 @@ class Frontier:
         cores = dict(old.facts.known)
         if not entry.joins:
             cores |= new.facts.known  # only once, so that the facts cannot grow for ever
-        try:
-            pairs = {core: new.facts.range(core) for core in cores}
-        except Infeasible:
+        if not _is_feasible(new.facts, cores):
             return False
+        if not entry.joins and not _is_feasible(old.facts, cores):
+            entry.state = new
+            return True
         joined, changed = {}, old.known.join(new.known)
-        for core, later in pairs.items():
-            earlier = old.facts.known.get(core) or _range_or(old.facts, core, later)
-            both = earlier.join(later)
+        for core in cores:
+            # Before the first join, its other facts may say more of the term than its own does.
+            earlier = old.facts.known[core] if entry.joins else old.facts.range(core)
+            both = earlier.join(new.facts.range(core))
             if self._widens(entry, core, changing):
                 both = earlier.widened(both)
             changed |= both != earlier
@@ -207,8 +209,11 @@ def _counts(facts: Facts, core: Term) -> bool:
     return not all(is_fixed(algebra.atoms[variable].label) for variable in algebra.variables(core))
 
 
-def _range_or(facts: Facts, core: Term, otherwise: Range) -> Range:
+def _is_feasible(facts: Facts, terms: Collection[Term]) -> bool:
+    """Facts that contradict each other may show it only once they are asked about a term."""
     try:
-        return facts.range(core)
+        for term in terms:
+            facts.range(term)
     except Infeasible:
-        return otherwise
+        return False
+    return True
