@@ -3,8 +3,9 @@
 pip install --no-deps --target LIBRARIES -r benchmarks/production/requirements.txt
 PYTHONPATH=LIBRARIES python benchmarks/production_speed.py OTHER/src [WORKLOAD ...] [--small] [-- RUN_OPTION ...]
 
-Each script of benchmarks/production goes through `tiletick run`, in one process, with an empty cache. Times are CPU seconds, of the
-whole process and from the call on, which leaves out importing torch and making the inputs. Memory is the peak.
+Each script of benchmarks/production goes through `tiletick run`, in one process, with an empty cache. Times are CPU
+seconds, of the whole process and from the call on, which leaves out importing torch and making the inputs. Memory is
+the peak. Run it once with --small first, so that both trees have their bytecode.
 """
 
 import argparse

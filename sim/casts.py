@@ -28,7 +28,7 @@ def cast(x: Array, dtype: Any) -> Array:
             if dtype == _HALF:
                 return _narrowed(x)
             if np.dtype(dtype).type.__name__ == BF16.numpy_name and not np.isnan(x.max()):
-                return _upper_halves(x).view(dtype)
+                return _upper_halves(x).view(BF16.numpy)
     return x.astype(dtype, copy=False)
 
 
