@@ -136,14 +136,18 @@ class _Operands:
         return None if buffer.is_lost else buffer.sizes
 
     def _sizes_used(self, touch: Touch) -> Sequence[Term] | None:
-        """Those of the buffer, unless the op takes them from another. None if they are not known."""
+        """Those of the buffer, allowing for an op that takes them from another. None if they are not known."""
         own = self._sizes(touch.buffer)
         if touch.shaped_like is None or own is None:
             return own
         other = self._sizes(touch.shaped_like)
         if other is None or len(other) != len(own):
             return other and own
-        return other if any(size.parts for size in (*own, *other)) else own
+        if not any(size.parts for size in (*own, *other)):
+            return own
+        if touch.buffer.space == GLOBAL:
+            return other
+        return list(map(self._program.algebra.maximum, own, other))  # padding may use a target that is larger
 
     def _followed(self, touch: Touch, cases: bool) -> View | Within:
         buffer = self._buffer(touch.buffer)
