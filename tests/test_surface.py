@@ -26,8 +26,8 @@ API, PLUGINS, BUILDERS = ((ROOT / "docs" / f"{name}.md").read_text() for name in
 
 BUILDER = "pointer scalar constant maximum minimum where loop when site error finish"
 MEMBERS = {
-    tiletick.Result: "target cycles time_us instructions exact findings unchecked unusable suppressed verdict ok advice "
-    "outputs timelines to_json save save_outputs",
+    tiletick.Result: "target cycles time_us instructions exact findings unchecked unusable suppressed verdict ok "
+    "advice outputs timelines to_json save save_outputs",
     tiletick.Finding: "kind severity message lines labels notes fix count details",
     tiletick.Advice: "point sites lines evidence change message speedup bound topic title",
     tiletick.InputError: "message site",
