@@ -3,9 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from tiletick.sim.ir.passes import observing
-from tiletick.sim.ir.verifier import verify
-
 
 @pytest.fixture(scope="session")
 def shared():
@@ -30,5 +27,8 @@ def user_folders(request, tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def verified_passes():
     """Whatever a pass or a frontend makes during a test is verified."""
+    from tiletick.sim.ir.passes import observing  # here, since the release tests run without tiletick installed
+    from tiletick.sim.ir.verifier import verify
+
     with observing(verify):
         yield

@@ -22,6 +22,11 @@ RUNS = [
 ]
 
 
+@pytest.fixture(scope="session")
+def verified_passes():
+    """Takes the place of conftest's, since no pass runs in this process."""
+
+
 def run(*words, cwd):
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "PYTEST", "GIT_"))}
     done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True)
